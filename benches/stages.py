@@ -1,6 +1,7 @@
 """The first and last stage of a synthesis, for trying methods that tirai does not offer."""
 
 import tables
+from tirai._parts import Held
 from tirai.noise._keys import keys
 from tirai.synth._allowance import Allowance
 from tirai.synth._model import Model
@@ -14,9 +15,9 @@ def prepared(real, domain, epsilon, delta):
     """The coded table, and the allowance that is left."""
     allowance, _ = Allowance.whole(epsilon, delta, 1, keys(None))
     known = declarations(real.schema, tables.schema(domain), None, pure=delta == 0)
-    return code_table(real, known, allowance), allowance
+    return code_table(Held(real), real.schema, known, allowance), allowance
 
 
 def sampled(table, network):
-    rules, rows = Rules.checked({}, (), ()), len(table.codes[0])
+    rules, rows = Rules.checked({}, (), ()), int(table.private.count([()])[0])
     return Model(Fitted("trial", 0, 0, "row", rows, [], table.columns, network, rules)).sample()

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pytest
+from tirai._parts import _sizes
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -89,3 +90,44 @@ def saved():
         return file.getvalue() + pickle.dumps(frame)
 
     return of
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """A few hundred rows are then too many to hold."""
+    for name, size in {"HELD": 24_000, "PART": 12_000, "FAN": 4}.items():
+        monkeypatch.setattr(_sizes, name, size)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Two worker processes on loopback."""
+    from distributed import Client, LocalCluster
+
+    terms = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": 50}
+    with (
+        LocalCluster(processes=True, dashboard_address=None, **terms) as workers,
+        Client(workers) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=["lazy", "folder", "cluster"])
+def in_parts(request, little_memory, tmp_path_factory):
+    """Turns a frame into a table too large to hold: a LazyFrame, Parquet files, or Dask's."""
+
+    def turned(frame):
+        if request.param == "lazy":
+            return frame.lazy()
+        if request.param == "cluster":
+            import dask.dataframe as dd
+
+            request.getfixturevalue("cluster")
+            table = frame.to_pandas(use_pyarrow_extension_array=True)
+            return dd.from_pandas(table, npartitions=3)
+        folder = tmp_path_factory.mktemp("input")
+        for number, start in enumerate(range(0, frame.height + 1, step := frame.height // 3 + 1)):
+            frame.slice(start, step).write_parquet(folder / f"{number}.parquet")
+        return folder
+
+    return turned

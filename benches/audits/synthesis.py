@@ -73,7 +73,7 @@ def _marginals(count, n, *, epsilon, delta, seed):
 def _categories(count, n, *, epsilon, seed):
     """A value that no row holds is never offered to the threshold."""
     counts = np.full(n, count)
-    return _allowance(epsilon, DELTA, seed).common(counts) if count else counts
+    return _allowance(epsilon, DELTA, seed).sieve()(counts) if count else counts
 
 
 _COUNTS = {"a common value": (30, 30 + MAX_ROWS), "a new value": (0, MAX_ROWS)}

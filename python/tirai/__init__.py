@@ -6,6 +6,7 @@ The public names are those in `__all__` here and in the modules that it lists.
 from tirai import accounting, audit, learn, mechanisms, noise, release, synth
 from tirai._errors import BudgetExceeded, TiraiError
 from tirai._mic import mic
+from tirai._tables import Output
 from tirai.accounting._budget import Budget
 from tirai.anonymity._anonymize import anonymize
 from tirai.anonymity._generalization import Anonymized, Generalization
@@ -44,6 +45,7 @@ __all__ = [
     "BudgetExceeded",
     "Generalization",
     "Hierarchy",
+    "Output",
     "PrivateTable",
     "Risk",
     "TiraiError",

@@ -27,3 +27,13 @@ class MissingExtra(TiraiError, ImportError):
 
 class OutOfReach(InvalidValue):
     """No allowed generalization meets the k, l or t that was asked for."""
+
+
+class InputChanged(FileError):
+    """Takes what it was that changed."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} changed while it was being read, so there is no result. Run again on "
+            "input that holds still: a copy, or a LazyFrame that gives the same rows each time."
+        )

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,11 +26,45 @@ def replacing(path: FilePath) -> Iterator[Path]:
         draft.touch()
         yield draft
         draft.replace(target)
+    except FileError:
+        raise
     except OSError as error:
         raise FileError(f"Cannot write {target}: {error.strerror or error}.") from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+@contextmanager
+def replacing_folder(folder: Path, require_replaceable: Callable[[Path], None]) -> Iterator[Path]:
+    """Gives a folder to fill, which takes the place of `folder` only if the block succeeds.
+
+    Until then only its owner can enter it. A reader finds the old folder, the new one or, for an
+    instant, none: never a mixture.
+    """
+    target = folder.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".tirai-", dir=target.parent) as hidden:
+            draft, earlier = Path(hidden, "new"), Path(hidden, "old")
+            draft.mkdir()
+            try:
+                yield draft
+            except BaseException:
+                # A worker that is still at it must not add a file while the rest is removed.
+                draft.rename(Path(hidden, "failed"))
+                raise
+            require_replaceable(target)
+            try:
+                if target.exists():
+                    target.rename(earlier)
+                draft.rename(target)
+            finally:
+                if earlier.exists() and not target.exists():
+                    earlier.rename(target)
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"Cannot write {folder}: {error.strerror or error}.") from error
 
 
 def read_text(path: FilePath) -> str:

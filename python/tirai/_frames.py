@@ -1,38 +1,62 @@
 """Takes users' frames apart into the columns that the cores read in place."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import require_column
 from tirai._errors import InvalidType, InvalidValue
+from tirai._files import FilePath
 
 
 class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
+class DaskFrame(Protocol):
+    def __dask_graph__(self) -> Any: ...
+    def compute(self) -> Any: ...
+
+
+class Opened(ABC):
+    """A table that tirai has opened itself, and passes on as a frame."""
+
+    @abstractmethod
+    def collect(self) -> pl.DataFrame: ...
+
+
 _LOGICAL = (pl.Categorical, pl.Enum, pl.Date, pl.Datetime, pl.Duration, pl.Time, pl.Decimal)
 
-Frame = pl.DataFrame | pl.LazyFrame | ArrowStream
-Columns = str | pl.Expr | Iterable[str | pl.Expr]
+Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Opened
 
 
-def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame
-    if isinstance(frame, pl.Series) or not hasattr(frame, "__arrow_c_stream__"):
-        raise InvalidType(
-            "frame must be a Polars DataFrame or LazyFrame, or a table with an Arrow stream "
-            f"(pandas, PyArrow, DuckDB), not {type(frame).__name__}."
-        )
+def is_dask(frame: object) -> bool:
+    return (
+        hasattr(type(frame), "__dask_graph__")
+        and hasattr(type(frame), "columns")
+        and getattr(frame, "ndim", 2) == 2
+    )
+
+
+def is_stream(frame: object) -> bool:
+    """Whether it gives Arrow batches, and is no table in memory, which would know its shape."""
+    in_memory = isinstance(frame, pl.DataFrame | pl.LazyFrame | pl.Series) or any(
+        hasattr(type(frame), name) for name in ("nbytes", "memory_usage")
+    )
+    return hasattr(frame, "__arrow_c_stream__") and not in_memory
+
+
+@contextmanager
+def converting() -> Iterator[None]:
     try:
-        return pl.DataFrame(frame)
+        yield
     except (TypeError, ValueError, pl.exceptions.PolarsError):
         # The cause would quote a cell.
         raise InvalidType(
@@ -41,62 +65,38 @@ def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
         ) from None
 
 
+def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
+    """For work that needs the table in memory."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame
+    if isinstance(frame, Opened | str | os.PathLike) or is_dask(frame):
+        from tirai._parts import as_source
+
+        return as_source(frame).collect()
+    if isinstance(frame, pl.Series) or not hasattr(frame, "__arrow_c_stream__"):
+        raise InvalidType(
+            "frame must be a Polars DataFrame or LazyFrame, a Dask DataFrame, a table with an "
+            "Arrow stream (pandas, PyArrow, DuckDB) or the path of Parquet files, not "
+            f"{type(frame).__name__}."
+        )
+    with converting():
+        return pl.DataFrame(cast(ArrowStream, frame))
+
+
 def collect(frame: Frame) -> pl.DataFrame:
     table = as_polars(frame)
     return table.collect() if isinstance(table, pl.LazyFrame) else table
 
 
-def select(frame: Frame, **roles: Columns | None) -> list[list[pl.Series]]:
-    """The flat columns of each role, in one pass over `frame`. A role of `None` has none."""
-    table = as_polars(frame)
-    names = table.collect_schema().names()
-    wanted = [_expressions(role, columns, names) for role, columns in roles.items()]
-    # Prefixes keep apart two expressions on one column, and tell the roles apart afterwards.
-    mark = "#" * (1 + max(map(len, names), default=0))
-    tagged = [
-        expression.name.prefix(f"{mark}{role}.{index}.")
-        for role, expressions in enumerate(wanted)
-        for index, expression in enumerate(expressions)
-    ]
-    try:
-        plan = table.lazy().with_columns(tagged).select(pl.selectors.starts_with(mark))
-        found = plan.collect(engine="in-memory" if isinstance(table, pl.DataFrame) else "auto")
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0].replace(mark, "")
-        raise InvalidValue(f"Polars could not give the columns: {cause}") from error
-
-    selected: list[list[pl.Series]] = [[] for _ in roles]
-    for series in found:
-        role, _, name = series.name.removeprefix(mark).split(".", 2)
-        selected[int(role)].append(require_flat(series.alias(name)))
-    for (role, columns), chosen in zip(roles.items(), selected, strict=True):
-        if columns is not None and not chosen:
-            raise InvalidValue(f"{role} selects no column. Name at least one.")
-    return selected
+def side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Given a list, Polars would rename a column whose name is empty."""
+    return pl.DataFrame({series.name: series for series in columns})
 
 
-def _expressions(role: str, columns: object, names: list[str]) -> list[pl.Expr]:
-    if columns is None and role != "quasi":
-        return []
-    if isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable):
-        columns = [columns]
-    expressions = []
-    for column in columns:
-        if isinstance(column, str):
-            require_column(column, names)
-            column = pl.nth(names.index(column))
-        elif not isinstance(column, pl.Expr):
-            raise InvalidType(
-                f"{role} takes column names and Polars expressions, not {type(column).__name__}."
-            )
-        expressions.append(column)
-    return expressions
-
-
-def computes(columns: object) -> bool:
-    """Whether any of `columns` is an expression that does more than pick columns."""
-    listed = columns if isinstance(columns, Iterable) else [columns]
-    return any(isinstance(each, pl.Expr) and not each.meta.is_column_selection() for each in listed)
+def only(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """Those columns. No name is taken for a pattern."""
+    names = list(names)
+    return table if names == table.columns else side_by_side(map(table.get_column, names))
 
 
 def require_flat(series: pl.Series) -> pl.Series:
@@ -122,9 +122,41 @@ class Classes(NamedTuple):
     leaders: NDArray[np.uint32]
     sizes: NDArray[np.uint32]
 
+    def firsts(self) -> NDArray[np.bool_]:
+        """Whether each row is the first of its class."""
+        mask = np.zeros(len(self.of_row), bool)
+        mask[self.leaders] = True
+        return mask
+
+    def sum(self, amounts: NDArray[Any]) -> NDArray[np.uint64]:
+        """For each class, exactly."""
+        sums = np.zeros(len(self.leaders), np.uint64)
+        np.add.at(sums, self.of_row, amounts.astype(np.uint64, copy=False))
+        return sums
+
 
 def classes(columns: Iterable[pl.Series]) -> Classes:
     return Classes(*_core.classes(physical(columns)))
+
+
+def within_class(of_row: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """For each row, how many of its class come before it."""
+    earlier = pl.int_range(pl.len(), dtype=pl.UInt32).over("class")
+    return pl.DataFrame({"class": of_row}).select(earlier).to_series().to_numpy()
+
+
+def places(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
+    """Where each of `rows` is among the `known` ones, which differ, or else the number of those."""
+    pairs = list(zip(known, rows, strict=True))
+    count = len(pairs[0][0])
+    found = classes(pl.concat(pair, rechunk=False) for pair in pairs).of_row[count:]
+    return np.minimum(found, np.uint32(count))
+
+
+def repeats_much(column: pl.Series) -> bool:
+    """Whether it pays to work on the distinct values alone. Decides speed, never a result."""
+    spread = column.gather_every(len(column) // 16_384 + 1)
+    return spread.n_unique() < 0.9 * len(spread)
 
 
 def own_bytes(series: pl.Series) -> pl.Series:
@@ -142,7 +174,7 @@ def own_bytes(series: pl.Series) -> pl.Series:
 def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:
     """A filter that leaves nothing of the other rows in the buffers of text and binary columns."""
     mask = pl.Series(kept)
-    return pl.DataFrame({series.name: own_bytes(series.filter(mask)) for series in table})
+    return side_by_side(own_bytes(series.filter(mask)) for series in table)
 
 
 def canonical(series: pl.Series) -> pl.Series:

@@ -28,7 +28,7 @@ impl Reference {
         (0..entries.sensitive.len()).map(of_column).collect()
     }
 
-    fn new(tally: &Tally, ordered: bool) -> Self {
+    pub(super) fn new(tally: &Tally, ordered: bool) -> Self {
         let mut rank = vec![0; tally.values.last().map_or(0, |&(code, _)| code as usize + 1)];
         let mut below = vec![0];
         for (at, &(code, weight)) in tally.values.iter().enumerate() {

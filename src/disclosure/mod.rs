@@ -9,6 +9,7 @@ mod diversity;
 mod judge;
 mod matching;
 mod measure;
+mod profiles;
 mod roster;
 mod tally;
 #[cfg(test)]
@@ -17,7 +18,9 @@ pub(crate) mod tests;
 pub(crate) use closeness::Reference;
 pub(crate) use judge::{Judge, Verdict};
 pub use measure::{Measures, Worst, measure};
+pub use profiles::{Figures, Weights, matched, profiles};
 pub(crate) use roster::{Roster, rows_by_class};
+pub use tally::PERSON;
 
 use crate::Result;
 use crate::error::require;

@@ -4,7 +4,7 @@ use super::{Entries, Members, NULL};
 
 /// The weight of one person. Every count up to 22 divides it, so most shares are exact; a share of
 /// one row in 2^32 still rounds to 1; and the weights of 2^32 people fit a `u64`.
-const PERSON: u64 = 3_491_888_400;
+pub const PERSON: u64 = 3_491_888_400;
 
 /// The rows that one person has with one value.
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ impl Tally {
     }
 
     /// Takes an array only where it is not much longer than the class, and sorts otherwise.
-    fn add_up(&mut self, len: usize, weights: impl Iterator<Item = (u32, u64)> + Clone) {
+    pub(super) fn add_up(&mut self, len: usize, weights: impl Iterator<Item = (u32, u64)> + Clone) {
         self.values.clear();
         let span = weights.clone().map(|(code, _)| code.wrapping_add(1)).max().unwrap_or(0);
         if span as usize <= 4 * len {

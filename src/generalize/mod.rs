@@ -4,5 +4,6 @@ mod loss;
 mod mondrian;
 mod optimal;
 
+pub use loss::mean_loss;
 pub use mondrian::{Axis, Partition, mondrian};
 pub use optimal::{Dimension, Goal, Metric, Outcome, Solution, outcome, search};

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-pub use scores::{Candidates, UNIT, dependence_scores};
+pub use scores::{Candidates, UNIT, dependence_scores, scores_of_counts};
 
 use crate::error::require;
 use crate::machine::zeroed;

@@ -7,8 +7,9 @@ pub(super) struct Picked {
 }
 
 impl Picked {
-    pub fn other_than(codes: &[u16], mode: u16) -> Self {
-        Self { masks: masks(codes, mode), rows: super::rows::other_than(codes, mode) }
+    /// The rows that do not have the column's commonest code.
+    pub fn uncommon(column: &super::Coded) -> Self {
+        Self { masks: masks(&column.codes, column.mode), rows: column.uncommon }
     }
 
     /// `codes` has the length of the column that the rows were chosen by.

@@ -14,7 +14,7 @@ pub(super) struct Uncommon<'a> {
 impl<'a> Uncommon<'a> {
     pub fn new(table: &'a Table, lead: usize, wanted: impl Iterator<Item = usize>) -> Self {
         let lead = &table.columns[lead];
-        let picked = std::cell::LazyCell::new(|| Picked::other_than(&lead.codes, lead.mode));
+        let picked = std::cell::LazyCell::new(|| Picked::uncommon(lead));
         let mut columns = vec![None; table.columns.len()];
         for column in wanted {
             columns[column].get_or_insert_with(|| picked.of(&table.columns[column].codes));

@@ -47,9 +47,13 @@ fn one_row_moves_no_score_by_more_than_its_sensitivity() {
     let scores = |rows: usize| {
         let head = columns(40, 3).iter().map(|codes| codes[..rows].to_vec()).collect();
         let (table, mut candidates) = (Table::new(head, &SIZES).unwrap(), Candidates::default());
-        candidates.extend(&table, families.to_vec(), stop).unwrap();
+        let counts: Vec<u64> =
+            table.count(families, stop).unwrap().into_iter().map(u64::from).collect();
+        candidates.extend(families.to_vec(), &counts, &SIZES).unwrap();
         let gains = candidates.gains(&sample, 30.0, 2.0, stop).unwrap();
-        [gains, dependence_scores(&table, families, &shares, stop).unwrap()]
+        let dependence = dependence_scores(&table, families, &shares, stop).unwrap();
+        assert_eq!(scores_of_counts(&counts, families, &shares).unwrap(), dependence);
+        [gains, dependence]
     };
     let mut most = [0, 0];
     for rows in 0..40 {

@@ -6,11 +6,13 @@ use pyo3::prelude::*;
 use super::groups::Numbers;
 use super::run::{run, run_watched};
 use crate::Error;
-use crate::disclosure::{self, Diversity, Sensitive};
+use crate::disclosure::{self, Diversity, Figures, Sensitive, Weights};
 use crate::generalize::{self, Axis, Dimension, Goal, Metric};
 
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
-type Ladder<'py> = (Codes<'py>, Vec<Codes<'py>>, f64);
+type Ladder<'py> = (Codes<'py>, Vec<Codes<'py>>, usize, f64);
+type Weighted<'py> = (Codes<'py>, PyReadonlyArray1<'py, u64>);
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Worst = (u32, f64, u32, f64);
 type Boxes<'py> = (Numbers<'py>, Vec<Numbers<'py>>, Vec<Numbers<'py>>, f64, u64);
 
@@ -59,6 +61,17 @@ impl Entries {
         let entries = disclosure::Entries { sensitive: Vec::new(), ..self.view() };
         Ok(run(py, |stop| disclosure::measure(classes, &entries, 1.0, stop))?
             .sizes
+            .into_pyarray(py))
+    }
+
+    fn matched<'py>(
+        &self,
+        classes: Codes<'py>,
+        count: usize,
+        enough: u32,
+    ) -> PyResult<Numbers<'py>> {
+        let (py, classes) = (classes.py(), (classes.as_slice()?, count));
+        Ok(run(py, |stop| disclosure::matched(classes, &self.view(), enough, stop))?
             .into_pyarray(py))
     }
 
@@ -135,9 +148,42 @@ impl Entries {
 }
 
 fn dimensions<'a>(ladders: &'a [Ladder<'_>]) -> PyResult<Vec<Dimension<'a>>> {
-    let dimension = |(codes, levels, weight): &'a Ladder<'_>| {
+    let dimension = |(codes, levels, lowest, weight): &'a Ladder<'_>| {
         let levels = levels.iter().map(|groups| groups.as_slice()).collect::<Result<_, _>>()?;
-        Ok(Dimension { codes: codes.as_slice()?, levels, weight: *weight })
+        Ok(Dimension { codes: codes.as_slice()?, levels, lowest: *lowest, weight: *weight })
     };
     ladders.iter().map(dimension).collect()
+}
+
+#[pyfunction]
+pub fn profiles<'py>(
+    classes: Codes<'py>,
+    count: usize,
+    entries: Weighted<'py>,
+    table: Weighted<'py>,
+    ordered: bool,
+    c: f64,
+) -> PyResult<(Numbers<'py>, Floats<'py>, Numbers<'py>, Floats<'py>)> {
+    fn view<'a>((codes, weights): &'a Weighted<'_>) -> PyResult<Weights<'a>> {
+        Ok(Weights { codes: codes.as_slice()?, weights: weights.as_slice()? })
+    }
+    let (py, classes) = (classes.py(), (classes.as_slice()?, count));
+    let (entries, table) = (view(&entries)?, (view(&table)?, ordered));
+    let found = run(py, |stop| disclosure::profiles(classes, entries, table, c, stop))?;
+    let fields =
+        |Figures { values, entropy_l, recursive_l, t }| (values, entropy_l, recursive_l, t);
+    let (values, entropy_l, recursive_l, t): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        found.into_iter().map(fields).collect();
+    let (values, recursive_l) = (values.into_pyarray(py), recursive_l.into_pyarray(py));
+    Ok((values, entropy_l.into_pyarray(py), recursive_l, t.into_pyarray(py)))
+}
+
+#[pyfunction]
+pub fn mean_loss(
+    columns: Vec<(f64, usize)>,
+    spreads: Vec<u128>,
+    dropped: u64,
+    rows: u64,
+) -> PyResult<f64> {
+    Ok(generalize::mean_loss(&columns, &spreads, dropped, rows)?)
 }

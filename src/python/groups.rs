@@ -43,3 +43,12 @@ pub fn look_up(
     let (codes, counts) = run(py, |stop| table::look_up(&values, &column, stop))?;
     Ok((codes.into_pyarray(py), counts.into_pyarray(py)))
 }
+
+#[pyfunction]
+pub fn row_hashes(
+    py: Python<'_>,
+    columns: Vec<Column>,
+    seed: u64,
+) -> PyResult<Bound<'_, PyArray1<u64>>> {
+    Ok(run(py, |stop| table::row_hashes(&columns, seed, stop))?.into_pyarray(py))
+}

@@ -18,18 +18,21 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::anonymity::{Entries, Requirement};
+    use super::anonymity::{Entries, Requirement, mean_loss, profiles};
     #[pymodule_export]
-    use super::groups::{census, class_sizes, classes, look_up, smallest_class};
+    use super::groups::{census, class_sizes, classes, look_up, row_hashes, smallest_class};
     #[pymodule_export]
     use super::mic::{mic_matrix, mic_of_counts};
     #[pymodule_export]
     use super::noise::{Sampler, select};
     #[pymodule_export]
-    use super::synth::{Candidates, Field, Network, Table, locate};
+    use super::synth::{Candidates, Field, Network, Table, locate, scores_of_counts};
 
     #[pymodule_export]
     const UNIT: i64 = crate::marginals::UNIT;
+
+    #[pymodule_export]
+    const PERSON: u64 = crate::disclosure::PERSON;
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {

@@ -45,6 +45,10 @@ impl Rows {
         run_here(|_| self.0.keep(chosen))
     }
 
+    fn keep_listed(&mut self) -> PyResult<()> {
+        run_here(|_| self.0.keep_listed())
+    }
+
     fn examples<'py>(&self, py: Python<'py>) -> PyResult<Numbers<'py>> {
         Ok(run(py, |stop| self.0.examples(stop))?.into_pyarray(py))
     }

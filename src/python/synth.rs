@@ -23,6 +23,16 @@ pub fn locate<'py>(
     Ok(run(py, |_| marginals::locate(values, &edges))?.into_pyarray(py))
 }
 
+#[pyfunction]
+pub fn scores_of_counts<'py>(
+    counts: PyReadonlyArray1<'py, u64>,
+    families: Vec<Marginal>,
+    shares: Vec<Vec<u16>>,
+) -> PyResult<Array<'py, i64>> {
+    let (py, counts) = (counts.py(), counts.as_slice()?);
+    Ok(run(py, |_| marginals::scores_of_counts(counts, &families, &shares))?.into_pyarray(py))
+}
+
 #[pyclass(frozen, module = "tirai._core")]
 pub struct Table(marginals::Table);
 
@@ -65,8 +75,14 @@ impl Candidates {
         Self(marginals::Candidates::default())
     }
 
-    fn extend(&mut self, py: Python<'_>, table: &Table, marginals: Vec<Marginal>) -> PyResult<()> {
-        run(py, |stop| self.0.extend(&table.0, marginals, stop))
+    fn extend(
+        &mut self,
+        marginals: Vec<Marginal>,
+        counts: PyReadonlyArray1<'_, u64>,
+        sizes: Vec<usize>,
+    ) -> PyResult<()> {
+        let counts = counts.as_slice()?;
+        run_here(|_| self.0.extend(marginals, counts, &sizes))
     }
 
     fn gains<'py>(

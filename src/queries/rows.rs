@@ -34,18 +34,18 @@ impl Rows {
         Ok(Self { slots: zeroed(rows)?, keys: 0, group_of_slot: vec![0, 1], groups: 1 })
     }
 
-    /// The first `keys` rows of `columns`, which must differ, are the groups, and the others are
-    /// the table. Without keys, each class of rows is a group, and some groups may be empty.
+    /// The first `keys` rows of `columns`, which must differ, list keys, and the others are the
+    /// table. Each class of rows is a group, and some groups may be empty.
     pub fn grouped(columns: &[Column], keys: usize, stop: &Stop) -> Result<Self> {
         let Numbers { of_row: slots, space } = numbers(columns, stop)?;
         require(keys <= slots.len(), "There are more keys than rows.")?;
-        let listed = slots[..keys].to_vec();
-        let group_of_slot = (0..=space as u32).collect();
-        let mut rows = Self { slots, keys, group_of_slot, groups: space };
-        if keys > 0 {
-            rows.keep(&listed)?;
-        }
-        Ok(rows)
+        Ok(Self { slots, keys, group_of_slot: (0..=space as u32).collect(), groups: space })
+    }
+
+    /// Keeps the groups of the listed keys, and numbers them in that order.
+    pub fn keep_listed(&mut self) -> Result<()> {
+        let listed = self.slots[..self.keys].iter().map(|&slot| self.group_of_slot[slot as usize]);
+        self.keep(&listed.collect::<Vec<_>>())
     }
 
     pub fn groups(&self) -> usize {

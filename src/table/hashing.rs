@@ -3,9 +3,13 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
-use foldhash::quality::RandomState;
+use foldhash::quality::{FixedState, RandomState};
+use rayon::prelude::*;
 
 use super::column::{Cell, Column};
+use crate::error::require;
+use crate::machine::zeroed;
+use crate::{Result, Stop};
 
 /// The two halves of a 128-bit product, combined.
 #[inline(always)]
@@ -18,13 +22,17 @@ fn fold(a: u64, b: u64) -> u64 {
 /// under one do not under the next.
 pub struct RowHasher<'a> {
     columns: &'a [Column],
-    strings: RandomState,
+    strings: FixedState,
     seeds: [u64; 3],
 }
 
 impl<'a> RowHasher<'a> {
     pub fn new(columns: &'a [Column]) -> Self {
-        let strings = RandomState::default();
+        Self::seeded(columns, RandomState::default().hash_one(0u8))
+    }
+
+    fn seeded(columns: &'a [Column], seed: u64) -> Self {
+        let strings = FixedState::with_seed(seed);
         Self { columns, seeds: [0u8, 1, 2].map(|index| strings.hash_one(index)), strings }
     }
 
@@ -54,4 +62,20 @@ impl<'a> RowHasher<'a> {
             }
         }
     }
+}
+
+/// A hash of each row that depends on its cells and `seed` alone, so that processes agree on it.
+pub fn row_hashes(columns: &[Column], seed: u64, stop: &Stop) -> Result<Vec<u64>> {
+    const BLOCK: usize = 2048;
+    require(!columns.is_empty(), "At least one column is needed.")?;
+    let rows = columns[0].len();
+    require(columns.iter().all(|column| column.len() == rows), "The columns differ in length.")?;
+    let (hasher, mut hashes) = (RowHasher::seeded(columns, seed), zeroed(rows)?);
+    hashes.par_chunks_mut(BLOCK).enumerate().try_for_each(|(block, hashes)| {
+        hasher.hash_range(block * BLOCK..block * BLOCK + hashes.len(), hashes);
+        // After one product, the hashes of consecutive integers still form a pattern.
+        hashes.iter_mut().for_each(|hash| *hash = fold(*hash, hasher.seeds[2] | 1));
+        stop.check()
+    })?;
+    Ok(hashes)
 }

@@ -12,7 +12,7 @@ mod sample;
 mod text;
 
 pub use column::Column;
-pub use hashing::RowHasher;
+pub use hashing::{RowHasher, row_hashes};
 pub use look_up::look_up;
 pub use packer::{MISSED, Packer};
 

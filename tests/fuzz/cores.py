@@ -39,7 +39,8 @@ def height(case):
 def groups(case):
     rows = case.choice([0, 1, 65, 5000])
     function = case.choice([_core.smallest_class, _core.census, _core.class_sizes, _core.classes])
-    case.call(function, [column(case, rows) for _ in range(case.randint(1, 4))])
+    columns = [column(case, rows) for _ in range(case.randint(1, 4))]
+    case.call(*case.choice([(function, columns)] * 4 + [(_core.row_hashes, columns, 7)]))
 
 
 def anonymity(case):
@@ -54,14 +55,21 @@ def anonymity(case):
     l, t = case.choice([None, 2]), case.choice([None, 0.5])
     needs = case.call(_core.Requirement, 2, l, kind, 3.0, t)
     levels = [np.arange(8, dtype=np.uint32) >> shift for shift in range(4)]
-    ladders = [(case.codes(8, rows), levels, 1.0) for _ in range(case.randint(1, 3))]
+    ladders = [
+        (case.codes(8, rows), levels, case.randrange(2), 1.0) for _ in range(case.randint(1, 3))
+    ]
+    weighed = case.codes(4, rows), case.codes(9, rows, np.uint64)
+    whole = np.arange(4, dtype=np.uint32), np.full(4, 9 * rows, np.uint64)
     metric = case.choice(["loss", "discernibility"])
     use = [
         (entries.measure, case.codes(min(rows, 2), rows), 3.0),
         (entries.sizes, case.codes(min(rows, 2), rows)),
+        (entries.matched, case.codes(2, rows), 2, 5),
+        (_core.profiles, case.codes(2, rows), 2, weighed, whole, case.random() < 0.5, 3.0),
+        (_core.mean_loss, [(1.0, 8), (0.5, 3)], [20, 5], 2, 10),
         (entries.search, ladders, needs, 2, metric, 10.0, lambda: None),
         (entries.outcome, ladders, [1] * len(ladders), needs),
-        (entries.mondrian, [(codes, weight) for codes, _, weight in ladders], needs),
+        (entries.mondrian, [(codes, weight) for codes, *_, weight in ladders], needs),
     ]
     case.call(*case.choice(use))
 
@@ -100,13 +108,15 @@ def synthesis(case):
         case.call(_core.locate, case.numpy.normal(size=rows), [-1.0, 0.0, 1.0])
         case.call(table.count, [[0], [2, 1], [0, 1, 2]])
         case.call(table.dependence_scores, [[0, 1], [1, 2]], [[100] * size for size in sizes])
+        counts = case.codes(9, 6, np.uint64)
+        case.call(_core.scores_of_counts, counts, [[0, 1]], [[100] * size for size in sizes])
         return
     field, candidates = case.call(_core.Field, sizes, 1000), case.call(_core.Candidates)
     case.call(field.measure, [0, 1], case.numpy.normal(20, 10, 6), 2.0)
     # More iterations take longer, as asked.
     network = case.call(_core.Network, sizes, case.call(field.fit, 100.0, fixed=[5]))
     case.call(network.sample, rows, KEY)
-    case.call(candidates.extend, table, [[0, 2], [1, 2], [0]])
+    case.call(candidates.extend, [[0, 2], [1, 2], [0]], case.codes(9, 27, np.uint64), sizes)
     gains = case.call(candidates.gains, case.call(network.sample_table, rows, KEY), 100.0, 2.0)
     case.call(candidates.choose, field, gains, Fraction(1, 1000), 2, 1000.0, KEY)
 
@@ -119,6 +129,8 @@ def queries(case):
     rows = case.call(*rows)
     if case.random() < 0.3:
         case.call(rows.keep, np.arange(min(rows.groups, 2), dtype=np.uint32))
+    if case.random() < 0.1:
+        case.call(rows.keep_listed)
     if case.random() < 0.5:
         people = case.call(_core.People, rows, column(case, count), case.choice([None, 0]))
         case.call(people.contributions)

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from collections import Counter
 from fractions import Fraction
 
 import numpy as np
@@ -253,7 +254,7 @@ def test_a_new_person_changes_the_chance_of_each_limit_by_at_most_epsilon(monkey
         found = []
         monkeypatch.setattr(tirai._core, "select", softmax)
         monkeypatch.setattr("tirai.queries._auto.cautious_count", lambda *_: 40)
-        choose_limit(np.array(needs, np.uint32), 1000, cut, Fraction(1), iter([None, None]))
+        choose_limit(Counter(needs), 1000, cut, Fraction(1), iter([None, None]))
         return found[0]
 
     needs = np.random.default_rng(0).geometric(0.05, 40).tolist()

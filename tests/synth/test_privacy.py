@@ -81,7 +81,7 @@ def test_an_allowance_cannot_be_spent_twice():
 @pytest.mark.parametrize("rows", [1, 5])
 def test_a_value_of_one_unit_passes_the_threshold_no_more_often_than_stated(rows):
     allowance, _ = Allowance.whole(Fraction(1), Fraction(1, 10), rows, keys(0))
-    assert 0 < (allowance.common(np.full(1_000_000, rows)) > 0).mean() * rows <= 0.01
+    assert 0 < (allowance.sieve()(np.full(1_000_000, rows)) > 0).mean() * rows <= 0.01
 
 
 @QUIET

@@ -14,6 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from tirai._errors import FileError, InvalidValue
+from tirai._parts import Parts
 from tirai._tables._grid import below_header
 from tirai._tables._header import Line, chosen, header_names, title_cure, width
 from tirai._tables._options import Options
@@ -92,8 +93,10 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     return table
 
 
-def write(table: pl.DataFrame, path: Path) -> None:
-    table.write_csv(path, separator=_separator(path))
+def write(parts: Parts, path: Path) -> None:
+    with path.open("wb") as file:
+        for number, part in enumerate(parts):
+            part.write_csv(file, separator=_separator(path), include_header=number == 0)
 
 
 def _separator(path: Path) -> str:

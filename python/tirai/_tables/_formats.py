@@ -1,5 +1,7 @@
 """The formats by their endings, and writing in any of them."""
 
+import os
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -7,8 +9,10 @@ from typing import NamedTuple
 import polars as pl
 
 from tirai._arguments import one_of
-from tirai._errors import InvalidType
+from tirai._errors import FileError, InvalidType
 from tirai._files import FilePath, replacing
+from tirai._folders import is_parquet
+from tirai._parts import Held, Parts
 from tirai._tables import _arrow, _csv, _json_lines, _parquet, _xlsx
 from tirai._tables._options import Options
 from tirai._text import spell
@@ -16,7 +20,7 @@ from tirai._text import spell
 
 class Format(NamedTuple):
     read: Callable[[Path, Options, Collection[str] | None], pl.DataFrame]
-    write: Callable[[pl.DataFrame, Path], None]
+    write: Callable[[Parts, Path], None]
     description: str
 
 
@@ -48,22 +52,30 @@ def format_of(path: Path) -> Format:
     return _JSON_LINES if ending == ".json" else _FORMATS.get(ending, _CSV)
 
 
-def has_types(path: Path) -> bool:
+def has_types(path: FilePath) -> bool:
     """Whether the file declares the types of its columns. Any other is read as text."""
-    return format_of(path) in (_PARQUET, _ARROW)
+    return is_parquet(path) or format_of(Path(path)) is _ARROW
 
 
-def write(table: pl.DataFrame, path: FilePath) -> None:
+def write(table: pl.DataFrame | Parts, path: FilePath) -> None:
     """Writes the whole file, or leaves `path` as it was."""
-    form = _FORMATS[one_of("The output's ending", Path(path).suffix.lower(), ENDINGS)]
-    if not has_types(Path(path)):
-        table = table.with_columns(_as_text(series, Path(path), form) for series in table)
+    one_of("The output's ending", Path(path).suffix.lower(), ENDINGS)
     with replacing(path) as draft:
-        try:
-            form.write(table, draft)
-        except pl.exceptions.PolarsError:
-            # Polars' own message may quote a cell.
-            raise InvalidType(f"{path} cannot hold a column's type. Write .parquet.") from None
+        write_draft(table, draft, path)
+
+
+def write_draft(table: pl.DataFrame | Parts, draft: Path, name: FilePath) -> None:
+    """Errors call the file `name`."""
+    parts, form = Held(table) if isinstance(table, pl.DataFrame) else table, format_of(draft)
+    if not has_types(draft):
+        parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
+    try:
+        form.write(parts, draft)
+    except pl.exceptions.PolarsError as error:
+        # Polars' own message may quote a cell.
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise FileError(f"Cannot write {name}: {os.strerror(int(code[1]))}.") from None
+        raise InvalidType(f"{name} cannot hold a column's type. Write .parquet.") from None
 
 
 def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:

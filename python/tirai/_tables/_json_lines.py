@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from tirai._parts import Parts
 from tirai._tables._header import pick
 from tirai._tables._options import Options
 
@@ -17,8 +18,14 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     return pick(path, pl.scan_ndjson(text, schema=dict.fromkeys(keys, pl.String)), columns)
 
 
-def write(table: pl.DataFrame, path: Path) -> None:
+def write(parts: Parts, path: Path) -> None:
     """JSON has no NaN or infinity, so a column with one becomes text, and gains no nulls."""
-    floats = table.select(pl.selectors.float())
-    unbounded = [series.cast(pl.String) for series in floats if not series.is_finite().all()]
-    table.with_columns(unbounded).write_ndjson(path)
+
+    def unbounded(part: pl.DataFrame) -> set[str]:
+        return {s.name for s in part if s.dtype.is_float() and not s.is_finite().all()}
+
+    parts = parts.keep()
+    names = parts.fold(unbounded, lambda these, those: these | those)
+    with path.open("wb") as file:
+        for part in parts:
+            part.with_columns(part[name].cast(pl.String) for name in names).write_ndjson(file)

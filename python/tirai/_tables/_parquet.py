@@ -5,13 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
+from tirai._parts import Parts
 from tirai._tables._header import pick
 from tirai._tables._options import Options
+from tirai._tables._pipe import pipe
 
 
 def read(path: Path, _options: Options, columns: Collection[str] | None) -> pl.DataFrame:
     return pick(path, pl.scan_parquet(path, glob=False), columns)
 
 
-def write(table: pl.DataFrame, path: Path) -> None:
-    table.write_parquet(path)
+def write(parts: Parts, path: Path) -> None:
+    pipe(parts, lambda rows: rows.sink_parquet(path))

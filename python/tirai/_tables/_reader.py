@@ -8,7 +8,10 @@ import polars as pl
 
 from tirai._errors import FileError, InvalidValue, TiraiError
 from tirai._files import FilePath
+from tirai._folders import is_parquet, is_uri
+from tirai._parts import Source, as_source
 from tirai._tables._formats import format_of
+from tirai._tables._header import chosen
 from tirai._tables._options import Options
 from tirai._tables._spelling import plain_dates, plain_numbers
 
@@ -17,12 +20,29 @@ MOST_CELL_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Reader(Options):
+    def open(self, path: FilePath, columns: Collection[str] | None = None) -> pl.DataFrame | Source:
+        """Parquet, which may be a folder or a cloud URI, is only opened. Any other file is read."""
+        if not is_parquet(path):
+            return self.read(path, columns)
+        source = as_source(path)
+        chosen(Path(path), list(source.schema), columns)
+
+        def checked(part: pl.DataFrame) -> pl.DataFrame:
+            _require_small_cells(path, part, numbered=False)
+            return self._respelt(part)
+
+        return source.map_cells(checked)
+
     def read(self, path: FilePath, columns: Collection[str] | None = None) -> pl.DataFrame:
         """`columns`, or all, in the file's order. Only Parquet and Arrow give more than text.
 
         What a row reads as depends on no other row. Beyond the header, the only thing that decides
         whether this raises is whether the file is well formed and within the limits.
         """
+        if is_uri(path) or Path(path).is_dir():
+            source = as_source(self.open(path, columns))
+            wanted = (name for name in source.schema if columns is None or name in columns)
+            return source.read(wanted).collect()
         path = Path(path)
         form = format_of(path)
         try:
@@ -37,7 +57,7 @@ class Reader(Options):
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             # Polars' own message may quote a cell.
             raise FileError(f"Cannot read {path}: it is not {form.description}.") from None
-        _require_small_cells(path, table)
+        _require_small_cells(path, table, numbered=True)
         return self._respelt(table)
 
     def _respelt(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -54,14 +74,15 @@ class Reader(Options):
         return table
 
 
-def _require_small_cells(path: Path, table: pl.DataFrame) -> None:
+def _require_small_cells(path: FilePath, table: pl.DataFrame, numbered: bool) -> None:
     sizes = table.lazy().select(
         pl.selectors.string().str.len_bytes().max(), pl.selectors.binary().bin.size().max()
     )
     for size in sizes.collect():
         if (size.item() or 0) > MOST_CELL_BYTES:
             row = table.get_column(size.name).cast(pl.Binary).bin.size().arg_max() or 0
+            which = f"Row {row + 1:,}" if numbered else "A row"
             raise InvalidValue(
-                f"Row {row + 1:,} of {path} has a cell of over {MOST_CELL_BYTES:,} bytes, the "
+                f"{which} of {path} has a cell of over {MOST_CELL_BYTES:,} bytes, the "
                 f"limit, in column {size.name!r}. Shorten it, or export without that column."
             )

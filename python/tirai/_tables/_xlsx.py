@@ -13,6 +13,7 @@ import polars as pl
 from tirai._arguments import listing, one_of
 from tirai._errors import FileError, InvalidValue
 from tirai._extras import optional
+from tirai._parts import Parts
 from tirai._tables._grid import below_header
 from tirai._tables._header import MOST_COLUMNS, chosen, header_names, title_cure, width
 from tirai._tables._options import Options
@@ -99,12 +100,15 @@ def _with_zeros(cells: pl.DataFrame, path: Path, sheet: str) -> pl.DataFrame:
     return cells
 
 
-def write(table: pl.DataFrame, path: Path) -> None:
-    if table.height > _MOST_ROWS or table.width > MOST_COLUMNS:
-        raise InvalidValue(
-            f"A sheet holds at most {_MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
-            "Write .csv or .parquet."
-        )
+def write(parts: Parts, path: Path) -> None:
+    table = pl.DataFrame()
+    for part in parts:
+        table = table.vstack(part) if table.width else part
+        if table.height > _MOST_ROWS or table.width > MOST_COLUMNS:
+            raise InvalidValue(
+                f"A sheet holds at most {_MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
+                "Write .csv or .parquet."
+            )
     columns = [_storable(series) for series in table]
     # In memory, it leaves no temporary file of cells behind.
     with optional("xlsxwriter", "xlsx").Workbook(path, {"in_memory": True}) as book:

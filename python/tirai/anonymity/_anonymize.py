@@ -4,21 +4,24 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 import polars as pl
 
 from tirai._arguments import Number, listing, one_of, positive, real, require_column, whole
 from tirai._errors import InvalidType, InvalidValue, OutOfReach
-from tirai._frames import Columns, Frame, classes, collect, computes, own_bytes, select
+from tirai._frames import Frame, collect, own_bytes
+from tirai._parts import Held, Source
 from tirai._progress import progress
-from tirai.anonymity._generalization import Anonymized, Generalization, dimensions, release
+from tirai._roles import Columns, Roles, computes, select
+from tirai._tables import Target, Where
+from tirai.anonymity._generalization import Anonymized, Generalization, release
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import Ladder, Numbers, climb
+from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._lattices import HeldLattice, Lattice, Reached, lattice_of, opened
 from tirai.anonymity._levels import pinned
 from tirai.anonymity._mondrian import partition, relabel
 from tirai.anonymity._requirement import DIVERSITIES, Requirement, sensitive_names
-from tirai.anonymity._rollup import Rollup
 
 Quasi = Columns | Mapping[str, Hierarchy | None]
 
@@ -26,6 +29,30 @@ METHODS = ("optimal", "mondrian")
 METRICS = ("loss", "discernibility")
 
 
+class _Terms(TypedDict, total=False):
+    sensitive: Columns | None
+    l: int | None
+    t: float | None
+    person: str | None
+    max_suppression: float
+    method: str
+    metric: str
+    diversity: str
+    c: float
+    ordered: Iterable[str] | None
+    weights: Mapping[str, Number] | None
+    max_levels: Mapping[str, int] | None
+    time_limit: float
+
+
+@overload
+def anonymize(
+    frame: Frame, quasi: Quasi, *, k: int, output: None = None, **terms: Unpack[_Terms]
+) -> Anonymized: ...
+@overload
+def anonymize(
+    frame: Frame, quasi: Quasi, *, k: int, output: Where, **terms: Unpack[_Terms]
+) -> Anonymized[pl.LazyFrame]: ...
 def anonymize(
     frame: Frame,
     quasi: Quasi,
@@ -44,7 +71,8 @@ def anonymize(
     weights: Mapping[str, Number] | None = None,
     max_levels: Mapping[str, int] | None = None,
     time_limit: float = 60,
-) -> Anonymized:
+    output: Where | None = None,
+) -> Anonymized[Any]:
     """Coarsens `quasi` until every class has `k` rows, or people, and meets `l` and `t`.
 
     This is not differential privacy. It covers one release, and only the columns in `quasi`.
@@ -58,12 +86,15 @@ def anonymize(
     - `weights`: how much each column's loss counts; by default 1.
     - `max_levels`: the highest level that a column may reach.
     - `time_limit`: the seconds after which the search returns the best that it has found.
+    - `output`: a file, folder or `tirai.Output` to write to. With "optimal", the table then need
+      not fit in memory.
     """
     one_of("method", method, METHODS), one_of("metric", metric, METRICS)
     seconds = min(float(positive("time_limit", time_limit)), 1e9)
     quasi = list(quasi) if isinstance(quasi, Iterator) else quasi
-    table, hierarchies = _with_quasi(collect(frame), quasi)
-    computed = computes(quasi)
+    target, computed = None if output is None else Target.checked(output, frame), computes(quasi)
+    table = collect(frame) if method == "mondrian" else opened(frame, target)
+    table, hierarchies = _with_quasi(table, quasi, computed)
     secrets, on_a_line = sensitive_names(table, sensitive, ordered)
     requirement = Requirement(k, l, diversity, c, t, secrets, on_a_line, person, max_suppression)
     weighing = _weights(_by_column("weights", weights, hierarchies), hierarchies)
@@ -74,64 +105,64 @@ def anonymize(
     if caps and method == "mondrian":
         raise InvalidValue("Mondrian has no levels to cap. Use weights= to spare a column.")
 
-    rollup = requirement.roll_up(table, list(hierarchies))
-    _require_reachable_as_one_class(rollup, requirement)
-    if method == "mondrian":
-        boxes = partition(rollup, hierarchies, weighing, requirement)
+    lattice = lattice_of(table, list(hierarchies), requirement, target)
+    _require_reachable_as_one_class(lattice.reached(None), requirement)
+    if method == "mondrian" and isinstance(lattice, HeldLattice):
+        boxes = partition(lattice.rollup, hierarchies, weighing, requirement)
         if boxes is None:
-            reached = _reached(rollup, rollup.rows * 0, requirement)
+            reached = _strictest(lattice.reached(None), requirement)
             raise OutOfReach(
                 f"{requirement} is out of reach, even in one class. Ask for {reached}."
             )
-        del rollup  # The labels need its memory.
-        return relabel(table, boxes, requirement)
+        del lattice  # The labels need its memory.
+        boxed = relabel(collect(table), boxes, requirement)
+        if target is None:
+            return boxed
+        written: Any = target.write(Held(boxed.frame), boxed.frame.schema)
+        return replace(boxed, frame=written)
 
+    climbed = lattice.climb(list(hierarchies.values()))
     ladders = [
-        _capped(
-            climb(series, rollup.rows, hierarchies[series.name], requirement.k),
-            caps.get(series.name),
-        )
-        for series in rollup.quasi
+        _capped(each, caps.get(name)) for name, each in zip(hierarchies, climbed, strict=True)
     ]
-    rollup = replace(rollup, quasi=[])
     start = time.monotonic()
     with progress("Searching, until the time limit at most", seconds) as report:
-        found = rollup.entries.search(
-            dimensions(ladders, weighing),
-            requirement.core(),
-            requirement.most_dropped(table.height),
-            metric,
-            seconds,
-            lambda: report(time.monotonic() - start),
+        found = lattice.search(
+            ladders, weighing, metric, seconds, lambda: report(time.monotonic() - start)
         )
     if found is None:
-        raise _out_of_reach(rollup, ladders, requirement, capped=bool(caps))
+        raise _out_of_reach(lattice, ladders, requirement, capped=bool(caps))
     rungs, proven = found
     columns = {
         name: (rung, pinned(levels_of(ladder.hierarchy)[rung - 1]) if rung else None, weight)
         for name, ladder, rung, weight in zip(hierarchies, ladders, rungs, weighing, strict=True)
     }
     plan = Generalization(columns, requirement)
-    result = release(plan, table, rollup, ladders, rungs, method, proven)
+    result = release(plan, lattice, ladders, rungs, method, proven)
     return replace(result, generalization=None) if computed else result
 
 
 def _with_quasi(
-    table: pl.DataFrame, quasi: Quasi
-) -> tuple[pl.DataFrame, dict[str, Hierarchy | None]]:
+    table: pl.DataFrame | Source, quasi: Quasi, computed: bool
+) -> tuple[pl.DataFrame | Source, dict[str, Hierarchy | None]]:
     """An expression's result takes the place of the column that it is named after."""
     given = dict(quasi) if isinstance(quasi, Mapping) else {}
     if not all(isinstance(hierarchy, Hierarchy | None) for hierarchy in given.values()):
         raise InvalidType(
             "quasi, as a dict, maps names to a tirai.Hierarchy, or None to choose one."
         )
-    [columns] = select(table, quasi=quasi)
-    hierarchies = {series.name: given.get(series.name) for series in columns}
-    if len(hierarchies) < len(columns):
+    [names] = Roles.of(table, {"quasi": quasi}).names
+    hierarchies = {name: given.get(name) for name in names}
+    if len(hierarchies) < len(names):
         raise InvalidValue("quasi names a column twice. Name each once.")
     for name in hierarchies:
-        require_column(name, table.columns)
-    return table.with_columns(map(own_bytes, columns) if computes(quasi) else []), hierarchies
+        require_column(name, table.schema)
+    if computed and isinstance(table, Source):
+        listed = [quasi] if isinstance(quasi, pl.Expr) else quasi
+        table = table.with_columns([each for each in listed if isinstance(each, pl.Expr)])
+    elif computed and isinstance(table, pl.DataFrame):
+        table = table.with_columns(map(own_bytes, select(table, quasi=quasi)[0]))
+    return table, hierarchies
 
 
 def _by_column(
@@ -156,13 +187,13 @@ def _capped(ladder: Ladder, cap: int | None) -> Ladder:
     return ladder if cap is None else replace(ladder, groups=ladder.groups[: cap + 1])
 
 
-def _require_reachable_as_one_class(rollup: Rollup, requirement: Requirement) -> None:
+def _require_reachable_as_one_class(reached: Reached, requirement: Requirement) -> None:
     """No class has more people, or more distinct values, than the whole table."""
-    sizes, worst = rollup.entries.measure(rollup.rows * 0, requirement.c)
-    if sizes[0] < requirement.k:
-        has = f"{sizes[0]:,} {'people' if requirement.person else 'rows'}"
+    size, _, worst = reached
+    if size < requirement.k:
+        has = f"{size:,} {'people' if requirement.person else 'rows'}"
         raise OutOfReach(
-            f"k={requirement.k} is out of reach: the table has {has}. Ask for k={sizes[0]} or less."
+            f"k={requirement.k} is out of reach: the table has {has}. Ask for k={size} or less."
         )
     for name, (distinct, *_) in zip(requirement.sensitive, worst, strict=False):
         if distinct < (requirement.l or 0):
@@ -173,21 +204,20 @@ def _require_reachable_as_one_class(rollup: Rollup, requirement: Requirement) ->
 
 
 def _out_of_reach(
-    rollup: Rollup, ladders: list[Ladder], requirement: Requirement, capped: bool
+    lattice: Lattice, ladders: list[Ladder], requirement: Requirement, capped: bool
 ) -> OutOfReach:
     """Says what the coarsest levels reach, and what suppression would do the rest."""
-    tops = [len(ladder.groups) - 1 for ladder in ladders]
-    rows = int(rollup.rows.sum())
-    dropped = rollup.entries.outcome(
-        dimensions(ladders, [1.0] * len(tops)), tops, requirement.core()
-    )[1]
-    coarsest = classes(pl.Series(ladder.groups[-1][ladder.codes]) for ladder in ladders)
-    cures = [f"ask for {_reached(rollup, coarsest.of_row, requirement)}"]
+    tops, rows = [len(ladder.groups) - 1 for ladder in ladders], lattice.rows
+    dropped, reached = (
+        lattice.outcome(ladders, [1.0] * len(tops), tops).dropped,
+        lattice.reached(ladders),
+    )
+    cures = [f"ask for {_strictest(reached, requirement)}"]
     if dropped < rows:
         cures.append(
             f"allow max_suppression={math.ceil(dropped / rows * 1000) / 1000} ({dropped:,} rows)"
         )
-    if len(coarsest.leaders) > 1:
+    if reached.classes > 1:
         cures.append("raise max_levels" if capped else "add coarser levels to the hierarchies")
     return OutOfReach(
         f"{requirement} is out of reach, even at the coarsest levels. "
@@ -195,10 +225,9 @@ def _out_of_reach(
     )
 
 
-def _reached(rollup: Rollup, class_of_entry: Numbers, requirement: Requirement) -> str:
+def _strictest(reached: Reached, requirement: Requirement) -> str:
     """The strictest requirement of the same kind that these classes meet."""
-    sizes, worst = rollup.entries.measure(class_of_entry, requirement.c)
-    parts = [f"k={sizes.min()} or less"]
+    parts, worst = [f"k={reached.k} or less"], reached.worst
     if requirement.l is not None:
         l = min(each[DIVERSITIES.index(requirement.diversity)] for each in worst)
         parts.append(f"l={math.floor(l)} or less")

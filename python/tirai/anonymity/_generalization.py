@@ -2,36 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, overload
 
-import numpy as np
 import polars as pl
 
-from tirai import _core
 from tirai._arguments import whole
 from tirai._errors import InvalidValue
 from tirai._files import FilePath, read_document, write_document
-from tirai._frames import Frame, canonical, collect, only_rows
+from tirai._frames import Frame
+from tirai._tables import Target, Where
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import Ladder, climb
+from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._lattices import Lattice, lattice_of, opened
 from tirai.anonymity._levels import KINDS, Level, check_level
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._risk import Risk
-from tirai.anonymity._rollup import Rollup
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Rows = TypeVar("Rows", pl.DataFrame, pl.LazyFrame, default=pl.DataFrame)
+else:
+    from typing import TypeVar
+
+    Rows = TypeVar("Rows")
 
 _VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Anonymized:
+class Anonymized(Generic[Rows]):
     """A release and how it was made. `risk` was recounted from `frame` itself.
+
+    Where the release was written to an `output`, `frame` is a LazyFrame that reads it.
 
     Mondrian has no levels, hierarchies or generalization, and never claims to be the best. Nor is
     there a generalization where `quasi` computed a column, as it could not be applied again.
     """
 
-    frame: pl.DataFrame = field(repr=False)
+    frame: Rows = field(repr=False)
     levels: dict[str, int]
     suppressed: int
     loss: float
@@ -43,7 +54,7 @@ class Anonymized:
     generalization: Generalization | None = field(repr=False)
 
     def __str__(self) -> str:
-        total = self.frame.height + self.suppressed
+        total = self.risk.rows + self.suppressed
         reached = f"k = {self.risk.k:,}"
         if self.risk.sensitive:
             distances = " and ".join(
@@ -58,12 +69,7 @@ class Anonymized:
             f"dropped {self.suppressed:,} of {total:,} rows ({self.suppressed / total:.1%}); "
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
-        for name, level in self.levels.items():
-            steps = ["as it is", *map(str, levels_of(self.hierarchies[name]))]
-            # A pinned generalization keeps only its own level.
-            chosen = min(level, len(steps) - 1)
-            steps[chosen] = f"[{steps[chosen]}]"
-            lines.append(f"  {name}, level {level}: {' -> '.join(steps)}")
+        lines += _levels(self.levels, self.hierarchies)
         if self.risk.unit == "person":
             lines.append(
                 "k holds for each row alone. The person column links rows, and a person's rows "
@@ -75,6 +81,15 @@ class Anonymized:
         return {"text/plain": str(self)}
 
 
+def _levels(levels: dict[str, int], hierarchies: dict[str, Hierarchy]) -> Iterator[str]:
+    for name, level in levels.items():
+        steps = ["as it is", *map(str, levels_of(hierarchies[name]))]
+        # A pinned generalization keeps only its own level.
+        chosen = min(level, len(steps) - 1)
+        steps[chosen] = f"[{steps[chosen]}]"
+        yield f"  {name}, level {level}: {' -> '.join(steps)}"
+
+
 @dataclass(frozen=True, repr=False)
 class Generalization:
     """The levels and the requirement of an optimal release, to use again on other rows."""
@@ -83,26 +98,23 @@ class Generalization:
     _columns: dict[str, tuple[int, Level | None, float]]
     _requirement: Requirement
 
-    def apply(self, frame: Frame) -> Anonymized:
+    @overload
+    def apply(self, frame: Frame, *, output: None = None) -> Anonymized: ...
+    @overload
+    def apply(self, frame: Frame, *, output: Where) -> Anonymized[pl.LazyFrame]: ...
+    def apply(self, frame: Frame, *, output: Where | None = None) -> Anonymized[Any]:
         """Generalizes `frame` at the same levels, drops the classes that fall short, and recounts.
 
-        Raises if that would drop more rows than `max_suppression` allowed.
+        Raises if that would drop more rows than `max_suppression` allowed. `output` is as for
+        `tirai.anonymize`.
         """
-        table = collect(frame)
-        rollup = self._requirement.roll_up(table, list(self._columns))
-        ladders = [
-            climb(series, rollup.rows, Hierarchy((level,) if level else ()), self._requirement.k)
-            for series, (_, level, _) in zip(rollup.quasi, self._columns.values(), strict=True)
-        ]
-        return release(
-            self,
-            table,
-            rollup,
-            ladders,
-            [len(each.groups) - 1 for each in ladders],
-            "pinned",
-            False,
+        target = None if output is None else Target.checked(output, frame)
+        lattice = lattice_of(opened(frame, target), list(self._columns), self._requirement, target)
+        ladders = lattice.climb(
+            [Hierarchy((level,) if level else ()) for _, level, _ in self._columns.values()]
         )
+        rungs = [len(each.groups) - 1 for each in ladders]
+        return release(self, lattice, ladders, rungs, "pinned", False)
 
     def save(self, path: FilePath) -> None:
         """Writes versioned JSON. It holds the values that its labels name, and no rows."""
@@ -139,53 +151,26 @@ class Generalization:
         return f"Generalization({'; '.join(levels)}; for {self._requirement})"
 
 
-def dimensions(ladders: list[Ladder], weights: list[float]) -> list[_core._Dimension]:
-    return [
-        (each.codes, each.groups, weight) for each, weight in zip(ladders, weights, strict=True)
-    ]
-
-
 def release(
     plan: Generalization,
-    table: pl.DataFrame,
-    rollup: Rollup,
+    lattice: Lattice,
     ladders: list[Ladder],
     rungs: list[int],
     method: str,
     proven: bool,
-) -> Anonymized:
-    """Relabels `table` at those rungs of its ladders, drops what falls short, and recounts."""
+) -> Anonymized[Any]:
+    """Relabels the table at those rungs of its ladders, drops what falls short, and recounts."""
     requirement, names = plan._requirement, list(plan._columns)
-    weighted = dimensions(ladders, [weight for _, _, weight in plan._columns.values()])
-    kept, dropped, loss, discernibility = rollup.entries.outcome(
-        weighted, rungs, requirement.core()
-    )
-    if dropped > requirement.most_dropped(table.height) or dropped == table.height:
+    outcome = lattice.outcome(ladders, [weight for _, _, weight in plan._columns.values()], rungs)
+    dropped, rows = outcome.dropped, lattice.rows
+    if dropped > requirement.most_dropped(rows) or dropped == rows:
         raise InvalidValue(
-            f"At these levels, {requirement} means dropping {dropped:,} of {table.height:,} rows, "
+            f"At these levels, {requirement} means dropping {dropped:,} of {rows:,} rows, "
             f"and max_suppression={requirement.max_suppression:g} does not allow that. "
             "Wait for more rows, or anonymize anew."
         )
-    entry_of_row = rollup.entry_of_row
-    if dropped:
-        mask = kept[entry_of_row]
-        changed = [
-            pl.lit(None).alias(name) for name, rung in zip(names, rungs, strict=True) if rung
-        ]
-        table, entry_of_row = only_rows(table.with_columns(changed), mask), entry_of_row[mask]
-    for name, ladder, rung in zip(names, ladders, rungs, strict=True):
-        if rung:
-            group_of_entry = ladder.groups[rung][ladder.codes]
-            released = np.zeros(len(ladder.labels[rung]), bool)
-            released[group_of_entry[kept]] = True
-            labels = only_rows(ladder.labels[rung].to_frame(name), released).to_series()
-            places = (np.cumsum(released, dtype=np.uint32) - 1)[group_of_entry]
-            table = table.with_columns(labels[places[entry_of_row]])
-        else:
-            table = table.with_columns(canonical(table[name]))
+    table, found = lattice.release(ladders, rungs, outcome)
     levels = {name: number for name, (number, _, _) in plan._columns.items()}
     hierarchies = {name: ladder.hierarchy for name, ladder in zip(names, ladders, strict=True)}
-    found = requirement.recount(table, names)
-    return Anonymized(
-        table, levels, dropped, loss, discernibility, proven, method, found, hierarchies, plan
-    )
+    cost = outcome.loss, outcome.discernibility
+    return Anonymized(table, levels, dropped, *cost, proven, method, found, hierarchies, plan)

@@ -1,6 +1,7 @@
 """A hierarchy applied to one column: the groups and labels of its values at every level."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,8 +24,12 @@ class Ladder:
     groups: list[Numbers]
     labels: list[pl.Series]
 
+    def first_values(self, level: int) -> Numbers:
+        """A value of each group at that level."""
+        return classes([pl.Series(self.groups[level])]).leaders
 
-def climb(series: pl.Series, rows: Numbers, hierarchy: Hierarchy | None, k: int) -> Ladder:
+
+def climb(series: pl.Series, rows: NDArray[Any], hierarchy: Hierarchy | None, k: int) -> Ladder:
     """Takes each entry's value and rows. Chooses a hierarchy where there is none."""
     found = classes([series])
     values = series.gather(found.leaders)

@@ -11,7 +11,8 @@ import polars as pl
 from tirai import _core
 from tirai._arguments import Number, one_of, positive, real, whole
 from tirai._errors import InvalidValue, TiraiError
-from tirai._frames import Columns, computes, select
+from tirai._frames import Frame
+from tirai._roles import Columns, Roles, computes, select
 from tirai.anonymity._risk import Risk, risk
 from tirai.anonymity._rollup import Rollup, ordered_names, roll_up
 
@@ -50,22 +51,32 @@ class Requirement:
     def most_dropped(self, rows: int) -> int:
         return int(Fraction(str(self.max_suppression)) * rows)
 
-    def roll_up(self, frame: pl.DataFrame, quasi: list[str]) -> Rollup:
+    def counted(self, quasi: list[str]) -> list[str]:
+        """The sensitive columns that decide whether a class passes."""
         for name in (*self.sensitive, self.person):
             if name in quasi:
                 raise InvalidValue(
                     f"Column {name!r} cannot be in quasi and in sensitive or person."
                 )
-        sensitive = self.sensitive if self.l or self.t is not None else []
-        columns = select(frame, quasi=quasi, sensitive=sensitive or None, person=self.person)
-        if any(people.has_nulls() for people in columns[2]):
+        return self.sensitive if self.l or self.t is not None else []
+
+    def require_people(self, nulls: int) -> None:
+        """Takes the number of nulls in the person column."""
+        if nulls:
             raise InvalidValue(
                 f"Column {self.person!r} has nulls. Those rows may be anyone's, so they cannot "
                 "count towards k. Fill them in or drop them."
             )
-        return roll_up(columns[0], columns[1], columns[2], self.ordered if sensitive else None)
 
-    def recount(self, frame: pl.DataFrame, quasi: list[str]) -> Risk:
+    def roll_up(self, frame: pl.DataFrame, quasi: list[str]) -> Rollup:
+        sensitive = self.counted(quasi) or None
+        columns, secrets, people = select(
+            frame, quasi=quasi, sensitive=sensitive, person=self.person
+        )
+        self.require_people(sum(each.null_count() for each in people))
+        return roll_up(columns, secrets, people, self.ordered)
+
+    def recount(self, frame: Frame, quasi: list[str]) -> Risk:
         """Measures a release from its own cells, and refuses one that falls short."""
         found = risk(
             frame,
@@ -91,10 +102,10 @@ class Requirement:
 
 
 def sensitive_names(
-    frame: pl.DataFrame, sensitive: Columns | None, ordered: Iterable[str] | None
+    frame: Frame, sensitive: Columns | None, ordered: Iterable[str] | None
 ) -> tuple[list[str], list[str]]:
     """The names of the sensitive columns, and of those among them that use ordered distance."""
-    [columns] = select(frame.clear(), sensitive=sensitive)
+    [columns] = Roles.of(frame, {"sensitive": sensitive}).empty()
     if computes(sensitive):
         raise InvalidValue("Sensitive columns are released as they are. Compute them beforehand.")
     return list(dict.fromkeys(series.name for series in columns)), ordered_names(columns, ordered)

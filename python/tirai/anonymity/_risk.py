@@ -1,21 +1,25 @@
 """How easily the people in a table can be singled out, and what their class gives away."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
 
 from tirai import _core
 from tirai._arguments import positive, whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Classes, Columns, Frame, classes, physical, select
+from tirai._frames import Frame, classes, physical
+from tirai._parts import ROWS, Parts, attach, tally
 from tirai._progress import progress
+from tirai._roles import Columns, Roles, select
 from tirai._text import is_text, spell
-from tirai.anonymity._rollup import NO_ROWS, Rollup, ordered_names, roll_up
+from tirai.anonymity._classes import HeldClasses, PartedClasses
+from tirai.anonymity._rollup import NO_ROWS, ordered_names
+from tirai.anonymity._tallied import SIZE, Tallied, quasi_keys
 
 
 def k_anonymity(frame: Frame, quasi: Columns) -> int:
@@ -23,8 +27,13 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
 
     Null is a value of its own, NaN equals NaN, and -0.0 equals 0.0.
     """
-    [columns] = select(frame, quasi=quasi)
-    k = _core.smallest_class(physical(columns))
+    roles = Roles.of(frame, {"quasi": quasi})
+    with roles.reading() as parts:
+        if parts.whole is None:
+            found = Tallied.of(parts, roles.tags[0], [], None).classes(keyed=False)
+            k = min(found.sum(_census).keys(), default=None)
+        else:
+            k = _core.smallest_class(physical(parts.whole))
     if k is None:
         raise InvalidValue(NO_ROWS)
     return k
@@ -124,40 +133,55 @@ def risk(
     """
     threshold, constant = whole("threshold", threshold, 1), float(positive("c", c))
     riskiest, singling_out = whole("riskiest", riskiest, 0), whole("singling_out", singling_out, 0)
-    columns, secrets, people = select(frame, quasi=quasi, sensitive=sensitive, person=person)
-    if not (secrets or people or riskiest or singling_out or population is not None):
-        census = dict(_core.census(physical(columns)))
-        return _summary(census, {size: size * count for size, count in census.items()}, threshold)
+    roles = Roles.of(frame, {"quasi": quasi, "sensitive": sensitive, "person": person})
+    columns, secrets, people = roles.empty()
+    if len(people) > 1:
+        raise InvalidValue(f"person must be one column, and selects {len(people)}.")
+    crowd = None if population is None else Roles.of(population, {"quasi": quasi})
+    plain = not (secrets or people or riskiest or singling_out or crowd)
+    on_a_line = [] if plain else ordered_names(secrets, ordered)
+    found: HeldClasses | PartedClasses
+    with roles.reading() as parts:
+        if parts.whole is None:
+            lasting = parts.keep() if riskiest else parts
+            found = PartedClasses(roles, lasting, on_a_line, constant, bool(riskiest or crowd))
+        elif plain:
+            census = dict(_core.census(physical(parts.whole)))
+            return _summary(census, {size: size * n for size, n in census.items()}, threshold)
+        else:
+            found = HeldClasses(roles, parts.whole, on_a_line, constant)
 
-    on_a_line = ordered_names(secrets, ordered)
-    rollup = roll_up(columns, secrets, people, on_a_line)
-    found = classes(rollup.quasi)
-    sizes, worst = rollup.entries.measure(found.of_row, constant)
-    rows = np.bincount(found.of_row, rollup.rows)
-    result = _summary(_totals(sizes, None), _totals(sizes, rows), threshold)
+    both = found.sizes.fold(
+        lambda part: (_census(part), _census(part, ROWS)), lambda a, b: (a[0] + b[0], a[1] + b[1])
+    )
+    result = _summary(dict(sorted(both[0].items())), both[1], threshold)
     if people:
         result = replace(result, unit="person")
     if secrets:
         distances = ["ordered" if series.name in on_a_line else "equal" for series in secrets]
-        each = [Disclosure(*figures, by) for figures, by in zip(worst, distances, strict=True)]
+        each = [Disclosure(*worst, by) for worst, by in zip(found.worst, distances, strict=True)]
         result = _with_disclosures(result, secrets, each)
-    if population is not None:
-        [crowd] = select(population, quasi=quasi)
-        chances = 1 / np.maximum(_population_sizes(rollup, found, crowd), sizes)
-        marketer = float(np.average(chances, weights=rows))
-        result = replace(result, journalist=float(chances.max()), marketer=marketer)
+    if crowd:
+        rows = _in_population(found.keyed, columns, crowd).sum(partial(_census, amount=ROWS))
+        result = replace(result, journalist=1 / min(rows), marketer=_guessed(rows))
     if riskiest:
-        of_rows = pl.DataFrame({"size": sizes[found.of_row][rollup.entry_of_row]}).with_row_index()
-        first = of_rows.bottom_k(riskiest, by=["size", "index"]).sort("size", "index")
-        result = replace(result, riskiest=tuple(first.get_column("index")))
+        result = replace(result, riskiest=_riskiest(found.of_rows(), riskiest))
     if singling_out and result.uniques:
-        result = replace(result, singling_out=_singling_out(rollup, singling_out))
+        sets = _singling_out(roles.names[0], found.alone, singling_out)
+        result = replace(result, singling_out=sets)
     return result
 
 
-def _totals(sizes: NDArray[np.uint32], weights: ArrayLike | None) -> dict[int, int]:
-    totals = np.bincount(sizes, weights)
-    return {int(size): int(totals[size]) for size in np.flatnonzero(totals)}
+def _census(found: pl.DataFrame, amount: str | None = None) -> Counter[int]:
+    """For each size, the classes that have it, or the sum of their `amount`."""
+    sizes = classes([found[SIZE]])
+    totals = sizes.sizes if amount is None else sizes.sum(found[amount].to_numpy())
+    return Counter(dict(zip(found[SIZE].gather(sizes.leaders), totals.tolist(), strict=True)))
+
+
+def _guessed(rows: dict[int, int]) -> float:
+    """Takes the rows in classes of each size."""
+    return sum(count / size for size, count in sorted(rows.items())) / sum(rows.values())
 
 
 def _summary(census: dict[int, int], rows: dict[int, int], threshold: int) -> Risk:
@@ -174,7 +198,7 @@ def _summary(census: dict[int, int], rows: dict[int, int], threshold: int) -> Ri
         threshold=threshold,
         rows_at_risk=sum(count for size, count in rows.items() if size < threshold),
         prosecutor=1 / min(census),
-        marketer=sum(count / size for size, count in rows.items()) / sum(rows.values()),
+        marketer=_guessed(rows),
     )
 
 
@@ -194,29 +218,51 @@ def _with_disclosures(result: Risk, columns: list[pl.Series], worst: list[Disclo
     )
 
 
-def _population_sizes(rollup: Rollup, found: Classes, crowd: list[pl.Series]) -> NDArray[np.intp]:
-    """For each class, the rows of the population that fall in it."""
-    if [series.name for series in crowd] != [series.name for series in rollup.quasi]:
+def _in_population(found: Parts, columns: list[pl.Series], crowd: Roles) -> Parts:
+    """The classes, each with the size that it has in the population if that is more."""
+    [others], keys, spelled = crowd.empty(), quasi_keys(len(columns)), []
+    if [series.name for series in others] != [series.name for series in columns]:
         raise InvalidValue("quasi selects other columns in the population. Name them one by one.")
-    both = []
-    for ours, theirs in zip(rollup.quasi, crowd, strict=True):
-        ours = ours.gather(found.leaders)
+    for key, ours, theirs in zip(keys, columns, others, strict=True):
         if ours.dtype != theirs.dtype and (is_text(ours.dtype) or is_text(theirs.dtype)):
-            # One of them came from a CSV.
-            ours, theirs = spell(ours), spell(theirs)
-        if ours.dtype != theirs.dtype:
+            spelled.append(key)  # One of them came from a CSV.
+        elif ours.dtype != theirs.dtype:
             raise InvalidType(
                 f"Column {ours.name!r} has the type {ours.dtype} in the table and {theirs.dtype} "
                 "in the population. Cast one to the other."
             )
-        both.append(pl.concat([ours, theirs], rechunk=False))
-    # Classes are numbered by first appearance, so ours keep their numbers.
-    return classes(both).sizes[: len(found.leaders)].astype(np.intp) - 1
+
+    def alike(part: pl.DataFrame) -> pl.DataFrame:
+        return part.with_columns(spell(part[key]) for key in spelled)
+
+    with crowd.reading() as parts:
+        named = parts.map(lambda part: alike(pl.DataFrame(dict(zip(keys, part, strict=True)))))
+        counted = tally(named, keys).map(lambda part: part.rename({ROWS: "crowd"}))
+    larger = pl.max_horizontal(SIZE, "crowd")
+    return attach(found.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
 
 
-def _singling_out(rollup: Rollup, most: int) -> tuple[tuple[tuple[str, ...], int], ...]:
+def _riskiest(sizes: Parts, count: int) -> tuple[int, ...]:
+    """The first rows of the smallest classes."""
+    Best = tuple[int, pl.DataFrame]
+
+    def least(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.bottom_k(count, by=[SIZE, "row"]).sort(SIZE, "row")
+
+    def of_part(part: pl.DataFrame) -> Best:
+        return part.height, least(part.with_columns(row=np.arange(part.height)))
+
+    def merge(first: Best, second: Best) -> Best:
+        later = second[1].with_columns(pl.col("row") + first[0])
+        return first[0] + second[0], least(pl.concat([first[1], later]))
+
+    return tuple(sizes.fold(of_part, merge)[1]["row"])
+
+
+def _singling_out(
+    columns: list[str], alone_by: Callable[[Sequence[int]], int], most: int
+) -> tuple[tuple[tuple[str, ...], int], ...]:
     """Each set of columns that leaves someone alone while no part of it does, and how many."""
-    columns = rollup.quasi
     minimal: dict[tuple[int, ...], int] = {}
     safe: set[tuple[int, ...]] = {()}
     with progress("Trying sets of columns", most) as report:
@@ -227,11 +273,10 @@ def _singling_out(rollup: Rollup, most: int) -> tuple[tuple[tuple[str, ...], int
             wider = [s for s in wider if safe.issuperset(combinations(s, size - 1))]
             safe = set()
             for done, subset in enumerate(wider):
-                sizes = rollup.entries.sizes(classes(columns[at] for at in subset).of_row)
-                if alone := int((sizes == 1).sum()):
+                if alone := alone_by(subset):
                     minimal[subset] = alone
                 else:
                     safe.add(subset)
                 report(size - 1 + done / len(wider))
     ranked = sorted(minimal, key=lambda subset: (len(subset), -minimal[subset], subset))
-    return tuple((tuple(columns[at].name for at in subset), minimal[subset]) for subset in ranked)
+    return tuple((tuple(columns[at] for at in subset), minimal[subset]) for subset in ranked)

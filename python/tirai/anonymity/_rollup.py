@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,16 @@ from tirai._frames import classes, is_ordered, ranks
 from tirai._text import interpret
 
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
-_NULL = 2**32 - 1
+NULL = 2**32 - 1
+
+
+class Worst(NamedTuple):
+    """The least l of each kind, and the greatest t, of one sensitive column."""
+
+    l: int
+    entropy_l: float
+    recursive_l: int
+    t: float
 
 
 @dataclass(frozen=True)
@@ -29,25 +39,31 @@ class Rollup:
     quasi: list[pl.Series]
     entries: _core.Entries
 
+    def measure(
+        self, class_of_entry: NDArray[np.uint32], c: float
+    ) -> tuple[NDArray[np.uint32], list[Worst]]:
+        sizes, worst = self.entries.measure(class_of_entry, c)
+        return sizes, [Worst(*each) for each in worst]
+
 
 def roll_up(
     quasi: list[pl.Series],
     sensitive: list[pl.Series],
     person: list[pl.Series],
-    ordered: Iterable[str] | None,
+    ordered: list[str],
 ) -> Rollup:
     """`person` is one column or none. `ordered` names the sensitive columns that lie on a line."""
     if quasi[0].is_empty():
         raise InvalidValue(NO_ROWS)
-    if len(person) > 1:
-        raise InvalidValue(f"person must be one column, and selects {len(person)}.")
-    on_a_line = ordered_names(sensitive, ordered)
     found = classes([*quasi, *sensitive, *person])
 
     def of_entries(series: pl.Series) -> pl.Series:
         return series if len(found.leaders) == len(series) else series.gather(found.leaders)
 
-    coded = [_code(of_entries(series), series.name in on_a_line) for series in sensitive]
+    coded = [
+        (code_sensitive(of_entries(series), series.name in ordered), series.name in ordered)
+        for series in sensitive
+    ]
     people = classes([of_entries(person[0])]).of_row if person else None
     entries = _core.Entries(found.sizes, people, coded)
     return Rollup(found.of_row, found.sizes, [of_entries(series) for series in quasi], entries)
@@ -64,5 +80,5 @@ def ordered_names(sensitive: list[pl.Series], ordered: Iterable[str] | None) -> 
     return names
 
 
-def _code(series: pl.Series, ordered: bool) -> tuple[NDArray[np.uint32], bool]:
-    return ranks(interpret(series) if ordered else series, _NULL)[0], ordered
+def code_sensitive(series: pl.Series, ordered: bool) -> NDArray[np.uint32]:
+    return ranks(interpret(series) if ordered else series, NULL)[0]

@@ -1,5 +1,8 @@
 """The `tirai` command. Its flags are public; this package's Python names are not."""
 
+import io
+import signal
+import sys
 import warnings
 from typing import Any
 
@@ -28,10 +31,14 @@ class _Commands(click.Group):
             warnings.showwarning = lambda message, *_, **__: click.echo(
                 f"Warning: {message}", err=True
             )
+            # A scheduler stops a job with SIGTERM. Leaving by an exception removes any draft.
+            usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             try:
                 return super().invoke(ctx)
             except TiraiError as error:
                 raise _BadInput(str(error)) from error
+            finally:
+                signal.signal(signal.SIGTERM, usual)
 
 
 @click.group(cls=_Commands, commands=[risk, anonymize, synth, scan, release, budget, audit])
@@ -39,5 +46,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Share a table without exposing the people in it.
 
-    Reads and writes CSV, TSV, Parquet, Arrow, JSON Lines and xlsx.
+    Reads and writes CSV, TSV, Parquet, Arrow, JSON Lines and xlsx, and folders of Parquet files.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, it cannot spell most column names.
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,22 +9,25 @@ from click.core import ParameterSource
 
 import tirai
 from tirai import _charts
+from tirai._files import FilePath
 from tirai.anonymity._anonymize import METHODS, METRICS
 from tirai.anonymity._requirement import DIVERSITIES
 from tirai.anonymity._tradeoff import KS
 from tirai.cli._tables import (
     EXISTING,
     NEW,
+    NEW_TABLE,
     Reader,
     check_outputs,
     names,
     on_a_line,
+    partition_option,
     reads_tables,
+    table_output,
     unordered_option,
-    write,
 )
 
-_WITH_APPLY = {"file", "output", "apply", *vars(Reader())}
+_WITH_APPLY = {"file", "path", "partition_by", "apply", *vars(Reader())}
 
 
 def _by_column(convert: Callable[[str], object]) -> Callable[..., dict[str, object]]:
@@ -61,7 +64,8 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
     help="Columns that an outsider could know: age,zip,sex.",
 )
 @click.option("-k", type=int, help="The least size of a class.")
-@click.option("-o", "--output", type=NEW, help="The table to write, such as out.csv.")
+@click.option("-o", "--output", "path", type=NEW_TABLE, help="Such as out.csv, or a new folder.")
+@partition_option
 @click.option("--sensitive", multiple=True, callback=names, help="Columns that -l and -t protect.")
 @click.option("-l", type=int, help="The least diversity of a class.")
 @click.option("--diversity", type=click.Choice(DIVERSITIES), default="distinct", show_default=True)
@@ -102,11 +106,12 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
 @click.option("--tradeoff", is_flag=True, help="Print the loss at several k, and at -k.")
 @click.option("--chart", type=NEW, help="Draw that loss: .png, .svg or .pdf.")
 def anonymize(
-    file: Path,
+    file: FilePath,
     reader: Reader,
     quasi: list[str],
     k: int | None,
-    output: Path | None,
+    path: str | None,
+    partition_by: list[str],
     sensitive: list[str],
     unordered: list[str],
     hierarchies: dict[str, tirai.Hierarchy | Path],
@@ -118,7 +123,8 @@ def anonymize(
 ) -> None:
     """Coarsen FILE until every row hides among k, with the least loss."""
     files = [given for given in hierarchies.values() if isinstance(given, Path)]
-    check_outputs([file, apply, *files], output, save, chart)
+    check_outputs([file, apply, *files], path, save, chart)
+    output = table_output(file, path, partition_by)
     if apply:
         context = click.get_current_context()
         given = {
@@ -126,7 +132,9 @@ def anonymize(
         }
         if output is None or not given <= _WITH_APPLY:
             raise click.UsageError("--apply needs -o, and takes every other setting from its file.")
-        return _finish(tirai.Generalization.load(apply).apply(reader.read(file)), output)
+        return _finish(
+            tirai.Generalization.load(apply).apply(reader.open(file), output=output), path
+        )
 
     exploring = tradeoff or chart is not None
     if not quasi or (k is None if output else save or not exploring):
@@ -144,7 +152,7 @@ def anonymize(
         name: tirai.Hierarchy.read_csv(given) if isinstance(given, Path) else given
         for name, given in hierarchies.items()
     }
-    table = reader.read(file)
+    table = reader.open(file)
     options |= {"sensitive": sensitive or None, "ordered": on_a_line(table, sensitive, unordered)}
     if exploring:
         costs = tirai.tradeoff(table, columns, ks=KS if k is None else (*KS, k), **options)
@@ -152,16 +160,15 @@ def anonymize(
         if chart:
             costs.chart(chart)
     if k is not None and output:
-        result = tirai.anonymize(table, columns, k=k, **options)
-        _finish(result, output)
+        result = tirai.anonymize(table, columns, k=k, output=output, **options)
+        _finish(result, path)
         if save and result.generalization:
             result.generalization.save(save)
     return None
 
 
-def _finish(result: tirai.Anonymized, output: Path) -> None:
-    write(result.frame, output)
+def _finish(result: tirai.Anonymized[Any], path: str | None) -> None:
     click.echo(
-        f"{result}\nWrote {result.frame.height:,} rows to {output}. "
+        f"{result}\nWrote {result.risk.rows:,} rows to {path}. "
         "Only the quasi-identifiers were changed."
     )

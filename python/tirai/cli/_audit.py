@@ -11,15 +11,13 @@ from tirai._errors import InvalidValue
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks import exposure
 from tirai.cli._anonymize import _by_column
-from tirai.cli._tables import EXISTING, Reader, names, reads_tables
+from tirai.cli._tables import TABLE, Reader, names, reads_tables
 
 
 @click.command()
 @reads_tables
-@click.argument("released", type=EXISTING)
-@click.option(
-    "--control", type=EXISTING, help="People like those in FILE, kept out of the release."
-)
+@click.argument("released", type=TABLE)
+@click.option("--control", type=TABLE, help="People like those in FILE, kept out of the release.")
 @click.option(
     "--quasi",
     multiple=True,

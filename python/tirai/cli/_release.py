@@ -1,8 +1,6 @@
 """`tirai release`"""
 
 import datetime as dt
-import signal
-import sys
 import warnings
 from pathlib import Path
 
@@ -42,8 +40,6 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
 
     if not dry_run and load(policy).output is None:
         raise click.UsageError(f'{policy} names no folder to write. Add output = "release".')
-    # A scheduler stops a job with SIGTERM. Leaving by an exception removes the unchecked draft.
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         day = as_of.date() if as_of else None
         # As any command, it stops where an option would cure a column, and pins no poorer levels.
@@ -56,5 +52,3 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
         raise _OverBudget(str(error)) from error
     except tirai.release.GateFailed as error:
         raise _GateFailed(str(error)) from error
-    finally:
-        signal.signal(signal.SIGTERM, usual)

@@ -27,7 +27,7 @@ def scan(
     from tirai.release._starter import Scanned, starter
 
     files = [file, *more]
-    check_outputs([*files], None, output)
+    check_outputs(files, output)
     if output and output.exists():
         raise InvalidValue(f"{output} exists, and may have been reviewed. Write to a new file.")
     plain = asdict(Reader())

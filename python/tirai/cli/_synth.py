@@ -9,12 +9,23 @@ import click
 import polars as pl
 
 import tirai
-from tirai._arguments import listing
+from tirai._arguments import listing, require_column
 from tirai._errors import InvalidValue
-from tirai._files import read_text
+from tirai._files import FilePath, read_text
 from tirai._text import interpret, parse
-from tirai.cli._tables import EXISTING, NEW, Reader, check_outputs, has_types, reads_tables, write
+from tirai.cli._tables import (
+    EXISTING,
+    NEW,
+    NEW_TABLE,
+    Reader,
+    check_outputs,
+    has_types,
+    partition_option,
+    reads_tables,
+    table_output,
+)
 from tirai.synth._fit import METHODS
+from tirai.synth._invented import MOST_ROWS
 
 _SCHEMA_VERSION = 1
 
@@ -23,42 +34,52 @@ _SCHEMA_VERSION = 1
 @reads_tables
 @click.option("--epsilon", required=True, type=float, help="The privacy loss. Smaller is safer.")
 @click.option(
-    "-o", "--output", required=True, type=NEW, help="The table to write, such as out.csv."
+    "-o",
+    "--output",
+    "path",
+    required=True,
+    type=NEW_TABLE,
+    help="Such as out.csv, or a new folder.",
 )
+@partition_option
 @click.option("--delta", type=float, help="0 gives pure epsilon-DP.  [default: 1e-9]")
 @click.option("--schema", "schema_file", type=EXISTING, help="Public facts about columns, in TOML.")
 @click.option("--method", type=click.Choice(METHODS), default="auto", show_default=True)
 @click.option(
-    "--rows", type=click.IntRange(0, 2**32 - 2), help="[default: a noisy count of FILE's]"
+    "--rows", type=click.IntRange(0, MOST_ROWS), help="[default: a noisy count of FILE's]"
 )
 @click.option("--person", help="The column that says whose a row is. Needs --max-rows.")
 @click.option("--max-rows", type=int, help="How many of each person's rows to use.")
 @click.option("--target", help="A column that the copy should be good at predicting.")
 @click.option("--save", type=NEW, help="Also write the model, for tirai.synth.load.")
 def synth(
-    file: Path,
+    file: FilePath,
     reader: Reader,
-    output: Path,
+    path: str,
+    partition_by: list[str],
     schema_file: Path | None,
     rows: int | None,
     save: Path | None,
     **options: Any,
 ) -> None:
     """Write a differentially private synthetic copy of FILE."""
-    check_outputs([file, schema_file], output, save)
+    check_outputs([file, schema_file], path, save)
+    output = table_output(file, path, partition_by)
     declared = _read_schema(schema_file) if schema_file else {}
-    table = reader.read(file)
-    if not has_types(file):
+    table = reader.open(file)
+    if isinstance(table, pl.DataFrame) and not has_types(file):
         table = _typed(table, declared["columns"] if declared else {}, options["person"])
+    for name in partition_by:
+        require_column(name, table.schema)
     model = tirai.synth.fit(
         table, **declared.pop("rules", {}), schema=declared.get("columns"), **options
     )
     if save:
         model.save(save)
-    copy = model.sample(rows)
-    write(copy, output)
+    rows = model.rows if rows is None else rows
+    model.sample(rows, output=output)
     click.echo(
-        f"Wrote {copy.height:,} synthetic rows to {output}, with epsilon={model.epsilon:g} and "
+        f"Wrote {rows:,} synthetic rows to {path}, with epsilon={model.epsilon:g} and "
         f"delta={model.delta:g} for each {model.unit}. Running this again spends as much again."
     )
 

@@ -5,20 +5,18 @@ from collections.abc import Iterable
 import polars as pl
 
 from tirai._errors import InvalidType
-from tirai._frames import Columns, select
+from tirai._roles import Columns, select
 
 
-def chosen(table: pl.DataFrame, columns: Columns) -> list[pl.Series]:
+def required(columns: Columns) -> Columns:
     """At least one column: a step that changed none would hand identifiers on in silence."""
     if columns is None:
         raise InvalidType("columns takes column names and Polars expressions, not None.")
-    return select(table, columns=columns)[0]
+    return columns
 
 
-def repeats_much(column: pl.Series) -> bool:
-    """Whether it pays to work on the distinct values alone. Decides speed, never a result."""
-    spread = column.gather_every(len(column) // 16_384 + 1)
-    return spread.n_unique() < 0.9 * len(spread)
+def chosen(table: pl.DataFrame, columns: Columns) -> list[pl.Series]:
+    return select(table, columns=required(columns))[0]
 
 
 def replaced(table: pl.DataFrame, columns: Iterable[pl.Series]) -> pl.DataFrame:

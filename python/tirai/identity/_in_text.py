@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from tirai._arguments import one_of, require_column
-from tirai._frames import Frame, classes, collect
+from tirai._frames import Frame, classes, collect, repeats_much
 from tirai._text import is_text
-from tirai.identity._columns import repeats_much
 from tirai.identity._leaves import leaves
 from tirai.identity._shapes import ANNOUNCED, CARD, DATE, DISTINCTIVE, URL, UUID, Shape, anywhere
 

@@ -4,7 +4,8 @@ import polars as pl
 
 from tirai._arguments import whole
 from tirai._errors import InvalidValue
-from tirai._frames import Columns, Frame, collect
+from tirai._frames import Frame, collect
+from tirai._roles import Columns
 from tirai._text import spell
 from tirai.identity._columns import chosen, replaced
 

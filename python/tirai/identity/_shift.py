@@ -4,7 +4,8 @@ import polars as pl
 
 from tirai._arguments import whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Columns, Frame, classes, collect, select
+from tirai._frames import Frame, classes, collect
+from tirai._roles import Columns, select
 from tirai._text import is_text
 from tirai.identity._columns import chosen, replaced
 from tirai.identity._tokens import Tokens

@@ -1,10 +1,15 @@
 """Keyed tokens in the place of IDs. `docs/identity.md` has their bytes and test vectors."""
 
+from typing import overload
+
 import polars as pl
 
 from tirai import _core
-from tirai._frames import Columns, Frame, classes, collect
-from tirai.identity._columns import chosen, repeats_much, replaced
+from tirai._frames import Frame, classes, collect, is_dask, only, repeats_much
+from tirai._parts import as_source
+from tirai._roles import Columns, Roles
+from tirai._tables import Target, Where
+from tirai.identity._columns import chosen, replaced, required
 from tirai.identity._ids import spell_ids
 from tirai.identity._keys import Purpose, derive, require_domain
 
@@ -12,25 +17,64 @@ from tirai.identity._keys import Purpose, derive, require_domain
 _FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
-def pseudonymize(frame: Frame, columns: Columns, *, key: bytes, domain: str) -> pl.DataFrame:
+@overload
+def pseudonymize(
+    frame: Frame, columns: Columns, *, key: bytes, domain: str, output: None = None
+) -> pl.DataFrame: ...
+@overload
+def pseudonymize(
+    frame: Frame, columns: Columns, *, key: bytes, domain: str, output: Where
+) -> pl.LazyFrame: ...
+def pseudonymize(
+    frame: Frame, columns: Columns, *, key: bytes, domain: str, output: Where | None = None
+) -> pl.DataFrame | pl.LazyFrame:
     """Replaces each ID in `columns` by a token: 128 bits of HMAC-SHA-256, as 32 hex digits.
 
     One `key` and `domain` give one ID the same token in every table, run and release of tirai,
     whether it is held as 7 or as "7". Without the key, tokens of two domains cannot be linked.
     Null and empty IDs become null. Floats, and keys of under 32 bytes, are refused.
 
+    With an `output`, which is a file, a folder or a `tirai.Output`, the table is written there in
+    batches and need not fit in memory. A LazyFrame that reads it is then returned.
+
     The result is still personal data: the other columns are as they were.
     """
     tokens = Tokens(key, "token", domain)
-    table = collect(frame)
-    return replaced(table, map(tokens, chosen(table, columns)))
+    target = None if output is None else Target.checked(output, frame)
+    if target is None and not is_dask(frame):
+        table = collect(frame)
+        return replaced(table, map(tokens, chosen(table, columns)))
+
+    source = as_source(frame)
+    roles = Roles.of(source, {"columns": required(columns)})
+
+    names, tags = list(source.schema), dict(zip(roles.tags[0], roles.names[0], strict=True))
+
+    # Workers are sent the key of this domain, and not the one that all domains come from.
+    own_key = derive(key, "token", domain)
+
+    def with_tokens(part: pl.DataFrame) -> pl.DataFrame:
+        ids = (part.get_column(tag).alias(name) for tag, name in tags.items())
+        return replaced(only(part, names), map(Tokens.derived(own_key), ids))
+
+    schema = with_tokens(pl.DataFrame(schema=roles.source.schema)).schema
+    parts = roles.source.read().map(with_tokens)
+    return parts.collect() if target is None else target.write(parts, schema)
 
 
 class Tokens:
     """The function from IDs to tokens for one key, purpose and domain."""
 
     def __init__(self, key: bytes, purpose: Purpose, domain: str) -> None:
+        # It cannot be pickled, so no saved plan holds the key.
         self._tokenizer = _core.Tokenizer(derive(key, purpose, require_domain(domain)))
+
+    @classmethod
+    def derived(cls, key: bytes) -> "Tokens":
+        """From the key of one purpose and domain."""
+        tokens = cls.__new__(cls)
+        tokens._tokenizer = _core.Tokenizer(key)
+        return tokens
 
     def __call__(self, ids: pl.Series) -> pl.Series:
         spell_ids(ids.clear())  # A type is refused before any work.

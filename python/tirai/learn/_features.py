@@ -15,8 +15,9 @@ from tirai._text import is_text
 from tirai.learn._table import Table, batches, codes, public_values
 from tirai.mechanisms._inputs import Floats, checked_bounds
 from tirai.synth._allowance import Allowance
-from tirai.synth._categories import _learn
-from tirai.synth._schema import MOST_CATEGORIES, Bounds, stored
+from tirai.synth._categories import common_categories
+from tirai.synth._schema import MOST_CATEGORIES, Bounds
+from tirai.synth._values import Values
 
 Cells = NDArray[np.int16]
 Mask = NDArray[np.bool_]
@@ -138,7 +139,7 @@ def bought_values(cells: pl.Series, allowance: Allowance) -> pl.Series:
     """The values whose noisy count passes a threshold."""
     if cells.dtype.is_float():
         cells = canonical(cells).fill_nan(None)
-    return _learn(cells.cast(stored(cells.dtype)), allowance)
+    return common_categories(Values.held(cells), allowance)
 
 
 def _bought_bounds(cells: pl.Series, allowance: Allowance) -> Ends:

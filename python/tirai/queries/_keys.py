@@ -12,7 +12,7 @@ import polars as pl
 
 from tirai._arguments import require_column
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, classes, collect, require_flat
+from tirai._frames import Frame, classes, collect, require_flat, side_by_side
 from tirai._json import dump_dtype, dump_values, load_values
 
 PublicKeys = Frame | Mapping[str, Iterable[Any]] | Iterable[Any]
@@ -79,11 +79,6 @@ def matching(public: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.Data
             "Public keys must be unique, or one row would count twice. Use .unique() on them."
         )
     return side_by_side(columns)
-
-
-def side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:
-    """Given a list, Polars would rename a column whose name is empty."""
-    return pl.DataFrame({series.name: series for series in columns})
 
 
 def _as(public: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -5,29 +5,26 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tirai import _core
 from tirai.noise._keys import Keys
 from tirai.queries._auto import choose_bounds
 from tirai.queries._moments import Estimate, Moments, count_from, lone_sum, weights
 from tirai.queries._noise import Integers, Noise, Share
 from tirai.queries._plan import Measurement, Plan
 from tirai.queries._quantiles import quantiles
+from tirai.queries._sample import Cells, Sample
 from tirai.queries._statistics import Range
-
-_READ_IN_PLACE = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32, pl.Float64)
 
 
 @dataclass
 class Survey:
     """Holds private rows, and gathers nothing but noisy values from them.
 
-    `one_each` is a sample of one row a unit, and `people` are those of each group.
+    `one_each` is a sample of one row a unit.
     """
 
-    rows: _core.Rows
-    one_each: _core.Rows
-    data: pl.DataFrame
-    people: Integers
+    sample: Sample
+    one_each: Sample
+    schema: pl.Schema
     plan: Plan
     keys: Keys
     bought: dict[str, Range | None] = field(default_factory=dict)
@@ -37,16 +34,17 @@ class Survey:
     def take(self, measurement: Measurement, share: Share) -> None:
         kind, name, declared, edges = measurement
         if kind == "people":
-            self.record(measurement, self._counts(self.people, share.for_people()))
+            self.record(measurement, self._counts(self.sample.units(), share.for_people()))
         elif kind == "rows":
-            self.record(measurement, self._counts(self.rows.counts(), share.for_rows()))
+            exact = self.sample.total(lambda rows, _: rows.counts())
+            self.record(measurement, self._counts(exact, share.for_rows()))
         elif kind == "histogram":
-            exact = self.rows.histogram(self._column(name), list(edges), False)
+            exact = self._column(name).histogram(list(edges), False)
             bins = self._counts(exact.reshape(-1, len(edges) - 1).T, share.for_rows())
             self.record(measurement, *map(Estimate, *bins))
         elif kind == "magnitudes":
-            column = self._column(name)
-            self.bought[name] = choose_bounds(self.one_each, column, share, next(self.keys))
+            column = Cells(self.one_each, name, self.schema[name])
+            self.bought[name] = choose_bounds(column, share, next(self.keys))
         elif bounds := declared or self.bought[name]:
             self._take_within(measurement, bounds, share)
         elif kind == "moments" and self.plan.readers(None):
@@ -57,12 +55,11 @@ class Survey:
         column, readers = self._column(measurement.column), self.plan.readers(measurement)
         miss = self.plan.miss
         if measurement.kind == "sum":
-            found = lone_sum(self.rows, column, bounds, share, miss, next(self.keys))
+            found = lone_sum(column, bounds, share, miss, next(self.keys))
             self.record(measurement, found)
         elif measurement.kind == "tree":
             wanted = [statistic._q for statistic in readers]
-            dtype = self.data[measurement.column].dtype
-            each = quantiles(self.rows, column, dtype, bounds, wanted, share, miss, self.keys)
+            each = quantiles(column, bounds, wanted, share, miss, self.keys)
             self._estimates.update(zip((s._name for s in readers), each, strict=True))
         else:
             squares = any(statistic._kind == "variance" for statistic in readers)
@@ -71,22 +68,17 @@ class Survey:
             self._estimates |= {s._name: read[s._kind](miss) for s in readers}
 
     def _measure_moments(
-        self, column: pl.Series, bounds: Range, squares: bool, share: Share
+        self, column: Cells, bounds: Range, squares: bool, share: Share
     ) -> Moments:
-        exact = weights(self.rows, column, bounds, squares)
+        exact = weights(column, bounds, squares)
         self._moments.append(Moments.measure(exact, bounds, share, next(self.keys)))
         return self._moments[-1]
 
     def _counts(self, exact: Integers, noise: Noise) -> Estimate:
         return Estimate.around(noise.add(exact, next(self.keys)), noise.margin(self.plan.miss))
 
-    def _column(self, name: str) -> pl.Series:
-        column = self.data[name]
-        if column.dtype in _READ_IN_PLACE:
-            return column
-        if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
-            return column.cast(pl.Int64)
-        return column.cast(pl.Float64, strict=False)
+    def _column(self, name: str) -> Cells:
+        return Cells(self.sample, name, self.schema[name])
 
     def record(self, measurement: Measurement | None, *estimates: Estimate) -> None:
         """Gives each statistic that reads `measurement` these, one for each of its columns."""
@@ -101,4 +93,4 @@ class Survey:
             if output in self._estimates:
                 yield pl.Series(name, self._estimates[output][part])
             else:
-                yield pl.Series(name, [None] * self.rows.groups, pl.Float64)
+                yield pl.Series(name, [None] * self.sample.groups, pl.Float64)

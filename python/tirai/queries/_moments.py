@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
 from tirai.accounting._zcdp import Floats
 from tirai.queries._noise import Integers, Noise, Share
+from tirai.queries._sample import Cells
 from tirai.queries._statistics import Range
 
 ONE = _core.FIXED_ONE
@@ -34,20 +34,20 @@ class Estimate(NamedTuple):
 
 
 def lone_sum(
-    rows: _core.Rows, column: pl.Series, bounds: Range, share: Share, miss: float, key: bytes | None
+    column: Cells, bounds: Range, share: Share, miss: float, key: bytes | None
 ) -> Estimate:
     """A sum that shares its measurement with nothing."""
     step = max(-bounds[0], bounds[1]) / ONE
     scale = 0.0, 1 / step, round(bounds[0] / step), round(bounds[1] / step)
     noise = share.for_rows(ONE)
-    noisy = noise.add(rows.moments(column, scale)[2::4], key)
+    noisy = noise.add(column.moments(scale)[2::4], key)
     return Estimate.around(noisy * step, noise.margin(miss) * step)
 
 
-def weights(rows: _core.Rows, column: pl.Series, bounds: Range, squares: bool) -> Integers:
+def weights(column: Cells, bounds: Range, squares: bool) -> Integers:
     """The exact cells of each group. A row adds `ONE` to them in all, and takes from none."""
     scale = bounds[0], ONE / (bounds[1] - bounds[0]), 0, ONE
-    every, present, first, second = rows.moments(column, scale).reshape(-1, 4).T
+    every, present, first, second = column.moments(scale).reshape(-1, 4).T
     rest = present * ONE - first
     cells = [rest - first + second, 2 * (first - second), second] if squares else [rest, first]
     return np.column_stack([*cells, (every - present) * ONE])

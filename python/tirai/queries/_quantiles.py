@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai import _core
 from tirai.noise._keys import Keys
 from tirai.queries._moments import ONE, Estimate
 from tirai.queries._noise import Noise, Share
+from tirai.queries._sample import Cells
 from tirai.queries._statistics import Range
 
 _FAN, _MOST_LEVELS = 16, 4
@@ -53,9 +53,7 @@ class Leaves(NamedTuple):
 
 
 def quantiles(
-    rows: _core.Rows,
-    column: pl.Series,
-    dtype: pl.DataType,
+    column: Cells,
     bounds: Range,
     wanted: Sequence[float],
     share: Share,
@@ -67,22 +65,20 @@ def quantiles(
     The quantile lies past an edge exactly when (1 - q) * (rows before) < q * (rows after). The low
     search stops at the first edge of a level where that is in doubt. So it can go wrong at only
     one edge a level, the first past the quantile, and so can the high search, from the other side.
-
-    `dtype` is the column's own type, before any cast to one that the core reads.
     """
-    leaves = Leaves.between(bounds, dtype)
+    leaves, groups = Leaves.between(bounds, column.dtype), column.sample.groups
     scale = leaves.first, 1 / leaves.step, 0, leaves.size - 1
     noise, reach = leaves.noise(share), leaves.reach(share, miss)
 
-    shape = len(wanted), 3, rows.groups, 1
+    shape = len(wanted), 3, groups, 1
     q = np.reshape(wanted, (-1, 1, 1, 1))
-    node, found = np.broadcast_to(np.arange(rows.groups), shape[:-1]), np.zeros(shape[:-1])
+    node, found = np.broadcast_to(np.arange(groups), shape[:-1]), np.zeros(shape[:-1])
     opened: list[list[int]] = []
     # What the cells on either side of each search's node add to the balance and to its variance.
     balance, variance = np.zeros(shape), np.zeros(shape)
     cuts = np.arange(_FAN + 1)
     for _ in range(leaves.levels):
-        exact = rows.tree_level(column, scale, leaves.levels, opened).reshape(-1, _FAN)
+        exact = column.tree_level(scale, leaves.levels, opened).reshape(-1, _FAN)
         noisy = noise.add(exact * ONE, next(keys)) / ONE
         before = np.pad(noisy.cumsum(axis=1), [(0, 0), (1, 0)])[node]
         after = before[..., -1:] - before

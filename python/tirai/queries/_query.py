@@ -54,11 +54,11 @@ class PrivateGroups:
         source, plan = self._source, self._plan(statistics, epsilon, delta, confidence)
         random = keys(seed, source.budget)
         wanted = [*self._by, *(s._column for s in plan.statistics if s._reads_a_column())]
-        data = source.read(wanted)
+        data = source.read(wanted, plan.selecting)
 
         def compute() -> pl.DataFrame:
             rows = source.transform(data, wanted)
-            return release(rows, source.person, self._by, self._groups, plan, random)
+            return release(rows, source.schema, source.person, self._by, self._groups, plan, random)
 
         stored = answer(
             source.budget,

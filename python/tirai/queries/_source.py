@@ -7,11 +7,17 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from tirai import _parts
 from tirai._errors import InvalidValue, TiraiError
+from tirai._parts import Parts, by_person
 from tirai.accounting._budget import Budget
 from tirai.queries._expressions import rehearse
 from tirai.queries._plan import Limit
 from tirai.queries._steps import Step, within
+
+# Sums in fixed point must stay within 64 bits.
+_MOST_ROWS = 2**32 - 2
+_BYTES_TO_COUNT_A_GROUP = 24
 
 
 @contextmanager
@@ -19,6 +25,9 @@ def reading() -> Iterator[None]:
     """For the caller's own frames. What Polars says may quote a cell, so only its kind is kept."""
     try:
         yield
+    except TiraiError as error:
+        error.add_note("Nothing was spent.")
+        raise
     except (pl.exceptions.PolarsError, OSError) as error:
         raise InvalidValue(
             f"Polars could not read the frame ({type(error).__name__}). Collect it yourself to see "
@@ -30,7 +39,7 @@ def reading() -> Iterator[None]:
 class Source:
     """`schema` is that after the `steps`. `days` are the ends of the budget's period."""
 
-    frame: pl.DataFrame | pl.LazyFrame
+    table: _parts.Source
     budget: Budget
     person: str | None
     max_groups: Limit
@@ -49,39 +58,45 @@ class Source:
         schema = pl.Schema({**self.schema, **made})
         return replace(self, schema=schema, steps=(*self.steps, step))
 
-    def read(self, wanted: Iterable[str]) -> pl.DataFrame:
-        """The period's rows, in the columns that it takes to make `wanted`.
+    def read(self, wanted: Iterable[str], selecting: bool) -> Parts:
+        """The period's rows, in the columns that it takes to make `wanted`, stored by person.
 
         The steps are not part of this plan. Polars would move a filter ahead of the caller's own
         expressions, and whether those fail would then depend on it.
         """
         needed = {*wanted, self.person, *(name for step in self.steps for name in step.reads)}
+        table, names = self.table, list(self.table.schema)
         with reading():
-            plan, schema = self.frame.lazy(), self.frame.collect_schema()
             if self.time is not None and self.days is not None:
-                plan = plan.filter(within(self.time, schema[self.time], self.days))
-            places = [at for at, name in enumerate(schema) if name in needed]
-            eager = isinstance(self.frame, pl.DataFrame)
-            return plan.select(pl.nth(places or [0])).collect(
-                engine="in-memory" if eager else "auto"
-            )
+                table = table.filter(within(self.time, table.schema[self.time], self.days))
+            parts = table.read([name for name in names if name in needed] or names[:1])
+            parts = parts.keep() if self.person is None else by_person(parts, self.person)
+            if parts.height() > _MOST_ROWS:
+                raise InvalidValue(f"A query takes at most {_MOST_ROWS:,} rows. Filter the frame.")
+            parts.require_room(selecting * parts.height() * _BYTES_TO_COUNT_A_GROUP)
+        return parts
 
-    def transform(self, data: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:
-        plan = data.lazy()
-        for step in self.steps:
-            plan = step.apply(plan)
+    def transform(self, data: Parts, wanted: Iterable[str]) -> Parts:
         names = list(dict.fromkeys([*wanted, *([] if self.person is None else [self.person])]))
-        try:
-            return plan.select(names or pl.nth(0)).collect(engine="in-memory")
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            raise TiraiError(
-                "Polars failed on an expression that tirai allows. The charge stands. Please "
-                "report the expression."
-            ) from None
+        steps = [step.apply for step in self.steps]
+
+        def transformed(part: pl.DataFrame) -> pl.DataFrame:
+            plan = part.lazy()
+            for step in steps:
+                plan = step(plan)
+            try:
+                return plan.select(names or pl.nth(0)).collect(engine="in-memory")
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                raise TiraiError(
+                    "Polars failed on an expression that tirai allows. The charge stands. Please "
+                    "report the expression."
+                ) from None
+
+        return data.map(transformed)
 
     def time_scope(self) -> str | None:
         """The time column and its zone, which together decide the period of a row."""
         if self.time is None:
             return None
-        zone = getattr(self.frame.collect_schema()[self.time], "time_zone", None)
+        zone = getattr(self.table.schema[self.time], "time_zone", None)
         return f"{self.time} in {zone}" if zone else self.time

@@ -10,9 +10,9 @@ import polars as pl
 
 from tirai._arguments import listing, one_of
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import require_flat
+from tirai._frames import require_flat, side_by_side
 from tirai.queries._expressions import Checked, check
-from tirai.queries._keys import digest_rows, matching, side_by_side
+from tirai.queries._keys import digest_rows, matching
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from tirai._arguments import whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, as_polars, collect
+from tirai._frames import Frame, collect
+from tirai._parts import as_source
 from tirai.accounting._budget import Budget, checked, span
 from tirai.queries import _steps
 from tirai.queries._auto import MOST_LIMIT
@@ -38,13 +39,13 @@ def private(
     """
     if checked(budget) is None:
         raise InvalidType("private needs a tirai.Budget to charge.")
-    # Expressions are checked against these types, whatever is later done to `frame` in place.
-    table = as_polars(frame).clone()
     with reading():
+        # Expressions are checked against these types, whatever is later done to `frame` in place.
+        table = as_source(frame).lasting()
         # Public values are added to a Categorical's dictionary. A small one could overflow, or not.
-        small = [name for name, dtype in table.collect_schema().items() if _is_small(dtype)]
-        table = table.cast(dict.fromkeys(small, pl.String)) if small else table
-        schema = table.collect_schema()
+        if small := [name for name, dtype in table.schema.items() if _is_small(dtype)]:
+            table = table.with_columns([pl.selectors.by_name(small).cast(pl.String)])
+        schema = table.schema
     if not schema:
         raise InvalidValue("The frame has no columns.")
     if not (person is None) == (max_groups is None) == (max_rows is None):

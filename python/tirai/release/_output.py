@@ -2,12 +2,11 @@
 
 import json
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tirai._errors import FileError, InvalidValue
+from tirai._files import replacing_folder
 
 REPORT = "report.html"
 
@@ -55,28 +54,5 @@ def _require_replaceable(folder: Path) -> None:
         )
 
 
-@contextmanager
-def replacing_folder(folder: Path) -> Iterator[Path]:
-    """Gives a folder to fill, which takes the place of `folder` only if the block succeeds.
-
-    Until then only its owner can enter it. A reader finds the old release, the new one or, for an
-    instant, none: never a mixture.
-    """
-    target = folder.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".tirai-", dir=target.parent) as hidden:
-            draft, earlier = Path(hidden, "new"), Path(hidden, "old")
-            draft.mkdir()
-            yield draft
-            _require_replaceable(target)
-            try:
-                if target.exists():
-                    target.rename(earlier)
-                draft.rename(target)
-            finally:
-                if earlier.exists() and not target.exists():
-                    earlier.rename(target)
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"Cannot write {folder}: {error.strerror or error}.") from error
+def replacing_release(folder: Path) -> AbstractContextManager[Path]:
+    return replacing_folder(folder, _require_replaceable)

@@ -86,7 +86,7 @@ def _protected(rows: Rows) -> pl.DataFrame:
 
 def _synthetic(table: Table, terms: Synthesize, data: pl.DataFrame, budget: Budget) -> pl.DataFrame:
     facts = {name: table.columns[name].fact() for name in table.released()}
-    copy = synthesize(
+    copy: pl.DataFrame = synthesize(
         data,
         schema={name: fact for name, fact in facts.items() if fact is not None},
         budget=budget,

@@ -83,7 +83,7 @@ def carry_out(
 
     output, approval = (None, None) if job.dry_run else (policy.output, job.approval)
     with ExitStack() as files, ExitStack() as folder:
-        draft = folder.enter_context(_output.replacing_folder(output)) if output else None
+        draft = folder.enter_context(_output.replacing_release(output)) if output else None
         verdict, written = _write_and_gate(job, products, draft, giveaways)
         facts = Facts(policy, job.as_of, job.dry_run, products, verdict, written)
         recipient = Report(for_recipient(facts))

@@ -119,7 +119,8 @@ class _Pool:
                 self._weights[marginal] = _FAVOUR if any(nested) else 1
                 self._cells += self._table.cells(marginal)
                 new.append(marginal)
-        self._candidates.extend(self._table.private, new)
+        counts = self._table.private.count(new).astype(np.uint64, copy=False)
+        self._candidates.extend(new, counts, self._table.sizes)
 
     def extend(self, measured: list[Marginal]) -> None:
         """Adds each measured marginal with one more column that the model links to it."""

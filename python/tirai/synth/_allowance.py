@@ -1,6 +1,7 @@
 """A share of a synthesis's budget. All of synthesis's privacy arithmetic is in this file."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -82,14 +83,22 @@ class Allowance:
 
     def measure(self, counts: NDArray[Any], marginals: int = 1) -> Noisy:
         """Adds noise to the cells of that many histograms, in each of which a row counts once."""
+        return self._measuring(marginals)(counts)
+
+    def _measuring(self, marginals: int) -> Callable[[NDArray[Any]], Noisy]:
+        """Spends all. The function is for the cells of one measurement, each of them once."""
         spent = self.take(1)
         sigma, spread = spent.sigma(marginals), spent._spread(marginals)
         sampler = _core.Sampler.laplace(spread) if self.pure else _core.Sampler.gaussian(spread)
-        noisy = sampler.integers(counts.astype(np.int64), next(self.keys))
-        return Noisy(noisy.astype(np.float64), sigma, self.pure)
 
-    def common(self, counts: NDArray[Any]) -> Floats:
-        """Takes the count of each value that occurs. Gives it noisy, or zero if that is low.
+        def measure(counts: NDArray[Any]) -> Noisy:
+            noisy = sampler.integers(counts.astype(np.int64), next(self.keys))
+            return Noisy(noisy.astype(np.float64), sigma, self.pure)
+
+        return measure
+
+    def sieve(self) -> Callable[[NDArray[Any]], Floats]:
+        """Takes the count of each value that occurs, once. Gives it noisy, or zero if that is low.
 
         The values that both of two neighbours hold are a Gaussian histogram. The unit that they
         differ by holds at most `rows` others, each at most `rows` times, and the discrete Gaussian
@@ -97,12 +106,17 @@ class Allowance:
         most `failure`.
         """
         if self.pure or self.failure == 0:
-            return np.zeros(len(counts))
+            return lambda counts: np.zeros(len(counts))
         chance = self.failure / self.rows
         log_inverse = math.log(chance.denominator) - math.log(chance.numerator)
-        noisy = self.measure(counts)
-        threshold = self.rows + noisy.sigma * math.sqrt(2 * log_inverse) * (1 + 1e-9)
-        return np.where(noisy.counts > threshold, noisy.counts, 0.0)
+        measure = self._measuring(1)
+
+        def sift(counts: NDArray[Any]) -> Floats:
+            noisy = measure(counts)
+            threshold = self.rows + noisy.sigma * math.sqrt(2 * log_inverse) * (1 + 1e-9)
+            return np.where(noisy.counts > threshold, noisy.counts, 0.0)
+
+        return sift
 
     def rate(self, choices: int, sensitivity: int) -> Fraction:
         """The rate for that many runs of the exponential mechanism, given a row's sensitivity."""

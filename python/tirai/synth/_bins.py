@@ -26,14 +26,6 @@ _SPARSE_SHARE = 0.25
 _SPIKE_SHARE = 0.05
 
 
-class Histogram(NamedTuple):
-    """Each row's cell, and the noisy count of each. One more code stands for all other values."""
-
-    cells: Cells
-    codes: Codes
-    noisy: Noisy
-
-
 class Binned(NamedTuple):
     column: Column
     bin_of_cell: Codes

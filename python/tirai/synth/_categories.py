@@ -4,31 +4,30 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._frames import classes, own_bytes, physical
+from tirai._frames import own_bytes, physical
 from tirai.synth._allowance import Allowance
-from tirai.synth._bins import Histogram
-from tirai.synth._column import Cells
+from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import MOST_CATEGORIES, stored
+from tirai.synth._values import Counts, Histogram, Values
 
 
 def measure_categories(
-    series: pl.Series, declared: pl.Series | None, allowance: Allowance
+    column: Values, dtype: pl.DataType, declared: pl.Series | None, allowance: Allowance
 ) -> Histogram:
-    series = series.cast(stored(series.dtype)).alias("")
-    listed = _learn(series, allowance.take(0.75)) if declared is None else declared
-    values = pl.Series([None], dtype=series.dtype)
+    listed = common_categories(column, allowance.take(0.75)) if declared is None else declared
+    values = pl.Series([None], dtype=stored(dtype))
     values = values.append(listed.drop_nulls() if listed.has_nulls() else listed).rechunk()
-    codes, counts = _core.look_up(*physical([values, series]))
-    noisy = allowance.measure(counts)
-    return Histogram(Cells(values, np.empty(0), np.empty(0)), codes, noisy)
+
+    def coder(series: pl.Series) -> tuple[Codes, Counts]:
+        return _core.look_up(*physical([values, series.cast(values.dtype)]))
+
+    noisy = allowance.measure(column.code(coder, len(values) + 1))
+    return Histogram(Cells(values, np.empty(0), np.empty(0)), coder, noisy)
 
 
-def _learn(series: pl.Series, allowance: Allowance) -> pl.Series:
+def common_categories(column: Values, allowance: Allowance) -> pl.Series:
     """The values that many people hold. They are sorted, as their order in the table is private."""
-    present = series.drop_nulls()
-    found = classes([present])
-    noisy = allowance.common(found.sizes)
-    common = np.flatnonzero(noisy)
-    table = pl.DataFrame({"value": present.gather(found.leaders[common]), "count": noisy[common]})
+    values, noisy = column.common(pl.Series.is_not_null, allowance)
+    table = pl.DataFrame({"value": values.cast(stored(values.dtype)), "count": noisy})
     kept = table.sort("count", "value", descending=True).head(MOST_CATEGORIES)["value"].sort()
     return own_bytes(kept)

@@ -3,20 +3,22 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, overload
 
 import polars as pl
 
 from tirai._arguments import Number, listing, one_of, positive, require_column, share, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, collect, require_flat
+from tirai._errors import InvalidType, InvalidValue, TiraiError
+from tirai._frames import Frame, require_flat
+from tirai._parts import as_source
+from tirai._tables import Target, Where
 from tirai.accounting._budget import Budget, checked, spend
 from tirai.noise._keys import keys
 from tirai.synth._aim import fit_aim
 from tirai.synth._allowance import Allowance
-from tirai.synth._invented import Invented
-from tirai.synth._model import Model
-from tirai.synth._people import limit_rows
+from tirai.synth._invented import MOST_ROWS, Invented
+from tirai.synth._model import Model, wanted_rows
+from tirai.synth._people import limit_people
 from tirai.synth._privbayes import fit_privbayes
 from tirai.synth._privbc import fit_privbc
 from tirai.synth._rules import Rules
@@ -29,6 +31,7 @@ METHODS = ("auto", "aim", "privbc", "privbayes")
 _DEGREES = {"privbayes": 3, "privbc": 6}
 _MOST_COLUMNS = 500
 _ROWS_WHEN_UNKNOWN = 1000
+_BYTES_TO_COUNT_A_VALUE = 24
 
 
 def fit(
@@ -67,11 +70,11 @@ def fit(
     degree = _DEGREES.get(method, 0) if degree is None else whole("degree", degree, 1, 8)
     max_cells = whole("max_cells", max_cells, 1, 10**8)
     rows_each = _rows_each(person, max_rows)
-    data = collect(frame)
-    if not 1 <= data.width <= _MOST_COLUMNS:
-        raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {data.width}.")
-    for series in data:
-        require_flat(series)
+    data = as_source(frame)
+    if not 1 <= len(data.schema) <= _MOST_COLUMNS:
+        raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {len(data.schema)}.")
+    for name, dtype in data.schema.items():
+        require_flat(pl.Series(name, dtype=dtype))
     known = declarations(data.schema, schema, person, pure=risk == 0)
     modelled = {name: fact for name, fact in known.items() if not isinstance(fact, Invented)}
     if not modelled:
@@ -81,11 +84,16 @@ def fit(
     allowance, charge = Allowance.whole(cost, risk, rows_each, keys(seed, budget))
     unit = "row" if person is None else "person"
 
+    # The table is read once and stored, so that no fault of its own can come after the charge.
+    parts = data.read([*modelled, *([] if person is None else [person])])
+    if person is not None:
+        parts = limit_people(parts, person, rows_each, next(allowance.keys))
+    parts = parts.columns(list(modelled)).keep()
+    parts.require_room(parts.height() * (2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE))
+
     spend(budget, charge, unit)
 
-    if person is not None:
-        data = limit_rows(data, person, rows_each, next(allowance.keys))
-    table = code_table(data, modelled, allowance)
+    table = code_table(parts, data.schema, modelled, allowance)
     if method == "aim":
         network = fit_aim(table, allowance, favoured, max_cells)
     else:
@@ -97,18 +105,30 @@ def fit(
         fact if isinstance(fact, Invented) else learned[name] for name, fact in known.items()
     ]
     numbered = [fact.most_rows for fact in known.values() if isinstance(fact, Invented)]
-    rows = min([_rows_and_warnings(table, cost, rows_each), *numbered])
+    rows = min([_rows_and_warnings(table, cost, rows_each), MOST_ROWS, *numbered])
     fitted = Fitted(
         method, float(cost), float(risk), unit, rows, table.sparse, columns, network, rules
     )
     return Model(fitted, next(allowance.keys))
 
 
-def synthesize(frame: Frame, *, rows: int | None = None, **as_fit: Any) -> pl.DataFrame:
-    """A differentially private copy of `frame`: `tirai.synth.fit(frame, ...).sample(rows)`."""
-    data = collect(frame)
+@overload
+def synthesize(
+    frame: Frame, *, rows: int | None = None, output: None = None, **as_fit: Any
+) -> pl.DataFrame: ...
+@overload
+def synthesize(
+    frame: Frame, *, rows: int | None = None, output: Where, **as_fit: Any
+) -> pl.LazyFrame: ...
+def synthesize(
+    frame: Frame, *, rows: int | None = None, output: Where | None = None, **as_fit: Any
+) -> pl.DataFrame | pl.LazyFrame:
+    """A differentially private copy of `frame`: `tirai.synth.fit`, and then `Model.sample`."""
+    data = as_source(frame)
+    if output is not None:
+        Target.checked(output, frame).require_fit(data.schema)
     if rows is not None:
-        whole("rows", rows, 0)
+        wanted_rows(rows, output)
         schema = as_fit.get("schema")
         for name, dtype in data.schema.items():
             fact = schema.get(name) if isinstance(schema, Mapping) else None
@@ -116,9 +136,9 @@ def synthesize(frame: Frame, *, rows: int | None = None, **as_fit: Any) -> pl.Da
                 Invented(name, dtype, "key").check(rows)
     model = fit(data, **as_fit)
     try:
-        return model.sample(rows)
-    except InvalidValue as error:
-        # Only the fitted model can tell that the declared rules leave it nothing to sample.
+        return model.sample(rows, output=output)
+    except TiraiError as error:
+        # The declared rules may leave the model nothing to sample, and a disk may fill up.
         vars(error)["model"] = model
         error.add_note("The model was fitted and paid for. It is this error's `model`.")
         raise

@@ -9,6 +9,8 @@ from tirai._errors import InvalidType, InvalidValue
 from tirai.synth import _line
 
 KINDS = ("key", "name", "email")
+# As many as there are made-up names.
+MOST_ROWS = 2**36 - 1
 
 _SYLLABLES = pl.Series([consonant + vowel for consonant in "bdfgklmnprstvwyz" for vowel in "aeio"])
 
@@ -33,7 +35,7 @@ class Invented:
 
     @property
     def most_rows(self) -> int:
-        return int(_line.limits(self.dtype if self.dtype.is_integer() else pl.UInt32())[1])
+        return int(_line.limits(self.dtype)[1]) if self.dtype.is_integer() else MOST_ROWS
 
     def check(self, rows: int) -> None:
         if rows > self.most_rows:
@@ -42,9 +44,9 @@ class Invented:
                 f"{rows:,} rows. Ask for fewer, or fit on a wider type."
             )
 
-    def make(self, rows: int) -> pl.Series:
-        self.check(rows)
-        numbers = pl.int_range(1, rows + 1, eager=True)
+    def make(self, start: int, end: int) -> pl.Series:
+        """The values of the rows from `start` up to `end`."""
+        numbers = pl.int_range(start + 1, end + 1, eager=True)
         if self.dtype.is_integer():
             return numbers.cast(self.dtype).alias(self.name)
         if self.kind == "key":

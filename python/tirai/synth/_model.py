@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,17 @@ import polars as pl
 from tirai import _core
 from tirai._arguments import listing, require_column, whole
 from tirai._errors import InvalidType, InvalidValue
+from tirai._parts import Streamed
+from tirai._tables import Target, Where
 from tirai.synth import _storage
 from tirai.synth._column import Column
-from tirai.synth._invented import Invented
+from tirai.synth._invented import MOST_ROWS, Invented
 from tirai.synth._rules import listed, matches
 from tirai.synth._storage import Fitted
 
-_BATCH_CELLS = 20_000_000
+Condition = pl.Expr | Mapping[str, Any] | None
+
+_BATCH_CELLS, _WRITTEN_CELLS = 20_000_000, 8_000_000
 # A condition is given up on when it has held for fewer than one row in this many.
 _RAREST = 200_000
 
@@ -59,27 +63,45 @@ class Model:
         """The columns whose values were mostly too rare to learn, or not among those declared."""
         return tuple(self._fitted.sparse)
 
+    @overload
     def sample(
-        self, rows: int | None = None, *, where: pl.Expr | Mapping[str, Any] | None = None
-    ) -> pl.DataFrame:
+        self, rows: int | None = None, *, where: Condition = None, output: None = None
+    ) -> pl.DataFrame: ...
+    @overload
+    def sample(
+        self, rows: int | None = None, *, where: Condition = None, output: Where
+    ) -> pl.LazyFrame: ...
+    def sample(
+        self, rows: int | None = None, *, where: Condition = None, output: Where | None = None
+    ) -> pl.DataFrame | pl.LazyFrame:
         """Draws `rows` rows, by default the noisy count, with the real table's columns and types.
 
         With `where`, an expression or a dict from columns to a value or a list of values, all the
-        rows meet that condition.
+        rows meet that condition. With an `output`, which is a file, a folder or a `tirai.Output`,
+        they are written there in batches, and a LazyFrame that reads them is returned.
         """
-        wanted = self.rows if rows is None else whole("rows", rows, 0)
-        invented = [
-            each.make(wanted) for each in self._fitted.columns if isinstance(each, Invented)
-        ]
+        wanted = wanted_rows(self.rows if rows is None else rows, output)
+        invented = [each for each in self._fitted.columns if isinstance(each, Invented)]
+        for each in invented:
+            each.check(wanted)
         random = self._seeded or np.random.default_rng()
         conditions = self._fitted.rules.obeyed() + self._condition(where)
-        table = (
-            self._draw_meeting(wanted, conditions, random)
-            if conditions
-            else self._draw(wanted, random)
-        )
-        columns = {series.name: series for series in (*table, *invented)}
-        return pl.DataFrame({column.name: columns[column.name] for column in self._fitted.columns})
+
+        def batch(start: int, end: int) -> pl.DataFrame:
+            table = (
+                self._draw_meeting(end - start, conditions, random)
+                if conditions
+                else self._draw(end - start, random)
+            )
+            columns = {s.name: s for s in (*table, *(each.make(start, end) for each in invented))}
+            return pl.DataFrame({each.name: columns[each.name] for each in self._fitted.columns})
+
+        if output is None:
+            return batch(0, wanted)
+        step = max(_WRITTEN_CELLS // len(self._fitted.columns), 1)
+        batches = (batch(at, min(at + step, wanted)) for at in range(0, max(wanted, 1), step))
+        schema = pl.Schema({each.name: each.dtype for each in self._fitted.columns})
+        return Target.checked(output).write(Streamed.of(lambda: batches), schema)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
@@ -134,6 +156,11 @@ class Model:
             f"Model({self.method}, {len(self._fitted.columns)} columns, about {self.rows:,} rows; "
             f"epsilon={self.epsilon:g}, delta={self.delta:g} for each {self.unit}{sparse})"
         )
+
+
+def wanted_rows(rows: int, output: Where | None) -> int:
+    """A frame in memory holds fewer than a file."""
+    return whole("rows", rows, 0) if output is None else whole("rows", rows, 0, MOST_ROWS)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

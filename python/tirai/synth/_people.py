@@ -1,9 +1,20 @@
 """Bounds what one person adds to a table."""
 
+import secrets
+
 import numpy as np
 import polars as pl
 
-from tirai._frames import classes
+from tirai._frames import classes, within_class
+from tirai._parts import Parts, by_person, key_of_part
+
+
+def limit_people(table: Parts, person: str, max_rows: int, seed: bytes | None) -> Parts:
+    """`limit_rows` of a table in parts, with the same choice whenever a part is made again."""
+    key = seed or secrets.token_bytes(32)
+    return by_person(table, person).map_numbered(
+        lambda number, part: limit_rows(part, person, max_rows, key_of_part(key, number))
+    )
 
 
 def limit_rows(frame: pl.DataFrame, person: str, max_rows: int, seed: bytes | None) -> pl.DataFrame:
@@ -15,6 +26,4 @@ def limit_rows(frame: pl.DataFrame, person: str, max_rows: int, seed: bytes | No
     people = frame.get_column(person)
     random = np.random.default_rng(None if seed is None else int.from_bytes(seed))
     order = random.permutation(np.flatnonzero(people.is_not_null().to_numpy()))
-    shuffled = pl.DataFrame({"row": order, "person": classes([people]).of_row[order]})
-    kept = shuffled.filter(pl.int_range(pl.len()).over("person") < max_rows)
-    return frame[kept.get_column("row")]
+    return frame[order[within_class(classes([people]).of_row[order]) < max_rows]]

@@ -73,7 +73,7 @@ def choose_families(
             cells = np.array([table.cells(family) for family in offered], float)
             errors = (np.minimum(cells * sigma * left, 1e12) * _core.UNIT).astype(np.int64)
             families += offered
-            scores = np.append(scores, table.private.dependence_scores(offered, shares) - errors)
+            scores = np.append(scores, table.private.scores(offered, shares) - errors)
             children = np.append(children, np.array([family[-1] for family in offered], int))
             open_ = np.flatnonzero(children >= 0)
             chosen.append(families[open_[_core.select(scores[open_], rate, next(allowance.keys))]])

@@ -53,10 +53,7 @@ def noisy_mic(table: CodedTable, allowance: Allowance) -> Floats:
     """The MIC of every pair of columns, from a noisy table of at most 4 by 4 groups."""
     groups = [_coarsen(table, column) for column in range(len(table.sizes))]
     sizes = [int(group.max()) + 1 for group in groups]
-    coarse = table.private
-    if sizes != table.sizes:
-        regrouped = zip(groups, table.codes, strict=True)
-        coarse = _core.Table([group.take(codes) for group, codes in regrouped], sizes)
+    coarse = table.private if sizes == table.sizes else table.private.coarsened(groups, sizes)
     pairs = list(combinations(range(len(sizes)), 2))
     counts = allowance.measure(coarse.count(pairs), max(len(pairs), 1)).counts.clip(0).tolist()
     dependence, start = np.zeros((len(sizes), len(sizes))), 0

@@ -11,13 +11,12 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._frames import classes
 from tirai.accounting._zcdp import Floats
 from tirai.synth import _line
 from tirai.synth._allowance import Allowance, Noisy
-from tirai.synth._bins import Histogram
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import Range
+from tirai.synth._values import Histogram, Values
 
 # Integers that span no more than this get a cell each. Otherwise about this many cells are cut.
 _CELLS = 256
@@ -38,10 +37,9 @@ class _Ranges(NamedTuple):
         numbers[np.searchsorted(edges, self.lows) + 1] = np.arange(len(self.lows))
         return numbers[_core.locate(points, edges.tolist())]
 
-    def measure(self, points: Floats, allowance: Allowance) -> Noisy:
-        return allowance.measure(
-            np.bincount(self.locate(points), minlength=len(self.lows) + 1)[:-1]
-        )
+    def measure(self, points: Values, allowance: Allowance) -> Noisy:
+        counts = points.histogram(lambda each: self.locate(each.to_numpy()), len(self.lows))
+        return allowance.measure(counts)
 
     def cut(self, pieces: Floats, points: list[float], whole: bool) -> "_Ranges":
         """Cuts each range into about that many equal pieces, and gives each point its own."""
@@ -54,13 +52,17 @@ class _Ranges(NamedTuple):
         return _Ranges(edges[:-1][inside], edges[1:][inside], np.zeros(inside.sum()))
 
 
-def measure_ranges(series: pl.Series, known: Range, rows: float, allowance: Allowance) -> Histogram:
+def measure_ranges(
+    column: Values, dtype: pl.DataType, known: Range, rows: float, allowance: Allowance
+) -> Histogram:
     """`rows` is a noisy count of the table's rows."""
-    dtype, whole = series.dtype, not series.dtype.is_float()
-    raw = _line.to_points(series)
+    whole = not dtype.is_float()
     low, high = (float(end) + 0.0 for end in known.limits)
-    points = np.where(np.isfinite(raw), np.clip(raw, low, high), np.nan)
 
+    def clipped(raw: Floats) -> Floats:
+        return np.where(np.isfinite(raw), np.clip(raw, low, high), np.nan)
+
+    points = column.map(lambda series: pl.Series(clipped(_line.to_points(series))))
     if known.declared:
         ranges = _Ranges(np.array([low]), _line.after(np.array([high]), whole), np.array([rows]))
     else:
@@ -70,7 +72,7 @@ def measure_ranges(series: pl.Series, known: Range, rows: float, allowance: Allo
         ranges = ranges.cut(ranges.highs - ranges.lows, [], whole)
     else:
         if steps := _line.steps(dtype):
-            step = _round_unit(series, points, steps, allowance.take(0.04))
+            step = _round_unit(points, dtype, steps, allowance.take(0.04))
         # Zero and the declared ends are where values pile up, and can be tried without a delta.
         spikes = [low, high] * known.declared + [0.0] * (low <= 0 <= high)
         if not allowance.pure:
@@ -81,15 +83,20 @@ def measure_ranges(series: pl.Series, known: Range, rows: float, allowance: Allo
         ranges = ranges.cut(ranges.rows / each, spikes, whole)
 
     values = pl.Series([None] if whole else [None, math.nan, math.inf, -math.inf], dtype=dtype)
-    codes = ranges.locate(points) + np.uint16(len(values))
-    if not whole:
-        codes[np.isnan(raw)], codes[raw == math.inf], codes[raw == -math.inf] = 1, 2, 3
-    codes[series.is_null().to_numpy()] = 0
+
+    def coder(series: pl.Series) -> tuple[Codes, None]:
+        raw = _line.to_points(series)
+        codes = ranges.locate(clipped(raw)) + np.uint16(len(values))
+        if not whole:
+            codes[np.isnan(raw)], codes[raw == math.inf], codes[raw == -math.inf] = 1, 2, 3
+        codes[series.is_null().to_numpy()] = 0
+        return codes, None
+
     cells = Cells(values, ranges.lows, ranges.highs, step, known.limits)
-    return Histogram(cells, codes, allowance.measure(np.bincount(codes, minlength=len(cells) + 1)))
+    return Histogram(cells, coder, allowance.measure(column.code(coder, len(cells) + 1)))
 
 
-def _magnitudes(points: Floats, limits: _line.Limits, whole: bool, allowance: Allowance) -> _Ranges:
+def _magnitudes(points: Values, limits: _line.Limits, whole: bool, allowance: Allowance) -> _Ranges:
     """The ranges between successive powers of two, of either sign, that hold many points."""
     powers = np.ldexp(1.0, np.arange(0 if whole else -1074, 1023))
     end = _line.after(np.array([limits[1]]), whole)[0]
@@ -115,16 +122,20 @@ def _magnitudes(points: Floats, limits: _line.Limits, whole: bool, allowance: Al
 
 
 def _round_unit(
-    series: pl.Series, points: Floats, steps: list[float], allowance: Allowance
+    points: Values, dtype: pl.DataType, steps: list[float], allowance: Allowance
 ) -> float:
     """The coarsest of `steps` that nearly every value is a multiple of, or 0."""
-    coarsest = np.full(len(points), len(steps))
-    with np.errstate(all="ignore"):
-        slack = np.abs(points) * (2.0**-23 if series.dtype == pl.Float32 else 0)
-        for number, step in reversed(list(enumerate(steps))):
-            coarsest[np.abs(_line.rounded(points, step) - points) <= slack] = number
-    counted = coarsest[np.isfinite(points) & (points != 0)]
-    noisy = allowance.measure(np.bincount(counted, minlength=len(steps) + 1))
+
+    def coarsest(series: pl.Series) -> Codes:
+        each, found = series.to_numpy(), np.full(len(series), len(steps), np.uint16)
+        with np.errstate(all="ignore"):
+            slack = np.abs(each) * (2.0**-23 if dtype == pl.Float32 else 0)
+            for number, step in reversed(list(enumerate(steps))):
+                found[np.abs(_line.rounded(each, step) - each) <= slack] = number
+        found[np.isnan(each) | (each == 0)] = len(steps) + 1
+        return found
+
+    noisy = allowance.measure(points.histogram(coarsest, len(steps) + 1))
     for number, step in enumerate(steps):
         multiples, others = noisy.counts[: number + 1].sum(), noisy.counts[number + 1 :].sum()
         few_others = others < min(multiples / 4, multiples / 100 + noisy.tail(1e-3, len(steps)))
@@ -133,18 +144,15 @@ def _round_unit(
     return 0.0
 
 
-def _spikes(points: Floats, allowance: Allowance) -> list[float]:
+def _spikes(points: Values, allowance: Allowance) -> list[float]:
     """The single values that many people hold."""
-    present = points[np.isfinite(points)]
-    found = classes([pl.Series(present)])
-    noisy = allowance.common(found.sizes)
-    common = np.flatnonzero(noisy)
-    ranked = sorted(zip(noisy[common], present[found.leaders[common]], strict=True), reverse=True)
+    values, noisy = points.common(pl.Series.is_finite, allowance)
+    ranked = sorted(zip(noisy, values, strict=True), reverse=True)
     return [float(value) for _, value in ranked[:_MOST_SPIKES]]
 
 
 def _zoom(
-    points: Floats, ranges: _Ranges, spikes: list[float], whole: bool, allowance: Allowance
+    points: Values, ranges: _Ranges, spikes: list[float], whole: bool, allowance: Allowance
 ) -> _Ranges:
     """Finds where in each range the points crowd: cuts it up, and joins the sparse pieces again."""
     sigma = allowance.sigma()

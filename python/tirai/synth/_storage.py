@@ -12,7 +12,7 @@ from tirai._arguments import positive, share, whole
 from tirai._files import FilePath, read_document, write_document
 from tirai._json import dump_dtype, dump_values, load_dtype, load_values
 from tirai.synth._column import Bin, Cells, Column
-from tirai.synth._invented import KINDS, Invented
+from tirai.synth._invented import KINDS, MOST_ROWS, Invented
 from tirai.synth._rules import Rules
 from tirai.synth._schema import stored
 from tirai.synth._table import Conditional
@@ -89,7 +89,7 @@ def _parse(document: dict[str, Any]) -> Fitted:
     rules = Rules(Rules.checked(dtypes, document["orderings"], []).orderings, impossible)
     facts = {name: kind(document[name]) for name, kind in _FACTS.items()}
     (
-        whole("rows", facts["rows"], 0),
+        whole("rows", facts["rows"], 0, MOST_ROWS),
         positive("epsilon", facts["epsilon"]),
         share("delta", facts["delta"]),
     )

@@ -9,25 +9,27 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._parts import Parts
 from tirai._progress import progress
 from tirai.synth._allowance import Allowance, Noisy
 from tirai.synth._bins import make_bins
 from tirai.synth._categories import measure_categories
-from tirai.synth._column import Codes, Column
+from tirai.synth._codes import HeldCodes, PartedCodes
+from tirai.synth._codes import Marginal as Marginal
+from tirai.synth._column import Column
 from tirai.synth._ranges import measure_ranges
 from tirai.synth._schema import Categories, Range
+from tirai.synth._values import Values
 
-Marginal = tuple[int, ...]
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
 class CodedTable:
-    """`codes` and `private` hold the rows. Every other field is public."""
+    """`private` holds the rows. Every other field is public."""
 
-    codes: list[Codes]
-    private: _core.Table
+    private: HeldCodes | PartedCodes
     columns: list[Column]
     sizes: list[int]
     one_way: list[Noisy]
@@ -56,7 +58,7 @@ class CodedTable:
 
 
 def code_table(
-    frame: pl.DataFrame, known: dict[str, Categories | Range], allowance: Allowance
+    table: Parts, dtypes: pl.Schema, known: dict[str, Categories | Range], allowance: Allowance
 ) -> CodedTable:
     """Takes from 12% of the allowance, if every column is declared, to 30%, if none is."""
     learned = {
@@ -65,26 +67,33 @@ def code_table(
     }
     weights = [0.3 if learned[name] else 0.12 for name in known]
     for_columns = allowance.take(sum(weights) / len(weights))
-    count = for_columns.take(0.02).measure(np.array([frame.height]))
+    count = for_columns.take(0.02).measure(np.array([table.height()]))
 
-    codes, binned, estimates = [], [], [(count.counts[0], count.sigma**-2)]
+    held, coders, binned, estimates = [], [], [], [(count.counts[0], count.sigma**-2)]
     with progress("Learning the columns", len(known)) as report:
         for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
-            series = frame.get_column(name)
+            values, dtype = Values.of(table, name), dtypes[name]
             if isinstance(fact, Categories):
-                cells, of_row, noisy = measure_categories(series, fact.values, share)
+                cells, coder, noisy = measure_categories(values, dtype, fact.values, share)
             else:
-                cells, of_row, noisy = measure_ranges(series, fact, max(count.counts[0], 0), share)
-            binned.append(make_bins(name, series.dtype, cells, noisy, learned[name]))
-            codes.append(binned[-1].bin_of_cell.take(of_row))
+                cells, coder, noisy = measure_ranges(
+                    values, dtype, fact, max(count.counts[0], 0), share
+                )
+            binned.append(make_bins(name, dtype, cells, noisy, learned[name]))
+            coders.append((name, coder, binned[-1].bin_of_cell))
+            if values.codes is not None:
+                held.append(binned[-1].bin_of_cell.take(values.codes))
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
-            report(len(codes))
+            report(len(binned))
+
+    def coded(part: pl.DataFrame) -> pl.DataFrame:
+        codes = (bins.take(coder(part.get_column(name))[0]) for name, coder, bins in coders)
+        return pl.DataFrame({str(at): each for at, each in enumerate(codes)})
 
     totals, precisions = np.transpose(estimates)
     sizes = [len(each.column.bins) for each in binned]
     return CodedTable(
-        codes,
-        _core.Table(codes, sizes),
+        HeldCodes(held, sizes) if held else PartedCodes(table.map(coded).keep(), sizes),
         [each.column for each in binned],
         sizes,
         [each.noisy for each in binned],

@@ -109,5 +109,7 @@ fn levels<'a>(dimension: &Dimension<'a>, rows: &[u32], stop: &Stop) -> Result<Ve
         let total = group_of.iter().zip(&rows_of_code).map(of_code).sum();
         Ok(Level { group_of, groups, spread, total })
     };
-    dimension.levels.iter().map(check).collect()
+    require(dimension.lowest < dimension.levels.len(), "The lowest level does not exist.")?;
+    let mut levels = dimension.levels.iter().map(check).collect::<Result<Vec<_>>>()?;
+    Ok(levels.split_off(dimension.lowest))
 }

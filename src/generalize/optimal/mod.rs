@@ -31,6 +31,9 @@ pub struct Dimension<'a> {
     /// `levels[j][code]` is the code's dense group at level `j`. Level 0 is the identity, and no
     /// level splits a group of the one below.
     pub levels: Vec<&'a [u32]>,
+    /// The finest level to consider. Nodes count their levels from it, and an entry may have the
+    /// code of any value in its group there.
+    pub lowest: usize,
     pub weight: f64,
 }
 
@@ -115,7 +118,8 @@ pub fn outcome(
     stop: &Stop,
 ) -> Result<Outcome> {
     let lattice = Lattice::new(dimensions, entries, requirement, stop)?;
-    let exist = levels.iter().zip(dimensions).all(|(&level, of)| level < of.levels.len());
+    let exist =
+        levels.iter().zip(dimensions).all(|(&level, of)| level < of.levels.len() - of.lowest);
     require(exist && levels.len() == dimensions.len(), "Each column needs one of its levels.")?;
     count::outcome(&lattice, &Table::of(&lattice), levels)
 }

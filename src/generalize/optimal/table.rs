@@ -39,10 +39,10 @@ impl<'a> Table<'a> {
     }
 
     fn digits<'b>(&'b self, lattice: &'b Lattice, node: &[usize]) -> Vec<Digit<'b>> {
-        let columns = self.quasi.iter().zip(lattice.at(node)).zip(node);
-        let digits = columns.map(|((codes, level), &height)| Digit {
+        let columns = self.quasi.iter().zip(lattice.at(node));
+        let digits = columns.map(|(codes, level)| Digit {
             codes,
-            group_of: (height > 0).then_some(level.group_of),
+            group_of: (level.groups < level.group_of.len()).then_some(level.group_of),
             radix: level.groups as u64,
         });
         digits.filter(|digit| digit.radix > 1).collect()

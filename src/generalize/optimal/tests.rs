@@ -32,6 +32,7 @@ impl Column {
 
 fn dimensions(columns: &[Column]) -> Vec<Dimension<'_>> {
     let each = columns.iter().map(|Column { codes, levels, weight }| Dimension {
+        lowest: 0,
         codes,
         levels: levels.iter().map(Vec::as_slice).collect(),
         weight: *weight,

@@ -1,0 +1,135 @@
+"""Parts that are the partitions of a Dask DataFrame. Dask schedules, moves, stores and retries."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from uuid import uuid4
+
+import polars as pl
+
+from tirai._extras import optional
+from tirai._parts import _sizes
+from tirai._parts._addresses import by_hash, pieces
+from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
+from tirai._parts._sizes import weight
+from tirai._parts._spool import dump, load
+
+dask = optional("dask", "dask")
+# A worker spills to its disk by these sizes.
+optional("dask.sizeof", "dask").sizeof.register(pl.DataFrame, weight)
+
+_MERGED_AT_ONCE = 8
+
+
+class Clustered(Parts):
+    """Each part is `change` of a delayed value, so that a chain of maps is one task."""
+
+    def __init__(
+        self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame] | None = None
+    ) -> None:
+        self._values, self._change = values, change
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        # Kept first, or what the parts share would be computed anew for each.
+        return (value.compute() for value in self.keep()._values)
+
+    def collect(self) -> pl.DataFrame:
+        return stacked(dask.compute(*self._delayed()))
+
+    def map_numbered(self, change: Numbered) -> Parts:
+        return Clustered(self._values, self._then(change))
+
+    def fold_numbered(
+        self,
+        summarize: Callable[[int, pl.DataFrame], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        def merge_all(*results: Result) -> Result:
+            return functools.reduce(merge, results)
+
+        level, task = self._tasks(summarize), _task(merge_all, "merge")
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGED_AT_ONCE)
+            level = [task(*level[start : start + _MERGED_AT_ONCE]) for start in starts]
+        merged: Result = level[0].compute()
+        return merged
+
+    def keep(self) -> "Clustered":
+        if self._change is None:
+            return self
+        kept = Clustered(dask.persist(*self._tasks(lambda _, part: part)))
+        kept.sum(len)  # Waits, so that a fault in the input shows now.
+        return kept
+
+    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
+        kept = self.keep()
+        if shrink and (whole := kept.shrink_whole(shrink)) is not None:
+            return Held(whole)
+        count = max(math.ceil(kept.sum(weight) / _sizes.PART), 1)
+        return kept.route(by_hash(by, count, 0), count)
+
+    def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
+        most = _sizes.HELD // 2
+
+        def if_small(frame: pl.DataFrame) -> pl.DataFrame | None:
+            return small if weight(small := shrink(frame)) <= most else None
+
+        return self.fold(
+            if_small, lambda a, b: None if a is None or b is None else if_small(stacked([a, b]))
+        )
+
+    def route(self, address: Address, count: int) -> Parts:
+        """Dask's shuffle moves pandas rows, so each of those is a piece of a part, as bytes."""
+        pandas, arrow = optional("pandas", "dask"), optional("pyarrow", "dask")
+
+        def envelopes(number: int, cut: list[pl.DataFrame]) -> Any:
+            # The first part writes to all, so that even an empty one has its columns.
+            to = [at for at, piece in enumerate(cut) if piece.height or number == 0]
+            rows = pandas.array(
+                [dump(cut[at]) for at in to], pandas.ArrowDtype(arrow.large_binary())
+            )
+            return pandas.DataFrame({"to": pandas.array(to, "int64"), "from": number, "rows": rows})
+
+        def opened(_: int, received: Any) -> pl.DataFrame:
+            return stacked(map(load, received.sort_values("from")["rows"]))
+
+        sent = self._tasks(lambda number, part: envelopes(number, pieces(part, address, count)))
+        post = optional("dask.dataframe", "dask").from_delayed(sent, meta=envelopes(0, []))
+        delivered = post.set_index("to", divisions=list(range(count + 1)))
+        return Clustered(delivered.to_delayed(), opened).keep()
+
+    def zip(
+        self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
+    ) -> Parts:
+        pairs = zip(self._delayed(), _delayed(other), strict=True)
+        task = _task(lambda *pair: pair, "pair")
+        return Clustered([task(*pair) for pair in pairs], lambda _, pair: combine(*pair))
+
+    def chain(self, other: Parts) -> Parts:
+        return Clustered([*self._delayed(), *_delayed(other)], lambda _, part: part)
+
+    def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Callable[[int, Any], Result]:
+        change = self._change
+        return work if change is None else lambda number, part: work(number, change(number, part))
+
+    def _tasks(self, work: Callable[[int, pl.DataFrame], object]) -> list[Any]:
+        task = _task(self._then(work), "part")
+        return [task(number, value) for number, value in enumerate(self._values)]
+
+    def _delayed(self) -> list[Any]:
+        return self._tasks(lambda _, part: part)
+
+
+def _delayed(parts: Parts) -> list[Any]:
+    if isinstance(parts, Clustered):
+        return parts._delayed()
+    return [dask.delayed(load)(dump(part)) for part in parts]
+
+
+def _task(work: Callable[..., object], name: str) -> Callable[..., Any]:
+    """`work` enters the graph once, with all that it holds, and under a random name."""
+    shipped = dask.delayed(work, pure=False)
+    call = dask.delayed(operator.call, pure=False)
+    return lambda *arguments: call(shipped, *arguments, dask_key_name=f"tirai-{name}-{uuid4().hex}")

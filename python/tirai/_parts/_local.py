@@ -1,0 +1,247 @@
+"""Parts that one machine works through in turn, and stores in temporary files."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import polars as pl
+
+from tirai._parts import _sizes
+from tirai._parts._addresses import by_hash, pieces
+from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
+from tirai._parts._sizes import weight
+from tirai._parts._spool import Cells, Place, Spool, require_room
+
+Load = Callable[[], pl.DataFrame]
+
+# A part that is still too large then holds one key, which no cut divides.
+_MOST_CUTS = 4
+
+
+class Streamed(Parts):
+    def __init__(self, loads: Callable[[], Iterable[Load]], height: int | None = None) -> None:
+        self._loads, self._height = loads, height
+
+    @staticmethod
+    def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "Streamed":
+        return Streamed(lambda: (frame.clone for frame in frames()))
+
+    @staticmethod
+    def once(batches: Iterator[pl.DataFrame]) -> Parts:
+        """Takes at least one batch, of any size. A table that is small enough is held."""
+        parts = _joined(batches)
+        start, ended = _start(parts, _sizes.HELD)
+        if ended:
+            return Held(stacked(start))
+        unread = [itertools.chain(_draining(start), parts)]
+        return Streamed.of(unread.pop)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return self._results(lambda part: part)
+
+    def map_numbered(self, change: Numbered) -> Parts:
+        def changed(number: int, load: Load) -> Load:
+            return lambda: change(number, load())
+
+        return Streamed(lambda: itertools.starmap(changed, enumerate(self._loads())))
+
+    def fold_numbered(
+        self,
+        summarize: Callable[[int, pl.DataFrame], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        # Closing waits for the threads, so that none goes on writing after an error.
+        with closing(self._numbered_results(summarize)) as results:
+            return reduce(merge, results)
+
+    def keep(self) -> Parts:
+        spool = Spool()
+        heights, stored = zip(*self._results(lambda p: (len(p), spool.put_columns(p))), strict=True)
+        return _Kept(spool, stored, sum(heights))
+
+    def height(self) -> int:
+        return super().height() if self._height is None else self._height
+
+    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
+        parts = iter(self)
+        start, ended = _shrinking(parts, shrink)
+        if ended:
+            return Held(stacked(start))
+        rest = Streamed.of(lambda: itertools.chain(_draining(start), parts))
+        return _stored(list(rest._cut(by, shrink, _sizes.FAN, 1)))
+
+    def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
+        start, ended = _shrinking(self._results(shrink), shrink)
+        return shrink(stacked(start)) if ended else None
+
+    def route(self, address: Address, count: int) -> Parts:
+        return _stored(self._buckets(address, count))
+
+    def zip(
+        self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
+    ) -> Parts:
+        def combined(ours: Load, theirs: Load) -> Load:
+            return lambda: combine(ours(), theirs())
+
+        return Streamed(
+            lambda: itertools.starmap(combined, zip(self._loads(), _loads(other), strict=True))
+        )
+
+    def chain(self, other: Parts) -> Parts:
+        return Streamed(lambda: itertools.chain(self._loads(), _loads(other)))
+
+    def require_room(self, size: int) -> None:
+        require_room(size)
+
+    def _results(self, work: Callable[[pl.DataFrame], Result]) -> Iterator[Result]:
+        return self._numbered_results(lambda _, part: work(part))
+
+    def _numbered_results(
+        self, work: Callable[[int, pl.DataFrame], Result]
+    ) -> Generator[Result, None, None]:
+        def job(number: int, load: Load) -> Result:
+            return work(number, load())
+
+        running: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(_sizes.AT_ONCE, "tirai") as pool:
+            for number, load in enumerate(self._loads()):
+                running.append(pool.submit(job, number, load))
+                if len(running) > _sizes.AT_ONCE:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
+    def _buckets(self, address: Address, count: int) -> list["_Bucket"]:
+        spool = Spool()
+
+        def store(part: pl.DataFrame) -> list[_Bucket]:
+            empty, each = part.clear(), weight(part) / max(part.height, 1)
+            return [
+                _Bucket(
+                    spool,
+                    empty,
+                    [spool.put(rows)] if len(rows) else [],
+                    len(rows),
+                    len(rows) * each,
+                )
+                for rows in pieces(part, address, count)
+            ]
+
+        return self.fold(store, lambda ours, theirs: list(map(_Bucket.extend, ours, theirs)))
+
+    def _cut(
+        self, by: Sequence[str], shrink: Change | None, ways: int, cuts: int
+    ) -> Iterator["_Bucket"]:
+        for bucket in _combined(self._buckets(by_hash(by, ways, cuts), ways)):
+            if bucket.size <= _sizes.HELD // 2 or cuts == _MOST_CUTS:
+                yield bucket
+            else:
+                again = Streamed.of(partial(bucket.parts, shrink))
+                ways = min(math.ceil(bucket.size / _sizes.PART), _sizes.FAN)
+                yield from again._cut(by, shrink, ways, cuts + 1)
+
+
+class _Kept(Streamed):
+    """Stored by column, so that a pass reads only those that it needs."""
+
+    def __init__(self, spool: Spool, stored: Sequence[dict[str, Cells]], height: int) -> None:
+        super().__init__(lambda: [partial(spool.get_columns, part) for part in stored], height)
+        self._spool, self._stored = spool, stored
+
+    def keep(self) -> Parts:
+        return self
+
+    def columns(self, names: Sequence[str]) -> Parts:
+        stored = [{name: part[name] for name in names} for part in self._stored]
+        return _Kept(self._spool, stored, self.height())
+
+
+@dataclass
+class _Bucket:
+    spool: Spool
+    empty: pl.DataFrame
+    places: list[Place]
+    height: int
+    size: float
+
+    def extend(self, other: "_Bucket") -> "_Bucket":
+        self.places += other.places
+        self.height, self.size = self.height + other.height, self.size + other.size
+        return self
+
+    def load(self) -> pl.DataFrame:
+        return stacked(map(self.spool.get, self.places)) if self.places else self.empty
+
+    def parts(self, shrink: Change | None) -> Iterator[pl.DataFrame]:
+        parts = _joined(map(self.spool.get, self.places))
+        return map(shrink, parts) if shrink else parts
+
+
+def _stored(buckets: list[_Bucket]) -> Parts:
+    return Streamed(lambda: [each.load for each in buckets], sum(each.height for each in buckets))
+
+
+def _combined(buckets: list[_Bucket]) -> Iterator[_Bucket]:
+    """Small buckets are put together. The rows of each keep their order."""
+    last = buckets[0]
+    for bucket in buckets[1:]:
+        if last.size and bucket.size and last.size + bucket.size > _sizes.PART:
+            yield last
+            last = bucket
+        else:
+            last.extend(bucket)
+    yield last
+
+
+def _loads(parts: Parts) -> Iterable[Load]:
+    return parts._loads() if isinstance(parts, Streamed) else (frame.clone for frame in parts)
+
+
+def _start(frames: Iterator[pl.DataFrame], most: int) -> tuple[list[pl.DataFrame], bool]:
+    """The first frames, up to the one that passes a size of `most`, and whether those are all."""
+    start = []
+    for frame in frames:
+        start.append(frame)
+        if (most := most - weight(frame)) < 0:
+            return start, False
+    return start, True
+
+
+def _shrinking(
+    frames: Iterator[pl.DataFrame], shrink: Change | None
+) -> tuple[list[pl.DataFrame], bool]:
+    """As `_start`, but goes on for as long as `shrink` leaves room."""
+    start, ended = _start(frames, _sizes.HELD)
+    while shrink and not ended:
+        start = [shrink(stacked(start))]
+        if (size := weight(start[0])) > _sizes.HELD // 2:
+            break
+        more, ended = _start(frames, _sizes.HELD - size)
+        start += more
+    return start, ended
+
+
+def _draining(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """As parts, and without holding on to them."""
+    while frames:
+        yield from _sliced(frames.pop(0))
+
+
+def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    if (count := weight(frame) // _sizes.PART) < 2:
+        return iter([frame])
+    return frame.iter_slices(math.ceil(frame.height / count))
+
+
+def _joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Batches of any size, as parts."""
+    ended = False
+    while not ended:
+        start, ended = _start(batches, _sizes.PART)
+        if start:
+            yield from _sliced(stacked(start))

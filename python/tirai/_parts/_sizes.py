@@ -1,0 +1,18 @@
+"""How much is held in memory at a time. These decide speed and memory, never a result."""
+
+import polars as pl
+
+# A table, or a table of counts, up to this size is held whole.
+HELD = 256 * 2**20
+# A larger one is cut into parts of about this size.
+PART = 64 * 2**20
+# A table of unknown size is regrouped this many ways, and what is still too large again.
+FAN = 128
+# The parts that one process works on at once. The cores use all threads on each.
+AT_ONCE = min(pl.thread_pool_size(), 3)
+
+
+def weight(frame: pl.DataFrame) -> int:
+    """Its bytes, with the views of strings, and with what it takes to work on each row."""
+    texts = sum(isinstance(dtype, pl.String | pl.Binary) for dtype in frame.dtypes)
+    return int(frame.estimated_size()) + frame.height * (32 + 16 * texts)

@@ -1,0 +1,174 @@
+"""Any frame that a user passes, as a table that can be read in parts."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+import polars as pl
+
+from tirai._errors import InputChanged, InvalidValue
+from tirai._folders import Files
+from tirai._frames import Frame, Opened, as_polars, converting, is_dask, is_stream, only
+from tirai._parts._addresses import fingerprint
+from tirai._parts._base import Change, Held, Parts
+from tirai._parts._local import Streamed
+
+
+class Source(Opened, ABC):
+    schema: pl.Schema
+    # Whether another pass is no more than reading the same files again.
+    rereads: bool
+
+    @staticmethod
+    def of(parts: Parts, schema: pl.Schema) -> "Source":
+        """Takes parts that can be read again and again."""
+        return _Partitioned(schema, False, parts.columns)
+
+    def read(self, names: Iterable[str] | None = None) -> Parts:
+        """One pass over those columns, of which there must be one, or over all."""
+        return self._read(list(dict.fromkeys(self.schema if names is None else names)))
+
+    @abstractmethod
+    def _read(self, names: Sequence[str]) -> Parts: ...
+
+    @abstractmethod
+    def with_columns(self, expressions: Sequence[pl.Expr]) -> "Source": ...
+
+    @abstractmethod
+    def filter(self, condition: pl.Expr) -> "Source": ...
+
+    def collect(self) -> pl.DataFrame:
+        return self.read().collect()
+
+    def lasting(self) -> "Source":
+        """The same table, spooled if it could be read only once."""
+        return self
+
+    def map_cells(self, change: Change) -> "Source":
+        """`change` takes any of the columns, and keeps their names, types and rows."""
+        return _Partitioned(self.schema, self.rereads, lambda names: self.read(names).map(change))
+
+    def twice(self, names: Sequence[str]) -> tuple[Parts, Callable[[], Parts]]:
+        """A pass over `names`, and a later one over all columns that fails if those changed."""
+        if not self.rereads:
+            kept = self.read().keep()
+            return kept.columns(names), lambda: kept
+        first: list[int] = []
+
+        def watched(parts: Parts) -> Iterator[pl.DataFrame]:
+            found = 0
+            for part in parts:
+                found = (found + fingerprint(only(part, names))) % 2**64
+                yield part
+            first.append(found)
+            if found != first[0]:
+                raise InputChanged("The table")
+
+        def again(columns: Sequence[str] | None = None) -> Parts:
+            return Streamed.of(lambda: watched(self.read(columns)))
+
+        return again(names), again
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Planned(Source):
+    """Polars runs the plan, so an expression may look at the whole table."""
+
+    schema: pl.Schema
+    plan: pl.LazyFrame
+    in_memory: bool = False
+    files: Files | None = None
+    once: bool = False
+
+    @property
+    def rereads(self) -> bool:  # type: ignore[override]
+        # A source that is written in Python may be a stream.
+        return not (self.in_memory or "PYTHON SCAN" in self.plan.explain(optimized=False))
+
+    def _read(self, names: Sequence[str]) -> Parts:
+        places = {name: at for at, name in enumerate(self.schema)}
+        plan = self.plan.select(pl.nth([places[name] for name in names]))
+        if self.in_memory:
+            return Held(plan.collect(engine="in-memory"))
+        return Streamed.once(self._batches(plan))
+
+    def _batches(self, plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        with self.files.reading() if self.files else nullcontext():
+            batches = plan.collect_batches()
+            # Without rows, Polars gives no batch.
+            yield next(batches, pl.DataFrame(schema=plan.collect_schema()))
+            yield from batches
+
+    def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
+        plan = self.plan.with_columns(expressions)
+        return replace(self, plan=plan, schema=plan.collect_schema())
+
+    def filter(self, condition: pl.Expr) -> Source:
+        return replace(self, plan=self.plan.filter(condition))
+
+    def lasting(self) -> Source:
+        if not self.once:
+            return self
+        kept = self.read().keep()
+        return Source.of(kept, self.schema) if kept.whole is None else as_source(kept.whole)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Partitioned(Source):
+    schema: pl.Schema
+    rereads: bool
+    reader: Callable[[Sequence[str]], Parts]
+
+    def _read(self, names: Sequence[str]) -> Parts:
+        return self.reader(names)
+
+    def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
+        return self._then(lambda plan: plan.with_columns(expressions), expressions)
+
+    def filter(self, condition: pl.Expr) -> Source:
+        return self._then(lambda plan: plan.filter(condition), [condition])
+
+    def _then(
+        self, step: Callable[[pl.LazyFrame], pl.LazyFrame], expressions: Sequence[pl.Expr]
+    ) -> Source:
+        if not all(each.meta.is_row_separable(schema=self.schema) for each in expressions):
+            raise InvalidValue(
+                "On a table in partitions, an expression may only look at one row at a time. "
+                "Compute that column beforehand."
+            )
+        # A selector may pick any column.
+        selects = any("cs." in str(each) for each in expressions)
+        inputs = {name for each in expressions for name in each.meta.root_names()}
+
+        def read(names: Sequence[str]) -> Parts:
+            parts = self.read(n for n in self.schema if selects or n in inputs or n in names)
+            return parts.map(
+                lambda part: only(step(part.lazy()).collect(engine="in-memory"), names)
+            )
+
+        return _Partitioned(
+            step(pl.LazyFrame(schema=self.schema)).collect_schema(), self.rereads, read
+        )
+
+
+def as_source(frame: Frame) -> Source:
+    if isinstance(frame, Source):
+        return frame
+    if isinstance(frame, str | os.PathLike):
+        files = Files.at(frame)
+        return _Planned(files.frame.collect_schema(), files.frame, files=files)
+    if is_dask(frame):
+        from tirai._parts import _dask_frames
+
+        whole = _dask_frames.with_index(frame)
+        schema = _dask_frames.schema_of(whole)
+        return _Partitioned(schema, False, partial(_dask_frames.read, whole, schema))
+    if is_stream(frame):
+        with converting():
+            plan = pl.scan_arrow_c_stream(frame)
+            return _Planned(plan.collect_schema(), plan, once=True)
+    table = as_polars(frame)
+    return _Planned(table.collect_schema(), table.lazy(), isinstance(table, pl.DataFrame))

@@ -1,0 +1,113 @@
+"""Frames in a temporary file.
+
+The file has no name, and only its owner could open it: the system frees it when it is closed, even
+if the process is killed. It lies where `tempfile` puts things, which TMPDIR sets.
+"""
+
+import io
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import polars as pl
+
+from tirai._errors import FileError, InvalidType
+from tirai._frames import classes, only_rows, repeats_much, side_by_side
+
+_NARROW = [(pl.UInt8, 0, 2**8), (pl.Int16, -(2**15), 2**15), (pl.Int32, -(2**31), 2**31)]
+_CURE = "Free some space there, or set TMPDIR to a folder on a larger disk."
+
+
+class Place(NamedTuple):
+    start: int
+    size: int
+
+
+class Cells(NamedTuple):
+    """A stored column. With `values`, `cells` are positions among those."""
+
+    dtype: pl.DataType
+    cells: Place
+    values: Place | None
+
+
+class Spool:
+    def __init__(self) -> None:
+        with _using_the_disk():
+            self._file = tempfile.TemporaryFile(prefix="tirai-", buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock, self._end = threading.Lock(), 0
+
+    def put(self, frame: pl.DataFrame) -> Place:
+        left = memoryview(dump(frame))
+        with self._lock, _using_the_disk():
+            place = Place(self._file.seek(self._end), len(left))
+            self._end += len(left)
+            while left:
+                left = left[self._file.write(left) :]
+        return place
+
+    def get(self, place: Place) -> pl.DataFrame:
+        with self._lock, _using_the_disk():
+            self._file.seek(place.start)
+            stored = self._file.read(place.size)
+        return load(stored)
+
+    def put_columns(self, frame: pl.DataFrame) -> dict[str, Cells]:
+        """Each on its own, and smaller where that is cheap."""
+        return {series.name: self._put_column(series) for series in frame}
+
+    def get_columns(self, stored: dict[str, Cells]) -> pl.DataFrame:
+        return side_by_side(self._get_column(cells).alias(name) for name, cells in stored.items())
+
+    def _put_column(self, series: pl.Series) -> Cells:
+        dtype, values = series.dtype, None
+        if isinstance(dtype, pl.String | pl.Binary) and repeats_much(series):
+            found = classes([series])
+            values = self.put(only_rows(series.to_frame("values"), found.firsts()))
+            series = pl.Series(found.of_row)
+        if series.dtype.is_integer() and series.count():
+            ends = series.min(), series.max()
+            fitting = (narrow for narrow, *span in _NARROW if all(x in range(*span) for x in ends))
+            series = series.cast(next(fitting, series.dtype))
+        return Cells(dtype, self.put(series.to_frame("cells")), values)
+
+    def _get_column(self, stored: Cells) -> pl.Series:
+        cells = self.get(stored.cells).to_series()
+        if stored.values is None:
+            return cells.cast(stored.dtype)
+        return self.get(stored.values).to_series().gather(cells.cast(pl.UInt32))
+
+
+def dump(frame: pl.DataFrame) -> bytes:
+    if pl.Object in frame.dtypes:
+        raise InvalidType("A column of Python objects cannot be streamed. Cast it, or drop it.")
+    buffer = io.BytesIO()
+    frame.write_ipc_stream(buffer)
+    return buffer.getvalue()
+
+
+def load(stored: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(stored)
+
+
+def require_room(size: int) -> None:
+    folder = tempfile.gettempdir()
+    if shutil.disk_usage(folder).free < size:
+        raise FileError(
+            f"This needs up to {size / 1e9:.1f} GB more for temporary files in {folder}. {_CURE}"
+        )
+
+
+@contextmanager
+def _using_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"Cannot use a temporary file in {tempfile.gettempdir()}: {error.strerror}. {_CURE}"
+        ) from None

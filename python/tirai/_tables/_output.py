@@ -1,0 +1,253 @@
+"""Where a table is written: one file, or a folder of Parquet files with a manifest beside it."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import polars as pl
+
+from tirai._arguments import one_of, require_column
+from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
+from tirai._extras import optional
+from tirai._files import FilePath, replacing, replacing_folder
+from tirai._folders import PARQUET_ENDINGS, is_uri
+from tirai._parts import Parts, Source, Streamed, as_source
+from tirai._tables._formats import ENDINGS, has_types, write_draft
+from tirai._tables._pipe import pipe
+from tirai._tables._reader import Reader
+from tirai._text import is_text, spell
+
+_MANIFEST_VERSION = 1
+_NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
+Checked = TypeVar("Checked")
+# The name of a file in its folder, and its rows.
+Written = list[tuple[str, int]]
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file, folder or cloud URI to write to, where a bare path does not say enough.
+
+    - `partition_by`: the columns that name Hive partitions in a folder.
+    - `storage_options`: Polars' options for a cloud URI. By default they come from the environment.
+    """
+
+    path: FilePath
+    _: KW_ONLY
+    partition_by: str | Sequence[str] = ()
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+Where = FilePath | Output
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """An output that has been checked as far as it can be before any work is done."""
+
+    path: str
+    is_folder: bool
+    partition_by: list[str]
+    options: dict[str, Any] | None
+
+    @classmethod
+    def checked(cls, where: Where, frame: object = None) -> "Target":
+        """`frame` is the input, which the output must not replace or join."""
+        output = where if isinstance(where, Output) else Output(where)
+        if not isinstance(output.path, str | os.PathLike):
+            raise InvalidType(
+                f"output must be a path or a tirai.Output, not {type(where).__name__}."
+            )
+        by, name = output.partition_by, os.fspath(output.path)
+        keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
+        ending = Path(name).suffix.lower()
+        is_folder = bool(keys) or not ending or name.endswith(("/", os.sep)) or Path(name).is_dir()
+        if not is_folder:
+            one_of("The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS)
+        if ending == ".xlsx":
+            optional("xlsxwriter", "xlsx")
+        options = None if output.storage_options is None else dict(output.storage_options)
+        path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
+        target = cls(path, is_folder, keys, options)
+        if isinstance(frame, str | os.PathLike) and _lies_in(path, os.fspath(frame)):
+            raise InvalidValue(f"{name} is the input, or lies in it. Write elsewhere.")
+        target._require_free()
+        return target
+
+    def require_fit(self, schema: pl.Schema) -> None:
+        for name in self.partition_by:
+            require_column(name, schema)
+        if len(self.partition_by) == len(schema):
+            raise InvalidValue("partition_by would leave no column in the files. Name fewer.")
+
+    def write(self, parts: Parts, schema: pl.Schema) -> pl.LazyFrame:
+        """All of the table appears, or none. Gives a frame that reads it."""
+        return self.write_checked(parts, schema, None)[0]
+
+    def write_checked(
+        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Checked] | None
+    ) -> tuple[pl.LazyFrame, Any]:
+        """Nothing appears if `check` of the table raises. Also gives its result."""
+        self.require_fit(schema)
+        for name in self.partition_by:
+            dtype = schema[name]
+            if not (is_text(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)):
+                raise InvalidType(f"A partition cannot be named by {name!r}, a {dtype}. Cast it.")
+        plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, Streamed)
+        found, later = None, plain and self._is_parquet
+        if check and not later:
+            parts = parts.keep()
+            found = check(Source.of(parts, schema))
+        with self._writing(parts) as (draft, files):
+            if check and later:
+                # Parquet on this machine is checked from its own bytes, and needs no spool.
+                found = check(as_source(draft))
+        return self._scan(schema, files), found
+
+    @contextmanager
+    def _writing(self, parts: Parts) -> Iterator[tuple[FilePath, Written]]:
+        if is_uri(self.path):
+            yield self.path, self._upload(parts)
+        elif self.is_folder:
+            with (
+                replacing(self._manifest) as manifest,
+                replacing_folder(Path(self.path), lambda _: self._require_free()) as draft,
+            ):
+                files = parts.map_numbered(partial(self._write_part, str(draft))).collect().rows()
+                manifest.write_text(self._listing(files) + "\n", "utf-8")
+                yield draft, files
+        else:
+            with replacing(self.path) as draft:
+                write_draft(parts, draft, self.path)
+                yield draft, []
+
+    def _upload(self, parts: Parts) -> Written:
+        """An object appears whole or not at all. A folder is whole once it has its manifest."""
+        if not self.is_folder:
+            with self._in_the_cloud():
+                pipe(parts, lambda rows: rows.sink_parquet(self.path, storage_options=self.options))
+            return []
+        files = parts.map_numbered(partial(self._write_part, self.path)).collect().rows()
+        with self._in_the_cloud():
+            pl.DataFrame({"text": [self._listing(files)]}).write_csv(
+                self._manifest,
+                include_header=False,
+                quote_style="never",
+                storage_options=self.options,
+            )
+        return files
+
+    def _write_part(self, folder: str, number: int, part: pl.DataFrame) -> pl.DataFrame:
+        """A second try writes the same files again."""
+        files: Written = []
+        for place, rows in self._partitions(part) if self.partition_by else [("", part)]:
+            if not rows.height and (number or self.partition_by):
+                continue
+            files.append((name := f"{place}part-{number:06}.parquet", rows.height))
+            if is_uri(folder):
+                with self._in_the_cloud():
+                    rows.write_parquet(f"{folder}/{name}", storage_options=self.options)
+            elif Path(folder).is_dir():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                write_draft(rows, Path(folder, name), self.path)
+            else:
+                raise FileError(
+                    f"A worker cannot see {self.path}. Write to storage that all share."
+                )
+        return pl.DataFrame(files, {"path": pl.String, "rows": pl.Int64}, orient="row")
+
+    def _partitions(self, part: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+        for rows in part.partition_by(self.partition_by) if part.height else ():
+            values = (spell(rows[name].head(1)).item() for name in self.partition_by)
+            named = (_NULL_IN_HIVE if value is None else quote(value, "") for value in values)
+            place = "".join(
+                f"{key}={text}/" for key, text in zip(self.partition_by, named, strict=True)
+            )
+            yield place, rows.drop(self.partition_by)
+
+    @property
+    def _is_parquet(self) -> bool:
+        return self.is_folder or Path(self.path).suffix.lower() in PARQUET_ENDINGS
+
+    @property
+    def _manifest(self) -> str:
+        """Beside the folder: Polars refuses to read one that holds anything but Parquet."""
+        return f"{self.path}.manifest.json"
+
+    def _listing(self, files: Written) -> str:
+        return json.dumps(
+            {
+                "format": "tirai manifest",
+                "version": _MANIFEST_VERSION,
+                "rows": sum(rows for _, rows in files),
+                "partition_by": self.partition_by,
+                "files": [{"path": name, "rows": rows} for name, rows in files],
+            }
+        )
+
+    def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
+        if self.is_folder and not files:
+            return pl.LazyFrame(schema=schema)
+        if not self._is_parquet:
+            typed = schema if has_types(self.path) else dict.fromkeys(schema, pl.String)
+            return pl.defer(partial(Reader().read, self.path), schema=typed, validate_schema=False)
+        keys = {name: schema[name] for name in self.partition_by}
+        return pl.scan_parquet(
+            [f"{self.path}/{name}" for name, _ in files] or self.path,
+            glob=False,
+            hive_partitioning=bool(keys),
+            hive_schema=keys or None,
+            storage_options=self.options,
+        ).select(list(schema) if keys else pl.all())
+
+    def _require_free(self) -> None:
+        """A folder is never added to or replaced: old files would pass for part of the table."""
+        if is_uri(self.path):
+            taken = self.is_folder and self._holds_parquet()
+        else:
+            place = Path(self.path)
+            if not place.parent.is_dir():
+                raise FileError(f"Cannot write {place}: there is no folder {place.parent}.")
+            if not os.access(place.parent, os.W_OK):
+                raise FileError(f"Cannot write {place}: the folder above it is read-only.")
+            taken = self.is_folder and place.exists() and (place.is_file() or any(place.iterdir()))
+        if taken:
+            raise InvalidValue(
+                f"{self.path} is not an empty folder. Remove it, or write elsewhere."
+            )
+
+    def _holds_parquet(self) -> bool:
+        with self._in_the_cloud():
+            found = pl.scan_parquet(
+                f"{self.path}/**/*.parquet",
+                schema={},
+                extra_columns="ignore",
+                hive_partitioning=False,
+                include_file_paths="path",
+                storage_options=self.options,
+            )
+            return not found.head(1).collect().is_empty()
+
+    @contextmanager
+    def _in_the_cloud(self) -> Iterator[None]:
+        try:
+            yield
+        except TiraiError:
+            raise
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise FileError(
+                f"Cannot write {self.path} ({type(error).__name__}). Check the address and the "
+                "credentials. Files there without a manifest are not a whole table: remove them."
+            ) from None
+
+
+def _lies_in(path: str, other: str) -> bool:
+    if is_uri(path) or is_uri(other):
+        return f"{path}/".startswith(other.rstrip("/") + "/")
+    return Path(path).resolve().is_relative_to(Path(other).resolve())

@@ -1,0 +1,48 @@
+"""Feeds parts to one of Polars' sinks, which write a single file without holding it."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from queue import Full, Queue
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from tirai._parts import Parts
+
+
+def pipe(parts: Parts, sink: Callable[[pl.LazyFrame], object]) -> None:
+    """The parts are made in this thread, so that their errors and Ctrl-C arrive as they are."""
+    if parts.whole is not None:
+        sink(parts.whole.lazy())
+        return
+    frames = iter(parts)
+    first = next(frames)
+    # After the frames comes whether they were all.
+    queue: Queue[pl.DataFrame | bool] = Queue(1)
+
+    def receive(*_: object) -> Iterator[pl.DataFrame]:
+        while isinstance(received := queue.get(), pl.DataFrame):
+            yield received
+        if not received:
+            raise InterruptedError  # A sink that ended well would complete its upload.
+
+    def send(message: pl.DataFrame | bool) -> bool:
+        while not writing.done():
+            with suppress(Full):
+                queue.put(message, timeout=0.05)
+                return True
+        return False
+
+    with ThreadPoolExecutor(1, "tirai-sink") as pool:
+        writing = pool.submit(sink, register_io_source(receive, schema=first.schema))
+        whole = False
+        try:
+            whole = all(map(send, itertools.chain([first], frames)))
+        finally:
+            if not send(whole):
+                # The sink has failed, and may have left its reader waiting.
+                with suppress(Full):
+                    queue.put_nowait(False)
+        writing.result()

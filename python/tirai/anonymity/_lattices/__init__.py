@@ -1,0 +1,31 @@
+"""A table under all its generalizations: in memory, or in parts, with the same results."""
+
+import polars as pl
+
+from tirai._frames import Frame, collect, is_dask
+from tirai._parts import Source, as_source
+from tirai._tables import Target
+from tirai.anonymity._lattices._base import Lattice, Reached
+from tirai.anonymity._lattices._held import HeldLattice
+from tirai.anonymity._lattices._parted import PartedLattice
+from tirai.anonymity._requirement import Requirement
+
+__all__ = ["HeldLattice", "Lattice", "Reached", "lattice_of", "opened"]
+
+
+def opened(frame: Frame, output: Target | None) -> pl.DataFrame | Source:
+    """Where the release is to be returned, the table is taken to fit in memory too."""
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    parted = output is not None or is_dask(frame) or isinstance(frame, Source)
+    return as_source(frame) if parted else collect(frame)
+
+
+def lattice_of(
+    table: pl.DataFrame | Source, quasi: list[str], requirement: Requirement, output: Target | None
+) -> Lattice:
+    if output is not None:
+        output.require_fit(table.schema)
+    if isinstance(table, pl.DataFrame):
+        return HeldLattice(table, quasi, requirement, output)
+    return PartedLattice(table, quasi, requirement, output)

@@ -1,0 +1,51 @@
+"""What anonymizing asks of a table."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import polars as pl
+
+from tirai.anonymity._hierarchy import Hierarchy
+from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._risk import Risk
+from tirai.anonymity._rollup import Worst
+
+# Levels, and whether they are proven best.
+Found = tuple[list[int], bool]
+Tick = Callable[[], object]
+
+
+class Reached(NamedTuple):
+    k: int
+    classes: int
+    worst: list[Worst]
+
+
+class Outcome(NamedTuple):
+    """`verdicts` says which classes stay, in a form that only its lattice reads."""
+
+    verdicts: Any
+    dropped: int
+    loss: float
+    discernibility: int
+
+
+class Lattice(Protocol):
+    rows: int
+
+    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[Ladder]:
+        """Can be called once."""
+
+    def reached(self, ladders: list[Ladder] | None) -> Reached:
+        """At the top of the ladders or, without any, as one class."""
+
+    def search(
+        self, ladders: list[Ladder], weights: list[float], metric: str, seconds: float, tick: Tick
+    ) -> Found | None: ...
+
+    def outcome(self, ladders: list[Ladder], weights: list[float], rungs: list[int]) -> Outcome: ...
+
+    def release(
+        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome
+    ) -> tuple[pl.DataFrame | pl.LazyFrame, Risk]:
+        """The relabelled rows, and their recount. Nothing is written unless that confirms them."""

@@ -1,0 +1,127 @@
+"""What is particular to Dask: its types, and workers that die in mid-job."""
+
+import os
+import signal
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import tirai
+from polars.testing import assert_frame_equal
+from tirai._parts import _addresses, _cluster
+from tirai._tables._output import Target
+from tirai.queries import _noise, _sample
+
+ROWS = np.arange(3000)
+FRAME = pl.DataFrame({"who": ROWS % 100, "age": ROWS * 7 % 61, "zip": ROWS * 11 % 307})
+
+
+@pytest.fixture
+def table(cluster, little_memory):
+    cluster.wait_for_workers(2)
+    return dd.from_pandas(FRAME.to_pandas(), npartitions=4)
+
+
+@pytest.fixture
+def kill_in(cluster, tmp_path):
+    """Has the first worker to finish its second call of a function killed, with all that it holds."""
+    mark = tmp_path / "killed"
+
+    def arrange(owner, name):
+        def patch():
+            real, calls = getattr(*(target := (owner(), name))), []
+
+            def deadly(*arguments):
+                result = real(*arguments)
+                calls.append(None)
+                if len(calls) == 2:
+                    try:
+                        mark.touch(exist_ok=False)
+                    except FileExistsError:
+                        return result
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return result
+
+            setattr(*target, deadly)
+
+        cluster.run(patch)
+
+    yield arrange
+    assert mark.exists()
+
+
+@pytest.mark.parametrize(
+    "place",
+    [(lambda: _cluster, "pieces"), (lambda: _sample._Recipe, "__call__")],
+    ids=["shuffling", "bounding"],
+)
+def test_a_killed_worker_makes_no_second_release_and_no_person_count_twice(
+    table, kill_in, place, tmp_path, monkeypatch
+):
+    draws = []
+
+    def add(self, totals, key, real=_noise.Noise.add):
+        draws.append(totals.tolist())
+        return real(self, totals, key)
+
+    monkeypatch.setattr(_noise.Noise, "add", add)
+    kill_in(*place)
+    budget = tirai.Budget(2, ledger=tmp_path / "ledger.db")
+    private = tirai.private(table, budget, person="who", max_groups=1, max_rows=3)
+    private.agg(tirai.count(), epsilon=1)
+    assert (draws, budget.spent) == ([[300]], 1)
+
+
+def test_a_worker_killed_as_it_writes_leaves_the_same_release(table, kill_in, tmp_path):
+    kill_in(lambda: Target, "_write_part")
+    table = table.repartition(npartitions=8)
+    found = tirai.anonymize(table, ["age", "zip"], k=5, output=tmp_path / "out")
+    expected = tirai.anonymize(FRAME, ["age", "zip"], k=5)
+    assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected.frame)
+    assert found.risk == expected.risk
+
+
+def test_a_release_without_an_output_comes_back_as_a_polars_frame(table):
+    found, expected = (tirai.anonymize(each, "age", k=60) for each in (table, FRAME))
+    assert_frame_equal(found.frame, expected.frame)
+
+
+def test_a_worker_that_hashes_in_another_way_is_refused(table, cluster):
+    def reseed(by):
+        real = _addresses.hashes
+        _addresses.hashes = getattr(real, "real", None) or (
+            lambda f, b, seed: real(f, b, seed + by)
+        )
+        if by:
+            _addresses.hashes.real = real
+
+    cluster.run(reseed, 1)
+    try:
+        with pytest.raises(tirai.TiraiError, match="another build"):
+            tirai.risk(table, ["age", "zip"])
+    finally:
+        cluster.run(reseed, 0)
+
+
+def test_categories_a_named_index_and_empty_partitions_count_as_in_pandas(cluster, little_memory):
+    words = pd.Series([f"word {n % 211}" for n in ROWS], name="word")
+    frame = pd.DataFrame({"word": words, "none": pd.NA}, index=pd.Index(ROWS // 2, name="day"))
+    frame = frame.assign(word=words.to_numpy(), none=pd.array([None] * 3000, "string"))
+    # Each partition finds its own categories.
+    table = dd.from_pandas(frame, npartitions=5).astype({"word": "category"})
+    for quasi in (["word", "none"], "day"):
+        assert tirai.risk(table[table.index >= 400], quasi) == tirai.risk(frame.loc[400:], quasi)
+
+
+def test_what_partitions_cannot_give_is_refused(table):
+    with pytest.raises(ValueError, match="one row at a time"):
+        tirai.risk(table, pl.col("age").rank())
+    with pytest.raises(TypeError, match="other than object"):
+        tirai.risk(
+            table.assign(other=table["age"].map(str, meta=("age", "int64")).astype(object)), "age"
+        )
+    untrue = table.map_partitions(lambda part: part.astype(float), meta=table._meta)
+    with pytest.raises(TypeError, match="Correct its meta="):
+        tirai.risk(untrue, "age")

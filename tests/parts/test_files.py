@@ -1,0 +1,270 @@
+"""Folders in and out: partitions, the manifest, input that changes, a full disk, and Ctrl-C."""
+
+import itertools
+import json
+import os
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow.dataset
+import pytest
+import tirai
+from click.testing import CliRunner
+from polars.testing import assert_frame_equal
+from tirai._parts import as_source
+from tirai._tables import Reader
+from tirai.cli import main
+
+TOKENS = {"key": bytes(range(32)), "domain": "study"}
+posix = pytest.mark.skipif(sys.platform != "linux", reason="It needs signals, limits and /proc.")
+
+
+@pytest.fixture
+def people():
+    random = np.random.default_rng(0)
+    return pl.DataFrame(
+        {
+            "id": np.arange(2000),
+            "age": random.integers(18, 90, 2000),
+            "note": [f"the long note about person {n}" for n in range(2000)],
+            "area": pl.Series(["north", "a/b = c", "*", None, "30"]).gather(np.arange(2000) % 5),
+        }
+    )
+
+
+@pytest.fixture
+def folder(people, tmp_path):
+    (path := tmp_path / "in").mkdir()
+    for number, part in enumerate(people.iter_slices(500)):
+        part.write_parquet(path / f"{number}.parquet")
+    return path
+
+
+def test_hive_partitions_are_read_and_drafts_are_not(people, tmp_path, little_memory):
+    people.write_parquet(tmp_path / "in", partition_by="age")
+    (tmp_path / "in" / "_SUCCESS").touch()
+    (tmp_path / "in" / "_temporary").mkdir()
+    people.write_parquet(tmp_path / "in" / "_temporary" / "0.parquet")
+    assert tirai.risk(tmp_path / "in", ["age", "area"]) == tirai.risk(people, ["age", "area"])
+
+
+def test_hive_partitions_are_written_with_a_manifest(people, tmp_path, little_memory):
+    output = tirai.Output(tmp_path / "out", partition_by="area")
+    written = tirai.pseudonymize(people.lazy(), "id", output=output, **TOKENS)
+    expected = tirai.pseudonymize(people, "id", **TOKENS)
+    arrow = pyarrow.dataset.dataset(tmp_path / "out", partitioning="hive").to_table()
+    for found in (written.collect(), pl.DataFrame(arrow), as_source(tmp_path / "out").collect()):
+        assert_frame_equal(found, expected, check_row_order=False)
+    manifest = json.loads((tmp_path / "out.manifest.json").read_text())
+    assert (manifest["format"], manifest["version"], manifest["rows"]) == (
+        "tirai manifest",
+        1,
+        2000,
+    )
+    assert {each["path"]: each["rows"] for each in manifest["files"]} == {
+        file.relative_to(tmp_path / "out").as_posix(): pl.read_parquet(file).height
+        for file in (tmp_path / "out").rglob("*.*")
+    }
+
+
+@pytest.mark.parametrize("ending", ["parquet", "arrow", "csv", "jsonl", "xlsx"])
+def test_one_file_is_written_from_parts_and_holds_no_dropped_row(
+    people, ending, tmp_path, little_memory
+):
+    people = people.with_columns(age=pl.when(pl.col("id") == 777).then(120).otherwise("age"))
+    terms = {"k": 5, "max_suppression": 0.01, "max_levels": {"age": 0}}
+    for name, frame in {"parts": people.lazy(), "held": people}.items():
+        found = tirai.anonymize(frame, "age", output=tmp_path / f"{name}.{ending}", **terms)
+        assert (found.suppressed, found.frame.collect().height) == (1, 1999)
+    assert_frame_equal(*(Reader().read(tmp_path / f"{n}.{ending}") for n in ("parts", "held")))
+    assert b"person 777" not in (tmp_path / f"parts.{ending}").read_bytes()
+
+
+def test_the_commands_take_and_write_folders(folder, people, tmp_path, little_memory):
+    def run(*arguments):
+        result = CliRunner().invoke(main, list(map(str, arguments)))
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    found = json.loads(run("risk", folder, "--quasi", "age", "--sensitive", "area", "--json"))
+    assert found["t"] == tirai.risk(people, "age", sensitive="area").t
+    run("anonymize", folder, "--quasi=age", "-k40", "-o", tmp_path / "k", "--partition-by=area")
+    assert tirai.k_anonymity(tmp_path / "k", "age") >= 40
+    run("synth", folder, "--epsilon=5", "--rows=77", "--method=privbc", "-o", tmp_path / "copy")
+    assert pl.read_parquet(tmp_path / "copy").shape == (77, 4)
+
+
+def test_a_stream_that_can_be_read_once_is_spooled(people, tmp_path, little_memory):
+    def stream():
+        return people.to_arrow().to_reader(max_chunksize=100)
+
+    expected = tirai.anonymize(people, ["age", "area"], k=5).frame
+    for number, frame in enumerate(
+        [stream(), pl.scan_arrow_c_stream(stream()), duckdb.from_arrow(stream())]
+    ):
+        found = tirai.anonymize(frame, ["age", "area"], k=5, output=tmp_path / str(number))
+        assert_frame_equal(found.frame.collect(), expected)
+    table = tirai.private(stream(), tirai.Budget(1e10))
+    assert [table.agg(tirai.count(), epsilon=1e9)["count"].item() for _ in "12"] == [2000, 2000]
+
+
+def test_a_file_added_after_the_listing_is_not_read(folder, people, little_memory):
+    table = tirai.private(folder, tirai.Budget(1e10))
+    people.write_parquet(folder / "9.parquet")
+    assert table.agg(tirai.count(), epsilon=1e9)["count"].item() == 2000
+
+
+@pytest.mark.parametrize(
+    "change", [os.unlink, lambda file: pl.read_parquet(file)[1:].write_parquet(file)]
+)
+def test_a_file_that_changes_fails_a_query_before_its_charge(folder, change):
+    table = tirai.private(folder, budget := tirai.Budget(1))
+    change(folder / "2.parquet")
+    with pytest.raises(tirai.TiraiError, match="changed while it was being read"):
+        table.agg(tirai.count(), epsilon=1)
+    assert budget.spent == 0
+
+
+@pytest.mark.parametrize("name", ["out", "out.parquet", "out.csv"])
+@pytest.mark.parametrize("step", [1, 1000], ids=["within its band", "to a new value"])
+def test_one_cell_that_changes_between_the_passes_leaves_no_output(
+    folder, name, step, tmp_path, little_memory, monkeypatch
+):
+    from tirai.anonymity._lattices import PartedLattice
+
+    def search(*arguments, real=PartedLattice.search):
+        part = pl.read_parquet(folder / "3.parquet")
+        at = part["age"].index_of(40)
+        part.with_columns(part["age"].scatter(at, 40 + step)).write_parquet(folder / "3.parquet")
+        return real(*arguments)
+
+    monkeypatch.setattr(PartedLattice, "search", search)
+    with pytest.raises(tirai.TiraiError, match="changed while it was being read"):
+        tirai.anonymize(pl.scan_parquet(folder), "age", k=50, output=tmp_path / name)
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_outputs_that_would_mix_with_other_files_are_refused_at_once(folder, people, tmp_path):
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / "old.parquet").touch()
+    for output, message in {
+        folder / "out": "is the input, or lies in it",
+        tmp_path / "taken": "not an empty folder",
+        tmp_path / "no" / "out": "there is no folder",
+        tmp_path / "out.txt": "ending",
+        tirai.Output(tmp_path / "out", partition_by="aera"): "Did you mean 'area'",
+    }.items():
+        with pytest.raises(tirai.TiraiError, match=message):
+            tirai.anonymize(folder, "age", k=5, output=output)
+        with pytest.raises(tirai.TiraiError, match=message):
+            tirai.synthesize(
+                folder, epsilon=1, output=output, budget=(budget := tirai.Budget(1, 1e-6))
+            )
+        assert budget.spent == 0
+
+
+def test_a_folder_that_is_not_one_table_is_refused_without_a_cell(folder, people, tmp_path):
+    for name, fill in {
+        "other.parquet": people.with_columns(age=pl.lit("secret")).write_parquet,
+        "cut.parquet": lambda path: path.write_bytes((folder / "0.parquet").read_bytes()[:-9]),
+        "read-me.txt": lambda path: path.write_text("secret"),
+    }.items():
+        fill(folder / name)
+        with pytest.raises(tirai.TiraiError, match="only whole Parquet files") as raised:
+            tirai.risk(folder, "age")
+        assert "secret" not in str(raised.value)
+        (folder / name).unlink()
+    for path, message in {tmp_path / "a.csv": "scan_csv", tmp_path / "a.pq": "missing"}.items():
+        with pytest.raises(tirai.TiraiError, match=message):
+            tirai.risk(path, "age")
+
+
+@posix
+def test_temporary_files_are_private_have_no_name_and_are_closed(
+    people, tmp_path, little_memory, monkeypatch
+):
+    def open_files():
+        links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))  # noqa: PTH208
+        return [link for link in links if os.path.realpath(link).startswith(str(tmp_path))]
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    kept = as_source(people.lazy()).read().keep()
+    [status] = map(os.stat, open_files())
+    assert (stat.S_IMODE(status.st_mode), status.st_nlink) == (0o600, 0)
+    assert_frame_equal(kept.collect(), people)
+    del kept
+    tirai.risk(people.lazy(), ["id", "note"], sensitive="age", person="area")
+    assert open_files() == list(tmp_path.iterdir()) == []
+
+
+def test_every_type_comes_back_from_a_spool(four_values, little_memory):
+    cells = pl.concat([four_values, four_values.clear(1)]).gather(np.arange(1500) % 5)
+    frame = pl.DataFrame({"": cells, "nested": [[1]] * 1500})
+    kept = as_source(frame.lazy()).read().keep()
+    assert kept.whole is None
+    assert_frame_equal(kept.collect(), frame)
+
+
+_JOB = """
+import resource, signal, sys, numpy as np, polars as pl, tirai
+from tirai._parts import _sizes
+_sizes.HELD, _sizes.PART = 400_000, 200_000
+rows = pl.DataFrame({{"id": np.arange(200_000), "age": np.arange(200_000) % 70}}).lazy()
+key, budget = {{"key": bytes(range(32)), "domain": "d"}}, tirai.Budget(1, 1e-6)
+{before}
+try:
+    {job}
+except (tirai.TiraiError, KeyboardInterrupt) as error:
+    print(type(error).__name__, error, "spent", budget.spent)
+"""
+
+
+def start(tmp_path, before, job):
+    code, settings = _JOB.format(before=before, job=job), os.environ | {"TMPDIR": str(tmp_path)}
+    return subprocess.Popen(
+        [sys.executable, "-c", code], cwd=tmp_path, env=settings, stdout=subprocess.PIPE, text=True
+    )
+
+
+@posix
+@pytest.mark.parametrize(
+    "job",
+    [
+        *(f"tirai.pseudonymize(rows, 'id', output={n!r}, **key)" for n in ("o", "o.pq", "o.csv")),
+        "tirai.risk(rows, 'id')",
+        "tirai.private(rows, budget).agg(tirai.mean('id', bounds=(0, 1)), epsilon=1)",
+        "tirai.synth.fit(rows, epsilon=1, budget=budget)",
+    ],
+)
+def test_a_full_disk_leaves_nothing_and_spends_nothing(job, tmp_path):
+    full = "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
+    said = start(tmp_path, full, job).communicate(timeout=120)[0]
+    assert said.startswith("FileError Cannot")
+    assert "File too large" in said
+    assert said.endswith("spent 0.0\n")
+    assert not list(tmp_path.iterdir())
+
+
+@posix
+@pytest.mark.parametrize("name", ["out", "out.parquet"])
+def test_ctrl_c_leaves_no_output(name, tmp_path):
+    model = "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    model += "model = tirai.synth.fit(rows.head(5000), epsilon=9)"
+    job = start(tmp_path, model, f"model.sample(10**10, output={name!r})")
+    try:
+        for _ in itertools.takewhile(lambda _: job.poll() is None, range(2400)):
+            if any(file.is_file() and file.stat().st_size for file in tmp_path.rglob("*")):
+                break
+            time.sleep(0.05)
+        job.send_signal(signal.SIGINT)
+        assert job.communicate(timeout=120)[0].startswith("KeyboardInterrupt")
+    finally:
+        job.kill()
+    assert not list(tmp_path.iterdir())
