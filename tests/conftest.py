@@ -106,7 +106,7 @@ def cluster():
 
     terms = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": 50}
     with (
-        LocalCluster(processes=True, dashboard_address=None, **terms) as workers,
+        LocalCluster(processes=True, dashboard_address="127.0.0.1:0", **terms) as workers,
         Client(workers) as client,
     ):
         yield client

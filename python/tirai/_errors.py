@@ -29,6 +29,10 @@ class OutOfReach(InvalidValue):
     """No allowed generalization meets the k, l or t that was asked for."""
 
 
+class Unreadable(InvalidValue):
+    """Polars failed on the caller's own frame. What it says may quote a cell."""
+
+
 class InputChanged(FileError):
     """Takes what it was that changed."""
 

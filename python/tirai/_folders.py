@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -32,20 +33,23 @@ class Files:
 
     name: str
     frame: pl.LazyFrame
-    stamps: dict[Path, tuple[int, int] | None]
+    stamps: dict[str, tuple[int, int] | None]
 
     @classmethod
     def at(cls, path: FilePath) -> "Files":
         name = os.fspath(path)
         with _reading(name):
-            if is_uri(name):
-                found, frame = [], pl.scan_parquet(name, hidden_file_prefix=_HIDDEN)
-            else:
-                found = _listed(Path(name))
-                nested = any("=" in str(file.relative_to(name).parent) for file in found)
-                frame = pl.scan_parquet(found, glob=False, hive_partitioning=nested)
-            stamps = {file: _stamp(file) for file in found}
-            frame.collect_schema()  # Polars keeps the list that it makes for this.
+            root, found = _objects(name) if is_uri(name) else _local(Path(name))
+            found = sorted(file for file in found if not _is_hidden(file.removeprefix(root)))
+            if not found:
+                raise FileError(f"{name} holds no Parquet file.")
+            stamps = {} if is_uri(name) else {file: _stamp(file) for file in found}
+            folders = {file.removeprefix(root).rpartition("/")[0] for file in found}
+            nested = any("=" in folder for folder in folders)
+            if nested and any("*" in folder for folder in folders):
+                raise FileError(f"Polars misreads a partition of {name} with a *. Spell that %2A.")
+            frame = pl.scan_parquet(found, glob=False, hive_partitioning=nested)
+            frame.collect_schema()
         return cls(name, frame, stamps)
 
     @contextmanager
@@ -67,30 +71,54 @@ class Files:
                 raise InputChanged(f"A file of {self.name}")
 
 
-def _listed(path: Path) -> list[Path]:
+def parquet_objects(pattern: str, options: dict[str, Any] | None = None) -> pl.LazyFrame:
+    """For each row of the objects that match, the URI of its object. No column is read."""
+    return pl.scan_parquet(
+        pattern,
+        schema={},
+        extra_columns="ignore",
+        hive_partitioning=False,
+        hidden_file_prefix=_HIDDEN,
+        include_file_paths="uri",
+        storage_options=options,
+    )
+
+
+def _objects(uri: str) -> tuple[str, list[str]]:
+    """The folder that a URI starts from, and its objects."""
+    fixed = re.split(r"[*?[]", uri)[0]
+    if fixed == uri and not uri.lower().endswith(PARQUET_ENDINGS):
+        fixed = uri = uri.rstrip("/") + "/"
+    found = parquet_objects(uri).unique().collect().to_series().to_list()
+    return uri if found == [uri] else fixed.rpartition("/")[0], found
+
+
+def _local(path: Path) -> tuple[str, list[str]]:
     if not is_parquet(path):
         raise FileError(
             f"{path} is not a folder, or a .parquet file. Give any other file as a frame, such as "
             "by polars.scan_csv."
         )
+    root = path.absolute().as_posix()
     if not path.is_dir():
-        return [path]
+        return root, [root]
 
     def fail(error: OSError) -> None:
         raise error
 
-    found: list[Path] = []
-    for folder, folders, names in os.walk(path, onerror=fail, followlinks=True):
-        folders[:] = [name for name in folders if "=" in name or not name.startswith(_HIDDEN)]
-        found += [Path(folder, name) for name in names if not name.startswith(_HIDDEN)]
-    if not found:
-        raise FileError(f"The folder {path} holds no Parquet file.")
-    return sorted(found)
+    walk = os.walk(root, onerror=fail, followlinks=True)
+    return root, [Path(folder, name).as_posix() for folder, _, names in walk for name in names]
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
+def _is_hidden(below: str) -> bool:
+    """Takes a path from the table's folder. The key of a partition may start in any way."""
+    *folders, name = below.split("/")
+    return any(each.startswith(_HIDDEN) for each in (name, *(f for f in folders if "=" not in f)))
+
+
+def _stamp(file: str) -> tuple[int, int] | None:
     try:
-        status = file.stat()
+        status = Path(file).stat()
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns

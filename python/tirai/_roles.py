@@ -1,7 +1,6 @@
 """The columns that an argument names, by name, selector or expression."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -21,25 +20,22 @@ class Roles:
     source: Source
     names: list[list[str]]
     tags: list[list[str]]
-    mark: str
 
     @classmethod
     def of(cls, frame: Frame, roles: Mapping[str, Columns | None]) -> "Roles":
         """A role of `None` has no column."""
-        with _giving(""):
-            source = as_source(frame)
+        source = as_source(frame)
         # Prefixes keep apart two expressions on one column, and tell the roles apart afterwards.
         mark = "#" * (1 + max(map(len, source.schema), default=0))
-        with _giving(mark):
-            wanted = [_expressions(role, each, source.schema) for role, each in roles.items()]
-            source = source.with_columns(
-                [
-                    expression.name.prefix(f"{mark}{role}.{index}.")
-                    for role, expressions in enumerate(wanted)
-                    for index, expression in enumerate(expressions)
-                ]
-            )
-        found = cls(source, [[] for _ in roles], [[] for _ in roles], mark)
+        wanted = [_expressions(role, each, source.schema) for role, each in roles.items()]
+        source = source.with_columns(
+            [
+                expression.name.prefix(f"{mark}{role}.{index}.")
+                for role, expressions in enumerate(wanted)
+                for index, expression in enumerate(expressions)
+            ]
+        )
+        found = cls(source, [[] for _ in roles], [[] for _ in roles])
         for tag, dtype in source.schema.items():
             if tag.startswith(mark):
                 role, _, name = tag.removeprefix(mark).split(".", 2)
@@ -50,11 +46,9 @@ class Roles:
                 raise InvalidValue(f"{role} selects no column. Name at least one.")
         return found
 
-    @contextmanager
-    def reading(self) -> Iterator[Parts]:
+    def read(self) -> Parts:
         """One pass over the columns, under their tags."""
-        with _giving(self.mark):
-            yield self.source.read(tag for tags in self.tags for tag in tags)
+        return self.source.read(tag for tags in self.tags for tag in tags)
 
     def empty(self) -> list[list[pl.Series]]:
         """The columns of each role, without rows."""
@@ -71,25 +65,13 @@ class Roles:
 def select(frame: Frame, **roles: Columns | None) -> list[list[pl.Series]]:
     """The columns of each role, in memory."""
     found = Roles.of(frame, roles)
-    if not any(found.tags):
-        return [[] for _ in roles]
-    with found.reading() as parts:
-        return found.split(parts.collect())
+    return found.split(found.read().collect()) if any(found.tags) else found.empty()
 
 
 def computes(columns: object) -> bool:
     """Whether any of `columns` is an expression that does more than pick columns."""
     listed = columns if isinstance(columns, Iterable) else [columns]
     return any(isinstance(each, pl.Expr) and not each.meta.is_column_selection() for each in listed)
-
-
-@contextmanager
-def _giving(mark: str) -> Iterator[None]:
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0].replace(mark, "")
-        raise InvalidValue(f"Polars could not give the columns: {cause}") from error
 
 
 def _expressions(role: str, columns: object, schema: pl.Schema) -> list[pl.Expr]:

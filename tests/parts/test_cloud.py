@@ -17,7 +17,7 @@ from tirai.cli import main
 PEOPLE = pl.DataFrame(
     {
         "age": np.arange(1500) % 70,
-        "area": pl.Series(["a b", "c/d", "*"]).gather(np.arange(1500) % 3),
+        "area": pl.Series(["a b", "c/d", "e"]).gather(np.arange(1500) % 3),
     }
 )
 
@@ -49,6 +49,8 @@ def listed(bucket, prefix):
 
 
 def test_a_uri_is_read_by_the_library_and_the_commands(bucket):
+    bucket.put_object(Key="in/_SUCCESS", Body=b"")
+    PEOPLE.select("age").write_parquet("s3://lake/in/_temporary/area=x/0.parquet")
     expected = tirai.risk(PEOPLE, ["age", "area"])
     assert tirai.risk("s3://lake/in/", ["age", "area"]) == expected
     result = CliRunner().invoke(main, ["risk", "s3://lake/in", "--quasi", "age,area"])

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._parts import _addresses, _cluster
+from tirai._parts import _addresses
 from tirai._tables._output import Target
 from tirai.queries import _noise, _sample
 
@@ -26,7 +26,7 @@ def table(cluster, little_memory):
 
 @pytest.fixture
 def kill_in(cluster, tmp_path):
-    """Has the first worker to finish its second call of a function killed, with all that it holds."""
+    """Kills the first worker to finish its third call of a function, with all that it holds."""
     mark = tmp_path / "killed"
 
     def arrange(owner, name):
@@ -36,7 +36,7 @@ def kill_in(cluster, tmp_path):
             def deadly(*arguments):
                 result = real(*arguments)
                 calls.append(None)
-                if len(calls) == 2:
+                if len(calls) == 3:
                     try:
                         mark.touch(exist_ok=False)
                     except FileExistsError:
@@ -54,7 +54,7 @@ def kill_in(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     "place",
-    [(lambda: _cluster, "pieces"), (lambda: _sample._Recipe, "__call__")],
+    [(lambda: _addresses, "hashes"), (lambda: _sample._Recipe, "__call__")],
     ids=["shuffling", "bounding"],
 )
 def test_a_killed_worker_makes_no_second_release_and_no_person_count_twice(
@@ -109,10 +109,11 @@ def test_categories_a_named_index_and_empty_partitions_count_as_in_pandas(cluste
     words = pd.Series([f"word {n % 211}" for n in ROWS], name="word")
     frame = pd.DataFrame({"word": words, "none": pd.NA}, index=pd.Index(ROWS // 2, name="day"))
     frame = frame.assign(word=words.to_numpy(), none=pd.array([None] * 3000, "string"))
+    frame["kept"] = frame.index >= 400
     # Each partition finds its own categories.
     table = dd.from_pandas(frame, npartitions=5).astype({"word": "category"})
     for quasi in (["word", "none"], "day"):
-        assert tirai.risk(table[table.index >= 400], quasi) == tirai.risk(frame.loc[400:], quasi)
+        assert tirai.risk(table[table["kept"]], quasi) == tirai.risk(frame.loc[400:], quasi)
 
 
 def test_what_partitions_cannot_give_is_refused(table):

@@ -181,6 +181,9 @@ def test_a_folder_that_is_not_one_table_is_refused_without_a_cell(folder, people
             tirai.risk(folder, "age")
         assert "secret" not in str(raised.value)
         (folder / name).unlink()
+    people.write_parquet(tmp_path / "starred", partition_by="area")
+    with pytest.raises(tirai.TiraiError, match="Spell that %2A"):
+        tirai.risk(tmp_path / "starred", "age")
     for path, message in {tmp_path / "a.csv": "scan_csv", tmp_path / "a.pq": "missing"}.items():
         with pytest.raises(tirai.TiraiError, match=message):
             tirai.risk(path, "age")

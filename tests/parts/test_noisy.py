@@ -76,7 +76,7 @@ def test_limits_are_bought_from_the_same_contributions(in_parts):
     def limits(frame):
         table = tirai.private(frame, plenty(), person="who", max_groups="auto", max_rows="auto")
         found = table.group_by("city", keys=CITIES).agg(tirai.count(), epsilon=20, seed=3)
-        return found.max_groups, found.max_rows
+        return found.guarantee.max_groups, found.guarantee.max_rows
 
     assert limits(in_parts(orders())) == limits(orders()) != (1, 1)
 

@@ -14,7 +14,7 @@ from tirai._parts._counting import (
     tally,
 )
 from tirai._parts._local import Streamed
-from tirai._parts._source import Source, as_source
+from tirai._parts._source import Source, as_source, before_the_charge
 
 __all__ = [
     "ROWS",
@@ -24,6 +24,7 @@ __all__ = [
     "Streamed",
     "as_source",
     "attach",
+    "before_the_charge",
     "by_person",
     "distinct",
     "key_of_part",

@@ -2,7 +2,7 @@
 
 import functools
 import math
-import operator
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from uuid import uuid4
@@ -46,14 +46,15 @@ class Clustered(Parts):
         summarize: Callable[[int, pl.DataFrame], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        def merge_all(*results: Result) -> Result:
-            return functools.reduce(merge, results)
+        def merge_all(*results: _Sealed) -> _Sealed:
+            return _Sealed(functools.reduce(merge, (each.value for each in results)))
 
-        level, task = self._tasks(summarize), _task(merge_all, "merge")
+        level = self._tasks(lambda number, part: _Sealed(summarize(number, part)))
+        task = _task(merge_all, "merge")
         while len(level) > 1:
             starts = range(0, len(level), _MERGED_AT_ONCE)
             level = [task(*level[start : start + _MERGED_AT_ONCE]) for start in starts]
-        merged: Result = level[0].compute()
+        merged: Result = level[0].compute().value
         return merged
 
     def keep(self) -> "Clustered":
@@ -128,8 +129,26 @@ def _delayed(parts: Parts) -> list[Any]:
     return [dask.delayed(load)(dump(part)) for part in parts]
 
 
+class _Sealed:
+    """Crosses between processes as one pickle. Dask would lay its arrays at any odd address."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unsealed, (optional("cloudpickle", "dask").dumps(self.value, protocol=4),)
+
+
+def _unsealed(pickled: bytes) -> _Sealed:
+    return _Sealed(pickle.loads(pickled))
+
+
+def _call(work: _Sealed, *arguments: object) -> object:
+    return work.value(*arguments)
+
+
 def _task(work: Callable[..., object], name: str) -> Callable[..., Any]:
     """`work` enters the graph once, with all that it holds, and under a random name."""
-    shipped = dask.delayed(work, pure=False)
-    call = dask.delayed(operator.call, pure=False)
+    shipped = dask.delayed(_Sealed(work), pure=False)
+    call = dask.delayed(_call, pure=False)
     return lambda *arguments: call(shipped, *arguments, dask_key_name=f"tirai-{name}-{uuid4().hex}")

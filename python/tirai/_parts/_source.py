@@ -1,15 +1,16 @@
 """Any frame that a user passes, as a table that can be read in parts."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
-from tirai._errors import InputChanged, InvalidValue
+from tirai._errors import FileError, InputChanged, InvalidValue, TiraiError, Unreadable
 from tirai._folders import Files
 from tirai._frames import Frame, Opened, as_polars, converting, is_dask, is_stream, only
 from tirai._parts._addresses import fingerprint
@@ -58,17 +59,24 @@ class Source(Opened, ABC):
             return kept.columns(names), lambda: kept
         first: list[int] = []
 
-        def watched(parts: Parts) -> Iterator[pl.DataFrame]:
+        def watched(columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
             found = 0
-            for part in parts:
-                found = (found + fingerprint(only(part, names))) % 2**64
-                yield part
+            try:
+                for part in self.read(columns):
+                    found = (found + fingerprint(only(part, names))) % 2**64
+                    yield part
+            except Unreadable as error:
+                if first:
+                    raise Unreadable(
+                        f"{error}. It may have changed while it was being read."
+                    ) from error
+                raise
             first.append(found)
             if found != first[0]:
                 raise InputChanged("The table")
 
         def again(columns: Sequence[str] | None = None) -> Parts:
-            return Streamed.of(lambda: watched(self.read(columns)))
+            return Streamed.of(lambda: watched(columns))
 
         return again(names), again
 
@@ -92,19 +100,21 @@ class _Planned(Source):
         places = {name: at for at, name in enumerate(self.schema)}
         plan = self.plan.select(pl.nth([places[name] for name in names]))
         if self.in_memory:
-            return Held(plan.collect(engine="in-memory"))
+            with planning():
+                return Held(plan.collect(engine="in-memory"))
         return Streamed.once(self._batches(plan))
 
     def _batches(self, plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-        with self.files.reading() if self.files else nullcontext():
+        with self.files.reading() if self.files else planning():
             batches = plan.collect_batches()
             # Without rows, Polars gives no batch.
             yield next(batches, pl.DataFrame(schema=plan.collect_schema()))
             yield from batches
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
-        plan = self.plan.with_columns(expressions)
-        return replace(self, plan=plan, schema=plan.collect_schema())
+        with planning():
+            plan = self.plan.with_columns(expressions)
+            return replace(self, plan=plan, schema=plan.collect_schema())
 
     def filter(self, condition: pl.Expr) -> Source:
         return replace(self, plan=self.plan.filter(condition))
@@ -134,6 +144,8 @@ class _Partitioned(Source):
     def _then(
         self, step: Callable[[pl.LazyFrame], pl.LazyFrame], expressions: Sequence[pl.Expr]
     ) -> Source:
+        with planning():
+            schema = step(pl.LazyFrame(schema=self.schema)).collect_schema()
         if not all(each.meta.is_row_separable(schema=self.schema) for each in expressions):
             raise InvalidValue(
                 "On a table in partitions, an expression may only look at one row at a time. "
@@ -144,14 +156,15 @@ class _Partitioned(Source):
         inputs = {name for each in expressions for name in each.meta.root_names()}
 
         def read(names: Sequence[str]) -> Parts:
-            parts = self.read(n for n in self.schema if selects or n in inputs or n in names)
-            return parts.map(
-                lambda part: only(step(part.lazy()).collect(engine="in-memory"), names)
+            def stepped(part: pl.DataFrame) -> pl.DataFrame:
+                with planning():
+                    return only(step(part.lazy()).collect(engine="in-memory"), names)
+
+            return self.read(n for n in self.schema if selects or n in inputs or n in names).map(
+                stepped
             )
 
-        return _Partitioned(
-            step(pl.LazyFrame(schema=self.schema)).collect_schema(), self.rereads, read
-        )
+        return _Partitioned(schema, self.rereads, read)
 
 
 def as_source(frame: Frame) -> Source:
@@ -171,4 +184,37 @@ def as_source(frame: Frame) -> Source:
             plan = pl.scan_arrow_c_stream(frame)
             return _Planned(plan.collect_schema(), plan, once=True)
     table = as_polars(frame)
-    return _Planned(table.collect_schema(), table.lazy(), isinstance(table, pl.DataFrame))
+    with planning():
+        return _Planned(
+            table.collect_schema(), table.lazy().clone(), isinstance(table, pl.DataFrame)
+        )
+
+
+@contextmanager
+def planning() -> Iterator[None]:
+    """A fault in the caller's own plan is told from one in the code that reads its batches."""
+    try:
+        yield
+    except TiraiError:
+        raise
+    except (pl.exceptions.PolarsError, OSError) as error:
+        # Without the tags by which tirai tells columns apart.
+        cause = re.sub(r"#+\d+\.\d+\.", "", str(error).partition("\n")[0])
+        raise Unreadable(f"Polars could not give the columns: {cause}") from error
+
+
+@contextmanager
+def before_the_charge() -> Iterator[None]:
+    """For reading private rows. What Polars says may quote a cell, so only its kind is kept."""
+    try:
+        with planning():
+            yield
+    except Unreadable as error:
+        kind = type(error.__cause__ or error).__name__
+        raise InvalidValue(
+            f"Polars could not read the frame ({kind}). Collect it yourself to see why. "
+            "Nothing was spent."
+        ) from None
+    except FileError as error:
+        error.add_note("Nothing was spent.")
+        raise

@@ -16,7 +16,7 @@ from tirai._arguments import one_of, require_column
 from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._extras import optional
 from tirai._files import FilePath, replacing, replacing_folder
-from tirai._folders import PARQUET_ENDINGS, is_uri
+from tirai._folders import PARQUET_ENDINGS, is_uri, parquet_objects
 from tirai._parts import Parts, Source, Streamed, as_source
 from tirai._tables._formats import ENDINGS, has_types, write_draft
 from tirai._tables._pipe import pipe
@@ -224,14 +224,7 @@ class Target:
 
     def _holds_parquet(self) -> bool:
         with self._in_the_cloud():
-            found = pl.scan_parquet(
-                f"{self.path}/**/*.parquet",
-                schema={},
-                extra_columns="ignore",
-                hive_partitioning=False,
-                include_file_paths="path",
-                storage_options=self.options,
-            )
+            found = parquet_objects(f"{self.path}/**/*.parquet", self.options)
             return not found.head(1).collect().is_empty()
 
     @contextmanager

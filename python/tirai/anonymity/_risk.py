@@ -28,12 +28,12 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     Null is a value of its own, NaN equals NaN, and -0.0 equals 0.0.
     """
     roles = Roles.of(frame, {"quasi": quasi})
-    with roles.reading() as parts:
-        if parts.whole is None:
-            found = Tallied.of(parts, roles.tags[0], [], None).classes(keyed=False)
-            k = min(found.sum(_census).keys(), default=None)
-        else:
-            k = _core.smallest_class(physical(parts.whole))
+    parts = roles.read()
+    if parts.whole is None:
+        found = Tallied.of(parts, roles.tags[0], [], None).classes(keyed=False)
+        k = min(found.sum(_census).keys(), default=None)
+    else:
+        k = _core.smallest_class(physical(parts.whole))
     if k is None:
         raise InvalidValue(NO_ROWS)
     return k
@@ -141,15 +141,15 @@ def risk(
     plain = not (secrets or people or riskiest or singling_out or crowd)
     on_a_line = [] if plain else ordered_names(secrets, ordered)
     found: HeldClasses | PartedClasses
-    with roles.reading() as parts:
-        if parts.whole is None:
-            lasting = parts.keep() if riskiest else parts
-            found = PartedClasses(roles, lasting, on_a_line, constant, bool(riskiest or crowd))
-        elif plain:
-            census = dict(_core.census(physical(parts.whole)))
-            return _summary(census, {size: size * n for size, n in census.items()}, threshold)
-        else:
-            found = HeldClasses(roles, parts.whole, on_a_line, constant)
+    parts = roles.read()
+    if parts.whole is None:
+        lasting = parts.keep() if riskiest else parts
+        found = PartedClasses(roles, lasting, on_a_line, constant, bool(riskiest or crowd))
+    elif plain:
+        census = dict(_core.census(physical(parts.whole)))
+        return _summary(census, {size: size * n for size, n in census.items()}, threshold)
+    else:
+        found = HeldClasses(roles, parts.whole, on_a_line, constant)
 
     both = found.sizes.fold(
         lambda part: (_census(part), _census(part, ROWS)), lambda a, b: (a[0] + b[0], a[1] + b[1])
@@ -235,9 +235,9 @@ def _in_population(found: Parts, columns: list[pl.Series], crowd: Roles) -> Part
     def alike(part: pl.DataFrame) -> pl.DataFrame:
         return part.with_columns(spell(part[key]) for key in spelled)
 
-    with crowd.reading() as parts:
-        named = parts.map(lambda part: alike(pl.DataFrame(dict(zip(keys, part, strict=True)))))
-        counted = tally(named, keys).map(lambda part: part.rename({ROWS: "crowd"}))
+    parts = crowd.read()
+    named = parts.map(lambda part: alike(pl.DataFrame(dict(zip(keys, part, strict=True)))))
+    counted = tally(named, keys).map(lambda part: part.rename({ROWS: "crowd"}))
     larger = pl.max_horizontal(SIZE, "crowd")
     return attach(found.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
 

@@ -13,9 +13,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._errors import InvalidValue
 from tirai._frames import classes, only, only_rows, places, within_class
 from tirai._parts import ROWS, Parts, distinct, regrouped
-from tirai.anonymity._rollup import NULL, Worst, code_sensitive
+from tirai.anonymity._rollup import NO_ROWS, NULL, Worst, code_sensitive
 
 PERSON, SIZE = "person", "size"
 _WITNESS = "witness"
@@ -131,6 +132,8 @@ class Tallied:
             if not secrets:
                 return found, []
             found = found.keep()
+            if not found.height():
+                raise InvalidValue(NO_ROWS)
             least = found.fold(_extremes, lambda a, b: _extremes(pl.concat([a, b]))).row(
                 0, named=True
             )

@@ -1,15 +1,14 @@
 """The private rows, and the steps that a query takes on them."""
 
 import datetime as dt
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from tirai import _parts
 from tirai._errors import InvalidValue, TiraiError
-from tirai._parts import Parts, by_person
+from tirai._parts import Parts, before_the_charge, by_person
 from tirai.accounting._budget import Budget
 from tirai.queries._expressions import rehearse
 from tirai.queries._plan import Limit
@@ -18,21 +17,6 @@ from tirai.queries._steps import Step, within
 # Sums in fixed point must stay within 64 bits.
 _MOST_ROWS = 2**32 - 2
 _BYTES_TO_COUNT_A_GROUP = 24
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """For the caller's own frames. What Polars says may quote a cell, so only its kind is kept."""
-    try:
-        yield
-    except TiraiError as error:
-        error.add_note("Nothing was spent.")
-        raise
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise InvalidValue(
-            f"Polars could not read the frame ({type(error).__name__}). Collect it yourself to see "
-            "why. Nothing was spent."
-        ) from None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,7 +50,7 @@ class Source:
         """
         needed = {*wanted, self.person, *(name for step in self.steps for name in step.reads)}
         table, names = self.table, list(self.table.schema)
-        with reading():
+        with before_the_charge():
             if self.time is not None and self.days is not None:
                 table = table.filter(within(self.time, table.schema[self.time], self.days))
             parts = table.read([name for name in names if name in needed] or names[:1])

@@ -9,7 +9,7 @@ import polars as pl
 from tirai._arguments import whole
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import Frame, collect
-from tirai._parts import as_source
+from tirai._parts import as_source, before_the_charge
 from tirai.accounting._budget import Budget, checked, span
 from tirai.queries import _steps
 from tirai.queries._auto import MOST_LIMIT
@@ -17,7 +17,7 @@ from tirai.queries._expressions import flat_type
 from tirai.queries._keys import PublicKeys, public_keys
 from tirai.queries._plan import Limit
 from tirai.queries._query import PrivateGroups
-from tirai.queries._source import Source, reading
+from tirai.queries._source import Source
 
 
 def private(
@@ -39,7 +39,7 @@ def private(
     """
     if checked(budget) is None:
         raise InvalidType("private needs a tirai.Budget to charge.")
-    with reading():
+    with before_the_charge():
         # Expressions are checked against these types, whatever is later done to `frame` in place.
         table = as_source(frame).lasting()
         # Public values are added to a Categorical's dictionary. A small one could overflow, or not.
@@ -123,7 +123,7 @@ class PrivateTable(PrivateGroups):
             raise InvalidValue("join needs on=, or both left_on= and right_on=.")
         for name in left:
             flat_type(name, self.schema)
-        with reading():
+        with before_the_charge():
             return self._then(_steps.joining(collect(public), left, right, how, self.schema))
 
     def group_by(self, *by: str | Sequence[str], keys: PublicKeys | None = None) -> PrivateGroups:
@@ -137,7 +137,7 @@ class PrivateTable(PrivateGroups):
         dtypes = dict(zip(names, [flat_type(name, self.schema) for name in names], strict=True))
         if not names or len(dtypes) < len(names):
             raise InvalidValue("group_by takes one or more distinct column names.")
-        with reading():
+        with before_the_charge():
             return PrivateGroups(self._source, tuple(names), public_keys(keys, dtypes))
 
     def _then(self, step: _steps.Step) -> "PrivateTable":

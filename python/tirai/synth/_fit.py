@@ -10,7 +10,7 @@ import polars as pl
 from tirai._arguments import Number, listing, one_of, positive, require_column, share, whole
 from tirai._errors import InvalidType, InvalidValue, TiraiError
 from tirai._frames import Frame, require_flat
-from tirai._parts import as_source
+from tirai._parts import as_source, before_the_charge
 from tirai._tables import Target, Where
 from tirai.accounting._budget import Budget, checked, spend
 from tirai.noise._keys import keys
@@ -85,11 +85,12 @@ def fit(
     unit = "row" if person is None else "person"
 
     # The table is read once and stored, so that no fault of its own can come after the charge.
-    parts = data.read([*modelled, *([] if person is None else [person])])
-    if person is not None:
-        parts = limit_people(parts, person, rows_each, next(allowance.keys))
-    parts = parts.columns(list(modelled)).keep()
-    parts.require_room(parts.height() * (2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE))
+    with before_the_charge():
+        parts = data.read([*modelled, *([] if person is None else [person])])
+        if person is not None:
+            parts = limit_people(parts, person, rows_each, next(allowance.keys))
+        parts = parts.columns(list(modelled)).keep()
+        parts.require_room(parts.height() * (2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE))
 
     spend(budget, charge, unit)
 
