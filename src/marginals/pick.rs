@@ -14,6 +14,7 @@ impl Picked {
     /// `codes` has the length of the column that the rows were chosen by.
     pub fn of(&self, codes: &[u16]) -> Vec<u16> {
         let mut picked = vec![0; self.rows + 8];
+        #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
         let (mut done, mut found) = (0, 0);
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
