@@ -1,6 +1,7 @@
 """Count and mean by group, on 10M rows of 1M people in 1,000 groups, at epsilon 1."""
 
 from functools import cache
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -67,9 +68,19 @@ def test_a_median_by_row(race):
     )
 
 
-def test_by_person_named_in_strings(race):
-    frame = visits().with_columns(pl.format("patient-number-{}", "person").alias("person"))
-    race(lambda: private(frame, LOOSE), polars(frame))
+def uuids(numbers):
+    random = np.random.default_rng(1)
+    names = [str(UUID(bytes=random.bytes(16), version=4)) for _ in range(numbers.max() + 1)]
+    return pl.Series(names).gather(numbers)
+
+
+@pytest.mark.parametrize("names", ["numbered", "uuids"])
+def test_by_person_named_in_strings(race, names):
+    """Formatting gives each row bytes of its own, as reading a file does."""
+    numbers = visits()["person"]
+    prefix, ids = ("patient-number-", numbers) if names == "numbered" else ("", uuids(numbers))
+    frame = visits().with_columns(person=pl.format("{}{}", pl.lit(prefix), ids))
+    race(lambda: private(frame, LOOSE), polars(frame), within=4)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::machine::{share_out, zeroed};
+use crate::table::{Column, register};
 use crate::{Result, Stop};
 
 const BATCH: usize = 1 << 16;
@@ -15,6 +16,12 @@ pub struct Classes {
 }
 
 impl Classes {
+    /// The classes of a single column, if it has many values that repeat.
+    pub(super) fn registered(columns: &[Column], stop: &Stop) -> Result<Option<Self>> {
+        let [column] = columns else { return Ok(None) };
+        Ok(register(column, stop)?.map(|(of_row, leaders)| Self { of_row, leaders }))
+    }
+
     /// Takes, for each row, the first row of its class.
     pub(super) fn from_leaders(mut of_row: Vec<u32>, stop: &Stop) -> Result<Self> {
         // One bit a row says whether it leads a class. A class's number is its leader's rank.
@@ -57,6 +64,15 @@ impl Classes {
             sizes.iter_mut().zip(more).for_each(|(size, more)| *size += more);
         }
         Ok(sizes)
+    }
+
+    /// For each row, the size of its class.
+    pub(super) fn into_row_sizes(mut self, stop: &Stop) -> Result<Vec<u32>> {
+        let sizes = self.sizes(stop)?;
+        self.of_row.par_chunks_mut(BATCH).for_each(|batch| {
+            batch.iter_mut().for_each(|class| *class = sizes[*class as usize]);
+        });
+        Ok(self.of_row)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Rows are packed into integer keys, batch by batch. A small key space is counted in an array
 //! ([`dense`]) and a large one by [`partitions`]. Rows that cannot be packed are [`hashed`].
+//! A single column of many values that repeat is numbered by [`crate::table::register`].
 
 mod census;
 mod classes;
@@ -41,21 +42,35 @@ enum Goal {
 
 /// The size of the smallest class, or `None` for a table without rows.
 pub fn smallest(columns: &[Column], stop: &Stop) -> Result<Option<u32>> {
+    if let Some(classes) = Classes::registered(columns, stop)? {
+        return Ok(classes.sizes(stop)?.into_iter().min());
+    }
     Ok(count(columns, Goal::Smallest, stop)?.0.smallest())
 }
 
 /// How many classes there are of each size.
 pub fn census(columns: &[Column], stop: &Stop) -> Result<Census> {
+    if let Some(classes) = Classes::registered(columns, stop)? {
+        let mut census = Census::default();
+        census.extend(&classes.sizes(stop)?);
+        return Ok(census);
+    }
     Ok(count(columns, Goal::Census, stop)?.0)
 }
 
 /// For each row, the size of its class.
 pub fn sizes(columns: &[Column], stop: &Stop) -> Result<Vec<u32>> {
+    if let Some(classes) = Classes::registered(columns, stop)? {
+        return classes.into_row_sizes(stop);
+    }
     Ok(count(columns, Goal::Marks(Mark::Size), stop)?.1)
 }
 
 /// The classes themselves, numbered in order of first appearance.
 pub fn classes(columns: &[Column], stop: &Stop) -> Result<Classes> {
+    if let Some(classes) = Classes::registered(columns, stop)? {
+        return Ok(classes);
+    }
     Classes::from_leaders(count(columns, Goal::Marks(Mark::Leader), stop)?.1, stop)
 }
 

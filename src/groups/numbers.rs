@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Goal, Mark, classes, hashed};
+use super::{Classes, Goal, Mark, classes, hashed};
 use crate::error::require;
 use crate::machine::{pieces, share_out, shared, zeroed};
 use crate::table::{Column, MISSED, Packer};
@@ -21,11 +21,15 @@ pub fn numbers(columns: &[Column], stop: &Stop) -> Result<Numbers> {
     require(!columns.is_empty(), "At least one column is needed.")?;
     let rows = columns[0].len();
     require(columns.iter().all(|column| column.len() == rows), "The columns differ in length.")?;
+    let numbered =
+        |classes: Classes| Numbers { space: classes.leaders.len(), of_row: classes.of_row };
+    if let Some(classes) = Classes::registered(columns, stop)? {
+        return Ok(numbered(classes));
+    }
     let most = rows.max(1 << 12).min(Column::MAX_ROWS - rows) as u64;
     let packer = (rows > 0).then(|| Packer::learn(columns)).flatten();
     let Some(packer) = packer.filter(|packer| packer.space() <= most) else {
-        let classes = classes(columns, stop)?;
-        return Ok(Numbers { space: classes.leaders.len(), of_row: classes.of_row });
+        return classes(columns, stop).map(numbered);
     };
 
     let mut of_row = zeroed::<u32>(rows)?;

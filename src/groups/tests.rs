@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use arrow_array::{Array, Float64Array, Int64Array, StringViewArray};
+use arrow_array::{Array, BinaryViewArray, Float64Array, Int64Array, StringViewArray};
 
 use super::*;
 use crate::noise::Source;
@@ -72,6 +72,111 @@ fn every_path_agrees_with_a_hash_map() {
         counts.sort_unstable();
         let runs = counts.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u64));
         assert!(census(&columns, stop).unwrap().iter().eq(runs));
+    }
+}
+
+/// Checks every count of one column against a hash map, and returns whether it was registered.
+fn check_column<Cell: Eq + std::hash::Hash>(cells: &[Cell], array: &dyn Array) -> bool {
+    let mut seen = HashMap::new();
+    let number = |cell| {
+        let next = seen.len() as u32;
+        *seen.entry(cell).or_insert(next)
+    };
+    let of_row: Vec<u32> = cells.iter().map(number).collect();
+    let mut counts = vec![0; seen.len()];
+    of_row.iter().for_each(|&class| counts[class as usize] += 1);
+
+    let chunks = [array.slice(0, 4099).to_data(), array.slice(4099, cells.len() - 4099).to_data()];
+    let (columns, stop) = (&[Column::new(&chunks).unwrap()], &Stop::default());
+    let found = classes(columns, stop).unwrap();
+    assert!(found.of_row == of_row && found.leaders.len() == counts.len());
+    assert!((0..).zip(&of_row).all(|(row, &class)| found.leaders[class as usize] <= row));
+    assert!((0..).zip(&found.leaders).all(|(class, &row)| of_row[row as usize] == class));
+    let expected = of_row.iter().map(|&class| counts[class as usize]);
+    assert!(sizes(columns, stop).unwrap().into_iter().eq(expected));
+    assert_eq!(smallest(columns, stop).unwrap(), counts.iter().copied().min());
+    let rows: u64 =
+        census(columns, stop).unwrap().iter().map(|(size, n)| u64::from(size) * n).sum();
+    assert_eq!(cells.len() as u64, rows);
+
+    let numbered = numbers(columns, stop).unwrap();
+    let of_class: Vec<u32> = found.leaders.iter().map(|&r| numbered.of_row[r as usize]).collect();
+    assert!(of_row.iter().map(|&class| &of_class[class as usize]).eq(&numbered.of_row));
+    assert!(of_class.iter().all(|&number| (number as usize) < numbered.space));
+    assert_eq!(of_class.iter().collect::<std::collections::HashSet<_>>().len(), counts.len());
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    assert!(alone.install(|| numbers(columns, stop).unwrap().of_row) == numbered.of_row);
+    Classes::registered(columns, stop).unwrap().is_some()
+}
+
+/// `rows` IDs of `people`. From row `from` on, one in `rarity` is null, or a byte unlike another.
+fn ids(
+    (rows, people): (usize, u64),
+    (from, rarity): (usize, u64),
+    name: impl Fn(u64) -> String,
+) -> Vec<Option<Vec<u8>>> {
+    let mut random = Source::seeded(people).stream(0);
+    let id = |row| {
+        let mut id = name(random.below(people)).into_bytes();
+        let at = random.below(id.len() as u64) as usize;
+        match random.below(6 * rarity) {
+            _ if row < from => {}
+            0 => return None,
+            1 => id[at] ^= 1,
+            2 => id.truncate(at),
+            3 => id.push(0),
+            4 => id.push(1),
+            5 => id.extend([0; 256]),
+            _ => {}
+        }
+        Some(id)
+    };
+    (0..rows).map(id).collect()
+}
+
+fn check_ids(ids: &[Option<Vec<u8>>]) -> bool {
+    check_column(ids, &BinaryViewArray::from_iter(ids.iter().map(Option::as_ref)))
+}
+
+fn scrambled(person: u64) -> u64 {
+    person.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+#[test]
+fn ids_of_every_length_are_registered_exactly() {
+    for longest in [12, 23, 24, 39, 55, 71, 135] {
+        let name = |person: u64| {
+            let len = longest - scrambled(person) as usize % 7 * (longest / 8 - 1);
+            format!("{:016x}", scrambled(person)).repeat(9)[..len].to_owned()
+        };
+        assert!(check_ids(&ids((140_000, 20_000), (0, 150), name)));
+    }
+}
+
+#[test]
+fn sorted_ids_are_registered_unless_most_turn_out_distinct() {
+    for (people, registered) in [(30_000, true), (250_000, false)] {
+        let mut ids =
+            ids((300_000, people), (0, 150), |person| format!("{:032x}", scrambled(person)));
+        ids.sort_unstable();
+        assert_eq!(check_ids(&ids), registered);
+    }
+}
+
+#[test]
+fn sparse_integers_are_registered_exactly() {
+    let mut random = Source::seeded(0).stream(0);
+    let id = |_| (random.below(9) > 0).then(|| scrambled(random.below(30_000)) as i64);
+    let ids: Vec<_> = (0..300_000).map(id).collect();
+    assert!(check_column(&ids, &Int64Array::from_iter(&ids)));
+}
+
+#[test]
+fn numbered_ids_are_coded_by_their_digits_exactly() {
+    for prefix in ["patient-", "patient-number-", "patient-of-the-north-wing-"] {
+        // The sample does not reach the last rows.
+        let ids = ids((500_000, 60_000), (499_950, 1), |person| format!("{prefix}{person}"));
+        assert!(!check_ids(&ids));
     }
 }
 

@@ -5,17 +5,18 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use super::UNKNOWN;
-use super::alphabets::Alphabets;
-use super::column::{Cell, Chunk, Column, Values};
-use super::dictionary::Dictionary;
-use super::sample::{Learner, learn};
-use super::text::{self, Long};
+use super::alphabets::{Alphabets, PADDED};
+use super::column::{Chunk, Column, Values};
+use super::known::Known;
+use super::sample::Learner;
 use crate::machine::prefetch_ahead;
 
 /// A larger dictionary would leave the cache, and hashing whole rows is then faster.
 const MOST_VALUES: usize = 1 << 18;
 /// With more distinct values than this, computing a code is faster than looking it up.
 const FEW_VALUES: usize = 1 << 11;
+/// Long strings seldom use all the codes of their pattern, so more of them are looked up.
+const FEW_LONG_VALUES: usize = 1 << 14;
 const WIDEST_TABLE: u64 = 1 << 16;
 const WIDEST_SPAN: u64 = 1 << 31;
 
@@ -29,7 +30,8 @@ enum Method<'a> {
         low: i64,
         codes: Vec<u32>,
     },
-    Digits(Alphabets),
+    Digits(Alphabets<16>),
+    LongDigits(Alphabets<PADDED>),
     Lookup(Known<'a>),
 }
 
@@ -45,16 +47,17 @@ pub(super) struct Coder<'a> {
 impl<'a> Coder<'a> {
     /// Returns `None` for a column with too many distinct values.
     pub fn learn(column: &'a Column) -> Option<Self> {
-        use Values::{Bool, I8, I16, I32, I64, Null, Text};
-        let sampled = |most: usize| {
-            let mut known = Known::new(column);
-            (learn(column.len(), most, &mut known), known)
-        };
-        let has_nulls =
-            column.chunks().iter().any(|c| c.nulls.is_some() || matches!(c.values, Null));
-        let coder = |method, values| Some(Self { column, method, values, has_nulls });
+        Self::light(column).or_else(|| {
+            let (listed, known) = Known::sample(column, MOST_VALUES);
+            listed.then(|| Self::looking_up(known))
+        })
+    }
 
-        let (few, known) = sampled(FEW_VALUES);
+    /// A coder that needs no large dictionary, if there is one.
+    pub fn light(column: &'a Column) -> Option<Self> {
+        use Values::{Bool, I8, I16, I32, I64, Text};
+        let coder = |method, values| Some(Self::new(column, method, values));
+        let (few, known) = Known::sample(column, FEW_VALUES);
         let distinct = known.distinct() as u32;
         match column.chunks()[0].values {
             Bool(_) | I8(_) | I16(_) | I32(_) | I64(_) => {
@@ -72,16 +75,31 @@ impl<'a> Coder<'a> {
                 }
             }
             Text(_) if !few && known.longs.len() == 0 => {
-                if let Some(alphabets) = Alphabets::new(known.wides.keys()) {
-                    let radix = alphabets.radix();
-                    return coder(Method::Digits(alphabets), radix);
+                let alphabets = Alphabets::new(bytemuck::cast_slice(known.wides.keys()))?;
+                let radix = alphabets.radix();
+                return coder(Method::Digits(alphabets), radix);
+            }
+            Text(_) if !few => {
+                let alphabets = Alphabets::new(bytemuck::cast_slice(&known.padded()?))?;
+                let radix = alphabets.radix();
+                if !Known::sample(column, FEW_LONG_VALUES).0 {
+                    return coder(Method::LongDigits(alphabets), radix);
                 }
             }
             _ => {}
         }
-        let (listed, known) = if few { (few, known) } else { sampled(MOST_VALUES) };
-        let distinct = known.distinct() as u32;
-        if listed { coder(Method::Lookup(known), distinct) } else { None }
+        few.then(|| Self::looking_up(known))
+    }
+
+    fn new(column: &'a Column, method: Method<'a>, values: u32) -> Self {
+        let has_nulls =
+            column.chunks().iter().any(|c| c.nulls.is_some() || matches!(c.values, Values::Null));
+        Self { column, method, values, has_nulls }
+    }
+
+    fn looking_up(known: Known<'a>) -> Self {
+        let (column, values) = (known.column, known.distinct() as u32);
+        Self::new(column, Method::Lookup(known), values)
     }
 
     /// How many codes there are.
@@ -106,7 +124,12 @@ impl<'a> Coder<'a> {
                 }
                 Method::Digits(alphabets) => {
                     if let Values::Text(text) = &chunk.values {
-                        alphabets.encode(&text.views[rows.clone()], codes);
+                        alphabets.encode(bytemuck::cast_slice(&text.views[rows.clone()]), codes);
+                    }
+                }
+                Method::LongDigits(alphabets) => {
+                    if let Values::Text(text) = &chunk.values {
+                        alphabets.encode_text(text, &text.views[rows.clone()], codes);
                     }
                 }
                 Method::Lookup(known) => known.encode(chunk, rows.clone(), codes),
@@ -165,61 +188,5 @@ fn replace_nulls(codes: &mut [u32], valid: u64, null: u32) {
         for (code, bit) in codes.iter_mut().zip(0..32u32) {
             *code = if (valid >> bit) & 1 == 1 { *code } else { null };
         }
-    }
-}
-
-/// The values that a sample of a column held. A column has either words, or wides and longs.
-struct Known<'a> {
-    column: &'a Column,
-    words: Dictionary<u64>,
-    wides: Dictionary<u128>,
-    longs: Dictionary<Long<'a>>,
-}
-
-impl<'a> Known<'a> {
-    fn new(column: &'a Column) -> Self {
-        Self {
-            column,
-            words: Dictionary::new(),
-            wides: Dictionary::new(),
-            longs: Dictionary::new(),
-        }
-    }
-
-    fn encode(&self, chunk: &Chunk, rows: Range<usize>, codes: &mut [u32]) {
-        if let Values::Text(text) = &chunk.values {
-            return text::encode(text, &text.views[rows], (&self.wides, &self.longs), codes);
-        }
-        chunk.for_each(rows, |at, cell| {
-            codes[at] = match cell {
-                Cell::Word(word) => self.words.code(&(word as u64)),
-                Cell::Wide(wide) => self.wides.code(&wide),
-                Cell::Null | Cell::Long(_) => UNKNOWN,
-            };
-        });
-    }
-}
-
-impl Learner for Known<'_> {
-    fn read(&mut self, rows: Range<usize>) -> usize {
-        let before = [self.words.len(), self.wides.len(), self.longs.len()];
-        let mut unknown = 0;
-        self.column.for_each(rows, |_, cell| {
-            unknown += usize::from(match cell {
-                Cell::Null => false,
-                Cell::Word(word) => self.words.insert(word as u64) >= before[0],
-                Cell::Wide(wide) => self.wides.insert(wide) >= before[1],
-                Cell::Long(bytes) => self.longs.insert(Long::new(bytes)) >= before[2],
-            });
-        });
-        unknown
-    }
-
-    fn expect(&self, rows: Range<usize>) {
-        self.column.prefetch(rows);
-    }
-
-    fn distinct(&self) -> usize {
-        self.words.len() + self.wides.len() + self.longs.len()
     }
 }

@@ -54,6 +54,13 @@ impl Text {
         let buffer = self.buffers.get(buffer as usize);
         buffer.and_then(|bytes| bytes.get(start..start + len as usize)).unwrap_or_default()
     }
+
+    /// The same bytes and the rest of their buffer, so that a fixed number can be read at once.
+    #[inline(always)]
+    pub fn onwards(&self, view: u128) -> &[u8] {
+        let buffer = self.buffers.get((view >> 64) as u32 as usize);
+        buffer.and_then(|bytes| bytes.get((view >> 96) as usize..)).unwrap_or_default()
+    }
 }
 
 pub(super) struct Chunk {

@@ -9,7 +9,7 @@ use super::column::{Cell, Column};
 
 /// The two halves of a 128-bit product, combined.
 #[inline(always)]
-fn fold(a: u64, b: u64) -> u64 {
+pub(super) fn fold(a: u64, b: u64) -> u64 {
     let product = u128::from(a) * u128::from(b);
     product as u64 ^ (product >> 64) as u64
 }

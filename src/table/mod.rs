@@ -6,15 +6,19 @@ mod column;
 mod dictionary;
 mod floats;
 mod hashing;
+mod known;
 mod look_up;
 mod packer;
+mod register;
 mod sample;
 mod text;
+mod words;
 
 pub use column::Column;
 pub use hashing::RowHasher;
 pub use look_up::look_up;
 pub use packer::{MISSED, Packer};
+pub use register::register;
 
 /// The rows that are coded at a time: their codes and keys stay in the first-level cache.
 const BLOCK: usize = 512;

@@ -19,6 +19,13 @@ pub(super) trait Learner {
     fn distinct(&self) -> usize;
 }
 
+/// A run of the sample. Multiples of the golden ratio spread evenly at every sample size.
+pub(super) fn run(index: usize, rows: usize) -> Range<usize> {
+    let share = (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    let start = ((share * (rows - RUN) as u64) >> 32) as usize;
+    start..start + RUN
+}
+
 /// Samples a table of `rows` rows until few hold an unknown value.
 ///
 /// Returns false as soon as there seem to be more than `most` distinct values.
@@ -27,19 +34,13 @@ pub(super) fn learn(rows: usize, most: usize, learner: &mut impl Learner) -> boo
         pieces(0..rows, RUN).for_each(|run| _ = learner.read(run));
         return learner.distinct() <= most;
     }
-    // Multiples of the golden ratio spread evenly over the table at every sample size.
-    let run = |index: usize| {
-        let share = (index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let start = ((share * (rows - RUN) as u64) >> 32) as usize;
-        start..start + RUN
-    };
     let mut sampled = 0;
     loop {
         let round = FIRST_ROUND.max(sampled / 2).next_multiple_of(RUN);
         let mut unknown = 0;
         for index in sampled / RUN..(sampled + round) / RUN {
-            learner.expect(run(index + 4));
-            unknown += learner.read(run(index));
+            learner.expect(run(index + 4, rows));
+            unknown += learner.read(run(index, rows));
         }
         sampled += round;
         // Among D equally likely values, a row's is known with chance (values learned) / D.

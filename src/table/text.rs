@@ -12,7 +12,7 @@ use crate::machine::prefetch_ahead;
 #[derive(Clone, Copy, Eq)]
 pub(super) struct Long<'a> {
     words: [u64; 4],
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
 }
 
 impl<'a> Long<'a> {

@@ -1,0 +1,71 @@
+//! The values that a sample of a column held.
+
+use std::ops::Range;
+
+use super::UNKNOWN;
+use super::alphabets::{PADDED, inline, padded};
+use super::column::{Cell, Chunk, Column, Values};
+use super::dictionary::Dictionary;
+use super::sample::{Learner, learn};
+use super::text::{self, Long};
+
+/// A column has either words, or wides and longs.
+pub(super) struct Known<'a> {
+    pub column: &'a Column,
+    pub words: Dictionary<u64>,
+    pub wides: Dictionary<u128>,
+    pub longs: Dictionary<Long<'a>>,
+}
+
+impl<'a> Known<'a> {
+    /// Also returns whether the column seems to have at most `most` values, nearly all now known.
+    pub fn sample(column: &'a Column, most: usize) -> (bool, Self) {
+        let (words, wides, longs) = (Dictionary::new(), Dictionary::new(), Dictionary::new());
+        let mut known = Self { column, words, wides, longs };
+        (learn(column.len(), most, &mut known), known)
+    }
+
+    /// Each string [`padded`], if none is too long for that.
+    pub fn padded(&self) -> Option<Vec<[u64; PADDED / 8]>> {
+        let shorts = self.wides.keys().iter().map(|view| (inline(view), *view as u32 as usize));
+        let all = shorts.chain(self.longs.keys().iter().map(|long| (long.bytes, long.bytes.len())));
+        all.map(|(bytes, len)| (len < PADDED).then(|| padded(bytes, len))).collect()
+    }
+
+    pub fn encode(&self, chunk: &Chunk, rows: Range<usize>, codes: &mut [u32]) {
+        if let Values::Text(text) = &chunk.values {
+            return text::encode(text, &text.views[rows], (&self.wides, &self.longs), codes);
+        }
+        chunk.for_each(rows, |at, cell| {
+            codes[at] = match cell {
+                Cell::Word(word) => self.words.code(&(word as u64)),
+                Cell::Wide(wide) => self.wides.code(&wide),
+                Cell::Null | Cell::Long(_) => UNKNOWN,
+            };
+        });
+    }
+}
+
+impl Learner for Known<'_> {
+    fn read(&mut self, rows: Range<usize>) -> usize {
+        let before = [self.words.len(), self.wides.len(), self.longs.len()];
+        let mut unknown = 0;
+        self.column.for_each(rows, |_, cell| {
+            unknown += usize::from(match cell {
+                Cell::Null => false,
+                Cell::Word(word) => self.words.insert(word as u64) >= before[0],
+                Cell::Wide(wide) => self.wides.insert(wide) >= before[1],
+                Cell::Long(bytes) => self.longs.insert(Long::new(bytes)) >= before[2],
+            });
+        });
+        unknown
+    }
+
+    fn expect(&self, rows: Range<usize>) {
+        self.column.prefetch(rows);
+    }
+
+    fn distinct(&self) -> usize {
+        self.words.len() + self.wides.len() + self.longs.len()
+    }
+}
