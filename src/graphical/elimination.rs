@@ -7,21 +7,28 @@ pub struct Graph {
     words: usize,
     /// A row of bits for each column, with its own bit set.
     links: Vec<u64>,
+    /// For each column, the cells of a table over its neighbours, and its cost.
+    separators: Vec<f64>,
+    costs: Vec<u32>,
 }
 
-fn members(row: &[u64]) -> impl Iterator<Item = usize> {
-    row.iter().enumerate().flat_map(|(word, &bits)| {
-        let rests = std::iter::successors(Some(bits), |rest| Some(rest & rest.wrapping_sub(1)));
-        rests
-            .take_while(|&rest| rest != 0)
-            .map(move |rest| word * 64 + rest.trailing_zeros() as usize)
-    })
+#[inline(always)]
+fn for_members(row: &[u64], mut visit: impl FnMut(usize)) {
+    for (word, &bits) in row.iter().enumerate() {
+        let mut rest = bits;
+        while rest != 0 {
+            visit(word * 64 + rest.trailing_zeros() as usize);
+            rest &= rest - 1;
+        }
+    }
 }
 
 impl Graph {
     pub fn new(sizes: &[usize]) -> Self {
-        let words = sizes.len().div_ceil(64);
-        let mut graph = Self { sizes: sizes.to_vec(), words, links: vec![0; sizes.len() * words] };
+        let (columns, words) = (sizes.len(), sizes.len().div_ceil(64));
+        let (links, separators) = (vec![0; columns * words], vec![1.0; columns]);
+        let costs = vec![1f32.to_bits(); columns];
+        let mut graph = Self { sizes: sizes.to_vec(), words, links, separators, costs };
         (0..sizes.len()).for_each(|column| graph.link(&[column]));
         graph
     }
@@ -38,6 +45,14 @@ impl Graph {
         for a in columns {
             columns.iter().for_each(|b| self.links[a * self.words + b / 64] |= 1 << (b % 64));
         }
+        // Beside these columns, only one that has two of them as neighbours is affected.
+        let (mut once, mut twice) = (vec![0; self.words], vec![0; self.words]);
+        for &column in columns {
+            for ((once, twice), row) in once.iter_mut().zip(&mut twice).zip(self.row(column)) {
+                (*once, *twice) = (*once | row, *twice | *once & row);
+            }
+        }
+        for_members(&twice, |column| self.rate(column));
     }
 
     /// Whether the model would have at most `most` cells with `columns` linked too.
@@ -58,50 +73,48 @@ impl Graph {
         let (mut cliques, mut turn) = (Vec::<Vec<usize>>::new(), vec![0; self.sizes.len()]);
         let fits = self.clone().eliminate(most, |column, clique| {
             turn[column] = cliques.len();
-            cliques.push(members(clique).collect());
+            let mut members = Vec::new();
+            for_members(clique, |member| members.push(member));
+            cliques.push(members);
         });
         cliques.iter_mut().for_each(|clique| clique.sort_by_key(|&column| turn[column]));
         fits.then_some(cliques)
     }
 
-    /// The cells of a table over a column's neighbours.
-    fn separator(&self, column: usize) -> f64 {
-        let others = members(self.row(column)).filter(|&other| other != column);
-        others.map(|other| self.sizes[other] as f64).product()
-    }
-
-    /// Lower is better to eliminate. A column whose neighbours are all linked comes first, so a
-    /// graph that is already triangulated gains no link.
-    fn cost(&self, column: usize) -> u32 {
-        let row = self.row(column);
-        let lacks =
-            |other: usize| row.iter().zip(self.row(other)).any(|(ours, its)| ours & !its != 0);
+    /// A lower cost is better to eliminate. A column whose neighbours are all linked comes first, so
+    /// a graph that is already triangulated gains no link.
+    #[inline(always)]
+    fn rate(&mut self, column: usize) {
+        let (row, mut separator, mut lacks) = (self.row(column), 1.0, false);
+        for_members(row, |other| {
+            separator *= if other == column { 1.0 } else { self.sizes[other] as f64 };
+            lacks = lacks || row.iter().zip(self.row(other)).any(|(ours, its)| ours & !its != 0);
+        });
         // The bits of positive floats are ordered as they are.
-        let size = (self.separator(column) as f32).to_bits();
-        u32::from(members(row).any(lacks)) << 31 | size
+        self.costs[column] = u32::from(lacks) << 31 | (separator as f32).to_bits();
+        self.separators[column] = separator;
     }
 
     /// Greedily removes a column and links its neighbours, until none is left. Returns false as
     /// soon as the cliques pass `most` cells.
     fn eliminate(mut self, most: f64, mut visit: impl FnMut(usize, &[u64])) -> bool {
-        let mut costs: Vec<_> = (0..self.sizes.len()).map(|column| self.cost(column)).collect();
         let (mut cells, mut clique) = (0.0, vec![0; self.words]);
-        for _ in 0..costs.len() {
-            let column = cheapest(&costs);
-            cells += self.separator(column) * self.sizes[column] as f64;
+        for _ in 0..self.sizes.len() {
+            let column = cheapest(&self.costs);
+            cells += self.separators[column] * self.sizes[column] as f64;
             if cells > most {
                 return false;
             }
             clique.copy_from_slice(self.row(column));
             visit(column, &clique);
-            for other in members(&clique).filter(|&other| other != column) {
+            clique[column / 64] &= !(1 << (column % 64));
+            for_members(&clique, |other| {
                 let row = &mut self.links[other * self.words..][..self.words];
                 row.iter_mut().zip(&clique).for_each(|(word, more)| *word |= more);
                 row[column / 64] &= !(1 << (column % 64));
-            }
-            for other in members(&clique) {
-                costs[other] = if other == column { u32::MAX } else { self.cost(other) };
-            }
+            });
+            for_members(&clique, |other| self.rate(other));
+            self.costs[column] = u32::MAX;
         }
         true
     }
@@ -110,5 +123,7 @@ impl Graph {
 #[multiversion::multiversion(targets("x86_64+avx2"))]
 fn cheapest(costs: &[u32]) -> usize {
     let least = costs.iter().fold(u32::MAX, |least, &cost| cost.min(least));
-    costs.iter().position(|&cost| cost == least).unwrap_or(0)
+    let lacks = |line: &&[u32; 8]| line.iter().fold(true, |lacks, &cost| lacks & (cost != least));
+    let skipped = 8 * costs.as_chunks().0.iter().take_while(lacks).count();
+    skipped + costs[skipped..].iter().position(|&cost| cost == least).unwrap_or(0)
 }

@@ -125,3 +125,20 @@ fn choosing_is_the_exponential_mechanism_over_the_candidates_that_fit() {
     let odds = std::f64::consts::E;
     assert!(distance(&seen, &[0.0, odds / (1.0 + odds), 0.0, 1.0 / (1.0 + odds)]) < 0.025);
 }
+
+#[test]
+fn costs_that_are_kept_up_link_by_link_equal_fresh_ones() {
+    let mut random = Source::seeded(2).stream(0);
+    for columns in [5, 12, 70, 130].repeat(10) {
+        let sizes: Vec<usize> = (0..columns).map(|_| 1 + random.below(9) as usize).collect();
+        let mut graph = Graph::new(&sizes);
+        for _ in 0..columns {
+            let len = 1 + random.below(3);
+            graph.link(&(0..len).map(|_| random.below(columns) as usize).collect::<Vec<_>>());
+        }
+        // Linking a column to itself adds nothing, and has it and its neighbours rated anew.
+        let mut fresh = graph.clone();
+        (0..sizes.len()).for_each(|column| fresh.link(&[column, column]));
+        assert_eq!(graph.cliques(f64::MAX), fresh.cliques(f64::MAX));
+    }
+}
