@@ -77,8 +77,21 @@ impl Candidates {
                     small.get(sampled as usize).copied().unwrap_or_else(|| terms(sampled));
                 ((i64::from(real) * UNIT - expected).abs() - doubt).max(0) - noise
             };
-            self.counts[number].iter().zip(sampled).map(cell).sum()
+            whole_or_peaks(self.counts[number].iter().zip(sampled).map(cell), sigma)
         };
         sample.summarize(&self.marginals, gain, stop)
     }
+}
+
+/// The sum of the cells' gains or, if it is more, of what stands far out of the noise.
+///
+/// The first hides a strong link between two wide columns, as each empty cell counts against it.
+/// The second has a fixed price, well above the noise of the choice, or it would put every large
+/// marginal in the running. Neither moves by more than a cell's gain does, so nor does the greater.
+pub(super) fn whole_or_peaks(gains: impl Iterator<Item = i64>, sigma: f64) -> i64 {
+    let [bar, price] =
+        [2.5, 60.0].map(|times| (times * sigma.clamp(0.0, 1e9) * UNIT as f64) as i64);
+    let add = |(whole, peaks), gain: i64| (whole + gain, peaks + (gain - bar).max(0));
+    let (whole, peaks): (i64, i64) = gains.fold((0, -price), add);
+    whole.max(peaks)
 }

@@ -71,3 +71,13 @@ fn bad_codes_and_marginals_are_refused() {
         assert!(table.count(&[marginal], &Stop::default()).is_err());
     }
 }
+
+#[test]
+fn a_peak_among_empty_cells_counts_and_keeps_the_sensitivity() {
+    let gain = |rows: i64| {
+        let cells = std::iter::repeat_n(-UNIT, 1000).chain([rows * UNIT]);
+        scores::whole_or_peaks(cells, 4.0)
+    };
+    assert_eq!([gain(0), gain(2000)], [-240 * UNIT, (2000 - 10 - 240) * UNIT]);
+    assert!((-2000..2000).all(|rows| (gain(rows + 1) - gain(rows)).abs() <= UNIT));
+}

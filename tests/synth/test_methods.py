@@ -45,6 +45,18 @@ def test_real_tables_come_out_far_closer_than_their_shuffled_columns(coded, name
     assert ours < 0.65 * baseline
 
 
+def test_aim_finds_a_link_between_two_wide_columns_whose_table_is_nearly_empty():
+    random, rows = np.random.default_rng(0), 100_000
+    travels = random.random(rows) < 0.5
+    leaves, arrives = random.integers(1, 80, (2, rows)) * travels
+    # This explains most of the link, so that what is left lies in a few cells.
+    works = (travels ^ (random.random(rows) < 0.1)).astype(int)
+    real = pl.DataFrame({"leaves": leaves, "arrives": arrives, "works": works})
+    schema = {name: range(real[name].max() + 1) for name in real.columns}
+    copy = tirai.synthesize(real, epsilon=0.7, schema=schema, seed=0)
+    assert ((copy["leaves"] == 0) == (copy["arrives"] == 0)).mean() > 0.95
+
+
 def test_aim_finds_a_dependence_that_no_pair_shows():
     a, b, c = np.random.default_rng(0).integers(2, size=(3, 20_000)).astype(bool)
     copy = tirai.synthesize(pl.DataFrame({"a": a, "b": b, "c": c, "x": a ^ b}), epsilon=1, seed=0)
