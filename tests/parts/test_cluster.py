@@ -112,8 +112,9 @@ def test_categories_a_named_index_and_empty_partitions_count_as_in_pandas(cluste
     frame["kept"] = frame.index >= 400
     # Each partition finds its own categories.
     table = dd.from_pandas(frame, npartitions=5).astype({"word": "category"})
-    for quasi in (["word", "none"], "day"):
-        assert tirai.risk(table[table["kept"]], quasi) == tirai.risk(frame.loc[400:], quasi)
+    quasi = ["word", "none"]
+    assert tirai.risk(table[table["kept"]], quasi) == tirai.risk(frame.loc[400:], quasi)
+    assert tirai.anonymize(table, "word", k=2).frame.columns == list(frame.columns)
 
 
 def test_what_partitions_cannot_give_is_refused(table):

@@ -1,4 +1,7 @@
-"""Reads the partitions of a Dask DataFrame as Polars frames of one schema."""
+"""Reads the partitions of a Dask DataFrame as Polars frames of one schema.
+
+The index is left out, as it is of a pandas table.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +13,6 @@ from tirai._frames import collect, only, side_by_side
 from tirai._parts._base import Parts
 from tirai._parts._cluster import Clustered
 from tirai._text import is_text
-
-
-def with_index(frame: Any) -> Any:
-    """A named index is a column, as it is when pandas hands over a table."""
-    return frame if frame.index.name is None else frame.reset_index()
 
 
 def schema_of(frame: Any) -> pl.Schema:

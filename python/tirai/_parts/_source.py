@@ -176,9 +176,8 @@ def as_source(frame: Frame) -> Source:
     if is_dask(frame):
         from tirai._parts import _dask_frames
 
-        whole = _dask_frames.with_index(frame)
-        schema = _dask_frames.schema_of(whole)
-        return _Partitioned(schema, False, partial(_dask_frames.read, whole, schema))
+        schema = _dask_frames.schema_of(frame)
+        return _Partitioned(schema, False, partial(_dask_frames.read, frame, schema))
     if is_stream(frame):
         with converting():
             plan = pl.scan_arrow_c_stream(frame)
