@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from timing import best
@@ -96,6 +97,27 @@ def peak():
     eager = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}
     return lambda setup, job: _last_line(
         sys.executable, ["-c", _PEAK.format(setup=setup, job=job)], eager
+    )
+
+
+_ALONE = """
+import json, re, time, polars as pl, tirai
+{setup}
+start = time.perf_counter()
+result = {job}
+seconds = time.perf_counter() - start
+peak = int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
+print(json.dumps({{"seconds": seconds, "gigabytes": peak / 1e9, "result": result}}))
+"""
+
+
+@pytest.fixture
+def alone():
+    """The seconds and result of the expression `job`, and the peak of its whole new process."""
+    if sys.platform != "linux":
+        pytest.skip("Memory is read from /proc.")
+    return lambda job, setup="": SimpleNamespace(
+        **_last_line(sys.executable, ["-c", _ALONE.format(setup=setup, job=job)])
     )
 
 

@@ -98,3 +98,39 @@ def linked(rows, width):
             values > 0.5,
         ][at % 4]
     return pl.DataFrame(columns)
+
+
+def visits(rows):
+    """A folder of Parquet files of 5M generated rows each. They are made once, and kept."""
+    kept = Path(__file__).parents[1] / ".peers" / "tables"
+    (folder := kept / f"visits-{rows}").mkdir(parents=True, exist_ok=True)
+    for number in range(rows // 5_000_000):
+        if not (file := kept / f"visits-{number:03}.parquet").exists():
+            _visits(number, 5_000_000).write_parquet(draft := kept / "draft")
+            draft.rename(file)
+        if not (folder / file.name).exists():
+            (folder / file.name).hardlink_to(file)
+    return folder
+
+
+def _visits(seed, rows):
+    random = np.random.default_rng(seed)
+
+    def words(names, ranks):
+        return pl.Series(names).gather(np.clip(ranks, 0, len(names) - 1).astype(np.uint32))
+
+    days = random.triangular(6_600, 9_000, 36_000, rows).astype(np.int32)
+    schooling, zips = random.binomial(11, 0.45, rows), random.integers(0, 90_000, rows)
+    income = np.exp(random.normal(9 + schooling / 6 + days / 40_000, 0.6))
+    return pl.DataFrame(
+        {
+            "person": random.integers(0, 50_000_000, rows),
+            "age": days // 365,
+            "sex": words(["Female", "Male"], random.integers(0, 2, rows)),
+            "region": words([f"Region number {n}" for n in range(30)], (zips / 300) ** 2 / 3000),
+            "education": words([f"Level {n}" for n in range(12)], schooling),
+            "zip": words([str(code) for code in range(10_000, 100_000)], zips),
+            "born": pl.Series(20_800 - days).cast(pl.Date),
+            "income": income.round(2),
+        }
+    )

@@ -28,6 +28,15 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     Ok(buffer)
 }
 
+/// Returns freed memory to the system. glibc keeps it for each thread, and Polars cannot use it.
+pub fn give_back() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Hints that `values` will be read soon.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T]) {

@@ -124,15 +124,19 @@ class Classes(NamedTuple):
 
     def firsts(self) -> NDArray[np.bool_]:
         """Whether each row is the first of its class."""
-        mask = np.zeros(len(self.of_row), bool)
-        mask[self.leaders] = True
-        return mask
+        return marking(self.leaders, len(self.of_row))
 
     def sum(self, amounts: NDArray[Any]) -> NDArray[np.uint64]:
         """For each class, exactly."""
         sums = np.zeros(len(self.leaders), np.uint64)
         np.add.at(sums, self.of_row, amounts.astype(np.uint64, copy=False))
         return sums
+
+
+def marking(rows: NDArray[np.integer[Any]], height: int) -> NDArray[np.bool_]:
+    mask = np.zeros(height, bool)
+    mask[rows] = True
+    return mask
 
 
 def classes(columns: Iterable[pl.Series]) -> Classes:

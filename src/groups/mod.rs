@@ -10,12 +10,14 @@ mod dense;
 mod hashed;
 mod numbers;
 mod partitions;
+mod tally;
 #[cfg(test)]
 mod tests;
 
 pub use census::Census;
 pub use classes::Classes;
 pub use numbers::{Numbers, numbers};
+pub use tally::tally;
 
 use crate::error::require;
 use crate::machine::{shared, zeroed};

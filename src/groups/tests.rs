@@ -66,6 +66,7 @@ fn every_path_agrees_with_a_hash_map() {
         let found = classes(&columns, stop).unwrap();
         assert_eq!(found.of_row, of_row);
         assert_eq!(found.sizes(stop).unwrap(), counts);
+        assert_eq!(tally(&columns, stop).unwrap(), (found.leaders, counts.clone()));
         let expected: Vec<u32> = of_row.iter().map(|&class| counts[class as usize]).collect();
         assert_eq!(sizes(&columns, stop).unwrap(), expected);
         assert_eq!(smallest(&columns, stop).unwrap(), counts.iter().copied().min());

@@ -1,6 +1,6 @@
-//! Reads a Polars Series in place, through the Arrow PyCapsule interface.
+//! Reads a Polars Series in place, and makes one without a copy, through the Arrow PyCapsule interface.
 
-use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type, to_ffi};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_schema::{ArrowError, DataType};
 use pyo3::prelude::*;
@@ -51,5 +51,29 @@ fn read(mut stream: FFI_ArrowArrayStream) -> Result<Column> {
             // SAFETY: a stream's arrays have the type of its schema.
             _ => unsafe { from_ffi_and_data_type(array, data_type.clone()) }.map_err(unreadable)?,
         });
+    }
+}
+
+/// A column that `pl.Series` takes over.
+#[pyclass(frozen)]
+pub struct Cells(pub arrow_data::ArrayData);
+
+type Capsule<'py> = Bound<'py, PyCapsule>;
+
+#[pymethods]
+impl Cells {
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Capsule<'py>>,
+    ) -> PyResult<(Capsule<'py>, Capsule<'py>)> {
+        // The interface lets a producer ignore the request.
+        drop(requested_schema);
+        let (array, schema) = to_ffi(&self.0).map_err(|cause| Error::System(cause.to_string()))?;
+        Ok((
+            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
+            PyCapsule::new_with_value(py, array, c"arrow_array")?,
+        ))
     }
 }

@@ -35,6 +35,12 @@ pub fn classes(
 }
 
 #[pyfunction]
+pub fn tally(py: Python<'_>, columns: Vec<Column>) -> PyResult<(Numbers<'_>, Numbers<'_>)> {
+    let (leaders, sizes) = run(py, |stop| groups::tally(&columns, stop))?;
+    Ok((leaders.into_pyarray(py), sizes.into_pyarray(py)))
+}
+
+#[pyfunction]
 pub fn look_up(
     py: Python<'_>,
     values: Column,
@@ -42,13 +48,4 @@ pub fn look_up(
 ) -> PyResult<(Bound<'_, PyArray1<u16>>, Numbers<'_>)> {
     let (codes, counts) = run(py, |stop| table::look_up(&values, &column, stop))?;
     Ok((codes.into_pyarray(py), counts.into_pyarray(py)))
-}
-
-#[pyfunction]
-pub fn row_hashes(
-    py: Python<'_>,
-    columns: Vec<Column>,
-    seed: u64,
-) -> PyResult<Bound<'_, PyArray1<u64>>> {
-    Ok(run(py, |stop| table::row_hashes(&columns, seed, stop))?.into_pyarray(py))
 }

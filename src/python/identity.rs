@@ -1,11 +1,11 @@
+use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use arrow_array::ffi::to_ffi;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
-use arrow_array::{Array, StringViewArray};
 use arrow_schema::ArrowError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::arrow::Cells;
 use super::run::run;
 use crate::Error;
 use crate::identity::{self, Ids, Key, Nonce};
@@ -30,30 +30,6 @@ fn read_ids(frame: &Bound<'_, PyAny>) -> PyResult<Vec<Ids>> {
     Ok(chunks.collect::<Result<_, _>>().map_err(unusable)?)
 }
 
-/// Text that `pl.Series` takes over without a copy.
-#[pyclass(frozen)]
-struct Tokens(StringViewArray);
-
-type Capsule<'py> = Bound<'py, PyCapsule>;
-
-#[pymethods]
-impl Tokens {
-    #[pyo3(signature = (requested_schema=None))]
-    fn __arrow_c_array__<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Capsule<'py>>,
-    ) -> PyResult<(Capsule<'py>, Capsule<'py>)> {
-        // The interface lets a producer ignore the request.
-        drop(requested_schema);
-        let (array, schema) = to_ffi(&self.0.to_data()).map_err(unusable)?;
-        Ok((
-            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
-            PyCapsule::new_with_value(py, array, c"arrow_array")?,
-        ))
-    }
-}
-
 /// Cannot be printed or pickled, so a saved query plan never holds its key.
 #[pyclass(frozen)]
 struct Tokenizer(identity::Tokenizer);
@@ -65,12 +41,12 @@ impl Tokenizer {
         Self(identity::Tokenizer::new(&key))
     }
 
-    fn tokens(&self, py: Python<'_>, frames: Vec<Bound<'_, PyAny>>) -> PyResult<Tokens> {
+    fn tokens(&self, py: Python<'_>, frames: Vec<Bound<'_, PyAny>>) -> PyResult<Cells> {
         let mut chunks = Vec::new();
         for frame in &frames {
             chunks.extend(read_ids(frame)?);
         }
-        run(py, |stop| self.0.tokens(&chunks, stop)).map(Tokens)
+        run(py, |stop| self.0.tokens(&chunks, stop)).map(|tokens| Cells(tokens.into_data()))
     }
 }
 

@@ -8,6 +8,7 @@ mod identity;
 mod learn;
 mod mic;
 mod noise;
+mod parts;
 mod plugin;
 mod queries;
 mod run;
@@ -20,11 +21,13 @@ mod _core {
     #[pymodule_export]
     use super::anonymity::{Entries, Requirement, mean_loss, profiles};
     #[pymodule_export]
-    use super::groups::{census, class_sizes, classes, look_up, row_hashes, smallest_class};
+    use super::groups::{census, class_sizes, classes, look_up, smallest_class, tally};
     #[pymodule_export]
     use super::mic::{mic_matrix, mic_of_counts};
     #[pymodule_export]
     use super::noise::{Sampler, select};
+    #[pymodule_export]
+    use super::parts::{deal, gather, give_back, row_hashes};
     #[pymodule_export]
     use super::synth::{Candidates, Field, Network, Table, locate, scores_of_counts};
 

@@ -204,7 +204,7 @@ impl Column {
 
     #[inline(always)]
     fn chunk_of(&self, row: usize) -> usize {
-        self.starts[1..self.chunks.len()].partition_point(|&start| start <= row)
+        self.starts[1..self.chunks.len().max(1)].partition_point(|&start| start <= row)
     }
 
     /// Each chunk that `rows` touches, its rows among them, and their positions in `rows`.

@@ -9,6 +9,7 @@ mod hashing;
 mod known;
 mod look_up;
 mod packer;
+mod pieces;
 mod register;
 mod sample;
 mod text;
@@ -18,6 +19,7 @@ pub use column::Column;
 pub use hashing::{RowHasher, row_hashes};
 pub use look_up::look_up;
 pub use packer::{MISSED, Packer};
+pub use pieces::{deal, gather};
 pub use register::register;
 
 /// The rows that are coded at a time: their codes and keys stay in the first-level cache.

@@ -38,9 +38,20 @@ def height(case):
 
 def groups(case):
     rows = case.choice([0, 1, 65, 5000])
-    function = case.choice([_core.smallest_class, _core.census, _core.class_sizes, _core.classes])
+    function = case.choice(
+        [_core.smallest_class, _core.census, _core.class_sizes, _core.classes, _core.tally]
+    )
     columns = [column(case, rows) for _ in range(case.randint(1, 4))]
     case.call(*case.choice([(function, columns)] * 4 + [(_core.row_hashes, columns, 7)]))
+
+
+def pieces(case):
+    rows, kinds = height(case), ["8", "16", "32", "64", "128", "text", "bytes"]
+    dealt, ends = case.call(_core.deal, [column(case, rows) for _ in "ab"], case.codes(2, rows), 2)
+    stored = np.frombuffer(case.damaged_bytes(dealt[: ends[0]].tobytes()), np.uint8)
+    for cells in case.call(_core.gather, [stored, dealt[ends[0] :]], case.sample(kinds, 2)):
+        pl.Series(cells).to_physical().to_list()
+    case.call(_core.give_back)
 
 
 def anonymity(case):
@@ -199,6 +210,7 @@ TARGETS = {
     each.__name__: each
     for each in (
         groups,
+        pieces,
         anonymity,
         noise,
         mic,

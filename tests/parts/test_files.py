@@ -213,6 +213,24 @@ def test_every_type_comes_back_from_a_spool(four_values, little_memory):
     kept = as_source(frame.lazy()).read().keep()
     assert kept.whole is None
     assert_frame_equal(kept.collect(), frame)
+    dealt = kept.columns([""]).route(lambda part: np.zeros(len(part), int), 2)
+    assert_frame_equal(dealt.collect(), frame.drop("nested"))
+
+
+def test_rows_are_dealt_in_order_and_a_piece_holds_no_other_text(little_memory):
+    words = ["", "é", "seven b", "twelve bytes", "thirteen byte", "long and not ASCII: é", None]
+    frame = pl.DataFrame({"n": np.arange(2100) - 900, "word": words * 300, "zero": [-0.0] * 2100})
+    parts = list(as_source(frame.lazy()).read().route(lambda part: part["n"].to_numpy() % 7, 8))
+    for number, part in enumerate(parts):
+        assert_frame_equal(part, frame.filter(pl.col("n") % 7 == number))
+        assert np.signbit(part["zero"].to_numpy()).all()
+        held = b"".join(
+            map(
+                bytes,
+                filter(None, part["word"].to_arrow(compat_level=pl.CompatLevel.newest()).buffers()),
+            )
+        )
+        assert (b"thirteen" in held) == ("thirteen byte" in part["word"])
 
 
 _JOB = """

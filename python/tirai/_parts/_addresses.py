@@ -1,6 +1,5 @@
 """Which part each row goes to."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,7 +30,11 @@ def by_hash(by: Sequence[str], count: int, seed: int) -> Address:
     def address(frame: pl.DataFrame) -> NDArray[np.uint64]:
         if probe() != expected:
             raise TiraiError("A worker has another build of tirai. Install the same one on all.")
-        return ((hashes(frame, by, seed) >> np.uint64(32)) * np.uint64(count)) >> np.uint64(32)
+        found = hashes(frame, by, seed)
+        found >>= np.uint64(32)
+        found *= np.uint64(count)
+        found >>= np.uint64(32)
+        return found
 
     return address
 
@@ -39,11 +42,3 @@ def by_hash(by: Sequence[str], count: int, seed: int) -> Address:
 def fingerprint(frame: pl.DataFrame) -> int:
     """Those of any parts of a table, in any order, have the same sum modulo 2^64."""
     return int(hashes(frame, frame.columns, 2**63).sum())
-
-
-def pieces(frame: pl.DataFrame, address: Address, count: int) -> list[pl.DataFrame]:
-    """The rows for each of `count` parts."""
-    to = address(frame).astype(np.uint16 if count <= 2**16 else np.uint32)
-    ends = np.cumsum(np.bincount(to, minlength=count)).tolist()
-    ordered = frame.rechunk()[np.argsort(to, kind="stable").astype(np.uint32)]
-    return [ordered.slice(start, end - start) for start, end in itertools.pairwise([0, *ends])]

@@ -77,8 +77,8 @@ class Parts(ABC):
     def chain(self, other: "Parts") -> "Parts":
         """These parts, and then the others."""
 
-    def require_room(self, size: int) -> None:  # noqa: B027
-        """Raises if it is known that this many bytes could not be stored."""
+    def require_room(self, bytes_a_row: int) -> None:  # noqa: B027
+        """Raises if the disk could not take these stored parts again, with that much more."""
 
     def map(self, change: Change) -> "Parts":
         return self.map_numbered(lambda _, part: change(part))

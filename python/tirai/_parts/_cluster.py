@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 
 from tirai._extras import optional
 from tirai._parts import _sizes
-from tirai._parts._addresses import by_hash, pieces
+from tirai._parts._addresses import by_hash
 from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
+from tirai._parts._pieces import deal, gather, rows_in
 from tirai._parts._sizes import weight
 from tirai._parts._spool import dump, load
 
@@ -85,19 +87,28 @@ class Clustered(Parts):
         """Dask's shuffle moves pandas rows, so each of those is a piece of a part, as bytes."""
         pandas, arrow = optional("pandas", "dask"), optional("pyarrow", "dask")
 
-        def envelopes(number: int, cut: list[pl.DataFrame]) -> Any:
-            # The first part writes to all, so that even an empty one has its columns.
-            to = [at for at, piece in enumerate(cut) if piece.height or number == 0]
-            rows = pandas.array(
-                [dump(cut[at]) for at in to], pandas.ArrowDtype(arrow.large_binary())
+        def envelopes(number: int, pieces: dict[int, bytes]) -> Any:
+            rows = pandas.array(list(pieces.values()), pandas.ArrowDtype(arrow.large_binary()))
+            to = pandas.array(list(pieces), "int64")
+            return pandas.DataFrame({"to": to, "from": number, "rows": rows})
+
+        def sealed(number: int, part: pl.DataFrame) -> Any:
+            dealt, spans = deal(part, address, count)
+            pieces = enumerate(dealt[span.start : span.stop] for span in spans)
+            return envelopes(
+                number, {at: piece.tobytes() for at, piece in pieces if rows_in(piece)}
             )
-            return pandas.DataFrame({"to": pandas.array(to, "int64"), "from": number, "rows": rows})
 
         def opened(_: int, received: Any) -> pl.DataFrame:
-            return stacked(map(load, received.sort_values("from")["rows"]))
+            pieces = received.sort_values("from")["rows"]
+            return gather([np.frombuffer(piece, np.uint8) for piece in pieces], schema)
 
-        sent = self._tasks(lambda number, part: envelopes(number, pieces(part, address, count)))
-        post = optional("dask.dataframe", "dask").from_delayed(sent, meta=envelopes(0, []))
+        kept = self.keep()
+        schema, sent = (
+            Clustered(kept._values[:1]).sum(lambda part: part.schema),
+            kept._tasks(sealed),
+        )
+        post = optional("dask.dataframe", "dask").from_delayed(sent, meta=envelopes(0, {}))
         delivered = post.set_index("to", divisions=list(range(count + 1)))
         return Clustered(delivered.to_delayed(), opened).keep()
 

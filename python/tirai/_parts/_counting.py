@@ -8,15 +8,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai import _core
 from tirai._errors import InputChanged
-from tirai._frames import classes, only, only_rows, own_bytes, places, side_by_side
+from tirai._frames import (
+    classes,
+    marking,
+    only,
+    only_rows,
+    own_bytes,
+    physical,
+    places,
+    side_by_side,
+)
 from tirai._parts import _sizes
 from tirai._parts._base import Parts, stacked
 
 # The amount that counts rows. Callers give their columns names of their own making.
 ROWS = "rows"
 _PART, _SLOT = "part", "slot"
-_SAMPLE = 2**15
+_SAMPLE = 2**13
 
 
 def merged(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -24,20 +34,21 @@ def merged(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
     A frame of nothing but keys gains the amount `ROWS`. Sums wrap around at 2^64.
     """
-    found = classes(only(frame, keys))
+    table = only(frame, keys)
     if frame.width == len(keys):
-        sums = [pl.Series(ROWS, found.sizes, pl.UInt64)]
+        leaders, sizes = _core.tally(physical(table))
+        sums = [pl.Series(ROWS, sizes, pl.UInt64)]
     else:
-        amounts = (series for series in frame if series.name not in keys)
-        sums = [pl.Series(each.name, found.sum(each.to_numpy())) for each in amounts]
-    if len(found.leaders) == frame.height:
-        return only(frame, keys).hstack(sums)
-    return only_rows(only(frame, keys), found.firsts()).hstack(sums)
+        found, amounts = classes(table), (series for series in frame if series.name not in keys)
+        leaders, sums = found.leaders, [pl.Series(s.name, found.sum(s.to_numpy())) for s in amounts]
+    if len(leaders) < frame.height:
+        table = only_rows(table, marking(leaders, frame.height))
+    return table.hstack(sums)
 
 
 def shrunk(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """As `merged`, unless its first rows show that few would merge."""
-    if frame.height > 4 * _SAMPLE:
+    if frame.height > 16 * _SAMPLE:
         repeats = _SAMPLE - len(classes(only(frame.head(_SAMPLE), keys)).sizes)
         # About this many repeat if there are as many keys as rows.
         if repeats < _SAMPLE**2 / (2 * frame.height):

@@ -11,9 +11,11 @@ from functools import partial, reduce
 
 import polars as pl
 
+from tirai import _core
 from tirai._parts import _sizes
-from tirai._parts._addresses import by_hash, pieces
+from tirai._parts._addresses import by_hash
 from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
+from tirai._parts._pieces import deal, gather, rows_in
 from tirai._parts._sizes import weight
 from tirai._parts._spool import Cells, Place, Spool, require_room
 
@@ -24,8 +26,9 @@ _MOST_CUTS = 4
 
 
 class Streamed(Parts):
-    def __init__(self, loads: Callable[[], Iterable[Load]], height: int | None = None) -> None:
-        self._loads, self._height = loads, height
+    def __init__(self, loads: Callable[[], Iterable[Load]], height: int | None = None, stored: int = 0) -> None:
+        """Parts that are stored know their rows, and their bytes on disk."""
+        self._loads, self._height, self._bytes = loads, height, stored
 
     @staticmethod
     def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "Streamed":
@@ -68,11 +71,19 @@ class Streamed(Parts):
         return super().height() if self._height is None else self._height
 
     def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
-        parts = iter(self)
+        loads, spilling = iter(self._loads()), False
+
+        def until_spilling() -> Iterator[Load]:
+            while not spilling and (load := next(loads, None)):
+                yield load
+
+        parts = iter(Streamed(until_spilling))
         start, ended = _shrinking(parts, shrink)
         if ended:
             return Held(stacked(start))
-        rest = Streamed.of(lambda: itertools.chain(_draining(start), parts))
+        spilling = True
+        start += parts  # Those that the threads had begun.
+        rest = Streamed(lambda: itertools.chain((each.clone for each in _draining(start)), loads))
         return _stored(list(rest._cut(by, shrink, _sizes.FAN, 1)))
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
@@ -95,8 +106,8 @@ class Streamed(Parts):
     def chain(self, other: Parts) -> Parts:
         return Streamed(lambda: itertools.chain(self._loads(), _loads(other)))
 
-    def require_room(self, size: int) -> None:
-        require_room(size)
+    def require_room(self, bytes_a_row: int) -> None:
+        require_room(self._bytes + bytes_a_row * self.height())
 
     def _results(self, work: Callable[[pl.DataFrame], Result]) -> Iterator[Result]:
         return self._numbered_results(lambda _, part: work(part))
@@ -115,22 +126,16 @@ class Streamed(Parts):
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+        _core.give_back()
 
     def _buckets(self, address: Address, count: int) -> list["_Bucket"]:
         spool = Spool()
 
         def store(part: pl.DataFrame) -> list[_Bucket]:
-            empty, each = part.clear(), weight(part) / max(part.height, 1)
-            return [
-                _Bucket(
-                    spool,
-                    empty,
-                    [spool.put(rows)] if len(rows) else [],
-                    len(rows),
-                    len(rows) * each,
-                )
-                for rows in pieces(part, address, count)
-            ]
+            dealt, spans = deal(part, address, count)
+            start, schema, each = spool.write(dealt), part.schema, weight(part) / max(len(part), 1)
+            pieces = ((Place(start + s.start, len(s)), rows_in(dealt[s.start :])) for s in spans)
+            return [_Bucket(spool, schema, [at] * (n > 0), n, n * each) for at, n in pieces]
 
         return self.fold(store, lambda ours, theirs: list(map(_Bucket.extend, ours, theirs)))
 
@@ -150,7 +155,8 @@ class _Kept(Streamed):
     """Stored by column, so that a pass reads only those that it needs."""
 
     def __init__(self, spool: Spool, stored: Sequence[dict[str, Cells]], height: int) -> None:
-        super().__init__(lambda: [partial(spool.get_columns, part) for part in stored], height)
+        loads = [partial(spool.get_columns, part) for part in stored]
+        super().__init__(lambda: loads, height, spool.size)
         self._spool, self._stored = spool, stored
 
     def keep(self) -> Parts:
@@ -164,7 +170,7 @@ class _Kept(Streamed):
 @dataclass
 class _Bucket:
     spool: Spool
-    empty: pl.DataFrame
+    schema: pl.Schema
     places: list[Place]
     height: int
     size: float
@@ -175,15 +181,16 @@ class _Bucket:
         return self
 
     def load(self) -> pl.DataFrame:
-        return stacked(map(self.spool.get, self.places)) if self.places else self.empty
+        return gather(self.spool.read(self.places), self.schema)
 
     def parts(self, shrink: Change | None) -> Iterator[pl.DataFrame]:
-        parts = _joined(map(self.spool.get, self.places))
+        parts = _joined(gather(self.spool.read([place]), self.schema) for place in self.places)
         return map(shrink, parts) if shrink else parts
 
 
 def _stored(buckets: list[_Bucket]) -> Parts:
-    return Streamed(lambda: [each.load for each in buckets], sum(each.height for each in buckets))
+    height, size = sum(b.height for b in buckets), sum(p.size for b in buckets for p in b.places)
+    return Streamed(lambda: [bucket.load for bucket in buckets], height, size)
 
 
 def _combined(buckets: list[_Bucket]) -> Iterator[_Bucket]:
@@ -196,6 +203,11 @@ def _combined(buckets: list[_Bucket]) -> Iterator[_Bucket]:
         else:
             last.extend(bucket)
     yield last
+
+
+def in_turn(parts: Parts) -> Iterator[pl.DataFrame]:
+    """Without working ahead, for a reader that does so itself."""
+    return (load() for load in _loads(parts))
 
 
 def _loads(parts: Parts) -> Iterable[Load]:

@@ -5,7 +5,7 @@ import polars as pl
 # A table, or a table of counts, up to this size is held whole.
 HELD = 256 * 2**20
 # A larger one is cut into parts of about this size.
-PART = 64 * 2**20
+PART = 128 * 2**20
 # A table of unknown size is regrouped this many ways, and what is still too large again.
 FAN = 128
 # The parts that one process works on at once. The cores use all threads on each.

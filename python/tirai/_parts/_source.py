@@ -15,7 +15,7 @@ from tirai._folders import Files
 from tirai._frames import Frame, Opened, as_polars, converting, is_dask, is_stream, only
 from tirai._parts._addresses import fingerprint
 from tirai._parts._base import Change, Held, Parts
-from tirai._parts._local import Streamed
+from tirai._parts._local import Streamed, in_turn
 
 
 class Source(Opened, ABC):
@@ -62,7 +62,7 @@ class Source(Opened, ABC):
         def watched(columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
             found = 0
             try:
-                for part in self.read(columns):
+                for part in in_turn(self.read(columns)):
                     found = (found + fingerprint(only(part, names))) % 2**64
                     yield part
             except Unreadable as error:

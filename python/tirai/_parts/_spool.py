@@ -4,16 +4,19 @@ The file has no name, and only its owner could open it: the system frees it when
 if the process is killed. It lies where `tempfile` puts things, which TMPDIR sets.
 """
 
+import errno
 import io
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai._errors import FileError, InvalidType
 from tirai._frames import classes, only_rows, repeats_much, side_by_side
@@ -40,16 +43,31 @@ class Spool:
         with _using_the_disk():
             self._file = tempfile.TemporaryFile(prefix="tirai-", buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._lock, self._end = threading.Lock(), 0
+        self._lock, self.size = threading.Lock(), 0
 
-    def put(self, frame: pl.DataFrame) -> Place:
-        left = memoryview(dump(frame))
+    def write(self, stored: bytes | NDArray[np.uint8]) -> int:
+        """Gives where the bytes start."""
+        left = memoryview(stored)  # type: ignore[arg-type]
         with self._lock, _using_the_disk():
-            place = Place(self._file.seek(self._end), len(left))
-            self._end += len(left)
+            start = self._file.seek(self.size)
+            self.size += len(left)
             while left:
                 left = left[self._file.write(left) :]
-        return place
+        return start
+
+    def read(self, places: Sequence[Place]) -> list[NDArray[np.uint8]]:
+        ends = np.cumsum([0, *(place.size for place in places)])
+        pieces = np.split(np.empty(ends[-1], np.uint8), ends[1:])[:-1]
+        with self._lock, _using_the_disk():
+            for place, piece in zip(places, pieces, strict=True):
+                self._file.seek(place.start)
+                if self._file.readinto(piece) != place.size:
+                    raise OSError(errno.EIO, "It was cut short")
+        return pieces
+
+    def put(self, frame: pl.DataFrame) -> Place:
+        stored = dump(frame)
+        return Place(self.write(stored), len(stored))
 
     def get(self, place: Place) -> pl.DataFrame:
         with self._lock, _using_the_disk():

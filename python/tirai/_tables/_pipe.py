@@ -11,16 +11,18 @@ from polars.io.plugins import register_io_source
 
 from tirai._parts import Parts
 
+_ROWS = 2**17
+
 
 def pipe(parts: Parts, sink: Callable[[pl.LazyFrame], object]) -> None:
     """The parts are made in this thread, so that their errors and Ctrl-C arrive as they are."""
     if parts.whole is not None:
         sink(parts.whole.lazy())
         return
-    frames = iter(parts)
+    frames = (rows for part in parts for rows in _slices(part))
     first = next(frames)
     # After the frames comes whether they were all.
-    queue: Queue[pl.DataFrame | bool] = Queue(1)
+    queue: Queue[pl.DataFrame | bool] = Queue(4)
 
     def receive(*_: object) -> Iterator[pl.DataFrame]:
         while isinstance(received := queue.get(), pl.DataFrame):
@@ -46,3 +48,8 @@ def pipe(parts: Parts, sink: Callable[[pl.LazyFrame], object]) -> None:
                 with suppress(Full):
                     queue.put_nowait(False)
         writing.result()
+
+
+def _slices(part: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """A sink limits how many frames it holds, whatever their size."""
+    return (part.slice(start, _ROWS) for start in range(0, max(part.height, 1), _ROWS))

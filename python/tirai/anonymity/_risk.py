@@ -12,14 +12,14 @@ import polars as pl
 from tirai import _core
 from tirai._arguments import positive, whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, classes, physical
+from tirai._frames import Frame, physical
 from tirai._parts import ROWS, Parts, attach, tally
 from tirai._progress import progress
 from tirai._roles import Columns, Roles, select
 from tirai._text import is_text, spell
 from tirai.anonymity._classes import HeldClasses, PartedClasses
 from tirai.anonymity._rollup import NO_ROWS, ordered_names
-from tirai.anonymity._tallied import SIZE, Tallied, quasi_keys
+from tirai.anonymity._tallied import SIZE, Tallied, count_sizes, quasi_keys
 
 
 def k_anonymity(frame: Frame, quasi: Columns) -> int:
@@ -30,8 +30,7 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     roles = Roles.of(frame, {"quasi": quasi})
     parts = roles.read()
     if parts.whole is None:
-        found = Tallied.of(parts, roles.tags[0], [], None).classes(keyed=False)
-        k = min(found.sum(_census).keys(), default=None)
+        k = min(_census(parts, roles.tags[0]), default=None)
     else:
         k = _core.smallest_class(physical(parts.whole))
     if k is None:
@@ -138,21 +137,20 @@ def risk(
     if len(people) > 1:
         raise InvalidValue(f"person must be one column, and selects {len(people)}.")
     crowd = None if population is None else Roles.of(population, {"quasi": quasi})
-    plain = not (secrets or people or riskiest or singling_out or crowd)
-    on_a_line = [] if plain else ordered_names(secrets, ordered)
+    if not (secrets or people or riskiest or singling_out or crowd):
+        census = _census(roles.read(), roles.tags[0])
+        return _summary(census, {size: size * n for size, n in census.items()}, threshold)
+
+    on_a_line, parts = ordered_names(secrets, ordered), roles.read()
     found: HeldClasses | PartedClasses
-    parts = roles.read()
     if parts.whole is None:
         lasting = parts.keep() if riskiest else parts
         found = PartedClasses(roles, lasting, on_a_line, constant, bool(riskiest or crowd))
-    elif plain:
-        census = dict(_core.census(physical(parts.whole)))
-        return _summary(census, {size: size * n for size, n in census.items()}, threshold)
     else:
         found = HeldClasses(roles, parts.whole, on_a_line, constant)
-
     both = found.sizes.fold(
-        lambda part: (_census(part), _census(part, ROWS)), lambda a, b: (a[0] + b[0], a[1] + b[1])
+        lambda part: (count_sizes(part), count_sizes(part, ROWS)),
+        lambda a, b: (a[0] + b[0], a[1] + b[1]),
     )
     result = _summary(dict(sorted(both[0].items())), both[1], threshold)
     if people:
@@ -162,7 +160,7 @@ def risk(
         each = [Disclosure(*worst, by) for worst, by in zip(found.worst, distances, strict=True)]
         result = _with_disclosures(result, secrets, each)
     if crowd:
-        rows = _in_population(found.keyed, columns, crowd).sum(partial(_census, amount=ROWS))
+        rows = _in_population(found.keyed, columns, crowd).sum(partial(count_sizes, amount=ROWS))
         result = replace(result, journalist=1 / min(rows), marketer=_guessed(rows))
     if riskiest:
         result = replace(result, riskiest=_riskiest(found.of_rows(), riskiest))
@@ -172,11 +170,11 @@ def risk(
     return result
 
 
-def _census(found: pl.DataFrame, amount: str | None = None) -> Counter[int]:
-    """For each size, the classes that have it, or the sum of their `amount`."""
-    sizes = classes([found[SIZE]])
-    totals = sizes.sizes if amount is None else sizes.sum(found[amount].to_numpy())
-    return Counter(dict(zip(found[SIZE].gather(sizes.leaders), totals.tolist(), strict=True)))
+def _census(parts: Parts, quasi: list[str]) -> dict[int, int]:
+    """How many classes have each size, ascending."""
+    if parts.whole is not None:
+        return dict(_core.census(physical(parts.whole)))
+    return dict(sorted(Tallied.of(parts, quasi, [], None).census().items()))
 
 
 def _guessed(rows: dict[int, int]) -> float:

@@ -4,6 +4,7 @@ Rows add up across parts, and people do not. So with a person, all their entries
 one part, where they become counts and weights that do add up.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._errors import InvalidValue
-from tirai._frames import classes, only, only_rows, places, within_class
+from tirai._frames import classes, only, only_rows, physical, places, within_class
 from tirai._parts import ROWS, Parts, distinct, regrouped
 from tirai.anonymity._rollup import NO_ROWS, NULL, Worst, code_sensitive
 
@@ -112,6 +113,18 @@ class Tallied:
         by_person = self.by_person
         return [self.entries.sum(partial(of_part, secret)) for secret in self.secrets]
 
+    def census(self) -> Counter[int]:
+        """How many classes have each number of rows. Takes a table without people."""
+        quasi = self.quasi
+
+        def of_part(part: pl.DataFrame) -> Counter[int]:
+            keys, rows = only(part, quasi), part[ROWS].to_numpy()
+            if rows.max(initial=1) == 1:
+                return Counter(dict(_core.census(physical(keys))))
+            return count_sizes(pl.DataFrame({SIZE: classes(keys).sum(rows)}))
+
+        return self.entries.sum(of_part)
+
     def classes(self, c: float = 1, enough: int = 0, keyed: bool = True) -> Parts:
         """For each class: its `SIZE` and `ROWS`, if `keyed` its key, and each secret's fields.
 
@@ -147,6 +160,13 @@ class Tallied:
             if all(exact):
                 return found, [Worst(*each) for each in fields]
             enough *= 8
+
+
+def count_sizes(found: pl.DataFrame, amount: str | None = None) -> Counter[int]:
+    """For each `SIZE`, the classes that have it, or the sum of their `amount`."""
+    sizes = classes([found[SIZE]])
+    totals = sizes.sizes if amount is None else sizes.sum(found[amount].to_numpy())
+    return Counter(dict(zip(found[SIZE].gather(sizes.leaders), totals.tolist(), strict=True)))
 
 
 def quasi_keys(count: int) -> list[str]:
