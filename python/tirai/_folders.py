@@ -7,15 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from tirai._errors import FileError, InputChanged, TiraiError
 from tirai._files import FilePath
+from tirai._text import spell
 
 # Spark, Hive and Dask start the names of drafts and of metadata with these.
 _HIDDEN = (".", "_")
 PARQUET_ENDINGS = (".parquet", ".pq")
+NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_uri(path: FilePath) -> bool:
@@ -49,6 +52,8 @@ class Files:
             if nested and any("*" in folder for folder in folders):
                 raise FileError(f"Polars misreads a partition of {name} with a *. Spell that %2A.")
             frame = pl.scan_parquet(found, glob=False, hive_partitioning=nested)
+            if nested:
+                frame = _partitioned(root, found, frame.collect_schema())
             frame.collect_schema()
         return cls(name, frame, stamps)
 
@@ -82,6 +87,43 @@ def parquet_objects(pattern: str, options: dict[str, Any] | None = None) -> pl.L
         include_file_paths="uri",
         storage_options=options,
     )
+
+
+def hive_keys(file: str) -> list[tuple[str, str]]:
+    """The key and value of each folder that Polars takes for a partition: any in the whole path."""
+    named = (folder.split("=") for folder in Path(file).parts[:-1])
+    return [(each[0], unquote(each[1])) for each in named if len(each) == 2]
+
+
+def _partitioned(root: str, files: list[str], guessed: pl.Schema) -> pl.LazyFrame:
+    """Folders above the table's own add no column."""
+    keys = _key_types(files, guessed)
+    frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=keys)
+    if above := set(keys) - {key for key, _ in hive_keys(files[0].removeprefix(root))}:
+        stored = pl.scan_parquet(files[0], glob=False, hive_partitioning=False).collect_schema()
+        return frame.drop(pl.selectors.by_name(above - set(stored)))
+    return frame
+
+
+def _key_types(files: list[str], guessed: pl.Schema) -> dict[str, pl.DataType]:
+    """A key stays text where reading it as a number would change an ID, or make two values one."""
+    values: dict[str, set[str]] = {}
+    for key, value in (pair for file in files for pair in hive_keys(file)):
+        values.setdefault(key, set()).add(value)
+
+    def kept(dtype: pl.DataType, texts: list[str]) -> bool:
+        if dtype == pl.Boolean:
+            return len({text.lower() for text in texts}) == len(texts)
+        if not (dtype.is_integer() or dtype.is_float()):
+            return True
+        read = pl.Series(texts, dtype=pl.String).cast(dtype, strict=False)
+        return spell(read).to_list() == texts if dtype.is_integer() else read.is_unique().all()
+
+    return {
+        key: guessed[key] if kept(guessed[key], list(own - {NULL_IN_HIVE, ""})) else pl.String()
+        for key, own in values.items()
+        if key in guessed
+    }
 
 
 def _objects(uri: str) -> tuple[str, list[str]]:

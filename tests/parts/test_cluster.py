@@ -2,7 +2,9 @@
 
 import os
 import signal
+import tempfile
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -124,6 +126,39 @@ def test_what_partitions_cannot_give_is_refused(table):
         tirai.risk(
             table.assign(other=table["age"].map(str, meta=("age", "int64")).astype(object)), "age"
         )
-    untrue = table.map_partitions(lambda part: part.astype(float), meta=table._meta)
+    untrue = table.map_partitions(lambda part: part + 0.5, meta=table._meta)
     with pytest.raises(TypeError, match="Correct its meta="):
         tirai.risk(untrue, "age")
+
+
+def test_a_null_that_changes_the_type_of_a_partition_changes_no_result(tmp_path):
+    frame = FRAME.with_columns(
+        FRAME["who"].clone().scatter(2999, None), word=pl.format("{}", "age").cast(pl.Categorical)
+    )
+    for number, part in enumerate(frame.iter_slices(1000)):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    table = dd.read_parquet(tmp_path)
+    assert tirai.risk(table, ["who", "word"]) == tirai.risk(frame, ["who", "word"])
+    private = tirai.private(table, tirai.Budget(1e9), person="who", max_groups=1, max_rows=2)
+    assert private.agg(tirai.count(), epsilon=1e9)["count"].item() == 200
+
+
+def test_ids_that_a_partition_may_have_rounded_are_refused(tmp_path):
+    for number, ids in enumerate([[2**53 + 1], [2**53 + 1, None]]):
+        pl.DataFrame({"who": ids}).write_parquet(tmp_path / f"{number}.parquet")
+    with pytest.raises(TypeError, match="dtype_backend"):
+        tirai.risk(dd.read_parquet(tmp_path), "who")
+
+
+def test_an_expression_that_fails_puts_no_cell_in_a_workers_log(table, cluster):
+    with pytest.raises(ValueError, match="InvalidOperationError") as raised:
+        tirai.risk(table, (pl.col("age") * 0 + 987654321).cast(pl.Int8))
+    assert "987654321" not in f"{raised.value}{cluster.get_worker_logs()}"
+
+
+def test_a_shuffle_without_a_client_leaves_no_file(little_memory, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with dask.config.set({"scheduler": "sync", "dataframe.shuffle.method": "disk"}):
+        table = dd.from_pandas(FRAME.to_pandas(), npartitions=4)
+        assert tirai.risk(table, ["age", "zip"]) == tirai.risk(FRAME, ["age", "zip"])
+    assert not list(tmp_path.iterdir())

@@ -8,7 +8,9 @@ import stat
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import numpy as np
@@ -271,3 +273,82 @@ def test_ctrl_c_leaves_no_output(name, tmp_path):
     finally:
         job.kill()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "keys", [["01", "1"], ["007", "8"], ["1.10", "1.1"], ["true", "True"], [7, None], [True, False]]
+)
+def test_hive_keys_come_back_as_they_were_below_any_folder(keys, tmp_path):
+    (above := tmp_path / "run=5").mkdir()
+    frame = pl.DataFrame({"id": [1, 2], "key": keys})
+    output = tirai.Output(above / "out", partition_by="key")
+    written = tirai.pseudonymize(frame, "id", output=output, **TOKENS)
+    expected = tirai.pseudonymize(frame, "id", **TOKENS)
+    for found in (written.collect(), as_source(output.path).collect()):
+        assert_frame_equal(found, expected, check_row_order=False)
+
+
+def test_partitions_that_would_be_misplaced_or_misread_are_refused(tmp_path):
+    (above := tmp_path / "run=5").mkdir()
+    for columns, message in [
+        ({"../../key": ["a", "b"]}, "cannot name a folder"),
+        ({"a=b": ["a", "b"]}, "cannot name a folder"),
+        ({"key": ["__HIVE_DEFAULT_PARTITION__", None]}, "takes for null"),
+        ({"key": ["a", "b"], "run": [1, 2]}, "read as the column 'run'"),
+    ]:
+        output = tirai.Output(above / "out", partition_by=next(iter(columns)))
+        with pytest.raises(tirai.TiraiError, match=message):
+            tirai.pseudonymize(
+                pl.DataFrame(columns | {"id": [1, 2]}), "id", output=output, **TOKENS
+            )
+        assert list(tmp_path.rglob("*")) == [above]
+
+
+def test_a_type_that_names_no_partition_is_refused_before_the_charge(people, tmp_path):
+    frame, budget = people.cast({"age": pl.Float64}), tirai.Budget(1, 1e-6)
+    output = tirai.Output(tmp_path / "out", partition_by="age")
+    with pytest.raises(TypeError, match="cannot be named by 'age'"):
+        tirai.synthesize(frame, epsilon=1, budget=budget, output=output)
+    assert budget.spent == 0
+    assert tirai.anonymize(frame, "age", k=100, output=output).risk.k >= 100
+
+
+def test_ctrl_c_as_the_sink_starts_leaves_no_thread_waiting(
+    people, tmp_path, little_memory, monkeypatch
+):
+    started = []
+
+    def submit(pool, work, *arguments, real=ThreadPoolExecutor.submit):
+        future = real(pool, work, *arguments)
+        if arguments and isinstance(arguments[0], pl.LazyFrame):
+            started.append(future)
+            raise KeyboardInterrupt
+        return future
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit)
+    with pytest.raises(KeyboardInterrupt):
+        tirai.pseudonymize(people.lazy(), "id", output=tmp_path / "out.parquet", **TOKENS)
+    assert started[0].done()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_duckdb_connection_is_busy_only_while_it_is_read(people, little_memory):
+    connection = duckdb.connect()
+    table = connection.sql("select * from people")
+    with pytest.raises(ValueError, match="aeg") as raised:
+        tirai.risk(table, "aeg")
+    assert raised.traceback  # A notebook holds on to it.
+    quasi = ["id", pl.col("age") > pl.col("age").mean()]
+    found, expected = (tirai.risk(each, quasi, population=each) for each in (table, people))
+    assert found == expected
+    once = connection.from_arrow(people.to_arrow().to_reader())
+    assert tirai.risk(once, "age") == tirai.risk(people, "age")
+
+
+def test_a_command_runs_outside_the_main_thread(folder):
+    results = []
+    command = ["risk", str(folder), "--quasi", "age"]
+    thread = threading.Thread(target=lambda: results.append(CliRunner().invoke(main, command)))
+    thread.start()
+    thread.join()
+    assert results[0].exit_code == 0

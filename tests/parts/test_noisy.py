@@ -178,3 +178,9 @@ def test_a_sample_is_written_in_batches(name, tmp_path, monkeypatch):
     assert (copy.columns, copy["items"].min()) == (orders().columns, 3)
     assert not copy[:1000].drop("who").equals(copy[1000:2000].drop("who"))
     assert model.sample(0, output=tmp_path / "none").collect().schema == orders().schema
+
+
+def test_an_unused_column_of_objects_fails_no_count_of_a_large_table(little_memory):
+    frame = orders().insert_column(0, pl.Series("thing", [object()] * 2000, pl.Object))
+    table = tirai.private(frame.lazy(), plenty())
+    assert table.agg(tirai.count(), epsilon=EXACT)["count"].item() == 2000

@@ -98,7 +98,13 @@ class Clustered(Parts):
 
         sent = self._tasks(lambda number, part: envelopes(number, pieces(part, address, count)))
         post = optional("dask.dataframe", "dask").from_delayed(sent, meta=envelopes(0, []))
-        delivered = post.set_index("to", divisions=list(range(count + 1)))
+        # The shuffle by "disk", the default without a Client, leaves its files until Python exits.
+        method = optional("dask.utils", "dask").get_default_shuffle_method()
+        delivered = post.set_index(
+            "to",
+            divisions=list(range(count + 1)),
+            shuffle_method="tasks" if method == "disk" else method,
+        )
         return Clustered(delivered.to_delayed(), opened).keep()
 
     def zip(

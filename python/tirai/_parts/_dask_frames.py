@@ -26,7 +26,11 @@ def schema_of(frame: Any) -> pl.Schema:
     declared = _converted(frame._meta).schema
     return pl.Schema(
         {
-            name: pl.Categorical() if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+            name: pl.Categorical()
+            if isinstance(dtype, pl.Categorical | pl.Enum)
+            # Categories that Dask has not seen yet have no type.
+            or (dtype == pl.Null and frame.dtypes[name] == "category")
+            else dtype
             for name, dtype in declared.items()
         }
     )
@@ -35,11 +39,13 @@ def schema_of(frame: Any) -> pl.Schema:
 def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> Parts:
     def as_declared(series: pl.Series) -> pl.Series:
         dtype = schema[series.name]
+        if not series.count():
+            return pl.Series(series.name, dtype=dtype).clear(len(series))
         same_kind = isinstance(dtype, pl.String | pl.Categorical) and is_text(series.dtype)
-        if not (same_kind or series.dtype in (dtype, pl.Null) or series.is_empty()):
+        if not (same_kind or series.dtype == dtype or _fits(series, dtype)):
             raise InvalidType(
                 f"Dask declares the type {dtype} for {series.name!r}, and a partition has another. "
-                "Correct its meta=, or use astype."
+                "Correct its meta=, use astype, or read with dtype_backend='pyarrow'."
             )
         return series.cast(dtype)
 
@@ -47,6 +53,20 @@ def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> Parts:
         return side_by_side(map(as_declared, only(_converted(partition), names)))
 
     return Clustered(frame[list(names)].to_delayed(), converted)
+
+
+def _fits(series: pl.Series, dtype: pl.DataType) -> bool:
+    """Whether a cast changes no value. One null turns a partition's integers into floats."""
+    if series.dtype.is_float() and dtype.is_integer():
+        # A larger ID may have been rounded, here and not in the person's other partitions.
+        alike = (series.abs() < 2**53).all()
+    elif isinstance(series.dtype, pl.Datetime) and isinstance(dtype, pl.Datetime):
+        alike = series.dtype.time_zone == dtype.time_zone
+    else:
+        alike = all(each.is_integer() or each.is_float() for each in (series.dtype, dtype))
+    return alike and series.cast(dtype, strict=False).cast(series.dtype, strict=False).equals(
+        series
+    )
 
 
 def _converted(partition: Any) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, cast
 
 import polars as pl
 
@@ -127,6 +128,28 @@ class _Planned(Source):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
+class _Relation(_Planned):
+    """DuckDB's. An open stream blocks its connection, so `plan` has no rows, and `start` has."""
+
+    start: Callable[[], pl.LazyFrame] = pl.LazyFrame
+    rereads = False
+
+    def _read(self, names: Sequence[str]) -> Parts:
+        return _Planned(self.schema, self.start())._read(names)
+
+    def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
+        schema = super().with_columns(expressions).schema
+        return _relation(schema, lambda: self.start().with_columns(expressions))
+
+    def filter(self, condition: pl.Expr) -> Source:
+        return _relation(self.schema, lambda: self.start().filter(condition))
+
+
+def _relation(schema: pl.Schema, start: Callable[[], pl.LazyFrame]) -> Source:
+    return _Relation(schema, pl.LazyFrame(schema=schema), once=True, start=start)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class _Partitioned(Source):
     schema: pl.Schema
     rereads: bool
@@ -157,8 +180,14 @@ class _Partitioned(Source):
 
         def read(names: Sequence[str]) -> Parts:
             def stepped(part: pl.DataFrame) -> pl.DataFrame:
-                with planning():
+                try:
                     return only(step(part.lazy()).collect(engine="in-memory"), names)
+                except pl.exceptions.PolarsError as error:
+                    # What Polars says may quote a cell, and a worker logs its errors.
+                    raise Unreadable(
+                        f"Polars could not compute an expression ({type(error).__name__}). Try it "
+                        "on some rows to see why."
+                    ) from None
 
             return self.read(n for n in self.schema if selects or n in inputs or n in names).map(
                 stepped
@@ -180,6 +209,9 @@ def as_source(frame: Frame) -> Source:
         return _Partitioned(schema, False, partial(_dask_frames.read, frame, schema))
     if is_stream(frame):
         with converting():
+            if type(frame).__name__ == "DuckDBPyRelation":
+                empty = pl.DataFrame(cast(Any, frame).limit(0))
+                return _relation(empty.schema, partial(pl.scan_arrow_c_stream, frame))
             plan = pl.scan_arrow_c_stream(frame)
             return _Planned(plan.collect_schema(), plan, once=True)
     table = as_polars(frame)

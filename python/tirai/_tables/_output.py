@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
@@ -16,7 +16,7 @@ from tirai._arguments import one_of, require_column
 from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._extras import optional
 from tirai._files import FilePath, replacing, replacing_folder
-from tirai._folders import PARQUET_ENDINGS, is_uri, parquet_objects
+from tirai._folders import NULL_IN_HIVE, PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects
 from tirai._parts import Parts, Source, Streamed, as_source
 from tirai._tables._formats import ENDINGS, has_types, write_draft
 from tirai._tables._pipe import pipe
@@ -24,7 +24,6 @@ from tirai._tables._reader import Reader
 from tirai._text import is_text, spell
 
 _MANIFEST_VERSION = 1
-_NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
 Checked = TypeVar("Checked")
 # The name of a file in its folder, and its rows.
 Written = list[tuple[str, int]]
@@ -80,9 +79,22 @@ class Target:
         target._require_free()
         return target
 
-    def require_fit(self, schema: pl.Schema) -> None:
+    def require_fit(self, schema: pl.Schema, relabelled: Collection[str] = ()) -> None:
+        """The types of the columns that may yet be `relabelled` are not checked."""
         for name in self.partition_by:
             require_column(name, schema)
+            if set(name) & set("/\\=*"):
+                raise InvalidValue(
+                    f"{name!r} cannot name a folder, for its / \\ = or *. Rename it."
+                )
+            dtype = pl.String() if name in relabelled else schema[name]
+            if not (is_text(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)):
+                raise InvalidType(f"A partition cannot be named by {name!r}, a {dtype}. Cast it.")
+        if self.partition_by and (both := set(self._keys_above) & set(schema)):
+            raise InvalidValue(
+                f"A folder in {self.path} would be read as the column {min(both)!r}. "
+                "Write elsewhere."
+            )
         if len(self.partition_by) == len(schema):
             raise InvalidValue("partition_by would leave no column in the files. Name fewer.")
 
@@ -95,10 +107,6 @@ class Target:
     ) -> tuple[pl.LazyFrame, Any]:
         """Nothing appears if `check` of the table raises. Also gives its result."""
         self.require_fit(schema)
-        for name in self.partition_by:
-            dtype = schema[name]
-            if not (is_text(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)):
-                raise InvalidType(f"A partition cannot be named by {name!r}, a {dtype}. Cast it.")
         plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, Streamed)
         found, later = None, plain and self._is_parquet
         if check and not later:
@@ -164,8 +172,10 @@ class Target:
 
     def _partitions(self, part: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
         for rows in part.partition_by(self.partition_by) if part.height else ():
-            values = (spell(rows[name].head(1)).item() for name in self.partition_by)
-            named = (_NULL_IN_HIVE if value is None else quote(value, "") for value in values)
+            values = [spell(rows[name].head(1)).item() for name in self.partition_by]
+            if NULL_IN_HIVE in values:
+                raise InvalidValue("A partition has the text that Hive takes for null. Replace it.")
+            named = (NULL_IN_HIVE if value is None else quote(value, "") for value in values)
             place = "".join(
                 f"{key}={text}/" for key, text in zip(self.partition_by, named, strict=True)
             )
@@ -174,6 +184,10 @@ class Target:
     @property
     def _is_parquet(self) -> bool:
         return self.is_folder or Path(self.path).suffix.lower() in PARQUET_ENDINGS
+
+    @property
+    def _keys_above(self) -> dict[str, pl.DataType]:
+        return {key: pl.String() for key, _ in hive_keys(f"{self.path}/file")}
 
     @property
     def _manifest(self) -> str:
@@ -202,7 +216,7 @@ class Target:
             [f"{self.path}/{name}" for name, _ in files] or self.path,
             glob=False,
             hive_partitioning=bool(keys),
-            hive_schema=keys or None,
+            hive_schema=self._keys_above | keys if keys else None,
             storage_options=self.options,
         ).select(list(schema) if keys else pl.all())
 

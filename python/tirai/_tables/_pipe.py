@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from queue import Full, Queue
+from queue import Empty, Full, Queue
+from threading import Event
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -19,16 +20,19 @@ def pipe(parts: Parts, sink: Callable[[pl.LazyFrame], object]) -> None:
         return
     frames = iter(parts)
     first = next(frames)
-    # After the frames comes whether they were all.
-    queue: Queue[pl.DataFrame | bool] = Queue(1)
+    # None follows the last frame.
+    queue: Queue[pl.DataFrame | None] = Queue(1)
+    over = Event()
 
     def receive(*_: object) -> Iterator[pl.DataFrame]:
-        while isinstance(received := queue.get(), pl.DataFrame):
-            yield received
-        if not received:
-            raise InterruptedError  # A sink that ended well would complete its upload.
+        while not over.is_set():
+            with suppress(Empty):
+                if (frame := queue.get(timeout=0.05)) is None:
+                    return
+                yield frame
+        raise InterruptedError  # A sink that ended well would complete its upload.
 
-    def send(message: pl.DataFrame | bool) -> bool:
+    def send(message: pl.DataFrame | None) -> bool:
         while not writing.done():
             with suppress(Full):
                 queue.put(message, timeout=0.05)
@@ -36,13 +40,11 @@ def pipe(parts: Parts, sink: Callable[[pl.LazyFrame], object]) -> None:
         return False
 
     with ThreadPoolExecutor(1, "tirai-sink") as pool:
-        writing = pool.submit(sink, register_io_source(receive, schema=first.schema))
-        whole = False
+        # A pool does not wait for a thread whose start was interrupted, so that one writes nothing.
+        pool.submit(int).result()
         try:
-            whole = all(map(send, itertools.chain([first], frames)))
+            writing = pool.submit(sink, register_io_source(receive, schema=first.schema))
+            all(map(send, itertools.chain([first], frames, [None])))
+            writing.result()
         finally:
-            if not send(whole):
-                # The sink has failed, and may have left its reader waiting.
-                with suppress(Full):
-                    queue.put_nowait(False)
-        writing.result()
+            over.set()

@@ -4,6 +4,7 @@ import io
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -32,13 +33,13 @@ class _Commands(click.Group):
                 f"Warning: {message}", err=True
             )
             # A scheduler stops a job with SIGTERM. Leaving by an exception removes any draft.
-            usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            with suppress(ValueError):  # Only the main thread can handle signals.
+                usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+                ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
             try:
                 return super().invoke(ctx)
             except TiraiError as error:
                 raise _BadInput(str(error)) from error
-            finally:
-                signal.signal(signal.SIGTERM, usual)
 
 
 @click.group(cls=_Commands, commands=[risk, anonymize, synth, scan, release, budget, audit])

@@ -9,9 +9,10 @@ import click
 import polars as pl
 
 import tirai
-from tirai._arguments import listing, require_column
+from tirai._arguments import listing
 from tirai._errors import InvalidValue
 from tirai._files import FilePath, read_text
+from tirai._tables import Target
 from tirai._text import interpret, parse
 from tirai.cli._tables import (
     EXISTING,
@@ -69,8 +70,7 @@ def synth(
     table = reader.open(file)
     if isinstance(table, pl.DataFrame) and not has_types(file):
         table = _typed(table, declared["columns"] if declared else {}, options["person"])
-    for name in partition_by:
-        require_column(name, table.schema)
+    Target.checked(output or path).require_fit(table.schema)
     model = tirai.synth.fit(
         table, **declared.pop("rules", {}), schema=declared.get("columns"), **options
     )

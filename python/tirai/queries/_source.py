@@ -53,7 +53,9 @@ class Source:
         with before_the_charge():
             if self.time is not None and self.days is not None:
                 table = table.filter(within(self.time, table.schema[self.time], self.days))
-            parts = table.read([name for name in names if name in needed] or names[:1])
+            # Objects cannot be stored, and whether a table has to be depends on its size.
+            spare = min(names, key=lambda name: table.schema[name] == pl.Object)
+            parts = table.read([name for name in names if name in needed] or [spare])
             parts = parts.keep() if self.person is None else by_person(parts, self.person)
             if parts.height() > _MOST_ROWS:
                 raise InvalidValue(f"A query takes at most {_MOST_ROWS:,} rows. Filter the frame.")

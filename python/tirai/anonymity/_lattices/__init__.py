@@ -25,7 +25,7 @@ def lattice_of(
     table: pl.DataFrame | Source, quasi: list[str], requirement: Requirement, output: Target | None
 ) -> Lattice:
     if output is not None:
-        output.require_fit(table.schema)
+        output.require_fit(table.schema, quasi)
     if isinstance(table, pl.DataFrame):
         return HeldLattice(table, quasi, requirement, output)
     return PartedLattice(table, quasi, requirement, output)
