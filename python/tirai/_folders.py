@@ -96,12 +96,20 @@ def hive_keys(file: str) -> list[tuple[str, str]]:
 
 
 def _partitioned(root: str, files: list[str], guessed: pl.Schema) -> pl.LazyFrame:
-    """Folders above the table's own add no column."""
+    """Folders above the table's own neither add a column nor replace one."""
     keys = _key_types(files, guessed)
     frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=keys)
     if above := set(keys) - {key for key, _ in hive_keys(files[0].removeprefix(root))}:
-        stored = pl.scan_parquet(files[0], glob=False, hive_partitioning=False).collect_schema()
-        return frame.drop(pl.selectors.by_name(above - set(stored)))
+        plain = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        stored = set(plain.collect_schema())
+        if stored >= set(keys) - above:
+            return plain
+        if both := above & stored:
+            raise FileError(
+                f"A folder in {root} would be read as the column {min(both)!r}. Move the table, or "
+                "give it as polars.scan_parquet of its folder."
+            )
+        return frame.drop(pl.selectors.by_name(above))
     return frame
 
 

@@ -352,3 +352,13 @@ def test_a_command_runs_outside_the_main_thread(folder):
     thread.start()
     thread.join()
     assert results[0].exit_code == 0
+
+
+def test_a_folder_above_the_table_replaces_no_column(people, tmp_path):
+    people = people.with_columns(half=pl.col("id") % 2)
+    people.write_parquet(whole := tmp_path / "age=0" / "whole", partition_by="half", mkdir=True)
+    assert tirai.risk(whole, ["age", "half"]) == tirai.risk(people, ["age", "half"])
+    bare = tmp_path / "age=0" / "bare"
+    people.drop("half").write_parquet(bare / "half=0" / "0.parquet", mkdir=True)
+    with pytest.raises(tirai.TiraiError, match="read as the column 'age'"):
+        tirai.risk(bare, "age")
