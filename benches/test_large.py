@@ -16,14 +16,19 @@ def scaling(alone, figure):
     def run(job, setup="", tries=1):
         small, large = (
             min(
-                (alone(job, f"folder = {str(tables.visits(rows))!r}\n{setup}") for _ in range(times)),
+                (
+                    alone(job, f"folder = {str(tables.visits(rows))!r}\n{setup}")
+                    for _ in range(times)
+                ),
                 key=lambda each: each.seconds,
             )
             for rows, times in ((SMALL, tries + 1), (LARGE, tries))
         )
         note = f"{small.seconds:.3g} s and {large.seconds:.3g} s; {small.result}, {large.result}"
         figure("GB at the peak", large.gigabytes, at_most=2, note=note)
-        figure("times as long for ten times the rows", large.seconds / small.seconds, at_most=GROWTH)
+        figure(
+            "times as long for ten times the rows", large.seconds / small.seconds, at_most=GROWTH
+        )
         return large
 
     return run
@@ -45,7 +50,9 @@ def test_risk(scaling, alone, figure, shape):
         for name, job in jobs.items()
     }
     assert all(each.result == ours.result for each in peers.values())
-    note = ", ".join(f"{n} {each.seconds:.3g} s, {each.gigabytes:.2g} GB" for n, each in peers.items())
+    note = ", ".join(
+        f"{n} {each.seconds:.3g} s, {each.gigabytes:.2g} GB" for n, each in peers.items()
+    )
     fastest = min(each.seconds for each in peers.values())
     figure("times as fast", fastest / ours.seconds, at_least=1, note=note)
 

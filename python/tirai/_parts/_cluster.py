@@ -104,12 +104,16 @@ class Clustered(Parts):
             return gather([np.frombuffer(piece, np.uint8) for piece in pieces], schema)
 
         kept = self.keep()
-        schema, sent = (
-            Clustered(kept._values[:1]).sum(lambda part: part.schema),
-            kept._tasks(sealed),
+        schema = Clustered(kept._values[:1]).sum(lambda part: part.schema)
+        frames = optional("dask.dataframe", "dask")
+        post = frames.from_delayed(kept._tasks(sealed), meta=envelopes(0, {}))
+        # The shuffle by "disk", the default without a Client, leaves its files until Python exits.
+        method = optional("dask.utils", "dask").get_default_shuffle_method()
+        delivered = post.set_index(
+            "to",
+            divisions=list(range(count + 1)),
+            shuffle_method="tasks" if method == "disk" else method,
         )
-        post = optional("dask.dataframe", "dask").from_delayed(sent, meta=envelopes(0, {}))
-        delivered = post.set_index("to", divisions=list(range(count + 1)))
         return Clustered(delivered.to_delayed(), opened).keep()
 
     def zip(

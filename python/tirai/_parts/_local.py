@@ -26,7 +26,9 @@ _MOST_CUTS = 4
 
 
 class Streamed(Parts):
-    def __init__(self, loads: Callable[[], Iterable[Load]], height: int | None = None, stored: int = 0) -> None:
+    def __init__(
+        self, loads: Callable[[], Iterable[Load]], height: int | None = None, stored: int = 0
+    ) -> None:
         """Parts that are stored know their rows, and their bytes on disk."""
         self._loads, self._height, self._bytes = loads, height, stored
 

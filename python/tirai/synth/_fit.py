@@ -90,7 +90,7 @@ def fit(
         if person is not None:
             parts = limit_people(parts, person, rows_each, next(allowance.keys))
         parts = parts.columns(list(modelled)).keep()
-        parts.require_room(parts.height() * (2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE))
+        parts.require_room(2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE)
 
     spend(budget, charge, unit)
 
