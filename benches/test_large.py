@@ -42,7 +42,7 @@ def test_risk(scaling, alone, figure, shape):
     inner = f"select count(*) as n from '{folder}/*.parquet' group by {', '.join(quasi)}"
     jobs = {
         "Polars": f"{sizes}.select(pl.min('n'), pl.len()).collect(engine='streaming').row(0)",
-        "DuckDB": f'duckdb.sql("select min(n), count(*) from ({inner})").fetchone()',
+        "DuckDB": f'duckdb.sql("select min(n), count(*) from ({inner})").fetchall()[0]',
     }
     quiet = "import duckdb; duckdb.sql('set enable_progress_bar = false')"
     peers = {

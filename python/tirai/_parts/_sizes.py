@@ -7,7 +7,7 @@ HELD = 256 * 2**20
 # A larger one is cut into parts of about this size.
 PART = 128 * 2**20
 # A table of unknown size is regrouped this many ways, and what is still too large again.
-FAN = 128
+FAN = 512
 # The parts that one process works on at once. The cores use all threads on each.
 AT_ONCE = min(pl.thread_pool_size(), 3)
 
