@@ -1,5 +1,8 @@
 """A whole release of Parquet, with its gate and reports, beside a plain read and write."""
 
+import json
+import time
+
 import numpy as np
 import polars as pl
 import pytest
@@ -10,13 +13,13 @@ KEY = bytes(range(32))
 QUASI = ["age", "sex", "race", "marital-status", "education"]
 
 
-def export(ids):
+def export(ids, rows=tables.ROWS, start=0):
     """Five quasi-identifiers drawn from Adult, an ID, an occupation and an amount."""
-    random, rows = np.random.default_rng(1), tables.ROWS
-    numbers = pl.Series(random.permutation(rows) + 10**8)
+    random = np.random.default_rng(1 + start)
+    numbers = pl.Series(random.permutation(rows) + 10**8 + start)
     jobs = pl.read_parquet(tables.path("adult.parquet"))["occupation"].cast(pl.String)
     return (
-        tables.people("categoricals")
+        tables.people("categoricals", rows)
         .select(
             pl.col(QUASI).cast(pl.String),
             id=numbers if ids == "integer" else "customer-" + numbers.cast(pl.String),
@@ -27,25 +30,29 @@ def export(ids):
     )
 
 
-@pytest.mark.parametrize("ids", ["integer", "string"])
-def test_release_of_parquet(ids, race, tmp_path):
-    source = tmp_path / "people.parquet"
-    export(ids).write_parquet(source)
+def policy_of(source, output):
     columns = dict.fromkeys(QUASI, "quasi") | {"job": "sensitive", "amount": "keep"}
-    policy = {
+    return {
         "version": 1,
         "purpose": "benchmark",
-        "output": tmp_path / "release",
+        "output": str(output),
         "key": {"fingerprint": tirai.identity.fingerprint(KEY)},
         "tables": {
             "people": {
-                "file": source,
+                "file": str(source),
                 "person": "id",
                 "anonymize": {"k": 5, "max_suppression": 0.01},
                 "columns": columns | {"id": {"as": "token", "domain": "customer"}},
             }
         },
     }
+
+
+@pytest.mark.parametrize("ids", ["integer", "string"])
+def test_release_of_parquet(ids, race, tmp_path):
+    source = tmp_path / "people.parquet"
+    export(ids).write_parquet(source)
+    policy = policy_of(source, tmp_path / "release")
     race(
         lambda: tirai.release.run(policy, key=KEY) and None,
         {"Polars": lambda: pl.read_parquet(source).write_parquet(tmp_path / "copy.parquet")},
@@ -54,3 +61,41 @@ def test_release_of_parquet(ids, race, tmp_path):
     )
     written = pl.scan_parquet(tmp_path / "release" / "people.parquet")
     assert written.group_by(QUASI).len().collect()["len"].min() >= 5
+
+
+def write_folders(folder, rows, each=1_000_000):
+    """People, and their consent. One in ten has given none, and one in fifty has withdrawn."""
+    for name in ("people", "consent"):
+        (folder / name).mkdir()
+    for start in range(0, rows, each):
+        people = export("integer", each, start).with_columns(pl.col(QUASI).shuffle())
+        people.write_parquet(folder / "people" / f"{start:010}.parquet")
+        records = [
+            people.filter(who).select(
+                person="id", purpose=pl.lit("benchmark"), status=pl.lit(status), time=day
+            )
+            for who, status, day in (
+                (pl.col("id") % 10 != 0, "granted", pl.date(2020, 1, 1)),
+                (pl.col("id") % 50 == 1, "withdrawn", pl.date(2021, 1, 1)),
+            )
+        ]
+        pl.concat(records).write_parquet(folder / "consent" / f"{start:010}.parquet")
+
+
+@pytest.mark.parametrize("rows", [10_000_000, 50_000_000])
+def test_release_of_a_folder_larger_than_memory(rows, peak, figure, tmp_path):
+    write_folders(tmp_path, rows)
+    policy = policy_of(tmp_path / "people", tmp_path / "release")
+    policy["consent"] = {"file": str(tmp_path / "consent")}
+    start = time.perf_counter()
+    most = peak("", f"tirai.release.run({policy!r}, key={KEY!r})")
+    figure("seconds", time.perf_counter() - start)
+    figure("GB at its peak", most / 1e9, at_most=2)
+
+    written = pl.scan_parquet(tmp_path / "release" / "people.parquet")
+    sizes = written.group_by(QUASI).len().collect(engine="streaming")["len"]
+    [source] = json.loads((tmp_path / "release-approval.json").read_text())["sources"]
+    removed = {each["reason"]: each["rows"] for each in source["rows_removed"]}
+    assert sizes.min() >= 5
+    assert removed["consent"] == rows * 12 // 100
+    assert sizes.sum() == rows - sum(removed.values())

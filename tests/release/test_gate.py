@@ -43,7 +43,9 @@ def test_the_gate_reads_the_file_and_not_what_was_meant(release, people, files, 
         frame[0, "zip"] = "99999"
         frame.write_parquet(path)
 
-    monkeypatch.setattr(_steps, "_write", lambda frame, path: spoiled(frame.clone(), path))
+    monkeypatch.setattr(
+        _steps, "_write", lambda parts, path: spoiled(parts.collect().clone(), path)
+    )
     with pytest.raises(GateFailed, match="smallest class has 1 rows"):
         release(people, QUASI, anonymize={"k": 5}, top=OUTPUT)
     assert not files()

@@ -26,7 +26,7 @@ class Source(Opened, ABC):
     @staticmethod
     def of(parts: Parts, schema: pl.Schema) -> "Source":
         """Takes parts that can be read again and again."""
-        return _Partitioned(schema, False, parts.columns)
+        return _Stored(schema, False, parts.columns)
 
     def read(self, names: Iterable[str] | None = None) -> Parts:
         """One pass over those columns, of which there must be one, or over all."""
@@ -165,6 +165,11 @@ class _Partitioned(Source):
             )
 
         return _Partitioned(schema, self.rereads, read)
+
+
+class _Stored(_Partitioned):
+    def twice(self, names: Sequence[str]) -> tuple[Parts, Callable[[], Parts]]:
+        return self.read(names), self.read
 
 
 def as_source(frame: Frame) -> Source:

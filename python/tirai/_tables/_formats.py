@@ -64,13 +64,18 @@ def write(table: pl.DataFrame | Parts, path: FilePath) -> None:
         write_draft(table, draft, path)
 
 
-def write_draft(table: pl.DataFrame | Parts, draft: Path, name: FilePath) -> None:
-    """Errors call the file `name`."""
+def write_draft(
+    table: pl.DataFrame | Parts,
+    draft: Path,
+    name: FilePath,
+    writer: Callable[[Parts, Path], None] | None = None,
+) -> None:
+    """Errors call the file `name`. `writer` takes the place of the format's own."""
     parts, form = Held(table) if isinstance(table, pl.DataFrame) else table, format_of(draft)
     if not has_types(draft):
         parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
     try:
-        form.write(parts, draft)
+        (writer or form.write)(parts, draft)
     except pl.exceptions.PolarsError as error:
         # Polars' own message may quote a cell.
         if code := re.search(r"\(os error (\d+)\)", str(error)):

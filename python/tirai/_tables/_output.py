@@ -59,6 +59,8 @@ class Target:
     @classmethod
     def checked(cls, where: Where, frame: object = None) -> "Target":
         """`frame` is the input, which the output must not replace or join."""
+        if isinstance(where, Target):
+            return where
         output = where if isinstance(where, Output) else Output(where)
         if not isinstance(output.path, str | os.PathLike):
             raise InvalidType(

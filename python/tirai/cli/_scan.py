@@ -9,21 +9,22 @@ from pathlib import Path
 import click
 import polars as pl
 
-import tirai
 from tirai._errors import InvalidValue
-from tirai._files import replacing
-from tirai.cli._tables import EXISTING, NEW, Reader, check_outputs, reads_tables
+from tirai._files import FilePath, replacing
+from tirai._folders import is_uri
+from tirai.cli._tables import NEW, TABLE, Reader, check_outputs, reads_tables
 
 
 @click.command()
 @reads_tables
-@click.argument("more", nargs=-1, type=EXISTING)
+@click.argument("more", nargs=-1, type=TABLE)
 @click.option("-o", "--output", type=NEW, help="Write a starter policy for tirai release.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def scan(
-    file: Path, more: tuple[Path, ...], reader: Reader, output: Path | None, as_json: bool
+    file: FilePath, more: tuple[FilePath, ...], reader: Reader, output: Path | None, as_json: bool
 ) -> None:
     """Suggest the role of each column of FILE, and of MORE files that are linked to it."""
+    from tirai.release._inputs import Input
     from tirai.release._starter import Scanned, starter
 
     files = [file, *more]
@@ -34,11 +35,10 @@ def scan(
     options = {name: value for name, value in asdict(reader).items() if value != plain[name]}
     tables: dict[str, Scanned] = {}
     for path in files:
-        name = re.sub(r"[^A-Za-z0-9_]+", "_", path.stem)[:90] or "table"
+        name = re.sub(r"[^A-Za-z0-9_]+", "_", _stem(path))[:90] or "table"
         name += f"_{len(tables) + 1}" * (name in tables)
-        frame, start = reader.read(path), (output.parent if output else Path()).resolve()
-        place = Path(os.path.relpath(path.parent.resolve() / path.name, start)).as_posix()
-        tables[name] = Scanned(place, options, frame, tirai.identity.scan(frame))
+        place = _place(path, output.parent if output else Path())
+        tables[name] = Scanned.of(place, options, Input.of(path, reader))
     if output:
         with replacing(output) as draft:
             draft.write_text(starter(tables), "utf-8")
@@ -47,12 +47,26 @@ def scan(
         click.echo(json.dumps(pl.concat(found).to_dicts()))
         return
     for path, table in zip(files, tables.values(), strict=True):
-        click.echo(f"{path}: {table.frame.height:,} rows\n{_lines(table.scan)}\n")
+        sampled = f", judged by {table.frame.height:,}" * (table.frame.height < table.height)
+        click.echo(f"{path}: {table.height:,} rows{sampled}\n{_lines(table.scan)}\n")
     click.echo(
         f"Wrote {output}. Review it, then try: tirai release {output} --dry-run"
         if output
         else "These are guesses. To turn them into a starter policy, add -o policy.toml."
     )
+
+
+def _stem(path: FilePath) -> str:
+    """Of a URI with a pattern, that of the folder above it."""
+    return Path(re.sub(r"[^/]*[*?[].*", "", str(path)) if is_uri(path) else path).stem
+
+
+def _place(path: FilePath, start: Path) -> str:
+    """As a policy in the folder `start` names it."""
+    if is_uri(path):
+        return str(path)
+    whole = Path(path).parent.resolve() / Path(path).name
+    return Path(os.path.relpath(whole, start.resolve())).as_posix()
 
 
 def _lines(found: pl.DataFrame) -> str:

@@ -1,31 +1,33 @@
 """Anonymizes the tables of a release, so that each keeps its k when the others lose people."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tirai._arguments import listing
 from tirai._errors import InvalidValue, OutOfReach
-from tirai._frames import classes, is_ordered
-from tirai._text import interpret
+from tirai._frames import Frame, is_ordered
+from tirai._parts import distinct
+from tirai._tables._unwritten import UNWRITTEN
+from tirai._text import interpret, is_text
 from tirai.anonymity._anonymize import anonymize
 from tirai.anonymity._generalization import Anonymized, Generalization
 from tirai.anonymity._levels import NotInHierarchy
 from tirai.anonymity._requirement import Requirement
 from tirai.release._errors import GateFailed
+from tirai.release._grid import Grid
+from tirai.release._labels import Relabelled
+from tirai.release._links import Links
 from tirai.release._policy import Anonymize, Policy
-from tirai.release._selection import Links, Numbers, Rows, few_rows
+from tirai.release._selection import Rows
 
 
 @dataclass(frozen=True)
 class Coarsened:
-    """An entry is a distinct combination of the quasi-identifiers as they were."""
-
-    # The labels of each entry that is kept, and for each kept row of the source its entry.
-    labels: pl.DataFrame
-    entry_of_row: Numbers
+    # The quasi-identifiers as they are released, beside the rows of the source.
+    labels: Grid
     generalization: Generalization | None
     # The rows before any was suppressed, and those that were left.
     offered: int
@@ -61,71 +63,56 @@ def anonymize_all(
     while stale := [
         (rows, rows.table.anonymize)
         for name, rows in tables.items()
-        if rows.table.anonymize and (name not in done or done[name].left != rows.kept.sum())
+        if rows.table.anonymize and (name not in done or done[name].left != rows.left)
     ]:
         rows, terms = stale[0]
-        offered = done[rows.name].offered if rows.name in done else int(rows.kept.sum())
+        offered = done[rows.name].offered if rows.name in done else rows.left
         done[rows.name] = _anonymize(rows, terms, offered, pins.get(rows.name))
         links.settle()
     return done
 
 
 def _anonymize(rows: Rows, terms: Anonymize, offered: int, pin: Generalization | None) -> Coarsened:
-    quasi, positions = rows.table.named("quasi"), rows.positions()
-    if not len(positions):
+    if not (given := rows.left):
         raise GateFailed(f"{rows.name} has no row left to anonymize ({rows.losses()}).")
-    sensitive = rows.table.named("sensitive") if terms.given("l", "t") else []
-    table = rows.remaining([*quasi, *sensitive])
-    entries = classes(table[quasi])
-    values = few_rows(table[quasi], entries.leaders)
-    table = table.with_columns(
-        _coded(each, entries.of_row) for each in values if each.dtype == pl.String
-    )
-    # Longer than any of the user's names.
-    place = "#" * (1 + max(map(len, table.columns)))
-    table, person = table.with_columns(pl.Series(place, positions)), None
-    if rows.repeated_person is not None:
-        person = f"{place}#"
-        table = table.with_columns(rows.repeated_person.gather(positions).alias(person))
+    quasi, sensitive = rows.quasi, rows.table.named("sensitive") if terms.given("l", "t") else []
+    table = quasi | rows.listed.select(sensitive)
+    if table.is_held:
+        table = table.standing_for({name: _quick(each) for name, each in quasi.values.items()})
+    # Each row takes along its position, and the number of each value that it had.
+    place, person = table.spare("p"), table.spare("w") if rows.repeated_person else None
+    numbers = {f"{place}{at}": name for at, name in enumerate(quasi.names)}
+    table |= quasi.numbers().named(numbers)
+    if person and rows.repeated_person:
+        table |= rows.repeated_person.named(person)
     need = Requirement(
         *(terms.k, terms.l, terms.diversity, terms.c, terms.t),
         *(sensitive, on_a_line(rows, sensitive), person, terms.max_suppression),
     )
-    if len(positions) < offered:
+    if given < offered:
         left = need.most_dropped(offered) - rows.removed["suppressed"]
-        need = replace(need, max_suppression=min((left + 0.5) / len(positions), 1))
-    result = _pinned(rows, table, pin, need) if pin else _searched(rows, table, terms, need)
-    stays = np.zeros(len(rows.kept), bool)
-    stays[result.frame[place].to_numpy()] = True
-    rows.keep(stays, "suppressed")
+        need = replace(need, max_suppression=min((left + 0.5) / given, 1))
+    step = partial(_pinned, pin=pin) if pin else partial(_searched, terms=terms)
+    result = step(rows, table.source(rows.kept, place), need)
 
-    # All rows of an entry get the same labels, and stay or go together.
-    kept = stays[positions[entries.leaders]]
-    labels = result.frame[quasi][
-        result.frame[place].search_sorted(pl.Series(positions[entries.leaders[kept]]))
-    ]
-    entry_of_row = np.zeros(len(rows.kept), np.uint32)
-    entry_of_row[positions] = (np.cumsum(kept, dtype=np.uint32) - 1).take(entries.of_row)
+    found = Relabelled(result.frame, place, numbers, by_value=result.generalization is not None)
+    rows.keep(found.stays(len(rows.kept)), "suppressed")
     # A row that was dropped in an earlier round has lost everything too.
-    loss = 1 - (1 - result.loss) * len(positions) / offered
-    losses = {
-        name: _loss(values[name].filter(kept), labels[name], entries.sizes[kept]) for name in quasi
-    }
-    return Coarsened(
-        labels, entry_of_row, result.generalization, offered, result.frame.height, loss, losses
-    )
+    loss = 1 - (1 - result.loss) * given / offered
+    labels, losses = found.labels(quasi), found.losses()
+    return Coarsened(labels, result.generalization, offered, rows.left, loss, losses)
 
 
-def _pinned(rows: Rows, table: pl.DataFrame, pin: Generalization, need: Requirement) -> Anonymized:
+def _pinned(rows: Rows, table: Frame, need: Requirement, pin: Generalization) -> Anonymized[Any]:
     """The levels are the pin's, and what they must reach is the policy's."""
     try:
-        return replace(pin, _requirement=need).apply(table)
+        return replace(pin, _requirement=need).apply(table, output=UNWRITTEN)
     except InvalidValue as error:
         cause = error.discreet if isinstance(error, NotInHierarchy) else error
         raise GateFailed(f"{rows.name} does not fit its pinned levels. {cause}") from None
 
 
-def _searched(rows: Rows, table: pl.DataFrame, terms: Anonymize, need: Requirement) -> Anonymized:
+def _searched(rows: Rows, table: Frame, need: Requirement, terms: Anonymize) -> Anonymized[Any]:
     columns = {name: rows.table.columns[name] for name in rows.table.named("quasi")}
     wanted: dict[str, Any] = vars(need) | {"sensitive": need.sensitive or None}
     try:
@@ -136,6 +123,7 @@ def _searched(rows: Rows, table: pl.DataFrame, terms: Anonymize, need: Requireme
             **terms.given("method", "metric", "time_limit"),
             weights={name: c.weight for name, c in columns.items() if c.weight is not None},
             max_levels={n: c.max_level for n, c in columns.items() if c.max_level is not None},
+            output=UNWRITTEN,
         )
     except NotInHierarchy as error:
         raise InvalidValue(
@@ -148,21 +136,20 @@ def _searched(rows: Rows, table: pl.DataFrame, terms: Anonymize, need: Requireme
 
 def on_a_line(rows: Rows, sensitive: list[str]) -> list[str]:
     """The columns whose t uses ordered distance: numbers and dates, unless the policy says."""
-    stated = {name: rows.table.columns[name].ordered for name in sensitive}
-    return [
-        name
-        for name, ordered in stated.items()
-        if (is_ordered(interpret(rows.listed[name]).dtype) if ordered is None else ordered)
-    ]
+
+    def is_on_a_line(name: str) -> bool:
+        if (stated := rows.table.columns[name].ordered) is not None:
+            return stated
+        if not is_text(dtype := rows.listed.schema[name]):
+            return is_ordered(dtype)
+        values = distinct(rows.listed.named({"value": name}).read(), ["value"])["value"]
+        return is_ordered(interpret(values.alias(name)).dtype)
+
+    return list(filter(is_on_a_line, sensitive))
 
 
-def _coded(values: pl.Series, entry_of_row: Numbers) -> pl.Series:
+def _quick(values: pl.Series) -> pl.Series:
     """Text as a Categorical, which every later pass over it reads several times as fast."""
-    return values.cast(pl.Categorical(pl.Categories.random())).gather(entry_of_row)
-
-
-def _loss(values: pl.Series, labels: pl.Series, rows: Numbers) -> float:
-    """The mean of (g - 1) / (m - 1), where a row's label stands for g of the m released values."""
-    label = classes([labels]).of_row
-    others = np.bincount(label[classes([values, labels]).leaders])[label] - 1
-    return float(np.average(others, weights=rows) / max(len(classes([values]).sizes) - 1, 1))
+    return (
+        values.cast(pl.Categorical(pl.Categories.random())) if values.dtype == pl.String else values
+    )

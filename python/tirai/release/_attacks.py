@@ -3,6 +3,7 @@
 The results are for the approver. Nothing here raises or warns, whatever the cells.
 """
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,24 +13,37 @@ import numpy as np
 import polars as pl
 
 from tirai._errors import TiraiError
+from tirai._frames import only, places, within_class
 from tirai._text import spell
 from tirai.audit.attacks import Exposure, exposure
 from tirai.release._columns import COMPARABLE
+from tirai.release._grid import Grid, Mask
+from tirai.release._links import Links
 from tirai.release._products import Noised, Product, RealRows
-from tirai.release._selection import Links, Mask, Numbers, Rows, few_rows, some_people
+from tirai.release._samples import some_rows
+from tirai.release._selection import Rows
+from tirai.release._shuffle import plain
 
 _TRIALS = 2000
 _MOST_ROWS = 100_000
+# A larger release is searched in a sample, which has so many rows of each attacked person's class.
+_MOST_SEARCHED, _OF_EACH_CLASS = 2_000_000, 20
+_PARTLY_REAL = (
+    "The release was searched in a sample, which holds the attacked people's own rows, and at "
+    f"least {_OF_EACH_CLASS} rows or all of each one's class. They hide less well in it than in "
+    "the whole."
+)
+_PARTLY_SYNTHETIC = (
+    f"Only the first {_MOST_SEARCHED:,} synthetic rows were searched. The rest may show more."
+)
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Places in a source. `members` has the rows that are later suppressed, as `control` would."""
+    """Rows of a source. `members` has those that are later suppressed, as `control` would."""
 
-    members: Numbers
-    control: Numbers
-    # Whose each row of the source is.
-    people: Numbers
+    members: Mask
+    control: Mask
 
 
 @dataclass(frozen=True)
@@ -45,27 +59,27 @@ def hold_out(tables: dict[str, Rows], links: Links, share: float) -> dict[str, G
 
     A control group of a fixed size would not do: one more person would displace another.
     """
-    control: dict[str, tuple[Numbers, Numbers]] = {}
-    chosen = np.zeros(0, np.uint32)
+    control: dict[str, Mask] = {}
+    chosen = np.zeros(
+        max(rows.people.count if rows.people else 0 for rows in tables.values()), bool
+    )
     for name, rows in tables.items():
         if not rows.table.personal:
             continue
-        people = links.people(name)
-        held: Mask
-        if rows.person is not None:
-            held = spell(rows.person).hash(0).to_numpy() / 2.0**64 < share
-        elif people is not None:
-            held = np.isin(people, chosen[chosen != 0])
+        if rows.table.person:
+            ids = rows.source.select([rows.table.person])
+            held = ids.mask(lambda part: spell(part.to_series()).hash(0) / 2.0**64 < share)
+        elif rows.people:
+            held = rows.people.rows(chosen)
         else:
-            held = np.random.default_rng().random(len(rows.kept)) < share
-        if people is None:
-            own = rows.repeated_person
-            people = np.arange(len(held), dtype=np.uint32) if own is None else own.to_numpy()
-        chosen = np.union1d(chosen, people[held])
-        control[name] = np.flatnonzero(rows.kept & held).astype(np.uint32), people
+            random, spans = np.random.default_rng(), itertools.pairwise(rows.source.starts)
+            held = np.concatenate([random.random(end - start) < share for start, end in spans])
+        if rows.people:
+            chosen |= rows.people.known(held)
+        control[name] = rows.kept & held
         rows.keep(~held, "control")
     links.settle()
-    return {name: Groups(tables[name].positions(), *each) for name, each in control.items()}
+    return {name: Groups(tables[name].kept.copy(), each) for name, each in control.items()}
 
 
 def attack(products: list[Product], groups: dict[str, Groups]) -> Iterator[Finding]:
@@ -75,14 +89,14 @@ def attack(products: list[Product], groups: dict[str, Groups]) -> Iterator[Findi
 
 
 def _columns(product: Product) -> list[str]:
-    return [name for name in product.rows.table.named(*COMPARABLE) if name in product.frame]
+    return [name for name in product.rows.table.named(*COMPARABLE) if name in product.schema]
 
 
 def _findings(product: Product, groups: Groups) -> list[Finding]:
     def note(text: str) -> Finding:
         return Finding(product.name, "note", text)
 
-    if not (len(groups.members) and len(groups.control) and product.frame.height):
+    if not (groups.members.any() and groups.control.any() and product.height):
         return [note("Not attacked: nobody was held out of this table, or nobody is in it.")]
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -92,29 +106,31 @@ def _findings(product: Product, groups: Groups) -> list[Finding]:
     findings = [Finding(product.name, a.name, a.summary, a.leaks) for a in found.attacks]
     if (k := product.rows.table.required_k()) > 1:
         findings.append(note(f"k = {k:,} allows linkage to succeed for up to 1 in {k:,} people."))
-    if max(len(groups.members), len(groups.control)) > _MOST_ROWS:
+    if max(np.count_nonzero(groups.members), np.count_nonzero(groups.control)) > _MOST_ROWS:
         sampled = "The people come from a sample, in which it is easier to single one out."
         findings.append(note(sampled))
+    if product.height > _MOST_SEARCHED:
+        findings.append(note(_PARTLY_REAL if isinstance(product, RealRows) else _PARTLY_SYNTHETIC))
     # The last note is true of every attack, and the page has it once.
     return findings + [note(text) for text in found.notes[:-1]]
 
 
 def _exposure(product: Product, groups: Groups) -> Exposure:
-    """The release is attacked whole, as a sample of it would have classes under k."""
-    table, columns = product.rows.table, _columns(product)
-    # Longer than any of the user's names.
-    key = "#" * (1 + max(map(len, columns)))
-    person = f"{key}#"
+    rows, table, columns = product.rows, product.rows.table, _columns(product)
+    real, people = rows.listed.select(columns), rows.people or rows.repeated_person
+    key, person = real.spare("k"), real.spare("w")
 
-    def known(places: Numbers) -> pl.DataFrame:
-        at = places[some_people(places, groups.people[places], _MOST_ROWS)]
-        cells = few_rows(product.rows.listed[columns], at)
-        return cells.with_columns(pl.Series(key, at), pl.Series(person, groups.people[at]))
+    def known(group: Mask) -> pl.DataFrame:
+        cells = real | people.named(person) if people else real
+        sample = cells.take(some_rows(group, _MOST_ROWS, people), key)
+        return sample if people else sample.with_columns(sample[key].alias(person))
 
-    released = product.frame[columns]
+    members, control = known(groups.members), known(groups.control)
     terms: dict[str, Any]
     if isinstance(product, RealRows):
-        released = released.with_columns(pl.Series(key, product.origin))
+        cells = product.unshuffled.select(columns)
+        searched = _searched(product, cells, members[key])
+        released = pl.DataFrame(map(plain, cells.take(searched, key)))
         quasi = {name: table.columns[name] for name in table.named("quasi")}
         terms = {
             "key": key,
@@ -123,11 +139,31 @@ def _exposure(product: Product, groups: Groups) -> Exposure:
             "hierarchies": {name: each.levels() for name, each in quasi.items() if each.hierarchy},
         }
     else:
-        terms = _of_synthetic(product)
-    members, control = known(groups.members), known(groups.control)
+        released, terms = product.head(columns, _MOST_SEARCHED), _of_synthetic(product)
     return exposure(
         members, released, control, columns=columns, person=person, trials=_TRIALS, **terms
     )
+
+
+def _searched(product: RealRows, cells: Grid, members: pl.Series) -> Mask:
+    """All released rows or, of too many, a sample in which no small class has become smaller."""
+    kept, quasi = product.rows.kept, product.rows.table.named("quasi")
+    if product.height <= _MOST_SEARCHED:
+        return kept
+    searched = np.zeros(len(kept), bool)
+    searched[members.to_numpy()] = True
+    searched &= kept
+    if quasi:
+        labels = cells.named({str(at): name for at, name in enumerate(quasi)})
+        own = labels.take(searched).unique(maintain_order=True)
+        seen = np.zeros(own.height + 1, np.uint32)
+        for part in labels.read(kept, "row"):
+            found = places(own, only(part, own.columns))
+            wanted = np.flatnonzero((found < own.height) & (seen[found] < _OF_EACH_CLASS))
+            earlier = seen[found[wanted]] + within_class(found[wanted])
+            searched[part["row"].to_numpy()[wanted[earlier < _OF_EACH_CLASS]]] = True
+            np.add.at(seen, found[wanted], 1)
+    return searched | some_rows(kept, _MOST_SEARCHED // 2)
 
 
 def _of_synthetic(product: Noised) -> dict[str, Any]:

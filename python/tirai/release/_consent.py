@@ -1,72 +1,98 @@
-"""Who has agreed to the purpose of a release."""
+"""Who has agreed to the purpose of a release. Every doubt counts against a grant."""
 
 import datetime as dt
+from dataclasses import dataclass
 
 import polars as pl
 
 from tirai._arguments import require_column
+from tirai._frames import classes, repeats_much
+from tirai._parts import Parts, attach
 from tirai._text import spell
 from tirai.release._dates import instants, readable_instants
+from tirai.release._grid import Grid, Mask, cellwise, mask_of
+from tirai.release._inputs import Input
+from tirai.release._numbering import NUMBER, Numbered
 from tirai.release._policy import Consent
-from tirai.release._selection import among, numbered
 
 
-def consenting(
-    records: pl.DataFrame,
-    consent: Consent,
-    purpose: str,
-    today: dt.date,
-    people: pl.Series,
-    private: bool,
-) -> pl.Series:
-    """The people whose latest record for `purpose` grants it. Every doubt counts against a grant.
+@dataclass(frozen=True)
+class Records:
+    """The records that bear on the purpose: a `person`, and a time `granted` or `withdrawn`."""
 
-    `people` are the IDs as the export spells them. If the release is `private`, each person's
-    answer depends on their own records only, so no other spelling is tried.
-    """
+    _grid: Grid
 
-    def column(name: str) -> pl.Series:
-        require_column(name, records.columns)
-        return records.get_column(name)
-
-    read = instants if private else readable_instants
-    table = pl.DataFrame(
-        {
-            "person": column(consent.person_column),
-            "purpose": _folded(column(consent.purpose_column)),
-            "status": _folded(column(consent.status_column)),
-            "time": read(column(consent.time_column)),
+    @classmethod
+    def read(
+        cls, given: Input, consent: Consent, purpose: str, today: dt.date, private: bool
+    ) -> "Records":
+        names = [getattr(consent, f"{n}_column") for n in ("person", "purpose", "status", "time")]
+        for name in names:
+            require_column(name, given.schema)
+        read = instants if private else readable_instants
+        time, named = pl.col("time"), pl.col("purpose")
+        grants = pl.col("status").is_in([word.strip().lower() for word in consent.granted])
+        grants, for_this = grants.fill_null(False), named.eq_missing(purpose.strip().lower())
+        # A withdrawal with no time of day lasts all that day, and one with no date for good.
+        all_day = pl.when(time == time.dt.truncate("1d")).then(
+            time + pl.duration(hours=24, microseconds=-1)
+        )
+        times = {
+            "granted": pl.when(grants & for_this & (time.dt.date() <= today)).then(time),
+            "withdrawn": pl.when(~grants & (for_this | named.is_null())).then(
+                pl.coalesce(all_day, time, pl.lit(dt.datetime.max))
+            ),
         }
-    )
-    time, named = pl.col("time"), pl.col("purpose")
-    granted = [word.strip().lower() for word in consent.granted]
-    grants = pl.col("status").is_in(granted).fill_null(False)
-    for_this = named.eq_missing(purpose.strip().lower())
-    # A withdrawal with no time of day lasts all that day, and one with no date for good.
-    all_day = pl.when(time == time.dt.truncate("1d")).then(
-        time + pl.duration(hours=24, microseconds=-1)
-    )
-    withdrawn = pl.coalesce(all_day, time, pl.lit(dt.datetime.max))
-    latest = table.group_by("person").agg(
-        granted=time.filter(grants & for_this & (time.dt.date() <= today)).max(),
-        withdrawn=withdrawn.filter(~grants & (for_this | named.is_null())).max(),
-    )
-    if not private:
-        latest = _with_misspelt_withdrawals(latest, people)
-    stands = pl.col("granted") > pl.col("withdrawn").fill_null(dt.datetime.min)
-    return latest.filter(stands).get_column("person")
+
+        def judged(part: pl.DataFrame) -> pl.DataFrame:
+            who, why, status, when = map(part.get_column, names)
+            cells = {"purpose": _folded(why), "status": _folded(status), "time": read(when)}
+            table = pl.DataFrame({"person": who} | cells).select("person", **times)
+            return table.filter(pl.coalesce(*times).is_not_null())
+
+        schema = judged(pl.DataFrame(schema=given.schema)).schema
+        return cls(Grid.of(cellwise(given.read(names), judged), schema))
+
+    @property
+    def ids(self) -> Grid:
+        return self._grid.select(["person"])
+
+    def agreed(self, ids: Numbered, people: Numbered | None) -> Mask:
+        """For each number, whether that person's latest record is a grant.
+
+        `people` are those of the export. Without them, each person's answer depends on their own
+        records only, as differential privacy needs, and no other spelling is tried.
+        """
+        grants = self._grid.select(["granted"]).mask(lambda part: part["granted"].is_not_null())
+        withdrawals = ~grants
+        if people and (strays := withdrawals & ~ids.rows(people.known())).any():
+            grants &= self._after(strays)
+        agreed = ids.known(grants)
+        contested = ids.rows(agreed & ids.marks(withdrawals)) & (grants | withdrawals)
+        times = ids.grid | self._grid.select(["granted", "withdrawn"])
+        for part in _latest(times.read(contested), NUMBER):
+            agreed[part.filter(pl.col("granted") <= pl.col("withdrawn"))[NUMBER].to_numpy()] = False
+        return agreed
+
+    def _after(self, strays: Mask) -> Mask:
+        """A withdrawal under an ID that is nobody's counts for all that it could be meant as."""
+
+        def loosely(part: pl.DataFrame) -> pl.DataFrame:
+            return part.with_columns(_loosely(part["person"]))
+
+        withdrawals = self._grid.select(["person", "withdrawn"]).read(strays).map(loosely)
+        last = _latest(withdrawals.map(pl.DataFrame.drop_nulls), "person")
+        both = attach(
+            self._grid.select(["person", "granted"]).read().map(loosely), last, ["person"]
+        )
+        return ~mask_of(both, lambda part: part["granted"] <= part["withdrawn"])
 
 
-def _with_misspelt_withdrawals(latest: pl.DataFrame, people: pl.Series) -> pl.DataFrame:
-    """A withdrawal under an ID that is nobody's counts for all IDs that it could be meant as."""
-    withdrawals = latest.drop_nulls(["person", "withdrawn"])
-    (theirs, known), count = numbered(withdrawals["person"], people)
-    strays = withdrawals.filter(~among(theirs, known, count))
-    if strays.is_empty():
-        return latest
-    last = strays.group_by(loose=_loosely(strays["person"])).agg(stray=pl.max("withdrawn"))
-    both = latest.with_columns(loose=_loosely(latest["person"])).join(last, "loose", "left")
-    return both.with_columns(withdrawn=pl.max_horizontal("withdrawn", "stray"))
+def _latest(times: Parts, key: str) -> Parts:
+    def latest(part: pl.DataFrame) -> pl.DataFrame:
+        return part.group_by(key, maintain_order=True).max()
+
+    return times.regroup([key], latest).map(latest)
 
 
 def _loosely(ids: pl.Series) -> pl.Series:
@@ -75,4 +101,10 @@ def _loosely(ids: pl.Series) -> pl.Series:
 
 
 def _folded(cells: pl.Series) -> pl.Series:
-    return spell(cells).str.strip_chars().str.to_lowercase().replace("", None)
+    def folded(values: pl.Series) -> pl.Series:
+        return spell(values).str.strip_chars().str.to_lowercase().replace("", None)
+
+    if cells.dtype != pl.String or not repeats_much(cells):
+        return folded(cells)
+    found = classes([cells])
+    return folded(cells.gather(found.leaders)).gather(found.of_row)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from tirai._frames import classes, is_ordered
 from tirai._text import interpret, spell
 from tirai.identity._kinds import KINDS
 from tirai.release._dates import instants
-from tirai.release._selection import Mask, Numbers
+from tirai.release._grid import Mask, Numbers
 
 _DATES = ("date", "birth_date")
 
@@ -26,6 +26,9 @@ class Cells:
     word: str
     kind: str
     cells: pl.Series
+
+    def filled(self, cells: pl.Series) -> "Cells":
+        return replace(self, cells=cells.alias(self.cells.name))
 
     @cached_property
     def codes(self) -> Numbers:
@@ -47,6 +50,12 @@ class Cells:
         return " " + plain.str.strip_chars() + " "
 
     @cached_property
+    def telltale(self) -> pl.Series:
+        """The words that would give a secret away. One word of a name is enough."""
+        words = self.words.str.extract(r"( \S+ )$") if self.kind == "name" else self.words
+        return words.set((words.str.len_chars() < 5).fill_null(False), None)
+
+    @cached_property
     def vocabulary(self) -> frozenset[str]:
         return frozenset(self.words.unique().str.extract_all(r"\S+").explode().drop_nulls())
 
@@ -64,15 +73,19 @@ class Cells:
         return typed.to_physical().cast(pl.Float64).fill_nan(None)
 
 
-def examine(column: Cells, secret: Cells, people: Numbers) -> tuple[str, Mask] | None:
+def may_give_away(column: Cells, secret: Cells) -> bool:
     """A quasi-identifier is under k, so it can only give away what is not released at all."""
-    if (column.table, column.cells.name) == (secret.table, secret.cells.name):
-        return None
-    if column.word == "quasi" and secret.word == "quasi" and column.table == secret.table:
+    itself = column.cells.name == secret.cells.name
+    return column.table != secret.table or not (itself or column.word == secret.word == "quasi")
+
+
+def examine(column: Cells, secret: Cells, people: Numbers) -> tuple[str, Mask] | None:
+    """For any column but free text."""
+    if not may_give_away(column, secret):
         return None
     tests = {"repeats": _repeats}
     if secret.word in ("quasi", "drop") and KINDS[secret.kind].role != "identifier":
-        tests |= {} if column.kind == "free_text" else {"predicts": _predicts, "tracks": _tracks}
+        tests |= {"predicts": _predicts, "tracks": _tracks}
     hits = ((how, test(column, secret, people)) for how, test in tests.items())
     return next(((how, rows) for how, rows in hits if rows is not None and rows.any()), None)
 
@@ -81,28 +94,32 @@ def _repeats(column: Cells, secret: Cells, people: Numbers) -> Mask | None:
     """The same day, or the same words, far more often than beside another person's secret."""
     if column.days is not None and secret.days is not None:
         ours, theirs, least = column.days, secret.days, 2
-    elif column.kind != "free_text" and column.vocabulary.isdisjoint(secret.vocabulary):
+    elif column.vocabulary.isdisjoint(secret.vocabulary):
         return None
     else:
-        ours, theirs = column.words, secret.words
-        if secret.kind == "name":  # One word of a name is enough.
-            theirs = theirs.str.extract(r"( \S+ )$")
-        theirs = theirs.set((theirs.str.len_chars() < 5).fill_null(False), None)
-        telling = secret.kind == "name" or (theirs.str.len_chars() >= 10).all()
-        least = 1 if column.kind == "free_text" and telling else max(4, len(ours) // 2000)
-
-    def matches(secrets: pl.Series) -> Mask:
-        one, other = pl.col("ours"), pl.col("theirs")
-        same = one == other if ours.dtype == pl.Date else one.str.contains(other, literal=True)
-        both = pl.DataFrame({"ours": ours, "theirs": secrets})
-        return both.select(same.fill_null(False)).to_series().to_numpy()
-
-    hits = matches(theirs)
+        ours, theirs, least = column.words, secret.telltale, fewest_repeats(len(people))
+    hits = matches(ours, theirs)
     if hits.sum() < least:
         return None
     others = np.roll(np.arange(len(people)), len(people) // 2)
-    by_chance = (matches(theirs.gather(others)) & (people != people[others])).sum()
-    return hits if hits.sum() >= least + 3 * by_chance else None
+    by_chance = (matches(ours, theirs.gather(others)) & (people != people[others])).sum()
+    return hits if beyond_chance(int(hits.sum()), int(by_chance), least) else None
+
+
+def matches(ours: pl.Series, theirs: pl.Series) -> Mask:
+    one, other = pl.col("ours"), pl.col("theirs")
+    same = one == other if ours.dtype == pl.Date else one.str.contains(other, literal=True)
+    both = pl.DataFrame({"ours": ours, "theirs": theirs})
+    return both.select(same.fill_null(False)).to_series().to_numpy()
+
+
+def fewest_repeats(rows: int) -> int:
+    """Of words that could also meet by accident."""
+    return max(4, rows // 2000)
+
+
+def beyond_chance(hits: int, by_chance: int, least: int) -> bool:
+    return hits >= least + 3 * by_chance
 
 
 def _predicts(column: Cells, secret: Cells, people: Numbers) -> Mask | None:

@@ -22,6 +22,7 @@ from tirai.release._gate import Verdict
 from tirai.release._giveaways import EXAMINED, Giveaway
 from tirai.release._policy import Policy
 from tirai.release._products import Noised, Product, RealRows
+from tirai.release._samples import some_rows
 from tirai.release._selection import REASONS, Rows
 from tirai.synth._evaluate import evaluate
 
@@ -71,7 +72,7 @@ def _table(facts: Facts, product: Product) -> Document:
         "name": product.name,
         "file": file,
         "sha256": digest,
-        "rows": None if noised and facts.dry_run else product.frame.height,
+        "rows": None if noised and facts.dry_run else product.height,
         "unit": "person" if product.rows.table.person else "row",
         "k": found and found.k,
         "required_k": product.rows.table.required_k() if found else None,
@@ -81,14 +82,14 @@ def _table(facts: Facts, product: Product) -> Document:
         "margins": _margins(product) if isinstance(product, Noised) and product.statistic else {},
         "columns": [
             {"name": name, "treatment": _wording.treatment(facts.policy, product, name)}
-            for name in product.frame.columns
+            for name in product.schema
         ],
     }
 
 
 def _margins(product: Noised) -> dict[str, float]:
     """Half of each statistic's interval as a share of its value, in the median group."""
-    answers = product.frame.drop(
+    answers = product.parts.collect().drop(
         product.statistic.group_by if product.statistic else [], strict=False
     )
     shares = {
@@ -130,7 +131,7 @@ def for_approver(
         "key_fingerprint": facts.policy.key.fingerprint if keyed else None,
         "sources": [_source(facts, rows, products.get(name)) for name, rows in tables.items()],
         "giveaways": [_giveaway(giveaway) for giveaway in giveaways],
-        "giveaways_sampled": any(product.frame.height > EXAMINED for product in facts.products),
+        "giveaways_sampled": any(product.height > EXAMINED for product in facts.products),
         "gate": [asdict(check) for check in facts.verdict.checks],
         "budget": budget and _budget(budget),
         "attacks": [asdict(finding) for finding in attacks],
@@ -139,29 +140,25 @@ def for_approver(
 
 def _source(facts: Facts, rows: Rows, product: Product | None) -> Document:
     real = product if isinstance(product, RealRows) else None
-    quasi = rows.table.named("quasi")
-    before = None
-    if real and real.name in facts.verdict.risks:
-        person = rows.table.person if rows.repeated_person is not None else None
-        before = risk(rows.source, quasi, person=person)
+    before = _risk_before(facts.policy, rows) if real and real.name in facts.verdict.risks else None
     coarsened = real.coarsened if real else None
     return {
         "name": rows.name,
         "rows": rows.source.height,
-        "rows_used": int(rows.kept.sum()),
+        "rows_used": rows.left,
         "rows_removed": [
             {"reason": reason, "why": REASONS[reason], "rows": count}
             for reason, count in (+rows.removed).items()
         ],
         "columns_removed": [
             {"name": name, "why": _why_removed(rows, name), "holds": _holds(rows, name)}
-            for name in rows.source.columns
-            if name not in rows.listed
+            for name in rows.columns
+            if name not in rows.listed.names
         ],
         "quasi_outside_k": [
             name
             for name in rows.table.named("keep", "sensitive")
-            if name in rows.listed and KINDS[rows.kinds[name]].role == "quasi"
+            if name in rows.listed.names and KINDS[rows.kinds[name]].role == "quasi"
         ],
         "declared_kinds": {
             name: column.kind
@@ -174,6 +171,16 @@ def _source(facts: Facts, rows: Rows, product: Product | None) -> Document:
         "column_loss": coarsened.column_losses if coarsened else {},
         "column_distance": _distances(product) if isinstance(product, Noised) else {},
     }
+
+
+def _risk_before(policy: Policy, rows: Rows) -> Risk:
+    quasi = rows.table.named("quasi")
+    # Their numbers are counted sooner, where they stand for the cells of the source.
+    numbered = rows.table.anonymize and not policy.preset
+    table, person = rows.quasi.numbers() if numbered else rows.source.select(quasi), None
+    if rows.repeated_person:
+        table |= rows.repeated_person.named(person := table.spare("w"))
+    return risk(table.source(), quasi, person=person)
 
 
 def _why_removed(rows: Rows, name: str) -> str:
@@ -189,12 +196,11 @@ def _holds(rows: Rows, name: str) -> str:
 
 def _distances(product: Noised) -> dict[str, float]:
     """The total variation distance of each synthetic column from the real one."""
-    learned = product.rows.table.named("private")
-    real = product.rows.remaining(learned)
-    if product.statistic or real.is_empty() or product.frame.is_empty():
+    rows, learned = product.rows, product.rows.table.named("private")
+    if product.statistic or not (rows.left and product.height):
         return {}
-    real = real.sample(min(real.height, _COMPARED))
-    copy = product.frame.head(_COMPARED)
+    real = rows.listed.select(learned).take(some_rows(rows.kept, _COMPARED))
+    copy = product.head(learned, _COMPARED)
     return {name: evaluate(real[[name]], copy[[name]]).one_way for name in learned}
 
 

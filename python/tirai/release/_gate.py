@@ -1,13 +1,14 @@
 """Checks what is about to be handed over, from its own cells, against the policy's thresholds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
+from tirai._parts import Held, Parts, Source, Streamed, as_source
 from tirai._text import is_text
 from tirai.anonymity._risk import Risk, risk
-from tirai.identity import find_identifiers
+from tirai.identity._in_parts import find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
 from tirai.identity._kinds import KINDS
 from tirai.release._anonymity import on_a_line
@@ -35,17 +36,20 @@ class Verdict:
 def gate(
     policy: Policy,
     products: list[Product],
-    written: dict[str, pl.LazyFrame],
+    written: Mapping[str, pl.LazyFrame],
     giveaways: list[Giveaway],
 ) -> Verdict:
-    """Raises `GateFailed`, with every failure. Of a DP product it reads `written` and no more."""
+    """Raises `GateFailed`, with every failure. Of a DP product it reads the output and no more.
+
+    A product that is not among the `written` files is read as it would be written.
+    """
     checks, risks = [], {}
     for product in products:
-        height, cells = _read_back(product, written[product.name])
+        height, cells = _read_back(product, written.get(product.name))
         findings = [_height(product, height), *_identifiers(policy, product, cells)]
         if isinstance(product, RealRows):
             findings += [*_kinds(product), *_giveaways(policy, product, giveaways)]
-            if product.rows.table.named("quasi") and product.frame.height:
+            if product.rows.table.named("quasi") and 0 < height == product.height:
                 risks[product.name] = _risk(product, cells)
                 findings += _thresholds(product, risks[product.name])
         checks += [Check(product.name, *finding) for finding in findings]
@@ -58,24 +62,31 @@ def gate(
 Finding = tuple[str, bool]
 
 
-def _read_back(product: Product, written: pl.LazyFrame) -> tuple[int, pl.DataFrame]:
+def _read_back(product: Product, file: pl.LazyFrame | None) -> tuple[int, Source]:
     """The height, and the columns that could spell an identifier or that have a threshold."""
     table = product.rows.table
     counted = table.named("quasi", "sensitive")
-    shown = [name for name in table.named(*AS_WRITTEN, "private") if name in product.frame]
+    shown = [name for name in table.named(*AS_WRITTEN, "private") if name in product.schema]
     wanted = [name for name in shown if name in counted or _can_spell(product, name)]
+    if file is None:
+        cells = product.parts.columns(wanted or list(product.schema)[:1]).keep()
+        schema = pl.Schema({name: product.schema[name] for name in wanted})
+        return cells.height(), Source.of(cells, schema)
+    height, plan = file.select(pl.len()).collect().item(), file.select(wanted)
+    if product.parts.whole is None:
+        return height, as_source(plan)
     coded = [
         pl.col(name).cast(pl.Categorical(pl.Categories.random()))
         for name in counted
-        if product.frame.schema[name] == pl.String and product.rows.kinds[name] != "free_text"
+        if product.schema[name] == pl.String and product.rows.kinds[name] != "free_text"
     ]
-    cells = written.select(wanted).with_columns(coded).collect(engine="streaming")
-    return written.select(pl.len()).collect().item(), cells
+    whole = plan.with_columns(coded).collect(engine="streaming")
+    return height, Source.of(Held(whole), whole.schema)
 
 
 def _can_spell(product: Product, name: str) -> bool:
     """Real numbers of 13 digits can be cards. Noisy ones pass a checksum only by chance."""
-    dtype = product.frame.schema[name]
+    dtype = product.schema[name]
     whole = dtype.is_integer() or dtype.is_decimal()
     return is_text(dtype) or (isinstance(product, RealRows) and (whole or dtype == pl.Binary))
 
@@ -83,21 +94,21 @@ def _can_spell(product: Product, name: str) -> bool:
 def _height(product: Product, height: int) -> Finding:
     least = product.rows.table.gate.min_rows
     least = int(isinstance(product, RealRows)) if least is None else least
-    if height != product.frame.height:
-        return f"{product.frame.height:,} rows were written, and {height:,} read back.", False
+    if height != product.height:
+        return f"{product.height:,} rows were written, and {height:,} read back.", False
     why = f" ({product.rows.losses()})" if height < least and isinstance(product, RealRows) else ""
     return f"It has {height:,} rows, and needs at least {least:,}{why}.", height >= least
 
 
-def _identifiers(policy: Policy, product: Product, cells: pl.DataFrame) -> Iterator[Finding]:
-    shown = [name for name in cells.columns if _can_spell(product, name)]
+def _identifiers(policy: Policy, product: Product, cells: Source) -> Iterator[Finding]:
+    shown = [name for name in cells.schema if _can_spell(product, name)]
     if not shown:
         return
     kinds = [kind for kind in IN_TEXT if kind != "date" or policy.preset]
-    found = find_identifiers(cells, shown, kinds=kinds)
-    for name, kind, rows in found.select("column", "kind", "rows").iter_rows():
+    found = find_in_parts(cells, shown, kinds)
+    for name, kind, rows in found:
         yield _allowed(f"{name!r} holds {KINDS[kind].noun} in {rows:,} rows", name, kind, product)
-    if found.is_empty():
+    if not found:
         yield f"No cell of {names(shown)} holds an identifier of a known shape.", True
 
 
@@ -106,7 +117,7 @@ def _kinds(product: RealRows) -> Iterator[Finding]:
     rows = product.rows
     for name in rows.table.named("keep", "sensitive") if rows.table.personal else ():
         kind = rows.kinds[name]
-        if name in product.frame and KINDS[kind].role == "identifier" and kind != "free_text":
+        if name in product.schema and KINDS[kind].role == "identifier" and kind != "free_text":
             yield _allowed(f"{name!r} looks like {KINDS[kind].noun}", name, kind, product)
 
 
@@ -129,19 +140,35 @@ def _giveaways(policy: Policy, product: RealRows, found: list[Giveaway]) -> Iter
                 yield f"{giveaway_sentence(giveaway)} Drop or coarsen {name!r}.", False
 
 
-def _risk(product: RealRows, cells: pl.DataFrame) -> Risk:
+def _risk(product: RealRows, cells: Source) -> Risk:
     table, terms = product.rows.table, product.rows.table.anonymize
     measured = any(section.given("l", "t") for section in table.thresholds())
     quasi, sensitive = table.named("quasi"), table.named("sensitive") if measured else []
-    people = product.people()
+    person = None
+    if (people := product.people) is not None:
+        names, person = [*quasi, *sensitive], "#" * (1 + max(map(len, cells.schema)))
+        schema = {name: cells.schema[name] for name in names} | {person: pl.UInt32()}
+        batches = _beside(cells.read(names), people, person)
+        both = Streamed.once(batches) if people.whole is None else Held(pl.concat(batches))
+        cells = Source.of(both, pl.Schema(schema))
     return risk(
         cells,
         quasi,
         sensitive=sensitive or None,
         ordered=on_a_line(product.rows, sensitive),
-        person=None if people is None else pl.lit(people),  # type: ignore[arg-type]
+        person=person,
         c=terms.c if terms else 3,
     )
+
+
+def _beside(cells: Parts, people: Parts, name: str) -> Iterator[pl.DataFrame]:
+    """The two have the same rows, and are cut at different ones."""
+    waiting, more = pl.Series(name, dtype=pl.UInt32), iter(people)
+    for part in cells:
+        while len(waiting) < part.height:
+            waiting = pl.concat([waiting, next(more).to_series().cast(pl.UInt32)], rechunk=False)
+        yield part.hstack([waiting.head(part.height)])
+        waiting = waiting.slice(part.height)
 
 
 def _thresholds(product: RealRows, found: Risk) -> Iterator[Finding]:

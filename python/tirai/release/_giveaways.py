@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._parts import Held, Parts, attach
 from tirai.release._columns import COMPARABLE
 from tirai.release._dependence import Cells, examine
+from tirai.release._grid import Grid, Mask, Numbers, detached
+from tirai.release._numbering import Numbered
 from tirai.release._products import RealRows
-from tirai.release._selection import Links, Numbers, Rows, few_rows, some_people
+from tirai.release._prose import PERSON, ROW, repeated_in_prose
+from tirai.release._samples import some_rows
+from tirai.release._selection import Rows
 
 # Larger tables are examined on a fixed sample. Free text is always read whole.
 EXAMINED = 30_000
@@ -29,28 +33,11 @@ class Giveaway:
     people: int
 
 
-def find_giveaways(
-    products: list[RealRows], tables: dict[str, Rows], links: Links
-) -> list[Giveaway]:
+def find_giveaways(products: list[RealRows], tables: dict[str, Rows]) -> list[Giveaway]:
     found: dict[tuple[str, str, str], dict[tuple[str, str], Numbers]] = defaultdict(dict)
     for product in products:
-        rows, people = product.rows, _people(product, links)
-        shown = [name for name in rows.table.named(*COMPARABLE) if name in product.frame]
-        prose = [name for name in shown if rows.kinds[name] == "free_text"]
-        sample = some_people(product.origin, people, EXAMINED)
-        others = [name for name in shown if name not in prose]
-        for names, at in ((others, sample), (prose, np.arange(len(people) if prose else 0))):
-            if not (names and len(at)):
-                continue
-            secrets = list(_secrets(product, tables, links, at))
-            whose = np.unique(people[at], return_inverse=True)[1].astype(np.uint32)
-            for cells in few_rows(product.frame[names], at):
-                name = cells.name
-                column = Cells(rows.name, rows.table.columns[name].word, rows.kinds[name], cells)
-                for secret in secrets:
-                    if hit := examine(column, secret, whose):
-                        where = secret.table, secret.cells.name, hit[0]
-                        found[where][rows.name, name] = np.unique(people[at][hit[1]])
+        for column, secret, how, people in _hits(product, tables):
+            found[secret.table, secret.cells.name, how][product.name, column.cells.name] = people
     return [
         Giveaway(
             *(table, column, tables[table].kinds[column], how),
@@ -61,41 +48,109 @@ def find_giveaways(
     ]
 
 
-def _people(product: RealRows, links: Links) -> Numbers:
-    if (linked := links.people(product.name)) is not None and linked[product.origin].all():
-        return linked[product.origin]
-    own = product.people()
-    return product.origin if own is None else own.to_numpy()
+def _hits(
+    product: RealRows, tables: dict[str, Rows]
+) -> Iterator[tuple[Cells, Cells, str, Numbers]]:
+    """Each column that gives a secret away, how, and for which people."""
+    rows, cells = product.rows, product.unshuffled
+    shown = _tagged(
+        rows,
+        cells,
+        [name for name in rows.table.named(*COMPARABLE) if name in cells.names],
+        "shown",
+    )
+    # The raw, protected cells of each row, and of its person's row in other tables.
+    others = [each for each in tables.values() if each is not rows and _is_looked_up(rows, each)]
+    hidden = [_tagged(each, each.source, _protected(each), "of") for each in (rows, *others)]
+    secrets = {tag: secret for each in hidden for tag, secret in each.items()}
+    if not (shown and secrets and product.height):
+        return
+    people = _people(rows)
+
+    def read(columns: dict[str, Cells], where: Mask) -> Parts:
+        grid = _columns(cells, columns) | _columns(rows.source, hidden[0])
+        parts = (grid | people.named(PERSON) if people else grid).read(where, ROW)
+        parts = parts.map(
+            lambda part: part.with_columns(part[PERSON if people else ROW].alias(PERSON))
+        )
+        return _with_their_rows(parts, rows, where, list(zip(others, hidden[1:], strict=True)))
+
+    prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
+    plain = {tag: column for tag, column in shown.items() if tag not in prose}
+    sample = read(plain, some_rows(rows.kept, EXAMINED, people)).map(detached).collect()
+    # Mixed, since each row is also compared with the secret of the one half the sample away.
+    sample = sample[np.random.default_rng(0).permutation(sample.height)]
+    numbers, whose = np.unique(sample[PERSON].to_numpy(), return_inverse=True)
+    known = [secret.filled(sample[tag]) for tag, secret in secrets.items()]
+    for column in (column.filled(sample[tag]) for tag, column in plain.items()):
+        for secret in known:
+            if hit := examine(column, secret, whose.astype(np.uint32)):
+                yield column, secret, hit[0], np.unique(numbers[whose[hit[1]]])
+    if prose:
+        for column, secret, who in repeated_in_prose(
+            read(prose, rows.kept), prose, secrets, sample
+        ):
+            yield column, secret, "repeats", who
 
 
-def _secrets(
-    product: RealRows, tables: dict[str, Rows], links: Links, at: NDArray[np.intp]
-) -> Iterator[Cells]:
-    """The raw, protected cells of each examined row, and of its person's row in other tables."""
-    origin, ours = product.origin[at], links.people(product.name)
-    sources = [(product.rows, origin.astype(np.int64))]
-    for other in tables.values():
-        theirs = links.people(other.name)
-        if other is product.rows or ours is None or theirs is None:
-            continue
-        if len(theirs) and other.table.person and other.repeated_person is None:
-            row_of = np.full(int(max(ours.max(), theirs.max())) + 1, -1)
-            row_of[theirs] = np.arange(len(theirs))
-            row_of[0] = -1
-            sources.append((other, row_of[ours[origin]]))
-    for rows, positions in sources:
-        words = {name: rows.table.columns[name].word for name in rows.listed.columns}
-        protected = [c for c in rows.source if _is_protected(rows, c, words.get(c.name, "drop"))]
-        absent = pl.Series(positions < 0)
-        for cells in few_rows(pl.DataFrame(protected), positions.clip(0)) if protected else ():
-            known = cells.zip_with(~absent, cells.clear(len(cells)))
-            yield Cells(rows.name, words.get(cells.name, "drop"), rows.kinds[cells.name], known)
+def _tagged(rows: Rows, grid: Grid, names: list[str], role: str) -> dict[str, Cells]:
+    """Columns without their rows, under names that are distinct across tables."""
+    words, schema = {name: rows.table.columns[name].word for name in rows.listed.names}, grid.schema
+    return {
+        f"{at} {role} {rows.name}": Cells(
+            rows.name,
+            words.get(name, "drop"),
+            rows.kinds[name],
+            pl.Series(name, dtype=schema[name]),
+        )
+        for at, name in enumerate(names)
+    }
 
 
-def _is_protected(rows: Rows, cells: pl.Series, word: str) -> bool:
+def _columns(grid: Grid, tagged: dict[str, Cells]) -> Grid:
+    return grid.named({tag: each.cells.name for tag, each in tagged.items()})
+
+
+def _people(rows: Rows) -> Numbered | None:
+    """`None` where each row counts as a person."""
+    linked = rows.people and not (rows.people.nulls() & rows.kept).any()
+    return rows.people if linked else rows.repeated_person
+
+
+def _is_looked_up(rows: Rows, other: Rows) -> bool:
+    linked = rows.people and other.people and other.table.person and other.source.height
+    return bool(linked and other.repeated_person is None and _protected(other))
+
+
+def _with_their_rows(
+    parts: Parts, rows: Rows, where: Mask, others: list[tuple[Rows, dict[str, Cells]]]
+) -> Parts:
+    if not (others and rows.people):
+        return parts
+    parts = parts.zip(rows.people.named("link").read(where), pl.DataFrame.hstack)
+    wanted = rows.people.known(where)
+    for other, secrets in others:
+        assert other.people, "only linked tables are looked up"
+        grid = _columns(other.source, secrets) | other.people.named("link")
+        theirs = grid.read(other.people.rows(wanted)).map(detached)
+        if (whole := theirs.shrink_whole(lambda part: part)) is not None:
+            theirs = Held(whole)
+        parts = attach(parts.map(_widened), theirs.map(_widened), ["link"])
+    return parts
+
+
+def _widened(part: pl.DataFrame) -> pl.DataFrame:
+    return part.cast({"link": pl.UInt32})
+
+
+def _protected(rows: Rows) -> list[str]:
     """One date of an event always gives away another, so a dropped one is no secret."""
-    if word != "drop":
-        return word not in ("keep", "sensitive")
-    kind = rows.kinds[cells.name]
-    dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
-    return not (dull or cells.dtype.is_nested() or cells.dtype == pl.Object)
+
+    def is_protected(name: str, dtype: pl.DataType) -> bool:
+        if name in rows.listed.names:
+            return rows.table.columns[name].word not in ("keep", "sensitive")
+        kind = rows.kinds[name]
+        dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
+        return not (dull or dtype.is_nested() or dtype == pl.Object)
+
+    return [name for name, dtype in rows.source.schema.items() if is_protected(name, dtype)]

@@ -14,6 +14,7 @@ REPORT = "report.html"
 def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> None:
     """Refuses a release that would overwrite an input, or hand a private file to the recipient."""
     taken = [path.resolve() for path in inputs]
+    folders = [path for path in taken if path.is_dir()]
     for path in taken + [path.resolve() for path in files]:
         if folder and path.is_relative_to(folder.resolve()):
             raise InvalidValue(
@@ -25,6 +26,8 @@ def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> 
             raise FileError(f"Cannot write {path}: there is no folder {path.parent}.")
         if path.resolve() in taken or (path is not folder and path.is_dir()):
             raise InvalidValue(f"{path} is an input, a folder or another output. Write elsewhere.")
+        if any(path.resolve().is_relative_to(each) for each in folders):
+            raise InvalidValue(f"{path} lies in the folder of an input table. Write elsewhere.")
         taken.append(path.resolve())
     if folder:
         _require_replaceable(folder)

@@ -11,7 +11,7 @@ from pydantic import Field, create_model, model_validator
 
 from tirai._tables import Reader
 from tirai.release._columns import Column
-from tirai.release._section import Count, File, Name, Section, Share
+from tirai.release._section import Count, File, FileOrUri, Name, Section, Share
 
 
 def _option(name: str, default: object) -> tuple[Any, Any]:
@@ -29,7 +29,7 @@ else:
 
 
 class Source(Section):
-    file: File | None = None
+    file: FileOrUri | None = None
     read: Read = Field(default_factory=Read)
 
     @model_validator(mode="after")
@@ -206,4 +206,4 @@ class Policy(Section):
         files = [self.key.file, self.ledger, self.consent and self.consent.file]
         for table in self.tables.values():
             files += [table.file, *(column.hierarchy for column in table.columns.values())]
-        return [file for file in files if file]
+        return [file for file in files if isinstance(file, Path)]

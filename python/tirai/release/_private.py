@@ -7,11 +7,16 @@ person's rows alone, so neighbouring exports are still neighbours here.
 import datetime as dt
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from tirai import queries
 from tirai._errors import InvalidValue
+from tirai._frames import Frame
+from tirai._parts import Held, Parts, Source, Streamed, _sizes
+from tirai._parts._spool import require_room
+from tirai._tables._unwritten import UNWRITTEN
 from tirai.accounting._budget import Budget
 from tirai.release._dates import instants
 from tirai.release._policy import Policy, Statistic, Synthesize, Table
@@ -20,7 +25,7 @@ from tirai.release._rehearsal import rehearse
 from tirai.release._selection import Rows
 from tirai.synth._fit import synthesize
 
-Mechanism = Callable[[pl.DataFrame, Budget], pl.DataFrame]
+Mechanism = Callable[[Frame, Budget], Parts]
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:
@@ -56,49 +61,62 @@ def noised(purpose: str, tables: dict[str, Rows], budget: Budget, dry_run: bool)
             stored[name] = f"{name} of {rows.name} for {purpose}"
             jobs[name] = rows, statistic, partial(_answer, rows.table, stored[name], statistic)
     data = {rows.name: _protected(rows) for rows in tables.values() if rows.table.private}
+    empty = {name: pl.DataFrame(schema=table.schema) for name, table in data.items()}
     charges = rehearse(
         budget,
-        {name: partial(job, data[rows.name].clear()) for name, (rows, _, job) in jobs.items()},
+        {name: partial(job, empty[rows.name]) for name, (rows, _, job) in jobs.items()},
         stored,
     )
-    return [
-        Noised(
-            name,
-            rows,
-            pl.DataFrame() if dry_run else job(data[rows.name], budget),
-            float(charges[name].epsilon),
-            float(charges[name].delta),
-            statistic,
-        )
-        for name, (rows, statistic, job) in jobs.items()
-    ]
+    _require_room([tables[name].table for name in data], list(data.values()))
+    products = []
+    for name, (rows, asked, job) in jobs.items():
+        parts = Held(pl.DataFrame()) if dry_run else job(data[rows.name], budget)
+        shape = next(iter(parts)).schema, parts.height()
+        cost = float(charges[name].epsilon), float(charges[name].delta)
+        products.append(Noised(name, rows, parts, *shape, *cost, asked))
+    return products
 
 
-def _protected(rows: Rows) -> pl.DataFrame:
+def _protected(rows: Rows) -> pl.DataFrame | Source:
     """The listed columns, with the person and the period that the mechanisms go by."""
-    columns = {cells.name: cells for cells in rows.listed}
-    if rows.person is not None:
-        columns[rows.person.name] = rows.person
+    table = rows.listed | rows.source.select(rows.table.given("person").values())
     if dated := rows.table.period_column:
-        columns[dated] = instants(rows.source.get_column(dated))
-    return pl.DataFrame(columns or {"row": rows.kept}).filter(rows.kept)
+        table |= rows.source.select([dated]).mapped(
+            lambda part: instants(part.to_series()).to_frame(dated), keep=True
+        )
+    if not table.names:
+        table = rows.source.select(rows.source.names[:1]).mapped(
+            lambda part: pl.repeat(True, part.height, eager=True).to_frame("row")
+        )
+    return table.source(rows.kept)
 
 
-def _synthetic(table: Table, terms: Synthesize, data: pl.DataFrame, budget: Budget) -> pl.DataFrame:
+def _require_room(tables: list[Table], data: list[pl.DataFrame | Source]) -> None:
+    """A mechanism finds a full disk before its own charge, but after those of the others."""
+    working, copies = 0, 0
+    for table, rows in zip(tables, data, strict=True):
+        size = rows.read().sum(_sizes.weight) if isinstance(rows, Source) else 0
+        working = max(working, 2 * size)
+        if (terms := table.synthesize) is not None:
+            copies += size if terms.rows is None else terms.rows * 8 * len(table.released())
+    if working + copies > _sizes.HELD:
+        require_room(working + copies)
+
+
+def _synthetic(table: Table, terms: Synthesize, data: Frame, budget: Budget) -> Parts:
     facts = {name: table.columns[name].fact() for name in table.released()}
-    copy: pl.DataFrame = synthesize(
+    batches: Any = synthesize(
         data,
         schema={name: fact for name, fact in facts.items() if fact is not None},
         budget=budget,
+        output=UNWRITTEN,
         **table.given("person", "max_rows"),
         **terms.given(*Synthesize.model_fields),
     )
-    return copy[table.released()]
+    return Streamed.once(iter(batches.columns(table.released()))).keep()
 
 
-def _answer(
-    table: Table, name: str, statistic: Statistic, data: pl.DataFrame, budget: Budget
-) -> pl.DataFrame:
+def _answer(table: Table, name: str, statistic: Statistic, data: Frame, budget: Budget) -> Parts:
     measures = [queries.count()] * statistic.count + [queries.count_people()] * statistic.people
     for measure, column in statistic.measured():
         measures.append(getattr(queries, measure)(column, bounds=table.columns[column].fact()))
@@ -119,4 +137,4 @@ def _answer(
         delta=statistic.delta,
         name=name if budget.period else None,
     )
-    return pl.DataFrame(answer.get_columns())
+    return Held(pl.DataFrame(answer.get_columns()))

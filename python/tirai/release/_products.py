@@ -1,78 +1,101 @@
 """The tables that a release hands over, and how those of real rows are made."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
 
-import numpy as np
 import polars as pl
 
-from tirai._frames import classes, only_rows
-from tirai._text import is_text
+from tirai._frames import only, own_bytes, side_by_side
+from tirai._parts import Parts
 from tirai.release._anonymity import Coarsened
 from tirai.release._columns import AS_WRITTEN
+from tirai.release._grid import Grid, cellwise, looked_up
+from tirai.release._numbering import coded
 from tirai.release._policy import Statistic
 from tirai.release._pseudonyms import Pseudonyms
-from tirai.release._selection import Numbers, Rows
+from tirai.release._selection import Rows
+from tirai.release._shuffle import plain, shuffled
 
 
 @dataclass(frozen=True)
-class RealRows:
+class _Table:
+    """`parts` are on this machine, and the same on every pass."""
+
     name: str
     rows: Rows
-    frame: pl.DataFrame
-    # The row of the source that each row came from.
-    origin: Numbers
-    coarsened: Coarsened | None
-
-    def people(self) -> pl.Series | None:
-        """Whose each row is, or `None` where to count rows is to count people."""
-        people = self.rows.repeated_person
-        return None if people is None else people.gather(self.origin)
+    parts: Parts
+    schema: pl.Schema
+    height: int
 
 
 @dataclass(frozen=True)
-class Noised:
+class RealRows(_Table):
+    coarsened: Coarsened | None
+    # Whose each row is, or `None` where no class is counted or to count rows is to count people.
+    people: Parts | None
+
+    @property
+    def unshuffled(self) -> Grid:
+        """The released cells beside the rows of the source, but for any pseudonyms."""
+        return self.rows.listed | self.coarsened.labels if self.coarsened else self.rows.listed
+
+    @cached_property
+    def repeats_people(self) -> bool:
+        people = self.rows.repeated_person
+        return people is not None and people.repeats(self.rows.kept)
+
+
+@dataclass(frozen=True)
+class Noised(_Table):
     """A synthetic table or, with a `statistic`, its answers."""
 
-    name: str
-    rows: Rows
-    frame: pl.DataFrame
     epsilon: float
     delta: float
     statistic: Statistic | None
+
+    def head(self, names: list[str], most: int) -> pl.DataFrame:
+        """Synthetic rows are drawn independently, so the first are a fair sample."""
+        found = []
+        for part in self.parts.columns(names):
+            found.append(part.head(most))
+            if (most := most - part.height) <= 0:
+                break
+        return pl.concat(found)
 
 
 Product = RealRows | Noised
 
 
-def real_rows(rows: Rows, coarsened: Coarsened | None, pseudonyms: Pseudonyms) -> RealRows:
-    """Shuffled, since a row's place in an export shows when the person came, or their name."""
-    origin = rows.positions()
-    np.random.default_rng().shuffle(origin)
+class Shuffled:
+    """The kept rows. Their place in an export would show when a person came, or their name."""
 
-    def shuffled(cells: pl.Series) -> list[pl.Series]:
-        shown = rows.table.columns[cells.name].word in AS_WRITTEN
-        if not (shown and (is_text(cells.dtype) or cells.dtype == pl.Binary)):
-            # Polars gathers from one chunk ten times as fast as from many.
-            return [cells.rechunk().gather(origin)]
-        found = classes([cells])
-        return _spread(cells.gather(found.leaders).to_frame(), found.of_row.take(origin))
+    def __init__(self, rows: Rows, coarsened: Coarsened | None) -> None:
+        table, grid = rows.table, rows.listed | coarsened.labels if coarsened else rows.listed
+        self._rows, self._coarsened = rows, coarsened
+        self._id, self._number = grid.spare("i"), grid.spare("n")
+        for name in table.named("code"):
+            grid |= coded(grid.select([name]))
+        if table.named("shift") and table.person:
+            grid |= rows.source.named({self._id: table.person})
+        if table.named("quasi") and rows.repeated_person:
+            grid |= rows.repeated_person.named(self._number)
+        self._grid, numbers = grid, grid.numbers()
+        self._parts = shuffled(
+            numbers.read(rows.kept), len(grid.starts) - 1, table.named(*AS_WRITTEN)
+        )
 
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        labelled = coarsened.labels.columns if coarsened else []
-        others = pool.map(shuffled, [cells for cells in rows.listed if cells.name not in labelled])
-        quasi = _spread(coarsened.labels, coarsened.entry_of_row.take(origin)) if coarsened else []
-        frame = pl.DataFrame([*quasi, *chain(*others)])[rows.listed.columns]
-    dated = rows.person if rows.table.named("shift") else None
-    person = None if dated is None else dated.rechunk().gather(origin)
-    return RealRows(rows.name, rows, pseudonyms.apply(rows.table, frame, person), origin, coarsened)
+    def product(self, pseudonyms: Pseudonyms) -> RealRows:
+        rows, grid, person = self._rows, self._grid, self._id
+        table, names, codes = rows.table, rows.listed.names, rows.table.named("code")
+        values = grid.values | {name: pseudonyms.codes(rows, grid, name) for name in codes}
 
+        def finished(part: pl.DataFrame) -> pl.DataFrame:
+            cells = looked_up(values, only(part, names))
+            # The codes would lie in their buffer in the order of the export.
+            cells = side_by_side(own_bytes(c) if c.name in codes else plain(c) for c in cells)
+            return pseudonyms.apply(table, cells, part.get_column(person, default=None))
 
-def _spread(distinct: pl.DataFrame, numbers: Numbers) -> list[pl.Series]:
-    """Those rows, with nothing of the others left in a dictionary or a buffer of text."""
-    used = np.zeros(distinct.height, bool)
-    used[numbers] = True
-    text = only_rows(distinct.cast({pl.selectors.categorical(): pl.String}), used)
-    places = numbers if used.all() else (np.cumsum(used, dtype=np.uint32) - 1).take(numbers)
-    return text[places].get_columns()
+        schema = finished(pl.DataFrame(schema=grid.numbers().schema)).schema
+        people = self._parts.columns([self._number]) if self._number in grid.names else None
+        parts = cellwise(self._parts, finished)
+        return RealRows(rows.name, rows, parts, schema, rows.left, self._coarsened, people)

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from tirai._errors import InvalidValue
 from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key, shift_dates
+from tirai.release._grid import Grid
+from tirai.release._numbering import NUMBER, Numbered
 from tirai.release._policy import Policy, Table
+from tirai.release._selection import Rows
 
 
 def pinned_key(policy: Policy, given: bytes | None) -> bytes:
@@ -42,8 +46,18 @@ class Pseudonyms:
         path = policy.vault if policy.uses("code") else None
         return cls(policy, key, Vault(path, key=key, dry_run=dry_run) if path else None)
 
+    def codes(self, rows: Rows, grid: Grid, name: str) -> pl.Series:
+        """The code of each value of a `coded` column. The vault sees those of kept rows only."""
+        assert self.vault, "a policy with codes has a vault"
+        ids = grid.values[name]
+        used = Numbered(grid.numbers().named({NUMBER: name}), len(ids)).marks(rows.kept)
+        used[0] = True
+        options = rows.table.columns[name].options()
+        codes = self.vault.pseudonymize(ids.filter(used).to_frame(), name, **options).to_series()
+        return codes.gather((np.cumsum(used, dtype=np.uint32) - 1) * used)
+
     def apply(self, table: Table, frame: pl.DataFrame, person: pl.Series | None) -> pl.DataFrame:
-        """`person` has the raw ID of each row, which the offset of its dates comes from."""
+        """All but codes. `person` has each row's raw ID, which its dates' offset comes from."""
         if (shifted := table.named("shift")) and self.policy.shift and person is not None:
             frame = shift_dates(
                 frame, shifted, person=pl.lit(person), key=self.key, **dict(self.policy.shift)
@@ -52,8 +66,6 @@ class Pseudonyms:
             column = table.columns[name]
             if column.word == "token":
                 frame = pseudonymize(frame, name, key=self.key, **column.options())
-            elif column.word == "code" and self.vault:
-                frame = self.vault.pseudonymize(frame, name, **column.options())
             elif column.word == "mask":
                 frame = mask(frame, name, **column.options())
         return frame

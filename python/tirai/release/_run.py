@@ -20,6 +20,7 @@ class Release:
     """The released `tables`, the two reports, and where they were written, if they were.
 
     The `approver`'s report has figures from the raw data. Only the `recipient`'s goes along.
+    A table that was too large to hold is loaded when it is first looked up in `tables`.
     """
 
     tables: dict[str, pl.DataFrame] = field(repr=False)
@@ -78,7 +79,8 @@ def run(
     Tables and reports are written if the policy has an `output`, all of them or none. Raises
     `GateFailed` where the data falls short of the policy, and `tirai.BudgetExceeded`.
 
-    - `frames`, `consent`, `key`, `budget`: these take the place of the policy's files.
+    - `frames`, `consent`, `key`, `budget`: these take the place of the policy's files. A frame
+      may be lazy, Dask's or a path, and need not fit in memory.
     - `as_of`: the day that retention, grants, ages and a ledger's period count from; today.
     - `pin`: make the pinned generalizations that do not exist yet.
     - `dry_run`: spend and write nothing. Differentially private tables come back empty.
@@ -89,6 +91,7 @@ def run(
     if as_of is not None and type(as_of) is not dt.date:
         raise InvalidType(f"as_of must be a datetime.date, not {type(as_of).__name__}.")
     job = Job(load(policy), as_of or dt.date.today(), pin, dry_run)
-    own_file = [] if isinstance(policy, Mapping) else [Path(policy)]
-    job.check_places(own_file, checked(budget))
-    return carry_out(job, {} if frames is None else frames, consent, key, budget)
+    if not isinstance(frames := {} if frames is None else frames, Mapping):
+        raise InvalidType('frames must be a dict from tables to frames, such as {"people": frame}.')
+    job.check_places([policy, consent, *frames.values()], checked(budget))
+    return carry_out(job, frames, consent, key, budget)

@@ -2,19 +2,23 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
 from tirai._arguments import listing
+from tirai._folders import is_uri
 
 
 def _beside_the_policy(path: Path, info: ValidationInfo) -> Path:
@@ -23,7 +27,23 @@ def _beside_the_policy(path: Path, info: ValidationInfo) -> Path:
     return Path(info.context or "") / path
 
 
-File = Annotated[Path, Field(strict=False), AfterValidator(_beside_the_policy)]
+def _on_this_machine(given: Any) -> Any:
+    if is_uri(given):
+        raise ValueError("this must be on this machine. Only the file of a table may be a URI")
+    return given
+
+
+def _unless_a_uri(given: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
+    """A URI stays text, as a `Path` would merge its slashes."""
+    return given if is_uri(given) else as_path(given)
+
+
+_Path = Annotated[Path, Field(strict=False), AfterValidator(_beside_the_policy)]
+File = Annotated[_Path, BeforeValidator(_on_this_machine)]
+if TYPE_CHECKING:
+    FileOrUri = Path | str
+else:
+    FileOrUri = Annotated[_Path, WrapValidator(_unless_a_uri)]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # It becomes a file's name, on any system.

@@ -1,33 +1,36 @@
 """Opens the tables of a policy, and minimizes each to the columns that it lists."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from tirai._arguments import listing, require_column
-from tirai._errors import FileError, InvalidType, InvalidValue
-from tirai._frames import Frame, collect, require_flat
+from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue
+from tirai._frames import Frame, only, require_flat, side_by_side
 from tirai._text import is_text, parse, spell
 from tirai.anonymity._levels import DatePart
 from tirai.identity import scan
 from tirai.release import _safe_harbor
 from tirai.release._columns import AS_WRITTEN, Column
 from tirai.release._dates import in_calendar, readable_instants
+from tirai.release._grid import Grid
+from tirai.release._inputs import Input, scanned
+from tirai.release._numbering import MOST_ROWS
 from tirai.release._policy import Policy, Source, Table
-from tirai.release._selection import Rows, few_rows
+from tirai.release._selection import Rows
 
-_SCANNED = 10_000
+# What becomes of each cell of a listed column, or `None` if it stays as it is.
+Changes = dict[str, Callable[[pl.Series], pl.Series] | None]
 
 
-def read(source: Source, frame: Frame | None, where: str) -> pl.DataFrame:
-    if frame is not None:
-        return collect(frame)
-    if source.file is None:
+def opened(source: Source, frame: Frame | None, where: str) -> Input:
+    if (given := source.file if frame is None else frame) is None:
         raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
     try:
-        return source.reader().read(source.file)
+        return Input.of(given, source.reader())
     except (FileError, InvalidValue) as error:
         raise type(error)(in_policy_terms(error, where)) from None
 
@@ -38,28 +41,44 @@ def in_policy_terms(error: Exception, where: str) -> str:
 
 
 def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> dict[str, Rows]:
-    if not isinstance(frames, Mapping):
-        raise InvalidType('frames must be a dict from tables to frames, such as {"people": frame}.')
     if unknown := [name for name in frames if name not in policy.tables]:
         raise InvalidValue(
             f"The policy has no table {unknown[0]!r}, only {listing(policy.tables)}."
         )
     tables = {}
     for name, table in policy.tables.items():
-        source = read(table, frames.get(name), f"tables.{name}")
+        given = opened(table, frames.get(name), f"tables.{name}")
         try:
-            for column in _needed(policy, name):
-                require_column(column, source.columns)
-                require_flat(source.get_column(column))
-            listed, kinds = (_declared if policy.private else _minimized)(
-                policy, table, source, today
-            )
+            tables[name] = _rows(policy, name, given, today)
         except (InvalidValue, InvalidType) as error:
-            raise type(error)(f"tables.{name}: {error}") from None
-        tables[name] = Rows(name, table, source, listed, kinds, np.ones(source.height, bool))
-    if not policy.private and not any(rows.listed.width for rows in tables.values()):
+            raise type(error)(f"tables.{name}: {error}") from error.__cause__
+    if not policy.private and not any(rows.listed.names for rows in tables.values()):
         raise InvalidValue("Safe Harbor removes every column that the policy lists. List others.")
     return tables
+
+
+def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
+    """All that the release will read of the table is stored here, from one pass."""
+    table, needed = policy.tables[name], _needed(policy, name)
+    for column in needed:
+        require_column(column, given.schema)
+        require_flat(pl.Series(column, dtype=given.schema[column]))
+    kinds: dict[str, str] = {}
+    if policy.private:
+        source, changes = given.stored(needed), _declared(table)
+    else:
+        source, kinds = _scanned(policy, table, given, needed)
+        changes = _minimized(policy, table, kinds, today)
+    if source.height > MOST_ROWS:
+        raise InvalidValue(f"A table may have {MOST_ROWS:,} rows. Release fewer at a time.")
+
+    listed = source.select(changes)
+    if steps := {column: change for column, change in changes.items() if change}:
+        listed |= listed.select(steps).mapped(
+            lambda part: side_by_side(steps[c.name](c).alias(c.name) for c in part), keep=True
+        )
+    kept = np.ones(source.height, bool)
+    return Rows(name, table, list(given.schema), source, listed, kinds, kept)
 
 
 def _needed(policy: Policy, name: str) -> list[str]:
@@ -75,52 +94,67 @@ def _needed(policy: Policy, name: str) -> list[str]:
     return [*table.released(), *table.foreign_keys, *referred, *dated, *named]
 
 
-def _minimized(
-    policy: Policy, table: Table, source: pl.DataFrame, today: dt.date
-) -> tuple[pl.DataFrame, dict[str, str]]:
-    kinds = _kinds(policy, table, source)
-    columns = []
+def _scanned(
+    policy: Policy, table: Table, given: Input, needed: list[str]
+) -> tuple[Grid, dict[str, str]]:
+    """Of large files, a dropped column is stored only if it is worth giving away."""
+    parts = given.read(given.schema)
+    if parts.whole is not None or given.path is None or set(needed) == set(given.schema):
+        source = Grid.of(parts, given.schema)
+        return source, _kinds(policy, table, source.take(scanned(source.height)))
+    sample, height = given.sample(parts)
+    kinds = _kinds(policy, table, sample)
+    source = given.stored([*needed, *(name for name in kinds if kinds[name] != "other")])
+    if source.height != height or not source.take(scanned(height)).equals(
+        only(sample, source.names)
+    ):
+        raise InputChanged("The table")
+    return source, kinds
+
+
+def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]:
+    """From the same rows each night. The gate reads every row."""
+    declared = {name: column.kind for name, column in table.columns.items() if column.kind}
+    ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
+    person = dict.fromkeys([*ids, *table.given("person").values()], "key")
+    return dict(scan(sample).select("column", "kind").iter_rows()) | declared | person
+
+
+def _minimized(policy: Policy, table: Table, kinds: dict[str, str], today: dt.date) -> Changes:
+    changes: Changes = {}
     for name in table.released():
-        word, cells = table.columns[name].word, source.get_column(name)
+        word = table.columns[name].word
         if policy.preset and word in (*AS_WRITTEN, "year"):
             if word == "year":
                 kinds[name] = "birth_date" if kinds[name] == "birth_date" else "date"
-            if _safe_harbor.forbids(kinds[name]):
-                continue
-            cells = _safe_harbor.coarsen(cells, kinds[name], today)
-        elif word == "year":
-            cells = readable_instants(cells).dt.year()
-        elif word == "month":
-            cells = DatePart("month").label(readable_instants(cells))
-        columns.append(cells.alias(name))
-    listed = pl.DataFrame(columns)
-    for name in set(table.named("quasi", "sensitive")) - set(listed.columns):
+            if not _safe_harbor.forbids(kinds[name]):
+                rule = partial(_safe_harbor.coarsen, kind=kinds[name], today=today)
+                changes[name] = rule if kinds[name] in _safe_harbor.CHANGES else None
+        else:
+            changes[name] = {"year": _year, "month": _month}.get(word)
+    for name in set(table.named("quasi", "sensitive")) - set(changes):
         raise InvalidValue(
             f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].word} column. "
             "Drop it or, if the scan is wrong about it, give its kind."
         )
-    return listed, kinds
+    return changes
 
 
-def _kinds(policy: Policy, table: Table, source: pl.DataFrame) -> dict[str, str]:
-    """From the same rows each night. The gate reads every row."""
-    rows = np.random.default_rng(0).choice(source.height, min(source.height, _SCANNED), False)
-    found = scan(few_rows(source, np.sort(rows)))
-    declared = {name: column.kind for name, column in table.columns.items() if column.kind}
-    ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
-    person = dict.fromkeys([*ids, *table.given("person").values()], "key")
-    return dict(found.select("column", "kind").iter_rows()) | declared | person
+def _year(cells: pl.Series) -> pl.Series:
+    return readable_instants(cells).dt.year()
 
 
-def _declared(
-    policy: Policy, table: Table, source: pl.DataFrame, today: dt.date
-) -> tuple[pl.DataFrame, dict[str, str]]:
+def _month(cells: pl.Series) -> pl.Series:
+    return DatePart("month").label(readable_instants(cells))
+
+
+def _declared(table: Table) -> Changes:
     """No type is guessed from a private cell: text stays text unless the policy declares more."""
-    columns = [
-        in_calendar(_typed(source.get_column(name), table.columns[name]))
-        for name in table.released()
-    ]
-    return pl.DataFrame(columns), {}
+
+    def declared(column: Column, cells: pl.Series) -> pl.Series:
+        return in_calendar(_typed(cells, column))
+
+    return {name: partial(declared, table.columns[name]) for name in table.released()}
 
 
 def _typed(cells: pl.Series, column: Column) -> pl.Series:

@@ -4,14 +4,20 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from tirai._parts import Held
 from tirai._text import is_text
+from tirai.identity import scan
 from tirai.identity._kinds import KINDS
+from tirai.release._grid import Grid
+from tirai.release._inputs import Input
 from tirai.release._loading import VERSION
-from tirai.release._selection import among, numbered
+from tirai.release._numbering import KEY, as_keys, numbered
 
 _HEAD = f"""\
 # A starter policy. A scan only guesses: review every line, then try it with --dry-run.
@@ -32,29 +38,52 @@ _FIRST = ("birth_date", "birth_year", "age", "sex", "postcode", "demographic", "
 
 @dataclass(frozen=True)
 class Scanned:
+    """`frame` is the table or, of one too large to hold, a fixed sample of its `height` rows."""
+
     file: str
     read: Mapping[str, Any]
+    given: Input
     frame: pl.DataFrame
+    height: int
     scan: pl.DataFrame
+
+    @classmethod
+    def of(cls, file: str, read: Mapping[str, Any], given: Input) -> "Scanned":
+        parts = given.read(given.schema)
+        frame, height = (
+            given.sample(parts) if parts.whole is None else (parts.whole, parts.height())
+        )
+        return cls(file, read, given, frame, height, scan(frame))
 
     def key_columns(self) -> list[str]:
         found = self.scan.filter(kind="key")["column"]
         return [name for name in found if _can_join(self.frame[name].dtype)]
 
+    @cached_property
+    def keys(self) -> Grid:
+        """Whole, since a sample shows neither that a key is unique nor what it refers to."""
+        if self.frame.height < self.height:
+            return self.given.stored(self.key_columns())
+        return Grid.of(Held(self.frame), self.frame.schema)
+
+    @cached_property
+    def unique_keys(self) -> list[str]:
+        def is_unique(name: str) -> bool:
+            [found] = numbered([self.keys.named({KEY: name})])
+            return found.count == self.height + 1
+
+        return list(filter(is_unique, self.key_columns()))
+
     def own_key(self) -> str | None:
-        return next((name for name in self.key_columns() if _is_unique(self.frame[name])), None)
+        return next(iter(self.unique_keys), None)
 
     def rank(self) -> tuple[bool, bool, int]:
         describes_people = self.scan["kind"].is_in(["name", *_FIRST[:4]]).any()
-        return self.own_key() is None, not describes_people, self.frame.height
+        return self.own_key() is None, not describes_people, self.height
 
 
 def _can_join(dtype: pl.DataType) -> bool:
     return dtype.is_integer() or is_text(dtype)
-
-
-def _is_unique(cells: pl.Series) -> bool:
-    return cells.n_unique() == len(cells) and not cells.has_nulls()
 
 
 def starter(tables: Mapping[str, Scanned]) -> str:
@@ -91,7 +120,7 @@ def starter(tables: Mapping[str, Scanned]) -> str:
 
 def _doubt(table: Scanned, person: str) -> str:
     """In a table of visits the unique key is the visit's, and k would count visits as people."""
-    repeated = [name for name in table.key_columns() if not _is_unique(table.frame[name])]
+    repeated = [name for name in table.key_columns() if name not in table.unique_keys]
     if person in repeated or not repeated:
         return ""
     return f"  # if a person can have several rows, it is {' or '.join(map(_quoted, repeated))}"
@@ -107,8 +136,10 @@ def _references(table: Scanned, above: Mapping[str, Scanned]) -> Iterator[tuple[
                 column == table.own_key() and cells.cast(pl.String).str.contains(r"^\d+$").all()
             )
             if key and not (counter and (column != key or column.lower() == "id")):
-                (ours, theirs), count = numbered(cells, parent.frame[key])
-                if among(ours, theirs, count).sum() >= 0.9 * max(cells.count(), 1):
+                child = table.keys.select([column])
+                ours, theirs = numbered(as_keys(child, parent.keys.select([key])))
+                present = child.read().sum(lambda part: part.to_series().count())
+                if np.count_nonzero(ours.rows(theirs.known())) >= 0.9 * max(present, 1):
                     yield column, name
                     break
 

@@ -2,32 +2,39 @@
 
 import datetime as dt
 import hashlib
+import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from tirai._errors import InvalidValue
+from tirai._folders import is_uri
 from tirai._frames import Frame
-from tirai._tables import has_types, write
+from tirai._parts import Parts, before_the_charge
+from tirai._tables import has_types
+from tirai._tables._formats import write_draft
+from tirai._tables._pipe import pipe
 from tirai.accounting._budget import Budget
 from tirai.release import _output, _sources
-from tirai.release._anonymity import Coarsened, anonymize_all, load_pins
+from tirai.release._anonymity import anonymize_all, load_pins
 from tirai.release._attacks import attack, hold_out
-from tirai.release._consent import consenting
+from tirai.release._consent import Records
 from tirai.release._documents import Facts, for_approver, for_recipient
 from tirai.release._gate import Verdict, gate
 from tirai.release._giveaways import Giveaway, find_giveaways
+from tirai.release._links import Links
+from tirai.release._on_demand import on_demand
 from tirai.release._policy import Policy
 from tirai.release._private import noised, open_budget
-from tirai.release._products import Product, RealRows, real_rows
+from tirai.release._products import Product, Shuffled
 from tirai.release._pseudonyms import Pseudonyms, pinned_key
 from tirai.release._report import Report, saving
 from tirai.release._run import Release
-from tirai.release._selection import Links, Rows, apply_retention
+from tirai.release._selection import Rows, apply_retention
 
 
 @dataclass(frozen=True)
@@ -42,14 +49,14 @@ class Job:
         output = self.policy.output
         return self.policy.approval or (output and Path(f"{output}-approval.html"))
 
-    def check_places(self, policy_file: list[Path], budget: Budget | None) -> None:
+    def check_places(self, given: list[object], budget: Budget | None) -> None:
+        """Takes the policy and the frames, any of which may be a path."""
+        paths = [Path(p) for p in given if isinstance(p, str | os.PathLike) and not is_uri(p)]
         reports = [self.approval, self.approval.with_suffix(".json")] if self.approval else []
         vault = [self.policy.vault] if self.policy.vault else []
         ledger = [budget._ledger.path] if budget and budget._ledger.path else []
         written = [*reports, *vault, *self.policy.pins().values()]
-        _output.check_places(
-            self.policy.output, written, [*self.policy.inputs(), *policy_file, *ledger]
-        )
+        _output.check_places(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
         for path in filter(None, (self.policy.output, self.approval)):
             _output.require_writable(path)
 
@@ -65,8 +72,9 @@ def carry_out(
     key, pins = pinned_key(policy, key), load_pins(policy, job.pin)
     budget = open_budget(policy, budget, job.as_of)
 
-    tables = _sources.open_tables(policy, frames, job.as_of)
-    links = _select(job, tables, consent)
+    with before_the_charge() if policy.private else nullcontext():
+        tables = _sources.open_tables(policy, frames, job.as_of)
+        links = _select(job, tables, consent)
     groups = hold_out(tables, links, policy.attacks.hold_out) if policy.attacks else {}
     coarsened = anonymize_all(tables, links, pins)
     products: list[Product]
@@ -74,12 +82,16 @@ def carry_out(
     if budget is not None:
         products = [*noised(policy.purpose, tables, budget, job.dry_run)]
     else:
-        real = _real_rows(tables, coarsened, Pseudonyms.of(policy, key, dry_run=True))
-        products, giveaways = [*real], find_giveaways(real, tables, links)
+        drafts = [Shuffled(r, coarsened.get(r.name)) for r in tables.values() if r.listed.names]
+        trial = Pseudonyms.of(policy, key, dry_run=True)
+        real = [each.product(trial) for each in drafts]
+        products, giveaways = [*real], find_giveaways(real, tables)
         if policy.uses("code") and not job.dry_run:
             # The vault keeps every code that it gives, so it is asked only once the gate is passed.
-            gate(policy, products, _unwritten(products), giveaways)
-            products = [*_real_rows(tables, coarsened, Pseudonyms.of(policy, key, dry_run=False))]
+            gate(policy, products, {}, giveaways)
+            lasting = Pseudonyms.of(policy, key, dry_run=False)
+            products = [each.product(lasting) for each in drafts]
+        del drafts
 
     output, approval = (None, None) if job.dry_run else (policy.output, job.approval)
     with ExitStack() as files, ExitStack() as folder:
@@ -98,40 +110,23 @@ def carry_out(
             levels = coarsened[name].generalization
             if levels and name not in pins and not job.dry_run:
                 levels.save(path)
-    released = {product.name: product.frame for product in products}
+    released = on_demand({product.name: product.parts for product in products})
     return Release(released, approver, recipient, output, approval)
 
 
 def _select(job: Job, tables: dict[str, Rows], consent: Frame | None) -> Links:
-    policy, agreed = job.policy, None
+    policy, records = job.policy, None
     if policy.consent:
-        records = _sources.read(policy.consent, consent, "consent")
-        people = next(rows.person for rows in tables.values() if rows.person is not None)
-        agreed = consenting(
-            records, policy.consent, policy.purpose, job.as_of, people, policy.private
-        )
+        given = _sources.opened(policy.consent, consent, "consent")
+        records = Records.read(given, policy.consent, policy.purpose, job.as_of, policy.private)
     elif consent is not None:
         raise InvalidValue("consent= was given, and the policy has no [consent]. Add that table.")
-    links = Links(tables, agreed, policy.private)
+    links = Links(tables, records, policy.private)
     for rows in tables.values():
         if rows.table.retention:
             apply_retention(rows, rows.table.retention, job.as_of, policy.private)
     links.settle()
     return links
-
-
-def _real_rows(
-    tables: dict[str, Rows], coarsened: dict[str, Coarsened], pseudonyms: Pseudonyms
-) -> list[RealRows]:
-    return [
-        real_rows(rows, coarsened.get(name), pseudonyms)
-        for name, rows in tables.items()
-        if rows.listed.width
-    ]
-
-
-def _unwritten(products: list[Product]) -> dict[str, pl.LazyFrame]:
-    return {product.name: product.frame.lazy() for product in products}
 
 
 def _write_and_gate(
@@ -141,16 +136,15 @@ def _write_and_gate(
     if job.dry_run and job.policy.private:
         return Verdict([], {}), {}
     if draft is None:
-        return gate(job.policy, products, _unwritten(products), giveaways), {}
+        return gate(job.policy, products, {}, giveaways), {}
     paths = {
         product.name: draft / f"{product.name}.{_format(job, product)}" for product in products
     }
-    frames = {product.name: product.frame for product in products}
-    for name, path in paths.items():
-        _write(frames[name], path)
+    for product in products:
+        _write(product.parts, paths[product.name])
     with ThreadPoolExecutor(1) as pool:
         digests = {name: pool.submit(_digest, path) for name, path in paths.items()}
-        written = {name: _as_written(path, frames[name]) for name, path in paths.items()}
+        written = {each.name: _as_written(paths[each.name], each.schema) for each in products}
         verdict = gate(job.policy, products, written, giveaways)
         return verdict, {name: (paths[name].name, each.result()) for name, each in digests.items()}
 
@@ -160,19 +154,20 @@ def _format(job: Job, product: Product) -> str:
     return job.policy.format or ("parquet" if file is None or has_types(file) else "csv")
 
 
-def _write(frame: pl.DataFrame, path: Path) -> None:
+def _write(parts: Parts, path: Path) -> None:
+    write_draft(parts, path, path.name, _write_parquet if has_types(path) else None)
+
+
+def _write_parquet(parts: Parts, path: Path) -> None:
     """Higher levels of Zstandard only search tokens in vain: slower, and no smaller."""
-    if has_types(path):
-        frame.write_parquet(path, compression_level=1)
-    else:
-        write(frame, path)
+    pipe(parts, lambda rows: rows.sink_parquet(path, compression_level=1))
 
 
-def _as_written(path: Path, frame: pl.DataFrame) -> pl.LazyFrame:
+def _as_written(path: Path, schema: pl.Schema) -> pl.LazyFrame:
     """Not by the reader of inputs, which tidies cells and so could merge classes."""
     if has_types(path):
         return pl.scan_parquet(path, glob=False)
-    return pl.scan_csv(path, infer_schema=False, new_columns=frame.columns, glob=False)
+    return pl.scan_csv(path, infer_schema=False, new_columns=list(schema), glob=False)
 
 
 def _digest(path: Path) -> str:

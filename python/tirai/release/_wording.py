@@ -4,8 +4,6 @@ except `giveaway_sentence`: it comes from the policy and the output, never from 
 import math
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from tirai.anonymity._levels import Common, DatePart, Everything, Lookup
 from tirai.release import _safe_harbor
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
@@ -163,15 +161,15 @@ def _limits_of_anonymity(product: RealRows, anonymous: list[str]) -> Iterator[st
         else:
             yield f"The {exposed}."
         return
-    unprotected = set(product.frame.columns) - set(table.named("quasi", *PSEUDONYMS))
-    if outside := [column for column in product.frame.columns if column in unprotected]:
+    unprotected = set(product.schema) - set(table.named("quasi", *PSEUDONYMS))
+    if outside := [column for column in product.schema if column in unprotected]:
         yield (
             f"In {name}, k does not cover {names(outside)}: whoever knows such a value of a "
             "person may single them out, and a class whose members all share one reveals it."
         )
     if not table.person:
         yield f"The unit of {name} is a row. One person's rows can fill a class by themselves."
-    elif table.person in product.frame and _has_repeated_people(product):
+    elif table.person in product.schema and product.repeats_people:
         yield f"In {name}, k holds for one row at a time. A person's rows together can be unique."
     if table.anonymize and table.anonymize.pin:
         yield (
@@ -183,11 +181,6 @@ def _limits_of_anonymity(product: RealRows, anonymous: list[str]) -> Iterator[st
             f"The levels of {name} are not pinned. Another release of the same people may use "
             "other levels, and the two can intersect below k."
         )
-
-
-def _has_repeated_people(product: RealRows) -> bool:
-    people = product.people()
-    return people is not None and bool(np.bincount(people.to_numpy()).max(initial=0) > 1)
 
 
 def _limits_of_privacy(products: list[Product]) -> Iterator[str]:

@@ -1,0 +1,24 @@
+"""An output for tirai's own callers, which want a result in parts and no file."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from tirai._parts import Parts, Source
+from tirai._tables._output import Target
+
+
+class _Unwritten(Target):
+    def require_fit(self, schema: pl.Schema) -> None:
+        pass
+
+    def write_checked(
+        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Any] | None
+    ) -> tuple[Any, None]:
+        return parts, None
+
+
+# As an `output`, it makes a function give `Parts` where it would give a LazyFrame. They can be
+# read once, and nothing has checked them: whoever writes them must.
+UNWRITTEN: Any = _Unwritten("", False, [], None)

@@ -1,0 +1,86 @@
+"""A table as it is given: a frame, a file, a folder or a cloud URI."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tirai._errors import InputChanged, InvalidValue
+from tirai._files import FilePath
+from tirai._frames import Frame
+from tirai._parts import Held, Parts, Source, _sizes, as_source
+from tirai._tables import Reader
+from tirai.release._grid import Grid, Mask, detached
+
+SCANNED = 10_000
+# One Parquet file is read whole up to this many times the usual size, which is twice as fast.
+_ONE_FILE = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Input:
+    _source: Source
+    # Of Parquet, which has only been opened.
+    path: FilePath | None
+    _reader: Reader
+
+    @classmethod
+    def of(cls, given: Frame, reader: Reader) -> "Input":
+        if not isinstance(given, str | os.PathLike):
+            return cls(as_source(given), None, reader)
+        table = reader.open(given)
+        return cls(as_source(table), given if isinstance(table, Source) else None, reader)
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self._source.schema
+
+    def read(self, names: Iterable[str]) -> Parts:
+        """One pass over those columns or, without any, over the first."""
+        names = self._ordered(names)
+        if self.path and Path(self.path).is_file() and self._fits(Path(self.path), names):
+            return Held(self._reader.read(self.path, names))
+        return self._source.read(names)
+
+    def stored(self, names: Iterable[str]) -> Grid:
+        schema = {name: self.schema[name] for name in self._ordered(names)}
+        return Grid.of(self.read(schema), schema)
+
+    def _ordered(self, names: Iterable[str]) -> list[str]:
+        if not (wanted := set(names) or set(list(self.schema)[:1])):
+            raise InvalidValue("The table has no columns.")
+        return [name for name in self.schema if name in wanted]
+
+    def _fits(self, path: Path, names: list[str]) -> bool:
+        if path.stat().st_size > _ONE_FILE * _sizes.HELD:
+            return False
+        file = pl.scan_parquet(path, glob=False)
+        try:
+            rows, top = file.select(pl.len()).collect().item(), file.head(1000).collect()
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return False  # Reading it says why, and quotes no cell.
+        each = _sizes.weight(pl.DataFrame({name: top.get_column(name) for name in names}))
+        return bool(rows * each <= _ONE_FILE * _sizes.HELD * top.height)
+
+    def sample(self, parts: Parts) -> tuple[pl.DataFrame, int]:
+        """The `scanned` rows of a pass over files, and the number of all its rows."""
+        height = self._source.read(list(self.schema)[:1]).height()
+        wanted, found, start = scanned(height), [], 0
+        for part in parts:
+            if start + part.height > height:
+                raise InputChanged("The table")
+            found.append(detached(part.filter(wanted[start : start + part.height])))
+            start += part.height
+        if start != height:
+            raise InputChanged("The table")
+        return pl.concat(found), height
+
+
+def scanned(height: int) -> Mask:
+    """The rows that a scan judges a table by: the same each night."""
+    wanted = np.zeros(height, bool)
+    wanted[np.random.default_rng(0).choice(height, min(height, SCANNED), False)] = True
+    return wanted

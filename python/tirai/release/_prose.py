@@ -1,0 +1,59 @@
+"""Finds free text that repeats a secret of its own person, in every row."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tirai._parts import Parts
+from tirai.release._dependence import Cells, beyond_chance, fewest_repeats, matches, may_give_away
+from tirai.release._grid import Numbers
+from tirai.release._samples import scrambled
+
+ROW, PERSON = "row", "person"
+
+
+class _Repeats(NamedTuple):
+    rows: int
+    hits: int
+    by_chance: int
+    # Whether every secret is so long that one hit is no accident.
+    long: bool
+    people: list[Numbers]
+
+    def plus(self, other: "_Repeats") -> "_Repeats":
+        rows, hits, by_chance = (a + b for a, b in zip(self[:3], other[:3], strict=True))
+        return _Repeats(rows, hits, by_chance, self.long and other.long, self.people + other.people)
+
+
+def repeated_in_prose(
+    parts: Parts, prose: dict[str, Cells], secrets: dict[str, Cells], sample: pl.DataFrame
+) -> Iterator[tuple[Cells, Cells, Numbers]]:
+    """Each text and secret that meet far more often than that text and one from the `sample`.
+
+    The keys of `prose` and `secrets` name columns of `parts`, which also have `ROW` and `PERSON`.
+    """
+    pairs = [(a, b) for a in prose for b in secrets if may_give_away(prose[a], secrets[b])]
+    elsewhere = {tag: secret.filled(sample[tag]).telltale for tag, secret in secrets.items()}
+    strangers = sample[PERSON].to_numpy()
+
+    def counted(part: pl.DataFrame) -> list[_Repeats]:
+        filled = {tag: each.filled(part[tag]) for tag, each in (prose | secrets).items()}
+        people, found = part[PERSON].to_numpy(), []
+        others = (scrambled(part[ROW].to_numpy()) * np.uint64(len(strangers))) >> np.uint64(32)
+        apart = people != strangers[others]
+        for text, secret in pairs:
+            ours, theirs = filled[text].words, filled[secret].telltale
+            hits = matches(ours, theirs)
+            by_chance = matches(ours, elsewhere[secret].gather(others)) & apart
+            counts = part.height, int(hits.sum()), int(by_chance.sum())
+            long = (theirs.str.len_chars() >= 10).all()
+            found.append(_Repeats(*counts, long, [np.unique(people[hits])]))
+        return found
+
+    totals = parts.fold(counted, lambda a, b: list(map(_Repeats.plus, a, b))) if pairs else []
+    for (text, secret), each in zip(pairs, totals, strict=True):
+        least = 1 if secrets[secret].kind == "name" or each.long else fewest_repeats(each.rows)
+        if beyond_chance(each.hits, each.by_chance, least):
+            yield prose[text], secrets[secret], np.unique(np.concatenate(each.people))
