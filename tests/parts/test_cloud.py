@@ -57,6 +57,16 @@ def test_a_uri_is_read_by_the_library_and_the_commands(bucket):
     assert result.stdout == f"{expected}\n"
 
 
+def test_a_uri_is_scanned_and_released(bucket, tmp_path):
+    policy = tmp_path / "policy.toml"
+    scanned = CliRunner().invoke(main, ["scan", "s3://lake/in/", "-o", str(policy)])
+    assert "1,500 rows" in scanned.stdout
+    assert '[tables.in]\nfile = "s3://lake/in/"' in policy.read_text()
+    assert CliRunner().invoke(main, ["release", str(policy)]).exit_code == 0
+    shared = pl.read_parquet(tmp_path / "release" / "in.parquet")
+    assert_frame_equal(shared, PEOPLE, check_row_order=False)
+
+
 @pytest.mark.parametrize("by", [(), "area"])
 def test_a_folder_is_written_with_its_manifest_and_is_never_added_to(bucket, by):
     output = tirai.Output("s3://lake/out", partition_by=by)

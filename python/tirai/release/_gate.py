@@ -146,9 +146,9 @@ def _risk(product: RealRows, cells: Source) -> Risk:
     quasi, sensitive = table.named("quasi"), table.named("sensitive") if measured else []
     person = None
     if (people := product.people) is not None:
-        names, person = [*quasi, *sensitive], "#" * (1 + max(map(len, cells.schema)))
-        schema = {name: cells.schema[name] for name in names} | {person: pl.UInt32()}
-        batches = _beside(cells.read(names), people, person)
+        counted, person = [*quasi, *sensitive], "#" * (1 + max(map(len, cells.schema)))
+        schema = {name: cells.schema[name] for name in counted} | {person: pl.UInt32()}
+        batches = _beside(cells.read(counted), people, person)
         both = Streamed.once(batches) if people.whole is None else Held(pl.concat(batches))
         cells = Source.of(both, pl.Schema(schema))
     return risk(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tirai._errors import InvalidValue
 from tirai._frames import only, own_bytes, side_by_side
-from tirai._parts import Parts, Source
+from tirai._parts import Parts, Source, Streamed
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.uint32]
@@ -165,6 +165,12 @@ def detached(rows: pl.DataFrame) -> pl.DataFrame:
         return pl.read_ipc(saved).to_series().alias(cells.name)
 
     return side_by_side(map(copied, rows))
+
+
+def here(parts: Parts) -> Parts:
+    """Parts that this machine works through, whether or not they lie on a cluster."""
+    local = parts.whole is not None or isinstance(parts, Streamed)
+    return parts if local else Streamed.of(lambda: parts)
 
 
 def cellwise(parts: Parts, change: Change) -> Parts:

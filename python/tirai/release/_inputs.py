@@ -16,7 +16,7 @@ from tirai._tables import Reader
 from tirai.release._grid import Grid, Mask, detached
 
 SCANNED = 10_000
-# One Parquet file is read whole up to this many times the usual size, which is twice as fast.
+# One Parquet file is read whole up to this many times the usual size, which is quicker.
 _ONE_FILE = 12
 
 

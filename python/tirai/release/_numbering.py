@@ -6,7 +6,7 @@ A set of people or keys is then a mask with a byte for each, and so is a set of 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import classes, only_rows, require_flat
 from tirai._parts import Held, Parts
 from tirai._text import is_text
-from tirai.release._grid import Grid, Mask, Numbers
+from tirai.release._grid import Grid, Mask, Numbers, here
 
 MOST_ROWS = 2**32 - 2
 NUMBER, KEY = "number", "key"
@@ -32,7 +32,13 @@ class Numbered:
 
     def __iter__(self) -> Iterator[tuple[slice, Numbers]]:
         spans = itertools.starmap(slice, itertools.pairwise(self.grid.starts))
-        return zip(spans, (part.to_series().to_numpy() for part in self.grid.read()), strict=True)
+        return zip(spans, (part.to_series().to_numpy() for part in self._parts), strict=True)
+
+    @cached_property
+    def _parts(self) -> Parts:
+        """The masks are on this machine, so a cluster sends its numbers, once."""
+        parts = self.grid.read()
+        return parts if (local := here(parts)) is parts else local.keep()
 
     def named(self, name: str) -> Grid:
         return self.grid.named({name: NUMBER})
@@ -58,7 +64,7 @@ class Numbered:
         return found
 
     def nulls(self) -> Mask:
-        return self.grid.mask(lambda part: part[NUMBER] == 0)
+        return np.concatenate([numbers == 0 for _, numbers in self])
 
     def repeats(self, where: Mask | None = None) -> bool:
         rows = self.grid.height if where is None else np.count_nonzero(where)

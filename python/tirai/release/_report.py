@@ -41,10 +41,10 @@ class Report:
 
 @contextmanager
 def saving(report: Report, path: Path) -> Iterator[None]:
-    """Both files appear when the block has succeeded."""
+    """Both files appear when the block has succeeded, the twin last."""
     if path.suffix != ".html":
         raise InvalidValue(f"A report's file must end in .html, and {path} does not.")
-    with replacing(path) as page, replacing(path.with_suffix(".json")) as twin:
+    with replacing(path.with_suffix(".json")) as twin, replacing(path) as page:
         page.write_text(report.html(), "utf-8")
         twin.write_text(json.dumps(report.data, indent=2) + "\n", "utf-8")
         yield

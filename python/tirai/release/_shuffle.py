@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 from tirai._frames import classes, only_rows, side_by_side
-from tirai._parts import Parts, Streamed, _sizes, key_of_part
+from tirai._parts import Parts, _sizes, key_of_part
 from tirai._text import is_text
-from tirai.release._grid import Numbers
+from tirai.release._grid import Numbers, here
 
 
 def shuffled(parts: Parts, count: int, shown: list[str]) -> Parts:
@@ -31,17 +31,18 @@ def shuffled(parts: Parts, count: int, shown: list[str]) -> Parts:
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             return side_by_side(pool.map(lambda c: _gathered(c, order, c.name in shown), part))
 
-    return (parts if parts.whole is not None else _scattered(parts, count)).map_numbered(mixed)
+    return (parts if parts.whole is not None else _scattered(here(parts), count)).map_numbered(
+        mixed
+    )
 
 
 def _scattered(parts: Parts, count: int) -> Parts:
-    here = parts if isinstance(parts, Streamed) else Streamed.of(lambda: parts)
     if count <= 2 * _sizes.FAN:
-        return _sent(here, count, lambda _: range(count))
+        return _sent(parts, count, lambda _: range(count))
     # From every part to every other would be too many small pieces. With the parts in a square,
     # each row is sent along its line, and then along its column.
     side = math.isqrt(count - 1) + 1
-    along = _sent(here, side**2, lambda at: range(at - at % side, at - at % side + side))
+    along = _sent(parts, side**2, lambda at: range(at - at % side, at - at % side + side))
     return _sent(along, side**2, lambda at: range(at % side, side**2, side))
 
 

@@ -97,14 +97,15 @@ def _needed(policy: Policy, name: str) -> list[str]:
 def _scanned(
     policy: Policy, table: Table, given: Input, needed: list[str]
 ) -> tuple[Grid, dict[str, str]]:
-    """Of large files, a dropped column is stored only if it is worth giving away."""
+    """Of large files, a dropped column is stored only if it has something to give away."""
     parts = given.read(given.schema)
     if parts.whole is not None or given.path is None or set(needed) == set(given.schema):
         source = Grid.of(parts, given.schema)
         return source, _kinds(policy, table, source.take(scanned(source.height)))
     sample, height = given.sample(parts)
     kinds = _kinds(policy, table, sample)
-    source = given.stored([*needed, *(name for name in kinds if kinds[name] != "other")])
+    flat = (name for name, dtype in given.schema.items() if not dtype.is_nested())
+    source = given.stored([*needed, *(name for name in flat if kinds[name] != "other")])
     if source.height != height or not source.take(scanned(height)).equals(
         only(sample, source.names)
     ):

@@ -1,0 +1,406 @@
+"""A release of tables that are not held is the one that memory gives."""
+
+import datetime as dt
+import errno
+import itertools
+import json
+import pickle
+import shutil
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import tirai
+from click.testing import CliRunner
+from polars.testing import assert_frame_equal
+from tirai._parts import Source, Streamed, _sizes, _spool
+from tirai.cli import main
+from tirai.identity._in_parts import find_in_parts
+from tirai.release import GateFailed, _attacks, _giveaways, _inputs, _on_demand, _steps
+from tirai.release._grid import Grid
+from tirai.release._numbering import numbered
+from tirai.release._shuffle import shuffled
+
+KEY, TODAY = bytes(range(32)), dt.date(2024, 6, 1)
+TOKEN, ID = {"as": "token", "domain": "patient"}, {"as": "keep", "allow": ["key"]}
+HEAD = {"version": 1, "purpose": "research", "key": {"fingerprint": tirai.fingerprint(KEY)}}
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch, little_memory):
+    monkeypatch.chdir(tmp_path)
+
+
+def as_folder(frame, name):
+    Path(name).mkdir()
+    for number, rows in enumerate(frame.iter_slices(frame.height // 3 + 1)):
+        rows.write_parquet(f"{name}/{number}.parquet")
+    return name
+
+
+def cut(frame, *ends):
+    spans = list(itertools.pairwise([0, *ends, frame.height]))
+    return Streamed.of(lambda: (frame[start:end] for start, end in spans))
+
+
+def run(tables, frames, top=(), **options):
+    frames = dict(frames)
+    consent = frames.pop("consent", None)
+    policy = HEAD | {"tables": tables} | dict(top) | ({} if consent is None else {"consent": {}})
+    return tirai.release.run(policy, frames, consent=consent, key=KEY, as_of=TODAY, **options)
+
+
+def assert_same(found, expected):
+    assert isinstance(found.tables, _on_demand._Tables), "it was held"
+    for each in (found, expected):
+        for table in each.approver.data["tables"]:
+            del table["sha256"]
+    assert found.approver.data == expected.approver.data
+    for name, table in expected.tables.items():
+        assert_frame_equal(found.tables[name], table, check_row_order=False)
+
+
+@pytest.fixture
+def export():
+    random, count = np.random.default_rng(0), 400
+
+    def days(rows, start, span):
+        return pl.Series(np.datetime64(start) + random.integers(0, span, rows))
+
+    patients = pl.DataFrame(
+        {
+            "id": random.permutation(count) + 1000,
+            "name": [f"Maria Quux{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in range(count)],
+            "birth_date": days(count, "1930-01-01", 25_000),
+            "sex": random.choice(["F", "M"], count),
+            "zip": random.choice(
+                ["02180", "02181", "60614", "89301"], count, p=[0.33] * 3 + [0.01]
+            ),
+            "illness": random.choice(["influenza", "gout", "asthma"], count),
+            "filler": random.integers(0, 3, count),
+        }
+    ).with_columns(title=pl.col("sex").replace({"F": "Ms", "M": "Mr"}))
+    who = random.integers(1000, 1000 + count + 9, 700)
+    visits = pl.DataFrame(
+        {
+            "visit": np.arange(700),
+            "patient": pl.Series(who).cast(pl.String).scatter([3, 500], None),
+            "day": days(700, "2018-01-01", 2000).cast(pl.String).scatter([9], None),
+            "ward": random.choice(list("abcd"), 700, p=[0.5, 0.3, 0.195, 0.005]),
+            "cost": random.integers(0, 20, 700),
+        }
+    )
+    names = dict(patients.select(pl.col("id").cast(pl.String), "name").rows())
+    notes = [
+        f"Came in for visit {n} and " + (f"{names.get(p)} rang" if n % 50 == 0 else "felt well")
+        for n, p in enumerate(visits["patient"])
+    ]
+    claims = pl.DataFrame({"visit": random.integers(0, 720, 900), "sum": np.arange(900) % 7})
+    agreed = [(str(n), "granted", "2020-01-01") for n in range(1010, 1000 + count)]
+    withdrawn = [(f"{'0' * (n % 2)}{n}", "withdrawn", "2021-01-01") for n in range(1020, 1040)]
+    again = [(str(n), "granted", "2022-01-01") for n in range(1030, 1040)]
+    consent = pl.DataFrame(
+        [*again, *agreed, *withdrawn], ["person", "status", "time"], orient="row"
+    )
+    return {
+        "patients": patients,
+        "visits": visits.with_columns(note=pl.Series(notes)),
+        "claims": claims,
+        "consent": consent.with_columns(purpose=pl.lit("research")),
+    }
+
+
+LINKED = {
+    "patients": {
+        "person": "id",
+        "anonymize": {"k": 4, "l": 2, "max_suppression": 0.2},
+        "columns": {"id": TOKEN, "illness": "sensitive", "title": "keep"}
+        | dict.fromkeys(["birth_date", "sex", "zip"], "quasi"),
+    },
+    "visits": {
+        "person": "patient",
+        "foreign_keys": {"patient": "patients.id"},
+        "retention": {"column": "day", "years": 6},
+        "anonymize": {"k": 5, "t": 0.4, "max_suppression": 0.1},
+        "columns": {"patient": TOKEN, "day": "shift", "ward": "quasi", "cost": "sensitive"}
+        | {"note": {"as": "keep", "allow": ["name"]}, "visit": {"as": "mask", "keep_end": 1}},
+    },
+    "claims": {"foreign_keys": {"visit": "visits.visit"}, "columns": {"sum": "keep"}},
+}
+TOP = {"shift": {"domain": "study"}, "attacks": {"hold_out": 0.1}, "output": "out"}
+
+
+@pytest.mark.parametrize("kind", ["folder", "cluster"])
+def test_linked_tables_give_the_same_rows_and_reports(export, kind, request, monkeypatch):
+    for module, name, most in [
+        (_giveaways, "EXAMINED", 200),
+        (_inputs, "SCANNED", 150),
+        (_attacks, "_MOST_ROWS", 100),
+        (_attacks, "_MOST_SEARCHED", 300),
+    ]:
+        monkeypatch.setattr(module, name, most)
+    expected = run(LINKED, export, TOP)
+    if kind == "folder":
+        frames = {name: as_folder(frame, name) for name, frame in export.items()}
+    else:
+        import dask.dataframe as dd
+
+        request.getfixturevalue("cluster")
+        monkeypatch.setattr(_sizes, "PART", 10**6)
+        tables = {n: each.to_pandas(use_pyarrow_extension_array=True) for n, each in export.items()}
+        frames = {name: dd.from_pandas(table, npartitions=2) for name, table in tables.items()}
+        frames["claims"] = export["claims"]
+    found = run(LINKED, frames, TOP)
+    assert_same(found, expected)
+    for name, table in found.tables.items():
+        assert_frame_equal(pl.read_parquet(f"out/{name}.parquet"), table)
+
+    report = found.approver.data
+    reasons = {each["reason"] for source in report["sources"] for each in source["rows_removed"]}
+    assert len(reasons) == 8
+    flagged = {(each["column"], each["how"]) for each in report["giveaways"]}
+    assert {("name", "repeats"), ("sex", "predicts")} <= flagged
+    assert "searched in a sample" in json.dumps(report["attacks"])
+    tokens = tirai.pseudonymize(
+        pl.DataFrame({"id": range(1020, 1040)}), "id", key=KEY, domain="patient"
+    )
+    released = tokens["id"].is_in(found.tables["patients"]["id"].implode())
+    assert (released[:10].any(), released[10:].any()) == (False, True)
+
+
+@pytest.mark.parametrize("terms", [{"method": "mondrian"}, {"pin": "levels.json"}], ids=str)
+@pytest.mark.parametrize("top", [{}, {"output": "out", "format": "csv"}], ids=len)
+def test_safe_harbor_codes_pins_and_mondrian_give_the_same(export, terms, top):
+    columns = dict.fromkeys(["birth_date", "sex", "zip"], "quasi") | {"name": "keep"}
+    columns["id"] = {"as": "code", "domain": "study"}
+    tables = {"patients": {"person": "id", "anonymize": {"k": 5} | terms, "columns": columns}}
+    top = top | {"preset": "safe-harbor", "vault": "codes.vault"}
+    frames = {name: export[name] for name in ("patients", "consent")}
+    found = run(tables, {name: each.lazy() for name, each in frames.items()}, top, pin=True)
+    coded = tirai.Vault("codes.vault", key=KEY).mapping(domain="study")
+    assert_same(found, run(tables, frames, top))
+    assert set(coded["code"]) == set(found.tables["patients"]["id"])
+
+
+def test_the_clinic_gives_the_same(real, monkeypatch):
+    monkeypatch.setattr(_sizes, "HELD", 400_000)
+    monkeypatch.setattr(_sizes, "PART", 400_000)
+    policy = tomllib.loads((Path(__file__).parents[1] / "release/clinic.toml").read_text())
+    names = policy["tables"]
+    frames = {name: pl.read_csv(real(f"clinic/{name}.csv"), infer_schema=False) for name in names}
+    frames["consent"] = frames["patients"][1:].select(
+        person="Id", purpose=pl.lit("research"), status=pl.lit("granted"), time=pl.lit("2020-01-01")
+    )
+    found = run(names, {name: as_folder(frame, name) for name, frame in frames.items()})
+    assert_same(found, run(names, frames))
+
+
+def test_keys_are_numbered_in_order_of_first_appearance():
+    random = np.random.default_rng(0)
+    keys = [
+        [None if n < 5 else int(n) for n in random.integers(0, top, 900)] for top in (700, 2000)
+    ]
+    frames = [pl.DataFrame({"key": each}) for each in keys]
+    found = numbered([Grid.of(cut(each, 0, 1, 300, 300), each.schema) for each in frames])
+    numbers = {key: at for at, key in enumerate(dict.fromkeys([None, *keys[0], *keys[1]]))}
+    for each, cells in zip(found, keys, strict=True):
+        assert each.count == len(numbers)
+        assert each.grid.read().collect()["number"].to_list() == [numbers[key] for key in cells]
+
+
+@pytest.mark.parametrize("count", [2, 3], ids=["at once", "in a square"])
+def test_every_order_is_as_likely(count, monkeypatch):
+    monkeypatch.setattr(_sizes, "FAN", 1)
+    rows = 24_000
+    parts = shuffled(cut(pl.DataFrame({"n": range(rows)}), *(9000, 20_000)[: count - 1]), count, [])
+    order = parts.collect()["n"].to_numpy()
+    assert (parts.collect()["n"].to_numpy() == order).all()
+    assert sorted(order) == list(range(rows))
+    # Rows that were together are in any order, and those from anywhere go anywhere.
+    fours = np.argsort(np.argsort(order).reshape(-1, 4))
+    seen = np.array(list(Counter(map(bytes, fours)).values()))
+    moves = np.histogram2d(order, np.arange(rows), 5)[0].ravel()
+    for counts, cells in ((seen, 24), (moves, 25)):
+        assert len(counts) == cells
+        assert ((counts - counts.mean()) ** 2 / counts.mean()).sum() < 80
+
+
+def test_no_text_of_a_dropped_row_survives(saved):
+    cells = [f"a long and {'lapsed secret' if n % 7 == 0 else 'common value'}" for n in range(700)]
+    days = [None if "lapsed" in cell else TODAY for cell in cells]
+    frame = pl.DataFrame(dict.fromkeys("abc", cells) | {"day": days}).cast({"c": pl.Categorical})
+    table = {"retention": {"column": "day", "days": 1}, "anonymize": {"k": 2}}
+    table["columns"] = {"a": "keep", "b": "quasi", "c": "keep"}
+    shared = run({"t": table}, {"t": frame.lazy()}).tables["t"]
+    assert shared.height == 600
+    assert b"lapsed" not in saved(shared)
+
+
+def test_identifiers_are_counted_as_in_the_whole_column():
+    random = np.random.default_rng(0)
+    codes = random.integers(4 * 10**15, 5 * 10**15, 600)
+    site = "https://example.org/terms"
+    frame = pl.DataFrame(
+        {
+            "codes": np.append(codes[1:], 4111111111111111),
+            "cards": [7] * 598 + [4111111111111111] * 2,
+            "system": [site] * 600,
+            "sites": [site] * 599 + ["none"],
+            "notes": ["ask jo@example.org", "fine", None] * 200,
+        }
+    )
+    expected = tirai.identity.find_identifiers(frame).select("column", "kind", "rows").rows()
+    assert [name for name, _, _ in expected] == ["cards", "sites", "notes"]
+    source = Source.of(cut(frame, 10, 300, 599), frame.schema)
+    assert find_in_parts(source, frame.columns, ["email", "card", "url"]) == expected
+
+
+def test_the_gate_counts_people_in_the_written_file(monkeypatch):
+    frame = pl.DataFrame({"id": np.arange(1200) // 6, "x": np.arange(1200) // 24})
+    tables = {"t": {"person": "id", "gate": {"k": 4}, "columns": {"x": "quasi"}}}
+    found = run(tables, {"t": frame.lazy()}, {"output": "out"})
+    assert found.recipient.data["tables"][0]["k"] == 4
+
+    def spoiled(parts, path, real=_steps._write):
+        real(parts.map(lambda part: part.with_columns(pl.col("x").clip(1))), path)
+        pl.read_parquet(path).with_columns(x=pl.col("x").shift(1, fill_value=0)).write_parquet(path)
+
+    monkeypatch.setattr(_steps, "_write", spoiled)
+    with pytest.raises(GateFailed, match="smallest class has 1 people"):
+        run(tables, {"t": frame.lazy()}, {"output": "out"})
+
+
+PRIVATE = {
+    "patients": {"person": "id"},
+    "visits": {
+        "person": "patient",
+        "max_rows": 20,
+        "foreign_keys": {"patient": "patients.id"},
+        "synthesize": {"epsilon": 100, "rows": 3000, "method": "privbayes"},
+        "statistics": {"n": {"epsilon": 10_000, "count": True, "people": True}},
+        "columns": {
+            "ward": {"as": "private", "categories": list("abcd")},
+            "cost": {"as": "private", "low": 0, "high": 20},
+        },
+    },
+}
+
+
+def test_a_private_release_reads_no_dropped_column_and_counts_the_same_rows(export):
+    del export["claims"]
+    frames = {name: frame.lazy() for name, frame in export.items()}
+    frames["visits"] = frames["visits"].with_columns(pl.col("note").cast(pl.Int8))
+    found, expected = (
+        run(PRIVATE, each, {"output": "out"}, budget=tirai.Budget(10_100, 1e-6))
+        for each in (frames, export)
+    )
+    sources = [each.approver.data["sources"][1] for each in (found, expected)]
+    assert sources[0].pop("column_distance")["ward"] < 0.1
+    assert sources[0] | {"column_distance": sources[1]["column_distance"]} == sources[1]
+    assert found.tables["n"]["count"].item() == sources[0]["rows_used"]
+    assert_frame_equal(found.tables["n"], expected.tables["n"])
+    assert found.tables["visits"].shape == (3000, 2)
+
+
+@pytest.mark.parametrize("fault", ["input", "room"])
+def test_a_fault_comes_before_any_charge(export, fault, monkeypatch):
+    frames = {name: export[name].lazy() for name in PRIVATE}
+    if fault == "input":
+        frames["visits"] = frames["visits"].with_columns(cost=pl.col("note").cast(pl.Int8))
+    else:
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: type("Disk", (), {"free": 90_000}))
+    budget = tirai.Budget(10_100, 1e-6)
+    with pytest.raises(tirai.TiraiError, match=r"Nothing was spent|TMPDIR") as caught:
+        run(PRIVATE, frames, budget=budget)
+    assert (budget.spent, "Came in" in str(caught.value)) == (0, False)
+
+
+SIMPLE = {"t": {"person": "id", "columns": {"id": TOKEN, "illness": "sensitive"}}}
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch):
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    def failing(self, place, real=_spool.Spool.get):
+        if list(Path().glob(".tirai-*/new/t.parquet")):
+            raise fault
+        return real(self, place)
+
+    frames = {"t": pl.concat([export["patients"]] * 3).lazy()}
+    run(SIMPLE, frames, {"output": "out"})
+    before = files()
+    monkeypatch.setattr(_spool.Spool, "get", failing)
+    with pytest.raises(type(fault)):
+        run(SIMPLE, frames, {"output": "out"})
+    assert files() == before
+
+
+def test_files_that_change_between_passes_fail_the_release(export, monkeypatch):
+    def changing(self, parts, real=_inputs.Input.sample):
+        found = real(self, parts)
+        export["patients"].head(9).write_parquet("t/0.parquet")
+        return found
+
+    monkeypatch.setattr(_inputs.Input, "sample", changing)
+    with pytest.raises(tirai.TiraiError, match="changed while it was being read"):
+        run(SIMPLE, {"t": as_folder(export["patients"], "t")}, {"output": "out"})
+    assert [path.name for path in Path().iterdir()] == ["t"]
+
+
+@pytest.mark.parametrize(
+    ("top", "says"),
+    [
+        ({"output": "t/out"}, "lies in the folder of an input"),
+        ({"output": "."}, "not the path|lies in the output"),
+        ({"output": "s3://lake/out"}, "must be on this machine"),
+    ],
+)
+def test_the_output_is_local_and_apart_from_the_input(export, top, says):
+    with pytest.raises(tirai.TiraiError, match=says):
+        run(SIMPLE, {"t": as_folder(export["patients"], "t")}, top)
+
+
+def test_tables_are_frames_however_they_are_asked_for(export):
+    def fresh():
+        return run(SIMPLE, {"t": export["patients"].lazy()}, dry_run=True).tables
+
+    for get in [
+        lambda tables: tables.get("t"),
+        lambda tables: tables.pop("t"),
+        lambda tables: next(iter(tables.values())),
+        lambda tables: next(iter(tables.items()))[1],
+        lambda tables: {**tables}["t"],
+        lambda tables: (tables | {})["t"],
+        lambda tables: tables.copy()["t"],
+        lambda tables: pickle.loads(pickle.dumps(tables))["t"],
+    ]:
+        assert isinstance(tables := fresh(), dict)
+        assert not isinstance(dict.get(tables, "t"), pl.DataFrame)
+        assert get(tables).shape == (400, 2)
+
+
+def command(*words):
+    result = CliRunner().invoke(main, words, catch_exceptions=False, env={"TIRAI_KEY": KEY.hex()})
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_the_starter_of_folders_finds_their_keys_and_is_released_unloaded(export, monkeypatch):
+    monkeypatch.setattr(_inputs, "SCANNED", 100)
+    monkeypatch.setattr(_on_demand._Tables, "__getitem__", None)
+    visits = export["visits"].select("ward", visit_id="visit", patient_id="patient")
+    visits.write_parquet("visits", partition_by="ward")
+    as_folder(export["patients"].drop("title"), "patients")
+    assert "700 rows, judged by 100" in command("scan", "visits", "patients/", "-o", "p.toml")
+    text = Path("p.toml").read_text()
+    table = tomllib.loads(text)["tables"]["visits"]
+    assert (table["file"], table["foreign_keys"]) == ("visits", {"patient_id": "patients.id"})
+    pin = f'fingerprint = "{tirai.fingerprint(KEY)}"'
+    Path("p.toml").write_text(text.replace('# fingerprint = ""', pin))
+    assert "The gate passed" in command("release", "p.toml")
+    assert set(pl.read_parquet("release/visits.parquet")["ward"]) >= set("abc")
