@@ -305,6 +305,18 @@ def test_a_private_release_reads_no_dropped_column_and_counts_the_same_rows(expo
     assert found.tables["visits"].shape == (3000, 2)
 
 
+def test_statistics_on_a_cluster_count_the_same_rows(export, cluster):
+    import dask.dataframe as dd
+
+    table = PRIVATE["visits"] | {"synthesize": None, "foreign_keys": {}}
+    visits = export["visits"].to_pandas(use_pyarrow_extension_array=True)
+    found, expected = (
+        run({"visits": table}, {"visits": each}, budget=tirai.Budget(10_000)).tables["n"]
+        for each in (dd.from_pandas(visits, npartitions=2), export["visits"])
+    )
+    assert_frame_equal(found, expected)
+
+
 @pytest.mark.parametrize("fault", ["input", "room"])
 def test_a_fault_comes_before_any_charge(export, fault, monkeypatch):
     frames = {name: export[name].lazy() for name in PRIVATE}
@@ -395,7 +407,7 @@ def test_the_starter_of_folders_finds_their_keys_and_is_released_unloaded(export
     monkeypatch.setattr(_on_demand._Tables, "__getitem__", None)
     visits = export["visits"].select("ward", visit_id="visit", patient_id="patient")
     visits.write_parquet("visits", partition_by="ward")
-    as_folder(export["patients"].drop("title"), "patients")
+    as_folder(export["patients"].with_columns(title=pl.concat_list("title")), "patients")
     assert "700 rows, judged by 100" in command("scan", "visits", "patients/", "-o", "p.toml")
     text = Path("p.toml").read_text()
     table = tomllib.loads(text)["tables"]["visits"]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tirai._errors import InvalidValue
 from tirai._frames import only, own_bytes, side_by_side
 from tirai._parts import Parts, Source, Streamed
+from tirai._parts._spool import dump, load
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.uint32]
@@ -161,8 +162,7 @@ def detached(rows: pl.DataFrame) -> pl.DataFrame:
     def copied(cells: pl.Series) -> pl.Series:
         if not cells.dtype.is_nested():
             return own_bytes(cells)
-        saved = cells.to_frame("cells").write_ipc(None)
-        return pl.read_ipc(saved).to_series().alias(cells.name)
+        return load(dump(cells.to_frame("cells"))).to_series().alias(cells.name)
 
     return side_by_side(map(copied, rows))
 
