@@ -70,9 +70,8 @@ def _hits(
     def read(columns: dict[str, Cells], where: Mask) -> Parts:
         grid = _columns(cells, columns) | _columns(rows.source, hidden[0])
         parts = (grid | people.named(PERSON) if people else grid).read(where, ROW)
-        parts = parts.map(
-            lambda part: part.with_columns(part[PERSON if people else ROW].alias(PERSON))
-        )
+        if not people:
+            parts = parts.map(lambda part: part.with_columns(part[ROW].alias(PERSON)))
         return _with_their_rows(parts, rows, where, list(zip(others, hidden[1:], strict=True)))
 
     prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
