@@ -11,7 +11,7 @@ GROWTH = 12
 
 @pytest.fixture
 def scaling(alone, figure):
-    """Runs `job` on both tables, as `folder`. Checks its peak and growth, and gives the larger run."""
+    """Runs `job` on each `folder`. Checks its peak and growth, and gives the larger run."""
 
     def run(job, setup="", tries=1):
         small, large = (

@@ -61,7 +61,7 @@ class Spool:
         with self._lock, _using_the_disk():
             for place, piece in zip(places, pieces, strict=True):
                 self._file.seek(place.start)
-                if self._file.readinto(piece) != place.size:
+                if self._file.readinto(piece.data) != place.size:
                     raise OSError(errno.EIO, "It was cut short")
         return pieces
 

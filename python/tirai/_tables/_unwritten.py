@@ -1,6 +1,6 @@
 """An output for tirai's own callers, which want a result in parts and no file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import polars as pl
@@ -10,7 +10,7 @@ from tirai._tables._output import Target
 
 
 class _Unwritten(Target):
-    def require_fit(self, schema: pl.Schema) -> None:
+    def require_fit(self, schema: pl.Schema, relabelled: Collection[str] = ()) -> None:
         pass
 
     def write_checked(
