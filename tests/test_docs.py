@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import subprocess
@@ -5,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tirai
 from tirai.cli._synth import _read_schema
 
 ROOT = Path(__file__).parents[1]
@@ -14,9 +16,8 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if blocks(page, "python")
-]
+EVERY_PAGE = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in EVERY_PAGE if blocks(page, "python")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,6 +31,27 @@ def test_the_python_on_a_page_runs_and_its_assertions_hold(page, tmp_path, monke
 def test_the_schema_in_the_docs_is_read(tmp_path):
     (tmp_path / "s.toml").write_text(*blocks(ROOT / "docs/files.md", "toml"))
     assert _read_schema(tmp_path / "s.toml")["columns"]["sex"] == ["F", "M"]
+
+
+def test_the_reference_lists_the_public_names_and_no_others():
+    sections = re.split(r"\n## `(.*)`\n", (ROOT / "docs/reference.md").read_text("utf-8"))[1:]
+    listed = {
+        module: set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", text))))
+        for module, text in zip(sections[::2], sections[1::2], strict=True)
+    }
+    inner = {name: each for name in tirai.__all__ if inspect.ismodule(each := getattr(tirai, name))}
+    public = {f"tirai.{name}": set(module.__all__) for name, module in inner.items()}
+    assert listed == public | {"tirai": set(tirai.__all__) - set(inner)}
+
+
+@pytest.mark.parametrize("page", EVERY_PAGE, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    text = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        assert (target := page.parent / path if path else page).exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
 
 
 def test_the_demo_does_every_job(capsys):

@@ -196,3 +196,32 @@ fn a_raised_stop_ends_the_count() {
     let columns = columns(&random_table(100, 10, &[5], 0));
     assert_eq!(smallest(&columns, &stop), Err(crate::Error::Interrupted));
 }
+
+#[test]
+fn strings_that_share_their_bytes_are_told_apart() {
+    // Places overlap, and a value lies in several. Each chunk has other bytes in the same places.
+    let mut random = Source::seeded(5).stream(0);
+    let (mut cells, mut chunks) = (Vec::new(), Vec::new());
+    for bytes in [b"ab".repeat(20), b"ba".repeat(20), b"abc".repeat(14)] {
+        let mut builder = arrow_array::builder::BinaryViewBuilder::new();
+        let block = builder.append_block(bytes.clone().into());
+        for _ in 0..20_000 {
+            let (start, len) = (random.below(20) as usize, 10 + random.below(8) as usize);
+            let cell = (random.below(50) > 0).then(|| bytes[start..start + len].to_vec());
+            match cell {
+                Some(_) => builder.try_append_view(block, start as u32, len as u32).unwrap(),
+                None => builder.append_null(),
+            }
+            cells.push(cell);
+        }
+        chunks.push(builder.finish().to_data());
+    }
+    let mut numbers = HashMap::new();
+    let number = |cell| {
+        let next = numbers.len() as u32;
+        *numbers.entry(cell).or_insert(next)
+    };
+    let expected: Vec<u32> = cells.into_iter().map(number).collect();
+    let found = classes(&[Column::new(&chunks).unwrap()], &Stop::default()).unwrap();
+    assert_eq!(found.of_row, expected);
+}

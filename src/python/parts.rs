@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 
 use super::arrow::Cells;
 use super::run::run;
+use crate::error::require;
 use crate::table::{self, Column};
 
 #[pyfunction]
@@ -33,11 +34,13 @@ pub fn deal<'py>(
 
 #[pyfunction]
 pub fn gather(
-    py: Python<'_>,
-    pieces: Vec<PyReadonlyArray1<'_, u8>>,
+    bytes: PyReadonlyArray1<'_, u8>,
+    sizes: Vec<usize>,
     kinds: Vec<String>,
 ) -> PyResult<Vec<Cells>> {
-    let pieces = pieces.iter().map(|piece| piece.as_slice()).collect::<Result<Vec<_>, _>>()?;
+    let (py, mut rest) = (bytes.py(), bytes.as_slice()?);
+    let pieces: Vec<_> = sizes.iter().map_while(|&size| rest.split_off(..size)).collect();
+    require(pieces.len() == sizes.len(), "The pieces are larger than their bytes.")?;
     let data_type = |kind: &String| match kind.as_str() {
         "8" => DataType::UInt8,
         "16" => DataType::UInt16,

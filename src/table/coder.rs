@@ -113,7 +113,8 @@ impl<'a> Coder<'a> {
 
     /// Writes the codes of at most [`BLOCK`](super::BLOCK) rows.
     pub fn encode(&self, rows: Range<usize>, codes: &mut [u32]) {
-        for (chunk, rows, positions) in self.column.parts(rows) {
+        let numbers = self.column.chunk_of(rows.start)..;
+        for (number, (chunk, rows, positions)) in numbers.zip(self.column.parts(rows)) {
             let codes = &mut codes[positions];
             match &self.method {
                 Method::Offset { low } => offsets(chunk, rows.clone(), *low, self.values, codes),
@@ -132,7 +133,7 @@ impl<'a> Coder<'a> {
                         alphabets.encode_text(text, &text.views[rows.clone()], codes);
                     }
                 }
-                Method::Lookup(known) => known.encode(chunk, rows.clone(), codes),
+                Method::Lookup(known) => known.encode(number, rows.clone(), codes),
             }
             if let Some(nulls) = &chunk.nulls {
                 let words =

@@ -55,6 +55,10 @@ impl Text {
         buffer.and_then(|bytes| bytes.get(start..start + len as usize)).unwrap_or_default()
     }
 
+    pub fn only_buffer(&self) -> Option<&[u8]> {
+        (self.buffers.len() == 1).then(|| self.buffers[0].as_slice())
+    }
+
     /// The same bytes and the rest of their buffer, so that a fixed number can be read at once.
     #[inline(always)]
     pub fn onwards(&self, view: u128) -> &[u8] {
@@ -203,7 +207,7 @@ impl Column {
     }
 
     #[inline(always)]
-    fn chunk_of(&self, row: usize) -> usize {
+    pub(super) fn chunk_of(&self, row: usize) -> usize {
         self.starts[1..self.chunks.len().max(1)].partition_point(|&start| start <= row)
     }
 

@@ -6,6 +6,7 @@ use super::UNKNOWN;
 use super::alphabets::{PADDED, inline, padded};
 use super::column::{Cell, Chunk, Column, Values};
 use super::dictionary::Dictionary;
+use super::recall::Recall;
 use super::sample::{Learner, learn};
 use super::text::{self, Long};
 
@@ -15,14 +16,22 @@ pub(super) struct Known<'a> {
     pub words: Dictionary<u64>,
     pub wides: Dictionary<u128>,
     pub longs: Dictionary<Long<'a>>,
+    /// For each chunk.
+    recalls: Vec<Option<Recall<'a>>>,
 }
 
 impl<'a> Known<'a> {
     /// Also returns whether the column seems to have at most `most` values, nearly all now known.
     pub fn sample(column: &'a Column, most: usize) -> (bool, Self) {
         let (words, wides, longs) = (Dictionary::new(), Dictionary::new(), Dictionary::new());
-        let mut known = Self { column, words, wides, longs };
-        (learn(column.len(), most, &mut known), known)
+        let mut known = Self { column, words, wides, longs, recalls: Vec::new() };
+        let listed = learn(column.len(), most, &mut known);
+        let recall = |chunk: &'a Chunk| match &chunk.values {
+            Values::Text(text) if listed => Recall::of(text),
+            _ => None,
+        };
+        known.recalls = column.chunks().iter().map(recall).collect();
+        (listed, known)
     }
 
     /// Each string [`padded`], if none is too long for that.
@@ -32,9 +41,12 @@ impl<'a> Known<'a> {
         all.map(|(bytes, len)| (len < PADDED).then(|| padded(bytes, len))).collect()
     }
 
-    pub fn encode(&self, chunk: &Chunk, rows: Range<usize>, codes: &mut [u32]) {
+    /// Takes the number of a chunk, and rows in it.
+    pub fn encode(&self, number: usize, rows: Range<usize>, codes: &mut [u32]) {
+        let (chunk, recall) = (&self.column.chunks()[number], self.recalls[number].as_ref());
         if let Values::Text(text) = &chunk.values {
-            return text::encode(text, &text.views[rows], (&self.wides, &self.longs), codes);
+            let known = (&self.wides, &self.longs);
+            return text::encode((text, recall), &text.views[rows], known, codes);
         }
         chunk.for_each(rows, |at, cell| {
             codes[at] = match cell {

@@ -10,6 +10,7 @@ mod known;
 mod look_up;
 mod packer;
 mod pieces;
+mod recall;
 mod register;
 mod sample;
 mod text;

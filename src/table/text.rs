@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use super::BLOCK;
 use super::column::{INLINE, Text};
 use super::dictionary::{Dictionary, Key, combine};
+use super::recall::Recall;
 use crate::machine::prefetch_ahead;
 
 /// A string that is not inline. Four overlapping words cover one of up to 32 bytes, so that it is
@@ -61,7 +62,7 @@ fn hash_bytes(bytes: &[u8]) -> u64 {
 /// Writes the code of each of at most [`BLOCK`] views. Long strings are numbered after inline ones.
 #[inline(never)]
 pub(super) fn encode(
-    text: &Text,
+    (text, recall): (&Text, Option<&Recall>),
     views: &[u128],
     (inline, long): (&Dictionary<u128>, &Dictionary<Long>),
     codes: &mut [u32],
@@ -81,7 +82,12 @@ pub(super) fn encode(
     for &at in &shorts[..views.len() - long_count] {
         codes[at as usize] = inline.code(&views[at as usize]);
     }
-    encode_long(text, views, &longs[..long_count], (long, inline.len() as u32), codes);
+    let (longs, first) = (&longs[..long_count], inline.len() as u32);
+    let Some(recall) = recall else {
+        return encode_long(text, views, longs, (long, first), codes);
+    };
+    let look_up = |bytes| long.code(&Long::new(bytes)).saturating_add(first);
+    longs.iter().for_each(|&at| codes[at as usize] = recall.code(views[at as usize], look_up));
 }
 
 #[inline(never)]

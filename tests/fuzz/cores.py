@@ -49,7 +49,8 @@ def pieces(case):
     rows, kinds = height(case), ["8", "16", "32", "64", "128", "text", "bytes"]
     dealt, ends = case.call(_core.deal, [column(case, rows) for _ in "ab"], case.codes(2, rows), 2)
     stored = np.frombuffer(case.damaged_bytes(dealt[: ends[0]].tobytes()), np.uint8)
-    for cells in case.call(_core.gather, [stored, dealt[ends[0] :]], case.sample(kinds, 2)):
+    both, sizes = np.append(stored, dealt[ends[0] :]), [len(stored), ends[1] - ends[0]]
+    for cells in case.call(_core.gather, both, sizes, case.sample(kinds, 2)):
         pl.Series(cells).to_physical().to_list()
     case.call(_core.give_back)
 

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -20,7 +21,7 @@ import pytest
 import tirai
 from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from tirai._parts import as_source
+from tirai._parts import _sizes, as_source
 from tirai._tables import Reader
 from tirai.cli import main
 
@@ -55,6 +56,14 @@ def test_hive_partitions_are_read_and_drafts_are_not(people, tmp_path, little_me
     (tmp_path / "in" / "_temporary").mkdir()
     people.write_parquet(tmp_path / "in" / "_temporary" / "0.parquet")
     assert tirai.risk(tmp_path / "in", ["age", "area"]) == tirai.risk(people, ["age", "area"])
+
+
+def test_the_manifest_keeps_its_first_format(tmp_path):
+    table = pl.DataFrame({"id": [1, 2, 3], "area": ["north", "a/b", "north"]})
+    output = tirai.Output(tmp_path / "out", partition_by="area")
+    tirai.pseudonymize(table, "id", output=output, **TOKENS)
+    first = Path(__file__).with_name("manifest-1.json")
+    assert (tmp_path / "out.manifest.json").read_text() == first.read_text()
 
 
 def test_hive_partitions_are_written_with_a_manifest(people, tmp_path, little_memory):
@@ -380,3 +389,12 @@ def test_a_folder_above_the_table_replaces_no_column(people, tmp_path):
     people.drop("half").write_parquet(bare / "half=0" / "0.parquet", mkdir=True)
     with pytest.raises(tirai.TiraiError, match="read as the column 'age'"):
         tirai.risk(bare, "age")
+
+
+def test_counts_of_few_classes_are_merged_in_memory_however_many_parts_there_are(monkeypatch):
+    """Each part's counts are distinct, so only a sample from all over shows that they repeat."""
+    for name, size in {"HELD": 2**23, "PART": 2**22}.items():
+        monkeypatch.setattr(_sizes, name, size)
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    rows = pl.LazyFrame({"zip": np.random.default_rng(0).integers(0, 20_000, 2_000_000)})
+    assert tirai.risk(rows, "zip").classes == 20_000

@@ -13,8 +13,10 @@ from tirai._parts._counting import (
     stand_out,
     tally,
 )
+from tirai._parts._faults import before_the_charge
 from tirai._parts._local import Streamed
-from tirai._parts._source import Source, as_source, before_the_charge
+from tirai._parts._opening import as_source
+from tirai._parts._source import Source
 
 __all__ = [
     "ROWS",

@@ -100,8 +100,8 @@ class Clustered(Parts):
             )
 
         def opened(_: int, received: Any) -> pl.DataFrame:
-            pieces = received.sort_values("from")["rows"]
-            return gather([np.frombuffer(piece, np.uint8) for piece in pieces], schema)
+            pieces = received.sort_values("from")["rows"].tolist()
+            return gather(np.frombuffer(b"".join(pieces), np.uint8), [*map(len, pieces)], schema)
 
         kept = self.keep()
         schema = Clustered(kept._values[:1]).sum(lambda part: part.schema)

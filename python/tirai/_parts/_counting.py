@@ -47,14 +47,22 @@ def merged(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 
 def shrunk(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """As `merged`, unless its first rows show that few would merge."""
-    if frame.height > 16 * _SAMPLE:
-        repeats = _SAMPLE - len(classes(only(frame.head(_SAMPLE), keys)).sizes)
-        # About this many repeat if there are as many keys as rows.
-        if repeats < _SAMPLE**2 / (2 * frame.height):
-            ones = [pl.repeat(1, frame.height, dtype=pl.UInt64, eager=True).alias(ROWS)]
-            return only(frame, keys).hstack(ones if frame.width == len(keys) else frame.drop(keys))
-    return merged(frame, keys)
+    """As `merged`, unless a sample shows that few rows would merge."""
+    if frame.height <= 16 * _SAMPLE or _repeats(only(frame, keys)):
+        return merged(frame, keys)
+    ones = [pl.repeat(1, frame.height, dtype=pl.UInt64, eager=True).alias(ROWS)]
+    return only(frame, keys).hstack(ones if frame.width == len(keys) else frame.drop(keys))
+
+
+def _repeats(table: pl.DataFrame) -> bool:
+    def shows(sample: pl.DataFrame) -> bool:
+        # About this many repeat if there are half as many keys as rows.
+        return _SAMPLE - len(classes(sample).sizes) >= _SAMPLE**2 / (2 * table.height)
+
+    if shows(table.head(_SAMPLE)):
+        return True
+    # Rows that were merged before differ from those near them. The sample is the same on each try.
+    return shows(table[np.sort(np.random.default_rng(0).choice(table.height, _SAMPLE, False))])
 
 
 def regrouped(parts: Parts, keys: Sequence[str], by: Sequence[str]) -> Parts:

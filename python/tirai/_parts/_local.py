@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial, reduce
 
 import polars as pl
@@ -15,7 +14,9 @@ from tirai import _core
 from tirai._parts import _sizes
 from tirai._parts._addresses import by_hash
 from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
-from tirai._parts._pieces import deal, gather, rows_in
+from tirai._parts._batches import draining, joined, take, take_shrinking
+from tirai._parts._buckets import Bucket, combined
+from tirai._parts._pieces import deal, rows_in
 from tirai._parts._sizes import weight
 from tirai._parts._spool import Cells, Place, Spool, require_room
 
@@ -39,11 +40,11 @@ class Streamed(Parts):
     @staticmethod
     def once(batches: Iterator[pl.DataFrame]) -> Parts:
         """Takes at least one batch, of any size. A table that is small enough is held."""
-        parts = _joined(batches)
-        start, ended = _start(parts, _sizes.HELD)
+        parts = joined(batches)
+        start, ended = take(parts, _sizes.HELD)
         if ended:
             return Held(stacked(start))
-        unread = [itertools.chain(_draining(start), parts)]
+        unread = [itertools.chain(draining(start), parts)]
         return Streamed.of(unread.pop)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -80,16 +81,16 @@ class Streamed(Parts):
                 yield load
 
         parts = iter(Streamed(until_spilling))
-        start, ended = _shrinking(parts, shrink)
+        start, ended = take_shrinking(parts, shrink)
         if ended:
             return Held(stacked(start))
         spilling = True
         start += parts  # Those that the threads had begun.
-        rest = Streamed(lambda: itertools.chain((each.clone for each in _draining(start)), loads))
+        rest = Streamed(lambda: itertools.chain((each.clone for each in draining(start)), loads))
         return _stored(list(rest._cut(by, shrink, _sizes.FAN, 1)))
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
-        start, ended = _shrinking(self._results(shrink), shrink)
+        start, ended = take_shrinking(self._results(shrink), shrink)
         return shrink(stacked(start)) if ended else None
 
     def route(self, address: Address, count: int) -> Parts:
@@ -98,11 +99,11 @@ class Streamed(Parts):
     def zip(
         self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
     ) -> Parts:
-        def combined(ours: Load, theirs: Load) -> Load:
+        def both(ours: Load, theirs: Load) -> Load:
             return lambda: combine(ours(), theirs())
 
         return Streamed(
-            lambda: itertools.starmap(combined, zip(self._loads(), _loads(other), strict=True))
+            lambda: itertools.starmap(both, zip(self._loads(), _loads(other), strict=True))
         )
 
     def chain(self, other: Parts) -> Parts:
@@ -130,21 +131,21 @@ class Streamed(Parts):
                 yield running.popleft().result()
         _core.give_back()
 
-    def _buckets(self, address: Address, count: int) -> list["_Bucket"]:
+    def _buckets(self, address: Address, count: int) -> list["Bucket"]:
         spool = Spool()
 
-        def store(part: pl.DataFrame) -> list[_Bucket]:
+        def store(part: pl.DataFrame) -> list[Bucket]:
             dealt, spans = deal(part, address, count)
             start, schema, each = spool.write(dealt), part.schema, weight(part) / max(len(part), 1)
             pieces = ((Place(start + s.start, len(s)), rows_in(dealt[s.start :])) for s in spans)
-            return [_Bucket(spool, schema, [at] * (n > 0), n, n * each) for at, n in pieces]
+            return [Bucket(spool, schema, [at] * (n > 0), n, n * each) for at, n in pieces]
 
-        return self.fold(store, lambda ours, theirs: list(map(_Bucket.extend, ours, theirs)))
+        return self.fold(store, lambda ours, theirs: list(map(Bucket.extend, ours, theirs)))
 
     def _cut(
         self, by: Sequence[str], shrink: Change | None, ways: int, cuts: int
-    ) -> Iterator["_Bucket"]:
-        for bucket in _combined(self._buckets(by_hash(by, ways, cuts), ways)):
+    ) -> Iterator["Bucket"]:
+        for bucket in combined(self._buckets(by_hash(by, ways, cuts), ways)):
             if bucket.size <= _sizes.HELD // 2 or cuts == _MOST_CUTS:
                 yield bucket
             else:
@@ -169,42 +170,9 @@ class _Kept(Streamed):
         return _Kept(self._spool, stored, self.height())
 
 
-@dataclass
-class _Bucket:
-    spool: Spool
-    schema: pl.Schema
-    places: list[Place]
-    height: int
-    size: float
-
-    def extend(self, other: "_Bucket") -> "_Bucket":
-        self.places += other.places
-        self.height, self.size = self.height + other.height, self.size + other.size
-        return self
-
-    def load(self) -> pl.DataFrame:
-        return gather(self.spool.read(self.places), self.schema)
-
-    def parts(self, shrink: Change | None) -> Iterator[pl.DataFrame]:
-        parts = _joined(gather(self.spool.read([place]), self.schema) for place in self.places)
-        return map(shrink, parts) if shrink else parts
-
-
-def _stored(buckets: list[_Bucket]) -> Parts:
+def _stored(buckets: list[Bucket]) -> Parts:
     height, size = sum(b.height for b in buckets), sum(p.size for b in buckets for p in b.places)
     return Streamed(lambda: [bucket.load for bucket in buckets], height, size)
-
-
-def _combined(buckets: list[_Bucket]) -> Iterator[_Bucket]:
-    """Small buckets are put together. The rows of each keep their order."""
-    last = buckets[0]
-    for bucket in buckets[1:]:
-        if last.size and bucket.size and last.size + bucket.size > _sizes.PART:
-            yield last
-            last = bucket
-        else:
-            last.extend(bucket)
-    yield last
 
 
 def in_turn(parts: Parts) -> Iterator[pl.DataFrame]:
@@ -214,48 +182,3 @@ def in_turn(parts: Parts) -> Iterator[pl.DataFrame]:
 
 def _loads(parts: Parts) -> Iterable[Load]:
     return parts._loads() if isinstance(parts, Streamed) else (frame.clone for frame in parts)
-
-
-def _start(frames: Iterator[pl.DataFrame], most: int) -> tuple[list[pl.DataFrame], bool]:
-    """The first frames, up to the one that passes a size of `most`, and whether those are all."""
-    start = []
-    for frame in frames:
-        start.append(frame)
-        if (most := most - weight(frame)) < 0:
-            return start, False
-    return start, True
-
-
-def _shrinking(
-    frames: Iterator[pl.DataFrame], shrink: Change | None
-) -> tuple[list[pl.DataFrame], bool]:
-    """As `_start`, but goes on for as long as `shrink` leaves room."""
-    start, ended = _start(frames, _sizes.HELD)
-    while shrink and not ended:
-        start = [shrink(stacked(start))]
-        if (size := weight(start[0])) > _sizes.HELD // 2:
-            break
-        more, ended = _start(frames, _sizes.HELD - size)
-        start += more
-    return start, ended
-
-
-def _draining(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """As parts, and without holding on to them."""
-    while frames:
-        yield from _sliced(frames.pop(0))
-
-
-def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    if (count := weight(frame) // _sizes.PART) < 2:
-        return iter([frame])
-    return frame.iter_slices(math.ceil(frame.height / count))
-
-
-def _joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Batches of any size, as parts."""
-    ended = False
-    while not ended:
-        start, ended = _start(batches, _sizes.PART)
-        if start:
-            yield from _sliced(stacked(start))

@@ -1,7 +1,6 @@
 """The rows of a part, dealt out as bytes for other parts, and gathered there."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -28,10 +27,10 @@ def rows_in(piece: Bytes) -> int:
     return int.from_bytes(piece[:4].tobytes(), "little")
 
 
-def gather(pieces: Sequence[Bytes], schema: pl.Schema) -> pl.DataFrame:
+def gather(pieces: Bytes, sizes: list[int], schema: pl.Schema) -> pl.DataFrame:
     plain = [pl.Series(dtype=dtype).to_physical().dtype for dtype in schema.values()]
     kinds = [_kind(*each) for each in zip(schema.values(), plain, strict=True)]
-    columns = zip(_core.gather(pieces, kinds), schema.items(), plain, strict=True)
+    columns = zip(_core.gather(pieces, sizes, kinds), schema.items(), plain, strict=True)
     return side_by_side(
         _restored(pl.Series(cells), dtype, bits).alias(name)
         for cells, (name, dtype), bits in columns

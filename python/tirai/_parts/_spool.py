@@ -55,15 +55,17 @@ class Spool:
                 left = left[self._file.write(left) :]
         return start
 
-    def read(self, places: Sequence[Place]) -> list[NDArray[np.uint8]]:
-        ends = np.cumsum([0, *(place.size for place in places)])
-        pieces = np.split(np.empty(ends[-1], np.uint8), ends[1:])[:-1]
+    def read(self, places: Sequence[Place]) -> NDArray[np.uint8]:
+        """Their bytes, end to end."""
+        found = np.empty(sum(place.size for place in places), np.uint8)
+        left = found.data
         with self._lock, _using_the_disk():
-            for place, piece in zip(places, pieces, strict=True):
+            for place in places:
                 self._file.seek(place.start)
-                if self._file.readinto(piece.data) != place.size:
+                if self._file.readinto(left[: place.size]) != place.size:
                     raise OSError(errno.EIO, "It was cut short")
-        return pieces
+                left = left[place.size :]
+        return found
 
     def put(self, frame: pl.DataFrame) -> Place:
         stored = dump(frame)

@@ -1,6 +1,5 @@
 """Where a table is written: one file, or a folder of Parquet files with a manifest beside it."""
 
-import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,25 +7,21 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import polars as pl
 
-from tirai._arguments import one_of, require_column
+from tirai._arguments import one_of
 from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._extras import optional
 from tirai._files import FilePath, replacing, replacing_folder
-from tirai._folders import NULL_IN_HIVE, PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects
+from tirai._folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects
 from tirai._parts import Parts, Source, Streamed, as_source
 from tirai._tables._formats import ENDINGS, has_types, write_draft
+from tirai._tables._layout import Written, manifest_of, manifest_path, partitions, require_keys
 from tirai._tables._pipe import pipe
 from tirai._tables._reader import Reader
-from tirai._text import is_text, spell
 
-_MANIFEST_VERSION = 1
 Checked = TypeVar("Checked")
-# The name of a file in its folder, and its rows.
-Written = list[tuple[str, int]]
 
 
 @dataclass(frozen=True)
@@ -83,15 +78,7 @@ class Target:
 
     def require_fit(self, schema: pl.Schema, relabelled: Collection[str] = ()) -> None:
         """The types of the columns that may yet be `relabelled` are not checked."""
-        for name in self.partition_by:
-            require_column(name, schema)
-            if set(name) & set("/\\=*"):
-                raise InvalidValue(
-                    f"{name!r} cannot name a folder, for its / \\ = or *. Rename it."
-                )
-            dtype = pl.String() if name in relabelled else schema[name]
-            if not (is_text(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)):
-                raise InvalidType(f"A partition cannot be named by {name!r}, a {dtype}. Cast it.")
+        require_keys(self.partition_by, schema, relabelled)
         if self.partition_by and (both := set(self._keys_above) & set(schema)):
             raise InvalidValue(
                 f"A folder in {self.path} would be read as the column {min(both)!r}. "
@@ -126,11 +113,11 @@ class Target:
             yield self.path, self._upload(parts)
         elif self.is_folder:
             with (
-                replacing(self._manifest) as manifest,
+                replacing(manifest_path(self.path)) as manifest,
                 replacing_folder(Path(self.path), lambda _: self._require_free()) as draft,
             ):
                 files = parts.map_numbered(partial(self._write_part, str(draft))).collect().rows()
-                manifest.write_text(self._listing(files) + "\n", "utf-8")
+                manifest.write_text(manifest_of(files, self.partition_by) + "\n", "utf-8")
                 yield draft, files
         else:
             with replacing(self.path) as draft:
@@ -145,8 +132,8 @@ class Target:
             return []
         files = parts.map_numbered(partial(self._write_part, self.path)).collect().rows()
         with self._in_the_cloud():
-            pl.DataFrame({"text": [self._listing(files)]}).write_csv(
-                self._manifest,
+            pl.DataFrame({"text": [manifest_of(files, self.partition_by)]}).write_csv(
+                manifest_path(self.path),
                 include_header=False,
                 quote_style="never",
                 storage_options=self.options,
@@ -156,7 +143,7 @@ class Target:
     def _write_part(self, folder: str, number: int, part: pl.DataFrame) -> pl.DataFrame:
         """A second try writes the same files again."""
         files: Written = []
-        for place, rows in self._partitions(part) if self.partition_by else [("", part)]:
+        for place, rows in partitions(part, self.partition_by):
             if not rows.height and (number or self.partition_by):
                 continue
             files.append((name := f"{place}part-{number:06}.parquet", rows.height))
@@ -172,17 +159,6 @@ class Target:
                 )
         return pl.DataFrame(files, {"path": pl.String, "rows": pl.Int64}, orient="row")
 
-    def _partitions(self, part: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-        for rows in part.partition_by(self.partition_by) if part.height else ():
-            values = [spell(rows[name].head(1)).item() for name in self.partition_by]
-            if NULL_IN_HIVE in values:
-                raise InvalidValue("A partition has the text that Hive takes for null. Replace it.")
-            named = (NULL_IN_HIVE if value is None else quote(value, "") for value in values)
-            place = "".join(
-                f"{key}={text}/" for key, text in zip(self.partition_by, named, strict=True)
-            )
-            yield place, rows.drop(self.partition_by)
-
     @property
     def _is_parquet(self) -> bool:
         return self.is_folder or Path(self.path).suffix.lower() in PARQUET_ENDINGS
@@ -190,22 +166,6 @@ class Target:
     @property
     def _keys_above(self) -> dict[str, pl.DataType]:
         return {key: pl.String() for key, _ in hive_keys(f"{self.path}/file")}
-
-    @property
-    def _manifest(self) -> str:
-        """Beside the folder: Polars refuses to read one that holds anything but Parquet."""
-        return f"{self.path}.manifest.json"
-
-    def _listing(self, files: Written) -> str:
-        return json.dumps(
-            {
-                "format": "tirai manifest",
-                "version": _MANIFEST_VERSION,
-                "rows": sum(rows for _, rows in files),
-                "partition_by": self.partition_by,
-                "files": [{"path": name, "rows": rows} for name, rows in files],
-            }
-        )
 
     def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
         if self.is_folder and not files:

@@ -1,0 +1,108 @@
+"""Any frame that a user passes, as a `Source`."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import polars as pl
+
+from tirai._folders import Files
+from tirai._frames import Frame, as_polars, converting, is_dask, is_stream
+from tirai._parts._base import Held, Parts
+from tirai._parts._faults import planning
+from tirai._parts._local import Streamed
+from tirai._parts._source import Partitioned, Source
+
+
+def as_source(frame: Frame) -> Source:
+    if isinstance(frame, Source):
+        return frame
+    if isinstance(frame, str | os.PathLike):
+        files = Files.at(frame)
+        return _Planned(files.frame.collect_schema(), files.frame, files=files)
+    if is_dask(frame):
+        from tirai._parts import _dask_frames
+
+        schema = _dask_frames.schema_of(frame)
+        return Partitioned(schema, False, partial(_dask_frames.read, frame, schema))
+    if is_stream(frame):
+        with converting():
+            if type(frame).__name__ == "DuckDBPyRelation":
+                empty = pl.DataFrame(cast(Any, frame).limit(0))
+                return _relation(empty.schema, partial(pl.scan_arrow_c_stream, frame))
+            plan = pl.scan_arrow_c_stream(frame)
+            return _Planned(plan.collect_schema(), plan, once=True)
+    table = as_polars(frame)
+    with planning():
+        return _Planned(
+            table.collect_schema(), table.lazy().clone(), isinstance(table, pl.DataFrame)
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Planned(Source):
+    """Polars runs the plan, so an expression may look at the whole table."""
+
+    schema: pl.Schema
+    plan: pl.LazyFrame
+    in_memory: bool = False
+    files: Files | None = None
+    once: bool = False
+
+    @property
+    def rereads(self) -> bool:  # type: ignore[override]
+        # A source that is written in Python may be a stream.
+        return not (self.in_memory or "PYTHON SCAN" in self.plan.explain(optimized=False))
+
+    def _read(self, names: Sequence[str]) -> Parts:
+        places = {name: at for at, name in enumerate(self.schema)}
+        plan = self.plan.select(pl.nth([places[name] for name in names]))
+        if self.in_memory:
+            with planning():
+                return Held(plan.collect(engine="in-memory"))
+        return Streamed.once(self._batches(plan))
+
+    def _batches(self, plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        with self.files.reading() if self.files else planning():
+            batches = plan.collect_batches()
+            # Without rows, Polars gives no batch.
+            yield next(batches, pl.DataFrame(schema=plan.collect_schema()))
+            yield from batches
+
+    def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
+        with planning():
+            plan = self.plan.with_columns(expressions)
+            return replace(self, plan=plan, schema=plan.collect_schema())
+
+    def filter(self, condition: pl.Expr) -> Source:
+        return replace(self, plan=self.plan.filter(condition))
+
+    def lasting(self) -> Source:
+        if not self.once:
+            return self
+        kept = self.read().keep()
+        return Source.of(kept, self.schema) if kept.whole is None else as_source(kept.whole)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Relation(_Planned):
+    """DuckDB's. An open stream blocks its connection, so `plan` has no rows, and `start` has."""
+
+    start: Callable[[], pl.LazyFrame] = pl.LazyFrame
+    rereads = False
+
+    def _read(self, names: Sequence[str]) -> Parts:
+        return _Planned(self.schema, self.start())._read(names)
+
+    def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
+        schema = super().with_columns(expressions).schema
+        return _relation(schema, lambda: self.start().with_columns(expressions))
+
+    def filter(self, condition: pl.Expr) -> Source:
+        return _relation(self.schema, lambda: self.start().filter(condition))
+
+
+def _relation(schema: pl.Schema, start: Callable[[], pl.LazyFrame]) -> Source:
+    return _Relation(schema, pl.LazyFrame(schema=schema), once=True, start=start)
