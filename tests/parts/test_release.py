@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 import tirai
 from click.testing import CliRunner
@@ -237,6 +238,29 @@ def test_no_text_of_a_dropped_row_survives(saved):
     shared = run({"t": table}, {"t": frame.lazy()}).tables["t"]
     assert shared.height == 600
     assert b"lapsed" not in saved(shared)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_buffers_show_neither_the_order_nor_the_value_under_a_label(lazy):
+    def addresses(cells):
+        """Of each cell's text."""
+        chunks = pa.table(cells.to_frame())[0].chunks
+        assert chunks[0].type == pa.string_view()
+        for chunk in chunks:
+            _, views, *texts = chunk.buffers()
+            for *_, text, start in np.frombuffer(views, "<u4").reshape(-1, 4)[: len(chunk)]:
+                yield texts[text].address + int(start)
+
+    villages = [f"village number {n % 60}" for n in range(600)]
+    lines = (f"{name};county number {n % 3};*" for n, name in enumerate(villages[:60]))
+    Path("places.csv").write_text("\n".join(lines))
+    frame = pl.DataFrame({"place": villages, "text": [f"row number {n:04}" for n in range(600)]})
+    columns = {"place": {"as": "quasi", "hierarchy": "places.csv"}, "text": ID}
+    tables = {"t": {"anonymize": {"k": 50}, "columns": columns}}
+    shared = run(tables, {"t": frame.lazy() if lazy else frame}).tables["t"]
+    assert len(set(addresses(shared["place"]))) == shared["place"].n_unique() == 3
+    laid = shared["text"].gather(np.argsort(list(addresses(shared["text"]))))
+    assert 0.4 < (laid[1:] > laid[:-1]).mean() < 0.6
 
 
 def test_identifiers_are_counted_as_in_the_whole_column():

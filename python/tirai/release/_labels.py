@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._frames import classes, only_rows, own_bytes
+from tirai._frames import classes, only_rows
 from tirai._parts import ROWS, Parts, merged
 from tirai.release._grid import Grid, Mask
-from tirai.release._shuffle import plain
+from tirai.release._shuffle import laid_anew, plain
 
 # The first and last position of a part's rows, and a bit for each between them.
 _Span = tuple[int, int, NDArray[np.uint8]]
@@ -41,7 +41,7 @@ class Relabelled:
         for name, pairs in self._pairs.items():
             at = np.full(len(quasi.values[name]), pairs.height, np.uint32)
             at[pairs["value"].to_numpy()] = np.arange(pairs.height)
-            labels[name] = own_bytes(pairs["label"]).extend_constant(None, 1).rechunk().gather(at)
+            labels[name] = laid_anew(pairs["label"].extend_constant(None, 1).rechunk().gather(at))
         return quasi.standing_for(labels)
 
     def _of_rows(self, quasi: Grid, table: pl.DataFrame) -> Grid:
@@ -49,7 +49,7 @@ class Relabelled:
         for name in quasi.names:
             found, numbers[name] = classes([table[name]]), np.zeros(quasi.height, np.uint32)
             numbers[name][table[self._place].to_numpy()] = found.of_row
-            labels[name] = own_bytes(plain(table[name].gather(found.leaders)))
+            labels[name] = laid_anew(table[name].gather(found.leaders))
         whole = pl.DataFrame(numbers)
         parts = (
             quasi.numbers().read().map_numbered(lambda at, _: whole[starts[at] : starts[at + 1]])

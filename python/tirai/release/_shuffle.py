@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from tirai._frames import classes, only_rows, side_by_side
+from tirai._frames import classes, own_bytes, side_by_side
 from tirai._parts import Parts, _sizes, key_of_part
 from tirai._text import is_text
 from tirai.release._grid import Numbers, here
@@ -21,7 +21,7 @@ from tirai.release._grid import Numbers, here
 def shuffled(parts: Parts, count: int, shown: list[str]) -> Parts:
     """In about `count` parts, the same on every pass.
 
-    The `shown` columns keep nothing of other rows in a dictionary or a buffer of text.
+    The `shown` columns are `laid_anew`.
     """
     key = secrets.token_bytes(32)
 
@@ -59,12 +59,34 @@ def _sent(parts: Parts, count: int, choices: Callable[[int], range]) -> Parts:
 
 
 def _gathered(cells: pl.Series, order: Numbers, shown: bool) -> pl.Series:
-    if not (shown and (is_text(cells.dtype) or cells.dtype == pl.Binary)):
+    if not (shown and _has_buffers(cells)):
         # Polars gathers from one chunk ten times as fast as from many.
         return cells.rechunk().gather(order)
+    values, places = _distinct(cells)
+    return values.gather(places.take(order))
+
+
+def laid_anew(cells: pl.Series) -> pl.Series:
+    """The same cells, with a buffer of text that has each value once, at a random place.
+
+    Arrow files and pickles keep such buffers, and where each cell points. Those could show other
+    rows, the order of the export, or which rows had one value before they shared a label.
+    """
+    return pl.Series.gather(*_distinct(cells)) if _has_buffers(cells) else cells
+
+
+def _has_buffers(cells: pl.Series) -> bool:
+    return is_text(cells.dtype) or cells.dtype == pl.Binary
+
+
+def _distinct(cells: pl.Series) -> tuple[pl.Series, Numbers]:
+    """The values in a random order, and the place of each cell among them."""
     found = classes([cells])
-    values = plain(only_rows(cells.to_frame(), found.firsts()).to_series())
-    return values.rechunk().gather(found.of_row.take(order))
+    order = np.random.default_rng().permutation(len(found.leaders))
+    places = np.empty(len(order), np.uint32)
+    places[order] = np.arange(len(order))
+    values = own_bytes(plain(cells.filter(found.firsts())).rechunk().gather(order))
+    return values.rechunk(), places.take(found.of_row)
 
 
 def plain(cells: pl.Series) -> pl.Series:
