@@ -172,6 +172,29 @@ def test_linked_tables_give_the_same_rows_and_reports(export, kind, request, mon
     assert (released[:10].any(), released[10:].any()) == (False, True)
 
 
+@pytest.mark.parametrize("seed", [0, None], ids=["in the same order", "in another"])
+def test_a_lost_worker_lets_no_expired_row_through(seed, cluster, monkeypatch):
+    import dask.dataframe as dd
+
+    def partition(number):
+        ids = np.random.default_rng(seed).permutation(100) + 100 * number
+        days = np.where(ids % 2, np.datetime64("2001-01-01"), np.datetime64("2024-06-01"))
+        return pl.DataFrame({"id": ids, "day": days}).to_pandas()
+
+    def losing(*given, real=_steps.anonymize_all):
+        cluster.restart_workers(list(cluster.scheduler_info()["workers"]))
+        return real(*given)
+
+    monkeypatch.setattr(_steps, "anonymize_all", losing)
+    tables = {"t": {"retention": {"column": "day", "days": 9}, "columns": {"id": ID}}}
+    frames = {"t": dd.from_map(partition, range(2), meta=partition(0)[:0])}
+    if seed is None:
+        with pytest.raises(tirai.TiraiError, match="compute again changed"):
+            run(tables, frames)
+    else:
+        assert sorted(run(tables, frames).tables["t"]["id"]) == list(range(0, 200, 2))
+
+
 @pytest.mark.parametrize("terms", [{"method": "mondrian"}, {"pin": "levels.json"}], ids=str)
 @pytest.mark.parametrize("top", [{}, {"output": "out", "format": "csv"}], ids=len)
 def test_safe_harbor_codes_pins_and_mondrian_give_the_same(export, terms, top):

@@ -15,7 +15,7 @@ from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import classes, only_rows, require_flat
 from tirai._parts import Held, Parts
 from tirai._text import is_text
-from tirai.release._grid import Grid, Mask, Numbers, here
+from tirai.release._grid import Grid, Mask, Numbers, here, is_here
 
 MOST_ROWS = 2**32 - 2
 NUMBER, KEY = "number", "key"
@@ -38,7 +38,7 @@ class Numbered:
     def _parts(self) -> Parts:
         """The masks are on this machine, so a cluster sends its numbers, once."""
         parts = self.grid.read()
-        return parts if (local := here(parts)) is parts else local.keep()
+        return parts if is_here(parts) else here(parts).keep()
 
     def named(self, name: str) -> Grid:
         return self.grid.named({name: NUMBER})
