@@ -7,6 +7,7 @@ import json
 import pickle
 import shutil
 import tomllib
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -397,6 +398,16 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     with pytest.raises(type(fault)):
         run(SIMPLE, frames, {"output": "out"})
     assert files() == before
+
+
+@pytest.mark.parametrize("broken", ["patients", "consent"])
+def test_a_frame_that_polars_cannot_read_is_not_quoted(export, broken):
+    frames = {name: export[name].lazy() for name in ("patients", "consent")}
+    column = {"patients": "illness", "consent": "status"}[broken]
+    frames[broken] = frames[broken].cast({column: pl.Int8})
+    with pytest.raises(tirai.TiraiError, match="Collect it yourself") as caught:
+        run({"patients": SIMPLE["t"]}, frames)
+    assert export[broken][column][0] not in "".join(traceback.format_exception(caught.value))
 
 
 def test_files_that_change_between_passes_fail_the_release(export, monkeypatch):

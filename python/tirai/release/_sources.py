@@ -1,14 +1,15 @@
 """Opens the tables of a policy, and minimizes each to the columns that it lists."""
 
 import datetime as dt
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from tirai._arguments import listing, require_column
-from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue
+from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
 from tirai._frames import Frame, only, require_flat, side_by_side
 from tirai._text import is_text, parse, spell
 from tirai.anonymity._levels import DatePart
@@ -33,6 +34,18 @@ def opened(source: Source, frame: Frame | None, where: str) -> Input:
         return Input.of(given, source.reader())
     except (FileError, InvalidValue) as error:
         raise type(error)(in_policy_terms(error, where)) from None
+
+
+@contextmanager
+def quoting_no_cell() -> Iterator[None]:
+    """What Polars says of a caller's frame may quote one, and a release's errors end up in logs."""
+    try:
+        yield
+    except Unreadable as error:
+        kind = type(error.__cause__ or error).__name__
+        raise InvalidValue(
+            f"Polars could not read a frame ({kind}). Collect it yourself to see why."
+        ) from None
 
 
 def in_policy_terms(error: Exception, where: str) -> str:

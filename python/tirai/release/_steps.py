@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,7 +72,7 @@ def carry_out(
     key, pins = pinned_key(policy, key), load_pins(policy, job.pin)
     budget = open_budget(policy, budget, job.as_of)
 
-    with before_the_charge() if policy.private else nullcontext():
+    with before_the_charge() if policy.private else _sources.quoting_no_cell():
         tables = _sources.open_tables(policy, frames, job.as_of)
         links = _select(job, tables, consent)
     groups = hold_out(tables, links, policy.attacks.hold_out) if policy.attacks else {}
