@@ -306,6 +306,17 @@ def test_identifiers_are_counted_as_in_the_whole_column():
     assert find_in_parts(source, frame.columns, ["email", "card", "url"]) == expected
 
 
+def test_free_text_alone_under_a_shared_key_is_released():
+    people = pl.DataFrame({"id": range(600), "h": np.arange(600) % 100, "name": "Maria Smith"})
+    notes = [f"Came in for the visit number {n} and felt quite well after it" for n in range(600)]
+    tables = {
+        "people": {"person": "id", "columns": {"id": TOKEN}},
+        "notes": {"foreign_keys": {"h": "people.h"}, "columns": {"note": "keep"}},
+    }
+    frames = {"people": people, "notes": people.select("h", note=pl.Series(notes)).lazy()}
+    assert run(tables, frames).tables["notes"].height == 600
+
+
 def test_the_gate_counts_people_in_the_written_file(monkeypatch):
     frame = pl.DataFrame({"id": np.arange(1200) // 6, "x": np.arange(1200) // 24})
     tables = {"t": {"person": "id", "gate": {"k": 4}, "columns": {"x": "quasi"}}}

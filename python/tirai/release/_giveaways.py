@@ -69,7 +69,9 @@ def _hits(
 
     def read(columns: dict[str, Cells], where: Mask) -> Parts:
         grid = _columns(cells, columns) | _columns(rows.source, hidden[0])
-        parts = (grid | people.named(PERSON) if people else grid).read(where, ROW)
+        # Rows are read by their columns, so there must be one.
+        whose = people or (None if grid.names else rows.people)
+        parts = (grid | whose.named(PERSON) if whose else grid).read(where, ROW)
         if not people:
             parts = parts.map(lambda part: part.with_columns(part[ROW].alias(PERSON)))
         return _with_their_rows(parts, rows, where, list(zip(others, hidden[1:], strict=True)))
