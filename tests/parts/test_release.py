@@ -364,9 +364,10 @@ def test_a_private_release_reads_no_dropped_column_and_counts_the_same_rows(expo
     assert found.tables["visits"].shape == (3000, 2)
 
 
-def test_statistics_on_a_cluster_count_the_same_rows(export, cluster):
+def test_statistics_on_a_cluster_count_the_same_rows_and_need_no_room(export, cluster, monkeypatch):
     import dask.dataframe as dd
 
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: type("Disk", (), {"free": 0}))
     table = PRIVATE["visits"] | {"synthesize": None, "foreign_keys": {}}
     visits = export["visits"].to_pandas(use_pyarrow_extension_array=True)
     found, expected = (

@@ -19,6 +19,7 @@ from tirai._parts._spool import require_room
 from tirai._tables._unwritten import UNWRITTEN
 from tirai.accounting._budget import Budget
 from tirai.release._dates import instants
+from tirai.release._grid import is_here
 from tirai.release._policy import Policy, Statistic, Synthesize, Table
 from tirai.release._products import Noised
 from tirai.release._rehearsal import rehearse
@@ -95,8 +96,10 @@ def _require_room(tables: list[Table], data: list[pl.DataFrame | Source]) -> Non
     """A mechanism finds a full disk before its own charge, but after those of the others."""
     working, copies = 0, 0
     for table, rows in zip(tables, data, strict=True):
-        size = rows.read().sum(_sizes.weight) if isinstance(rows, Source) else 0
-        working = max(working, 2 * size)
+        parts = rows.read() if isinstance(rows, Source) else Held(pl.DataFrame())
+        size = parts.sum(_sizes.weight)
+        if is_here(parts):
+            working = max(working, 2 * size)
         if (terms := table.synthesize) is not None:
             copies += size if terms.rows is None else terms.rows * 8 * len(table.released())
     if working + copies > _sizes.HELD:
