@@ -398,7 +398,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     def files():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
-    def failing(self, place, real=_spool.Spool.get):
+    def failing(self, place, real=_spool.Spool.read):
         if list(Path().glob(".tirai-*/new/t.parquet")):
             raise fault
         return real(self, place)
@@ -406,7 +406,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     frames = {"t": pl.concat([export["patients"]] * 3).lazy()}
     run(SIMPLE, frames, {"output": "out"})
     before = files()
-    monkeypatch.setattr(_spool.Spool, "get", failing)
+    monkeypatch.setattr(_spool.Spool, "read", failing)
     with pytest.raises(type(fault)):
         run(SIMPLE, frames, {"output": "out"})
     assert files() == before
