@@ -7,11 +7,13 @@ import json
 import pickle
 import shutil
 import tomllib
+import traceback
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 import tirai
 from click.testing import CliRunner
@@ -171,6 +173,29 @@ def test_linked_tables_give_the_same_rows_and_reports(export, kind, request, mon
     assert (released[:10].any(), released[10:].any()) == (False, True)
 
 
+@pytest.mark.parametrize("seed", [0, None], ids=["in the same order", "in another"])
+def test_a_lost_worker_lets_no_expired_row_through(seed, cluster, monkeypatch):
+    import dask.dataframe as dd
+
+    def partition(number):
+        ids = np.random.default_rng(seed).permutation(100) + 100 * number
+        days = np.where(ids % 2, np.datetime64("2001-01-01"), np.datetime64("2024-06-01"))
+        return pl.DataFrame({"id": ids, "day": days}).to_pandas()
+
+    def losing(*given, real=_steps.anonymize_all):
+        cluster.restart_workers(list(cluster.scheduler_info()["workers"]))
+        return real(*given)
+
+    monkeypatch.setattr(_steps, "anonymize_all", losing)
+    tables = {"t": {"retention": {"column": "day", "days": 9}, "columns": {"id": ID}}}
+    frames = {"t": dd.from_map(partition, range(2), meta=partition(0)[:0])}
+    if seed is None:
+        with pytest.raises(tirai.TiraiError, match="compute again changed"):
+            run(tables, frames)
+    else:
+        assert sorted(run(tables, frames).tables["t"]["id"]) == list(range(0, 200, 2))
+
+
 @pytest.mark.parametrize("terms", [{"method": "mondrian"}, {"pin": "levels.json"}], ids=str)
 @pytest.mark.parametrize("top", [{}, {"output": "out", "format": "csv"}], ids=len)
 def test_safe_harbor_codes_pins_and_mondrian_give_the_same(export, terms, top):
@@ -239,6 +264,29 @@ def test_no_text_of_a_dropped_row_survives(saved):
     assert b"lapsed" not in saved(shared)
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_buffers_show_neither_the_order_nor_the_value_under_a_label(lazy):
+    def addresses(cells):
+        """Of each cell's text."""
+        chunks = pa.table(cells.to_frame())[0].chunks
+        assert chunks[0].type == pa.string_view()
+        for chunk in chunks:
+            _, views, *texts = chunk.buffers()
+            for *_, text, start in np.frombuffer(views, "<u4").reshape(-1, 4)[: len(chunk)]:
+                yield texts[text].address + int(start)
+
+    villages = [f"village number {n % 60}" for n in range(600)]
+    lines = (f"{name};county number {n % 3};*" for n, name in enumerate(villages[:60]))
+    Path("places.csv").write_text("\n".join(lines))
+    frame = pl.DataFrame({"place": villages, "text": [f"row number {n:04}" for n in range(600)]})
+    columns = {"place": {"as": "quasi", "hierarchy": "places.csv"}, "text": ID}
+    tables = {"t": {"anonymize": {"k": 50}, "columns": columns}}
+    shared = run(tables, {"t": frame.lazy() if lazy else frame}).tables["t"]
+    assert len(set(addresses(shared["place"]))) == shared["place"].n_unique() == 3
+    laid = shared["text"].gather(np.argsort(list(addresses(shared["text"]))))
+    assert 0.4 < (laid[1:] > laid[:-1]).mean() < 0.6
+
+
 def test_identifiers_are_counted_as_in_the_whole_column():
     random = np.random.default_rng(0)
     codes = random.integers(4 * 10**15, 5 * 10**15, 600)
@@ -256,6 +304,17 @@ def test_identifiers_are_counted_as_in_the_whole_column():
     assert [name for name, _, _ in expected] == ["cards", "sites", "notes"]
     source = Source.of(cut(frame, 10, 300, 599), frame.schema)
     assert find_in_parts(source, frame.columns, ["email", "card", "url"]) == expected
+
+
+def test_free_text_alone_under_a_shared_key_is_released():
+    people = pl.DataFrame({"id": range(600), "h": np.arange(600) % 100, "name": "Maria Smith"})
+    notes = [f"Came in for the visit number {n} and felt quite well after it" for n in range(600)]
+    tables = {
+        "people": {"person": "id", "columns": {"id": TOKEN}},
+        "notes": {"foreign_keys": {"h": "people.h"}, "columns": {"note": "keep"}},
+    }
+    frames = {"people": people, "notes": people.select("h", note=pl.Series(notes)).lazy()}
+    assert run(tables, frames).tables["notes"].height == 600
 
 
 def test_the_gate_counts_people_in_the_written_file(monkeypatch):
@@ -305,9 +364,10 @@ def test_a_private_release_reads_no_dropped_column_and_counts_the_same_rows(expo
     assert found.tables["visits"].shape == (3000, 2)
 
 
-def test_statistics_on_a_cluster_count_the_same_rows(export, cluster):
+def test_statistics_on_a_cluster_count_the_same_rows_and_need_no_room(export, cluster, monkeypatch):
     import dask.dataframe as dd
 
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: type("Disk", (), {"free": 0}))
     table = PRIVATE["visits"] | {"synthesize": None, "foreign_keys": {}}
     visits = export["visits"].to_pandas(use_pyarrow_extension_array=True)
     found, expected = (
@@ -338,7 +398,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     def files():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
-    def failing(self, place, real=_spool.Spool.get):
+    def failing(self, place, real=_spool.Spool.read):
         if list(Path().glob(".tirai-*/new/t.parquet")):
             raise fault
         return real(self, place)
@@ -346,10 +406,20 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     frames = {"t": pl.concat([export["patients"]] * 3).lazy()}
     run(SIMPLE, frames, {"output": "out"})
     before = files()
-    monkeypatch.setattr(_spool.Spool, "get", failing)
+    monkeypatch.setattr(_spool.Spool, "read", failing)
     with pytest.raises(type(fault)):
         run(SIMPLE, frames, {"output": "out"})
     assert files() == before
+
+
+@pytest.mark.parametrize("broken", ["patients", "consent"])
+def test_a_frame_that_polars_cannot_read_is_not_quoted(export, broken):
+    frames = {name: export[name].lazy() for name in ("patients", "consent")}
+    column = {"patients": "illness", "consent": "status"}[broken]
+    frames[broken] = frames[broken].cast({column: pl.Int8})
+    with pytest.raises(tirai.TiraiError, match="Collect it yourself") as caught:
+        run({"patients": SIMPLE["t"]}, frames)
+    assert export[broken][column][0] not in "".join(traceback.format_exception(caught.value))
 
 
 def test_files_that_change_between_passes_fail_the_release(export, monkeypatch):
