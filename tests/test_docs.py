@@ -48,7 +48,8 @@ def test_the_reference_lists_the_public_names_and_no_others():
 def test_the_links_of_a_page_lead_somewhere(page):
     text = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        assert (target := page.parent / path if path else page).exists()
+        target = page.parent / path if path else page
+        assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
             assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._parts import _addresses
+from tirai._parts import _addresses, as_source, by_person
 from tirai._tables._output import Target
 from tirai.queries import _noise, _sample
 
@@ -162,3 +162,14 @@ def test_a_shuffle_without_a_client_leaves_no_file(little_memory, tmp_path, monk
         table = dd.from_pandas(FRAME.to_pandas(), npartitions=4)
         assert tirai.risk(table, ["age", "zip"]) == tirai.risk(FRAME, ["age", "zip"])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_lost_partition_that_comes_back_with_other_people_is_refused(cluster, little_memory):
+    def partition(_):
+        return pd.DataFrame({"who": np.random.default_rng().integers(0, 100, 1000)})
+
+    kept = as_source(dd.from_map(partition, range(2), meta=partition(0)[:0])).read().keep()
+    assert kept.height() == 2000
+    cluster.restart_workers(list(cluster.scheduler_info()["workers"]))
+    with pytest.raises(tirai.TiraiError, match="compute again changed"):
+        by_person(kept, "who")

@@ -398,3 +398,11 @@ def test_counts_of_few_classes_are_merged_in_memory_however_many_parts_there_are
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     rows = pl.LazyFrame({"zip": np.random.default_rng(0).integers(0, 20_000, 2_000_000)})
     assert tirai.risk(rows, "zip").classes == 20_000
+
+
+def test_no_row_goes_to_another_disk_than_that_of_tmpdir(folder, little_memory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(folder / "absent"))
+    budget = tirai.Budget(1)
+    with pytest.raises(tirai.TiraiError, match="TMPDIR is"):
+        tirai.private(folder, budget).agg(tirai.count(), epsilon=1)
+    assert budget.spent == 0

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,9 +11,11 @@ from uuid import uuid4
 import numpy as np
 import polars as pl
 
+from tirai._errors import InputChanged
 from tirai._extras import optional
+from tirai._frames import side_by_side
 from tirai._parts import _sizes
-from tirai._parts._addresses import by_hash
+from tirai._parts._addresses import by_hash, fingerprint
 from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
 from tirai._parts._pieces import deal, gather, rows_in
 from tirai._parts._sizes import weight
@@ -28,14 +31,12 @@ _MERGED_AT_ONCE = 8
 class Clustered(Parts):
     """Each part is `change` of a delayed value, so that a chain of maps is one task."""
 
-    def __init__(
-        self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame] | None = None
-    ) -> None:
+    def __init__(self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame]) -> None:
         self._values, self._change = values, change
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         # Kept first, or what the parts share would be computed anew for each.
-        return (value.compute() for value in self.keep()._values)
+        return (value.compute() for value in self.keep()._delayed())
 
     def collect(self) -> pl.DataFrame:
         return stacked(dask.compute(*self._delayed()))
@@ -60,11 +61,16 @@ class Clustered(Parts):
         return merged
 
     def keep(self) -> "Clustered":
-        if self._change is None:
-            return self
-        kept = Clustered(dask.persist(*self._tasks(lambda _, part: part)))
-        kept.sum(len)  # Waits, so that a fault in the input shows now.
-        return kept
+        stamped = dask.persist(*self._tasks(lambda _, part: (part, _stamp(part))))
+        # Waits, so that a fault in the input shows now.
+        stamps = dask.compute(*map(_task(operator.itemgetter(1), "stamp"), stamped))
+
+        def unchanged(number: int, found: tuple[pl.DataFrame, int]) -> pl.DataFrame:
+            if found[1] != stamps[number]:
+                raise InputChanged("A partition that Dask had to compute again")
+            return found[0]
+
+        return _Kept(stamped, unchanged)
 
     def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
         kept = self.keep()
@@ -104,7 +110,7 @@ class Clustered(Parts):
             return gather(np.frombuffer(b"".join(pieces), np.uint8), [*map(len, pieces)], schema)
 
         kept = self.keep()
-        schema = Clustered(kept._values[:1]).sum(lambda part: part.schema)
+        schema = Clustered(kept._values[:1], kept._change).sum(lambda part: part.schema)
         frames = optional("dask.dataframe", "dask")
         post = frames.from_delayed(kept._tasks(sealed), meta=envelopes(0, {}))
         # The shuffle by "disk", the default without a Client, leaves its files until Python exits.
@@ -128,7 +134,7 @@ class Clustered(Parts):
 
     def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Callable[[int, Any], Result]:
         change = self._change
-        return work if change is None else lambda number, part: work(number, change(number, part))
+        return lambda number, part: work(number, change(number, part))
 
     def _tasks(self, work: Callable[[int, pl.DataFrame], object]) -> list[Any]:
         task = _task(self._then(work), "part")
@@ -136,6 +142,19 @@ class Clustered(Parts):
 
     def _delayed(self) -> list[Any]:
         return self._tasks(lambda _, part: part)
+
+
+class _Kept(Clustered):
+    """Dask computes a lost part anew. With other rows, or in another order, it is refused."""
+
+    def keep(self) -> Clustered:
+        return self
+
+
+def _stamp(part: pl.DataFrame) -> int:
+    flat = (cells for cells in part if not (cells.dtype.is_nested() or cells.dtype == pl.Object))
+    columns = enumerate([pl.int_range(part.height, eager=True), *flat])
+    return fingerprint(side_by_side(cells.alias(str(at)) for at, cells in columns))
 
 
 def _delayed(parts: Parts) -> list[Any]:

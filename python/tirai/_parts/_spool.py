@@ -6,6 +6,7 @@ if the process is killed. It lies where `tempfile` puts things, which TMPDIR set
 
 import errno
 import io
+import os
 import shutil
 import tempfile
 import threading
@@ -40,8 +41,9 @@ class Cells(NamedTuple):
 
 class Spool:
     def __init__(self) -> None:
+        folder = _folder()
         with _using_the_disk():
-            self._file = tempfile.TemporaryFile(prefix="tirai-", buffering=0)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(prefix="tirai-", buffering=0, dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock, self.size = threading.Lock(), 0
 
@@ -60,11 +62,12 @@ class Spool:
         found = np.empty(sum(place.size for place in places), np.uint8)
         left = found.data
         with self._lock, _using_the_disk():
-            for place in places:
-                self._file.seek(place.start)
-                if self._file.readinto(left[: place.size]) != place.size:
-                    raise OSError(errno.EIO, "It was cut short")
-                left = left[place.size :]
+            for start, size in places:
+                self._file.seek(start)
+                while size:  # One read gives at most 2 GB.
+                    if not (count := self._file.readinto(left[:size])):
+                        raise OSError(errno.EIO, "It was cut short")
+                    left, size = left[count:], size - count
         return found
 
     def put(self, frame: pl.DataFrame) -> Place:
@@ -75,7 +78,7 @@ class Spool:
         with self._lock, _using_the_disk():
             self._file.seek(place.start)
             stored = self._file.read(place.size)
-        return load(stored)
+        return load(stored if len(stored) == place.size else self.read([place]).tobytes())
 
     def put_columns(self, frame: pl.DataFrame) -> dict[str, Cells]:
         """Each on its own, and smaller where that is cheap."""
@@ -116,11 +119,17 @@ def load(stored: bytes) -> pl.DataFrame:
 
 
 def require_room(size: int) -> None:
-    folder = tempfile.gettempdir()
-    if shutil.disk_usage(folder).free < size:
+    if shutil.disk_usage(folder := _folder()).free < size:
         raise FileError(
             f"This needs up to {size / 1e9:.1f} GB more for temporary files in {folder}. {_CURE}"
         )
+
+
+def _folder() -> str:
+    """`tempfile` would pass over a TMPDIR that it cannot use, and put raw rows on another disk."""
+    if (chosen := os.environ.get("TMPDIR")) and not os.access(f"{chosen}/.", os.W_OK):
+        raise FileError(f"TMPDIR is {chosen}, which is not a folder that you can write. Make it.")
+    return tempfile.gettempdir()
 
 
 @contextmanager

@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._errors import InputChanged, InvalidValue
+from tirai._errors import InvalidValue
 from tirai._frames import only, own_bytes, side_by_side
 from tirai._parts import Parts, Source, Streamed
-from tirai._parts._addresses import fingerprint
 from tirai._parts._spool import dump, load
 
 Mask = NDArray[np.bool_]
@@ -40,7 +39,7 @@ class Grid:
     @classmethod
     def of(cls, parts: Parts, schema: Mapping[str, pl.DataType]) -> "Grid":
         """Reads the parts, once."""
-        kept = parts.keep() if is_here(parts) else _guarded(parts.keep())
+        kept = parts.keep()
         heights = kept.columns(list(schema)[:1]).each(len)
         return cls(list(itertools.accumulate(heights, initial=0)), {}).aligned(kept, schema)
 
@@ -175,24 +174,6 @@ def is_here(parts: Parts) -> bool:
 def here(parts: Parts) -> Parts:
     """Parts that this machine works through, whether or not they lie on a cluster."""
     return parts if is_here(parts) else Streamed.of(lambda: parts)
-
-
-def _guarded(kept: Parts) -> Parts:
-    """Dask computes a lost part anew. If its rows then differ or move, no mask fits them."""
-
-    def in_order(part: pl.DataFrame) -> int:
-        flat = (cells for cells in part if not cells.dtype.is_nested())
-        columns = enumerate([pl.int_range(part.height, eager=True), *flat])
-        return fingerprint(side_by_side(cells.alias(str(at)) for at, cells in columns))
-
-    expected = kept.each(in_order)
-
-    def checked(number: int, part: pl.DataFrame) -> pl.DataFrame:
-        if in_order(part) != expected[number]:
-            raise InputChanged("A partition that Dask had to compute again")
-        return part
-
-    return kept.map_numbered(checked).keep()
 
 
 def cellwise(parts: Parts, change: Change) -> Parts:
