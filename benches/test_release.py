@@ -1,7 +1,6 @@
 """A whole release of Parquet, with its gate and reports, beside a plain read and write."""
 
 import json
-import time
 
 import numpy as np
 import polars as pl
@@ -83,14 +82,12 @@ def write_folders(folder, rows, each=1_000_000):
 
 
 @pytest.mark.parametrize("rows", [10_000_000, 50_000_000])
-def test_release_of_a_folder_larger_than_memory(rows, peak, figure, tmp_path):
+def test_release_of_a_folder_larger_than_memory(rows, alone, figure, tmp_path):
     write_folders(tmp_path, rows)
     policy = policy_of(tmp_path / "people", tmp_path / "release")
     policy["consent"] = {"file": str(tmp_path / "consent")}
-    start = time.perf_counter()
-    most = peak("", f"tirai.release.run({policy!r}, key={KEY!r})")
-    figure("seconds", time.perf_counter() - start)
-    figure("GB at its peak", most / 1e9, at_most=2)
+    run = alone(f"tirai.release.run({policy!r}, key={KEY!r}) and None")
+    figure("GB at the peak", run.gigabytes, at_most=2, note=f"{run.seconds:.3g} s")
 
     written = pl.scan_parquet(tmp_path / "release" / "people.parquet")
     sizes = written.group_by(QUASI).len().collect(engine="streaming")["len"]
