@@ -2,8 +2,8 @@
 
 import tables
 from tirai._parts import Held
+from tirai.accounting._allowance import Allowance
 from tirai.noise._keys import keys
-from tirai.synth._allowance import Allowance
 from tirai.synth._model import Model
 from tirai.synth._rules import Rules
 from tirai.synth._schema import declarations

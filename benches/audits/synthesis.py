@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 import tirai
+from tirai.accounting._allowance import Allowance
 from tirai.noise._keys import keys
-from tirai.synth._allowance import Allowance
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import BOUNDS, CITIES, MAX_ROWS, NEW_CITY, OUTLIER, Table

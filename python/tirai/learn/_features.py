@@ -12,9 +12,9 @@ from tirai._arguments import require_column
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import canonical
 from tirai._text import is_text
+from tirai.accounting._allowance import Allowance
 from tirai.learn._table import Table, batches, codes, public_values
 from tirai.mechanisms._inputs import Floats, checked_bounds
-from tirai.synth._allowance import Allowance
 from tirai.synth._categories import common_categories
 from tirai.synth._schema import MOST_CATEGORIES, Bounds
 from tirai.synth._values import Values

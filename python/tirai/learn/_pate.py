@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import available_if  # type: ignore[import-unt
 from tirai._arguments import Number, share, whole
 from tirai._errors import InvalidValue
 from tirai._text import spell
+from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, spend
 from tirai.identity._tokens import Tokens
 from tirai.learn._estimator import Private
@@ -26,7 +27,6 @@ from tirai.learn._targets import Labels
 from tirai.learn._terms import Terms
 from tirai.mechanisms._inputs import Floats, column_type
 from tirai.mechanisms._terms import keys_for
-from tirai.synth._allowance import Allowance
 
 Integers = NDArray[np.int64]
 

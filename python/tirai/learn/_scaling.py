@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai.accounting._allowance import Allowance
 from tirai.learn._features import MISSING, STEPS, Cells
 from tirai.learn._table import batches
 from tirai.mechanisms._inputs import Floats
-from tirai.synth._allowance import Allowance
 
 # A row changes a column's three sums by this in all, and so by no more in L2.
 ROW_WEIGHT = STEPS**2

@@ -8,12 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._errors import InvalidValue
+from tirai.accounting._allowance import Allowance
 from tirai.learn._features import STEPS, Declared, Mask, bought_values, known_values
 from tirai.learn._scaling import moments
 from tirai.learn._table import Table, codes
 from tirai.learn._task import Task
 from tirai.mechanisms._inputs import require_numeric
-from tirai.synth._allowance import Allowance
 
 _MOST_CLASSES = 1000
 

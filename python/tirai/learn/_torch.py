@@ -8,6 +8,7 @@ import numpy as np
 
 from tirai._arguments import Number, one_of, whole
 from tirai._extras import optional
+from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, spend
 from tirai.accounting._steps import MOST_STEPS
 from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, plan_for
@@ -17,7 +18,6 @@ from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_steps import Steps, require_new_optimizer
 from tirai.mechanisms._terms import keys_for
 from tirai.noise._keys import Keys
-from tirai.synth._allowance import Allowance
 
 Model = TypeVar("Model")
 Optimizer = TypeVar("Optimizer")

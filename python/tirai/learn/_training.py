@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
+from tirai.accounting._allowance import Allowance
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
 from tirai.learn._scaling import Scaling, standardize
@@ -17,7 +18,6 @@ from tirai.learn._terms import Terms
 from tirai.mechanisms._inputs import Floats, require_numeric
 from tirai.mechanisms._terms import Unit
 from tirai.noise._keys import Keys
-from tirai.synth._allowance import Allowance
 
 _FOR_UNDECLARED, _FOR_COUNT = Fraction(1, 4), Fraction(1, 50)
 

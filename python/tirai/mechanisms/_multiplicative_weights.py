@@ -13,10 +13,10 @@ from tirai import _core
 from tirai._arguments import Number, whole
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import Frame, as_polars
+from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, spend
 from tirai.mechanisms._inputs import Floats, as_list, categories_of, column_type, positions
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
-from tirai.synth._allowance import Allowance
 
 Masks = NDArray[np.bool_]
 

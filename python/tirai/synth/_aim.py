@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from tirai import _core
 from tirai._progress import progress
-from tirai.synth._allowance import Allowance, Noisy
+from tirai.accounting._allowance import Allowance, Noisy
 from tirai.synth._table import CodedTable, Conditional, Marginal
 
 # The plan at the start. Rounds get dearer, and so fewer, once they teach little.

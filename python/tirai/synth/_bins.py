@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai.accounting._allowance import Noisy
 from tirai.accounting._zcdp import Floats
 from tirai.synth import _line
-from tirai.synth._allowance import Noisy
 from tirai.synth._column import Bin, Cells, Codes, Column
 from tirai.synth._denoise import project, stands_out, thin_out
 

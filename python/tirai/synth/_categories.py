@@ -5,7 +5,7 @@ import polars as pl
 
 from tirai import _core
 from tirai._frames import own_bytes, physical
-from tirai.synth._allowance import Allowance
+from tirai.accounting._allowance import Allowance
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import MOST_CATEGORIES, stored
 from tirai.synth._values import Counts, Histogram, Values

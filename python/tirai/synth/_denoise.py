@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tirai.accounting._allowance import Noisy
 from tirai.accounting._zcdp import Floats
-from tirai.synth._allowance import Noisy
 
 
 def project(counts: Floats, total: float) -> Floats:

@@ -12,10 +12,10 @@ from tirai._errors import InvalidType, InvalidValue, TiraiError
 from tirai._frames import Frame, require_flat
 from tirai._parts import as_source, before_the_charge
 from tirai._tables import Target, Where
+from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, checked, spend
 from tirai.noise._keys import keys
 from tirai.synth._aim import fit_aim
-from tirai.synth._allowance import Allowance
 from tirai.synth._invented import MOST_ROWS, Invented
 from tirai.synth._model import Model, wanted_rows
 from tirai.synth._people import limit_people

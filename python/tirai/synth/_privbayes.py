@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._progress import progress
-from tirai.synth._allowance import Allowance, Noisy
+from tirai.accounting._allowance import Allowance, Noisy
 from tirai.synth._denoise import project
 from tirai.synth._table import CodedTable, Conditional, Marginal
 

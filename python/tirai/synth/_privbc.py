@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._frames import is_ordered
+from tirai.accounting._allowance import Allowance
 from tirai.accounting._zcdp import Floats
-from tirai.synth._allowance import Allowance
 from tirai.synth._clusters import cluster_columns, relation_matrix
 from tirai.synth._column import Codes
 from tirai.synth._privbayes import Offer, choose_families

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai.accounting._allowance import Allowance, Noisy
 from tirai.accounting._zcdp import Floats
 from tirai.synth import _line
-from tirai.synth._allowance import Allowance, Noisy
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import Range
 from tirai.synth._values import Histogram, Values

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._parts import Parts
 from tirai._progress import progress
-from tirai.synth._allowance import Allowance, Noisy
+from tirai.accounting._allowance import Allowance, Noisy
 from tirai.synth._bins import make_bins
 from tirai.synth._categories import measure_categories
 from tirai.synth._codes import HeldCodes, PartedCodes

@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._parts import ROWS, Held, Parts, shrunk, stand_out, tally
+from tirai.accounting._allowance import Allowance, Noisy
 from tirai.accounting._zcdp import Floats
-from tirai.synth._allowance import Allowance, Noisy
 from tirai.synth._column import Cells, Codes
 
 Counts = NDArray[np.integer[Any]]

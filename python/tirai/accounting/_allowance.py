@@ -1,4 +1,4 @@
-"""A share of a synthesis's budget. All of synthesis's privacy arithmetic is in this file."""
+"""A share of a fit's budget. All of synthesis's privacy arithmetic is in this file."""
 
 import math
 from collections.abc import Callable
