@@ -166,16 +166,17 @@ fn keys_of_hundreds_of_bits_are_exact() {
 }
 
 #[test]
-fn a_time_limit_gives_a_feasible_result_that_is_not_proven() {
+fn a_time_limit_gives_a_feasible_result_that_is_proven_only_if_best() {
     let columns = twins(&mut Dice(6));
     let entries = Entries { rows: &[1; 200], person: None, sensitive: vec![] };
-    for millis in [0, 30] {
-        let time_limit = Some(Duration::from_millis(millis));
-        let goal = Goal { time_limit, max_dropped: 100, ..only_k(3) };
+    let goal = |time_limit| Goal { time_limit, max_dropped: 100, ..only_k(3) };
+    let best = run(&columns, &entries, &goal(None)).unwrap().unwrap();
+    for millis in [0, 3, 30] {
+        let (goal, stop) = (goal(Some(Duration::from_millis(millis))), Stop::default());
         let Solution { levels, proven } = run(&columns, &entries, &goal).unwrap().unwrap();
-        let stop = Stop::default();
         let found = outcome(&dimensions(&columns), &entries, &levels, &goal.requirement, &stop);
-        assert!(!proven && found.unwrap().dropped <= 100);
+        assert!(found.unwrap().dropped <= 100);
+        assert!(!proven || (millis > 0 && levels == best.levels));
     }
 }
 
