@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_series_equal
+from tirai._parts import Held
 from tirai.queries._allowed import RULES
 
 x, y, s, d = map(pl.col, "xysd")
@@ -90,10 +91,14 @@ def test_an_unsafe_expression_is_refused_whatever_the_rows(name):
     assert len(messages) == 1
 
 
+def made(source, rows):
+    return source.transform(Held(rows), ["z"]).collect()["z"]
+
+
 def evaluate(frame, expression):
     """What a query would aggregate."""
     source = tirai.private(frame, tirai.Budget(1)).with_columns(z=expression)._source
-    found = source.transform(source.read(["z"]), ["z"])["z"]
+    found = made(source, frame)
     assert found.dtype == source.schema["z"]
     return found
 
@@ -247,7 +252,7 @@ def survive(frame, expressions):
         with contextlib.suppress(tirai.TiraiError):
             allowed.append(table.with_columns(z=expression)._source)
     for source in allowed:
-        whole, first = (source.transform(rows, ["z"])["z"] for rows in (frame, frame[:1]))
+        whole, first = (made(source, rows) for rows in (frame, frame[:1]))
         assert whole[:1].equals(first)
         assert whole.dtype == source.schema["z"]
     return [source.steps[0].text() for source in allowed]
@@ -282,5 +287,5 @@ def test_no_operation_on_floats_depends_on_how_polars_holds_an_operand():
                 source = table.with_columns(z=expression)._source
             except tirai.TiraiError:
                 continue
-            whole, *parts = (source.transform(rows, ["z"])["z"] for rows in (arrays, *frames))
+            whole, *parts = (made(source, rows) for rows in (arrays, *frames))
             assert repr(whole.to_list()) == repr(pl.concat(parts).to_list()), expression
