@@ -1,5 +1,6 @@
 """Streamed and on a cluster, every exact result is the one that memory gives."""
 
+from collections import Counter
 from dataclasses import asdict
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
+from tirai._parts import _sizes
 
 QUASI = ["age", "zip", "sex"]
 
@@ -66,6 +68,31 @@ def test_k_and_class_sizes_are_the_same(in_parts):
     frame, quasi = visits(), [pl.col("age") // 30, "sex"]
     assert tirai.k_anonymity(in_parts(frame), quasi) == tirai.k_anonymity(frame, quasi) > 1
     assert tirai.class_sizes(in_parts(frame), quasi).equals(tirai.class_sizes(frame, quasi))
+
+
+@pytest.mark.parametrize("values", [0, 300, 65_000, 70_000])
+@pytest.mark.parametrize("held", [2**19, 2**28], ids=["streamed", "held"])
+def test_text_in_parquet_is_counted_exactly_however_late_its_values_come(
+    tmp_path, monkeypatch, values, held
+):
+    """Each file has a dictionary of its own, and the last may have more than codes can number."""
+    for name, size in {"HELD": held, "PART": held // 2, "FAN": 8}.items():
+        monkeypatch.setattr(_sizes, name, size)
+    few = ["", None, "null", "a", "A", "a ", "é", "e\u0301", "a value that is not inline"]
+    files = [few * 5000, few[::-1] * 5000, [None] * 9, [*map(str, range(values)), *few] * 2]
+    rows = Counter()
+    for number, cells in enumerate(files):
+        columns = {
+            "text": cells,
+            "other": ["x", "y"] * (len(cells) // 2) + ["x"] * (len(cells) % 2),
+        }
+        pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).write_parquet(
+            tmp_path / f"{number}.parquet"
+        )
+        rows.update(zip(*columns.values(), strict=True))
+    for table in (tmp_path, pl.scan_parquet(tmp_path)):
+        assert tirai.risk(table, ["text", "other"]).sizes == Counter(rows.values())
+        assert tirai.k_anonymity(table, ["text", "other"]) == min(rows.values())
 
 
 def test_every_type_makes_the_same_classes(little_memory, four_values):

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 import polars as pl
 
+from tirai._errors import FileError, Unreadable
 from tirai._folders import Files
 from tirai._frames import Frame, as_polars, converting, is_dask, is_stream
-from tirai._parts._base import Held, Parts
+from tirai._parts._base import Held, Parts, Result
 from tirai._parts._faults import planning
 from tirai._parts._local import Streamed
 from tirai._parts._source import Partitioned, Source
@@ -55,6 +57,24 @@ class _Planned(Source):
     def rereads(self) -> bool:  # type: ignore[override]
         # A source that is written in Python may be a stream.
         return not (self.in_memory or "PYTHON SCAN" in self.plan.explain(optimized=False))
+
+    def compare(self, names: Sequence[str], work: Callable[[Parts], Result]) -> Result:
+        """Parquet's dictionaries become codes in less time than they become strings."""
+        texts = [name for name in names if self.schema[name] == pl.String]
+
+        def coded(name: str) -> pl.Expr:
+            codes = pl.Categorical(pl.Categories.random(physical=pl.UInt16))
+            return pl.nth(self.schema.names().index(name)).cast(codes)
+
+        def numbered(part: pl.DataFrame) -> pl.DataFrame:
+            return part.with_columns(part[name].to_physical() for name in texts)
+
+        if texts and self.rereads and "Parquet SCAN" in self.plan.explain(optimized=False):
+            # Codes of 16 bits bound the memory: the pass fails at a column's 65,536th value.
+            # Any other fault comes back in the pass over the strings.
+            with suppress(FileError, Unreadable):
+                return work(self.with_columns(list(map(coded, texts))).read(names).map(numbered))
+        return super().compare(names, work)
 
     def _read(self, names: Sequence[str]) -> Parts:
         places = {name: at for at, name in enumerate(self.schema)}

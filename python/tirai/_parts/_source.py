@@ -9,7 +9,7 @@ import polars as pl
 from tirai._errors import InputChanged, InvalidValue, Unreadable
 from tirai._frames import Opened, only
 from tirai._parts._addresses import fingerprint
-from tirai._parts._base import Change, Parts
+from tirai._parts._base import Change, Parts, Result
 from tirai._parts._faults import planning
 from tirai._parts._local import Streamed, in_turn
 
@@ -27,6 +27,10 @@ class Source(Opened, ABC):
     def read(self, names: Iterable[str] | None = None) -> Parts:
         """One pass over those columns, of which there must be one, or over all."""
         return self._read(list(dict.fromkeys(self.schema if names is None else names)))
+
+    def compare(self, names: Sequence[str], work: Callable[[Parts], Result]) -> Result:
+        """`work` on those columns, in which numbers may stand for text. It may be run twice."""
+        return work(self.read(names))
 
     @abstractmethod
     def _read(self, names: Sequence[str]) -> Parts: ...

@@ -28,12 +28,13 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     Null is a value of its own, NaN equals NaN, and -0.0 equals 0.0.
     """
     roles = Roles.of(frame, {"quasi": quasi})
-    parts = roles.read()
-    if parts.whole is None:
-        k = min(_census(parts, roles.tags[0]), default=None)
-    else:
-        k = _core.smallest_class(physical(parts.whole))
-    if k is None:
+
+    def smallest(parts: Parts) -> int | None:
+        if parts.whole is None:
+            return min(_census(parts, roles.tags[0]), default=None)
+        return _core.smallest_class(physical(parts.whole))
+
+    if (k := roles.source.compare(roles.tags[0], smallest)) is None:
         raise InvalidValue(NO_ROWS)
     return k
 
@@ -138,7 +139,7 @@ def risk(
         raise InvalidValue(f"person must be one column, and selects {len(people)}.")
     crowd = None if population is None else Roles.of(population, {"quasi": quasi})
     if not (secrets or people or riskiest or singling_out or crowd):
-        census = _census(roles.read(), roles.tags[0])
+        census = roles.source.compare(roles.tags[0], partial(_census, quasi=roles.tags[0]))
         return _summary(census, {size: size * n for size, n in census.items()}, threshold)
 
     on_a_line, parts = ordered_names(secrets, ordered), roles.read()
