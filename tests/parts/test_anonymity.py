@@ -95,6 +95,24 @@ def test_text_in_parquet_is_counted_exactly_however_late_its_values_come(
         assert tirai.k_anonymity(table, ["text", "other"]) == min(rows.values())
 
 
+@pytest.mark.parametrize("step", ["frame", "batches", "elements"])
+def test_a_python_function_over_parquet_sees_each_row_once(tmp_path, step):
+    """One with state would give other rows the second time."""
+    pl.DataFrame({"a": list(map(str, range(70_000)))}).write_parquet(tmp_path / "a.parquet")
+    table, quasi, seen = pl.scan_parquet(tmp_path / "a.parquet"), pl.col("a"), []
+
+    def noted(cells):
+        seen.append(1 if step == "elements" else len(cells))
+        return cells
+
+    if step == "frame":
+        table = table.map_batches(noted)
+    else:
+        quasi = getattr(quasi, f"map_{step}")(noted, return_dtype=pl.String)
+    assert tirai.k_anonymity(table, quasi) == 1
+    assert sum(seen) == 70_000
+
+
 def test_every_type_makes_the_same_classes(little_memory, four_values):
     random = np.random.default_rng(0)
     values = pl.concat([four_values, four_values.clear(1)])

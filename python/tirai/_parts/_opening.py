@@ -69,9 +69,11 @@ class _Planned(Source):
         def numbered(part: pl.DataFrame) -> pl.DataFrame:
             return part.with_columns(part[name].to_physical() for name in texts)
 
-        if texts and self.rereads and "Parquet SCAN" in self.plan.explain(optimized=False):
+        steps = self.plan.explain(optimized=False) if texts and self.rereads else ""
+        # A Python function may have state, and so give other rows on a second run.
+        if "Parquet SCAN" in steps and "python" not in steps.lower():
             # Codes of 16 bits bound the memory: the pass fails at a column's 65,536th value.
-            # Any other fault comes back in the pass over the strings.
+            # A lasting fault of another kind comes back in the pass over the strings.
             with suppress(FileError, Unreadable):
                 return work(self.with_columns(list(map(coded, texts))).read(names).map(numbered))
         return super().compare(names, work)
