@@ -377,6 +377,19 @@ def test_statistics_on_a_cluster_count_the_same_rows_and_need_no_room(export, cl
     assert_frame_equal(found, expected)
 
 
+def test_synthesis_on_a_cluster_is_charged_once_and_follows_the_rows(export, cluster):
+    import dask.dataframe as dd
+
+    table = PRIVATE["visits"] | {"statistics": {}, "foreign_keys": {}}
+    visits = dd.from_pandas(export["visits"].to_pandas(use_pyarrow_extension_array=True), 3)
+    budget = tirai.Budget(1000, 1e-6)
+    made = run({"visits": table}, {"visits": visits}, budget=budget).tables["visits"]
+    assert (made.shape, budget.spent) == ((3000, 2), pytest.approx(100))
+    for ward in "abcd":
+        real = (export["visits"]["ward"] == ward).mean()
+        assert (made["ward"] == ward).mean() == pytest.approx(real, abs=0.08)
+
+
 @pytest.mark.parametrize("fault", ["input", "room"])
 def test_a_fault_comes_before_any_charge(export, fault, monkeypatch):
     frames = {name: export[name].lazy() for name in PRIVATE}
