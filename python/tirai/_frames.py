@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._errors import InvalidType, InvalidValue
+from tirai._errors import InvalidType, InvalidValue, Unreadable
 from tirai._files import FilePath
 
 
@@ -65,6 +65,17 @@ def converting() -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def without_panic() -> Iterator[None]:
+    """For running the caller's own plan. A panic is no `Exception`, so few programs catch it."""
+    try:
+        yield
+    except pl.exceptions.PanicException as error:
+        raise Unreadable(
+            "Polars broke down on the frame. If one of its files is damaged, replace it."
+        ) from error
+
+
 def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
     """For work that needs the table in memory."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
@@ -85,7 +96,8 @@ def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
 
 def collect(frame: Frame) -> pl.DataFrame:
     table = as_polars(frame)
-    return table.collect() if isinstance(table, pl.LazyFrame) else table
+    with without_panic():
+        return table.collect() if isinstance(table, pl.LazyFrame) else table
 
 
 def side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 import polars as pl
 
 from tirai._errors import FileError, InvalidValue, TiraiError, Unreadable
+from tirai._frames import without_panic
 
 
 @contextmanager
 def planning() -> Iterator[None]:
     """A fault in the caller's own plan is told from one in the code that reads its batches."""
     try:
-        yield
+        with without_panic():
+            yield
     except TiraiError:
         raise
     except (pl.exceptions.PolarsError, OSError) as error:

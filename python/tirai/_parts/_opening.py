@@ -15,6 +15,7 @@ from tirai._frames import Frame, as_polars, converting, is_dask, is_stream
 from tirai._parts._base import Held, Parts, Result
 from tirai._parts._faults import planning
 from tirai._parts._local import Streamed
+from tirai._parts._running import batches_of
 from tirai._parts._source import Partitioned, Source
 
 
@@ -88,10 +89,7 @@ class _Planned(Source):
 
     def _batches(self, plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
         with self.files.reading() if self.files else planning():
-            batches = plan.collect_batches()
-            # Without rows, Polars gives no batch.
-            yield next(batches, pl.DataFrame(schema=plan.collect_schema()))
-            yield from batches
+            yield from batches_of(plan)
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
         with planning():
