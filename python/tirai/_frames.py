@@ -61,7 +61,8 @@ def converting() -> Iterator[None]:
         # The cause would quote a cell.
         raise InvalidType(
             "The table cannot be converted to Arrow. Give each column one type, such as by "
-            "astype('string') on a pandas column of mixed objects."
+            "astype('string') on a pandas column of mixed objects. If it is a stream, check that "
+            "it can be read to its end."
         ) from None
 
 

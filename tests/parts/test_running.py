@@ -1,8 +1,7 @@
-"""A plan that Polars cannot run to its end gives no result, and one that is left holds nothing."""
+"""A plan that Polars cannot run to its end gives no result."""
 
 import subprocess
 import sys
-import threading
 
 import duckdb
 import polars as pl
@@ -81,26 +80,27 @@ def test_a_stream_that_breaks_off_gives_no_result(kind, little_memory):
         tirai.risk(table, "n")
 
 
-def test_a_reader_that_leaves_stops_the_plan():
-    def endless(*_):
-        while True:
-            yield pl.DataFrame({"n": range(100_000)})
-
-    before = set(threading.enumerate())
-    batches = batches_of(register_io_source(endless, schema={"n": pl.Int64}))
-    assert next(batches)["n"][0] == 0
-    [thread] = [each for each in set(threading.enumerate()) - before if each.name == "tirai-source"]
-    batches.close()
-    thread.join(60)
-    assert not thread.is_alive()
+@pytest.mark.parametrize("rows", [0, 1, 300_000])
+@pytest.mark.parametrize("names", [[], [""], ["*", "^a$", "_", "__"]], ids=len)
+def test_the_batches_are_the_rows_and_no_more(names, rows):
+    cells = pl.Series([None, False, True]).gather(pl.int_range(rows, eager=True) % 3)
+    frame = pl.DataFrame(dict.fromkeys(names, cells))
+    assert pl.concat(batches_of(frame.lazy())).equals(frame)
 
 
-def test_python_ends_cleanly_while_batches_are_unread():
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs signals.")
+def test_polars_works_after_ctrl_c_while_batches_are_unread():
+    """A notebook keeps the exception, and so the reader."""
     code = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Polars' import wraps it.
 import polars as pl
 from tirai._parts._running import batches_of
-batches = batches_of(pl.concat([pl.LazyFrame({"n": range(200_000)})] * 50))
-print(next(batches).height < 1_000_000)
+next(batches := batches_of(pl.concat([pl.LazyFrame({"n": range(200_000)})] * 50)))
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print(pl.LazyFrame({"n": [1, 2]}).sum().collect().item())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "True\n", "")
+    assert (done.returncode, done.stdout) == (0, "3\n")

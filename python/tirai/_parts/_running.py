@@ -1,58 +1,25 @@
 """Runs a Polars plan batch by batch. The batches end only if the plan has run to its end."""
 
-import atexit
-from collections.abc import Generator
-from queue import SimpleQueue
-from threading import Event, Semaphore, Thread
+from collections.abc import Iterator
 
 import polars as pl
 
 
-def batches_of(plan: pl.LazyFrame) -> Generator[pl.DataFrame]:
+def batches_of(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     """At least one batch, in order.
 
-    `collect_batches` will not do: where Polars panics, as on some damaged files, it ends as if
-    there were no more rows. `sink_batches` raises.
+    Where Polars panics, as on some damaged files, `collect_batches` ends as if there were no more
+    rows, so a marked row is put last, and must arrive. `sink_batches` would raise, but a thread
+    that waits in it after Ctrl-C makes every later query of the process fail.
     """
-    # None follows the last batch.
-    given: SimpleQueue[pl.DataFrame | BaseException | None] = SimpleQueue()
-    room, over = Semaphore(1), Event()
-
-    def hand_over(batch: pl.DataFrame) -> bool:
-        if not over.is_set():
-            given.put(batch)
-            room.acquire()
-        return over.is_set()
-
-    def stop() -> None:
-        over.set()
-        room.release()
-
-    def leave() -> None:
-        """Python must neither wait for a reader that has gone, nor end while Polars calls it."""
-        stop()
-        thread.join()
-
-    def run() -> None:
-        atexit.register(leave)
-        try:
-            plan.sink_batches(hand_over, engine="streaming")
-            given.put(InterruptedError() if over.is_set() else None)
-        except BaseException as error:
-            given.put(error)
-        finally:
-            atexit.unregister(leave)
-
-    thread, empty = Thread(target=run, name="tirai-source", daemon=True), True
-    try:
-        thread.start()
-        while (message := given.get()) is not None:
-            if isinstance(message, BaseException):
-                raise message
-            room.release()
+    mark = "_" + "_" * max(map(len, plan.collect_schema()), default=0)
+    marked = [plan.with_columns(pl.lit(False).alias(mark)), pl.LazyFrame({mark: [True]})]
+    ended, empty = False, True
+    for batch in pl.concat(marked, how="diagonal").collect_batches():
+        if batch.drop_in_place(mark).last():
+            ended, batch = True, batch.head(batch.height - 1)
+        if batch.height or (ended and empty):
             empty = False
-            yield message
-    finally:
-        stop()
-    if empty:
-        yield pl.DataFrame(schema=plan.collect_schema())
+            yield batch
+    if not ended:
+        raise pl.exceptions.PanicException("The plan stopped before its end.")
