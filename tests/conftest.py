@@ -102,10 +102,13 @@ def little_memory(monkeypatch):
 @pytest.fixture(scope="module")
 def cluster():
     """Two worker processes on loopback."""
+    import dask
     from distributed import Client, LocalCluster
 
     terms = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": 50}
     with (
+        # This long after a kill, a worker that is down, even by a later kill, is closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(processes=True, dashboard_address="127.0.0.1:0", **terms) as workers,
         Client(workers) as client,
     ):

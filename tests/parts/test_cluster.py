@@ -22,7 +22,7 @@ FRAME = pl.DataFrame({"who": ROWS % 100, "age": ROWS * 7 % 61, "zip": ROWS * 11 
 
 @pytest.fixture
 def table(cluster, little_memory):
-    cluster.wait_for_workers(2)
+    cluster.wait_for_workers(2, timeout=60)
     return dd.from_pandas(FRAME.to_pandas(), npartitions=4)
 
 
