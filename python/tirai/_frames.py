@@ -112,6 +112,11 @@ def only(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     return table if names == table.columns else side_by_side(map(table.get_column, names))
 
 
+def spare_name(names: Iterable[str], word: str = "") -> str:
+    """A name that ends in `word` and is longer than any of `names`, so that no column has it."""
+    return word.rjust(1 + max(map(len, names), default=0), "#")
+
+
 def require_flat(series: pl.Series) -> pl.Series:
     if series.name == "*" or (series.name.startswith("^") and series.name.endswith("$")):
         raise InvalidValue(f"Polars reads the column name {series.name!r} as a pattern. Rename it.")

@@ -7,7 +7,7 @@ import polars as pl
 
 from tirai._arguments import require_column
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, require_flat
+from tirai._frames import Frame, require_flat, spare_name
 from tirai._parts import Parts, Source, as_source
 
 Columns = str | pl.Expr | Iterable[str | pl.Expr]
@@ -26,7 +26,7 @@ class Roles:
         """A role of `None` has no column."""
         source = as_source(frame)
         # Prefixes keep apart two expressions on one column, and tell the roles apart afterwards.
-        mark = "#" * (1 + max(map(len, source.schema), default=0))
+        mark = spare_name(source.schema)
         wanted = [_expressions(role, each, source.schema) for role, each in roles.items()]
         source = source.with_columns(
             [

@@ -81,7 +81,7 @@ def test_a_stream_that_breaks_off_gives_no_result(kind, little_memory):
 
 
 @pytest.mark.parametrize("rows", [0, 1, 300_000])
-@pytest.mark.parametrize("names", [[], [""], ["*", "^a$", "_", "__"]], ids=len)
+@pytest.mark.parametrize("names", [[], [""], ["*", "^a$", "_", "__", "#", "####"]], ids=len)
 def test_the_batches_are_the_rows_and_no_more(names, rows):
     cells = pl.Series([None, False, True]).gather(pl.int_range(rows, eager=True) % 3)
     frame = pl.DataFrame(dict.fromkeys(names, cells))

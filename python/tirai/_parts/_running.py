@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from tirai._frames import spare_name
+
 
 def batches_of(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     """At least one batch, in order.
@@ -12,7 +14,7 @@ def batches_of(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     rows, so a marked row is put last, and must arrive. `sink_batches` would raise, but a thread
     that waits in it after Ctrl-C makes every later query of the process fail.
     """
-    mark = "_" + "_" * max(map(len, plan.collect_schema()), default=0)
+    mark = spare_name(plan.collect_schema())
     marked = [plan.with_columns(pl.lit(False).alias(mark)), pl.LazyFrame({mark: [True]})]
     ended, empty = False, True
     for batch in pl.concat(marked, how="diagonal").collect_batches():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tirai._frames import spare_name
 from tirai._parts import Held, Parts, Source, Streamed, as_source
 from tirai._text import is_text
 from tirai.anonymity._risk import Risk, risk
@@ -146,7 +147,7 @@ def _risk(product: RealRows, cells: Source) -> Risk:
     quasi, sensitive = table.named("quasi"), table.named("sensitive") if measured else []
     person = None
     if (people := product.people) is not None:
-        counted, person = [*quasi, *sensitive], "#" * (1 + max(map(len, cells.schema)))
+        counted, person = [*quasi, *sensitive], spare_name(cells.schema)
         schema = {name: cells.schema[name] for name in counted} | {person: pl.UInt32()}
         batches = _beside(cells.read(counted), people, person)
         both = Streamed.once(batches) if people.whole is None else Held(pl.concat(batches))

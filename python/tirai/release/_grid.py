@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._errors import InvalidValue
-from tirai._frames import only, own_bytes, side_by_side
+from tirai._frames import only, own_bytes, side_by_side, spare_name
 from tirai._parts import Parts, Source, Streamed
 from tirai._parts._spool import dump, load
 
@@ -71,7 +71,7 @@ class Grid:
 
     def spare(self, word: str) -> str:
         """A name that no column has."""
-        return word.rjust(1 + max(map(len, self._columns), default=0), "#")
+        return spare_name(self._columns, word)
 
     def __or__(self, other: "Grid") -> "Grid":
         return Grid(self.starts, self._columns | other._columns)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from tirai._frames import classes, own_bytes, side_by_side
+from tirai._frames import classes, own_bytes, side_by_side, spare_name
 from tirai._parts import Parts, _sizes, key_of_part
 from tirai._text import is_text
 from tirai.release._grid import Numbers, here
@@ -51,7 +51,7 @@ def _sent(parts: Parts, count: int, choices: Callable[[int], range]) -> Parts:
 
     def addressed(number: int, part: pl.DataFrame) -> pl.DataFrame:
         among = np.array(choices(number), np.min_scalar_type(count))
-        name = "#" * (1 + max(map(len, part.columns)))
+        name = spare_name(part.columns)
         return part.hstack([pl.Series(name, np.random.default_rng().choice(among, part.height))])
 
     routed = parts.map_numbered(addressed).route(lambda part: part[:, -1].to_numpy(), count)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tirai._errors import InputChanged, InvalidValue
-from tirai._frames import canonical, own_bytes, places, side_by_side
+from tirai._frames import canonical, own_bytes, places, side_by_side, spare_name
 from tirai._parts import ROWS, Source, distinct
 from tirai._roles import Roles
 from tirai._tables import Target
@@ -89,7 +89,7 @@ class PartedLattice:
         self, ladders: list[Ladder], rungs: list[int], outcome: Outcome
     ) -> tuple[pl.DataFrame | pl.LazyFrame, Risk]:
         # Longer than any of the user's names.
-        mark = "#" * (1 + max(map(len, self._schema)))
+        mark = spare_name(self._schema)
         keys = [f"{mark}{at}" for at in range(len(rungs))]
         steps = [
             (key, ladder.labels[0], ladder.groups[rung], ladder.labels[rung] if rung else None)
