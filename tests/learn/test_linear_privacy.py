@@ -65,6 +65,27 @@ def test_a_model_with_too_many_weights_is_refused_before_the_charge():
     assert budget.spent == 0
 
 
+@pytest.mark.parametrize(
+    ("most", "classes", "names"),
+    [
+        (3, "yz", ""),
+        (5, "yz", "u=b u=c"),
+        (11, "xyz", ""),
+        (21, "wxyz", "u=b u=c"),
+        (28, "wxyz", "u=a u=b u=c v=c"),
+        (36, "wxyz", "u=a u=b u=c v=a v=b v=c"),
+    ],
+)
+def test_what_is_bought_is_cut_to_the_weights_that_fit(monkeypatch, most, classes, names):
+    """Each column and the intercept take a feature before any category. Two classes need one."""
+    monkeypatch.setattr(_training, "_MOST_WEIGHTS", most)
+    cells = np.resize(list("abbccc"), 6000)
+    y = np.repeat(list("wxyz"), [600, 1200, 1800, 2400])
+    model = LogisticRegression(epsilon=20, epochs=1, seed=0)
+    model.fit(pl.DataFrame({"u": cells, "v": cells}), y)
+    assert (model.classes_.tolist(), model.coef_names_) == (list(classes), names.split())
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_what_lies_outside_the_declarations_is_clipped_or_dropped(method):
     def fitted(numbers, kinds, y):

@@ -8,6 +8,7 @@ import pytest
 import tirai
 from scipy.stats import norm
 from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -146,6 +147,20 @@ def test_a_public_row_that_no_teacher_could_vote_on_costs_nothing():
     with pytest.raises(tirai.TiraiError, match="The teacher cannot"):
         PATE(GaussianNB(), classes=list("xyz"), queries=300, budget=budget).fit(x, y, public=public)
     assert budget.spent == 0
+
+
+def test_a_student_that_fails_on_few_labels_leaves_the_labels_that_were_paid_for():
+    budget, (public, truth) = tirai.Budget(50), blobs(300, 1)
+    terms = {"epsilon": 50, "delta": 0, "budget": budget, "seed": 0}
+    model = PATE(GaussianNB(), classes=list("xyz"), teachers=60, queries=12, **terms)
+    model.student = CalibratedClassifierCV(GaussianNB(), cv=20)
+    with pytest.raises(ValueError, match="kept in labels_"):
+        model.fit(*blobs(1800), public=public)
+    rows, labels = model.labels_
+    assert (budget.spent, model.epsilon_) == (50, 50)
+    assert len(rows) > 8
+    assert (labels.to_numpy() == truth[rows]).mean() > 0.8
+    assert set(model.predict(public)) <= set(labels.mode())
 
 
 def test_the_votes_noise_is_what_the_data_independent_bound_needs():

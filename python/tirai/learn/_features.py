@@ -104,22 +104,23 @@ class Declared:
         listed = sum(len(each) for each in self.categories.values() if each is not None)
         return len(self.bounds) + listed + len(self.categories) + 1
 
-    def bought(self, table: Table, kept: Mask, allowances: list[Allowance]) -> Features:
-        """Takes one of `allowances` for each `unknown` column."""
+    def bought(self, table: Table, kept: Mask, allowances: list[Allowance], room: int) -> Features:
+        """Takes one of `allowances` for each `unknown` column, and buys up to `room` categories."""
 
         def cells(name: str) -> pl.Series:
             return table.column(name).filter(kept)
 
-        return Features(
-            {
-                name: ends or _bought_bounds(cells(name), allowances.pop())
-                for name, ends in self.bounds.items()
-            },
-            {
-                name: bought_values(cells(name), allowances.pop()) if listed is None else listed
-                for name, listed in self.categories.items()
-            },
-        )
+        bounds = {
+            name: ends or _bought_bounds(cells(name), allowances.pop())
+            for name, ends in self.bounds.items()
+        }
+        categories = {}
+        for name, listed in self.categories.items():
+            if listed is None:
+                listed = bought_values(cells(name), allowances.pop(), min(room, MOST_CATEGORIES))
+                room -= len(listed)
+            categories[name] = listed
+        return Features(bounds, categories)
 
 
 def known_values(name: str, declared: object, dtype: pl.DataType, pure: bool) -> pl.Series | None:
@@ -135,11 +136,11 @@ def known_values(name: str, declared: object, dtype: pl.DataType, pure: bool) ->
     return listed
 
 
-def bought_values(cells: pl.Series, allowance: Allowance) -> pl.Series:
-    """The values whose noisy count passes a threshold."""
+def bought_values(cells: pl.Series, allowance: Allowance, most: int) -> pl.Series:
+    """The values whose noisy count passes a threshold, or the `most` with the greatest."""
     if cells.dtype.is_float():
         cells = canonical(cells).fill_nan(None)
-    return common_categories(Values.held(cells), allowance)
+    return common_categories(Values.held(cells), allowance, most)
 
 
 def _bought_bounds(cells: pl.Series, allowance: Allowance) -> Ends:

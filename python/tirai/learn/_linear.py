@@ -27,8 +27,6 @@ from tirai.mechanisms._inputs import Floats
 from tirai.mechanisms._terms import Unit, checked_epsilon
 from tirai.noise._keys import keys
 
-# The core's limit, in src/learn/examples.rs.
-_MOST_WEIGHTS = 2**24
 _FEW_CLASSES = (
     "Fewer than two labels were common enough to show through the noise. Declare classes=."
 )
@@ -54,11 +52,7 @@ class _Linear(Private):
             None if self.rows is None else whole("rows", self.rows, 1),
             self._setting("regularization", 1e-3, 1e12),
         )
-        if training.declared.least_features * target.outputs > _MOST_WEIGHTS:
-            raise InvalidValue(
-                f"The model would have over {_MOST_WEIGHTS:,} weights: one for each "
-                "feature and class. Merge some categories or classes."
-            )
+        training.require_room(target)
         secrets = keys(self.seed, self.budget)
         spend(self.budget, terms.charge, unit.name)
 

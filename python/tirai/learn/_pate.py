@@ -104,20 +104,10 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
             votes[np.arange(len(votes)), ballot] += 1
         answered, answers = confident_vote(votes[:, :-1], needed, allowance)
 
-        classes = labels.classes.to_numpy(writable=True)
-        if len(np.unique(answers)) < 2:
-            warnings.warn(
-                "The votes gave fewer than two classes, so the student guesses one. Use more "
-                "teachers or more epsilon.",
-                stacklevel=2,
-            )
-            guess = classes[answers[:1] if len(answers) else [0]]
-            self.student_ = DummyClassifier().fit(np.zeros((1, 1)), guess)
-        else:
-            self.student_ = clone(student).fit(asked[answered], classes[answers])
-        self.classes_ = classes
+        self.classes_ = labels.classes.to_numpy(writable=True)
         self.labels_ = pl.DataFrame({"row": answered, "label": labels.classes.gather(answers)})
         self._record(terms, unit, names, table.named)
+        self._teach(student, asked[answered], answers)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -141,6 +131,26 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
         """A teacher or student that was passed in fitted would be saved with what it knows."""
         unfitted = {role: clone(getattr(self, role), safe=False) for role in ("teacher", "student")}
         return {**super().__getstate__(), **unfitted}
+
+    def _teach(self, student: Any, rows: Any, answers: Integers) -> None:
+        """The student guesses the commonest answer, unless it can be trained."""
+        commonest = self.classes_[[np.bincount(answers, minlength=1).argmax()]]
+        self.student_ = DummyClassifier().fit(np.zeros((1, 1)), commonest)
+        if len(np.unique(answers)) < 2:
+            warnings.warn(
+                "The votes gave fewer than two classes, so the student guesses one. Use more "
+                "teachers or more epsilon.",
+                stacklevel=3,
+            )
+            return
+        try:
+            self.student_ = clone(student).fit(rows, self.classes_[answers])
+        except Exception as error:
+            error.add_note(
+                f"The student failed on the {len(answers):,} public rows that got a label. The "
+                "labels are paid for and kept in labels_: train any model on them at no more cost."
+            )
+            raise
 
     def _queries(self, allowance: Allowance, teachers: int, most: int) -> int:
         if self.queries is not None:

@@ -32,9 +32,11 @@ class Labels:
     def outputs(self) -> int:
         return len(self.classes) if len(self.classes) > 2 else 1
 
-    def keep(self, kept: Mask, allowances: list[Allowance]) -> Mask:
+    def keep(self, kept: Mask, allowances: list[Allowance], outputs: int = _MOST_CLASSES) -> Mask:
+        """Classes that are bought need no more than so many `outputs`."""
         if self.unknown:
-            self.classes = bought_values(self._y.filter(kept), allowances.pop())[:_MOST_CLASSES]
+            most = min(max(outputs, 2), _MOST_CLASSES)
+            self.classes = bought_values(self._y.filter(kept), allowances.pop(), most)
         self.codes = codes(self._y, self.classes)
         return np.asarray(kept & (self.codes < len(self.classes)))
 
@@ -60,8 +62,8 @@ class Amounts:
         self._declared = Declared.of(self._table.schema, ends, None, True)
         self.unknown = self._declared.unknown
 
-    def keep(self, kept: Mask, allowances: list[Allowance]) -> Mask:
-        self._features = self._declared.bought(self._table, kept, allowances)
+    def keep(self, kept: Mask, allowances: list[Allowance], outputs: int) -> Mask:
+        self._features = self._declared.bought(self._table, kept, allowances, room=0)
         return np.asarray(kept & self._table.column("y").is_not_null().to_numpy())
 
     def values(self, kept: Mask, task: Task, allowance: Allowance) -> NDArray[np.float32]:

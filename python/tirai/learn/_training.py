@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
+from tirai._errors import InvalidValue
 from tirai.accounting._allowance import Allowance
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
@@ -19,6 +20,8 @@ from tirai.mechanisms._inputs import Floats, require_numeric
 from tirai.mechanisms._terms import Unit
 from tirai.noise._keys import Keys
 
+# The core's limit, in src/learn/examples.rs.
+_MOST_WEIGHTS = 2**24
 _FOR_UNDECLARED, _FOR_COUNT = Fraction(1, 4), Fraction(1, 50)
 
 
@@ -64,6 +67,14 @@ class Training:
     rows: int | None
     regularization: float | None
 
+    def require_room(self, target: Labels | Amounts) -> None:
+        """For what is declared. What is bought is cut to the room that is left."""
+        if self.declared.least_features * target.outputs > _MOST_WEIGHTS:
+            raise InvalidValue(
+                f"The model would have over {_MOST_WEIGHTS:,} weights: one for each "
+                "feature and class. Merge some categories or classes."
+            )
+
     def run(self, table: Table, target: Labels | Amounts, terms: Terms, keys: Keys) -> Linear:
         kept, terms = self._limited(table, keys), terms.for_one_of(self.unit.rows)
 
@@ -71,8 +82,10 @@ class Training:
         if unknown := self.declared.unknown + target.unknown:
             part, terms = terms.split(_FOR_UNDECLARED, Fraction(1, 2))
             allowances = Allowance.whole(part.epsilon, part.delta, 1, keys)[0].split(*[1] * unknown)
-        kept = target.keep(kept, allowances)
-        features = self.declared.bought(table, kept, allowances)
+        least = self.declared.least_features
+        kept = target.keep(kept, allowances, _MOST_WEIGHTS // least)
+        room = _MOST_WEIGHTS // target.outputs - least
+        features = self.declared.bought(table, kept, allowances, room)
 
         if (rows := self.rows) is None:
             part, terms = terms.split(_FOR_COUNT, Fraction(0))

@@ -25,9 +25,11 @@ def measure_categories(
     return Histogram(Cells(values, np.empty(0), np.empty(0)), coder, noisy)
 
 
-def common_categories(column: Values, allowance: Allowance) -> pl.Series:
+def common_categories(
+    column: Values, allowance: Allowance, most: int = MOST_CATEGORIES
+) -> pl.Series:
     """The values that many people hold. They are sorted, as their order in the table is private."""
     values, noisy = column.common(pl.Series.is_not_null, allowance)
     table = pl.DataFrame({"value": values.cast(stored(values.dtype)), "count": noisy})
-    kept = table.sort("count", "value", descending=True).head(MOST_CATEGORIES)["value"].sort()
+    kept = table.sort("count", "value", descending=True).head(most)["value"].sort()
     return own_bytes(kept)
