@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,8 @@ from tirai._text import spell
 
 # Spark, Hive and Dask start the names of drafts and of metadata with these.
 _HIDDEN = (".", "_")
+# By default Polars filters as it decodes, and then passes over some damaged pages.
+_scan = partial(pl.scan_parquet, glob=False, parallel="row_groups")
 PARQUET_ENDINGS = (".parquet", ".pq")
 NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -43,7 +46,7 @@ class Files:
         name = os.fspath(path)
         with _reading(name):
             root, found = _objects(name) if is_uri(name) else _local(Path(name))
-            found = sorted(file for file in found if not _is_hidden(file.removeprefix(root)))
+            found.sort()
             if not found:
                 raise FileError(f"{name} holds no Parquet file.")
             stamps = {} if is_uri(name) else {file: _stamp(file) for file in found}
@@ -51,7 +54,7 @@ class Files:
             nested = any("=" in folder for folder in folders)
             if nested and any("*" in folder for folder in folders):
                 raise FileError(f"Polars misreads a partition of {name} with a *. Spell that %2A.")
-            frame = pl.scan_parquet(found, glob=False, hive_partitioning=nested)
+            frame = _scan(found, hive_partitioning=nested)
             if nested:
                 frame = _partitioned(root, found, frame.collect_schema())
             frame.collect_schema()
@@ -98,9 +101,9 @@ def hive_keys(file: str) -> list[tuple[str, str]]:
 def _partitioned(root: str, files: list[str], guessed: pl.Schema) -> pl.LazyFrame:
     """Folders above the table's own neither add a column nor replace one."""
     keys = _key_types(files, guessed)
-    frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=keys)
+    frame = _scan(files, hive_partitioning=True, hive_schema=keys)
     if above := set(keys) - {key for key, _ in hive_keys(files[0].removeprefix(root))}:
-        plain = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        plain = _scan(files, hive_partitioning=False)
         stored = set(plain.collect_schema())
         if stored >= set(keys) - above:
             return plain
@@ -140,7 +143,8 @@ def _objects(uri: str) -> tuple[str, list[str]]:
     if fixed == uri and not uri.lower().endswith(PARQUET_ENDINGS):
         fixed = uri = uri.rstrip("/") + "/"
     found = parquet_objects(uri).unique().collect().to_series().to_list()
-    return uri if found == [uri] else fixed.rpartition("/")[0], found
+    root = uri if found == [uri] else fixed.rpartition("/")[0]
+    return root, [file for file in found if not _is_hidden(file.removeprefix(root))]
 
 
 def _local(path: Path) -> tuple[str, list[str]]:
@@ -156,8 +160,19 @@ def _local(path: Path) -> tuple[str, list[str]]:
     def fail(error: OSError) -> None:
         raise error
 
-    walk = os.walk(root, onerror=fail, followlinks=True)
-    return root, [Path(folder, name).as_posix() for folder, _, names in walk for name in names]
+    found, seen = [], {os.path.realpath(root)}
+    for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
+        folders[:] = [name for name in folders if not _is_hidden(f"{name}/")]
+        files = [name for name in names if not _is_hidden(name)]
+        for name in folders + files:
+            if (real := os.path.realpath(Path(folder, name))) in seen:
+                raise FileError(
+                    f"A link in {path} leads to rows that it holds already, and each would count "
+                    "twice. Remove the link, or start its name with _."
+                )
+            seen.add(real)
+        found += [Path(folder, name).as_posix() for name in files]
+    return root, found
 
 
 def _is_hidden(below: str) -> bool:

@@ -20,6 +20,7 @@ import pyarrow.dataset
 import pytest
 import tirai
 from click.testing import CliRunner
+from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai._parts import _sizes, as_source
 from tirai._tables import Reader
@@ -112,18 +113,36 @@ def test_the_commands_take_and_write_folders(folder, people, tmp_path, little_me
     assert pl.read_parquet(tmp_path / "copy").shape == (77, 4)
 
 
-def test_a_stream_that_can_be_read_once_is_spooled(people, tmp_path, little_memory):
-    def stream():
-        return people.to_arrow().to_reader(max_chunksize=100)
+def written_in_python(reader):
+    def batches(names, *_):
+        return (pl.DataFrame(batch).select(names or pl.all()) for batch in reader)
 
-    expected = tirai.anonymize(people, ["age", "area"], k=5).frame
-    for number, frame in enumerate(
-        [stream(), pl.scan_arrow_c_stream(stream()), duckdb.from_arrow(stream())]
-    ):
-        found = tirai.anonymize(frame, ["age", "area"], k=5, output=tmp_path / str(number))
-        assert_frame_equal(found.frame.collect(), expected)
+    return register_io_source(batches, schema=pl.Schema(reader.schema))
+
+
+@pytest.mark.parametrize(
+    "given", [lambda each: each, pl.scan_arrow_c_stream, duckdb.from_arrow, written_in_python]
+)
+def test_a_stream_that_can_be_read_once_is_spooled(people, given, tmp_path, little_memory):
+    def stream():
+        return given(people.to_arrow().to_reader(max_chunksize=100))
+
+    found = tirai.anonymize(stream(), ["age", "area"], k=5, output=tmp_path / "out")
+    assert_frame_equal(found.frame.collect(), tirai.anonymize(people, ["age", "area"], k=5).frame)
     table = tirai.private(stream(), tirai.Budget(1e10))
     assert [table.agg(tirai.count(), epsilon=1e9)["count"].item() for _ in "12"] == [2000, 2000]
+
+
+@posix
+@pytest.mark.parametrize("target", ["2024", "2024/0.parquet", ".", ".."])
+def test_a_link_counts_no_row_twice(folder, target, tmp_path):
+    (table := tmp_path / "table").mkdir()
+    (table / "2024").symlink_to(folder)
+    (table / "_latest").symlink_to(target)
+    assert tirai.risk(table, "id").rows == 2000
+    (table / "_latest").rename(table / "latest")
+    with pytest.raises(tirai.TiraiError, match="would count twice"):
+        tirai.risk(table, "id")
 
 
 def test_a_file_added_after_the_listing_is_not_read(folder, people, little_memory):

@@ -1,5 +1,7 @@
 """A plan that Polars cannot run to its end gives no result."""
 
+import datetime as dt
+import itertools
 import subprocess
 import sys
 
@@ -54,6 +56,27 @@ def test_a_damaged_file_gives_no_result_from_the_rows_before_it(damaged, given, 
     with pytest.raises(tirai.TiraiError, match=r"whole Parquet files|damaged|PanicException"):
         JOBS[job](given(damaged), budget)
     assert (budget.spent, list(damaged.parent.iterdir())) == (0, [damaged])
+
+
+@pytest.mark.parametrize("given", [str, pl.scan_parquet], ids=["path", "lazy"])
+def test_no_damaged_byte_brings_in_the_rows_of_another_period(given, tmp_path):
+    """The default reader of a LazyFrame may still lose the rows of a damaged page."""
+    day, file = dt.date(2026, 1, 1), tmp_path / "days.parquet"
+    days = [day + dt.timedelta(n % 7) for n in range(200)]
+    pl.DataFrame({"day": days, "n": range(200)}).write_parquet(file, compression="uncompressed")
+    whole, answers = file.read_bytes(), set()
+    for at, byte in itertools.product(range(4, 100), [b"\0", b"\x7f"]):
+        file.write_bytes(whole[:at] + byte + whole[at + 1 :])
+        try:
+            pl.read_parquet(file)
+        except (pl.exceptions.PanicException, pl.exceptions.PolarsError, OSError):
+            budget = tirai.Budget(1e9, period="day").on(day)
+            table = tirai.private(given(file), budget, time="day").filter(pl.col("n") >= 0)
+            try:
+                answers.add(table.agg(tirai.count(), epsilon=1e9)["count"].item())
+            except tirai.TiraiError:
+                answers.add(f"refused, and {float(budget.spent):g} spent")
+    assert answers - ({29} if given is str else {0, 29}) == {"refused, and 0 spent"}
 
 
 def test_a_command_names_the_damaged_folder(damaged):

@@ -36,7 +36,7 @@ def as_source(frame: Frame) -> Source:
                 empty = pl.DataFrame(cast(Any, frame).limit(0))
                 return _relation(empty.schema, partial(pl.scan_arrow_c_stream, frame))
             plan = pl.scan_arrow_c_stream(frame)
-            return _Planned(plan.collect_schema(), plan, once=True)
+            return _Planned(plan.collect_schema(), plan)
     table = as_polars(frame)
     with planning():
         return _Planned(
@@ -52,7 +52,6 @@ class _Planned(Source):
     plan: pl.LazyFrame
     in_memory: bool = False
     files: Files | None = None
-    once: bool = False
 
     @property
     def rereads(self) -> bool:  # type: ignore[override]
@@ -100,7 +99,7 @@ class _Planned(Source):
         return replace(self, plan=self.plan.filter(condition))
 
     def lasting(self) -> Source:
-        if not self.once:
+        if self.in_memory or self.rereads:
             return self
         kept = self.read().keep()
         return Source.of(kept, self.schema) if kept.whole is None else as_source(kept.whole)
@@ -125,4 +124,4 @@ class _Relation(_Planned):
 
 
 def _relation(schema: pl.Schema, start: Callable[[], pl.LazyFrame]) -> Source:
-    return _Relation(schema, pl.LazyFrame(schema=schema), once=True, start=start)
+    return _Relation(schema, pl.LazyFrame(schema=schema), start=start)

@@ -18,6 +18,9 @@ def batches_of(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     marked = [plan.with_columns(pl.lit(False).alias(mark)), pl.LazyFrame({mark: [True]})]
     ended, empty = False, True
     for batch in pl.concat(marked, how="diagonal").collect_batches():
+        # Where it filters by a damaged page, Polars keeps every row and leaves that column short.
+        if any(len(column) != batch.height for column in batch):
+            raise pl.exceptions.PanicException("A column stopped before its end.")
         if batch.drop_in_place(mark).last():
             ended, batch = True, batch.head(batch.height - 1)
         if batch.height or (ended and empty):

@@ -49,13 +49,17 @@ class Source:
         expressions, and whether those fail would then depend on it.
         """
         needed = {*wanted, self.person, *(name for step in self.steps for name in step.reads)}
-        table, names = self.table, list(self.table.schema)
+        table, every = self.table, list(self.table.schema)
+        # Objects cannot be stored, and whether a table has to be depends on its size.
+        spare = min(every, key=lambda name: table.schema[name] == pl.Object)
+        names = [name for name in every if name in needed] or [spare]
         with before_the_charge():
-            if self.time is not None and self.days is not None:
-                table = table.filter(within(self.time, table.schema[self.time], self.days))
-            # Objects cannot be stored, and whether a table has to be depends on its size.
-            spare = min(names, key=lambda name: table.schema[name] == pl.Object)
-            parts = table.read([name for name in names if name in needed] or [spare])
+            if self.time is None or self.days is None:
+                parts = table.read(names)
+            else:
+                period = table.filter(within(self.time, table.schema[self.time], self.days))
+                # Only the column itself shows a damaged page, for which Polars skips the filter.
+                parts = period.read([*names, self.time]).columns(names)
             parts = parts.keep() if self.person is None else by_person(parts, self.person)
             if parts.height() > _MOST_ROWS:
                 raise InvalidValue(f"A query takes at most {_MOST_ROWS:,} rows. Filter the frame.")
