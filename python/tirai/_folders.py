@@ -28,6 +28,12 @@ def is_uri(path: FilePath) -> bool:
     return isinstance(path, str) and re.match(r"[a-z][a-z0-9]+://", path) is not None
 
 
+def refuse_local_uri(name: str) -> None:
+    """As a URI it would escape the checks of a local path: for links, changes and overwriting."""
+    if name.startswith("file://"):
+        raise FileError(f"{name} is on this machine. Give its plain path, without file://.")
+
+
 def is_parquet(path: FilePath) -> bool:
     """Whether it names Parquet: as a URI, a folder, or by its ending."""
     return is_uri(path) or Path(path).is_dir() or Path(path).suffix.lower() in PARQUET_ENDINGS
@@ -43,7 +49,7 @@ class Files:
 
     @classmethod
     def at(cls, path: FilePath) -> "Files":
-        name = os.fspath(path)
+        refuse_local_uri(name := os.fspath(path))
         with _reading(name):
             root, found = _objects(name) if is_uri(name) else _local(Path(name))
             found.sort()
@@ -160,12 +166,12 @@ def _local(path: Path) -> tuple[str, list[str]]:
     def fail(error: OSError) -> None:
         raise error
 
-    found, seen = [], {os.path.realpath(root)}
+    found, seen = [], {_identity(path)}
     for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
         folders[:] = [name for name in folders if not _is_hidden(f"{name}/")]
         files = [name for name in names if not _is_hidden(name)]
         for name in folders + files:
-            if (real := os.path.realpath(Path(folder, name))) in seen:
+            if (real := _identity(Path(folder, name))) in seen:
                 raise FileError(
                     f"A link in {path} leads to rows that it holds already, and each would count "
                     "twice. Remove the link, or start its name with _."
@@ -173,6 +179,13 @@ def _local(path: Path) -> tuple[str, list[str]]:
             seen.add(real)
         found += [Path(folder, name).as_posix() for name in files]
     return root, found
+
+
+def _identity(path: Path) -> str | tuple[int, int]:
+    """Inodes tell only hard links apart, as some mounts make them up."""
+    if path.is_file() and (status := path.stat()).st_nlink > 1:
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)
 
 
 def _is_hidden(below: str) -> bool:

@@ -133,6 +133,32 @@ def test_a_stream_that_can_be_read_once_is_spooled(people, given, tmp_path, litt
     assert [table.agg(tirai.count(), epsilon=1e9)["count"].item() for _ in "12"] == [2000, 2000]
 
 
+@pytest.mark.parametrize("given", [lambda each: each, written_in_python])
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda rows, budget: tirai.private(rows, budget, person="id"),
+        lambda rows, budget: tirai.private(rows, budget, person="di", max_groups=1, max_rows=1),
+        lambda rows, budget: tirai.private(rows, budget, time="age"),
+        lambda rows, budget: tirai.synth.fit(rows, epsilon=1, person="di"),
+        lambda rows, budget: tirai.synth.fit(rows, epsilon=1, method="none"),
+        lambda rows, budget: tirai.synthesize(rows, epsilon=-1),
+        lambda rows, budget: tirai.risk(rows, "age", sensitive="aera"),
+        lambda rows, budget: tirai.anonymize(rows, "aeg", k=5, output="out"),
+        lambda rows, budget: tirai.anonymize(rows, "age", k=0, output="out"),
+        lambda rows, budget: tirai.pseudonymize(rows, "di", output="out", **TOKENS),
+    ],
+)
+def test_a_refused_job_in_parts_leaves_a_stream_unread(
+    people, given, refused, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    stream = given(people.to_arrow().to_reader(max_chunksize=100))
+    with pytest.raises(tirai.TiraiError):
+        refused(stream, tirai.Budget(1))
+    assert tirai.risk(stream, "age").rows == 2000
+
+
 @posix
 @pytest.mark.parametrize("target", ["2024", "2024/0.parquet", ".", ".."])
 def test_a_link_counts_no_row_twice(folder, target, tmp_path):
@@ -143,6 +169,23 @@ def test_a_link_counts_no_row_twice(folder, target, tmp_path):
     (table / "_latest").rename(table / "latest")
     with pytest.raises(tirai.TiraiError, match="would count twice"):
         tirai.risk(table, "id")
+
+
+def test_a_hard_link_counts_no_row_twice(folder, tmp_path):
+    (tmp_path / "backup.parquet").hardlink_to(folder / "0.parquet")
+    assert tirai.risk(folder, "id").rows == 2000
+    (folder / "latest.parquet").hardlink_to(folder / "0.parquet")
+    with pytest.raises(tirai.TiraiError, match="would count twice"):
+        tirai.risk(folder, "id")
+
+
+def test_a_local_uri_is_refused_as_input_and_as_output(folder):
+    before = (file := folder / "0.parquet").read_bytes()
+    with pytest.raises(tirai.TiraiError, match="Give its plain path"):
+        tirai.risk(folder.as_uri(), "id")
+    with pytest.raises(tirai.TiraiError, match="Give its plain path"):
+        tirai.pseudonymize(file, "id", output=file.as_uri(), **TOKENS)
+    assert file.read_bytes() == before
 
 
 def test_a_file_added_after_the_listing_is_not_read(folder, people, little_memory):

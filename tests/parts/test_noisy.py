@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
+from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai import _core
 from tirai._parts import ROWS, as_source, stand_out, tally
@@ -180,7 +181,19 @@ def test_a_sample_is_written_in_batches(name, tmp_path, monkeypatch):
     assert model.sample(0, output=tmp_path / "none").collect().schema == orders().schema
 
 
-def test_an_unused_column_of_objects_fails_no_count_of_a_large_table(little_memory):
+def written_in_python(frame):
+    return register_io_source(
+        lambda names, *_: iter([frame.select(names or pl.all())]), schema=frame.schema
+    )
+
+
+@pytest.mark.parametrize("given", [pl.DataFrame.clone, pl.DataFrame.lazy, written_in_python])
+@pytest.mark.parametrize("columns", [pl.all(), "thing"], ids=["among others", "alone"])
+def test_a_column_of_objects_fails_no_count_of_a_large_table(given, columns, little_memory):
     frame = orders().insert_column(0, pl.Series("thing", [object()] * 2000, pl.Object))
-    table = tirai.private(frame.lazy(), plenty())
+    table = tirai.private(given(frame.select(columns)), plenty())
+    with pytest.raises(TypeError, match="thing"):
+        table.filter(pl.col("thing").is_null())
+    with pytest.raises(TypeError, match="thing"):
+        table.group_by("thing")
     assert table.agg(tirai.count(), epsilon=EXACT)["count"].item() == 2000

@@ -14,7 +14,7 @@ from tirai._arguments import one_of
 from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._extras import optional
 from tirai._files import FilePath, replacing, replacing_folder
-from tirai._folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects
+from tirai._folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
 from tirai._parts import Parts, Source, Streamed, as_source
 from tirai._tables._formats import ENDINGS, has_types, write_draft
 from tirai._tables._layout import Written, manifest_of, manifest_path, partitions, require_keys
@@ -61,6 +61,7 @@ class Target:
                 f"output must be a path or a tirai.Output, not {type(where).__name__}."
             )
         by, name = output.partition_by, os.fspath(output.path)
+        refuse_local_uri(name)
         keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
         ending = Path(name).suffix.lower()
         is_folder = bool(keys) or not ending or name.endswith(("/", os.sep)) or Path(name).is_dir()

@@ -50,9 +50,7 @@ class Source:
         """
         needed = {*wanted, self.person, *(name for step in self.steps for name in step.reads)}
         table, every = self.table, list(self.table.schema)
-        # Objects cannot be stored, and whether a table has to be depends on its size.
-        spare = min(every, key=lambda name: table.schema[name] == pl.Object)
-        names = [name for name in every if name in needed] or [spare]
+        names = [name for name in every if name in needed] or every[:1]
         with before_the_charge():
             if self.time is None or self.days is None:
                 parts = table.read(names)

@@ -41,7 +41,7 @@ def private(
         raise InvalidType("private needs a tirai.Budget to charge.")
     with before_the_charge():
         # Expressions are checked against these types, whatever is later done to `frame` in place.
-        table = as_source(frame).lasting()
+        table = as_source(frame)
         # Public values are added to a Categorical's dictionary. A small one could overflow, or not.
         if small := [name for name, dtype in table.schema.items() if _is_small(dtype)]:
             table = table.with_columns([pl.selectors.by_name(small).cast(pl.String)])
@@ -58,6 +58,12 @@ def private(
         flat_type(person, schema)
     limits = _limit("max_groups", max_groups), _limit("max_rows", max_rows)
     days = _period(budget, time, schema)
+    with before_the_charge():
+        # No query reads objects. They cannot be stored, and the size decides whether a table is.
+        if objects := [name for name, dtype in schema.items() if dtype == pl.Object]:
+            table = table.with_columns([pl.lit(None).alias(name) for name in objects])
+        # This comes last, so that a refused call leaves a stream unread.
+        table = table.lasting()
     return PrivateTable(Source(table, budget, person, *limits, time, days, schema), (), None)
 
 
