@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from tirai._errors import FileError, InvalidValue
-from tirai._parts import Parts
+from tirai._tables._csv_writing import separator_of
 from tirai._tables._grid import below_header
 from tirai._tables._header import Line, chosen, header_names, title_cure, width
 from tirai._tables._options import Options
@@ -62,7 +62,7 @@ class _Text:
 
 
 def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
-    separator = options.separator or _separator(path)
+    separator = options.separator or separator_of(path)
     text = _Text(
         path, _as_utf8(path, options.encoding), separator, options.quote, options.skip_lines
     )
@@ -91,16 +91,6 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     if table is None:
         raise _fault(text, len(names), len(top[0][1]))
     return table
-
-
-def write(parts: Parts, path: Path) -> None:
-    with path.open("wb") as file:
-        for number, part in enumerate(parts):
-            part.write_csv(file, separator=_separator(path), include_header=number == 0)
-
-
-def _separator(path: Path) -> str:
-    return "\t" if path.suffix.lower() == ".tsv" else ","
 
 
 def _as_utf8(path: Path, encoding: str) -> Path | bytes:

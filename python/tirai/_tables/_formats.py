@@ -13,7 +13,7 @@ from tirai._errors import FileError, InvalidType
 from tirai._files import FilePath, replacing
 from tirai._folders import is_parquet
 from tirai._parts import Held, Parts
-from tirai._tables import _arrow, _csv, _json_lines, _parquet, _xlsx
+from tirai._tables import _arrow, _csv, _csv_writing, _json_lines, _parquet, _xlsx
 from tirai._tables._options import Options
 from tirai._text import spell
 
@@ -24,7 +24,7 @@ class Format(NamedTuple):
     description: str
 
 
-_CSV = Format(_csv.read, _csv.write, "CSV")
+_CSV = Format(_csv.read, _csv_writing.write, "CSV")
 _PARQUET = Format(_parquet.read, _parquet.write, "a whole Parquet file")
 _ARROW = Format(_arrow.read, _arrow.write, "a whole Arrow file (an Arrow stream is not one)")
 _JSON_LINES = Format(

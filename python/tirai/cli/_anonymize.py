@@ -13,19 +13,9 @@ from tirai._files import FilePath
 from tirai.anonymity._anonymize import METHODS, METRICS
 from tirai.anonymity._requirement import DIVERSITIES
 from tirai.anonymity._tradeoff import KS
-from tirai.cli._tables import (
-    EXISTING,
-    NEW,
-    NEW_TABLE,
-    Reader,
-    check_outputs,
-    names,
-    on_a_line,
-    partition_option,
-    reads_tables,
-    table_output,
-    unordered_option,
-)
+from tirai.cli._outputs import check_outputs, partition_option, table_output
+from tirai.cli._sensitive import on_a_line, unordered_option
+from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, names, reads_tables
 
 _WITH_APPLY = {"file", "path", "partition_by", "apply", *vars(Reader())}
 

@@ -8,7 +8,8 @@ import click
 
 import tirai
 from tirai._files import FilePath
-from tirai.cli._tables import TABLE, Reader, names, on_a_line, reads_tables, unordered_option
+from tirai.cli._sensitive import on_a_line, unordered_option
+from tirai.cli._tables import TABLE, Reader, names, reads_tables
 
 
 @click.command()

@@ -12,7 +12,8 @@ import polars as pl
 from tirai._errors import InvalidValue
 from tirai._files import FilePath, replacing
 from tirai._folders import is_uri
-from tirai.cli._tables import NEW, TABLE, Reader, check_outputs, reads_tables
+from tirai.cli._outputs import check_outputs
+from tirai.cli._tables import NEW, TABLE, Reader, reads_tables
 
 
 @click.command()

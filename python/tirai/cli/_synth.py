@@ -14,17 +14,8 @@ from tirai._errors import InvalidValue
 from tirai._files import FilePath, read_text
 from tirai._tables import Target
 from tirai._text import interpret, parse
-from tirai.cli._tables import (
-    EXISTING,
-    NEW,
-    NEW_TABLE,
-    Reader,
-    check_outputs,
-    has_types,
-    partition_option,
-    reads_tables,
-    table_output,
-)
+from tirai.cli._outputs import check_outputs, partition_option, table_output
+from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, has_types, reads_tables
 from tirai.synth._fit import METHODS
 from tirai.synth._invented import MOST_ROWS
 

@@ -1,9 +1,8 @@
 """Opens the tables of a policy, and minimizes each to the columns that it lists."""
 
 import datetime as dt
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,20 +10,14 @@ import polars as pl
 from tirai._arguments import listing, require_column
 from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
 from tirai._frames import Frame, only, require_flat, side_by_side
-from tirai._text import is_text, parse, spell
-from tirai.anonymity._levels import DatePart
 from tirai.identity import scan
-from tirai.release import _safe_harbor
-from tirai.release._columns import AS_WRITTEN, Column
-from tirai.release._dates import in_calendar, readable_instants
+from tirai.release._declared import declared_types
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input, scanned
+from tirai.release._minimize import minimized
 from tirai.release._numbering import MOST_ROWS
 from tirai.release._policy import Policy, Source, Table
 from tirai.release._selection import Rows
-
-# What becomes of each cell of a listed column, or `None` if it stays as it is.
-Changes = dict[str, Callable[[pl.Series], pl.Series] | None]
 
 
 def opened(source: Source, frame: Frame | None, where: str) -> Input:
@@ -78,10 +71,10 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
         require_flat(pl.Series(column, dtype=given.schema[column]))
     kinds: dict[str, str] = {}
     if policy.private:
-        source, changes = given.stored(needed), _declared(table)
+        source, changes = given.stored(needed), declared_types(table)
     else:
         source, kinds = _scanned(policy, table, given, needed)
-        changes = _minimized(policy, table, kinds, today)
+        changes = minimized(policy, table, kinds, today)
     if source.height > MOST_ROWS:
         raise InvalidValue(f"A table may have {MOST_ROWS:,} rows. Release fewer at a time.")
 
@@ -132,54 +125,3 @@ def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]
     ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
     person = dict.fromkeys([*ids, *table.given("person").values()], "key")
     return dict(scan(sample).select("column", "kind").iter_rows()) | declared | person
-
-
-def _minimized(policy: Policy, table: Table, kinds: dict[str, str], today: dt.date) -> Changes:
-    changes: Changes = {}
-    for name in table.released():
-        word = table.columns[name].word
-        if policy.preset and word in (*AS_WRITTEN, "year"):
-            if word == "year":
-                kinds[name] = "birth_date" if kinds[name] == "birth_date" else "date"
-            if not _safe_harbor.forbids(kinds[name]):
-                rule = partial(_safe_harbor.coarsen, kind=kinds[name], today=today)
-                changes[name] = rule if kinds[name] in _safe_harbor.CHANGES else None
-        else:
-            changes[name] = {"year": _year, "month": _month}.get(word)
-    for name in set(table.named("quasi", "sensitive")) - set(changes):
-        raise InvalidValue(
-            f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].word} column. "
-            "Drop it or, if the scan is wrong about it, give its kind."
-        )
-    return changes
-
-
-def _year(cells: pl.Series) -> pl.Series:
-    return readable_instants(cells).dt.year()
-
-
-def _month(cells: pl.Series) -> pl.Series:
-    return DatePart("month").label(readable_instants(cells))
-
-
-def _declared(table: Table) -> Changes:
-    """No type is guessed from a private cell: text stays text unless the policy declares more."""
-
-    def declared(column: Column, cells: pl.Series) -> pl.Series:
-        return in_calendar(_typed(cells, column))
-
-    return {name: partial(declared, table.columns[name]) for name in table.released()}
-
-
-def _typed(cells: pl.Series, column: Column) -> pl.Series:
-    values = column.categories or list(column.given("low", "high").values())
-    if not values:
-        return cells
-    dtype = pl.Series(values, strict=False).dtype
-    if is_text(dtype):
-        return spell(cells)
-    if not is_text(cells.dtype):
-        return cells
-    if dtype.is_integer() and not column.categories:
-        return parse(cells, pl.Float64()).round().cast(dtype, strict=False)
-    return parse(cells, dtype)
