@@ -33,6 +33,14 @@ class Unreadable(InvalidValue):
     """Polars failed on the caller's own frame. What it says may quote a cell."""
 
 
+class OtherSpelling(InvalidValue):
+    """Numbers or dates would be taken for categories, and an option of reading would cure that."""
+
+
+class UnreadableCells(InvalidValue):
+    """A noisy count shows that many cells are not of their declared type. The budget is spent."""
+
+
 class InputChanged(FileError):
     """Takes what it was that changed."""
 

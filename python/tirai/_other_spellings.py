@@ -7,6 +7,8 @@ import warnings
 
 import polars as pl
 
+from tirai._errors import OtherSpelling
+
 # The marks between thousands, each with the characters that pass for it.
 GROUP_MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
 _DAYS = [
@@ -30,10 +32,6 @@ _DATE_LIKE = (
 _DECORATED = r"[-+(\u2212]?\p{Sc}? ?\d[\d,.\uff0e]* ?[%\p{Sc}]?[-)]?"
 
 
-class OtherSpelling(UserWarning):
-    """Numbers or dates are taken for categories, and an option of reading would cure that."""
-
-
 def matches(text: pl.Series, pattern: str) -> pl.Series:
     return text.str.contains(f"^(?:{pattern})$")
 
@@ -46,17 +44,17 @@ def _mostly(text: pl.Series, pattern: str, needing: str = "") -> bool:
     return found.sum() >= 0.75 * len(text) and (found & text.str.contains(needing)).any()
 
 
-def warn_of_grouping_points(distinct: pl.Series) -> None:
+def refuse_grouping_points(distinct: pl.Series) -> None:
     """No program prints 800 beside 12.500 unless the latter is 12500."""
     if (
         matches(distinct, r"-?(0|[1-9]\d{0,2}(\.\d{3})?)").all()
         and matches(distinct, r"-?[1-9]\d*").any()
         and matches(distinct, r".*\.\d\d0").any()
     ):
-        _warn(distinct, "seems to have points between thousands", _number_options(",", "."))
+        _refuse(distinct, "seems to have points between thousands", _number_options(",", "."))
 
 
-def warn_of_other_spelling(distinct: pl.Series) -> None:
+def refuse_other_spelling(distinct: pl.Series) -> None:
     """Takes the distinct values of a column that is about to stay text."""
     if _mostly(distinct, _DATE_LIKE):
         others = distinct.filter(
@@ -64,13 +62,13 @@ def warn_of_other_spelling(distinct: pl.Series) -> None:
         )
         if formats := _date_formats(others.head(999)):
             options = [f"--date-format '{shape}'" for shape in formats]
-            _warn(distinct, "holds dates that are not written as 2024-12-31", *options)
+            _refuse(distinct, "holds dates that are not written as 2024-12-31", *options)
         elif len(others):
             _warn_of_categories(distinct, "its dates have no one spelling", "2024-12-31")
     elif options := [
         _number_options(decimal, thousands) for decimal, thousands in _number_spellings(distinct)
     ]:
-        _warn(distinct, "holds numbers that are not written as 1234.5", *options)
+        _refuse(distinct, "holds numbers that are not written as 1234.5", *options)
     elif _mostly(distinct, _DECORATED, needing=r"[^-+0-9,. ]|-$"):
         _warn_of_categories(distinct, "its numbers have units or unusual signs", "-1234.5")
 
@@ -120,13 +118,11 @@ def _number_options(decimal: str, thousands: str | None) -> str:
     return f"--decimal {decimal!r}" + (f" --thousands {thousands!r}" if thousands else "")
 
 
-def _warn(series: pl.Series, fault: str, *options: str) -> None:
+def _refuse(series: pl.Series, fault: str, *options: str) -> None:
     which = ", whichever the file means" if len(options) > 1 else ""
-    warnings.warn(
+    raise OtherSpelling(
         f"Column {series.name!r} {fault}. Pass {' or '.join(options)}{which}. In Python, cast it. "
-        "If it holds codes, give it a hierarchy or a schema, or name it in --unordered.",
-        OtherSpelling,
-        stacklevel=4,
+        "If it holds codes, give it a hierarchy or a schema, or name it in --unordered."
     )
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from tirai._frames import canonical, classes
-from tirai._other_spellings import matches, warn_of_grouping_points, warn_of_other_spelling
+from tirai._other_spellings import matches, refuse_grouping_points, refuse_other_spelling
 
 _DATE = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
@@ -49,10 +49,11 @@ def parse(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     return text.cast(dtype, strict=False)
 
 
-def interpret(series: pl.Series) -> pl.Series:
+def interpret(series: pl.Series, *, strict: bool = True) -> pl.Series:
     """Text as the type that all its cells spell. Any other Series is returned as it is.
 
-    The type and the warnings depend on the cells, so a DP call must treat them as public.
+    If `strict`, it raises `OtherSpelling` for numbers or dates that an option of reading would
+    cure. The type and the error depend on the cells, so no DP call may use this on private ones.
     """
     if not isinstance(series.dtype, pl.String | pl.Categorical):
         return series
@@ -60,11 +61,11 @@ def interpret(series: pl.Series) -> pl.Series:
     for pattern, dtype in _PATTERNS:
         spelled = len(distinct) and all(matches(s, pattern).all() for s in (distinct[:9], distinct))
         if spelled and not parse(distinct, dtype).has_nulls():
-            if dtype == pl.Float64:
-                warn_of_grouping_points(distinct)
+            if strict and dtype == pl.Float64:
+                refuse_grouping_points(distinct)
             return parse(series, dtype)
-    if len(distinct):
-        warn_of_other_spelling(distinct)
+    if strict and len(distinct):
+        refuse_other_spelling(distinct)
     return series
 
 

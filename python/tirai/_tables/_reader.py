@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar, cast
 
 import polars as pl
 
@@ -16,24 +17,29 @@ from tirai._tables._options import Options
 from tirai._tables._spelling import plain_dates, plain_numbers
 
 MOST_CELL_BYTES = 2**20
+Table = TypeVar("Table", bound=pl.DataFrame | Source)
 
 
 @dataclass(frozen=True)
 class Reader(Options):
-    def open(self, path: FilePath, columns: Collection[str] | None = None) -> pl.DataFrame | Source:
+    def open(
+        self, path: FilePath, columns: Collection[str] | None = None, *, private: bool = False
+    ) -> pl.DataFrame | Source:
         """Parquet, which may be a folder or a cloud URI, is only opened. Any other file is read."""
         if not is_parquet(path):
-            return self.read(path, columns)
+            return self.read(path, columns, private=private)
         source = as_source(path)
         chosen(Path(path), list(source.schema), columns)
 
         def checked(part: pl.DataFrame) -> pl.DataFrame:
             _require_small_cells(path, part, numbered=False)
-            return self._respelt(part)
+            return self._with_nulls(part)
 
         return source.map_cells(checked)
 
-    def read(self, path: FilePath, columns: Collection[str] | None = None) -> pl.DataFrame:
+    def read(
+        self, path: FilePath, columns: Collection[str] | None = None, *, private: bool = False
+    ) -> pl.DataFrame:
         """`columns`, or all, in the file's order. Only Parquet and Arrow give more than text.
 
         What a row reads as depends on no other row. Beyond the header, the only thing that decides
@@ -58,20 +64,31 @@ class Reader(Options):
             # Polars' own message may quote a cell.
             raise FileError(f"Cannot read {path}: it is not {form.description}.") from None
         _require_small_cells(path, table, numbered=True)
-        return self._respelt(table)
+        return self._with_nulls(table)
 
-    def _respelt(self, table: pl.DataFrame) -> pl.DataFrame:
-        cells = pl.selectors.string().as_expr()
-        steps = []
-        if self.null:
-            steps.append(cells.replace(list(self.null), None))
-        if self.date_format:
-            steps.append(plain_dates(cells, self.date_format))
-        if self.thousands or self.decimal == ",":
-            steps.append(plain_numbers(cells, self.decimal or ".", self.thousands))
-        for step in steps:
-            table = table.with_columns(step)
-        return table
+    def respelled(self, table: Table, names: Collection[str]) -> Table:
+        """Rewrites the numbers and dates of the columns `names`, which a job uses as such."""
+        if not (names and (self.date_format or self.thousands or self.decimal == ",")):
+            return table
+
+        def respell(part: pl.DataFrame) -> pl.DataFrame:
+            cells = (
+                pl.selectors.by_name(names, require_all=False) & pl.selectors.string()
+            ).as_expr()
+            if self.date_format:
+                part = part.with_columns(plain_dates(cells, self.date_format))
+            if self.thousands or self.decimal == ",":
+                part = part.with_columns(plain_numbers(cells, self.decimal or ".", self.thousands))
+            return part
+
+        return cast(
+            Table, respell(table) if isinstance(table, pl.DataFrame) else table.map_cells(respell)
+        )
+
+    def _with_nulls(self, table: pl.DataFrame) -> pl.DataFrame:
+        if not self.null:
+            return table
+        return table.with_columns(pl.selectors.string().as_expr().replace(list(self.null), None))
 
 
 def _require_small_cells(path: FilePath, table: pl.DataFrame, numbered: bool) -> None:

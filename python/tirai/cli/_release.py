@@ -1,14 +1,12 @@
 """`tirai release`"""
 
 import datetime as dt
-import warnings
 from pathlib import Path
 
 import click
 
 import tirai
-from tirai._errors import InvalidValue
-from tirai._other_spellings import OtherSpelling
+from tirai._errors import InvalidValue, OtherSpelling
 from tirai.cli._tables import EXISTING
 
 
@@ -42,9 +40,7 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
         raise click.UsageError(f'{policy} names no folder to write. Add output = "release".')
     try:
         day = as_of.date() if as_of else None
-        # As any command, it stops where an option would cure a column, and pins no poorer levels.
-        with warnings.catch_warnings(action="error", category=OtherSpelling):
-            click.echo(tirai.release.run(policy, as_of=day, pin=pin, dry_run=dry_run))
+        click.echo(tirai.release.run(policy, as_of=day, pin=pin, dry_run=dry_run))
     except OtherSpelling as fault:
         cure = in_policy_terms(fault, "tables.NAME")
         raise InvalidValue(f"{cure} For --unordered, give the column ordered = false.") from None

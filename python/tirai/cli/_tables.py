@@ -2,16 +2,13 @@
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tirai._errors import InvalidValue
 from tirai._folders import is_uri
-from tirai._other_spellings import OtherSpelling
 from tirai._tables import Reader as Reader
 from tirai._tables import has_types as has_types
 
@@ -55,13 +52,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_reader(**options: Any) -> None:
         reader = Reader(**{name: options.pop(name) for name in vars(Reader())})
-        with warnings.catch_warnings():
-            # A command stops where a flag would cure the column, and writes no poorer result.
-            warnings.simplefilter("error", OtherSpelling)
-            try:
-                command(reader=reader, **options)
-            except OtherSpelling as fault:
-                raise InvalidValue(str(fault)) from None
+        command(reader=reader, **options)
 
     with_reader.__doc__ = f"{inspect.getdoc(command)}\n\n{_PUBLIC}"
     for option in reversed(_READING):

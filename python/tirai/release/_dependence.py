@@ -1,7 +1,6 @@
 """Three tests of whether one column gives away another, row for row."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -65,9 +64,8 @@ class Cells:
 
     @cached_property
     def numbers(self) -> pl.Series | None:
-        # How a column is spelt that may not even be released is nothing to warn of.
-        with warnings.catch_warnings(action="ignore"):
-            typed = interpret(self.cells)
+        # The column may not even be released, so its spelling is no reason to stop.
+        typed = interpret(self.cells, strict=False)
         if not is_ordered(typed.dtype) or typed.n_unique() < 10:
             return None
         return typed.to_physical().cast(pl.Float64).fill_nan(None)

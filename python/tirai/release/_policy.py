@@ -138,6 +138,7 @@ class Gate(Section):
 
 class Table(Source):
     person: str | None = None
+    unit: Literal["row"] | None = None
     personal: bool = True
     foreign_keys: dict[str, str] = Field(default_factory=dict)
     retention: Retention | None = None

@@ -1,7 +1,9 @@
 """The tables that a release hands over, and how those of real rows are made."""
 
+import datetime as dt
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -45,6 +47,13 @@ class RealRows(_Table):
         return people is not None and people.repeats(self.rows.kept)
 
 
+class Provenance(NamedTuple):
+    """The day of the run that drew a table's noise, and its sentences on who was included."""
+
+    as_of: dt.date
+    selection: list[str]
+
+
 @dataclass(frozen=True)
 class Noised(_Table):
     """A synthetic table or, with a `statistic`, its answers."""
@@ -52,6 +61,10 @@ class Noised(_Table):
     epsilon: float
     delta: float
     statistic: Statistic | None
+    # Of the first run, where the ledger gave a stored answer again.
+    repeats: Provenance | None = None
+    # What the gate adds to its checks: sentences from noisy counts, and whether each passes.
+    findings: tuple[tuple[str, bool], ...] = ()
 
     def head(self, names: list[str], most: int) -> pl.DataFrame:
         """Synthetic rows are drawn independently, so the first are a fair sample."""
