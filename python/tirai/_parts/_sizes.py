@@ -12,6 +12,14 @@ FAN = 512
 AT_ONCE = min(pl.thread_pool_size(), 3)
 
 
+def at_once() -> int:
+    """How many parts one process works on at once. The cores use all threads on each.
+
+    Asking Polars starts its threads, after which a forked process hangs, so an import must not ask.
+    """
+    return min(pl.thread_pool_size(), 3)
+
+
 def weight(frame: pl.DataFrame) -> int:
     """Its bytes, with the views of strings, and with what it takes to work on each row."""
     texts = sum(isinstance(dtype, pl.String | pl.Binary) for dtype in frame.dtypes)

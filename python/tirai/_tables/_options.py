@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tirai._arguments import one_of, whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._tables._spelling import check_date_formats
+from tirai._tables._spelling import check_date_formats, has_short_year
 
 
 @dataclass(frozen=True)
@@ -13,11 +13,13 @@ class Options:
     quote: str = '"'
     encoding: str = "utf-8"
     skip_lines: int = 0
+    header: bool = False
     sheet: str | None = None
     null: tuple[str, ...] = ()
     decimal: str | None = None
     thousands: str | None = None
     date_format: tuple[str, ...] = ()
+    first_year: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("null", "date_format"):
@@ -46,6 +48,13 @@ class Options:
             if self.thousands == (self.decimal or "."):
                 raise InvalidValue("--thousands must differ from --decimal, whose default is '.'.")
         check_date_formats(self.date_format)
+        if self.first_year is not None:
+            whole("--first-year", self.first_year, 1000, 9900)
+
+    @property
+    def leaves_century_open(self) -> bool:
+        """Whether a date format has a two-digit year, and `first_year` does not say its century."""
+        return self.first_year is None and any(map(has_short_year, self.date_format))
 
 
 def _is_mark(text: object) -> bool:

@@ -39,6 +39,12 @@ def _as_iso(cells: pl.Expr, shape: str) -> pl.Expr:
     return pl.when(found.dt.year() >= 1000).then(found.dt.strftime(plain))
 
 
+def has_short_year(shape: str) -> bool:
+    """Whether the format leaves out the century, as %y, %D and %x do."""
+    apart = pl.Series([_SAMPLE, _SAMPLE.replace(year=_SAMPLE.year - 400)])
+    return apart.dt.strftime(shape.replace("%#z", "%z")).n_unique() == 1
+
+
 def check_date_formats(formats: Sequence[str]) -> None:
     for shape in formats:
         try:

@@ -30,6 +30,9 @@ _READING = [
     click.option("--quote", default='"', show_default=True, help="Around a CSV's cells, or ''."),
     click.option("--encoding", default="utf-8", show_default=True, help="Of CSV and JSON Lines."),
     click.option("--skip-lines", type=click.IntRange(0), default=0, help="Above the header."),
+    click.option(
+        "--header", is_flag=True, help="The first line is one, though it looks like a row."
+    ),
     click.option("--sheet", help="Of an xlsx that has several."),
     click.option(
         "--null", multiple=True, metavar="TEXT", help="A cell that means null, such as NA."
@@ -37,6 +40,9 @@ _READING = [
     click.option("--decimal", metavar="MARK", help="',' reads 12,5.  [default: '.']"),
     click.option("--thousands", metavar="MARK", help="',' reads 1,234. Also '.', ' ' and \"'\"."),
     click.option("--date-format", multiple=True, metavar="FORMAT", help="Such as %d/%m/%Y."),
+    click.option(
+        "--first-year", type=int, metavar="YEAR", help="%y lies in the hundred years from this one."
+    ),
 ]
 
 _PUBLIC = (

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +26,23 @@ class Input:
     # Of Parquet, which has only been opened.
     path: FilePath | None
     _reader: Reader
+    _private: bool = False
+    _respelled: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, given: Frame, reader: Reader) -> "Input":
+    def of(cls, given: Frame, reader: Reader, private: bool = False) -> "Input":
+        """`reader` describes a file, so it leaves a frame alone. Under DP, pass `private`."""
         if not isinstance(given, str | os.PathLike):
-            return cls(as_source(given), None, reader)
-        table = reader.open(given)
-        return cls(as_source(table), given if isinstance(table, Source) else None, reader)
+            return cls(as_source(given), None, Reader(), private)
+        table = reader.open(given, private=private)
+        return cls(as_source(table), given if isinstance(table, Source) else None, reader, private)
+
+    def respelled(self, names: Iterable[str]) -> "Input":
+        """The same table, with the numbers and dates of `names` in their plain spelling.
+
+        A column is rewritten once however often it is named. A name that it lacks is ignored.
+        """
+        return replace(self, _respelled=self._respelled.union(names))
 
     @property
     def schema(self) -> pl.Schema:
@@ -42,8 +52,9 @@ class Input:
         """One pass over those columns or, without any, over the first."""
         names = self._ordered(names)
         if self.path and Path(self.path).is_file() and self._fits(Path(self.path), names):
-            return Held(self._reader.read(self.path, names))
-        return self._source.read(names)
+            table = self._reader.read(self.path, names, private=self._private)
+            return Held(self._reader.respelled(table, self._respelled))
+        return self._reader.respelled(self._source, self._respelled).read(names)
 
     def stored(self, names: Iterable[str]) -> Grid:
         schema = {name: self.schema[name] for name in self._ordered(names)}
