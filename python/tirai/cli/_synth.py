@@ -42,6 +42,11 @@ _SCHEMA_VERSION = 1
 )
 @click.option("--person", help="The column that says whose a row is. Needs --max-rows.")
 @click.option("--max-rows", type=int, help="How many of each person's rows to use.")
+@click.option(
+    "--unit",
+    type=click.Choice(["row"]),
+    help="Protect single rows, though a column is named like a person's key.",
+)
 @click.option("--target", help="A column that the copy should be good at predicting.")
 @click.option("--save", type=NEW, help="Also write the model, for tirai.synth.load.")
 def synth(

@@ -14,6 +14,7 @@ from tirai._parts import as_source, before_the_charge
 from tirai._tables import Target, Where
 from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, checked, spend
+from tirai.identity._person_key import require_unit
 from tirai.noise._keys import keys
 from tirai.synth._aim import fit_aim
 from tirai.synth._invented import MOST_ROWS, Invented
@@ -42,6 +43,7 @@ def fit(
     schema: Schema | None = None,
     person: str | None = None,
     max_rows: int | None = None,
+    unit: str | None = None,
     method: str = "auto",
     target: str | None = None,
     workload: Iterable[Iterable[str]] = (),
@@ -59,6 +61,7 @@ def fit(
       or "key", "name" or "email" to have values made up. The rest is learned, privately.
     - `person`, `max_rows`: protect all rows of a person, of which up to `max_rows` are used.
       Each synthetic row is a new person.
+    - `unit`: "row" protects single rows even though a column is named like a person's key.
     - `method`: "aim", which "auto" stands for, "privbc" or "privbayes".
     - `target`, `workload`: a column to predict, or tuples of columns, for "aim" to favour.
     - `orderings`, `impossible`: such as `[("start", "stop")]` and `[{"age": 3, "married": True}]`.
@@ -75,6 +78,7 @@ def fit(
         raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {len(data.schema)}.")
     for name, dtype in data.schema.items():
         require_flat(pl.Series(name, dtype=dtype))
+    require_unit(data.schema, person, unit)
     known = declarations(data.schema, schema, person, pure=risk == 0)
     modelled = {name: fact for name, fact in known.items() if not isinstance(fact, Invented)}
     if not modelled:
