@@ -1,9 +1,6 @@
 """Files that are written whole or not at all, and tirai's versioned JSON documents."""
 
 import json
-import os
-import secrets
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,60 +8,25 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from tirai._atomic import FilePath as FilePath
+from tirai._atomic import committing
 from tirai._errors import FileError, InvalidValue, TiraiError
 
-FilePath = str | os.PathLike[str]
 Parsed = TypeVar("Parsed")
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
+def replacing(path: FilePath, *, private: bool = False) -> Iterator[Path]:
     """Gives a file to write, which takes the place of `path` only if the block succeeds."""
-    target = Path(path)
-    draft = target.parent / f".tirai-{secrets.token_hex(8)}{target.suffix}"
-    try:
-        draft.touch()
-        yield draft
-        draft.replace(target)
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"Cannot write {target}: {error.strerror or error}.") from error
-    finally:
-        if draft.exists():
-            draft.unlink()
+    with committing() as drafts:
+        yield drafts.file(path, private=private)
 
 
 @contextmanager
 def replacing_folder(folder: Path, require_replaceable: Callable[[Path], None]) -> Iterator[Path]:
-    """Gives a folder to fill, which takes the place of `folder` only if the block succeeds.
-
-    Until then only its owner can enter it. A reader finds the old folder, the new one or, for an
-    instant, none: never a mixture.
-    """
-    target = folder.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".tirai-", dir=target.parent) as hidden:
-            draft, earlier = Path(hidden, "new"), Path(hidden, "old")
-            draft.mkdir()
-            try:
-                yield draft
-            except BaseException:
-                # A worker that is still at it must not add a file while the rest is removed.
-                draft.rename(Path(hidden, "failed"))
-                raise
-            require_replaceable(target)
-            try:
-                if target.exists():
-                    target.rename(earlier)
-                draft.rename(target)
-            finally:
-                if earlier.exists() and not target.exists():
-                    earlier.rename(target)
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(f"Cannot write {folder}: {error.strerror or error}.") from error
+    """Gives a folder to fill, which takes the place of `folder` only if the block succeeds."""
+    with committing() as drafts:
+        yield drafts.folder(folder, require_replaceable)
 
 
 def read_text(path: FilePath) -> str:
@@ -76,8 +38,10 @@ def read_text(path: FilePath) -> str:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def write_document(path: FilePath, kind: str, version: int, content: dict[str, Any]) -> None:
-    with replacing(path) as draft:
+def write_document(
+    path: FilePath, kind: str, version: int, content: dict[str, Any], *, private: bool = False
+) -> None:
+    with replacing(path, private=private) as draft:
         draft.write_text(json.dumps({"format": f"tirai {kind}", "version": version} | content))
 
 
