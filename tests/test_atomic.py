@@ -18,15 +18,15 @@ WRITER = """
     number, renames = int(sys.argv[1]), int(sys.argv[2])
     if number != signal.SIGINT:
         signal.signal(number, signal.SIG_DFL)
-    replace = Path.replace
+    rename = Path.rename
 
     def counted(old, new):
         global renames
-        if (renames := renames - 1) == 0:
+        if old.exists() and (renames := renames - 1) == 0:
             os.kill(os.getpid(), number)
-        return replace(old, new)
+        return rename(old, new)
 
-    Path.replace = counted
+    Path.rename = counted
     with committing() as drafts:
         (drafts.folder("out", lambda _: None) / "rows").write_text("new")
         drafts.file("report").write_text("new")
@@ -92,15 +92,15 @@ def test_the_handlers_of_signals_are_put_back():
 @pytest.mark.parametrize("failing", range(1, 5))
 def test_a_rename_that_fails_undoes_the_others(failing, monkeypatch):
     write("old")
-    replace, calls = Path.replace, []
+    rename, calls = Path.rename, []
 
     def counted(old, new):
-        calls.append(old)
-        if len(calls) == failing:
+        calls.extend([old] if old.exists() else [])
+        if calls[failing - 1 :] == [old]:
             raise OSError(28, "No space left on device")
-        return replace(old, new)
+        return rename(old, new)
 
-    monkeypatch.setattr(Path, "replace", counted)
+    monkeypatch.setattr(Path, "rename", counted)
     with pytest.raises(tirai.TiraiError, match="No space"):
         write("new")
     assert written() == dict.fromkeys(["out/rows", "report"], "old")

@@ -73,8 +73,9 @@ class Drafts:
                 for draft in reversed(self._drafts):
                     with _writing(draft.name):
                         for old, new in _moves(draft, last=draft is self._drafts[0]):
-                            old.replace(new)
-                            undo.callback(new.replace, old)
+                            # Only a file can take the place of another in one step.
+                            (old.replace if new.exists() else old.rename)(new)
+                            undo.callback(new.rename, old)
                 undo.pop_all()
             for draft in self._drafts:
                 with _writing(draft.name):

@@ -81,6 +81,9 @@ def test_paths_start_at_the_policy_and_the_readers_flags_are_keys(folder):
         tirai.release.run("in/p.toml")
     options = 'read = { separator = ";", skip_lines = 1, decimal = ",", null = ["NA"] }'
     (folder / "in/p.toml").write_text(policy + options)
+    assert tirai.release.run("in/p.toml").tables["a"].rows() == [("1,5", None)]
+    counted = policy.replace('x = "keep"', 'x = "quasi"') + "anonymize = { k = 1 }\n"
+    (folder / "in/p.toml").write_text(counted + options)
     assert tirai.release.run("in/p.toml").tables["a"].rows() == [("1.5", None)]
     read = load("in/p.toml").tables["a"].read
     assert list(type(read).model_fields) == [field.name for field in fields(Reader)]

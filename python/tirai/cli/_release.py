@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 import tirai
-from tirai._errors import InvalidValue, OtherSpelling
 from tirai.cli._tables import EXISTING
 
 
@@ -34,16 +33,12 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
     new output.
     """
     from tirai.release._loading import load
-    from tirai.release._sources import in_policy_terms
 
     if not dry_run and load(policy).output is None:
         raise click.UsageError(f'{policy} names no folder to write. Add output = "release".')
     try:
         day = as_of.date() if as_of else None
         click.echo(tirai.release.run(policy, as_of=day, pin=pin, dry_run=dry_run))
-    except OtherSpelling as fault:
-        cure = in_policy_terms(fault, "tables.NAME")
-        raise InvalidValue(f"{cure} For --unordered, give the column ordered = false.") from None
     except tirai.BudgetExceeded as error:
         raise _OverBudget(str(error)) from error
     except tirai.release.GateFailed as error:

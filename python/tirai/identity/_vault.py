@@ -1,13 +1,15 @@
 """Random codes in the place of IDs, with the mapping in an encrypted file."""
 
+import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import date
 from decimal import Decimal
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -31,8 +33,9 @@ _ENTRIES = pl.Schema({"domain": pl.String, "id": pl.String, "code": pl.String})
 class Vault:
     """An encrypted file that maps IDs to short random codes, such as P-042.
 
-    The file is made when the first codes are given out. Any number of threads and processes may
-    share it. With `dry_run=True`, changes last only as long as this object and nothing is written.
+    The file is made when the first codes are given out, and is not made again if it is lost. Any
+    number of threads and processes may share it. With `dry_run=True`, changes last only as long as
+    this object and nothing is written.
     """
 
     def __init__(self, path: FilePath, *, key: bytes, dry_run: bool = False) -> None:
@@ -107,6 +110,17 @@ class Vault:
             if code is not None:
                 self._save(entries.with_columns(id=pl.when(~theirs).then("id")))
         return code
+
+    def _stamps(self, counts: Mapping[str, int | None]) -> dict[str, dict[str, Any]]:
+        """What identifies the first so many codes of each domain, or all. No erasure changes it."""
+        entries, stamps = self._entries(_ENTRIES.to_frame), {}
+        for domain, count in counts.items():
+            codes = entries.select(pl.col("code").filter(pl.col("domain") == domain))["code"][
+                :count
+            ]
+            digest = hashlib.sha256(codes.tail(1000).str.join(" ").item().encode()).hexdigest()
+            stamps[domain] = {"codes": len(codes), "digest": digest[:16]}
+        return stamps
 
     def _locked(self) -> AbstractContextManager[None]:
         return nullcontext() if self._dry_run else self._file.locked()

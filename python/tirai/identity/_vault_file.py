@@ -15,6 +15,7 @@ from pathlib import Path
 import polars as pl
 
 from tirai import _core
+from tirai._atomic import sync
 from tirai._errors import FileError, InvalidValue
 from tirai.identity._keys import derive, fingerprint
 
@@ -79,12 +80,8 @@ class VaultFile:
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
-        if os.name == "posix":
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync(self.path.parent)
+        self._beside("made").touch()
 
     def _beside(self, suffix: str) -> Path:
         return self.path.with_name(f".{self.path.name}.{suffix}")
@@ -94,6 +91,12 @@ class VaultFile:
             with self.path.open("rb") as source:
                 return source.read(count)
         except FileNotFoundError:
+            # Another writer may have made both since.
+            if (mark := self._beside("made")).exists() and not self.path.exists():
+                raise FileError(
+                    f"There was a vault at {self.path}, and it is gone. A new one would give its "
+                    f"codes to other people. Put it back or, to start anew, delete {mark}."
+                ) from None
             return None
         except OSError as error:
             raise FileError(f"Cannot read {self.path}: {error.strerror}.") from error

@@ -18,6 +18,7 @@ from tirai.anonymity._risk import Risk, risk
 from tirai.identity._kinds import KINDS
 from tirai.release import _wording
 from tirai.release._attacks import Finding
+from tirai.release._earlier_codes import Stamps
 from tirai.release._gate import Verdict
 from tirai.release._giveaways import EXAMINED, Giveaway
 from tirai.release._policy import Policy
@@ -51,7 +52,7 @@ def for_recipient(facts: Facts) -> Document:
         "version": VERSION,
         "tirai": next((each.version for each in distributions(name="tirai")), None),
         "purpose": facts.policy.purpose,
-        "as_of": facts.as_of.isoformat(),
+        "as_of": min(_as_of(facts, product) for product in facts.products).isoformat(),
         "dry_run": facts.dry_run,
         "guaranteed": list(_wording.guaranteed(facts.policy, facts.products)),
         "not_guaranteed": list(_wording.not_guaranteed(facts.policy, facts.products)),
@@ -59,6 +60,11 @@ def for_recipient(facts: Facts) -> Document:
         "delta": _total([product.delta for product in noised]),
         "tables": [_table(facts, product) for product in facts.products],
     }
+
+
+def _as_of(facts: Facts, product: Product) -> dt.date:
+    """A stored answer is as of the run that drew it."""
+    return product.repeats.as_of if isinstance(product, Noised) and product.repeats else facts.as_of
 
 
 def _total(amounts: list[float]) -> float | None:
@@ -70,6 +76,7 @@ def _table(facts: Facts, product: Product) -> Document:
     found, noised = facts.verdict.risks.get(product.name), isinstance(product, Noised)
     return {
         "name": product.name,
+        "as_of": _as_of(facts, product).isoformat(),
         "file": file,
         "sha256": digest,
         "rows": None if noised and facts.dry_run else product.height,
@@ -122,6 +129,7 @@ def for_approver(
     giveaways: list[Giveaway],
     attacks: list[Finding],
     budget: Budget | None,
+    vault: Stamps | None,
 ) -> Document:
     products = {product.name: product for product in facts.products}
     # Only then was it checked to be a fingerprint, and not the key in the wrong place.
@@ -129,6 +137,7 @@ def for_approver(
     return for_recipient(facts) | {
         "format": "tirai approver report",
         "key_fingerprint": facts.policy.key.fingerprint if keyed else None,
+        "vault": vault,
         "sources": [_source(facts, rows, products.get(name)) for name, rows in tables.items()],
         "giveaways": [_giveaway(giveaway) for giveaway in giveaways],
         "giveaways_sampled": any(product.height > EXAMINED for product in facts.products),

@@ -16,6 +16,7 @@ from tirai.release._anonymity import on_a_line
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._errors import GateFailed
 from tirai.release._giveaways import Giveaway
+from tirai.release._key_copies import KeyCopy
 from tirai.release._policy import Policy
 from tirai.release._products import Product, RealRows
 from tirai.release._wording import giveaway_sentence, names
@@ -29,6 +30,14 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Disclosures:
+    """What the released columns show of the protected ones, as compared with the source."""
+
+    giveaways: list[Giveaway]
+    key_copies: list[KeyCopy]
+
+
+@dataclass(frozen=True)
 class Verdict:
     checks: list[Check]
     risks: dict[str, Risk]
@@ -38,7 +47,7 @@ def gate(
     policy: Policy,
     products: list[Product],
     written: Mapping[str, pl.LazyFrame],
-    giveaways: list[Giveaway],
+    found: Disclosures,
 ) -> Verdict:
     """Raises `GateFailed`, with every failure. Of a DP product it reads the output and no more.
 
@@ -49,10 +58,13 @@ def gate(
         height, cells = _read_back(product, written.get(product.name))
         findings = [_height(product, height), *_identifiers(policy, product, cells)]
         if isinstance(product, RealRows):
-            findings += [*_kinds(product), *_giveaways(policy, product, giveaways)]
+            findings += [*_kinds(product), *_giveaways(policy, product, found.giveaways)]
+            findings += _key_copies(product, found.key_copies)
             if product.rows.table.named("quasi") and 0 < height == product.height:
                 risks[product.name] = _risk(product, cells)
                 findings += _thresholds(product, risks[product.name])
+        else:
+            findings += product.findings
         checks += [Check(product.name, *finding) for finding in findings]
     if failed := [f"\n  {check.table}: {check.finding}" for check in checks if not check.passed]:
         paid = " The budget that it cost stays spent." if policy.private else ""
@@ -139,6 +151,12 @@ def _giveaways(policy: Policy, product: RealRows, found: list[Giveaway]) -> Iter
                 yield _allowed(finding, name, giveaway.kind, product)
             elif product.rows.table.gate.giveaways == "fail":
                 yield f"{giveaway_sentence(giveaway)} Drop or coarsen {name!r}.", False
+
+
+def _key_copies(product: RealRows, found: list[KeyCopy]) -> Iterator[Finding]:
+    for _, name, parent, key in (copy for copy in found if copy.table == product.name):
+        finding = f"{name!r} holds values of the key {parent}.{key}, which is not released as it is"
+        yield _allowed(finding, name, "key", product)
 
 
 def _risk(product: RealRows, cells: Source) -> Risk:

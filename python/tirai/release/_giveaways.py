@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from tirai.release._numbering import Numbered
 from tirai.release._products import RealRows
 from tirai.release._prose import PERSON, ROW, repeated_in_prose
 from tirai.release._samples import some_rows
-from tirai.release._selection import Rows
+from tirai.release._selection import Rows, as_spelled
 
 # Larger tables are examined on a fixed sample. Free text is always read whole.
 EXAMINED = 30_000
@@ -82,8 +83,12 @@ def _hits(
     # Mixed, since each row is also compared with the secret of the one half the sample away.
     sample = sample[np.random.default_rng(0).permutation(sample.height)]
     numbers, whose = np.unique(sample[PERSON].to_numpy(), return_inverse=True)
-    known = [secret.filled(sample[tag]) for tag, secret in secrets.items()]
-    for column in (column.filled(sample[tag]) for tag, column in plain.items()):
+
+    def filled(tag: str, column: Cells) -> Cells:
+        return column.filled(as_spelled(tables[column.table].table, sample[[tag]]).to_series())
+
+    known = list(starmap(filled, secrets.items()))
+    for column in starmap(filled, plain.items()):
         for secret in known:
             if hit := examine(column, secret, whose.astype(np.uint32)):
                 yield column, secret, hit[0], np.unique(numbers[whose[hit[1]]])

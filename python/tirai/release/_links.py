@@ -1,12 +1,13 @@
 """The people and foreign keys that tie tables together."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tirai.release._consent import Records
-from tirai.release._grid import Grid, Numbers
+from tirai.release._grid import Grid, Mask, Numbers
 from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered
 from tirai.release._selection import Rows
 
@@ -38,10 +39,12 @@ class Links:
             _foreign_key(rows, column, tables[parent], key, private)
             for rows in tables.values()
             for column, parent, key in rows.table.references()
+            if parent != rows.name
         ]
         for rows in tables.values():
-            if rows.table.personal and rows.table.foreign_keys and not rows.table.person:
-                rows.people = _inherited([key for key in self._keys if key.child is rows])
+            own = [key for key in self._keys if key.child is rows and key.parent.people]
+            if rows.table.personal and own and not rows.table.person:
+                rows.people = _inherited(own)
         self._personal = [(rows, rows.people) for rows in tables.values() if rows.people]
 
     def settle(self) -> None:
@@ -58,13 +61,32 @@ class Links:
         return sum(rows.keep(people.rows(stays), "linked") for rows, people in self._personal)
 
 
+def clear_self_references(rows: Rows) -> None:
+    """A key to a row of its own table becomes null where that row is not released.
+
+    The row that holds it stays. Otherwise one withdrawal would take with it everyone whom that
+    person had invited or managed, and so on down.
+    """
+    for column, parent, key in rows.table.references():
+        if parent == rows.name and column in rows.listed.names:
+            ours, theirs = numbered(as_keys(*(rows.source.select([n]) for n in (column, key))))
+            both = rows.listed.named({KEY: column}) | ours.grid
+            cleared = both.mapped(partial(_cleared, theirs.known(rows.kept)), keep=True)
+            rows.listed |= cleared.named({column: KEY})
+
+
+def _cleared(released: Mask, part: pl.DataFrame) -> pl.DataFrame:
+    stays = pl.lit(pl.Series(released)).gather(pl.col(NUMBER))
+    return part.select(pl.when(stays).then(KEY))
+
+
 def _foreign_key(child: Rows, column: str, parent: Rows, key: str, private: bool) -> _ForeignKey:
     ends = as_keys(child.source.select([column]), parent.source.select([key]))
     if private:
         # A row may only depend on rows of its own person, or the sensitivity would be wrong.
         ends = list(map(_with_person, ends, (child, parent)))
     ours, theirs = numbered(ends)
-    if child.table.person is None and parent.table.personal:
+    if child.table.person is None and parent.table.personal and not parent.table.unit:
         child.keep(~ours.nulls(), "nobody")
     exists = theirs.marks()
     exists[0] = True

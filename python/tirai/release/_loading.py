@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tirai._arguments import listing
 from tirai._errors import InvalidType, InvalidValue
 from tirai._files import FilePath, read_text
 from tirai.release._columns import FOR_DP, PSEUDONYMS, Column
@@ -16,6 +17,8 @@ from tirai.release._policy import Policy, Statistic, Table
 from tirai.release._section import complaints
 
 VERSION = 1
+# What a starter policy has for `person` where a scan cannot tell.
+UNDECIDED = "?"
 
 
 def load(policy: FilePath | Mapping[str, Any]) -> Policy:
@@ -48,6 +51,12 @@ def load(policy: FilePath | Mapping[str, Any]) -> Policy:
 
 
 def _faults(policy: Policy) -> Iterator[str]:
+    for name in (name for name, table in policy.tables.items() if table.person == UNDECIDED):
+        yield (
+            f'tables.{name}: person is undecided. Replace the "?" by the column that says whose a '
+            'row is. If each row is another person, replace the line by unit = "row", and if the '
+            "table is about nobody, by personal = false."
+        )
     files = Counter(
         output.lower()
         for name, table in policy.tables.items()
@@ -73,6 +82,20 @@ def _faults(policy: Policy) -> Iterator[str]:
             "attacks hold people out, whom the statistics would then lack. Remove attacks, or "
             "release the statistics by a policy of their own."
         )
+    synthetic = [name for name, table in policy.tables.items() if table.synthesize]
+    keyed = [n for n in synthetic if policy.tables[n].person in policy.tables[n].named("invent")]
+    linked = [
+        (name, parent)
+        for name in synthetic
+        for _, parent, _ in policy.tables[name].references()
+        if parent in synthetic
+    ]
+    for names in linked or [keyed] * (len(keyed) > 1):
+        yield (
+            f"the synthetic rows of {listing(dict.fromkeys(names))} cannot be linked: their "
+            "made-up keys would join to strangers, or to nobody. Join the tables beforehand and "
+            "synthesize the result, or release each by a policy of its own, without those keys."
+        )
     for name, table in policy.tables.items():
         protection = _of_private(policy, table) if policy.private else _of_rows(policy, table)
         for fault in (*_of_links(policy, name, table), *protection):
@@ -83,21 +106,29 @@ def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
     above = list(policy.tables)[: list(policy.tables).index(name)]
     tied = table.person is not None
     for column, parent, key in table.references():
-        if parent not in above or not key:
-            yield f'foreign_keys.{column} must be "TABLE.COLUMN", of a table above this one.'
+        if parent not in (*above, name) or not key or (parent, key) == (name, column):
+            yield f'foreign_keys.{column} must be "TABLE.COLUMN", of a table above, or of this one.'
             continue
-        tied |= policy.tables[parent].personal
+        tied |= parent != name and policy.tables[parent].personal
         ours, theirs = table.columns.get(column), policy.tables[parent].columns.get(key)
         if not ours or not theirs or "drop" in (ours.word, theirs.word) or policy.private:
             continue
         if _as_key(ours) != _as_key(theirs) or ours.word not in ("keep", *PSEUDONYMS):
             yield f"{column!r} and {parent}.{key} would not join. Give both one token or code."
+    if table.unit and table.person:
+        yield 'person and unit = "row" contradict each other. Remove one.'
     if not table.personal and tied:
         yield "personal = false contradicts its person or foreign keys. Remove it."
-    if table.personal and not tied and (policy.consent or len(policy.tables) > 1):
+    if (
+        table.personal
+        and not tied
+        and (policy.consent or (len(policy.tables) > 1 and not table.unit))
+    ):
         yield (
             'say whose its rows are, with person = "COLUMN" or foreign_keys, so that whoever is '
             "dropped leaves it too. If it is about nobody, say personal = false."
+            + ' If it is about other people, such as staff, say unit = "row".'
+            * (not policy.consent)
         )
 
 
@@ -124,6 +155,11 @@ def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
     if table.named("shift") and not table.person:
         yield 'dates are shifted for each person. Add person = "COLUMN".'
     if policy.preset:
+        if table.reader().leaves_century_open:
+            yield (
+                "under Safe Harbor a year of two digits could hide an age over 89. Say which "
+                "hundred years are meant, as by first_year = 1925 under read."
+            )
         for name in (name for name in quasi if table.columns[name].dates is not None):
             yield f"Safe Harbor cuts {name!r} to a year first. Give it bands = [5, 10], not dates."
         for name in table.named("token", "mask", "shift", "month"):
@@ -150,6 +186,9 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
         yield f"the person column {table.person!r} cannot be released. Drop or invent it."
     if table.period_column and (len(policy.tables) > 1 or table.synthesize):
         yield "period_column is for the statistics of one table: links would cross periods."
+    rows = table.synthesize and table.synthesize.rows
+    if rows is not None and rows < (table.gate.min_rows or 0):
+        yield "synthesize.rows is below gate.min_rows, so the gate would fail. Change one."
     if table.synthesize and table.max_rows == "auto":
         yield "synthesize needs a number for max_rows."
     for name, statistic in table.statistics.items():

@@ -1,12 +1,10 @@
 """The output folder: checked before any work, filled out of sight, and put in place in one step."""
 
 import json
-import os
-from contextlib import AbstractContextManager
 from pathlib import Path
 
+from tirai._atomic import contents, require_writable
 from tirai._errors import FileError, InvalidValue
-from tirai._files import replacing_folder
 
 REPORT = "report.html"
 
@@ -30,22 +28,17 @@ def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> 
             raise InvalidValue(f"{path} lies in the folder of an input table. Write elsewhere.")
         taken.append(path.resolve())
     if folder:
-        _require_replaceable(folder)
+        require_replaceable(folder)
+        require_writable(folder, folder=True)
 
 
-def require_writable(path: Path) -> None:
-    """Found out later, it would cost the budget of a release that never appears."""
-    if not os.access(path.resolve().parent, os.W_OK):
-        raise FileError(f"Cannot write {path}: the folder above it is read-only.")
-
-
-def _require_replaceable(folder: Path) -> None:
+def require_replaceable(folder: Path) -> None:
     """Only a folder that holds an earlier release, and nothing else, is ever replaced."""
     if not folder.exists():
         return
     report = (folder / REPORT).with_suffix(".json")
     try:
-        present = {path.name for path in folder.iterdir()}
+        present = {path.name for path in contents(folder)}
         tables = json.loads(report.read_bytes())["tables"] if present else []
         replaceable = present <= {REPORT, report.name, *(table["file"] for table in tables)}
     except (OSError, ValueError, LookupError, TypeError):
@@ -55,7 +48,3 @@ def _require_replaceable(folder: Path) -> None:
             f"{folder} holds something other than an earlier release, so it is not replaced. "
             "Move that away, or choose another output."
         )
-
-
-def replacing_release(folder: Path) -> AbstractContextManager[Path]:
-    return replacing_folder(folder, _require_replaceable)

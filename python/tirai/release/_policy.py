@@ -167,6 +167,10 @@ class Table(Source):
     def released(self) -> list[str]:
         return [name for name, column in self.columns.items() if column.word != "drop"]
 
+    def key_columns(self) -> list[str]:
+        """The columns that say whose a row is, or what it belongs to."""
+        return [*self.given("person").values(), *self.foreign_keys, *self.named("token", "code")]
+
     def references(self) -> Iterator[tuple[str, str, str]]:
         """Each foreign key's column, and the table and column that it refers to."""
         for column, target in self.foreign_keys.items():
@@ -179,7 +183,8 @@ class Policy(Section):
     purpose: str = Field(min_length=1)
     preset: Literal["safe-harbor"] | None = None
     output: File | None = None
-    format: Literal["csv", "parquet"] | None = None
+    format: Literal["csv", "parquet", "xlsx"] | None = None
+    escape_formulas: bool = True
     approval: File | None = None
     key: Key = Field(default_factory=Key)
     vault: File | None = None

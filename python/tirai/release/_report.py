@@ -1,14 +1,12 @@
 """A report: its content, and that content as one HTML page that needs no other file."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tirai._atomic import Drafts, FilePath, committing
 from tirai._errors import InvalidValue
-from tirai._files import FilePath, replacing
 
 
 @dataclass(frozen=True)
@@ -30,21 +28,26 @@ class Report:
         )
         templates.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
         templates.filters["amount"] = "{:g}".format
-        page = "approver" if self.data["format"] == "tirai approver report" else "recipient"
+        page = "approver" if self._for_approver else "recipient"
         return templates.get_template(f"{page}.html").render(self.data)
 
     def save(self, path: FilePath) -> None:
-        """Writes the page to `path`, which ends in .html, and its twin beside it as .json."""
-        with saving(self, Path(path)):
-            pass
+        """Writes the page to `path`, which ends in .html, and its twin beside it as .json.
+
+        A new approver's report can be read only by its owner.
+        """
+        with committing() as drafts:
+            draft_report(self, Path(path), drafts)
+
+    @property
+    def _for_approver(self) -> bool:
+        return bool(self.data["format"] == "tirai approver report")
 
 
-@contextmanager
-def saving(report: Report, path: Path) -> Iterator[None]:
-    """Both files appear when the block has succeeded, the twin last."""
+def draft_report(report: Report, path: Path, drafts: Drafts) -> None:
     if path.suffix != ".html":
         raise InvalidValue(f"A report's file must end in .html, and {path} does not.")
-    with replacing(path.with_suffix(".json")) as twin, replacing(path) as page:
-        page.write_text(report.html(), "utf-8")
-        twin.write_text(json.dumps(report.data, indent=2) + "\n", "utf-8")
-        yield
+    texts = {".json": json.dumps(report.data, indent=2) + "\n", ".html": report.html()}
+    for ending, text in texts.items():
+        draft = drafts.file(path.with_suffix(ending), private=report._for_approver)
+        draft.write_text(text, "utf-8")

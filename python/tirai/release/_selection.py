@@ -3,12 +3,14 @@
 import datetime as dt
 import operator
 from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
 
+from tirai._errors import InvalidValue
 from tirai.release._dates import instants, readable_instants
 from tirai.release._grid import Grid, Mask
 from tirai.release._numbering import KEY, Numbered, coded, numbered
@@ -72,6 +74,16 @@ class Rows:
         """The listed quasi-identifiers, as positions among their values."""
         names = self.table.named("quasi")
         return reduce(operator.or_, (coded(self.listed.select([name])) for name in names))
+
+
+def as_spelled(table: Table, sample: pl.DataFrame) -> pl.DataFrame:
+    """For judging what columns hold: with the dates that the options of reading describe."""
+    reader = replace(table.reader(), decimal=None, thousands=None)
+    for name in sample.columns if reader.date_format else ():
+        # The release does not use this column as dates, so a doubt about them must not stop it.
+        with suppress(InvalidValue):
+            sample = reader.respelled(sample, [name])
+    return sample
 
 
 def apply_retention(rows: Rows, retention: Retention, today: dt.date, private: bool) -> None:

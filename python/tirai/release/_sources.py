@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,20 +12,22 @@ from tirai._arguments import listing, require_column
 from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
 from tirai._frames import Frame, only, require_flat, side_by_side
 from tirai.identity import scan
+from tirai.identity._person_key import person_keys
+from tirai.release._columns import Column
 from tirai.release._declared import declared_types
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input, scanned
 from tirai.release._minimize import minimized
-from tirai.release._numbering import MOST_ROWS
+from tirai.release._numbering import KEY, MOST_ROWS, numbered
 from tirai.release._policy import Policy, Source, Table
-from tirai.release._selection import Rows
+from tirai.release._selection import Rows, as_spelled
 
 
-def opened(source: Source, frame: Frame | None, where: str) -> Input:
+def opened(source: Source, frame: Frame | None, where: str, private: bool) -> Input:
     if (given := source.file if frame is None else frame) is None:
         raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
     try:
-        return Input.of(given, source.reader())
+        return Input.of(given, source.reader(), private)
     except (FileError, InvalidValue) as error:
         raise type(error)(in_policy_terms(error, where)) from None
 
@@ -53,7 +56,7 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
         )
     tables = {}
     for name, table in policy.tables.items():
-        given = opened(table, frames.get(name), f"tables.{name}")
+        given = opened(table, frames.get(name), f"tables.{name}", policy.private)
         try:
             tables[name] = _rows(policy, name, given, today)
         except (InvalidValue, InvalidType) as error:
@@ -65,16 +68,29 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
 
 def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
     """All that the release will read of the table is stored here, from one pass."""
-    table, needed = policy.tables[name], _needed(policy, name)
+    table = policy.tables[name]
+    # Whether one of these repeats says whether to count rows is to count people.
+    counted = table.personal and (table.private or table.named("quasi"))
+    suspects = person_keys(given.schema) if counted and not (table.person or table.unit) else []
+    needed = _needed(policy, name) + suspects
+    given = given.respelled(_used_as_values(table))
     for column in needed:
         require_column(column, given.schema)
         require_flat(pl.Series(column, dtype=given.schema[column]))
     kinds: dict[str, str] = {}
     if policy.private:
+        _require_person(suspects)
         source, changes = given.stored(needed), declared_types(table)
     else:
         source, kinds = _scanned(policy, table, given, needed)
+        _require_person([key for key in suspects if _repeats(source.named({KEY: key}))])
         changes = minimized(policy, table, kinds, today)
+        # Only the scan has told which columns Safe Harbor reads as dates and ages.
+        late = [c for c, change in changes.items() if change and c not in _used_as_values(table)]
+        late = [column for column in late if kinds[column] != "postcode"]
+        if late and table.read.model_fields_set:
+            respell = partial(table.reader().respelled, names=late)
+            source |= source.select(late).mapped(respell, keep=True)
     if source.height > MOST_ROWS:
         raise InvalidValue(f"A table may have {MOST_ROWS:,} rows. Release fewer at a time.")
 
@@ -85,6 +101,43 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
         )
     kept = np.ones(source.height, bool)
     return Rows(name, table, list(given.schema), source, listed, kinds, kept)
+
+
+def _used_as_values(table: Table) -> list[str]:
+    """The columns that the policy uses as numbers or dates. No option rewrites any other."""
+    measured = any(section.t is not None for section in table.thresholds())
+
+    def is_value(column: Column) -> bool:
+        if column.word == "quasi":
+            return bool(table.anonymize) and not column.given("prefixes", "hierarchy")
+        if column.word == "sensitive":
+            return measured and column.ordered is not False
+        declared = column.categories or list(column.given("low").values())
+        return column.word in ("year", "month", "shift") or not all(
+            isinstance(each, str) for each in declared
+        )
+
+    dated = [table.retention.column] if table.retention else []
+    names = [name for name, column in table.columns.items() if is_value(column)]
+    return [
+        n
+        for n in (*names, *dated, *table.given("period_column").values())
+        if n not in table.key_columns()
+    ]
+
+
+def _require_person(keys: list[str]) -> None:
+    if keys:
+        raise InvalidValue(
+            f"it has a column that is named like a person's key ({listing(keys)}), so one person "
+            f'may have many rows. To protect people, add person = "{keys[0]}". If you do mean to '
+            'protect single rows, add unit = "row".'
+        )
+
+
+def _repeats(keys: Grid) -> bool:
+    [found] = numbered([keys])
+    return found.repeats(~found.nulls())
 
 
 def _needed(policy: Policy, name: str) -> list[str]:
@@ -124,4 +177,8 @@ def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]
     declared = {name: column.kind for name, column in table.columns.items() if column.kind}
     ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
     person = dict.fromkeys([*ids, *table.given("person").values()], "key")
-    return dict(scan(sample).select("column", "kind").iter_rows()) | declared | person
+    return (
+        dict(scan(as_spelled(table, sample)).select("column", "kind").iter_rows())
+        | declared
+        | person
+    )

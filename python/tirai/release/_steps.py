@@ -5,13 +5,14 @@ import hashlib
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from tirai._atomic import committing, require_writable, sync
 from tirai._errors import InvalidValue
+from tirai._extras import optional
 from tirai._folders import is_uri
 from tirai._frames import Frame
 from tirai._parts import Parts, before_the_charge
@@ -19,20 +20,23 @@ from tirai._tables import has_types
 from tirai._tables._formats import write_draft
 from tirai._tables._pipe import pipe
 from tirai.accounting._budget import Budget
+from tirai.identity import Vault
 from tirai.release import _output, _sources
-from tirai.release._anonymity import anonymize_all, load_pins
+from tirai.release._anonymity import Coarsened, anonymize_all, load_pins
 from tirai.release._attacks import attack, hold_out
 from tirai.release._consent import Records
 from tirai.release._documents import Facts, for_approver, for_recipient
-from tirai.release._gate import Verdict, gate
-from tirai.release._giveaways import Giveaway, find_giveaways
-from tirai.release._links import Links
+from tirai.release._earlier_codes import require_same_vault, stamps_of
+from tirai.release._gate import Disclosures, Verdict, gate
+from tirai.release._giveaways import find_giveaways
+from tirai.release._key_copies import find_key_copies
+from tirai.release._links import Links, clear_self_references
 from tirai.release._on_demand import on_demand
 from tirai.release._policy import Policy
 from tirai.release._private import noised, open_budget
 from tirai.release._products import Product, Shuffled
 from tirai.release._pseudonyms import Pseudonyms, pinned_key
-from tirai.release._report import Report, saving
+from tirai.release._report import Report, draft_report
 from tirai.release._run import Release
 from tirai.release._selection import Rows, apply_retention
 
@@ -57,8 +61,18 @@ class Job:
         ledger = [budget._ledger.path] if budget and budget._ledger.path else []
         written = [*reports, *vault, *self.policy.pins().values()]
         _output.check_places(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
-        for path in filter(None, (self.policy.output, self.approval)):
-            _output.require_writable(path)
+        new_pins = [path for path in self.policy.pins().values() if not path.exists()]
+        for path in (*reports, *new_pins * self.pin, *vault * self.policy.uses("code")):
+            require_writable(path)
+        if self.policy.format == "xlsx":
+            for package in ("xlsxwriter", "fastexcel"):
+                optional(package, "xlsx")
+
+    @property
+    def last_reports(self) -> list[Path]:
+        """Where the release before this one left its JSON."""
+        pages = self.approval, self.policy.output and self.policy.output / _output.REPORT
+        return [page.with_suffix(".json") for page in pages if page]
 
 
 def carry_out(
@@ -70,6 +84,7 @@ def carry_out(
 ) -> Release:
     policy = job.policy
     key, pins = pinned_key(policy, key), load_pins(policy, job.pin)
+    require_same_vault(policy, key, job.last_reports)
     budget = open_budget(policy, budget, job.as_of)
 
     with before_the_charge() if policy.private else _sources.quoting_no_cell():
@@ -78,46 +93,56 @@ def carry_out(
     groups = hold_out(tables, links, policy.attacks.hold_out) if policy.attacks else {}
     coarsened = anonymize_all(tables, links, pins)
     products: list[Product]
-    giveaways: list[Giveaway] = []
+    found, vault = Disclosures([], []), None
     if budget is not None:
         products = [*noised(policy.purpose, tables, budget, job.dry_run)]
     else:
-        drafts = [Shuffled(r, coarsened.get(r.name)) for r in tables.values() if r.listed.names]
-        trial = Pseudonyms.of(policy, key, dry_run=True)
-        real = [each.product(trial) for each in drafts]
-        products, giveaways = [*real], find_giveaways(real, tables)
-        if policy.uses("code") and not job.dry_run:
-            # The vault keeps every code that it gives, so it is asked only once the gate is passed.
-            gate(policy, products, {}, giveaways)
-            lasting = Pseudonyms.of(policy, key, dry_run=False)
-            products = [each.product(lasting) for each in drafts]
-        del drafts
+        products, found, vault = _real_rows(job, tables, coarsened, key)
 
     output, approval = (None, None) if job.dry_run else (policy.output, job.approval)
-    with ExitStack() as files, ExitStack() as folder:
-        draft = folder.enter_context(_output.replacing_release(output)) if output else None
-        verdict, written = _write_and_gate(job, products, draft, giveaways)
+    with committing() as drafts:
+        draft = drafts.folder(output, _output.require_replaceable) if output else None
+        verdict, written = _write_and_gate(job, products, draft, found)
         facts = Facts(policy, job.as_of, job.dry_run, products, verdict, written)
         recipient = Report(for_recipient(facts))
         attacks = list(attack(products, groups))
-        approver = Report(for_approver(facts, tables, giveaways, attacks, budget))
+        stamps = stamps_of(policy, vault)
+        approver = Report(for_approver(facts, tables, found.giveaways, attacks, budget, stamps))
         if draft:
             recipient.save(draft / _output.REPORT)
         if approval:
-            files.enter_context(saving(approver, approval))
-        # Before the folder appears: no release may be out whose levels are not on record.
+            draft_report(approver, approval, drafts)
+        # These appear first: no release may be out whose levels are not on record.
         for name, path in policy.pins().items():
             levels = coarsened[name].generalization
             if levels and name not in pins and not job.dry_run:
-                levels.save(path)
+                levels.save(drafts.file(path, private=True))
     released = on_demand({product.name: product.parts for product in products})
     return Release(released, approver, recipient, output, approval)
+
+
+def _real_rows(
+    job: Job, tables: dict[str, Rows], coarsened: dict[str, Coarsened], key: bytes
+) -> tuple[list[Product], Disclosures, Vault | None]:
+    for rows in tables.values():
+        clear_self_references(rows)
+    drafts = [Shuffled(r, coarsened.get(r.name)) for r in tables.values() if r.listed.names]
+    pseudonyms = Pseudonyms.of(job.policy, key, dry_run=True)
+    real = [each.product(pseudonyms) for each in drafts]
+    found = Disclosures(find_giveaways(real, tables), find_key_copies(real, tables))
+    if job.policy.uses("code") and not job.dry_run:
+        # The vault keeps every code that it gives, so it is asked only once the gate is passed.
+        gate(job.policy, [*real], {}, found)
+        pseudonyms = Pseudonyms.of(job.policy, key, dry_run=False)
+        real = [each.product(pseudonyms) for each in drafts]
+    return [*real], found, pseudonyms.vault
 
 
 def _select(job: Job, tables: dict[str, Rows], consent: Frame | None) -> Links:
     policy, records = job.policy, None
     if policy.consent:
-        given = _sources.opened(policy.consent, consent, "consent")
+        given = _sources.opened(policy.consent, consent, "consent", policy.private)
+        given = given.respelled([policy.consent.time_column])
         records = Records.read(given, policy.consent, policy.purpose, job.as_of, policy.private)
     elif consent is not None:
         raise InvalidValue("consent= was given, and the policy has no [consent]. Add that table.")
@@ -130,13 +155,13 @@ def _select(job: Job, tables: dict[str, Rows], consent: Frame | None) -> Links:
 
 
 def _write_and_gate(
-    job: Job, products: list[Product], draft: Path | None, giveaways: list[Giveaway]
+    job: Job, products: list[Product], draft: Path | None, found: Disclosures
 ) -> tuple[Verdict, dict[str, tuple[str, str]]]:
     """Also gives the name and SHA-256 of each file, which tie a signed report to these bytes."""
     if job.dry_run and job.policy.private:
         return Verdict([], {}), {}
     if draft is None:
-        return gate(job.policy, products, {}, giveaways), {}
+        return gate(job.policy, products, {}, found), {}
     paths = {
         product.name: draft / f"{product.name}.{_format(job, product)}" for product in products
     }
@@ -144,8 +169,10 @@ def _write_and_gate(
         _write(product.parts, paths[product.name])
     with ThreadPoolExecutor(1) as pool:
         digests = {name: pool.submit(_digest, path) for name, path in paths.items()}
-        written = {each.name: _as_written(paths[each.name], each.schema) for each in products}
-        verdict = gate(job.policy, products, written, giveaways)
+        written = {
+            each.name: _as_written(paths[each.name], each.schema, each.height) for each in products
+        }
+        verdict = gate(job.policy, products, written, found)
         return verdict, {name: (paths[name].name, each.result()) for name, each in digests.items()}
 
 
@@ -163,13 +190,21 @@ def _write_parquet(parts: Parts, path: Path) -> None:
     pipe(parts, lambda rows: rows.sink_parquet(path, compression_level=1))
 
 
-def _as_written(path: Path, schema: pl.Schema) -> pl.LazyFrame:
+def _as_written(path: Path, schema: pl.Schema, height: int) -> pl.LazyFrame:
     """Not by the reader of inputs, which tidies cells and so could merge classes."""
     if has_types(path):
         return pl.scan_parquet(path, glob=False)
+    if path.suffix == ".xlsx":
+        book = optional("fastexcel", "xlsx").read_excel(path)
+        cells = pl.DataFrame(book.load_sheet(0, header_row=None, dtypes="string"))[1:]
+        cells.columns = list(schema)
+        # A sheet does not record the empty rows at its end.
+        return cells.vstack(cells.clear(max(height - cells.height, 0))).lazy()
     return pl.scan_csv(path, infer_schema=False, new_columns=list(schema), glob=False)
 
 
 def _digest(path: Path) -> str:
+    """Also syncs the file while the gate reads it, so that the commit need not wait for that."""
+    sync(path)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

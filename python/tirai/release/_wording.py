@@ -64,21 +64,35 @@ def _level(product: Product, name: str) -> str:
 def guaranteed(policy: Policy, products: list[Product]) -> Iterator[str]:
     for product in products:
         yield from _privacy(product) if isinstance(product, Noised) else _anonymity(product)
-    if policy.consent:
-        yield (
-            f"Only people whose latest consent record grants the purpose '{policy.purpose}' are "
-            "included. A withdrawal wins, and no record means no."
-        )
-    if dated := [name for name, table in policy.tables.items() if table.retention]:
-        yield f"Rows of {names(dated)} that are past their retention period are left out."
-    if len(policy.tables) > 1:
-        yield "Whoever was dropped from one table was dropped from all."
+    # A stored answer carries the sentences of the run that drew it, and those must hold for all.
+    firsts = (product.repeats if isinstance(product, Noised) else None for product in products)
+    first, *others = (each.selection if each else selection(policy) for each in firsts)
+    yield from (sentence for sentence in first if all(sentence in each for each in others))
     if policy.uses("token"):
         yield "Without the secret key, a token by itself does not show which ID it stands for."
     if policy.uses("code"):
         yield "Codes are random. Only the encrypted vault, which is not released, ties them to IDs."
     if not policy.private:
         yield "Only the columns listed here are included, and the rows are in random order."
+
+
+def selection(policy: Policy) -> list[str]:
+    """The sentences on who and what is included."""
+    sentences = []
+    if policy.consent:
+        sentences.append(
+            f"Only people whose latest consent record grants the purpose '{policy.purpose}' are "
+            "included. A withdrawal wins, and no record means no."
+        )
+    if dated := [name for name, table in policy.tables.items() if table.retention]:
+        sentences.append(
+            f"Rows of {names(dated)} that are past their retention period are left out."
+        )
+    linked = [table for table in policy.tables.values() if not table.unit or table.foreign_keys]
+    if len(linked) > 1:
+        which = "" if len(linked) == len(policy.tables) else " that are linked to it"
+        sentences.append(f"Whoever was dropped from one table was dropped from all{which}.")
+    return sentences
 
 
 def _anonymity(product: RealRows) -> Iterator[str]:
@@ -199,6 +213,12 @@ def _limits_of_privacy(products: list[Product]) -> Iterator[str]:
             "The figures are those of the period's first run. Rows, withdrawals and corrections "
             "that came later do not change them."
         )
+    for product in products:
+        if isinstance(product, Noised) and product.repeats:
+            yield (
+                f"The table {product.name} repeats the figures that were made as of "
+                f"{product.repeats.as_of}. What is said of who is included holds for that day."
+            )
     if not all(product.rows.table.person for product in products):
         yield "The unit is a row. A person with n rows is protected by n times ε only."
 
