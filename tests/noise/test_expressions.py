@@ -1,9 +1,11 @@
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
 import tirai  # noqa: F401  (registers the namespace)
 
-pytestmark = pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+pytestmark = pytest.mark.parametrize("engine", ["in-memory", "streaming", "auto"])
 
 FRAME = pl.LazyFrame({"n": [0] * 6, "group": [0, 0, 0, 1, 1, 1]})
 
@@ -37,6 +39,60 @@ def test_one_aggregate_is_one_release_however_often_it_is_shown(engine):
     total = noisy(pl.col("n").sum())
     shown = FRAME.with_columns(a=total, b=total.over("group")).collect(engine=engine)
     assert (shown["a"].n_unique(), shown["b"].n_unique()) == (1, 2)
+    assert FRAME.with_columns(a=noisy(pl.lit(41))).collect(engine=engine)["a"].n_unique() == 1
+
+
+CONSTANTS = {
+    "zero": pl.lit(0),
+    "float": pl.lit(2.5),
+    "cast": pl.lit(0).cast(pl.Float32),
+    "sum of literals": pl.lit(1) + 1,
+    "aggregated literal": pl.lit(pl.Series([1, 2])).max(),
+}
+
+
+@pytest.mark.parametrize("constant", CONSTANTS.values(), ids=CONSTANTS)
+def test_each_group_gets_its_own_noise_on_a_constant(engine, constant):
+    noise, timed = noisy(constant), FRAME.with_row_index("time").cast({"time": pl.Int64})
+    for query in (
+        FRAME.group_by("group").agg(x=noise),
+        FRAME.group_by("group").agg(x=pl.len() + noise),
+        FRAME.group_by("group", maintain_order=True).agg(x=pl.len() + 2 * noise),
+        FRAME.group_by("group").agg(x=pl.when(pl.len() > 1).then(noise)),
+        FRAME.select("group", x=noise.over("group")).unique(),
+        timed.group_by_dynamic("time", every="3i").agg(x=noise),
+        timed.head(2).rolling("time", period="1i").agg(x=noise),
+        pl.LazyFrame({"x": [[0], [0]]}).select(pl.col("x").list.agg(noise)),
+    ):
+        drawn = query.collect(engine=engine)["x"]
+        assert (len(drawn), drawn.n_unique(), drawn.dtype.is_numeric()) == (2, 2, True)
+
+
+def test_a_literal_series_and_lists_that_are_all_one_get_noise_for_each_value(engine):
+    pairs = FRAME.group_by("group").agg(x=noisy(pl.lit(pl.Series([0, 0])))).select("x")
+    lists = FRAME.with_columns(x=pl.lit([0, 0])).select(pl.col("x").list.eval(noisy(pl.element())))
+    assert all_differ(pairs.collect(engine=engine), lists.collect(engine=engine))
+
+
+def test_noise_on_zero_is_drawn_for_each_value_that_it_is_added_to(engine):
+    n, noise = pl.col("n"), noisy(pl.lit(0))
+    query = FRAME.select(a=n + noise, b=noise + n, c=n - noise, d=noise - n, e=noise - noise + n)
+    lists = pl.LazyFrame({"n": [[0, 0]] * 3}).select(n.list.eval(pl.element() + noise))
+    assert all_differ(query.collect(engine=engine), lists.collect(engine=engine))
+
+
+def test_noise_on_zero_keeps_the_sign_name_and_shape_of_a_sum(engine):
+    n, noise = pl.col("n"), pl.lit(0).tirai.laplace(epsilon=100, sensitivity=1)
+    frame = pl.LazyFrame({"n": pl.Series([3, 5], dtype=pl.UInt8)})
+    for term in (noise, pickle.loads(pickle.dumps(noise))):
+        out = frame.select(n - term, term - n, seven=7 + term).collect(engine=engine)
+        assert out.to_dict(as_series=False) == {"n": [3, 5], "literal": [-3, -5], "seven": [7, 7]}
+    assert frame.select(pl.len() + noise).collect(engine=engine).item() == 2
+
+
+def test_a_frame_that_is_joined_to_itself_is_two_releases(engine):
+    query = FRAME.with_row_index().select("index", noisy(pl.col("n")))
+    assert all_differ(query.join(query, on="index").drop("index").collect(engine=engine))
 
 
 def test_a_filter_sees_the_noise_that_is_returned(engine):

@@ -114,14 +114,22 @@ def _add_to_array(
 def add_to_series(
     x: pl.Series, calibrate: Calibrate, budget: Budget | None, key: bytes | None
 ) -> pl.Series:
+    noisy_dtype(x.dtype)
     if x.dtype in (pl.Int128, pl.UInt128):
         x = x.clip(0 if x.dtype == pl.UInt128 else _LEAST, _GREATEST).cast(pl.Int64)
     elif x.dtype == pl.Boolean:
         x = x.cast(pl.UInt8)
-    elif not (x.dtype.is_integer() or x.dtype.is_float()):
-        raise _not_numeric(x.dtype)
     noisy = pl.Series(x.name, _add_to_array(x.fill_null(0).to_numpy(), calibrate, budget, key))
     return noisy.set(x.is_null(), None) if x.has_nulls() else noisy
+
+
+def noisy_dtype(dtype: pl.DataType) -> pl.DataType:
+    """The type of a column once it has noise. One that can take none is refused."""
+    if dtype.is_float():
+        return pl.Float64()
+    if dtype.is_integer() or dtype == pl.Boolean:
+        return pl.Int64()
+    raise _not_numeric(dtype)
 
 
 def _not_numeric(dtype: object) -> InvalidType:
