@@ -32,7 +32,7 @@ def exact(frame, engine="streaming"):
 
 def private(frame, limits=None, keys=range(GROUPS)):
     unit = limits and {"person": "person", "max_groups": limits[0], "max_rows": limits[1]}
-    table = tirai.private(frame, tirai.Budget(1, 1e-9), **unit or {})
+    table = tirai.private(frame, tirai.Budget(1, 1e-9), **unit or {"unit": "row"})
     statistics = tirai.count(), tirai.mean("x", bounds=(0, 100))
     return table.group_by("group", keys=keys).agg(*statistics, epsilon=1)
 

@@ -22,7 +22,9 @@ def visits(rows, groups, seed=0):
     return pl.concat([frame[:77], frame[77:]], rechunk=False)
 
 
-@pytest.mark.parametrize("person", [{}, {"person": "person", "max_groups": 40, "max_rows": 40}])
+@pytest.mark.parametrize(
+    "person", [{"unit": "row"}, {"person": "person", "max_groups": 40, "max_rows": 40}]
+)
 @pytest.mark.parametrize("keys", [range(13), None])
 def test_every_statistic_equals_that_of_polars(rich, person, keys):
     frame, bounds = visits(150_000, 13), (-2, 11)

@@ -1,8 +1,10 @@
 """Charges, and the answers that are stored with them under a name."""
 
+import datetime as dt
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -48,6 +50,20 @@ class Request:
         self.ledger.terms.require_room(charged, self.charge, where)
         book.set_total(self.period, charged + self.charge)
         return book.add(self.period, self.name, self.query, self.charge)
+
+
+class Stored(NamedTuple):
+    """An answer in a ledger, and when it was paid for."""
+
+    answer: pl.DataFrame
+    charged: dt.datetime
+
+
+def look_up(ledger: Ledger, period: str, name: str) -> Stored | None:
+    with ledger.transaction(write=False) as book:
+        entry = book.named(period, name)
+        answer = entry and book.outcome(entry.number)[1]
+    return Stored(_load(answer), entry.time) if entry and answer else None
 
 
 def answer_once(request: Request, compute: Callable[[], pl.DataFrame]) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """A privacy budget that holds when each release is chosen after seeing the earlier ones.
 
-Mechanisms use `checked`, `span`, `spend`, `answer` and `extend`, and `noise._keys.keys`.
+Mechanisms use `checked`, `span`, `spend`, `answer`, `stored` and `extend`, and `noise._keys.keys`.
 """
 
 import copy
@@ -14,7 +14,7 @@ import polars as pl
 from tirai._arguments import Number, one_of, positive, share
 from tirai._errors import InvalidType, InvalidValue
 from tirai._files import FilePath
-from tirai.accounting._answers import Request, answer_once, extend_once
+from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
 from tirai.accounting._charge import Charge as Charge
 from tirai.accounting._charge import Terms
 from tirai.accounting._ledger import FileLedger, Ledger, MemoryLedger
@@ -209,6 +209,12 @@ def answer(
         spend(budget, charge, unit, time=time)
         return compute()
     return answer_once(_request(_keeper(budget), charge, unit, time, name, query), compute)
+
+
+def stored(budget: Budget, name: str) -> Stored | None:
+    """The answer that `budget` holds under `name`, if any. It is released, so this is free."""
+    days = span(budget)
+    return look_up(budget._ledger, str(days[0]) if days else "", name)
 
 
 def extend(

@@ -1,5 +1,6 @@
 """A query's result: a frame that can say what it guarantees."""
 
+import copy
 import datetime as dt
 import html
 import json
@@ -11,7 +12,10 @@ import polars as pl
 
 from tirai._arguments import listing
 from tirai._errors import InvalidValue
+from tirai.accounting._answers import Stored
 from tirai.queries._plan import Plan
+
+Notes = dict[str, Any]
 
 _VERSION = 1
 # No answer has this column, as a name with a null character is refused.
@@ -58,20 +62,53 @@ class Guarantee:
 class Answer(pl.DataFrame):
     """The keys, the statistics, then each statistic's interval as `NAME_low` and `NAME_high`.
 
-    Frames that are derived from it have no `guarantee`.
+    - `guarantee`: what it cost, and whom it protects.
+    - `computed`: when its rows were read and its noise was drawn, in UTC.
+    - `repeated`: whether it is the answer that an earlier query of the same name stored.
+
+    A copy or a pickle has these too. Frames that are derived from it do not.
     """
 
     guarantee: Guarantee
+    computed: dt.datetime
+    repeated: bool
 
     def __str__(self) -> str:
         return super().__str__() + "".join(f"\n{note}" for note in self._notes())
 
     def _repr_html_(self, **options: Any) -> str:
-        notes = "".join(f"<p>{html.escape(str(note))}</p>" for note in self._notes())
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
         return super()._repr_html_(**options) + notes
 
-    def _notes(self) -> list[Guarantee]:
-        return [self.guarantee] if hasattr(self, "guarantee") else []
+    def _notes(self) -> list[str]:
+        if not hasattr(self, "guarantee"):
+            return []
+        notes = [str(self.guarantee)]
+        if self.repeated:
+            notes.append(
+                f"This repeats the answer of {self.computed:%Y-%m-%d %H:%M} UTC. Rows that were "
+                "added, changed or removed since then do not change it."
+            )
+        return notes
+
+    def _attributes(self) -> dict[str, Any]:
+        """Polars' own copies and pickles would keep the cells alone."""
+        return {name: value for name, value in vars(self).items() if name != "_df"}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _with_attributes, (pl.DataFrame(self), self._attributes())
+
+    def __copy__(self) -> "Answer":
+        return _with_attributes(self, self._attributes())
+
+    def __deepcopy__(self, memo: Any = None) -> "Answer":
+        return _with_attributes(self, copy.deepcopy(self._attributes(), memo))
+
+
+def _with_attributes(cells: pl.DataFrame, attributes: dict[str, Any]) -> Answer:
+    answer = Answer(cells)
+    vars(answer).update(attributes)
+    return answer
 
 
 def pack(table: pl.DataFrame, **notes: object) -> pl.DataFrame:
@@ -80,12 +117,28 @@ def pack(table: pl.DataFrame, **notes: object) -> pl.DataFrame:
     return pl.concat([table, last], how="diagonal", rechunk=True)
 
 
-def unpack(stored: pl.DataFrame, plan: Plan, period: dt.date | None) -> Answer:
-    """Also warns, from noisy values alone, so that a retry warns as the first try did."""
-    notes = json.loads(stored[_NOTES][-1])
+def notes_of(packed: pl.DataFrame) -> Notes:
+    """Only `version`, and what `Guarantee` needs, are sure to be there."""
+    if _NOTES not in packed.columns:
+        raise InvalidValue("The name is taken by a release that is no query. Choose a new name.")
+    notes: Notes = json.loads(packed[_NOTES][-1])
     if notes["version"] != _VERSION:
         raise InvalidValue("This answer was stored by a newer tirai. Upgrade to read it.")
-    answer = Answer(stored.drop(_NOTES)[:-1])
+    return notes
+
+
+def time_of(stored: Stored) -> dt.datetime:
+    """When an answer was computed or, if it does not say, when it was paid for."""
+    computed = notes_of(stored.answer).get("computed")
+    return dt.datetime.fromisoformat(computed) if computed else stored.charged
+
+
+def unpack(
+    packed: pl.DataFrame, plan: Plan, period: dt.date | None, computed: dt.datetime, repeated: bool
+) -> Answer:
+    """Also warns, from noisy values alone, so that a retry warns as the first try did."""
+    notes, answer = notes_of(packed), Answer(packed.drop(_NOTES)[:-1])
+    answer.computed, answer.repeated = computed, repeated
     answer.guarantee = Guarantee(
         "person" if plan.by_person else "row",
         float(plan.epsilon),
@@ -103,12 +156,12 @@ def unpack(stored: pl.DataFrame, plan: Plan, period: dt.date | None) -> Answer:
             f"delta={float(plan.delta):g} is not far below 1/n, where a noisy count puts n at "
             f"{max(notes['size'], 1):,} or more. Such a guarantee would allow a release to expose "
             "someone outright. Use a smaller delta.",
-            stacklevel=3,
+            stacklevel=4,
         )
     if unknown := [name for name, ends in notes["bounds"].items() if ends is None]:
         warnings.warn(
             f"Too few values to buy bounds for {listing(unknown)} at this epsilon, so their "
             "statistics are null. Declare bounds=(low, high).",
-            stacklevel=3,
+            stacklevel=4,
         )
     return answer

@@ -92,9 +92,9 @@ class Share:
         """For that many tables, in each of which a row adds up to `weight`, in L1, to a group."""
         return self._noise(self.groups * tables, self.rows * weight)
 
-    def for_units(self) -> Noise:
-        """For one histogram of all groups together, in which a unit counts once."""
-        return self._noise(1, 1)
+    def for_units(self, tables: int = 1) -> Noise:
+        """For that many histograms of all groups together, in each of which a unit counts once."""
+        return self._noise(tables, 1)
 
     def _noise(self, parts: int, change: int) -> Noise:
         """For totals of which a unit changes that many disjoint `parts`, each by `change` in L1."""

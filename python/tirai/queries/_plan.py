@@ -15,12 +15,15 @@ Limit = int | Literal["auto"]
 # Shares of epsilon that are spent first, as pure DP: on each "auto" limit, and on the count that
 # says whether a delta is small enough.
 _FOR_A_LIMIT, _FOR_THE_SIZE = Fraction(1, 10), Fraction(1, 100)
+# The share of the rest that counts unreadable cells, where there is text to check.
+_FOR_CHECKS = Fraction(1, 10)
 
 
 class Measurement(NamedTuple):
     """One noisy table, from which one or more statistics are read.
 
-    `kind` is "people", "rows", "sum", "moments", "tree", "histogram" or "magnitudes".
+    `kind` is "people", "rows", "sum", "moments", "tree", "histogram", "magnitudes" or
+    "unreadable".
     """
 
     kind: str
@@ -33,12 +36,15 @@ class Measurement(NamedTuple):
         return Fraction(1, 2) if self.kind == "magnitudes" else Fraction(1)
 
 
-PEOPLE, ROWS = Measurement("people"), Measurement("rows")
+PEOPLE, ROWS, UNREADABLE = Measurement("people"), Measurement("rows"), Measurement("unreadable")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`selecting` says whether the groups are private, and `zcdp` whether the budget adds rho."""
+    """`selecting` says whether the groups are private, and `zcdp` whether the budget adds rho.
+
+    `checking` says whether unreadable cells are counted too. That does not change the charge.
+    """
 
     statistics: Sequence[Statistic]
     epsilon: Fraction
@@ -49,6 +55,7 @@ class Plan:
     max_rows: Limit
     selecting: bool
     zcdp: bool
+    checking: bool = False
 
     @property
     def selection(self) -> Measurement | None:
@@ -92,6 +99,12 @@ class Plan:
         magnitudes = [Measurement("magnitudes", m.column) for m in unbounded]
         return list(dict.fromkeys([*first, *magnitudes, *read]))
 
+    def _weights(self) -> dict[Measurement, Fraction]:
+        weights = {m: m.weight for m in self.measurements()}
+        if self.checking:
+            weights[UNREADABLE] = sum(weights.values()) * _FOR_CHECKS / (1 - _FOR_CHECKS)
+        return weights
+
     @property
     def for_a_limit(self) -> Fraction:
         return self.epsilon * _FOR_A_LIMIT
@@ -102,7 +115,7 @@ class Plan:
 
     @property
     def for_a_measurement(self) -> Fraction:
-        return self._rest / sum(m.weight for m in self.measurements())
+        return self._rest / sum(self._weights().values())
 
     @property
     def _purchases(self) -> list[Fraction]:
@@ -134,14 +147,14 @@ class Plan:
 
     def shares(self, groups: int, rows: int) -> dict[Measurement, Share]:
         """What each measurement may spend under those limits, in the kind of noise that is less."""
-        measurements = self.measurements()
-        total = sum(m.weight for m in measurements)
+        weights = self._weights()
+        total = sum(weights.values())
         amount, gaussian = self._rest / total, False
         if rho := self._rho / total:
             sigmas = [Share(x, x is rho, groups, rows).for_rows().sigma for x in (rho, amount)]
             if self.zcdp or sigmas[0] < sigmas[1]:
                 amount, gaussian = rho, True
-        return {m: Share(amount * m.weight, gaussian, groups, rows) for m in measurements}
+        return {m: Share(amount * each, gaussian, groups, rows) for m, each in weights.items()}
 
     def threshold(self, share: Share) -> int:
         """The least noisy count of units at which a group is published.

@@ -21,20 +21,22 @@ _FAN, _MOST_LEVELS = 16, 4
 
 
 class Leaves(NamedTuple):
-    """`size` ranges of width `step` around `first`, `first + step`, ... Or else just integers."""
+    """`size` ranges, `density` to a unit, the lowest around `first`. Or else just integers."""
 
     first: float
-    step: float
+    density: float
     size: int
     whole: bool
 
     @classmethod
     def between(cls, bounds: Range, dtype: pl.DataType) -> "Leaves":
         (low, high), most = bounds, _FAN**_MOST_LEVELS
-        whole = dtype.is_integer() or dtype == pl.Boolean
-        if whole and low.is_integer() and high.is_integer() and high - low < most:
-            return cls(low, 1.0, int(high - low) + 1, True)
-        return cls(low, (high - low) / (most - 1), most, False)
+        if not (low.is_integer() and high.is_integer() and high - low < most):
+            return cls(low, (most - 1) / (high - low), most, False)
+        # Floats are often whole, so each integer is the middle of a leaf.
+        whole, width = dtype.is_integer() or dtype == pl.Boolean, int(high - low)
+        density = 1 if whole else (most - 1) // width
+        return cls(low, float(density), width * density + 1, whole)
 
     @property
     def levels(self) -> int:
@@ -67,7 +69,7 @@ def quantiles(
     one edge a level, the first past the quantile, and so can the high search, from the other side.
     """
     leaves, groups = Leaves.between(bounds, column.dtype), column.sample.groups
-    scale = leaves.first, 1 / leaves.step, 0, leaves.size - 1
+    scale = leaves.first, leaves.density, 0, leaves.size - 1
     noise, reach = leaves.noise(share), leaves.reach(share, miss)
 
     shape = len(wanted), 3, groups, 1
@@ -102,5 +104,5 @@ def quantiles(
     found[np.argsort(wanted), 1] = np.sort(found[:, 1], axis=0)
     half = 0.0 if leaves.whole else 0.5
     ends = found[:, 1], found.min(axis=1) - half, found.max(axis=1) + half
-    value, least, most = (np.clip(leaves.first + end * leaves.step, *bounds) for end in ends)
+    value, least, most = (np.clip(leaves.first + end / leaves.density, *bounds) for end in ends)
     return list(map(Estimate, value, least, most))

@@ -1,19 +1,20 @@
 """Checks a query, charges it and releases it."""
 
+import datetime as dt
 import math
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import polars as pl
 
 from tirai._arguments import Number, listing, positive, real, share, whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai.accounting._budget import answer
+from tirai.accounting._budget import answer, stored
 from tirai.noise._keys import keys
 from tirai.queries._accuracy import accuracy
-from tirai.queries._answer import Answer, unpack
+from tirai.queries._answer import Answer, Notes, notes_of, pack, time_of, unpack
 from tirai.queries._expressions import flat_type
 from tirai.queries._keys import digest_rows
 from tirai.queries._plan import Limit, Plan
@@ -21,6 +22,7 @@ from tirai.queries._release import release
 from tirai.queries._source import Source
 from tirai.queries._statistics import Statistic
 from tirai.queries._steps import flat
+from tirai.queries._unreadable import Check
 
 _DEFAULT_DELTA = Fraction(1, 10**9)
 _MOST_STATISTICS, _MOST_CELLS, _MOST_NOISE = 200, 100_000_000, 10**15
@@ -49,18 +51,37 @@ class PrivateGroups:
         - `delta`: by default 1e-9 where groups are selected, and otherwise 0.
         - `confidence`: that of each interval. It covers the noise, and not what was cut by the
           limits on a person or by clipping to bounds.
-        - `name`: stores the answer with its charge. A retry then gets the same answer, free.
+        - `name`: stores the answer with its charge. A retry then gets the same answer, free,
+          with the first one's `computed` and with `repeated` set.
         """
-        source, plan = self._source, self._plan(statistics, epsilon, delta, confidence)
-        random = keys(seed, source.budget)
+        return self._answer(self._plan(statistics, epsilon, delta, confidence), name, seed)[0]
+
+    def _answer(
+        self,
+        plan: Plan,
+        name: str | None,
+        seed: int | None = None,
+        checks: Sequence[Check] = (),
+        context: Notes | None = None,
+    ) -> tuple[Answer, Notes]:
+        """Also gives the answer's notes, which in a repeat are those of the first time.
+
+        Their `unreadable` has the outcome of each of the `checks`, which are paid from the plan's
+        epsilon. Their `context` is whatever public facts the caller wants kept with the answer.
+        """
+        source, plan = self._source, replace(plan, checking=bool(checks))
+        random, now = keys(seed, source.budget), dt.datetime.now(dt.UTC)
         wanted = [*self._by, *(s._column for s in plan.statistics if s._reads_a_column())]
         data = source.read(wanted, plan.selecting)
 
         def compute() -> pl.DataFrame:
             rows = source.transform(data, wanted)
-            return release(rows, source.schema, source.person, self._by, self._groups, plan, random)
+            table, outcomes = release(
+                rows, source.schema, source.person, self._by, self._groups, plan, checks, random
+            )
+            return pack(table, **outcomes, computed=now.isoformat(), context=context)
 
-        stored = answer(
+        packed = answer(
             source.budget,
             plan.charge(),
             "person" if plan.by_person else "row",
@@ -69,7 +90,11 @@ class PrivateGroups:
             query="" if name is None else self._text(plan),
             time=source.time_scope(),
         )
-        return unpack(stored, plan, source.days[0] if source.days else None)
+        notes, period = notes_of(packed), source.days[0] if source.days else None
+        # Whoever loses a race for the name has computed too, and gets the winner's answer.
+        repeated = name is not None and notes.get("computed") != now.isoformat()
+        first = stored(source.budget, name) if name and repeated else None
+        return unpack(packed, plan, period, time_of(first) if first else now, repeated), notes
 
     def accuracy(
         self,

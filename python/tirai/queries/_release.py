@@ -8,14 +8,15 @@ import polars as pl
 from tirai._frames import side_by_side
 from tirai._parts import Parts
 from tirai.noise._keys import Keys
-from tirai.queries._answer import pack
+from tirai.queries._answer import Notes
 from tirai.queries._auto import choose_limits
 from tirai.queries._keys import published
 from tirai.queries._measure import Survey
 from tirai.queries._moments import Estimate
 from tirai.queries._noise import Integers, Noise, cautious_count
-from tirai.queries._plan import Plan
+from tirai.queries._plan import UNREADABLE, Plan
 from tirai.queries._sample import Sample, sample_of
+from tirai.queries._unreadable import Check, unreadable_shares
 
 
 def release(
@@ -25,9 +26,13 @@ def release(
     by: Sequence[str],
     groups: pl.DataFrame | None,
     plan: Plan,
+    checks: Sequence[Check],
     keys: Keys,
-) -> pl.DataFrame:
-    """`data` may lie on a cluster. It gives exact totals, and all noise is drawn here."""
+) -> tuple[pl.DataFrame, Notes]:
+    """Gives the noisy table, and the other noisy outcomes.
+
+    `data` may lie on a cluster. It gives exact totals, and all noise is drawn here.
+    """
     sample, limits = sample_of(data, person, by, groups), (1, 1)
     if person is not None:
         limits = choose_limits(sample, plan, keys)
@@ -41,24 +46,28 @@ def release(
         one_each.bound((1, 1), next(keys))
 
     survey, threshold = Survey(sample, one_each, schema, plan, keys), None
+    unreadable: dict[str, float | None] = {}
     for measurement, share in shares.items():
         if measurement == plan.selection:
             noise, threshold = share.for_people(), plan.threshold(share)
             groups, counts = _select(sample, noise, threshold, keys)
             survey.record(measurement, _selected(counts, noise.margin(plan.miss), threshold))
             size = max(size, int(counts.sum()) // share.groups)
+        elif measurement == UNREADABLE:
+            unreadable = unreadable_shares(checks, share, keys)
         else:
             survey.take(measurement, share)
 
-    return pack(
-        side_by_side([*map(_as_text, () if groups is None else groups), *survey.columns()]),
-        noise="gaussian" if share.gaussian else "laplace",
-        max_groups=share.groups,
-        max_rows=share.rows,
-        bounds=survey.bought,
-        threshold=threshold,
-        size=size,
-    )
+    table = side_by_side([*map(_as_text, () if groups is None else groups), *survey.columns()])
+    return table, {
+        "noise": "gaussian" if share.gaussian else "laplace",
+        "max_groups": share.groups,
+        "max_rows": share.rows,
+        "bounds": survey.bought,
+        "threshold": threshold,
+        "size": size,
+        "unreadable": unreadable,
+    }
 
 
 def _select(

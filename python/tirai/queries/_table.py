@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import Frame, collect
 from tirai._parts import as_source, before_the_charge
 from tirai.accounting._budget import Budget, checked, span
+from tirai.identity._person_key import require_unit
 from tirai.queries import _steps
 from tirai.queries._auto import MOST_LIMIT
 from tirai.queries._expressions import flat_type
@@ -25,6 +27,7 @@ def private(
     budget: Budget,
     *,
     person: str | None = None,
+    unit: Literal["row"] | None = None,
     max_groups: Limit | None = None,
     max_rows: Limit | None = None,
     time: str | None = None,
@@ -33,6 +36,8 @@ def private(
 
     - `person`: protect all rows that share this column, and not just one row. Rows where it is
       null are dropped.
+    - `unit`: "row" protects single rows although a column is named like a person's key, such as
+      `patient_id`. Such a frame is refused without this or `person`.
     - `max_groups`, `max_rows`: each query uses a random sample of a person's groups, and of their
       rows in each. "auto" buys a limit with a tenth of the query's epsilon.
     - `time`: on `budget.on(day)`, the date or time column that says which period a row is in.
@@ -48,6 +53,7 @@ def private(
         schema = table.schema
     if not schema:
         raise InvalidValue("The frame has no columns.")
+    require_unit(schema, person, unit)
     if not (person is None) == (max_groups is None) == (max_rows is None):
         raise InvalidValue(
             "person=, max_groups= and max_rows= go together: the column that says whose a row is, "

@@ -127,6 +127,7 @@ def _answer(table: Table, name: str, statistic: Statistic, data: Frame, budget: 
         data,
         budget,
         person=table.person,
+        unit=None if table.person else "row",
         max_groups=(statistic.max_groups or 1) if table.person else None,
         max_rows=table.max_rows,
         time=table.period_column,
