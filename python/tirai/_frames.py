@@ -187,10 +187,20 @@ def own_bytes(series: pl.Series) -> pl.Series:
     Polars keeps values of over 12 bytes in buffers that a filter, a gather or a slice of strings
     shares. Arrow files and pickles can hold those whole.
     """
-    if isinstance(series.dtype, pl.String | pl.Binary):
-        empty = pl.Series([""], dtype=pl.String).cast(series.dtype)
-        return (series + empty).alias(series.name)
-    return series
+    if not isinstance(series.dtype, pl.String | pl.Binary):
+        return series
+    empty = pl.Series(series.name, [""], pl.String).cast(series.dtype)
+    if series.is_empty():
+        return empty.clear()  # Polars would hand it back as it is.
+    if not series.has_nulls():
+        return series + empty
+    # The text under a null would be copied too.
+    shown = series.is_not_null()
+    return null_unless(shown, series.zip_with(shown, empty) + empty)
+
+
+def null_unless(shown: pl.Series, cells: pl.Series) -> pl.Series:
+    return pl.select(pl.when(shown).then(cells.alias("cells"))).to_series().alias(cells.name)
 
 
 def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:

@@ -1,3 +1,4 @@
+import csv
 import datetime as dt
 
 import openpyxl
@@ -5,12 +6,13 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._tables import ENDINGS, Reader, has_types, write
+from tirai._parts import Held, Streamed
+from tirai._tables import ENDINGS, Reader, Target, has_types, write
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_text_comes_back_from_every_format(tmp_path, ending):
-    cells = ["02180", "1.50", "1" * 25, 'a,"b"\tc\nd', "=1+1", "é👩", None]
+    cells = ["02180", "1.50", "1" * 25, 'a,"b"\tc\nd', "1=1", "é👩", None]
     table = pl.DataFrame({"a": cells, "A": cells[::-1]})
     write(table, path := tmp_path / f"out{ending}")
     assert_frame_equal(Reader().read(path), table)
@@ -73,3 +75,75 @@ def test_what_a_format_cannot_hold_is_refused_and_leaves_no_file(tmp_path, cells
     with pytest.raises(tirai.TiraiError, match=message):
         write(pl.DataFrame({"a": cells}), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+LIVE = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\tx", "\rx", "  =1", "\n=1", "\xa0+A1", "\ufeff=1", "="]
+LIVE += [
+    "\uff1d1",
+    "\uff0bA1",
+    "\uff0dA1",
+    "\uff20A",
+    "+1-555-0100",
+    "-5 or null",
+    "-1\n+A1",
+    "--1",
+]
+INERT = [
+    "-5",
+    "+3.2",
+    "-1e5",
+    "-1,234.5",
+    "-5,2",
+    "-12%",
+    "-inf",
+    "-",
+    "+",
+    " -7",
+    "-.5",
+    "-1 234,5",
+]
+INERT += ["-$5.00", "5-9", "a=1", "'=1", " a", "", "é", "2024-12"]
+
+
+def cells_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else ","))
+
+
+@pytest.mark.parametrize("ending", [".csv", ".tsv"])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(LIVE + INERT)])
+def test_text_that_a_spreadsheet_would_run_is_escaped_and_counted(tmp_path, ending, dtype):
+    table = pl.DataFrame({"=a": pl.Series([*LIVE, *INERT, None], dtype=dtype)})
+    table = table.with_columns(n=-1.5, plain=pl.lit("x"))
+    output = tirai.Output(path := tmp_path / f"out{ending}")
+    parts = Streamed.of(lambda: table.iter_slices(7))
+    back = Target.checked(output).write(parts, table.schema).collect()
+    expected = [*(f"'{cell}" for cell in LIVE), *INERT]
+    assert cells_of(path) == [["'=a", "n", "plain"], *([c, "-1.5", "x"] for c in [*expected, ""])]
+    assert output.escaped == {"=a": len(LIVE) + 1}
+    assert back["=a"].to_list() == [*expected, None]
+    assert table["=a"].to_list() == [*LIVE, *INERT, None]
+
+    output = tirai.Output(path, escape_formulas=False)
+    Target.checked(output).write(Held(table), table.schema)
+    assert [row[0] for row in cells_of(path)] == ["=a", *LIVE, *INERT, ""]
+    assert not output.escaped
+
+
+def test_only_a_csv_respells_bands_and_only_those_of_labels(tmp_path):
+    spelled = {
+        "8-15": "8 to 15",
+        "1990-1999": "1990 to 1999",
+        "1.5-2.5 or NaN or null": "1.5 to 2.5 or NaN or null",
+        "-10 to -1": "'-10 to -1",
+    }
+    same = ["2024-12", "0001-12", "2024-12-31", "2024-Q1", "12-3**", "[0.5, 1)", ">=90", "*", "-3"]
+    table = pl.DataFrame({"label": [*spelled, *same, None]}).with_columns(own=pl.lit("5-9"))
+
+    def written(name):
+        return Target.checked(tmp_path / name).write(Held(table), table.schema, labels=["label"])
+
+    expected = table.with_columns(pl.col("label").replace(spelled))
+    assert_frame_equal(written("out.csv").collect(), expected)
+    for ending in (".parquet", ".arrow", ".jsonl", ".xlsx"):
+        assert_frame_equal(written(f"out{ending}").collect(), table)

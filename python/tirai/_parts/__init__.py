@@ -16,6 +16,7 @@ from tirai._parts._counting import (
 from tirai._parts._faults import before_the_charge
 from tirai._parts._local import Streamed
 from tirai._parts._opening import as_source
+from tirai._parts._shuffle import shuffled
 from tirai._parts._source import Source
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "merged",
     "regrouped",
     "shrunk",
+    "shuffled",
     "small_enough",
     "stand_out",
     "tally",

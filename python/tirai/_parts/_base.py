@@ -26,8 +26,8 @@ class Parts(ABC):
     The functions given here may run in other threads or processes, and more than once for a part.
     So each must give the same result every time, and none may draw noise or touch a budget.
 
-    Parts that come from a source can be read once. What `keep`, `regroup` and `route` give, and
-    what is mapped from that, can be read again and again, and is the same each time.
+    Parts that come from a source can be read once. What `keep`, `regroup`, `route` and `scatter`
+    give, and what is mapped from that, can be read again and again, and is the same each time.
     """
 
     # The whole table, where it is one part in this process's memory.
@@ -66,6 +66,10 @@ class Parts(ABC):
     @abstractmethod
     def route(self, address: Address, count: int) -> "Parts":
         """Reads the parts now, and stores their rows in `count` parts, in their order."""
+
+    @abstractmethod
+    def scatter(self) -> "Parts":
+        """Reads the parts now, and stores each row in a random one of about as many parts."""
 
     @abstractmethod
     def zip(
@@ -136,6 +140,9 @@ class Held(Parts):
     def route(self, address: Address, count: int) -> Parts:
         return self if count == 1 else self._streamed().route(address, count)
 
+    def scatter(self) -> Parts:
+        return self
+
     def zip(
         self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
     ) -> Parts:
@@ -157,3 +164,8 @@ def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
 def key_of_part(key: bytes, number: int) -> bytes:
     """For sampling a part's rows in the same way on every try. Never for noise."""
     return hashlib.sha256(key + number.to_bytes(8)).digest()
+
+
+def dice_of_part(key: bytes, number: int) -> np.random.Generator:
+    """For shuffling a part's rows in the same way on every try. Never for noise."""
+    return np.random.default_rng(int.from_bytes(key_of_part(key, number)))

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 import pickle
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from uuid import uuid4
@@ -13,10 +14,10 @@ import polars as pl
 
 from tirai._errors import InputChanged
 from tirai._extras import optional
-from tirai._frames import side_by_side
+from tirai._frames import only, side_by_side, spare_name
 from tirai._parts import _sizes
 from tirai._parts._addresses import by_hash, fingerprint
-from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, stacked
+from tirai._parts._base import Address, Change, Held, Numbered, Parts, Result, dice_of_part, stacked
 from tirai._parts._pieces import deal, gather, rows_in
 from tirai._parts._sizes import weight
 from tirai._parts._spool import dump, load
@@ -121,6 +122,16 @@ class Clustered(Parts):
             shuffle_method="tasks" if method == "disk" else method,
         )
         return Clustered(delivered.to_delayed(), opened).keep()
+
+    def scatter(self) -> Parts:
+        key, count = secrets.token_bytes(32), len(self._values)
+
+        def addressed(number: int, part: pl.DataFrame) -> pl.DataFrame:
+            to = dice_of_part(key, number).integers(count, size=part.height, dtype=np.uint32)
+            return part.hstack([pl.Series(spare_name(part.columns), to)])
+
+        routed = self.map_numbered(addressed).route(lambda part: part[:, -1].to_numpy(), count)
+        return routed.map(lambda part: only(part, part.columns[:-1]))
 
     def zip(
         self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]

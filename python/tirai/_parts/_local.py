@@ -8,7 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial, reduce
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._parts import _sizes
@@ -96,6 +98,9 @@ class Streamed(Parts):
     def route(self, address: Address, count: int) -> Parts:
         return _stored(self._buckets(address, count))
 
+    def scatter(self) -> Parts:
+        return _stored(list(self._scattered(max(_sizes.FAN // 4, 2))))
+
     def zip(
         self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
     ) -> Parts:
@@ -122,10 +127,10 @@ class Streamed(Parts):
             return work(number, load())
 
         running: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(_sizes.AT_ONCE, "tirai") as pool:
+        with ThreadPoolExecutor(_sizes.at_once(), "tirai") as pool:
             for number, load in enumerate(self._loads()):
                 running.append(pool.submit(job, number, load))
-                if len(running) > _sizes.AT_ONCE:
+                if len(running) > _sizes.at_once():
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
@@ -141,6 +146,28 @@ class Streamed(Parts):
             return [Bucket(spool, schema, [at] * (n > 0), n, n * each) for at, n in pieces]
 
         return self.fold(store, lambda ours, theirs: list(map(Bucket.extend, ours, theirs)))
+
+    def _scattered(self, ways: int, most: int = 0) -> Iterator["Bucket"]:
+        """In buckets of about `most` rows, by default those of the longest part.
+
+        Only numbers of rows decide which buckets are joined or cut again, so no cell moves a row.
+        """
+        heights = [1]
+
+        def anywhere(part: pl.DataFrame) -> NDArray[np.uint32]:
+            heights.append(part.height)
+            return np.random.default_rng().integers(ways, size=part.height, dtype=np.uint32)
+
+        buckets = self._buckets(anywhere, ways)
+        most = most or max(heights)
+        for bucket in buckets:
+            bucket.size = _sizes.PART * bucket.height / most
+        for bucket in combined(buckets):
+            if bucket.height <= 2 * most:
+                yield bucket
+            else:
+                again = Streamed.of(partial(bucket.parts, None))
+                yield from again._scattered(min(math.ceil(bucket.height / most), ways), most)
 
     def _cut(
         self, by: Sequence[str], shrink: Change | None, ways: int, cuts: int
@@ -178,6 +205,15 @@ def _stored(buckets: list[Bucket]) -> Parts:
 def in_turn(parts: Parts) -> Iterator[pl.DataFrame]:
     """Without working ahead, for a reader that does so itself."""
     return (load() for load in _loads(parts))
+
+
+def with_schema(parts: Parts) -> tuple[Parts, pl.Schema]:
+    """Reads the first part for its schema. The parts that are given back can be read once."""
+    if parts.whole is not None:
+        return parts, parts.whole.schema
+    loads = iter(_loads(parts))
+    first = [next(loads)()]
+    return Streamed(lambda: itertools.chain([first.pop], loads)), first[0].schema
 
 
 def _loads(parts: Parts) -> Iterable[Load]:

@@ -1,6 +1,5 @@
 """Arrow's IPC file format, which is also Feather's."""
 
-import io
 from collections.abc import Collection
 from pathlib import Path
 
@@ -17,15 +16,4 @@ def read(path: Path, _options: Options, columns: Collection[str] | None) -> pl.D
 
 
 def write(parts: Parts, path: Path) -> None:
-    pipe(parts.map(_only_values), lambda rows: rows.sink_ipc(path))
-
-
-def _only_values(table: pl.DataFrame) -> pl.DataFrame:
-    """An Arrow file holds buffers whole: with the text of dropped rows, and the values under nulls.
-
-    Parquet holds only values, so passing through it leaves those behind, at any depth of nesting.
-    """
-    values = io.BytesIO()
-    table.write_parquet(values, compression="uncompressed", statistics=False)
-    values.seek(0)
-    return pl.read_parquet(values)
+    pipe(parts, lambda rows: rows.sink_ipc(path))

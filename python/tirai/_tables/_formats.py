@@ -13,6 +13,8 @@ from tirai._errors import FileError, InvalidType
 from tirai._files import FilePath, replacing
 from tirai._folders import is_parquet
 from tirai._parts import Held, Parts
+from tirai._parts._local import with_schema
+from tirai._sanitize import compact_buffers, compact_nested, trim_levels
 from tirai._tables import _arrow, _csv, _csv_writing, _json_lines, _parquet, _xlsx
 from tirai._tables._options import Options
 from tirai._text import spell
@@ -20,7 +22,7 @@ from tirai._text import spell
 
 class Format(NamedTuple):
     read: Callable[[Path, Options, Collection[str] | None], pl.DataFrame]
-    write: Callable[[Parts, Path], None]
+    write: Callable[[Parts, Path], object]
     description: str
 
 
@@ -57,6 +59,10 @@ def has_types(path: FilePath) -> bool:
     return is_parquet(path) or format_of(Path(path)) is _ARROW
 
 
+def is_csv(path: FilePath) -> bool:
+    return format_of(Path(path)) is _CSV
+
+
 def write(table: pl.DataFrame | Parts, path: FilePath) -> None:
     """Writes the whole file, or leaves `path` as it was."""
     one_of("The output's ending", Path(path).suffix.lower(), ENDINGS)
@@ -69,13 +75,30 @@ def write_draft(
     draft: Path,
     name: FilePath,
     writer: Callable[[Parts, Path], None] | None = None,
-) -> None:
-    """Errors call the file `name`. `writer` takes the place of the format's own."""
+    *,
+    labels: Collection[str] = (),
+    escape_formulas: bool = True,
+    public_levels: bool = False,
+) -> dict[str, int]:
+    """Writes a file that holds nothing but the cells. Gives the escaped cells of each column.
+
+    - `name`: what errors call the file.
+    - `writer`: takes the place of the format's own.
+    - `labels`: the columns of tirai's own labels, whose bands a CSV spells as `8 to 15`.
+    - `escape_formulas`: whether text that a spreadsheet would run gets an apostrophe in a CSV.
+    - `public_levels`: whether an Enum keeps the levels that no row has.
+    """
     parts, form = Held(table) if isinstance(table, pl.DataFrame) else table, format_of(draft)
-    if not has_types(draft):
-        parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
     try:
+        if has_types(draft):
+            parts = parts if public_levels else trim_levels(*with_schema(parts))[0]
+            parts = parts.map(compact_buffers if form is _ARROW else compact_nested)
+        else:
+            parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
+        if form is _CSV and writer is None:
+            return _csv_writing.write(parts, draft, labels, escape_formulas)
         (writer or form.write)(parts, draft)
+        return {}
     except pl.exceptions.PolarsError as error:
         # Polars' own message may quote a cell.
         if code := re.search(r"\(os error (\d+)\)", str(error)):

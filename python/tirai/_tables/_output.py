@@ -11,15 +11,19 @@ from typing import Any, TypeVar
 import polars as pl
 
 from tirai._arguments import one_of
+from tirai._atomic import committing, contents, require_writable
 from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._extras import optional
-from tirai._files import FilePath, replacing, replacing_folder
+from tirai._files import FilePath, replacing
 from tirai._folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
-from tirai._parts import Parts, Source, Streamed, as_source
-from tirai._tables._formats import ENDINGS, has_types, write_draft
+from tirai._parts import Parts, Source, Streamed, as_source, shuffled
+from tirai._sanitize import compact_nested, trim_levels
+from tirai._tables._csv_writing import separator_of
+from tirai._tables._formats import ENDINGS, has_types, is_csv, write_draft
 from tirai._tables._layout import Written, manifest_of, manifest_path, partitions, require_keys
 from tirai._tables._pipe import pipe
 from tirai._tables._reader import Reader
+from tirai._text import is_text
 
 Checked = TypeVar("Checked")
 
@@ -30,12 +34,18 @@ class Output:
 
     - `partition_by`: the columns that name Hive partitions in a folder.
     - `storage_options`: Polars' options for a cloud URI. By default they come from the environment.
+    - `escape_formulas`: whether, in a CSV or TSV, text that a spreadsheet would run gets a leading
+      apostrophe.
+
+    Once a table is written, `escaped` has the number of such cells in each column that has any.
     """
 
     path: FilePath
     _: KW_ONLY
     partition_by: str | Sequence[str] = ()
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+    escape_formulas: bool = True
+    escaped: dict[str, int] = field(default_factory=dict, init=False, repr=False, compare=False)
 
 
 Where = FilePath | Output
@@ -49,6 +59,9 @@ class Target:
     is_folder: bool
     partition_by: list[str]
     options: dict[str, Any] | None
+    escape_formulas: bool = True
+    # That of the `Output`, which `write` fills.
+    escaped: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def checked(cls, where: Where, frame: object = None) -> "Target":
@@ -71,7 +84,7 @@ class Target:
             optional("xlsxwriter", "xlsx")
         options = None if output.storage_options is None else dict(output.storage_options)
         path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
-        target = cls(path, is_folder, keys, options)
+        target = cls(path, is_folder, keys, options, output.escape_formulas, output.escaped)
         if isinstance(frame, str | os.PathLike) and _lies_in(path, os.fspath(frame)):
             raise InvalidValue(f"{name} is the input, or lies in it. Write elsewhere.")
         target._require_free()
@@ -88,48 +101,86 @@ class Target:
         if len(self.partition_by) == len(schema):
             raise InvalidValue("partition_by would leave no column in the files. Name fewer.")
 
-    def write(self, parts: Parts, schema: pl.Schema) -> pl.LazyFrame:
-        """All of the table appears, or none. Gives a frame that reads it."""
-        return self.write_checked(parts, schema, None)[0]
+    def write(
+        self,
+        parts: Parts,
+        schema: pl.Schema,
+        *,
+        shuffle: bool = False,
+        labels: Collection[str] = (),
+        public_levels: bool = False,
+    ) -> pl.LazyFrame:
+        """All of the table appears, or none. Gives a frame that reads it.
+
+        With `shuffle`, the rows are written in a random order. `write_draft` explains the rest.
+        """
+        return self.write_checked(
+            parts, schema, None, shuffle=shuffle, labels=labels, public_levels=public_levels
+        )[0]
 
     def write_checked(
-        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Checked] | None
+        self,
+        parts: Parts,
+        schema: pl.Schema,
+        check: Callable[[Source], Checked] | None,
+        *,
+        shuffle: bool = False,
+        labels: Collection[str] = (),
+        public_levels: bool = False,
     ) -> tuple[pl.LazyFrame, Any]:
         """Nothing appears if `check` of the table raises. Also gives its result."""
         self.require_fit(schema)
         plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, Streamed)
         found, later = None, plain and self._is_parquet
+        if not public_levels and (self.is_folder or has_types(self.path)):
+            parts, schema = trim_levels(parts, schema)
+        if shuffle:
+            parts = shuffled(parts)
         if check and not later:
-            parts = parts.keep()
+            parts = parts if shuffle else parts.keep()
             found = check(Source.of(parts, schema))
-        with self._writing(parts) as (draft, files):
+        with self._writing(parts, labels) as (draft, files):
             if check and later:
                 # Parquet on this machine is checked from its own bytes, and needs no spool.
                 found = check(as_source(draft))
         return self._scan(schema, files), found
 
     @contextmanager
-    def _writing(self, parts: Parts) -> Iterator[tuple[FilePath, Written]]:
+    def _writing(self, parts: Parts, labels: Collection[str]) -> Iterator[tuple[FilePath, Written]]:
         if is_uri(self.path):
             yield self.path, self._upload(parts)
         elif self.is_folder:
-            with (
-                replacing(manifest_path(self.path)) as manifest,
-                replacing_folder(Path(self.path), lambda _: self._require_free()) as draft,
-            ):
+            with committing() as drafts:
+                # The folder appears first. A mounted one may have no room for a manifest beside it.
+                beside = manifest_path(self.path)
+                manifest = drafts.file(beside) if self._has_manifest else None
+                draft = drafts.folder(self.path, lambda _: self._require_free())
                 files = parts.map_numbered(partial(self._write_part, str(draft))).collect().rows()
-                manifest.write_text(manifest_of(files, self.partition_by) + "\n", "utf-8")
+                if manifest:
+                    manifest.write_text(manifest_of(files, self.partition_by) + "\n", "utf-8")
                 yield draft, files
         else:
             with replacing(self.path) as draft:
-                write_draft(parts, draft, self.path)
+                escaped = write_draft(
+                    parts,
+                    draft,
+                    self.path,
+                    labels=labels,
+                    escape_formulas=self.escape_formulas,
+                    public_levels=True,
+                )
                 yield draft, []
+            self.escaped.clear()
+            self.escaped.update(escaped)
 
     def _upload(self, parts: Parts) -> Written:
         """An object appears whole or not at all. A folder is whole once it has its manifest."""
         if not self.is_folder:
             with self._in_the_cloud():
-                pipe(parts, lambda rows: rows.sink_parquet(self.path, storage_options=self.options))
+                pipe(
+                    parts.map(compact_nested),
+                    lambda rows: rows.sink_parquet(self.path, storage_options=self.options),
+                )
             return []
         files = parts.map_numbered(partial(self._write_part, self.path)).collect().rows()
         with self._in_the_cloud():
@@ -150,15 +201,21 @@ class Target:
             files.append((name := f"{place}part-{number:06}.parquet", rows.height))
             if is_uri(folder):
                 with self._in_the_cloud():
-                    rows.write_parquet(f"{folder}/{name}", storage_options=self.options)
+                    compact_nested(rows).write_parquet(
+                        f"{folder}/{name}", storage_options=self.options
+                    )
             elif Path(folder).is_dir():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                write_draft(rows, Path(folder, name), self.path)
+                write_draft(rows, Path(folder, name), self.path, public_levels=True)
             else:
                 raise FileError(
                     f"A worker cannot see {self.path}. Write to storage that all share."
                 )
         return pl.DataFrame(files, {"path": pl.String, "rows": pl.Int64}, orient="row")
+
+    @property
+    def _has_manifest(self) -> bool:
+        return self.is_folder and (is_uri(self.path) or os.access(Path(self.path).parent, os.W_OK))
 
     @property
     def _is_parquet(self) -> bool:
@@ -171,17 +228,37 @@ class Target:
     def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
         if self.is_folder and not files:
             return pl.LazyFrame(schema=schema)
+        if not self._is_parquet and is_csv(self.path):
+            # The reader of inputs would tidy the cells.
+            text, separator = dict.fromkeys(schema, pl.String), separator_of(Path(self.path))
+            return pl.scan_csv(
+                self.path,
+                separator=separator,
+                schema=text,
+                has_header=False,
+                skip_rows=1,
+                glob=False,
+            )
         if not self._is_parquet:
             typed = schema if has_types(self.path) else dict.fromkeys(schema, pl.String)
-            return pl.defer(partial(Reader().read, self.path), schema=typed, validate_schema=False)
-        keys = {name: schema[name] for name in self.partition_by}
-        return pl.scan_parquet(
+            return pl.defer(
+                partial(Reader(header=True).read, self.path), schema=typed, validate_schema=False
+            )
+        # Polars takes an empty key for null unless it is read as a String.
+        coded = [name for name in self.partition_by if is_text(schema[name])]
+        keys = {name: pl.String() if name in coded else schema[name] for name in self.partition_by}
+        table = pl.scan_parquet(
             [f"{self.path}/{name}" for name, _ in files] or self.path,
             glob=False,
             hive_partitioning=bool(keys),
             hive_schema=self._keys_above | keys if keys else None,
             storage_options=self.options,
-        ).select(list(schema) if keys else pl.all())
+        )
+        if not keys:
+            return table
+        return table.select(pl.selectors.by_name(schema)).with_columns(
+            pl.selectors.by_name(name).cast(schema[name]) for name in coded
+        )
 
     def _require_free(self) -> None:
         """A folder is never added to or replaced: old files would pass for part of the table."""
@@ -189,11 +266,11 @@ class Target:
             taken = self.is_folder and self._holds_parquet()
         else:
             place = Path(self.path)
-            if not place.parent.is_dir():
-                raise FileError(f"Cannot write {place}: there is no folder {place.parent}.")
-            if not os.access(place.parent, os.W_OK):
-                raise FileError(f"Cannot write {place}: the folder above it is read-only.")
-            taken = self.is_folder and place.exists() and (place.is_file() or any(place.iterdir()))
+            if not (taken := self.is_folder and place.is_file()):
+                require_writable(place, folder=self.is_folder)
+                taken = self.is_folder and place.exists() and bool(contents(place))
+            if self._has_manifest:
+                require_writable(manifest_path(self.path))
         if taken:
             raise InvalidValue(
                 f"{self.path} is not an empty folder. Remove it, or write elsewhere."

@@ -14,11 +14,11 @@ class _Unwritten(Target):
         pass
 
     def write_checked(
-        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Any] | None
+        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Any] | None, **_: Any
     ) -> tuple[Any, None]:
         return parts, None
 
 
 # As an `output`, it makes a function give `Parts` where it would give a LazyFrame. They can be
-# read once, and nothing has checked them: whoever writes them must.
+# read once, and nothing has checked, shuffled or sanitized them: whoever writes them must.
 UNWRITTEN: Any = _Unwritten("", False, [], None)

@@ -18,13 +18,32 @@ partition_option = click.option(
     help="Columns that name Hive partitions in the output folder.",
 )
 
+escape_option = click.option(
+    "--escape-formulas/--no-escape-formulas",
+    default=True,
+    help="In a CSV, put an apostrophe before text that a spreadsheet would run. On by default.",
+)
 
-def table_output(file: FilePath, path: str | None, partition_by: list[str]) -> Output | None:
+
+def table_output(
+    file: FilePath, path: str | None, partition_by: list[str], escape_formulas: bool = True
+) -> Output | None:
     """Refuses, before any work is done, a table that could not be written or must not be."""
-    output = None if path is None else Output(path, partition_by=partition_by)
-    if output:
-        Target.checked(output, file)
+    if path is None:
+        return None
+    output = Output(path, partition_by=partition_by, escape_formulas=escape_formulas)
+    Target.checked(output, file)
     return output
+
+
+def echo_escaped(output: Output | None) -> None:
+    """Says which cells of the written table were changed for the sake of spreadsheets."""
+    if output and output.escaped:
+        counts = ", ".join(f"{count:,} in {name!r}" for name, count in output.escaped.items())
+        click.echo(
+            f"Cells that a spreadsheet would run were given a leading apostrophe: {counts}. "
+            "--no-escape-formulas writes them as they are."
+        )
 
 
 def check_outputs(inputs: Sequence[FilePath | None], *outputs: FilePath | None) -> None:

@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._errors import InvalidValue
-from tirai._frames import only, own_bytes, side_by_side, spare_name
+from tirai._frames import only, side_by_side, spare_name
 from tirai._parts import Parts, Source, Streamed
-from tirai._parts._spool import dump, load
+from tirai._sanitize import compact_buffers
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.uint32]
@@ -158,13 +158,7 @@ def looked_up(values: Mapping[str, pl.Series], part: pl.DataFrame) -> pl.DataFra
 
 def detached(rows: pl.DataFrame) -> pl.DataFrame:
     """Rows that no longer keep the text of their whole part in memory."""
-
-    def copied(cells: pl.Series) -> pl.Series:
-        if not cells.dtype.is_nested():
-            return own_bytes(cells)
-        return load(dump(cells.to_frame("cells"))).to_series().alias(cells.name)
-
-    return side_by_side(map(copied, rows))
+    return compact_buffers(rows)
 
 
 def is_here(parts: Parts) -> bool:

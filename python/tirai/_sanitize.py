@@ -1,0 +1,150 @@
+"""Frames that hold no byte of any row or value that is not in them.
+
+A frame carries more than it shows. A filter, a slice or a gather shares the buffers of its text, a
+null only masks the value under it, and an Enum lists every level in its type. Pickles and Arrow
+files keep all of that, and Parquet keeps the levels, and a nested column's hidden values.
+"""
+
+import io
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+import polars as pl
+
+from tirai._frames import null_unless, own_bytes, side_by_side
+
+if TYPE_CHECKING:
+    from tirai._parts import Parts
+
+# For each column, and each Enum in its type, the levels that occur.
+_Levels = dict[str, list[set[str]]]
+
+
+def sanitize(frame: pl.DataFrame, *, public_levels: bool = False) -> pl.DataFrame:
+    """The same cells, in buffers that hold nothing else and that follow the order of the rows.
+
+    An Enum keeps the levels that occur, in their order, or all of them if `public_levels`.
+    """
+    frame = compact_buffers(frame)
+    if public_levels:
+        return frame
+    return _cast(frame, _trimmed(frame.schema, _levels(frame)))
+
+
+def trim_levels(parts: "Parts", schema: Mapping[str, pl.DataType]) -> tuple["Parts", pl.Schema]:
+    """Gives each Enum the levels that occur in any part. If there is one, the parts are stored."""
+    names = [name for name, dtype in schema.items() if _has_enum(dtype)]
+    if not names:
+        return parts, pl.Schema(schema)
+
+    def merged(ours: _Levels, theirs: _Levels) -> _Levels:
+        return {name: list(map(set.union, ours[name], theirs[name])) for name in ours}
+
+    parts = parts.keep()
+    trimmed = _trimmed(schema, parts.columns(names).fold(_levels, merged))
+    changed = {name: trimmed[name] for name in names}
+    return parts.map(lambda part: _cast(compact_nested(part), changed)), trimmed
+
+
+def compact_buffers(frame: pl.DataFrame) -> pl.DataFrame:
+    """The same cells and types, in buffers that hold nothing else."""
+    return side_by_side(map(compact_column, frame)) if frame.width else frame
+
+
+def compact_nested(frame: pl.DataFrame) -> pl.DataFrame:
+    """Enough for Parquet, whose pages, dictionaries and statistics of a flat column are exact."""
+    if all(map(_is_flat, frame.dtypes)):
+        return frame
+    return side_by_side(s if _is_flat(s.dtype) else compact_column(s) for s in frame)
+
+
+def compact_column(cells: pl.Series) -> pl.Series:
+    dtype = cells.dtype
+    if isinstance(dtype, pl.BaseExtension):
+        return compact_column(cells.ext.storage()).ext.to(dtype)
+    if dtype.is_nested():
+        return _compact_nested(cells)
+    if isinstance(dtype, pl.String | pl.Binary):
+        return own_bytes(cells)
+    # Polars exports only those values of a flat Categorical that its cells have.
+    if not cells.has_nulls() or isinstance(dtype, pl.Null | pl.Object):
+        return cells
+    # Whatever lay under a null gives way to a value that is shown anyway.
+    shown = cells.is_not_null()
+    if (first := shown.arg_max()) is None or not shown[first]:
+        return cells.clear(len(cells))
+    return null_unless(shown, cells.zip_with(shown, cells.slice(first, 1)))
+
+
+def _compact_nested(cells: pl.Series) -> pl.Series:
+    """Parquet's pages list only the values that show, so a trip through it leaves the rest."""
+    file = io.BytesIO()
+    cells.to_frame("cells").write_parquet(file, compression="uncompressed", statistics=False)
+    return pl.read_parquet(file.getvalue()).to_series().alias(cells.name)
+
+
+def _is_flat(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or isinstance(dtype, pl.BaseExtension))
+
+
+def _has_enum(dtype: pl.DataType) -> bool:
+    return any(True for _ in _enums(pl.Series(dtype=dtype)))
+
+
+def _enums(cells: pl.Series) -> Iterator[pl.Series]:
+    """The cells of each Enum in the column's type, depth first."""
+    if isinstance(cells.dtype, pl.Enum):
+        yield cells
+    elif isinstance(cells.dtype, pl.Map):
+        yield from _enums(cells.map.entries())
+    elif isinstance(cells.dtype, pl.List | pl.Array):
+        yield from _enums(cells.drop_nulls().explode(empty_as_null=False))
+    elif isinstance(cells.dtype, pl.Struct):
+        for field in cells.drop_nulls().struct.unnest():
+            yield from _enums(field)
+
+
+def _levels(frame: pl.DataFrame) -> _Levels:
+    return {
+        cells.name: [set(each.unique().drop_nulls()) for each in _enums(cells)]
+        for cells in frame
+        if _has_enum(cells.dtype)
+    }
+
+
+def _trimmed(schema: Mapping[str, pl.DataType], levels: _Levels) -> pl.Schema:
+    def trimmed(name: str) -> pl.DataType:
+        found = iter(levels[name])
+        return _with_enums(
+            schema[name], lambda old: pl.Enum([*filter(next(found).__contains__, old.categories)])
+        )
+
+    return pl.Schema({**schema, **{name: trimmed(name) for name in levels}})
+
+
+def _with_enums(dtype: Any, change: Callable[[pl.Enum], pl.DataType]) -> pl.DataType:
+    """The type with each Enum changed, in the order of `_enums`."""
+    if isinstance(dtype, pl.Enum):
+        return change(dtype)
+    if isinstance(dtype, pl.Map):
+        return pl.Map(_with_enums(dtype.key, change), _with_enums(dtype.value, change))
+    if isinstance(dtype, pl.List):
+        return pl.List(_with_enums(dtype.inner, change))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(_with_enums(dtype.inner, change), dtype.size)
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({each.name: _with_enums(each.dtype, change) for each in dtype.fields})
+    return cast(pl.DataType, dtype)
+
+
+def _cast(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    if all(frame.schema[name] == dtype for name, dtype in schema.items()):
+        return frame
+    return side_by_side(_recoded(cells, schema.get(cells.name, cells.dtype)) for cells in frame)
+
+
+def _recoded(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Within an Array, Polars casts one Enum to another only by way of text."""
+    if cells.dtype != dtype and dtype.is_nested():
+        cells = cells.cast(_with_enums(dtype, lambda _: pl.String()))
+    return cells.cast(dtype)
