@@ -2,10 +2,25 @@
 
 from collections.abc import Callable
 
-from tirai.identity._headings import ABOUT, KEY, MEASURE, NAME, PERSON, TERMS, THING, WHICH_NAME
+from tirai.identity._headings import (
+    ABOUT,
+    KEY,
+    MEASURE,
+    NAME,
+    PERSON,
+    RECORD,
+    RECORD_NUMBERS,
+    TERMS,
+    THING,
+    VOCABULARY,
+    WHICH_NAME,
+    words,
+)
 from tirai.identity._kinds import KINDS, Finding
 from tirai.identity._lexicon import HEALTH, LEVELS
 from tirai.identity._profile import MOST, Profile
+
+_MONEY = TERMS["finance"].sure | TERMS["finance"].likely | words("cost expenses coverage charges")
 
 
 def _long_codes(column: Profile) -> bool:
@@ -65,11 +80,15 @@ def _by_term(column: Profile) -> Finding | None:
         is_one = bool(column.heading.heads & sure) and _varied_text(column)
         if KINDS[kind].role == "identifier" and (column.is_flag or (describes and not is_one)):
             continue
-        if KINDS[kind].role != "identifier" and _is_persons_key(column):
+        if KINDS[kind].role != "identifier" and (
+            _is_persons_key(column) or _is_record_number(column)
+        ):
             continue
         said, hinted = terms & sure, terms & likely
         if not said and not (hinted and _FITS.get(kind, _labels)(column)):
             continue
+        if KINDS[kind].role == "sensitive" and _holds_distinct_codes(column):
+            return Finding("key", f"{column.uniqueness:.0%} of the values are distinct codes.")
         if kind == "birth_date" and column.between(1880, 2100):
             kind = "birth_year"
         agreement = "" if said else ", and the values fit"
@@ -94,9 +113,35 @@ def _is_persons_key(column: Profile) -> bool:
     return bool(words & PERSON and words & KEY) and column.is_varied
 
 
+def _is_record_number(column: Profile) -> bool:
+    """`claim_no` and `medical_record_number`, but not a `visit_number` that counts visits."""
+    words = column.heading.words
+    if not words or column.is_flag or set(words) & ((ABOUT | MEASURE) - {"service", "provider"}):
+        return False
+    if column.heading.heads & RECORD_NUMBERS:
+        return column.is_varied or not column.size
+    if len(words) < 2 or not (words[-1] in KEY and words[-2] in RECORD):
+        return False
+    counts = words[-1] != "id" and column.between(0, 99)
+    return (column.is_varied and not counts) or not column.size
+
+
+def _holds_distinct_codes(column: Profile) -> bool:
+    """A `prescription` that no two rows share is the number of one, and not a drug."""
+    if column.size < 10 or column.heading.terms & (VOCABULARY | MEASURE):
+        return False
+    # Amounts of money can be all distinct too, but have no letter and no zero in front.
+    coded = column.serials >= MOST and (
+        column.matching(r"^0|\pL|.-") >= 0.05 or not column.heading.terms & _MONEY
+    )
+    return column.uniqueness >= 0.9 and (coded or bool(column.heading.heads & {"id", "key", "ref"}))
+
+
 def _as_key(column: Profile) -> Finding | None:
     """Keys repeat in a table of events, so they need not be unique."""
     words = column.heading.words
+    if _is_record_number(column):
+        return Finding("key", "The name suggests the number of a person's record.")
     if column.is_flag or not words or set(words) & (THING | ABOUT | MEASURE) or "of" in words:
         return None
     if set(words) <= PERSON | KEY and (column.is_varied or set(words) & {"id", "mrn"}):

@@ -77,7 +77,8 @@ TERMS = {
         "city town county village suburb district borough municipality neighborhood neighbourhood "
         "birthplace placeofbirth hometown fips tract censusblock precinct ciudad municipio cidade "
         "bairro ville commune stadt wohnort geburtsort woonplaats citta kota kabupaten kecamatan "
-        "kelurahan desa tempatlahir lugardenacimiento lieudenaissance 城市",
+        "kelurahan desa tempatlahir lugardenacimiento lieudenaissance 城市 "
+        "parish township blockgroup geoid geocode puma cbsa lsoa msoa catchment metroarea",
         "location place locality residence ort",
     ),
     "address": _terms(
@@ -153,6 +154,21 @@ PERSON = words(
     "child kin doctor physician nurse manager agent teacher donor voter tenant visitor household "
     "mrn uid ssid cliente paciente usuario kunde kunden mitarbeiter pasien pelanggan karyawan"
 )
+# With a word of `KEY`, these name the number of something that is about one person.
+RECORD = words(
+    "record rec chart case account acct certificate cert license licence permit prescription rx "
+    "script claim accession encounter enc visit admission adm stay episode referral authorization "
+    "auth specimen sample biopsy requisition policy insurance subscription enrollment enrolment "
+    "membership badge implant serial ticket booking reservation loan contract application "
+    "medicare medicaid"
+)
+# The usual short names of such numbers in hospitals and insurers.
+RECORD_NUMBERS = words("mrn hicn mbi empi mpi csn hadm medrec healthplanid healthplannumber")
+# A column named so holds codes that many people share.
+VOCABULARY = words(
+    "icd snomed loinc cpt hcpcs ndc rxnorm rxcui atc drg diagnosis diag dx procedure proc drug "
+    "medication concept"
+)
 THING = words(
     "product item sku category brand company business organization organisation org store shop "
     "branch file plan model campaign course project team event table column field service "
@@ -172,7 +188,7 @@ MEASURE = words(
 
 _PREFIXES = PERSON | words("home work billing shipping mailing primary current annual monthly")
 _SUFFIXES = KEY | NAME | words("code cd address addr line date s es")
-_KNOWN = NAME.union(KEY, PERSON, *(terms.sure | terms.likely for terms in TERMS.values()))
+_KNOWN = NAME.union(KEY, PERSON, RECORD, *(terms.sure | terms.likely for terms in TERMS.values()))
 _LONGEST_TERM = 4
 
 # Databases drop vowels, as in BRTH_DT. With under four letters left, that could be any word.
@@ -204,7 +220,7 @@ class Heading(NamedTuple):
 def read_heading(name: str) -> Heading:
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|_", " ", plain).casefold()
-    asked = re.sub(_QUESTION, " ", spaced)
+    asked = re.sub(_QUESTION, " ", re.sub(r"(?<=\w) ?#$", " no", spaced))
     found = _split(asked)
     runs = (
         "".join(found[start : start + length])

@@ -81,6 +81,15 @@ class Profile:
         written = self.matching(f"^{DATE.pattern}(?:,? [0-9]+:[0-9].{{0,30}}|[-+][0-9:]+)?$")
         return max(written, self.share(COMPACT_DATE.fills(self.text)))
 
+    @cached_property
+    def serials(self) -> float:
+        """The share of cells that are written as serial numbers are, and not as quantities."""
+        lettered = self.text.str.contains(r"^[\pL0-9#_/-]+$") & self.text.str.contains(r"^0|\pL|.-")
+        digits = self.text.str.count_matches("[0-9]")
+        # Quantities differ in length, where numbers that are handed out do not.
+        even = self.share(self.text.str.contains("^[0-9]{6,}$") & (digits == digits.median()))
+        return max(self.share(lettered & (digits >= 4)), even if even > 0.8 else 0)
+
     @property
     def is_prose(self) -> bool:
         """Sentences, and not the long labels of a code list."""
