@@ -3,25 +3,26 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import polars as pl
 
 from tirai._errors import FileError, InputChanged, TiraiError
 from tirai._files import FilePath
-from tirai._text import spell
+from tirai._int96 import Scan, scan_keeping_times
+from tirai._table_formats import require_plain_files, require_plain_objects
+from tirai._text import parse
 
 # Spark, Hive and Dask start the names of drafts and of metadata with these.
 _HIDDEN = (".", "_")
-# By default Polars filters as it decodes, and then passes over some damaged pages.
-_scan = partial(pl.scan_parquet, glob=False, parallel="row_groups")
 PARQUET_ENDINGS = (".parquet", ".pq")
 NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
+_KEY_TYPES = (pl.Int64(), pl.Float64(), pl.Date(), pl.Datetime("us"))
+Given = TypeVar("Given")
 
 
 def is_uri(path: FilePath) -> bool:
@@ -41,14 +42,21 @@ def is_parquet(path: FilePath) -> bool:
 
 @dataclass(frozen=True)
 class Files:
-    """The files are listed once. `stamps` has the size and time of each local one."""
+    """The files are listed once. They can be passed on in the place of their path.
+
+    `stamps` has the size and time of each local one, and `keys` the values of each partition key.
+    """
 
     name: str
     frame: pl.LazyFrame
     stamps: dict[str, tuple[int, int] | None]
+    keys: dict[str, list[str]]
 
     @classmethod
-    def at(cls, path: FilePath) -> "Files":
+    def at(cls, path: FilePath, *, private: bool = False) -> "Files":
+        """If `private`, no cell of a file decides on a type or an error."""
+        if isinstance(path, Files):
+            return path
         refuse_local_uri(name := os.fspath(path))
         with _reading(name):
             root, found = _objects(name) if is_uri(name) else _local(Path(name))
@@ -60,11 +68,14 @@ class Files:
             nested = any("=" in folder for folder in folders)
             if nested and any("*" in folder for folder in folders):
                 raise FileError(f"Polars misreads a partition of {name} with a *. Spell that %2A.")
-            frame = _scan(found, hive_partitioning=nested)
-            if nested:
-                frame = _partitioned(root, found, frame.collect_schema())
+            scan = scan_keeping_times(name, found, private)
+            keys = _key_values(found) if nested else {}
+            frame = _partitioned(root, found, keys, scan) if nested else scan()
             frame.collect_schema()
-        return cls(name, frame, stamps)
+        return cls(name, frame, stamps, keys)
+
+    def __fspath__(self) -> str:
+        return self.name
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -83,6 +94,11 @@ class Files:
             if _stamp(file) != stamp:
                 # The name of a partition is a cell.
                 raise InputChanged(f"A file of {self.name}")
+
+
+def opened_privately(frame: Given) -> Given | Files:
+    """For a DP call: a path as `Files` that no cell has shaped, and any other frame as it is."""
+    return Files.at(frame, private=True) if isinstance(frame, str | os.PathLike) else frame
 
 
 def parquet_objects(pattern: str, options: dict[str, Any] | None = None) -> pl.LazyFrame:
@@ -104,13 +120,24 @@ def hive_keys(file: str) -> list[tuple[str, str]]:
     return [(each[0], unquote(each[1])) for each in named if len(each) == 2]
 
 
-def _partitioned(root: str, files: list[str], guessed: pl.Schema) -> pl.LazyFrame:
+def _key_values(files: list[str]) -> dict[str, list[str]]:
+    """The distinct texts of each key, without null."""
+    values: dict[str, set[str]] = {}
+    for key, value in (pair for file in files for pair in hive_keys(file)):
+        values.setdefault(key, set()).add(value)
+    return {key: list(own - {NULL_IN_HIVE}) for key, own in values.items()}
+
+
+def _partitioned(
+    root: str, files: list[str], values: dict[str, list[str]], scan: Scan
+) -> pl.LazyFrame:
     """Folders above the table's own neither add a column nor replace one."""
-    keys = _key_types(files, guessed)
-    frame = _scan(files, hive_partitioning=True, hive_schema=keys)
+    plain = scan()
+    declared = plain.collect_schema()
+    keys = {key: _key_type(values[key], declared.get(key)) for key in dict(hive_keys(files[0]))}
+    frame = scan(hive_partitioning=True, hive_schema=keys)
     if above := set(keys) - {key for key, _ in hive_keys(files[0].removeprefix(root))}:
-        plain = _scan(files, hive_partitioning=False)
-        stored = set(plain.collect_schema())
+        stored = set(declared)
         if stored >= set(keys) - above:
             return plain
         if both := above & stored:
@@ -122,35 +149,46 @@ def _partitioned(root: str, files: list[str], guessed: pl.Schema) -> pl.LazyFram
     return frame
 
 
-def _key_types(files: list[str], guessed: pl.Schema) -> dict[str, pl.DataType]:
-    """A key stays text where reading it as a number would change an ID, or make two values one."""
-    values: dict[str, set[str]] = {}
-    for key, value in (pair for file in files for pair in hive_keys(file)):
-        values.setdefault(key, set()).add(value)
+def _key_type(texts: list[str], declared: pl.DataType | None) -> pl.DataType:
+    """The type that the files declare, or else one that writes each value back as it is spelled.
 
-    def kept(dtype: pl.DataType, texts: list[str]) -> bool:
-        if dtype == pl.Boolean:
-            return len({text.lower() for text in texts}) == len(texts)
-        if not (dtype.is_integer() or dtype.is_float()):
-            return True
-        read = pl.Series(texts, dtype=pl.String).cast(dtype, strict=False)
-        return spell(read).to_list() == texts if dtype.is_integer() else read.is_unique().all()
-
-    return {
-        key: guessed[key] if kept(guessed[key], list(own - {NULL_IN_HIVE, ""})) else pl.String()
-        for key, own in values.items()
-        if key in guessed
-    }
+    Any other key stays text: 038.9 is no number, and nothing says which day 01-02-2026 is.
+    """
+    if declared is not None:
+        return declared
+    spelled = pl.Series(texts, dtype=pl.String)
+    if not texts:
+        return pl.String()
+    lowered = spelled.str.to_lowercase()
+    if lowered.is_in(["true", "false"]).all() and lowered.is_unique().all():
+        return pl.Boolean()
+    for dtype in _KEY_TYPES:
+        if parse(spelled, dtype).cast(pl.String).equals(spelled):
+            return dtype
+    return pl.String()
 
 
 def _objects(uri: str) -> tuple[str, list[str]]:
     """The folder that a URI starts from, and its objects."""
-    fixed = re.split(r"[*?[]", uri)[0]
+    name, fixed = uri, re.split(r"[*?[]", uri)[0]
     if fixed == uri and not uri.lower().endswith(PARQUET_ENDINGS):
         fixed = uri = uri.rstrip("/") + "/"
-    found = parquet_objects(uri).unique().collect().to_series().to_list()
-    root = uri if found == [uri] else fixed.rpartition("/")[0]
-    return root, [file for file in found if not _is_hidden(file.removeprefix(root))]
+
+    def listed(pattern: str) -> tuple[str, list[str]]:
+        found = parquet_objects(pattern).unique().collect().to_series().sort().to_list()
+        root = uri if found == [uri] else fixed.rpartition("/")[0]
+        found = [file for file in found if not _is_hidden(file.removeprefix(root))]
+        require_plain_objects(name, root, found)
+        return root, found
+
+    try:
+        return listed(uri)
+    except pl.exceptions.PolarsError:
+        # What is no Parquet may be a table's log, which the Parquet files alone lead to.
+        if uri.endswith(("/", "*")):
+            with suppress(pl.exceptions.PolarsError):
+                listed(uri.rstrip("*").rpartition("/")[0] + "/**/*.parquet")
+        raise
 
 
 def _local(path: Path) -> tuple[str, list[str]]:
@@ -161,6 +199,7 @@ def _local(path: Path) -> tuple[str, list[str]]:
         )
     root = path.absolute().as_posix()
     if not path.is_dir():
+        require_plain_files(str(path), [root])
         return root, [root]
 
     def fail(error: OSError) -> None:
@@ -178,6 +217,7 @@ def _local(path: Path) -> tuple[str, list[str]]:
                 )
             seen.add(real)
         found += [Path(folder, name).as_posix() for name in files]
+    require_plain_files(str(path), found)
     return root, found
 
 

@@ -3,7 +3,10 @@
 It never converts them: only the user knows what 01/02/2024 and 1,234 mean.
 """
 
+import json
 import warnings
+from collections.abc import Mapping
+from typing import NoReturn
 
 import polars as pl
 
@@ -51,7 +54,7 @@ def refuse_grouping_points(distinct: pl.Series) -> None:
         and matches(distinct, r"-?[1-9]\d*").any()
         and matches(distinct, r".*\.\d\d0").any()
     ):
-        _refuse(distinct, "seems to have points between thousands", _number_options(",", "."))
+        refuse(distinct, "seems to have points between thousands", _number_options(",", "."))
 
 
 def refuse_other_spelling(distinct: pl.Series) -> None:
@@ -60,15 +63,17 @@ def refuse_other_spelling(distinct: pl.Series) -> None:
         others = distinct.filter(
             matches(distinct, _DATE_LIKE) & ~matches(distinct, r"\d{4}-\d\d-\d\d.*")
         )
-        if formats := _date_formats(others.head(999)):
-            options = [f"--date-format '{shape}'" for shape in formats]
-            _refuse(distinct, "holds dates that are not written as 2024-12-31", *options)
+        if choices := _date_formats(others.head(999)):
+            # A year of two digits needs its century too, which only the user knows.
+            century = {"first_year": 1930} if "%y" in choices[0][0] else {}
+            dates = ({"date_format": each, **century} for each in choices)
+            refuse(distinct, "holds dates that are not written as 2024-12-31", *dates)
         elif len(others):
             _warn_of_categories(distinct, "its dates have no one spelling", "2024-12-31")
     elif options := [
         _number_options(decimal, thousands) for decimal, thousands in _number_spellings(distinct)
     ]:
-        _refuse(distinct, "holds numbers that are not written as 1234.5", *options)
+        refuse(distinct, "holds numbers that are not written as 1234.5", *options)
     elif _mostly(distinct, _DECORATED, needing=r"[^-+0-9,. ]|-$"):
         _warn_of_categories(distinct, "its numbers have units or unusual signs", "-1234.5")
 
@@ -86,13 +91,21 @@ def warn_of_lookalikes(distinct: pl.Series) -> None:
         )
 
 
-def _date_formats(dates: pl.Series) -> list[str]:
-    """The formats that read most of `dates`."""
+def _date_formats(dates: pl.Series) -> list[list[str]]:
+    """Each single format that reads most of `dates`, or else a few that do so together."""
     year = "%Y" if dates.str.contains(r"\d{4}").any() else "%y"
     shapes = [day.replace("%Y", year) + clock for day in _DAYS for clock in _CLOCKS]
-    read = {shape: dates.str.to_datetime(shape, strict=False).count() for shape in shapes}
-    most = max(read.values())
-    return [shape for shape in shapes if read[shape] == most and 2 * most > len(dates)]
+    read = {shape: dates.str.to_datetime(shape, strict=False).is_not_null() for shape in shapes}
+    most = max(found.sum() for found in read.values())
+    if 2 * most > len(dates):
+        return [[shape] for shape in shapes if read[shape].sum() == most]
+    together, unread = [], dates.is_not_null()
+    for shape in sorted(shapes, key=lambda shape: -read[shape].sum()):
+        # Two formats that read one text would disagree about its day.
+        if read[shape].any() and not (read[shape] & ~unread).any():
+            together.append(shape)
+            unread &= ~read[shape]
+    return [together] if 10 * unread.sum() <= len(dates) else []
 
 
 def _number_spellings(distinct: pl.Series) -> list[tuple[str, str | None]]:
@@ -114,16 +127,33 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
     return f"[-+]?([0-9]*{grouped})([{decimal}][0-9]+)?([eE][-+]?[0-9]+)?"
 
 
-def _number_options(decimal: str, thousands: str | None) -> str:
-    return f"--decimal {decimal!r}" + (f" --thousands {thousands!r}" if thousands else "")
+def _number_options(decimal: str, thousands: str | None) -> dict[str, str]:
+    return {"decimal": decimal} | ({"thousands": thousands} if thousands else {})
 
 
-def _refuse(series: pl.Series, fault: str, *options: str) -> None:
-    which = ", whichever the file means" if len(options) > 1 else ""
+def refuse(series: pl.Series, fault: str, *choices: Mapping[str, object]) -> NoReturn:
+    """Each of `choices` is a set of options of reading that would cure the `fault`."""
+    which = ", whichever the file means" if len(choices) > 1 else ""
+    flags = " or ".join(map(_as_flags, choices))
+    keys = " or ".join(map(_as_policy_key, choices))
     raise OtherSpelling(
-        f"Column {series.name!r} {fault}. Pass {' or '.join(options)}{which}. In Python, cast it. "
-        "If it holds codes, give it a hierarchy or a schema, or name it in --unordered."
+        f"Column {series.name!r} {fault}. Pass {flags}{which}. In a policy, that is {keys}. In a "
+        "frame, cast the column. If it holds codes, give it a hierarchy, or name it in "
+        "--unordered if it is sensitive (in a policy, ordered = false)."
     )
+
+
+def _as_flags(options: Mapping[str, object]) -> str:
+    return " ".join(
+        f"--{name.replace('_', '-')} {value!r}"
+        for name, given in options.items()
+        for value in (given if isinstance(given, list) else [given])
+    )
+
+
+def _as_policy_key(options: Mapping[str, object]) -> str:
+    pairs = (f"{name} = {json.dumps(value)}" for name, value in options.items())
+    return f"read = {{ {', '.join(pairs)} }}"
 
 
 def _warn_of_categories(series: pl.Series, cause: str, plain: str) -> None:

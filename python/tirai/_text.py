@@ -1,5 +1,7 @@
 """Text that spells numbers, dates or Booleans, as a CSV's cells do."""
 
+import datetime as dt
+
 import polars as pl
 
 from tirai._frames import canonical, classes
@@ -30,7 +32,7 @@ def parse(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Each cell on its own. One that does not spell a value of `dtype` becomes null."""
     text = text.cast(pl.String)
     if dtype == pl.Date:
-        return text.str.to_date("%Y-%m-%d", strict=False)
+        return _with_whole_years(text.str.to_date("%Y-%m-%d", strict=False), text)
     if dtype == pl.Time:
         return text.str.to_time("%H:%M:%S%.f", strict=False)
     if isinstance(dtype, pl.Datetime):
@@ -42,11 +44,18 @@ def parse(text: pl.Series, dtype: pl.DataType) -> pl.Series:
             text = text.str.replace(f"^{_DATE}$", "${0}T00:00")
             text = text.str.replace(r"(T\d\d:\d\d)($|[-+Z])", "${1}:00${2}")
             found = found.fill_null(text.str.to_datetime(shape, strict=False))
-        return found.cast(dtype)
+        return _with_whole_years(found, text).cast(dtype)
     if dtype == pl.Boolean:
         spellings = {"true": True, "false": False}
         return text.str.to_lowercase().replace_strict(spellings, default=None, return_dtype=dtype)
     return text.cast(dtype, strict=False)
+
+
+def _with_whole_years(dates: pl.Series, text: pl.Series) -> pl.Series:
+    """Polars takes the 31 of 31-01-20 for a year of the first century. That is no date here."""
+    if not (dates.cast(pl.Date) < dt.date(1000, 1, 1)).any():
+        return dates
+    return dates.zip_with(~text.str.contains(r"^\s*\d{1,3}-").fill_null(False), dates.clear(1))
 
 
 def interpret(series: pl.Series, *, strict: bool = True) -> pl.Series:

@@ -8,7 +8,9 @@ import pytest
 import tirai
 import xlsxwriter
 from polars.testing import assert_frame_equal
+from tirai._errors import OtherSpelling
 from tirai._tables import Reader
+from tirai.release._inputs import Input
 
 CLEAN = 'zip,note,id\n02180,"a, b",12345678901234567890\n02181,,7\n,café,8\n'
 ROWS = [("02180", "a, b", "12345678901234567890"), ("02181", None, "7"), (None, "café", "8")]
@@ -75,13 +77,6 @@ def test_a_fault_is_named_by_its_line_and_cure_and_not_its_cell(read, content, m
     assert "SECRET" not in str(raised.value)
 
 
-def test_a_file_without_a_header_is_flagged_and_not_quoted(read):
-    with pytest.warns(match="looks like a value"), pytest.raises(tirai.TiraiError) as raised:
-        read("SECRET,39\nother,40\n", columns=["age"])
-    assert "no header" in str(raised.value)
-    assert "SECRET" not in str(raised.value)
-
-
 def test_quotes_can_be_text(read):
     assert read('a\tb\n5"\t"x\n', "in.tsv", quote="").rows() == [('5"', '"x')]
 
@@ -103,14 +98,84 @@ def test_declared_spellings_are_rewritten_cell_by_cell(read):
     options = {"decimal": ",", "thousands": ".", "date_format": ["%d/%m/%Y", "%d %b %Y %H:%M"]}
     for some in (list(cells), *([cell] for cell in cells)):
         content = "a;b\n" + "".join(f"{cell};{cell}\n" for cell in some)
-        found = read(content, separator=";", null="NA", **options)
-        assert found.rows() == [(cells[cell],) * 2 for cell in some]
+        found = Reader(**options).respelled(read(content, separator=";", null="NA"), ["a"])
+        assert found.rows() == [(cells[cell], cells[cell] and cell) for cell in some]
 
 
-def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read):
+def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read, tmp_path):
+    table = read("pay;rate\n1.234;1.234\n800;0.5\n", separator=";")
+    open_marks = Reader(separator=";")
+    with pytest.raises(OtherSpelling, match=r"'pay'.*--decimal '\.' or --decimal ','"):
+        open_marks.respelled(table, ["pay"])
+    assert_frame_equal(open_marks.respelled(table, ["rate"]), table)
+    assert_frame_equal(Reader(separator=";", decimal=".").respelled(table, ["pay"]), table)
     with pytest.warns(match="--decimal"):
-        read("a;b\n", separator=";")
-    assert read("a;b\n1.234;x\n", separator=";", decimal=".")["a"].item() == "1.234"
+        open_marks.read(tmp_path / "in.csv", private=True)
+    assert_frame_equal(open_marks.respelled(table, ["pay"], private=True), table)
+
+
+def test_null_holds_in_all_text_and_the_other_options_in_the_named_columns(tmp_path):
+    cells = ["1,5", "NA"]
+    kinds = {"text": pl.String, "coded": pl.Categorical, "ref": pl.String, "level": pl.Enum(cells)}
+    pl.DataFrame(dict.fromkeys(kinds, cells), kinds).write_parquet(path := tmp_path / "in.parquet")
+    pl.read_parquet(path).write_parquet(tmp_path / "folder" / "0.parquet", mkdir=True)
+    for place in (path, tmp_path / "folder"):
+        given = Input.of(place, Reader(null="NA", decimal=",", thousands="."))
+        found = (
+            given.respelled(["text", "absent"]).respelled(["text", "coded"]).read(kinds).collect()
+        )
+        assert found.rows() == [("1.5", "1.5", "1,5", "1,5"), (None,) * 4]
+        assert found.schema == pl.read_parquet_schema(path)
+
+
+def dates(name, cells, private=False, **options):
+    reader = Reader(**{"date_format": "%d/%m/%y"} | options)
+    return reader.respelled(pl.DataFrame({name: cells}), [name], private=private)[name].to_list()
+
+
+@pytest.mark.parametrize("first", [1900, 1930, 1970, 2001])
+def test_two_digit_years_lie_in_the_hundred_years_from_the_first(first):
+    years = range(first, first + 100)
+    cells = [f"03/04/{year % 100:02}" for year in years]
+    assert dates("dob", cells, first_year=first) == [f"{year}-04-03" for year in years]
+    both = ["%d/%m/%y %H:%M", "%d/%m/%Y"]
+    found = dates("dob", [f"{cells[0]} 13:05", "03/04/1850"], date_format=both, first_year=first)
+    assert found == [f"{first}-04-03T13:05:00", "1850-04-03"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "shape"),
+    [("seen", "03/04/68", "%d/%m/%y"), ("seen", "03/04/68", "%D"), ("BirthDate", "03/04/15", "%D")],
+)
+def test_a_century_in_doubt_is_not_guessed(name, cell, shape):
+    with pytest.raises(tirai.TiraiError, match="--first-year") as raised:
+        dates(name, ["01/02/85", cell], date_format=shape)
+    assert cell not in str(raised.value)
+
+
+def test_a_century_that_is_beyond_doubt_needs_no_option():
+    assert dates("seen", ["01/02/85", "01/02/24", "x"]) == ["1985-02-01", "2024-02-01", "x"]
+    assert dates("dob", ["01/02/85", None]) == ["1985-02-01", None]
+
+
+def test_under_dp_two_digit_years_need_their_century_whatever_the_rows(tmp_path):
+    (path := tmp_path / "in.csv").write_text("seen\n")
+    pl.DataFrame({"seen": ["01/02/24"]}).write_parquet(typed := tmp_path / "in.parquet")
+    for each in (path, typed):
+        with pytest.raises(tirai.TiraiError, match="--first-year"):
+            Reader(date_format="%d/%m/%y").open(each, private=True)
+    assert Reader(date_format="%d/%m/%y", first_year=1930).read(path, private=True).is_empty()
+
+
+def test_a_json_number_keeps_every_digit(read):
+    long = ["12345678901234567.89", "-0.12345678901234567890123", "9" * 45, "9007199254740993.0"]
+    plain = {"0.30000000000000004": "0.30000000000000004", "1.10": "1.1", "7.0": "7"}
+    note = "a:12345678901234567.89"
+    lines = [f'{{"note": "{note}", "n": {number}, "m": 2.50}}' for number in [*long, *plain]]
+    found = read("\r\n".join(lines) + "\n\n", "in.jsonl")
+    assert found.rows() == [(note, number, "2.5") for number in [*long, *plain.values()]]
+    nested = read(f'{{"n": [1.5, {long[0]}]}}\n{{"n": [2]}}', "in.jsonl")
+    assert long[0] in nested["n"][0]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +188,7 @@ def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read):
         {"decimal": ";"},
         {"thousands": "."},
         {"null": [1]},
+        {"first_year": 30},
         {"date_format": "dd/mm/yyyy"},
         {"date_format": "%m/%Y"},
         {"date_format": "%Q"},

@@ -1,9 +1,13 @@
 import datetime as dt
 import math
+import re
+import tomllib
 
 import polars as pl
 import pytest
-from tirai._text import interpret
+from tirai._errors import OtherSpelling
+from tirai._tables import Reader
+from tirai._text import interpret, parse
 
 
 def test_timestamps_may_lack_their_seconds_or_their_time():
@@ -24,3 +28,25 @@ def test_plain_numbers_and_codes_draw_no_warning():
 def test_numbers_that_no_option_reads_are_not_silently_categories(cell):
     with pytest.warns(match="treated as categories"):
         assert interpret(pl.Series(["1", cell])).dtype == pl.String
+
+
+@pytest.mark.parametrize("dtype", [pl.Date(), pl.Datetime("us")])
+def test_a_year_of_two_digits_is_not_one_of_the_first_century(dtype):
+    found = parse(pl.Series(["31-01-20", "0031-01-20", "2031-01-20"]), dtype)
+    assert found.dt.year().to_list() == [None, 31, 2031]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12,5", "1.200,25"], [12.5, 1200.25]),
+        (["31/12/45", "30/01/99"], [dt.date(1945, 12, 31), dt.date(1999, 1, 30)]),
+        (["31/12/2024", "2 March 2024"], [dt.date(2024, 12, 31), dt.date(2024, 3, 2)]),
+    ],
+)
+def test_the_options_that_an_error_names_read_the_column(cells, expected):
+    with pytest.raises(OtherSpelling, match="Pass --d") as raised:
+        interpret(column := pl.Series("x", cells))
+    options = tomllib.loads(re.search(r"read = {.*?}", str(raised.value))[0])["read"]
+    cured = Reader(**options).respelled(column.to_frame(), ["x"])
+    assert interpret(cured["x"]).to_list() == expected

@@ -8,8 +8,6 @@ HELD = 256 * 2**20
 PART = 128 * 2**20
 # A table of unknown size is regrouped this many ways, and what is still too large again.
 FAN = 512
-# The parts that one process works on at once. The cores use all threads on each.
-AT_ONCE = min(pl.thread_pool_size(), 3)
 
 
 def at_once() -> int:

@@ -4,7 +4,6 @@ import codecs
 import csv
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ import polars as pl
 
 from tirai._errors import FileError, InvalidValue
 from tirai._tables._csv_writing import separator_of
+from tirai._tables._first_line import SAMPLED_LINES, refuse_repeated_header, require_header
 from tirai._tables._grid import below_header
 from tirai._tables._header import Line, chosen, header_names, title_cure, width
 from tirai._tables._options import Options
@@ -57,8 +57,8 @@ class _Text:
                 if strict or number == self.skip_lines + 1:
                     raise _stray_quote(self.path, f"Line {number:,}") from None
 
-    def top(self) -> list[Line]:
-        return list(islice(self.lines(), 50))
+    def top(self, count: int = 50) -> list[Line]:
+        return list(islice(self.lines(), count))
 
 
 def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
@@ -66,18 +66,14 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     text = _Text(
         path, _as_utf8(path, options.encoding), separator, options.quote, options.skip_lines
     )
-    top = text.top()
+    top = text.top(SAMPLED_LINES)
     if top and "\0" in "".join(top[0][1]):
         raise _not_text(path, top[0][0])
     if top and options.separator is None and width(top[0][1]) == 1:
         _require_one_column(text)
     names = header_names(path, top)
-    if separator == ";" and options.decimal is None:
-        warnings.warn(
-            f"{path} has semicolons, so its 1.234 could mean 1234. A point is read as a decimal "
-            "point. Pass --decimal '.' to confirm that, or --decimal ',' and --thousands '.'.",
-            stacklevel=2,
-        )
+    cells = _scan(text, top[0])
+    require_header(path, top, cells.slice(1), options)
     try:
         wanted = chosen(path, names, columns)
     except InvalidValue:
@@ -85,11 +81,12 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
             raise InvalidValue(f"{path} does not start with those columns. {cure}") from None
         raise
     try:
-        table = below_header(_scan(text, top[0]), names, wanted)
+        table = below_header(cells, names, wanted)
     except pl.exceptions.PolarsError:
         table = None  # Polars' message quotes cells, and names no line.
     if table is None:
         raise _fault(text, len(names), len(top[0][1]))
+    refuse_repeated_header(path, names, table, cells.slice(1), options)
     return table
 
 

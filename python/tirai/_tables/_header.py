@@ -1,8 +1,6 @@
 """Column names, which are public. A line that is no header is refused without being quoted."""
 
-import re
-import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +9,6 @@ from tirai._arguments import require_column
 from tirai._errors import InvalidValue
 
 MOST_COLUMNS = 16_384
-_VALUE = re.compile(r"[-+]?\d[\d .,:/TZ-]*|\S+@\S+\.\w+")
 
 Line = tuple[int, Sequence[str]]
 """The number of a line, from 1, and its cells without the spaces around them."""
@@ -40,12 +37,6 @@ def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
                 f"Columns {first} and {at} have the same name in line {number} of {path}. "
                 + (title_cure(lines) or "Rename one, or add a header.")
             )
-    if at := _first_value(places):
-        warnings.warn(
-            f"Line {number} of {path} is taken as the header, and so as public, but its cell {at} "
-            "looks like a value. Add a header if there is none, or pass --skip-lines for a title.",
-            stacklevel=2,
-        )
     return list(places)
 
 
@@ -63,14 +54,6 @@ def _is_full(cells: Sequence[str], columns: int) -> bool:
     return width(cells) >= columns and sum(map(bool, cells)) >= columns / 2
 
 
-def _first_value(names: Iterable[str]) -> int:
-    """The place, from 1, of a name that looks like a cell. Numbered columns and years do not."""
-    for at, name in enumerate(names, 1):
-        if _VALUE.fullmatch(name) and not re.fullmatch(rf"{at - 1}|{at}|(19|20)\d\d", name):
-            return at
-    return 0
-
-
 def require_few_columns(path: Path, count: int) -> None:
     if count > MOST_COLUMNS:
         raise InvalidValue(
@@ -82,8 +65,6 @@ def chosen(path: Path, names: Sequence[str], columns: Collection[str] | None) ->
     """The places of `columns` among `names`, in the file's order."""
     require_few_columns(path, len(names))
     for name in columns or ():
-        if name not in names and _first_value(names):
-            raise InvalidValue(f"No column {name!r} in {path}, which seems to have no header.")
         require_column(name, names)
     return [at for at, name in enumerate(names) if columns is None or name in columns]
 

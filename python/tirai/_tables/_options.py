@@ -1,6 +1,7 @@
 """How a file is written. Each field is a flag of every command, and a key of a policy."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tirai._arguments import one_of, whole
 from tirai._errors import InvalidType, InvalidValue
@@ -20,6 +21,7 @@ class Options:
     thousands: str | None = None
     date_format: tuple[str, ...] = ()
     first_year: int | None = None
+    private: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name in ("null", "date_format"):
@@ -55,6 +57,12 @@ class Options:
     def leaves_century_open(self) -> bool:
         """Whether a date format has a two-digit year, and `first_year` does not say its century."""
         return self.first_year is None and any(map(has_short_year, self.date_format))
+
+
+class PrivateOptions(Options):
+    """Those of a file that is read under DP, where no row may decide on an error or a warning."""
+
+    private = True
 
 
 def _is_mark(text: object) -> bool:

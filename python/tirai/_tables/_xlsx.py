@@ -14,6 +14,7 @@ from tirai._arguments import listing, one_of
 from tirai._errors import FileError, InvalidValue
 from tirai._extras import optional
 from tirai._parts import Parts
+from tirai._tables._first_line import SAMPLED_LINES, refuse_repeated_header, require_header
 from tirai._tables._grid import below_header
 from tirai._tables._header import MOST_COLUMNS, chosen, header_names, title_cure, width
 from tirai._tables._options import Options
@@ -46,11 +47,14 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     names = header_names(path, top)
     if any(width(row) > len(names) for _, row in top) and (cure := title_cure(top)):
         raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {cure}")
-    table = below_header(cells.slice(top[0][0] - 1).lazy(), names, chosen(path, names, columns))
+    grid = cells.slice(top[0][0] - 1).lazy()
+    require_header(path, top[:SAMPLED_LINES], grid.slice(1), options)
+    table = below_header(grid, names, chosen(path, names, columns))
     if table is None:
         raise InvalidValue(
             f"{path} has cells to the right of the header's {len(names)}. Name every column."
         )
+    refuse_repeated_header(path, names, table, grid.slice(1), options)
     return table
 
 

@@ -53,8 +53,9 @@ class Input:
         names = self._ordered(names)
         if self.path and Path(self.path).is_file() and self._fits(Path(self.path), names):
             table = self._reader.read(self.path, names, private=self._private)
-            return Held(self._reader.respelled(table, self._respelled))
-        return self._reader.respelled(self._source, self._respelled).read(names)
+            return Held(self._reader.respelled(table, self._respelled, private=self._private))
+        source = self._reader.respelled(self._source, self._respelled, private=self._private)
+        return source.read(names)
 
     def stored(self, names: Iterable[str]) -> Grid:
         schema = {name: self.schema[name] for name in self._ordered(names)}
