@@ -43,9 +43,7 @@ def scan_keeping_times(name: str, files: Sequence[str], private: bool) -> Scan:
             names = [column for column in names if not _needs_nanoseconds(name, plain, column)]
     if not names:
         return partial(_scan, files)
-    asked = {
-        n: _coarser(dtype, as_entries=True) if n in names else dtype for n, dtype in schema.items()
-    }
+    asked = dict(schema) | {n: _coarser(schema[n], as_entries=True) for n in names}
     # Some files of a folder may hold plain nanoseconds.
     casts = pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
 
@@ -57,15 +55,10 @@ def scan_keeping_times(name: str, files: Sequence[str], private: bool) -> Scan:
     return scan
 
 
-def _scan(files: Sequence[str], hive_partitioning: bool = False, **options: Any) -> pl.LazyFrame:
+def _scan(files: Sequence[str], **options: Any) -> pl.LazyFrame:
     # By default Polars filters as it decodes, and then passes over some damaged pages.
-    return pl.scan_parquet(
-        list(files),
-        glob=False,
-        parallel="row_groups",
-        hive_partitioning=hive_partitioning,
-        **options,
-    )
+    usual: dict[str, Any] = {"glob": False, "parallel": "row_groups", "hive_partitioning": False}
+    return pl.scan_parquet(list(files), **usual | options)
 
 
 def _coarser(dtype: Any, as_entries: bool = False) -> Any:

@@ -130,3 +130,11 @@ def test_real_tables_are_refused_without_their_header_and_only_then(real, tmp_pa
             table.slice(start, 99).write_csv(path, include_header=False)
             with pytest.raises(tirai.TiraiError, match="header"):
                 Reader().read(path)
+
+
+def test_under_dp_no_row_decides_whether_a_file_has_one_column(tmp_path):
+    (path := tmp_path / "in.csv").write_text("note\n" + "a;b\n" * 9)
+    assert Reader().read(path, private=True).height == 9
+    path.write_text("age;sex\n")
+    with pytest.raises(tirai.TiraiError, match="--separator ';'"):
+        Reader().read(path, private=True)

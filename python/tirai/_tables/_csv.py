@@ -70,7 +70,7 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     if top and "\0" in "".join(top[0][1]):
         raise _not_text(path, top[0][0])
     if top and options.separator is None and width(top[0][1]) == 1:
-        _require_one_column(text)
+        _require_one_column(text, top[0][1][0], options.private)
     names = header_names(path, top)
     cells = _scan(text, top[0])
     require_header(path, top, cells.slice(1), options)
@@ -124,8 +124,11 @@ def _scan(text: _Text, header: Line) -> pl.LazyFrame:
     )
 
 
-def _require_one_column(text: _Text) -> None:
-    if cure := _cure(text):
+def _require_one_column(text: _Text, name: str, private: bool) -> None:
+    """Under DP, only a separator in the one `name` may show that the table is wider."""
+    marks = [mark for mark in _SEPARATORS if mark in name and mark != text.separator]
+    by_name = f"Pass --separator {marks[0]!r}, or {text.separator!r} if it is one." if marks else ""
+    if cure := by_name if private else _cure(text):
         raise InvalidValue(f"The first line of {text.path} reads as one column. {cure}")
 
 

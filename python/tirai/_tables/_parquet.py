@@ -5,15 +5,19 @@ from pathlib import Path
 
 import polars as pl
 
-from tirai._folders import Files
+from tirai._int96 import scan_keeping_times
 from tirai._parts import Parts
+from tirai._table_formats import require_plain_files
 from tirai._tables._header import pick
 from tirai._tables._options import Options
 from tirai._tables._pipe import pipe
 
 
 def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
-    return pick(path, Files.at(path, private=options.private).frame, columns)
+    name, files = str(path), [path.absolute().as_posix()]
+    require_plain_files(name, files)
+    # Nothing is filtered here, so Polars may choose how to share out the work.
+    return pick(path, scan_keeping_times(name, files, options.private)(parallel="auto"), columns)
 
 
 def write(parts: Parts, path: Path) -> None:

@@ -1,0 +1,65 @@
+"""What test_folders.py checks of folders, for URIs on a mock of S3 on loopback."""
+
+import datetime as dt
+import io
+import logging
+
+import boto3
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tirai
+from moto.server import ThreadedMotoServer
+from tirai._parts import as_source
+
+
+@pytest.fixture(scope="module")
+def address():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def put(address, monkeypatch):
+    settings = {"ENDPOINT_URL": address, "ALLOW_HTTP": "true", "EC2_METADATA_DISABLED": "true"}
+    settings |= {"ACCESS_KEY_ID": "mock", "SECRET_ACCESS_KEY": "mock", "REGION": "us-east-1"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    store = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="logs")
+    store.objects.delete()
+
+    def put(key, table=None, **options):
+        pq.write_table(table or pa.table({"age": [30]}), body := io.BytesIO(), **options)
+        store.put_object(Key=key, Body=body.getvalue() if key.endswith(".parquet") else b"{}\n")
+
+    return put
+
+
+@pytest.mark.parametrize(
+    ("kind", "log"),
+    [
+        ("Delta", "_delta_log/00000000000000000000.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+    ],
+)
+def test_no_uri_reads_a_table_with_a_log_as_plain_parquet(put, kind, log):
+    for key in ("lake/t/data/y=1/0.parquet", f"lake/t/{log}", "lake/plain/data/0.parquet"):
+        put(key)
+    tails = ("", "/t/", "/t/data/y=1", "/t/**/*.parquet", "/*/data/*/*", "/t/data/y=1/0.parquet")
+    for tail in tails:
+        with pytest.raises(tirai.TiraiError, match=kind):
+            tirai.risk(f"s3://logs/lake{tail}", "age")
+    for tail in ("/plain", "/*/data/*.parquet"):
+        assert tirai.risk(f"s3://logs/lake{tail}", "age").rows == 1
+
+
+def test_times_and_keys_keep_their_values_under_a_uri(put):
+    table = pa.table({"at": [dt.datetime.max]})
+    put("t/code=038.9/0.parquet", table, use_deprecated_int96_timestamps=True, store_schema=False)
+    found = as_source("s3://logs/t").collect()
+    assert found.equals(pl.DataFrame({"at": [dt.datetime.max], "code": ["038.9"]}))
