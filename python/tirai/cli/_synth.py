@@ -1,6 +1,5 @@
 """`tirai synth`"""
 
-import datetime as dt
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,25 @@ import polars as pl
 
 import tirai
 from tirai._arguments import listing
+from tirai._atomic import require_writable
 from tirai._errors import InvalidValue
 from tirai._files import FilePath, read_text
-from tirai._tables import Target
-from tirai._text import interpret, parse
-from tirai.cli._outputs import check_outputs, partition_option, table_output
-from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, has_types, reads_tables
-from tirai.synth._fit import METHODS
+from tirai._tables import Output, Target
+from tirai._tables._layout import manifest_path
+from tirai.cli._outputs import (
+    check_outputs,
+    echo_escaped,
+    escape_option,
+    partition_option,
+    table_output,
+)
+from tirai.cli._release import _OverBudget
+from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, reads_tables
+from tirai.synth._destination import ledger_files
+from tirai.synth._fit import METHODS, fit_for_copy
 from tirai.synth._invented import MOST_ROWS
+from tirai.synth._schema import Schema, with_person
+from tirai.synth._untyped import Untyped, opened
 
 _SCHEMA_VERSION = 1
 
@@ -34,6 +44,7 @@ _SCHEMA_VERSION = 1
     help="Such as out.csv, or a new folder.",
 )
 @partition_option
+@escape_option
 @click.option("--delta", type=float, help="0 gives pure epsilon-DP.  [default: 1e-9]")
 @click.option("--schema", "schema_file", type=EXISTING, help="Public facts about columns, in TOML.")
 @click.option("--method", type=click.Choice(METHODS), default="auto", show_default=True)
@@ -49,35 +60,67 @@ _SCHEMA_VERSION = 1
 )
 @click.option("--target", help="A column that the copy should be good at predicting.")
 @click.option("--save", type=NEW, help="Also write the model, for tirai.synth.load.")
+@click.option("--ledger", type=EXISTING, help="A budget to charge. See tirai budget.")
 def synth(
     file: FilePath,
     reader: Reader,
     path: str,
     partition_by: list[str],
+    escape_formulas: bool,
     schema_file: Path | None,
     rows: int | None,
     save: Path | None,
+    ledger: Path | None,
     **options: Any,
 ) -> None:
-    """Write a differentially private synthetic copy of FILE."""
-    check_outputs([file, schema_file], path, save)
-    output = table_output(file, path, partition_by)
+    """Write a differentially private synthetic copy of FILE.
+
+    Exits with 2 on bad input, and with 3 if the ledger cannot pay.
+    """
+    check_outputs([file, schema_file, *ledger_files(ledger)], path, save)
+    output = table_output(file, path, partition_by, escape_formulas) or Output(path)
+    if save:
+        if (target := Target.checked(output)).is_folder:
+            check_outputs([manifest_path(target.path)], save)
+        require_writable(save)
     declared = _read_schema(schema_file) if schema_file else {}
-    table = reader.open(file)
-    if isinstance(table, pl.DataFrame) and not has_types(file):
-        table = _typed(table, declared["columns"] if declared else {}, options["person"])
-    Target.checked(output or path).require_fit(table.schema)
-    model = tirai.synth.fit(
-        table, **declared.pop("rules", {}), schema=declared.get("columns"), **options
-    )
+    options |= {"schema": declared.get("columns"), **declared.get("rules", {})}
+    budget = tirai.Budget.open(ledger) if ledger else None
+    table = opened(file, reader)
+    try:
+        model, rows = fit_for_copy(table, rows, output, budget=budget, **options)
+    except tirai.BudgetExceeded as error:
+        raise _OverBudget(str(error)) from error
+    if isinstance(table, Untyped):
+        _note_types(model.schema, with_person(options["schema"], options["person"]))
     if save:
         model.save(save)
-    rows = model.rows if rows is None else rows
-    model.sample(rows, output=output)
+    try:
+        model.sample(rows, output=output)
+    except tirai.TiraiError:
+        kept = f" The model in {save} can still be sampled." if save else ""
+        click.echo(f"The fit has spent epsilon={model.epsilon:g}.{kept}", err=True)
+        raise
+    account = "No ledger was charged, and running this again spends as much again."
+    if budget is not None:
+        account = f"That was charged to {ledger}, which has epsilon={budget.remaining:g} left."
     click.echo(
         f"Wrote {rows:,} synthetic rows to {path}, with epsilon={model.epsilon:g} and "
-        f"delta={model.delta:g} for each {model.unit}. Running this again spends as much again."
+        f"delta={model.delta:g} for each {model.unit}. {account}"
     )
+    echo_escaped(output)
+
+
+def _note_types(dtypes: pl.Schema, declared: Schema) -> None:
+    voted: dict[str, list[str]] = {}
+    for name, dtype in dtypes.items():
+        if name not in declared:
+            voted.setdefault(str(dtype.base_type()), []).append(name)
+        elif dtype != pl.String:
+            click.echo(f"Note: {name!r} is read as {dtype}. Other cells are null.", err=True)
+    if voted:
+        chosen = "; ".join(f"{kind} for {listing(names, 5)}" for kind, names in voted.items())
+        click.echo(f"Note: a noisy vote chose the undeclared types: {chosen}.", err=True)
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
@@ -106,38 +149,3 @@ def _read_schema(path: Path) -> dict[str, Any]:
                 )
             columns[name] = tirai.Bounds(**fact)
     return {"columns": columns, "rules": document}
-
-
-def _typed(table: pl.DataFrame, schema: dict[str, Any], person: str | None) -> pl.DataFrame:
-    """A declared column gets the type of what is declared. The others' types are guessed."""
-    columns, guessed = [], []
-    for text in table:
-        fact = schema.get(text.name, "key" if text.name == person else None)
-        if fact is None:
-            guessed.append(text.name)
-        values = [fact.low, fact.high] if isinstance(fact, tirai.Bounds) else fact
-        if (
-            isinstance(values, list)
-            and values
-            and all(isinstance(v, int | float | dt.date | dt.time) for v in values)
-        ):
-            dtype = pl.Series(values, strict=False).dtype
-            text = _nearest(text, dtype) if isinstance(fact, tirai.Bounds) else parse(text, dtype)
-            click.echo(f"Note: {text.name!r} is read as {dtype}. Other cells are null.", err=True)
-        columns.append(interpret(text) if fact is None else text)
-    if guessed:
-        click.echo(
-            f"Note: the types of {listing(guessed, 5)} are guessed from the cells, and the guesses "
-            "are treated as public. To avoid that, use --schema or a Parquet file.",
-            err=True,
-        )
-    return pl.DataFrame(columns)
-
-
-def _nearest(text: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Between whole bounds, 272.80 is 273. Between dates, a timestamp is its day."""
-    if dtype.is_integer():
-        return parse(text, dtype).fill_null(
-            parse(text, pl.Float64()).round().cast(dtype, strict=False)
-        )
-    return parse(text.str.slice(0, 10) if dtype == pl.Date else text, dtype)

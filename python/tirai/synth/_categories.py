@@ -21,8 +21,7 @@ def measure_categories(
     def coder(series: pl.Series) -> tuple[Codes, Counts]:
         return _core.look_up(*physical([values, series.cast(values.dtype)]))
 
-    noisy = allowance.measure(column.code(coder, len(values) + 1))
-    return Histogram(Cells(values, np.empty(0), np.empty(0)), coder, noisy)
+    return column.measure(Cells(values, np.empty(0), np.empty(0)), coder, allowance)
 
 
 def common_categories(

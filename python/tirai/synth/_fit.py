@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, overload
 
@@ -17,22 +18,35 @@ from tirai.accounting._budget import Budget, checked, spend
 from tirai.identity._person_key import require_unit
 from tirai.noise._keys import keys
 from tirai.synth._aim import fit_aim
+from tirai.synth._destination import require_writable_copy, rows_that_fit
 from tirai.synth._invented import MOST_ROWS, Invented
 from tirai.synth._model import Model, wanted_rows
 from tirai.synth._people import limit_people
 from tirai.synth._privbayes import fit_privbayes
 from tirai.synth._privbc import fit_privbc
 from tirai.synth._rules import Rules
-from tirai.synth._schema import Schema, declarations
+from tirai.synth._schema import (
+    Categories,
+    Declaration,
+    Range,
+    Schema,
+    declarations,
+    is_invented,
+    with_person,
+)
 from tirai.synth._storage import Fitted
 from tirai.synth._table import CodedTable, Marginal, code_table
+from tirai.synth._untyped import Typing, Untyped, opened
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
 # PrivBayes' time grows with the number of columns to this power. PrivBC's does not.
 _DEGREES = {"privbayes": 3, "privbc": 6}
 _MOST_COLUMNS = 500
 _ROWS_WHEN_UNKNOWN = 1000
-_BYTES_TO_COUNT_A_VALUE = 24
+_BYTES_TO_COUNT_A_VALUE, _BYTES_OF_A_TYPED_CELL = 24, 9
+
+Known = dict[str, Declaration]
+Modelled = dict[str, Categories | Range]
 
 
 def fit(
@@ -56,9 +70,13 @@ def fit(
 ) -> Model:
     """Fits an (epsilon, delta)-DP model of `frame`, from which any number of rows can be sampled.
 
+    A frame keeps its types. Those of a CSV, JSON Lines or xlsx file are declared in `schema`, or
+    chosen by a noisy vote. If a noisy count shows that many cells of a column are not of its type,
+    the call raises, and the budget stays spent.
+
     - `delta`: by default 1e-9, or 0 on a budget that has no delta.
     - `schema`: public facts about some columns: a list of categories, `tirai.Bounds(low, high)`,
-      or "key", "name" or "email" to have values made up. The rest is learned, privately.
+      "text", or "key", "name" or "email" to have values made up. The rest is learned, privately.
     - `person`, `max_rows`: protect all rows of a person, of which up to `max_rows` are used.
       Each synthetic row is a new person.
     - `unit`: "row" protects single rows even though a column is named like a person's key.
@@ -73,17 +91,29 @@ def fit(
     degree = _DEGREES.get(method, 0) if degree is None else whole("degree", degree, 1, 8)
     max_cells = whole("max_cells", max_cells, 1, 10**8)
     rows_each = _rows_each(person, max_rows)
-    data = as_source(frame)
+    given = opened(frame)
+    data = as_source(given.frame) if isinstance(given, Untyped) else given
     if not 1 <= len(data.schema) <= _MOST_COLUMNS:
         raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {len(data.schema)}.")
     for name, dtype in data.schema.items():
         require_flat(pl.Series(name, dtype=dtype))
     require_unit(data.schema, person, unit)
-    known = declarations(data.schema, schema, person, pure=risk == 0)
-    modelled = {name: fact for name, fact in known.items() if not isinstance(fact, Invented)}
-    if not modelled:
-        raise InvalidValue("Every column is made up, so there is nothing to learn from the table.")
-    rules = Rules.checked({name: data.schema[name] for name in modelled}, orderings, impossible)
+    facts, orderings, impossible = with_person(schema, person), list(orderings), list(impossible)
+    typing = Typing(data.schema)
+    if isinstance(given, Untyped):
+        typing = Typing.planned(given, facts, orderings, impossible)
+
+    def declare(dtypes: pl.Schema, pure: bool) -> tuple[Known, Modelled, Rules]:
+        known = declarations(dtypes, facts, person, pure)
+        modelled = {name: fact for name, fact in known.items() if not isinstance(fact, Invented)}
+        if not modelled:
+            raise InvalidValue("Every column is made up, so there is nothing to learn.")
+        rules = Rules.checked({name: dtypes[name] for name in modelled}, orderings, impossible)
+        return known, modelled, rules
+
+    known, modelled, rules = declare(typing.dtypes, pure=risk == 0)
+    if budget is not None:
+        rules.require_satisfiable(typing.dtypes, modelled)
     favoured = _favoured(list(modelled), target, workload, method)
     allowance, charge = Allowance.whole(cost, risk, rows_each, keys(seed, budget))
     unit = "row" if person is None else "person"
@@ -94,11 +124,17 @@ def fit(
         if person is not None:
             parts = limit_people(parts, person, rows_each, next(allowance.keys))
         parts = parts.columns(list(modelled)).keep()
-        parts.require_room(2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE)
+        typed_bytes = _BYTES_OF_A_TYPED_CELL * len(typing.parsed)
+        parts.require_room(2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE + typed_bytes)
 
     spend(budget, charge, unit)
 
-    table = code_table(parts, data.schema, modelled, allowance)
+    parts, dtypes, unreadable = typing.read(parts, len(modelled), allowance)
+    if dtypes != typing.dtypes:
+        if risk == 0:
+            _report_text([name for name in typing.parsed if dtypes[name] == pl.String], budget)
+        known, modelled, rules = declare(dtypes, pure=False)
+    table = code_table(parts, dtypes, modelled, allowance, unreadable)
     if method == "aim":
         network = fit_aim(table, allowance, favoured, max_cells)
     else:
@@ -129,17 +165,7 @@ def synthesize(
     frame: Frame, *, rows: int | None = None, output: Where | None = None, **as_fit: Any
 ) -> pl.DataFrame | pl.LazyFrame:
     """A differentially private copy of `frame`: `tirai.synth.fit`, and then `Model.sample`."""
-    data = as_source(frame)
-    if output is not None:
-        Target.checked(output, frame).require_fit(data.schema)
-    if rows is not None:
-        wanted_rows(rows, output)
-        schema = as_fit.get("schema")
-        for name, dtype in data.schema.items():
-            fact = schema.get(name) if isinstance(schema, Mapping) else None
-            if name == as_fit.get("person") or isinstance(fact, str):
-                Invented(name, dtype, "key").check(rows)
-    model = fit(data, **as_fit)
+    model, rows = fit_for_copy(frame, rows, output, **as_fit)
     try:
         return model.sample(rows, output=output)
     except TiraiError as error:
@@ -147,6 +173,42 @@ def synthesize(
         vars(error)["model"] = model
         error.add_note("The model was fitted and paid for. It is this error's `model`.")
         raise
+
+
+def fit_for_copy(
+    frame: Frame, rows: int | None, output: Where | None, **as_fit: Any
+) -> tuple[Model, int]:
+    """Fits a model unless the copy is sure to fail. Also gives the rows to sample."""
+    target = None if output is None else Target.checked(output, frame)
+    data = opened(frame)
+    dtypes = (as_source(data.frame) if isinstance(data, Untyped) else data).schema
+    facts = as_fit["schema"] = with_person(as_fit.get("schema"), as_fit.get("person"))
+    if rows is not None:
+        wanted_rows(rows, output)
+        for name, dtype in dtypes.items():
+            if is_invented(facts.get(name)):
+                Invented(name, dtype, "key").check(rows)
+    if target is not None:
+        if isinstance(data, Untyped):
+            data = replace(data, partition_by=target.partition_by)
+            for rule in ("orderings", "impossible"):
+                as_fit[rule] = list(as_fit.get(rule, ()))
+            dtypes = Typing.planned(data, facts, as_fit["orderings"], as_fit["impossible"]).dtypes
+        require_writable_copy(target, dtypes, rows, checked(as_fit.get("budget")))
+    model = fit(data, **as_fit)
+    return model, rows_that_fit(target, model.rows) if rows is None else rows
+
+
+def _report_text(names: list[str], budget: Budget | None) -> None:
+    """Without a delta nothing can be learned of text. What a budget has paid for is still kept."""
+    fault = (
+        f"With delta=0, the categories of {listing(names)} must be declared, as a noisy vote finds "
+        "text there. List them in the schema, or allow a delta such as 1e-9."
+    )
+    if names and budget is None:
+        raise InvalidValue(fault)
+    if names:
+        warnings.warn(f"{fault} The budget is spent, so the copy has stand-ins.", stacklevel=3)
 
 
 def _guarantee(

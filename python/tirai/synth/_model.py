@@ -59,6 +59,11 @@ class Model:
         return self._fitted.rows
 
     @property
+    def schema(self) -> pl.Schema:
+        """The names and types of a sample's columns."""
+        return pl.Schema({each.name: each.dtype for each in self._fitted.columns})
+
+    @property
     def sparse(self) -> tuple[str, ...]:
         """The columns whose values were mostly too rare to learn, or not among those declared."""
         return tuple(self._fitted.sparse)
@@ -100,8 +105,8 @@ class Model:
             return batch(0, wanted)
         step = max(_WRITTEN_CELLS // len(self._fitted.columns), 1)
         batches = (batch(at, min(at + step, wanted)) for at in range(0, max(wanted, 1), step))
-        schema = pl.Schema({each.name: each.dtype for each in self._fitted.columns})
-        return Target.checked(output).write(Streamed.of(lambda: batches), schema)
+        parts = Streamed.of(lambda: batches)
+        return Target.checked(output).write(parts, self.schema, public_levels=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""

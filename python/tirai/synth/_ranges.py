@@ -93,7 +93,7 @@ def measure_ranges(
         return codes, None
 
     cells = Cells(values, ranges.lows, ranges.highs, step, known.limits)
-    return Histogram(cells, coder, allowance.measure(column.code(coder, len(cells) + 1)))
+    return column.measure(cells, coder, allowance)
 
 
 def _magnitudes(points: Values, limits: _line.Limits, whole: bool, allowance: Allowance) -> _Ranges:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tirai._arguments import require_column
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import is_ordered
-from tirai.synth._schema import stored, typed
+from tirai.synth import _line
+from tirai.synth._schema import Categories, Range, stored, typed
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,31 @@ class Rules:
                 require_column(name, dtypes)
             combinations.append({name: listed(name, entry[name], dtypes[name]) for name in entry})
         return cls(pairs, combinations)
+
+    def require_satisfiable(
+        self, dtypes: Mapping[str, pl.DataType], known: Mapping[str, Categories | Range]
+    ) -> None:
+        """Refuses rules that no declared values obey, as such a model could not be sampled."""
+        categories = {
+            name: fact.values.drop_nulls()
+            for name, fact in known.items()
+            if isinstance(fact, Categories) and fact.values is not None and fact.values.count()
+        }
+        ends = categories | {
+            name: _line.from_points(np.array(fact.limits, float), dtypes[name], fact.limits)
+            for name, fact in known.items()
+            if isinstance(fact, Range) and fact.declared and name in self.columns()
+        }
+        for first, second in self.orderings:
+            if first in ends and second in ends and ends[first].sort()[0] > ends[second].sort()[-1]:
+                raise InvalidValue(
+                    f"An ordering puts {first!r} before {second!r}, and every value that is "
+                    "declared for it comes later. Swap them, or change what is declared."
+                )
+        for name, values in categories.items():
+            alone = [~matches(entry) for entry in self.impossible if set(entry) == {name}]
+            if alone and values.to_frame(name).filter(alone).is_empty():
+                raise InvalidValue(f"impossible rules out every category of {name!r}. Allow one.")
 
     def columns(self) -> set[str]:
         return {name for group in (*self.orderings, *self.impossible) for name in group}

@@ -1,7 +1,7 @@
 """The public facts that a user declares about columns, checked against their types."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,13 @@ import polars as pl
 from tirai._arguments import one_of, require_column
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import is_ordered
+from tirai._text import is_text
 from tirai.synth import _line
 from tirai.synth._invented import KINDS, Invented
 
 MOST_CATEGORIES = 30_000
+# Declares that a column's cells are text, whatever they spell. Its categories are learned.
+TEXT = "text"
 
 
 @dataclass(frozen=True)
@@ -60,21 +63,31 @@ def declarations(
     dtypes: pl.Schema, schema: Schema | None, person: str | None, pure: bool
 ) -> dict[str, Declaration]:
     """What is known of each column without reading it."""
-    if not isinstance(schema, Mapping | None):
-        raise InvalidType("schema must be a dict from column names to categories or Bounds.")
-    schema = dict(schema or {})
+    schema = with_person(schema, person)
     if person is not None:
         require_column(person, dtypes)
-        if not isinstance(schema.setdefault(person, "key"), str):
+        if not is_invented(schema[person]):
             raise InvalidValue(f"The person column {person!r} is made up. Leave it out of schema=.")
     for name in schema:
         require_column(name, dtypes)
     return {
-        name: _declared(name, dtype, schema[name])
+        name: _declared(name, dtype, schema[name], pure)
         if name in schema
         else _implied(name, dtype, pure)
         for name, dtype in dtypes.items()
     }
+
+
+def with_person(schema: Schema | None, person: str | None) -> Schema:
+    """The schema, in which the person is a made-up key. It can be read again and again."""
+    if not isinstance(schema, Mapping | None):
+        raise InvalidType("schema must be a dict from column names to categories or Bounds.")
+    facts = {n: list(f) if isinstance(f, Iterator) else f for n, f in (schema or {}).items()}
+    return facts if person is None else {person: "key"} | facts
+
+
+def is_invented(fact: object) -> bool:
+    return isinstance(fact, str) and fact != TEXT
 
 
 def stored(dtype: pl.DataType) -> pl.DataType:
@@ -105,9 +118,13 @@ def _same(held: Any, given: Any) -> bool:
     return bool(held == given) or (isinstance(given, float) and float(held) == given)
 
 
-def _declared(name: str, dtype: pl.DataType, fact: object) -> Declaration:
+def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declaration:
     if isinstance(fact, str):
-        return Invented.checked(name, dtype, one_of(f"schema[{name!r}], as a string,", fact, KINDS))
+        if one_of(f"schema[{name!r}], as a string,", fact, (*KINDS, TEXT)) != TEXT:
+            return Invented.checked(name, dtype, fact)
+        if not is_text(dtype):
+            raise InvalidType(f"Column {name!r} has the type {dtype}, not text. Cast it to String.")
+        return _implied(name, dtype, pure)
     if isinstance(fact, Bounds):
         if not is_ordered(dtype):
             raise InvalidType(f"Column {name!r} has the type {dtype}. Declare its categories.")
@@ -119,7 +136,7 @@ def _declared(name: str, dtype: pl.DataType, fact: object) -> Declaration:
     if not isinstance(fact, Iterable) or isinstance(fact, Mapping | bytes):
         raise InvalidType(
             f"schema[{name!r}] must be a list of categories, tirai.Bounds(low, high), "
-            f"'key', 'name' or 'email', not {type(fact).__name__}."
+            f"'text', 'key', 'name' or 'email', not {type(fact).__name__}."
         )
     listed = typed(name, fact, dtype).unique(maintain_order=True)
     pair = isinstance(fact, tuple) and is_ordered(dtype) and listed.count() == len(listed) == 2

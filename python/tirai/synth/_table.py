@@ -1,7 +1,7 @@
 """The private table, coded into bins, and what has been paid to learn about its columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ from tirai.synth._codes import Marginal as Marginal
 from tirai.synth._column import Column
 from tirai.synth._ranges import measure_ranges
 from tirai.synth._schema import Categories, Range
+from tirai.synth._unreadable import check_readable
 from tirai.synth._values import Values
 
 # A child, its parents, and its weights given them.
@@ -58,9 +59,16 @@ class CodedTable:
 
 
 def code_table(
-    table: Parts, dtypes: pl.Schema, known: dict[str, Categories | Range], allowance: Allowance
+    table: Parts,
+    dtypes: pl.Schema,
+    known: dict[str, Categories | Range],
+    allowance: Allowance,
+    unreadable: Mapping[str, int] | None = None,
 ) -> CodedTable:
-    """Takes from 12% of the allowance, if every column is declared, to 30%, if none is."""
+    """Takes from 12% of the allowance, if every column is declared, to 30%, if none is.
+
+    `unreadable` has, for each column that was read from text, the cells that could not be.
+    """
     learned = {
         name: fact.values is None if isinstance(fact, Categories) else not fact.declared
         for name, fact in known.items()
@@ -70,21 +78,24 @@ def code_table(
     count = for_columns.take(0.02).measure(np.array([table.height()]))
 
     held, coders, binned, estimates = [], [], [], [(count.counts[0], count.sigma**-2)]
+    histograms = {}
     with progress("Learning the columns", len(known)) as report:
         for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
-            values, dtype = Values.of(table, name), dtypes[name]
+            values, dtype = Values.of(table, name, (unreadable or {}).get(name)), dtypes[name]
             if isinstance(fact, Categories):
-                cells, coder, noisy = measure_categories(values, dtype, fact.values, share)
+                histograms[name] = measure_categories(values, dtype, fact.values, share)
             else:
-                cells, coder, noisy = measure_ranges(
+                histograms[name] = measure_ranges(
                     values, dtype, fact, max(count.counts[0], 0), share
                 )
+            cells, coder, noisy, _ = histograms[name]
             binned.append(make_bins(name, dtype, cells, noisy, learned[name]))
             coders.append((name, coder, binned[-1].bin_of_cell))
             if values.codes is not None:
                 held.append(binned[-1].bin_of_cell.take(values.codes))
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
             report(len(binned))
+    check_readable(histograms, dtypes, allowance.rows)
 
     def coded(part: pl.DataFrame) -> pl.DataFrame:
         codes = (bins.take(coder(part.get_column(name))[0]) for name, coder, bins in coders)

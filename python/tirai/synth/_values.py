@@ -18,6 +18,8 @@ Counts = NDArray[np.integer[Any]]
 Coder = Callable[[pl.Series], tuple[Codes, Counts | None]]
 
 _VALUE = "value"
+# Noise alone adds to the nulls, as unreadable cells, with about this chance.
+_BY_CHANCE = 1e-5
 
 
 class Histogram(NamedTuple):
@@ -26,14 +28,17 @@ class Histogram(NamedTuple):
     cells: Cells
     coder: Coder
     noisy: Noisy
+    # For a column that was read from text, the noisy count of the cells that could not be.
+    unreadable: float | None = None
 
 
 class Values:
     """Each part has values and, if it has been merged, the rows that each stands for."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        # The last cells that `code` found, if those are one for each row of a table in memory.
+    def __init__(self, parts: Parts, unreadable: int | None = None) -> None:
+        """`unreadable` is how many of the nulls were text that is not of the column's type."""
+        self._parts, self._unreadable = parts, unreadable
+        # The last cells that `measure` found, if those are one for each row of a table in memory.
         self.codes: Codes | None = None
 
     @classmethod
@@ -41,13 +46,13 @@ class Values:
         return cls(Held(series.to_frame(_VALUE)))
 
     @classmethod
-    def of(cls, table: Parts, name: str) -> "Values":
+    def of(cls, table: Parts, name: str, unreadable: int | None = None) -> "Values":
         """A column of few values is read once, however often it is then counted."""
         if table.whole is not None:
-            return cls.held(table.whole.get_column(name))
+            return cls(Held(table.whole.get_column(name).to_frame(_VALUE)), unreadable)
         parts = table.columns([name]).map(lambda part: part.to_series().to_frame(_VALUE))
         few = parts.shrink_whole(partial(shrunk, keys=[_VALUE]))
-        return cls(parts if few is None else Held(few))
+        return cls(parts if few is None else Held(few), unreadable)
 
     def map(self, change: Callable[[pl.Series], pl.Series]) -> "Values":
         return Values(self._parts.map(lambda p: p.with_columns(change(p[_VALUE]).alias(_VALUE))))
@@ -56,7 +61,23 @@ class Values:
         """The rows in each of `cells`. A value that is placed at `cells` counts in none."""
         return self._parts.sum(lambda part: _count(part, place(part[_VALUE]), cells + 1))[:cells]
 
-    def code(self, coder: Coder, cells: int) -> Counts:
+    def measure(self, cells: Cells, coder: Coder, allowance: Allowance) -> Histogram:
+        """Unreadable cells are counted apart from the nulls, in a cell of the same histogram.
+
+        A row is still in one cell, so their count costs nothing more.
+        """
+        counts = self._code(coder, len(cells) + 1)
+        if self._unreadable is None:
+            return Histogram(cells, coder, allowance.measure(counts))
+        counts = np.append(counts.astype(np.int64), self._unreadable)
+        counts[0] -= self._unreadable
+        noisy = allowance.measure(counts)
+        rest, unreadable = noisy.counts[:-1], float(noisy.counts[-1])
+        if unreadable > noisy.tail(_BY_CHANCE):
+            rest[0] += unreadable
+        return Histogram(cells, coder, noisy._replace(counts=rest), unreadable)
+
+    def _code(self, coder: Coder, cells: int) -> Counts:
         if (whole := self._parts.whole) is None or whole.width > 1:
             return self.histogram(lambda values: coder(values)[0], cells)
         self.codes, counts = coder(whole.to_series())

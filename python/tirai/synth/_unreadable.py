@@ -1,0 +1,67 @@
+"""What is said of cells that are not of their column's type. It rests on noisy counts alone."""
+
+import warnings
+from collections.abc import Mapping
+
+import polars as pl
+
+from tirai._arguments import listing
+from tirai._declared import FALSE_ALARM, unreadable_share
+from tirai._errors import UnreadableCells
+from tirai.synth._values import Histogram
+
+# A warning costs the user less than an error, so it needs less evidence.
+_BY_CHANCE = 1e-6
+
+
+def check_readable(histograms: Mapping[str, Histogram], dtypes: pl.Schema, rows_each: int) -> None:
+    """Raises if a column clearly has many unreadable cells, and warns if it has some."""
+    shares, some = {}, []
+    for name, (_, _, noisy, unreadable) in histograms.items():
+        if unreadable is not None:
+            margin = rows_each + noisy.tail(FALSE_ALARM)
+            shares[name] = unreadable_share(unreadable, float(noisy.counts[1:].sum()), margin)
+            if unreadable > rows_each + noisy.tail(_BY_CHANCE):
+                some.append(name)
+    refuse_unreadable(shares, dtypes)
+    if some:
+        warnings.warn(
+            f"A noisy count shows that some cells of {listing(some)} cannot be read as the "
+            f"column's type. They are null in the copy. {_cures(some, dtypes)}",
+            stacklevel=4,
+        )
+
+
+def refuse_unreadable(shares: Mapping[str, float | None], dtypes: pl.Schema) -> None:
+    """Raises if any column has a share. The error's `columns` has those."""
+    if many := {name: share for name, share in shares.items() if share is not None}:
+        faults = "; ".join(
+            f"about {share:.0%} of the filled cells of {name!r} are not {_plain(dtypes[name])}"
+            for name, share in many.items()
+        )
+        error = UnreadableCells(
+            f"By a noisy count, {faults}. A copy would lack those values, so none was made. "
+            f"{_cures(list(many), dtypes)} The budget of this run is spent."
+        )
+        vars(error)["columns"] = many
+        raise error
+
+
+def _plain(dtype: pl.DataType) -> str:
+    if dtype.is_numeric():
+        return "numbers written like 1234.5"
+    if dtype == pl.Time:
+        return "times written like 23:59:00"
+    return "dates written like 2024-12-31" if dtype.is_temporal() else "true or false"
+
+
+def _cures(names: list[str], dtypes: pl.Schema) -> str:
+    options = []
+    if any(dtypes[name].is_numeric() for name in names):
+        options.append("--thousands and --decimal say how numbers are written")
+    if any(dtypes[name] in (pl.Date, pl.Datetime) for name in names):
+        options.append("--date-format says how dates are written")
+    return (
+        f"The option{'s' * bool(options)} {', '.join(options)}{', and ' * bool(options)}--null "
+        'names a cell that means null. Declare a column of codes as "text" in the schema.'
+    )

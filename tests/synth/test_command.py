@@ -1,0 +1,103 @@
+"""`tirai synth`: its unit, its ledger, and what it refuses before the charge."""
+
+import shlex
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pytest
+import tirai
+from click.testing import CliRunner
+from tirai.cli import main
+
+
+@pytest.fixture(autouse=True)
+def budget(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = {"age": [30, 40] * 3000, "rate": [0.5, 1.5] * 3000, "job": ["=cook", "vet"] * 3000}
+    pl.DataFrame(rows).write_csv("in.csv")
+    return tirai.Budget(1.5, 1e-6, ledger="ledger.csv")
+
+
+def synth(line, code=0, file="in.csv"):
+    words = ["synth", file, "--epsilon=1", "--method=privbayes", *shlex.split(line)]
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def test_a_ledger_is_charged_once_and_stops_the_run_that_it_cannot_pay(budget):
+    assert "epsilon=0.5 left" in synth("--ledger ledger.csv -o a.csv")
+    synth("--ledger ledger.csv -o b.csv --save m.json", 3)
+    assert budget.history()["epsilon"].to_list() == [1]
+    assert {path.name for path in Path().iterdir()} == {"in.csv", "ledger.csv", "a.csv"}
+
+
+@pytest.mark.parametrize(
+    ("line", "schema", "message"),
+    [
+        ("-o ledger.csv", "", "is an input"),
+        ("-o a.csv --save ledger.csv", "", "is an input"),
+        ("-o a.csv --save ledger.csv-journal", "", "is an input"),
+        ("-o out --save out.manifest.json", "", "another output"),
+        ("-o a.csv --save no/m.json", "", "no folder"),
+        (f"-o a.csv --save {'m' * 300}", "", "too long"),
+        ("-o a.xlsx --rows 2000000", "", "A sheet holds"),
+        ("-o out --partition-by rate", "[columns]\nrate = { low = 0.5, high = 2 }", "partition"),
+        ("-o out --partition-by pay", "", "No column"),
+        ("-o a.csv --method aim --target pay", "", "No column"),
+        ("-o a.csv --unit row --person age --max-rows 1", "", "contradict"),
+        ("-o a.csv --person age --max-rows 1", '[columns]\nage = "text"', "is made up"),
+        ("-o a.csv", '[columns]\nage = [1, "a"]', "cannot hold"),
+        ("-o a.csv", "[columns]\nage = [1, 2024-01-01]", "cannot hold"),
+        ("-o a.csv", 'orderings = [["age", "job"]]\n[columns]\njob = "text"', "needs numbers"),
+        ("-o a.csv", "impossible = [{ age = [1, 2] }]\n[columns]\nage = [1, 2]", "every category"),
+        (
+            "-o a.csv",
+            'orderings = [["age", "rate"]]\n[columns]\nage = [30]\nrate = { low = 0, high = 2.5 }',
+            "Swap them",
+        ),
+    ],
+)
+def test_what_is_sure_to_fail_costs_nothing(budget, line, schema, message):
+    Path("s.toml").write_text(f"version = 1\n{schema}")
+    assert message in synth(f"--ledger ledger.csv --schema s.toml {line}", 2)
+    assert budget.spent == 0
+
+
+def test_an_output_in_python_does_not_replace_the_ledger(budget):
+    with pytest.raises(ValueError, match="is the ledger"):
+        tirai.synthesize("in.csv", epsilon=1, budget=budget, output="ledger.csv")
+    assert budget.spent == 0
+
+
+def test_a_vote_gives_a_partition_a_type_that_can_name_it():
+    synth("-o out --partition-by rate")
+    assert {path.name for path in Path("out").iterdir()} == {"rate=0.5", "rate=1.5"}
+
+
+def test_a_noisy_count_of_rows_is_cut_to_a_sheet(monkeypatch):
+    monkeypatch.setattr("tirai.synth._destination._SHEET_ROWS", 50)
+    assert "Wrote 50 synthetic rows" in synth("-o a.xlsx")
+
+
+def test_formulas_are_escaped_and_counted_unless_that_is_turned_off():
+    assert "in 'job'" in synth("-o a.csv")
+    assert "apostrophe" not in synth("-o b.csv --no-escape-formulas")
+    assert [set(pl.read_csv(name)["job"]) - {"vet"} for name in ("a.csv", "b.csv")] == [
+        {"'=cook"},
+        {"=cook"},
+    ]
+
+
+def test_a_persons_key_stops_synthesis_by_its_name_before_a_row_is_read(budget):
+    table = pl.DataFrame({"patient_id": range(3000), "flag": True})
+    table.write_csv("visits.csv")
+    assert "--unit row" in synth("--ledger ledger.csv -o a.csv", 2, "visits.csv")
+    assert "for each row" in synth("--unit row -o a.csv", 0, "visits.csv")
+    assert "each person" in synth("--person patient_id --max-rows 1 -o a.csv", 0, "visits.csv")
+    arrow = table.to_arrow()
+    stream = pa.RecordBatchReader.from_batches(arrow.schema, arrow.to_batches())
+    with pytest.raises(ValueError, match="person's key"):
+        tirai.synthesize(stream, epsilon=1, budget=budget)
+    assert (budget.spent, stream.read_all().num_rows) == (0, 3000)
