@@ -1,9 +1,14 @@
 """`tirai.private`, by row and by person."""
 
+from fractions import Fraction
 from functools import partial
 
 import polars as pl
 import tirai
+from tirai._parts import Held
+from tirai.noise._keys import keys
+from tirai.queries._noise import Share
+from tirai.queries._unreadable import FLAG, PERSON, Check, unreadable_shares
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import (
@@ -60,6 +65,22 @@ def _bought_groups(table, *, epsilon, seed):
     return answer.rows_by_key("city"), answer.guarantee
 
 
+def _unreadable(table, *, epsilon, seed):
+    """The counts behind a release's gate, of two columns, with all of epsilon."""
+    cells = Held(
+        table.frame.select(pl.col("who").alias(PERSON), pl.col("pay").is_null().alias(FLAG))
+    )
+    checks = [Check(label, cells, bool(table.unit)) for label in "ab"]
+    share = Share(Fraction(epsilon), False, 1, 1)
+    return tuple(unreadable_shares(checks, share, keys(seed, None)).values())
+
+
+def _with_unreadable(pair):
+    """Half of the usual people get a null, so that the shares are shown."""
+    some = pl.when((pl.col("who") < 0) | (pl.col("who") % 2 == 0)).then("pay")
+    return tuple(table._replace(frame=table.frame.with_columns(some)) for table in pair)
+
+
 def _grouped(name, statistics, overspent, neighbours=SMALL, trials=(1000, 10_000), **how):
     release, delta = partial(_copies, statistics, **how), how.get("delta", 0)
     return Audit(name, release, neighbours, trials, overspent, delta, vectorized=True)
@@ -86,6 +107,7 @@ _SELECTED = {"delta": DELTA, "selected": True}
 _FOR_KEYS = SMALL | SPREAD | COMMON
 _MORE = (4000, 30_000)
 _WORST = ["an outlier", "an empty table", HEAVY]
+_UNREADABLE = {name: _with_unreadable(LARGE[name]) for name in ("a null", HEAVY_AND_NEW)}
 
 AUDITS = [
     _grouped("Count", _count, 3, SMALL | SPREAD, _MORE),
@@ -100,4 +122,5 @@ AUDITS = [
     _grouped("Selected groups, Gaussian", _count, 10, _FOR_KEYS, **_SELECTED | _GAUSSIAN),
     Audit("Bought bounds and limits", _whole_table, LARGE, (32, 32), 1000, quick=_WORST),
     Audit("Bought limits, selected groups", _bought_groups, _people(LARGE), (32, 32), 1000, DELTA),
+    Audit("Unreadable cells", _unreadable, _UNREADABLE, (200, 5000), 30),
 ]

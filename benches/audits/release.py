@@ -1,5 +1,6 @@
 """`tirai.release.run`: the tables and the report that a recipient gets."""
 
+import polars as pl
 import tirai
 
 from audits.audit import DELTA, Audit
@@ -21,7 +22,9 @@ def _statistics(table, *, epsilon, seed):
         },
     }
     policy = {"version": 1, "purpose": "audit", "tables": {"people": section | table.unit}}
-    done = tirai.release.run(policy, {"people": table.frame}, budget=tirai.Budget(epsilon, DELTA))
+    # As text, which is checked for unreadable cells. A null becomes one.
+    frame = table.frame.with_columns(pl.col("pay").cast(pl.String).fill_null("unknown"))
+    done = tirai.release.run(policy, {"people": frame}, budget=tirai.Budget(epsilon, DELTA))
     return {name: frame.rows() for name, frame in done.tables.items()}, done.recipient.data
 
 

@@ -58,6 +58,22 @@ def test_every_statistic_equals_that_of_polars(rich, person, keys):
     assert found.columns[10:12] == ["count_low", "count_high"]
 
 
+@pytest.mark.parametrize(
+    ("cells", "bounds"),
+    [
+        (pl.Series([0.125, 0.25, 0.375, 0.75, 1.5]), (0, 1)),
+        (pl.Series([0.125, 0.25, 0.375, 0.75, 1.5]).cast(pl.Decimal(9, 3)), tirai.Bounds(0, 1)),
+        (pl.Series([0, 0, 0, 2, 7]), (0.5, 2.5)),
+    ],
+)
+def test_neither_the_type_of_the_bounds_nor_that_of_the_cells_rounds_the_other(rich, cells, bounds):
+    makers = tirai.sum, tirai.mean, tirai.variance, tirai.median
+    table = tirai.private(cells.to_frame("x"), rich)
+    found = table.agg([make("x", bounds=bounds) for make in makers], **EXACT).row(0)[:4]
+    x = cells.cast(float).to_numpy().clip(*bounds if isinstance(bounds, tuple) else (0, 1))
+    assert found == pytest.approx([x.sum(), x.mean(), x.var(), np.median(x)], abs=1e-4)
+
+
 @pytest.mark.parametrize("bounds", [(-3, 2), (4, 9), (-9, -4)])
 def test_a_sum_on_its_own_clips_to_its_bounds(rich, bounds):
     x = pl.Series("x", [-20, -5, 0, 1, 5, 20, None])
@@ -65,7 +81,7 @@ def test_a_sum_on_its_own_clips_to_its_bounds(rich, bounds):
     assert found["x_sum"].item() == pytest.approx(x.clip(*bounds).sum())
 
 
-@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64, pl.Int128])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64, pl.Int128, pl.Float64])
 def test_quantiles_of_integers_are_those_integers_and_ascend(rich, dtype):
     ages = np.random.default_rng(1).integers(0, 100, 1001)
     shares = [0.9, 0.01, 0.5, 0.25]

@@ -1,6 +1,8 @@
 """Charges, refusals, named retries and periods."""
 
+import copy
 import datetime as dt
+import pickle
 import runpy
 import shutil
 import warnings
@@ -12,7 +14,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai.queries import _answer
+from tirai.queries import _answer, _query
 
 COUNT, INCOME = tirai.count(), tirai.mean("income", bounds=(0, 20))
 PLACES = pl.DataFrame({"city": ["Bandung", "Surabaya"], "port": [False, True]})
@@ -60,6 +62,9 @@ INVALID = {
     "1 to 200": lambda f, b: by_person(f, b).agg(epsilon=1),
     "not Expr": lambda f, b: by_person(f, b).agg(pl.len(), epsilon=1),
     "would clash": lambda f, b: by_person(f, b).agg(COUNT, INCOME.alias("count_low"), epsilon=1),
+    "valid Unicode": lambda f, b: by_person(f, b).agg(COUNT.alias("\udc80"), epsilon=1),
+    "named like a person's key": lambda f, b: tirai.private(f.rename({"age": "userID"}), b),
+    "contradict": lambda f, b: by_person(f, b, unit="row"),
     "needs numbers": lambda f, b: by_person(f, b).agg(tirai.sum("city", bounds=(0, 1)), epsilon=1),
     "count_people needs": lambda f, b: tirai.private(f, b).agg(tirai.count_people(), epsilon=1),
     "epsilon must be": lambda f, b: by_person(f, b).agg(COUNT, epsilon=float("nan")),
@@ -186,7 +191,75 @@ def test_an_answer_that_an_earlier_release_stored_is_found(worked_example, tmp_p
     ledger = shutil.copy(Path(__file__).with_name("answer-1.sqlite"), tmp_path)
     budget = tirai.Budget.open(ledger)
     assert budget.remaining == 0
-    assert named(worked_example, budget).select("port", "count").rows() == [(True, 0), (False, 7)]
+    found = named(worked_example, budget)
+    assert found.select("port", "count").rows() == [(True, 0), (False, 7)]
+    assert (found.repeated, found.computed) == (True, budget.history()["time"].item())
+
+
+def test_a_repeat_says_so_and_when_it_was_computed(worked_example):
+    budget, start = tirai.Budget(2), dt.datetime.now(dt.UTC)
+    first, again = named(worked_example, budget), named(worked_example[:2], budget)
+    fresh = named(worked_example, budget, name=None)
+    assert [found.repeated for found in (first, again, fresh)] == [False, True, False]
+    assert start <= first.computed == again.computed < fresh.computed
+    sentence = f"repeats the answer of {first.computed:%Y-%m-%d}"
+    assert sentence in str(again)
+    assert sentence in again._repr_html_()
+    assert "repeats" not in str(first)
+
+
+def test_the_loser_of_a_race_gets_a_repeat(worked_example, monkeypatch):
+    budget, release, winners = tirai.Budget(1), _query.release, []
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        winners.append(named(worked_example, budget))
+        return release(*arguments)
+
+    monkeypatch.setattr(_query, "release", overtaken)
+    loser = named(worked_example, budget)
+    assert (loser.repeated, winners[0].repeated) == (True, False)
+    assert loser.computed == winners[0].computed
+
+
+@pytest.mark.parametrize(
+    "copied", [copy.copy, copy.deepcopy, lambda answer: pickle.loads(pickle.dumps(answer))]
+)
+def test_a_copy_of_an_answer_is_whole_and_its_own(worked_example, copied):
+    budget = tirai.Budget(1)
+    _, answer = named(worked_example, budget), named(worked_example, budget)
+    twin = copied(answer)
+    assert (type(twin), str(twin)) == (type(answer), str(answer))
+    assert (twin.guarantee, twin.computed, twin.repeated) == (
+        answer.guarantee,
+        answer.computed,
+        True,
+    )
+    twin.drop_in_place("count")
+    assert "count" in answer
+    assert not hasattr(copied(answer.head(1)), "guarantee")
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Binary])
+def test_a_pickled_answer_holds_no_group_that_was_left_out(dtype):
+    cities = pl.Series("city", ["a town of one inhabitant", *["a town of many people"] * 500])
+    table = tirai.private(cities.cast(dtype).to_frame(), tirai.Budget(1, 1e-9))
+    pickled = pickle.dumps(table.group_by("city").agg(COUNT, epsilon=1))
+    assert b"many people" in pickled
+    assert b"inhabitant" not in pickled
+
+
+@pytest.mark.parametrize("rows", [0, 1, 9])
+def test_the_name_of_a_key_alone_stops_a_table_and_leaves_a_stream_unread(rows):
+    frame, budget = (
+        pl.DataFrame({"patient_id": range(rows)}, {"patient_id": int}),
+        tirai.Budget(1e9),
+    )
+    stream = frame.to_arrow().to_reader()
+    with pytest.raises(tirai.TiraiError, match="person='patient_id'"):
+        tirai.private(stream, budget)
+    found = tirai.private(stream, budget, unit="row").agg(COUNT, epsilon=1e9)
+    assert (found["count"].item(), found.guarantee.unit) == (rows, "row")
 
 
 def test_an_answer_from_a_newer_release_is_refused(worked_example, monkeypatch):

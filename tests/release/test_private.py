@@ -63,7 +63,7 @@ def test_a_synthetic_copy_has_declared_types_and_only_the_approver_sees_raw_figu
         options={"budget": budget},
     )
     copy = result.tables["people"]
-    assert copy.schema == {"ward": pl.String, "cost": pl.Int64, "id": pl.String}
+    assert copy.schema == {"ward": pl.String, "cost": pl.Float64, "id": pl.String}
     assert (copy.height, budget.spent, result.recipient.data["delta"]) == (500, 5, 1e-9)
     assert result.approver.data["sources"][0]["column_distance"]["ward"] < 0.3
     assert "3,711" in result.approver.html()
@@ -88,10 +88,57 @@ def test_nothing_is_spent_on_a_dry_run_or_unless_all_can_be_paid(release, visits
 
 
 def test_a_failed_gate_stays_charged(release, visits, files):
-    budget = tirai.Budget(60, ledger="budget.db")
+    budget = tirai.Budget(60, 1e-9, ledger="budget.db")
+    selected = COLUMNS | {"ward": "private"}
     with pytest.raises(GateFailed, match="stays spent"):
-        release(visits, COLUMNS, statistics={"a": BY_WARD}, gate={"min_rows": 4}, top=TOP)
+        release(visits, selected, statistics={"a": BY_WARD}, gate={"min_rows": 3}, top=TOP)
     assert (budget.spent, [path.name for path in files()]) == (50, ["budget.db"])
+
+
+ADDRESSES = {"ward": {"as": "private", "categories": ["a", "jo@example.org"]}}
+FOREGONE = {
+    "groups": ({}, {"statistics": {"a": BY_WARD}, "gate": {"min_rows": 4}}),
+    "no groups": (
+        {},
+        {"statistics": {"a": {"epsilon": 1, "count": True}}, "gate": {"min_rows": 2}},
+    ),
+    "a group's name": (ADDRESSES, {"statistics": {"a": BY_WARD}}),
+    "a category": (ADDRESSES, {"synthesize": {"epsilon": 1}}),
+}
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize("case", FOREGONE)
+def test_a_gate_that_cannot_be_passed_costs_nothing(release, visits, case, dry_run):
+    (columns, table), budget = FOREGONE[case], tirai.Budget(60, 1e-6)
+    with pytest.raises(GateFailed, match="Nothing was spent"):
+        release(visits, COLUMNS | columns, **table, options={"budget": budget, "dry_run": dry_run})
+    assert budget.spent == 0
+
+
+def test_a_gate_that_can_just_be_passed_is(release, visits):
+    columns = COLUMNS | {"ward": ADDRESSES["ward"] | {"allow": ["email"]}}
+    terms = {"statistics": {"a": BY_WARD}, "gate": {"min_rows": 2}}
+    result = release(visits, columns, **terms, options={"budget": tirai.Budget(50)})
+    assert result.tables["a"].height == 2
+
+
+def test_whole_bounds_round_no_cell_and_whole_cells_stay_whole(release):
+    random = np.random.default_rng(0)
+    rate, age = random.uniform(0, 0.45, 2001).round(3), random.integers(30, 33, 2001)
+    columns = {n: {"as": "private", "low": 0, "high": h} for n, h in (("rate", 1), ("age", 120))}
+    measures = {key: ["rate"] for key in ("sum", "mean", "variance")} | {"median": ["rate", "age"]}
+    statistics = {"all": measures, "ages": {"count": True, "group_by": ["age"]}}
+    result = release(
+        pl.DataFrame({"rate": rate, "age": age}).cast(pl.String),
+        columns,
+        statistics={name: each | {"epsilon": 1e6} for name, each in statistics.items()},
+        options={"budget": tirai.Budget(2e6, 1e-9)},
+    )
+    *found, middle = result.tables["all"].row(0)[:5]
+    assert found == pytest.approx([rate.sum(), rate.mean(), rate.var(), np.median(rate)], rel=1e-3)
+    assert middle == np.median(age)
+    assert result.tables["ages"]["age"].equals(pl.Series([30, 31, 32]), check_dtypes=True)
 
 
 def test_a_missing_ledger_is_never_made(release, visits, files):

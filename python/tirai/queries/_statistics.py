@@ -133,6 +133,8 @@ def _text(role: str, value: object) -> str:
             f"{role} must be a string, not {type(value).__name__}. Make a column from an "
             "expression with with_columns."
         )
+    if any("\ud800" <= character <= "\udfff" for character in value):
+        raise InvalidValue(f"{role} must be valid Unicode, unlike {value!r}.")
     return value
 
 

@@ -5,28 +5,25 @@ person's rows alone, so neighbouring exports are still neighbours here.
 """
 
 import datetime as dt
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
 import polars as pl
 
-from tirai import queries
 from tirai._errors import InvalidValue
-from tirai._frames import Frame
-from tirai._parts import Held, Parts, Source, Streamed, _sizes
+from tirai._parts import Held, Source, _sizes
 from tirai._parts._spool import require_room
-from tirai._tables._unwritten import UNWRITTEN
-from tirai.accounting._budget import Budget
-from tirai.release._dates import instants
-from tirai.release._grid import is_here
-from tirai.release._policy import Policy, Statistic, Synthesize, Table
-from tirai.release._products import Noised
+from tirai.accounting._budget import Budget, span
+from tirai.accounting._charge import NOTHING
+from tirai.release._errors import GateFailed
+from tirai.release._foregone import sure_failures
+from tirai.release._grid import Grid, is_here
+from tirai.release._noised_jobs import Data, NoisedJob, StatisticJob, SyntheticJob
+from tirai.release._policy import Consent, Policy
+from tirai.release._products import Noised, Provenance
 from tirai.release._rehearsal import rehearse
+from tirai.release._repeats import answer_names
 from tirai.release._selection import Rows
-from tirai.synth._fit import synthesize
-
-Mechanism = Callable[[Frame, Budget], Parts]
+from tirai.release._unreadable import Texts, failed
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:
@@ -50,95 +47,91 @@ def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | 
     return budget.on(day) if budget.period and budget._start is None else budget
 
 
-def noised(purpose: str, tables: dict[str, Rows], budget: Budget, dry_run: bool) -> list[Noised]:
-    """Nothing is spent unless the budget can pay for everything."""
-    jobs: dict[str, tuple[Rows, Statistic | None, Mechanism]] = {}
-    stored: dict[str, str] = {}
-    for rows in tables.values():
-        if rows.table.synthesize:
-            jobs[rows.name] = rows, None, partial(_synthetic, rows.table, rows.table.synthesize)
-        for name, statistic in rows.table.statistics.items():
-            # Policies share a ledger, and none may get the answer that is stored for another.
-            stored[name] = f"{name} of {rows.name} for {purpose}"
-            jobs[name] = rows, statistic, partial(_answer, rows.table, stored[name], statistic)
-    data = {rows.name: _protected(rows) for rows in tables.values() if rows.table.private}
+def noised(
+    purpose: str,
+    tables: dict[str, Rows],
+    budget: Budget,
+    dry_run: bool,
+    now: Provenance | None = None,
+    consent: tuple[Consent, Grid] | None = None,
+) -> list[Noised]:
+    """Nothing is spent unless the budget can pay for everything, and the gate can be passed.
+
+    `now` is kept with each answer that the ledger stores. `consent` has the columns of the records
+    for the person and the time, as they were read. A product whose findings fail the gate is the
+    last: those after it are neither made nor paid for.
+    """
+    jobs = list(_jobs(purpose, Texts(tables, consent, span(budget)), budget, now))
+    # The statistics of a table read the same rows.
+    sharing = {(job.rows.name, type(job)): job for job in jobs}
+    shared = {key: job.data() for key, job in sharing.items()}
+    data = {job.name: shared[job.rows.name, type(job)] for job in jobs}
     empty = {name: pl.DataFrame(schema=table.schema) for name, table in data.items()}
-    charges = rehearse(
-        budget,
-        {name: partial(job, empty[rows.name]) for name, (rows, _, job) in jobs.items()},
-        stored,
-    )
-    _require_room([tables[name].table for name in data], list(data.values()))
+
+    calls = {job.name: job.charges(empty[job.name]) for job in jobs}
+    stored = {j.name: j.stored_as for j in jobs if isinstance(j, StatisticJob) and j.stored_as}
+    charges = rehearse(budget, {k: v for each in calls.values() for k, v in each.items()}, stored)
+    _refuse_sure_failures(jobs, empty, budget)
+    _require_room([(job, data[job.name]) for job in sharing.values()])
+
     products = []
-    for name, (rows, asked, job) in jobs.items():
-        parts = Held(pl.DataFrame()) if dry_run else job(data[rows.name], budget)
-        shape = next(iter(parts)).schema, parts.height()
-        cost = float(charges[name].epsilon), float(charges[name].delta)
-        products.append(Noised(name, rows, parts, *shape, *cost, asked))
+    for job in jobs:
+        made = job.dry_run(budget) if dry_run else job.run(data[job.name], budget)
+        shape = next(iter(made.parts)).schema, made.parts.height()
+        charge = sum((charges[name] for name in calls[job.name]), NOTHING)
+        cost = float(charge.epsilon), float(charge.delta)
+        asked = job.statistic if isinstance(job, StatisticJob) else None
+        products.append(
+            Noised(
+                job.name, job.rows, made.parts, *shape, *cost, asked, made.repeats, made.findings
+            )
+        )
+        if failed(made.findings):
+            break
     return products
 
 
-def _protected(rows: Rows) -> pl.DataFrame | Source:
-    """The listed columns, with the person and the period that the mechanisms go by."""
-    table = rows.listed | rows.source.select(rows.table.given("person").values())
-    if dated := rows.table.period_column:
-        table |= rows.source.select([dated]).mapped(
-            lambda part: instants(part.to_series()).to_frame(dated), keep=True
-        )
-    if not table.names:
-        table = rows.source.select(rows.source.names[:1]).mapped(
-            lambda part: pl.repeat(True, part.height, eager=True).to_frame("row")
-        )
-    return table.source(rows.kept)
+def _jobs(
+    purpose: str, texts: Texts, budget: Budget, now: Provenance | None
+) -> Iterator[NoisedJob]:
+    for rows in texts.tables.values():
+        table = rows.table
+        if table.synthesize:
+            declared = filter(None, (texts.declared(rows, name) for name in table.named("private")))
+            yield SyntheticJob(rows.name, rows, texts.dates, table.synthesize, list(declared))
+        read = {name: texts.of_statistic(rows, each) for name, each in table.statistics.items()}
+        # Policies share a ledger, and none may get the answer that is stored for another.
+        plain = {name: (f"{name} of {rows.name} for {purpose}", read[name]) for name in read}
+        names = answer_names(budget, plain) if budget.period else {}
+        for name, statistic in table.statistics.items():
+            yield StatisticJob(name, rows, read[name], statistic, names.get(name), now)
 
 
-def _require_room(tables: list[Table], data: list[pl.DataFrame | Source]) -> None:
+def _refuse_sure_failures(
+    jobs: list[NoisedJob], empty: dict[str, pl.DataFrame], budget: Budget
+) -> None:
+    failures = [
+        f"\n  {job.name}: {failure}"
+        for job in jobs
+        for failure in (
+            *sure_failures(job.rows.table, job.foreseen(empty[job.name], budget)),
+            *failed(job.dry_run(budget).findings),
+        )
+    ]
+    if failures:
+        raise GateFailed(f"The release would fail its gate. Nothing was spent.{''.join(failures)}")
+
+
+def _require_room(jobs: list[tuple[NoisedJob, Data]]) -> None:
     """A mechanism finds a full disk before its own charge, but after those of the others."""
     working, copies = 0, 0
-    for table, rows in zip(tables, data, strict=True):
+    for job, rows in jobs:
         parts = rows.read() if isinstance(rows, Source) else Held(pl.DataFrame())
         size = parts.sum(_sizes.weight)
         if is_here(parts):
             working = max(working, 2 * size)
-        if (terms := table.synthesize) is not None:
-            copies += size if terms.rows is None else terms.rows * 8 * len(table.released())
+        if isinstance(job, SyntheticJob):
+            wanted, width = job.terms.rows, 8 * len(job.rows.table.released())
+            copies += size if wanted is None else wanted * width
     if working + copies > _sizes.HELD:
         require_room(working + copies)
-
-
-def _synthetic(table: Table, terms: Synthesize, data: Frame, budget: Budget) -> Parts:
-    facts = {name: table.columns[name].fact() for name in table.released()}
-    batches: Any = synthesize(
-        data,
-        schema={name: fact for name, fact in facts.items() if fact is not None},
-        budget=budget,
-        output=UNWRITTEN,
-        **table.given("person", "max_rows"),
-        **terms.given(*Synthesize.model_fields),
-    )
-    return Streamed.once(iter(batches.columns(table.released()))).keep()
-
-
-def _answer(table: Table, name: str, statistic: Statistic, data: Frame, budget: Budget) -> Parts:
-    measures = [queries.count()] * statistic.count + [queries.count_people()] * statistic.people
-    for measure, column in statistic.measured():
-        measures.append(getattr(queries, measure)(column, bounds=table.columns[column].fact()))
-    private = queries.private(
-        data,
-        budget,
-        person=table.person,
-        unit=None if table.person else "row",
-        max_groups=(statistic.max_groups or 1) if table.person else None,
-        max_rows=table.max_rows,
-        time=table.period_column,
-    )
-    keys = {column: table.columns[column].categories or [] for column in statistic.group_by}
-    groups = private.group_by(*keys, keys=keys if all(keys.values()) else None) if keys else private
-    # Under a name, a second run in one period gets the first one's answer, free.
-    answer = groups.agg(
-        measures,
-        epsilon=statistic.epsilon,
-        delta=statistic.delta,
-        name=name if budget.period else None,
-    )
-    return Held(pl.DataFrame(answer.get_columns()))

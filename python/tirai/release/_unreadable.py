@@ -1,0 +1,158 @@
+"""Finds the text that a differentially private release reads as numbers or dates.
+
+A cell that cannot be read so becomes null, or drops its row, and no cell may raise an error. So
+such cells are counted with noise, and the gate fails where they are many. Which columns are
+counted depends on their types and the policy alone.
+"""
+
+import datetime as dt
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from tirai._declared import declared_type
+from tirai._text import is_text
+from tirai.queries._steps import within
+from tirai.queries._unreadable import FLAG, PERSON, Check
+from tirai.release._dates import instants
+from tirai.release._declared import declared_values
+from tirai.release._grid import Grid, Mask
+from tirai.release._policy import Consent, Source, Statistic
+from tirai.release._selection import Rows
+
+Finding = tuple[str, bool]
+# A period's first day, and the first day after it.
+Days = tuple[dt.date, dt.date]
+
+_TEXT, _TYPED = "text", "typed"
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """The column `name` of the policy's section `where`, which is read as `dtype`."""
+
+    where: str
+    source: Source
+    name: str
+    dtype: pl.DataType
+    # Its `_TEXT`, its `PERSON` if rows have one, and its `_TYPED` cells unless they are dates.
+    cells: Grid
+    counted: Mask | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.where}: {self.name}"
+
+    @property
+    def reading(self) -> str:
+        """All that the policy says of how to read it."""
+        return f"{self.dtype} {self.source.read.model_dump_json(exclude_none=True)}"
+
+    def check(self) -> Check:
+        return Check(
+            self.label, self.cells.read(self.counted).map(_flags), PERSON in self.cells.names
+        )
+
+    def finding(self, share: float | None) -> Finding:
+        noun, cure = _wording(self.dtype)
+        if share is None:
+            return (
+                f"A noisy count finds few or no cells of {self.name!r} that are not {noun}.",
+                True,
+            )
+        return (
+            f"By a noisy count, about {share:.0%} of the filled cells of {self.name!r} are not "
+            f"{noun}, and were left out. Say in {self.where} {cure}what means null, as read = "
+            '{ null = "NA" }.',
+            False,
+        )
+
+
+@dataclass(frozen=True)
+class Texts:
+    """The text columns of a release. `consent` has the person and the time of each record."""
+
+    tables: Mapping[str, Rows]
+    consent: tuple[Consent, Grid] | None
+    days: Days | None
+
+    def of_statistic(self, rows: Rows, statistic: Statistic) -> list[TextColumn]:
+        """Those that it groups by or measures, and the dates that decide which rows it gets."""
+        names = dict.fromkeys([*statistic.group_by, *(name for _, name in statistic.measured())])
+        found = [column for name in names if (column := self.declared(rows, name))]
+        return list({column.label: column for column in [*found, *self.dates]}.values())
+
+    def declared(self, rows: Rows, name: str) -> TextColumn | None:
+        """`None` unless the column is text that is declared to be something else."""
+        values = declared_values(rows.table.columns[name])
+        if not values or is_text(declared_type(values)) or not is_text(rows.source.schema[name]):
+            return None
+        cells = _cells(rows, name) | rows.listed.named({_TYPED: name})
+        counted = rows.kept if self._period is None else rows.kept & self._period[0]
+        dtype = rows.listed.schema[name]
+        return TextColumn(f"tables.{rows.name}", rows.table, name, dtype, cells, counted)
+
+    @cached_property
+    def dates(self) -> list[TextColumn]:
+        """Those of consent, retention and periods. They are counted in dropped rows too."""
+        found = [column for rows in self.tables.values() for column in self._dates_of(rows)]
+        if self.consent:
+            consent, records = self.consent
+            cells = records.named({PERSON: consent.person_column, _TEXT: consent.time_column})
+            found.append(TextColumn("consent", consent, consent.time_column, pl.Date(), cells))
+        return [column for column in found if is_text(column.cells.schema[_TEXT])]
+
+    def _dates_of(self, rows: Rows) -> Iterator[TextColumn]:
+        """No row of another period is counted: that period's budget does not pay for this run."""
+        table, (inside, undated) = rows.table, self._period or (None, None)
+        counted = {table.retention.column: inside} if table.retention else {}
+        if table.period_column and inside is not None and undated is not None:
+            counted[table.period_column] = inside | undated
+        for name, mask in counted.items():
+            yield TextColumn(
+                f"tables.{rows.name}", table, name, pl.Date(), _cells(rows, name), mask
+            )
+
+    @cached_property
+    def _period(self) -> tuple[Mask, Mask] | None:
+        """The rows that are in the period, and those that are in none. There is then one table."""
+        rows = next(iter(self.tables.values()))
+        if not (self.days and (name := rows.table.period_column)):
+            return None
+        inside = within(_TYPED, pl.Datetime("us"), self.days)
+        placed = rows.source.select([name]).mapped(
+            lambda part: instants(part.to_series()).to_frame(_TYPED).select(inside), keep=True
+        )
+        return placed.mask(pl.DataFrame.to_series), placed.mask(lambda part: part[_TYPED].is_null())
+
+
+def failed(findings: Iterable[Finding]) -> list[str]:
+    return [sentence for sentence, passed in findings if not passed]
+
+
+def _cells(rows: Rows, name: str) -> Grid:
+    return rows.source.named({_TEXT: name} | ({PERSON: who} if (who := rows.table.person) else {}))
+
+
+def _flags(part: pl.DataFrame) -> pl.DataFrame:
+    """A row for each cell that is neither null nor blank."""
+    text = part[_TEXT].cast(pl.String)
+    missing = (part[_TYPED] if _TYPED in part.columns else instants(text)).is_null()
+    flags = part.drop(_TEXT, _TYPED, strict=False).hstack([missing.alias(FLAG)])
+    if not missing.any():
+        return flags
+    return flags.filter(~missing | text.str.strip_chars().ne("").fill_null(False))
+
+
+def _wording(dtype: pl.DataType) -> tuple[str, str]:
+    """What the cells should be, and the option of reading that can make them so."""
+    spelled = "how they are spelled, such as read = {{ {} }}, or "
+    if dtype.is_numeric():
+        noun = "whole numbers like 1234" if dtype.is_integer() else "numbers like 1234.5"
+        return noun, spelled.format('thousands = "," } or read = { decimal = ","')
+    if dtype in (pl.Date, pl.Datetime):
+        return "dates like 2024-12-31", spelled.format('date_format = "%d/%m/%Y"')
+    noun = "true or false" if dtype == pl.Boolean else "times like 23:59:00"
+    return noun, "its categories as text, or "
