@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -12,8 +12,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._errors import InvalidType, InvalidValue, Unreadable
+from tirai._errors import InvalidType, InvalidValue, TiraiError, Unreadable
 from tirai._files import FilePath
+from tirai._streams import Stream, scans_stream, watching
 
 
 class ArrowStream(Protocol):
@@ -35,6 +36,7 @@ class Opened(ABC):
 _LOGICAL = (pl.Categorical, pl.Enum, pl.Date, pl.Datetime, pl.Duration, pl.Time, pl.Decimal)
 
 Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Opened
+Check = Callable[[pl.DataFrame], object]
 
 
 def is_dask(frame: object) -> bool:
@@ -43,6 +45,11 @@ def is_dask(frame: object) -> bool:
         and hasattr(type(frame), "columns")
         and getattr(frame, "ndim", 2) == 2
     )
+
+
+def is_relation(frame: object) -> bool:
+    """Whether it is DuckDB's, which runs its query anew for each stream."""
+    return type(frame).__name__ == "DuckDBPyRelation"
 
 
 def is_stream(frame: object) -> bool:
@@ -57,6 +64,8 @@ def is_stream(frame: object) -> bool:
 def converting() -> Iterator[None]:
     try:
         yield
+    except TiraiError:
+        raise
     except (TypeError, ValueError, pl.exceptions.PolarsError):
         # The cause would quote a cell.
         raise InvalidType(
@@ -77,8 +86,14 @@ def without_panic() -> Iterator[None]:
         ) from error
 
 
-def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
-    """For work that needs the table in memory."""
+def as_polars(frame: Frame, check: Check | None = None) -> pl.DataFrame | pl.LazyFrame:
+    """For work that needs the table in memory.
+
+    A stream can be read only once, so `check` first gets its columns without rows, and can refuse
+    the caller's arguments. It is not called for any other frame.
+    """
+    if isinstance(frame, pl.LazyFrame) and scans_stream(frame) and check:
+        check(pl.DataFrame(schema=frame.collect_schema()))
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame
     if isinstance(frame, Opened | str | os.PathLike) or is_dask(frame):
@@ -92,13 +107,21 @@ def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
             f"{type(frame).__name__}."
         )
     with converting():
-        return pl.DataFrame(cast(ArrowStream, frame))
+        if not is_stream(frame) or is_relation(frame):
+            return pl.DataFrame(cast(ArrowStream, frame))
+        stream = Stream(frame)
+    if check:
+        check(pl.DataFrame(schema=stream.schema))
+    with converting(), watching(plan := stream.start()):
+        return plan.collect()
 
 
-def collect(frame: Frame) -> pl.DataFrame:
-    table = as_polars(frame)
-    with without_panic():
-        return table.collect() if isinstance(table, pl.LazyFrame) else table
+def collect(frame: Frame, check: Check | None = None) -> pl.DataFrame:
+    table = as_polars(frame, check)
+    if isinstance(table, pl.DataFrame):
+        return table
+    with without_panic(), watching(table):
+        return table.collect()
 
 
 def side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:

@@ -53,9 +53,9 @@ def compact_buffers(frame: pl.DataFrame) -> pl.DataFrame:
 
 def compact_nested(frame: pl.DataFrame) -> pl.DataFrame:
     """Enough for Parquet, whose pages, dictionaries and statistics of a flat column are exact."""
-    if all(map(_is_flat, frame.dtypes)):
+    if all(map(is_flat, frame.dtypes)):
         return frame
-    return side_by_side(s if _is_flat(s.dtype) else compact_column(s) for s in frame)
+    return side_by_side(s if is_flat(s.dtype) else compact_column(s) for s in frame)
 
 
 def compact_column(cells: pl.Series) -> pl.Series:
@@ -83,7 +83,7 @@ def _compact_nested(cells: pl.Series) -> pl.Series:
     return pl.read_parquet(file.getvalue()).to_series().alias(cells.name)
 
 
-def _is_flat(dtype: pl.DataType) -> bool:
+def is_flat(dtype: pl.DataType) -> bool:
     return not (dtype.is_nested() or isinstance(dtype, pl.BaseExtension))
 
 

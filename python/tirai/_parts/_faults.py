@@ -8,6 +8,7 @@ import polars as pl
 
 from tirai._errors import FileError, InvalidValue, TiraiError, Unreadable
 from tirai._frames import without_panic
+from tirai._streams import reading_private_rows
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def planning() -> Iterator[None]:
 def before_the_charge() -> Iterator[None]:
     """For reading private rows. What Polars says may quote a cell, so only its kind is kept."""
     try:
-        with planning():
+        with planning(), reading_private_rows():
             yield
     except Unreadable as error:
         kind = type(error.__cause__ or error).__name__

@@ -11,12 +11,13 @@ import polars as pl
 
 from tirai._errors import FileError, Unreadable
 from tirai._folders import Files
-from tirai._frames import Frame, as_polars, converting, is_dask, is_stream
+from tirai._frames import Frame, as_polars, converting, is_dask, is_relation, is_stream
 from tirai._parts._base import Held, Parts, Result
 from tirai._parts._faults import planning
 from tirai._parts._local import Streamed
 from tirai._parts._running import batches_of
 from tirai._parts._source import Partitioned, Source
+from tirai._streams import Stream, scan_anew, watching
 
 
 def as_source(frame: Frame) -> Source:
@@ -32,11 +33,11 @@ def as_source(frame: Frame) -> Source:
         return Partitioned(schema, False, partial(_dask_frames.read, frame, schema))
     if is_stream(frame):
         with converting():
-            if type(frame).__name__ == "DuckDBPyRelation":
+            if is_relation(frame):
                 empty = pl.DataFrame(cast(Any, frame).limit(0))
-                return _relation(empty.schema, partial(pl.scan_arrow_c_stream, frame))
-            plan = pl.scan_arrow_c_stream(frame)
-            return _Planned(plan.collect_schema(), plan)
+                return _restarting(empty.schema, partial(scan_anew, frame))
+            stream = Stream(frame)
+            return _restarting(stream.schema, stream.start)
     table = as_polars(frame)
     with planning():
         return _Planned(
@@ -87,8 +88,12 @@ class _Planned(Source):
         return Streamed.once(self._batches(plan))
 
     def _batches(self, plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-        with self.files.reading() if self.files else planning():
-            yield from batches_of(plan)
+        if self.files:
+            with self.files.reading():
+                yield from batches_of(plan)
+        else:
+            with planning(), watching(plan):
+                yield from batches_of(plan)
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
         with planning():
@@ -106,22 +111,27 @@ class _Planned(Source):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _Relation(_Planned):
-    """DuckDB's. An open stream blocks its connection, so `plan` has no rows, and `start` has."""
+class _Restarting(_Planned):
+    """A stream that is opened for each pass, so `plan` has no rows, and `start` has.
+
+    An open one would block DuckDB's connection.
+    """
 
     start: Callable[[], pl.LazyFrame] = pl.LazyFrame
     rereads = False
 
     def _read(self, names: Sequence[str]) -> Parts:
-        return _Planned(self.schema, self.start())._read(names)
+        with planning():
+            plan = self.start()
+        return _Planned(self.schema, plan)._read(names)
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
         schema = super().with_columns(expressions).schema
-        return _relation(schema, lambda: self.start().with_columns(expressions))
+        return _restarting(schema, lambda: self.start().with_columns(expressions))
 
     def filter(self, condition: pl.Expr) -> Source:
-        return _relation(self.schema, lambda: self.start().filter(condition))
+        return _restarting(self.schema, lambda: self.start().filter(condition))
 
 
-def _relation(schema: pl.Schema, start: Callable[[], pl.LazyFrame]) -> Source:
-    return _Relation(schema, pl.LazyFrame(schema=schema), start=start)
+def _restarting(schema: pl.Schema, start: Callable[[], pl.LazyFrame]) -> Source:
+    return _Restarting(schema, pl.LazyFrame(schema=schema), start=start)

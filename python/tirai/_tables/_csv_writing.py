@@ -64,12 +64,21 @@ def spell_bands(labels: pl.Series) -> pl.Series:
     return labels.str.replace(_BAND, "${1} to ${2}${3}").zip_with(is_band, labels)
 
 
+def unescaped(text: pl.Series) -> pl.Series:
+    """The text of a written CSV without the apostrophes that `write` may have given it."""
+    bare = text.str.strip_prefix("'")
+    return bare.zip_with(_would_run(bare).fill_null(False), text)
+
+
+def _would_run(text: pl.Series) -> pl.Series:
+    return text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+
+
 def _formulas(text: pl.Series) -> pl.Series:
     """The rows whose text a spreadsheet would run. Most are ruled out by their first byte."""
     first = text.cast(pl.Binary).bin.get(0, null_on_oob=True).fill_null(ord("a"))
     rows = pl.Series(np.flatnonzero(_OPENS_FORMULA.take(first.to_numpy())))
-    cells = text.gather(rows)
-    return rows.filter(cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS))
+    return rows.filter(_would_run(text.gather(rows)))
 
 
 def separator_of(path: Path) -> str:

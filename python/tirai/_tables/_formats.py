@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from tirai._files import FilePath, replacing
 from tirai._folders import is_parquet
 from tirai._parts import Held, Parts
 from tirai._parts._local import with_schema
-from tirai._sanitize import compact_buffers, compact_nested, trim_levels
+from tirai._sanitize import compact_buffers, compact_nested, is_flat, trim_levels
 from tirai._tables import _arrow, _csv, _csv_writing, _json_lines, _parquet, _xlsx
 from tirai._tables._options import Options
 from tirai._text import spell
@@ -63,6 +64,23 @@ def is_csv(path: FilePath) -> bool:
     return format_of(Path(path)) is _CSV
 
 
+def require_storable(
+    name: FilePath, schema: pl.Schema, rows: int = 0, ending: str | None = None
+) -> None:
+    """Refuses a table of at least `rows` rows that a file `name`, or `ending`, cannot hold."""
+    ending = ending or Path(name).suffix.lower()
+    if ending == ".xlsx" and (rows > _xlsx._MOST_ROWS or len(schema) > _xlsx.MOST_COLUMNS):
+        raise InvalidType("A sheet holds at most 1,048,575 rows. Write .csv or .parquet.")
+    for column, dtype in schema.items():
+        if dtype == pl.Object:
+            raise InvalidType(f"Column {column!r} holds Python objects. Cast it, or drop it.")
+    # Every format holds every flat type. The others are tried on a row of nulls.
+    if others := {column: dtype for column, dtype in schema.items() if not is_flat(dtype)}:
+        with tempfile.TemporaryDirectory(prefix="tirai-") as folder:
+            trial = pl.DataFrame(schema=others).clear(1)
+            write_draft(trial, Path(folder, f"trial{ending}"), name)
+
+
 def write(table: pl.DataFrame | Parts, path: FilePath) -> None:
     """Writes the whole file, or leaves `path` as it was."""
     one_of("The output's ending", Path(path).suffix.lower(), ENDINGS)
@@ -99,11 +117,12 @@ def write_draft(
             return _csv_writing.write(parts, draft, labels, escape_formulas)
         (writer or form.write)(parts, draft)
         return {}
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         # Polars' own message may quote a cell.
         if code := re.search(r"\(os error (\d+)\)", str(error)):
             raise FileError(f"Cannot write {name}: {os.strerror(int(code[1]))}.") from None
-        raise InvalidType(f"{name} cannot hold a column's type. Write .parquet.") from None
+        cure = "Cast or drop that column" if has_types(draft) else "Write .parquet"
+        raise InvalidType(f"{name} cannot hold a column's type. {cure}.") from None
 
 
 def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:

@@ -16,10 +16,11 @@ from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._extras import optional
 from tirai._files import FilePath, replacing
 from tirai._folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
+from tirai._origins import files_behind, overlaps
 from tirai._parts import Parts, Source, Streamed, as_source, shuffled
 from tirai._sanitize import compact_nested, trim_levels
 from tirai._tables._csv_writing import separator_of
-from tirai._tables._formats import ENDINGS, has_types, is_csv, write_draft
+from tirai._tables._formats import ENDINGS, has_types, is_csv, require_storable, write_draft
 from tirai._tables._layout import Written, manifest_of, manifest_path, partitions, require_keys
 from tirai._tables._pipe import pipe
 from tirai._tables._reader import Reader
@@ -67,6 +68,7 @@ class Target:
     def checked(cls, where: Where, frame: object = None) -> "Target":
         """`frame` is the input, which the output must not replace or join."""
         if isinstance(where, Target):
+            where._require_apart(frame)
             return where
         output = where if isinstance(where, Output) else Output(where)
         if not isinstance(output.path, str | os.PathLike):
@@ -77,22 +79,33 @@ class Target:
         refuse_local_uri(name)
         keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
         ending = Path(name).suffix.lower()
-        is_folder = bool(keys) or not ending or name.endswith(("/", os.sep)) or Path(name).is_dir()
+        is_folder = bool(keys) or not ending or name.endswith(("/", os.sep))
+        # A folder may be named like a Parquet file, as Spark's are, but not like a file of text.
+        if ending in PARQUET_ENDINGS or ending not in ENDINGS:
+            is_folder = is_folder or os.path.isdir(name)  # noqa: PTH112
         if not is_folder:
             one_of("The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS)
-        if ending == ".xlsx":
+        if ending == ".xlsx" and not is_folder:
             optional("xlsxwriter", "xlsx")
         options = None if output.storage_options is None else dict(output.storage_options)
         path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
         target = cls(path, is_folder, keys, options, output.escape_formulas, output.escaped)
-        if isinstance(frame, str | os.PathLike) and _lies_in(path, os.fspath(frame)):
-            raise InvalidValue(f"{name} is the input, or lies in it. Write elsewhere.")
+        target._require_apart(frame)
         target._require_free()
         return target
 
-    def require_fit(self, schema: pl.Schema, relabelled: Collection[str] = ()) -> None:
-        """The types of the columns that may yet be `relabelled` are not checked."""
+    def require_fit(
+        self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
+    ) -> None:
+        """Refuses a table of at least `rows` rows that this output cannot hold.
+
+        The types of the columns that may yet be `relabelled` are not checked.
+        """
         require_keys(self.partition_by, schema, relabelled)
+        types = pl.Schema(
+            {**schema, **{name: pl.String() for name in schema if name in relabelled}}
+        )
+        require_storable(self.path, types, rows, ".parquet" if self.is_folder else None)
         if self.partition_by and (both := set(self._keys_above) & set(schema)):
             raise InvalidValue(
                 f"A folder in {self.path} would be read as the column {min(both)!r}. "
@@ -129,7 +142,7 @@ class Target:
         public_levels: bool = False,
     ) -> tuple[pl.LazyFrame, Any]:
         """Nothing appears if `check` of the table raises. Also gives its result."""
-        self.require_fit(schema)
+        self.require_fit(schema, rows=0 if parts.whole is None else parts.whole.height)
         plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, Streamed)
         found, later = None, plain and self._is_parquet
         if not public_levels and (self.is_folder or has_types(self.path)):
@@ -260,13 +273,19 @@ class Target:
             pl.selectors.by_name(name).cast(schema[name]) for name in coded
         )
 
+    def _require_apart(self, frame: object) -> None:
+        inputs = files_behind(frame)
+        for path in (self.path, *[manifest_path(self.path)] * self.is_folder):
+            if overlaps(path, inputs):
+                raise InvalidValue(f"{path} is the input, or lies in it. Write elsewhere.")
+
     def _require_free(self) -> None:
         """A folder is never added to or replaced: old files would pass for part of the table."""
         if is_uri(self.path):
             taken = self.is_folder and self._holds_parquet()
         else:
             place = Path(self.path)
-            if not (taken := self.is_folder and place.is_file()):
+            if not (taken := self.is_folder and os.path.isfile(place)):  # noqa: PTH113
                 require_writable(place, folder=self.is_folder)
                 taken = self.is_folder and place.exists() and bool(contents(place))
             if self._has_manifest:
@@ -292,9 +311,3 @@ class Target:
                 f"Cannot write {self.path} ({type(error).__name__}). Check the address and the "
                 "credentials. Files there without a manifest are not a whole table: remove them."
             ) from None
-
-
-def _lies_in(path: str, other: str) -> bool:
-    if is_uri(path) or is_uri(other):
-        return f"{path}/".startswith(other.rstrip("/") + "/")
-    return Path(path).resolve().is_relative_to(Path(other).resolve())

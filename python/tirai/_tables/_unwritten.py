@@ -10,7 +10,12 @@ from tirai._tables._output import Target
 
 
 class _Unwritten(Target):
-    def require_fit(self, schema: pl.Schema, relabelled: Collection[str] = ()) -> None:
+    def require_fit(
+        self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
+    ) -> None:
+        pass
+
+    def _require_apart(self, frame: object) -> None:
         pass
 
     def write_checked(

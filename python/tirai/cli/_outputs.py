@@ -5,9 +5,11 @@ from pathlib import Path
 
 import click
 
+from tirai._atomic import require_writable
 from tirai._errors import FileError, InvalidValue
 from tirai._files import FilePath
 from tirai._folders import is_uri
+from tirai._origins import overlaps
 from tirai._tables import Output, Target
 from tirai.cli._tables import names
 
@@ -47,11 +49,13 @@ def echo_escaped(output: Output | None) -> None:
 
 
 def check_outputs(inputs: Sequence[FilePath | None], *outputs: FilePath | None) -> None:
-    """The like for files: each must have a folder, and be no input and no other output."""
-    taken = [Path(path).resolve() for path in inputs if path]
-    for path in (Path(path) for path in outputs if path and not is_uri(path)):
-        if not path.parent.is_dir():
-            raise FileError(f"Cannot write {path}: there is no folder {path.parent}.")
-        if any(path.resolve().is_relative_to(other) for other in taken):
+    """The like for files: each must be writable, and be no input and no other output."""
+    taken = [path for path in inputs if path]
+    for path in (path for path in outputs if path and not is_uri(path)):
+        if not Path(path).parent.is_dir():
+            raise FileError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+        if overlaps(path, taken):
             raise InvalidValue(f"{path} is an input or another output. Write to a new file.")
-        taken.append(path.resolve())
+        if not Path(path).is_dir():
+            require_writable(path)
+        taken.append(path)

@@ -42,7 +42,7 @@ def pseudonymize(
     tokens = Tokens(key, "token", domain)
     target = None if output is None else Target.checked(output, frame)
     if target is None and not is_dask(frame):
-        table = collect(frame)
+        table = collect(frame, lambda empty: [*map(tokens, chosen(empty, columns))])
         return replaced(table, map(tokens, chosen(table, columns)))
 
     source = as_source(frame)
@@ -58,6 +58,8 @@ def pseudonymize(
         return replaced(only(part, names), map(Tokens.derived(own_key), ids))
 
     schema = with_tokens(pl.DataFrame(schema=roles.source.schema)).schema
+    if target is not None:
+        target.require_fit(schema, rows=frame.height if isinstance(frame, pl.DataFrame) else 0)
     parts = roles.source.read().map(with_tokens)
     return parts.collect() if target is None else target.write(parts, schema)
 
