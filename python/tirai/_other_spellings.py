@@ -139,7 +139,8 @@ def refuse(series: pl.Series, fault: str, *choices: Mapping[str, object]) -> NoR
     raise OtherSpelling(
         f"Column {series.name!r} {fault}. Pass {flags}{which}. In a policy, that is {keys}. In a "
         "frame, cast the column. If it holds codes, give it a hierarchy, or name it in "
-        "--unordered if it is sensitive (in a policy, ordered = false)."
+        "--unordered if it is sensitive (in a policy, ordered = false; in Python, leave it out of "
+        "ordered=)."
     )
 
 

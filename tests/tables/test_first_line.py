@@ -5,6 +5,7 @@ import pytest
 import tirai
 import xlsxwriter
 from tirai._tables import Reader
+from tirai.release._inputs import Input
 
 TOWNS = [f"Person {n},{['Bath', 'Ely'][n % 2]},{['gout', 'acne'][n % 2]}" for n in range(40)]
 HABITS = [f"{['smoker', 'never'][n % 2]},{['other', 'bus', 'car'][n % 3]}" for n in range(40)]
@@ -138,3 +139,11 @@ def test_under_dp_no_row_decides_whether_a_file_has_one_column(tmp_path):
     path.write_text("age;sex\n")
     with pytest.raises(tirai.TiraiError, match="--separator ';'"):
         Reader().read(path, private=True)
+
+
+def test_under_dp_a_missing_column_lists_names_but_not_a_row_that_passed_for_them(tmp_path):
+    for first, listed in (("SECRET,Bath,gout", False), ("SECRET,town,illness", True)):
+        given = Input.of(saved(tmp_path / "in.csv", [first, *TOWNS]), Reader(), private=True)
+        with pytest.raises(tirai.TiraiError, match="No column 'age'") as raised:
+            given.require_columns(["age"])
+        assert ("SECRET" in str(raised.value)) == listed

@@ -5,7 +5,7 @@ speak for one or the other. Under DP the rows have no say. No error quotes a cel
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
@@ -18,7 +18,7 @@ from tirai._tables._header import Line, title_cure, width
 from tirai._tables._options import Options
 
 # The first line is compared with this many, itself included.
-SAMPLED_LINES = 200
+SAMPLED_LINES = 100
 # The first pattern that fits gives a cell's shape.
 _SHAPES = {
     shape: re.compile(pattern)
@@ -185,6 +185,20 @@ def refuse_repeated_header(
             f"The first line of {path} comes again among its rows ({count:,} in all), as a header "
             "does where files were joined. Remove the repeats, or add a header if it is a row. To "
             "read them as rows, pass --header."
+        )
+
+
+def require_some_column(wanted: Collection[str], names: Collection[str]) -> None:
+    """For a file that was read under DP, where a row of plain words can pass for a header.
+
+    It probably has if none of the `wanted` columns is there, so this error lists no `names`.
+    """
+    found = {name.casefold() for name in names}
+    is_header = any(map(_is_usual_name, names)) or any(name.casefold() in found for name in wanted)
+    if wanted and not is_header:
+        raise InvalidValue(
+            f"No column {next(iter(wanted))!r}, nor any other that is asked for. If the file has "
+            "no header, add one."
         )
 
 

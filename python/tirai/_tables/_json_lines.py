@@ -31,6 +31,7 @@ def _with_exact_numbers(text: bytes) -> bytes:
     long = (
         lines.to_frame("line")
         .with_row_index("row")
+        .filter(pl.col("line").str.contains(_LONG_NUMBER))
         .select("row", number=pl.col("line").str.extract_all(_LONG_NUMBER))
         .explode("number", empty_as_null=False)
         .with_columns(pl.col("number").str.strip_chars_start(":,[ \t"))

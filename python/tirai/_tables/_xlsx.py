@@ -104,15 +104,19 @@ def _with_zeros(cells: pl.DataFrame, path: Path, sheet: str) -> pl.DataFrame:
     return cells
 
 
+def require_size(rows: int, columns: int) -> None:
+    if rows > _MOST_ROWS or columns > MOST_COLUMNS:
+        raise InvalidValue(
+            f"A sheet holds at most {_MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
+            "Write .csv or .parquet."
+        )
+
+
 def write(parts: Parts, path: Path) -> None:
     table = pl.DataFrame()
     for part in parts:
         table = table.vstack(part) if table.width else part
-        if table.height > _MOST_ROWS or table.width > MOST_COLUMNS:
-            raise InvalidValue(
-                f"A sheet holds at most {_MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
-                "Write .csv or .parquet."
-            )
+        require_size(table.height, table.width)
     columns = [_storable(series) for series in table]
     # In memory, it leaves no temporary file of cells behind.
     with optional("xlsxwriter", "xlsx").Workbook(path, {"in_memory": True}) as book:

@@ -1,18 +1,20 @@
 """A table as it is given: a frame, a file, a folder or a cloud URI."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from tirai._arguments import require_column
 from tirai._errors import InputChanged, InvalidValue
 from tirai._files import FilePath
 from tirai._frames import Frame
 from tirai._parts import Held, Parts, Source, _sizes, as_source
-from tirai._tables import Reader
+from tirai._tables import Reader, has_types
+from tirai._tables._first_line import require_some_column
 from tirai.release._grid import Grid, Mask, detached
 
 SCANNED = 10_000
@@ -27,6 +29,7 @@ class Input:
     path: FilePath | None
     _reader: Reader
     _private: bool = False
+    _is_untyped_file: bool = False
     _respelled: frozenset[str] = frozenset()
 
     @classmethod
@@ -35,7 +38,8 @@ class Input:
         if not isinstance(given, str | os.PathLike):
             return cls(as_source(given), None, Reader(), private)
         table = reader.open(given, private=private)
-        return cls(as_source(table), given if isinstance(table, Source) else None, reader, private)
+        path = given if isinstance(table, Source) else None
+        return cls(as_source(table), path, reader, private, not has_types(given))
 
     def respelled(self, names: Iterable[str]) -> "Input":
         """The same table, with the numbers and dates of `names` in their plain spelling.
@@ -47,6 +51,13 @@ class Input:
     @property
     def schema(self) -> pl.Schema:
         return self._source.schema
+
+    def require_columns(self, names: Sequence[str]) -> None:
+        """Refuses a name that the table lacks, without listing the cells of a doubtful header."""
+        if self._private and self._is_untyped_file:
+            require_some_column(names, self.schema)
+        for name in names:
+            require_column(name, self.schema)
 
     def read(self, names: Iterable[str]) -> Parts:
         """One pass over those columns or, without any, over the first."""
