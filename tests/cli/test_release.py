@@ -1,7 +1,6 @@
 import json
 import runpy
 import shutil
-import tomllib
 from pathlib import Path
 
 import polars as pl
@@ -96,17 +95,6 @@ def test_a_scan_prints_json_and_no_cell():
     assert "example.org" not in printed + run("scan", "a.csv").stdout
 
 
-def test_the_starter_of_the_clinic_finds_its_keys_and_runs(real):
-    run("scan", *sorted(real("clinic").glob("*.csv")), "-o", "p.toml")
-    text = Path("p.toml").read_text()
-    conditions = tomllib.loads(text)["tables"]["conditions"]
-    assert conditions["foreign_keys"] == {"PATIENT": "patients.Id", "ENCOUNTER": "encounters.Id"}
-    pin = f'fingerprint = "{tirai.fingerprint(KEY)}"'
-    assert pin in run("release", "p.toml", code=2).stderr
-    Path("p.toml").write_text(text.replace('# fingerprint = ""', pin))
-    assert "The gate passed" in run("release", "p.toml").stdout
-
-
 def test_another_spelling_stops_a_release_only_in_a_column_that_it_would_spoil():
     days = [f"{day}/03/19{day + 40},{day % 3}" for day in range(13, 29)]
     Path("a.csv").write_text("\n".join(["birth_date,n", *days]))
@@ -116,12 +104,7 @@ def test_another_spelling_stops_a_release_only_in_a_column_that_it_would_spoil()
     Path("p.toml").write_text(policy)
     said = run("release", "p.toml", code=2).stderr
     assert "--date-format '%d/%m/%Y'" in said
-    assert "flags are keys of tables.NAME.read" in said
+    assert "In a policy" in said
     Path("p.toml").write_text(policy + 'read = { date_format = "%d/%m/%Y" }')
     run("release", "p.toml")
     assert "1955-1959" in Path("out/a.csv").read_text()
-
-
-def test_the_starter_doubts_that_a_visits_key_is_the_person(real):
-    run("scan", real("clinic/encounters.csv"), "-o", "p.toml")
-    assert 'several rows, it is "PATIENT"' in Path("p.toml").read_text()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 
@@ -25,7 +26,6 @@ def scan(
     file: FilePath, more: tuple[FilePath, ...], reader: Reader, output: Path | None, as_json: bool
 ) -> None:
     """Suggest the role of each column of FILE, and of MORE files that are linked to it."""
-    from tirai.release._inputs import Input
     from tirai.release._starter import Scanned, starter
 
     files = [file, *more]
@@ -37,24 +37,28 @@ def scan(
     tables: dict[str, Scanned] = {}
     for path in files:
         name = re.sub(r"[^A-Za-z0-9_]+", "_", _stem(path))[:90] or "table"
-        name += f"_{len(tables) + 1}" * (name in tables)
+        # The names become those of files, which some systems tell apart only beyond case.
+        while name.lower() in map(str.lower, tables):
+            name += f"_{len(tables) + 1}"
         place = _place(path, output.parent if output else Path())
-        tables[name] = Scanned.of(place, options, Input.of(path, reader))
+        tables[name] = Scanned.of(name, path, place, reader, options)
+    closing = ["These are guesses. To turn them into a starter policy, add -o policy.toml."]
     if output:
+        policy = starter(list(tables.values()))
         with replacing(output) as draft:
-            draft.write_text(starter(tables), "utf-8")
+            draft.write_text(policy.toml(), "utf-8")
+        steps = (f"  {step}" for step in policy.next_steps(shlex.quote(str(output))))
+        closing = [*policy.notes(), f"\nWrote {output}. Review every line of it, then:", *steps]
     if as_json:
         found = (table.scan.with_columns(table=pl.lit(name)) for name, table in tables.items())
         click.echo(json.dumps(pl.concat(found).to_dicts()))
+        if output:
+            click.echo("\n".join(closing), err=True)
         return
     for path, table in zip(files, tables.values(), strict=True):
         sampled = f", judged by {table.frame.height:,}" * (table.frame.height < table.height)
         click.echo(f"{path}: {table.height:,} rows{sampled}\n{_lines(table.scan)}\n")
-    click.echo(
-        f"Wrote {output}. Review it, then try: tirai release {output} --dry-run"
-        if output
-        else "These are guesses. To turn them into a starter policy, add -o policy.toml."
-    )
+    click.echo("\n".join(closing))
 
 
 def _stem(path: FilePath) -> str:

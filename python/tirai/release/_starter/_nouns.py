@@ -1,0 +1,82 @@
+"""What the name of a table or of a key says that it is about: `order_items`, `cust_no`."""
+
+from enum import IntEnum
+
+from tirai.identity._headings import KEY, THING, read_heading, words
+from tirai.identity._person_key import PEOPLE, STAFF
+
+KEY_WORDS = KEY | words("code cd sk fk")
+# Each row of such a table is something that happened, often to a person.
+EVENTS = words(
+    "visit encounter admission appointment stay episode claim order invoice payment purchase sale "
+    "transaction txn transfer receipt shipment return booking reservation trip ride session event "
+    "log call message ticket review rating response result observation prescription sample line "
+    "loan enrollment enrolment shift row record entry note request"
+)
+# A table of these is a catalogue, unless its columns show otherwise.
+THINGS = (THING - words("event test file field column table")) | words(
+    "article good part drug medicine ward unit room department dept division office site location "
+    "country state region city code icd lookup tag genre publisher manufacturer shipper carrier "
+    "payer insurer specialty speciality league school subject lesson tier tariff coupon promotion "
+    "discount role reason method language route station airport film album track menu dish"
+)
+HOUSEHOLDS = words("household hh family")
+# One person of a table can stand in these relations to another of the same.
+RELATIONS = words(
+    "invited inviter referred referrer referral recruited sponsor sponsored mentor manager managed "
+    "supervisor supervised boss lead leader head report parent mother father spouse partner "
+    "guardian kin friend buddy"
+)
+# These could be anyone, so such a key may refer to the only table of people, whatever its name.
+ANYONE = words("user usr person people individual login")
+_NOISE = words("tbl table dim fact stg raw data dataset export dump list master all copy csv final")
+_IRREGULAR = {"people": "person", "children": "child", "diagnoses": "diagnosis"}
+
+
+class Rank(IntEnum):
+    """How likely a kind of people is to be the one that an export is about."""
+
+    NOBODY = 0
+    STAFF = 1
+    UNNAMED = 2
+    USERS = 3
+    SUBJECTS = 4
+
+
+def singular(word: str) -> str:
+    if word in _IRREGULAR or word.endswith(("ss", "us", "is")) or len(word) < 4:
+        return _IRREGULAR.get(word, word)
+    if word.endswith("ies") and word != "movies":
+        return word[:-3] + "y"
+    return word[:-2] if word.endswith(("sses", "uses", "ches", "xes")) else word.removesuffix("s")
+
+
+def stem(name: str) -> tuple[str, ...]:
+    """The words of a name, in the singular and without those that only say "key" or "table"."""
+    found = [word for word in read_heading(name).words if word not in _NOISE and len(word) > 1]
+    # Reading a heading can leave the ending of a plural behind as a word.
+    return tuple(singular(word) for word in found if word not in KEY_WORDS and word != "es")
+
+
+def noun(name: str) -> str:
+    """What the rest of a name qualifies: `item` in `order_items`. A bare `id` has none."""
+    return "".join(stem(name)[-1:])
+
+
+def is_named_as_key(name: str) -> bool:
+    """`order_no` and `id_client`, but not `number_of_orders` or `num_items`."""
+    found = read_heading(name).words
+    return bool(found) and (found[-1] in KEY_WORDS or found[0] in ("id", "fk"))
+
+
+def rank(word: str) -> Rank:
+    if word in STAFF | HOUSEHOLDS | RELATIONS or word in ("provider", "agent", "contact"):
+        return Rank.STAFF
+    if word in ANYONE:
+        return Rank.USERS
+    return Rank.SUBJECTS if word in PEOPLE else Rank.NOBODY
+
+
+def abbreviates(short: str, word: str) -> bool:
+    """`cust` for `customer`. A word abbreviates itself."""
+    return bool(short) and (short == word or (len(short) > 2 and word.startswith(short)))

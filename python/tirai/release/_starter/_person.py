@@ -1,0 +1,175 @@
+"""Guesses, from one table alone, which column says whose each row is."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tirai._frames import classes
+from tirai._parts import tally
+from tirai.identity._person_key import person_keys
+from tirai.release._numbering import KEY
+from tirai.release._starter._nouns import (
+    EVENTS,
+    HOUSEHOLDS,
+    THINGS,
+    Rank,
+    abbreviates,
+    noun,
+    rank,
+    stem,
+)
+from tirai.release._starter._scanned import Scanned
+
+# All rows of one person agree in these, and nearly always in their age.
+_TRAITS = ("birth_date", "birth_year", "sex", "name", "email", "national_id", "postcode")
+_CONTACTS = ("email", "national_id", "phone")
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Without a `column`, the unit is a row, unless there are `candidates` to choose from."""
+
+    column: str | None = None
+    # What kind of people they are.
+    noun: str = ""
+    rank: Rank = Rank.NOBODY
+    candidates: tuple[str, ...] = ()
+
+
+def guess_person(table: Scanned) -> Guess:
+    named = [name for name in person_keys(table.frame.schema) if _has_values(table, name)]
+    own = next(filter(table.owns, table.unique_keys), None)
+    unnamed = [name for name in _unexplained_keys(table) if name not in named]
+    if rank(table.noun):
+        alike = [name for name in named if abbreviates(noun(name), table.noun) and not own]
+        repeated = [name for name in (*named, *unnamed) if _fixes_traits(table, name)]
+        twins = [name for name in named if name != own and _is_own_noun(table, name)]
+        if column := next(iter([*twins, *repeated, *alike, own]), None):
+            return Guess(column, table.noun, rank(table.noun))
+    if (found := _among_named(table, named)) is not None:
+        return found
+    if column := next((name for name in unnamed if _fixes_traits(table, name)), None):
+        return Guess(column, noun(column), Rank.UNNAMED)
+    if own or table.unique_keys:
+        column = own or table.unique_keys[0]
+        if _lists_people(table) or (rank(table.noun) and noun(column) not in EVENTS):
+            return Guess(column, table.noun, rank(table.noun) or Rank.UNNAMED)
+    if rank(table.noun) and not table.unique_keys:
+        return Guess(None, table.noun, rank(table.noun))
+    repeated = [name for name in unnamed if _repeats(table, name)]
+    contacts = [name for name in repeated if table.kinds[name] in _CONTACTS]
+    if len(contacts) == 1:
+        return Guess(contacts[0], noun(contacts[0]), Rank.UNNAMED)
+    doubts = [name for name in repeated if table.kinds[name] != "name"] or _hidden_keys(table)
+    return Guess(candidates=tuple(doubts))
+
+
+def _is_own_noun(table: Scanned, name: str) -> bool:
+    """`patient_id` in patients, but not `referring_patient_id`."""
+    return stem(name) == (table.noun,)
+
+
+def _among_named(table: Scanned, named: list[str]) -> Guess | None:
+    """The patient before the user, and the user before the doctor, unless the values say."""
+
+    def rank_of(name: str) -> Rank:
+        return rank(noun(name)) or Rank.SUBJECTS
+
+    pool = [name for name in named if _fixes_traits(table, name)] or named
+    best = max(map(rank_of, pool), default=Rank.NOBODY)
+    pool = [name for name in pool if rank_of(name) == best]
+    if best == Rank.STAFF:
+        # The ages in a table of visits are not those of the doctors.
+        theirs = [name for name in pool if not _traits(table, name) or _fixes_traits(table, name)]
+        pool = list(filter(table.is_unique, pool)) or theirs
+    if not pool:
+        return None
+    if all(_are_synonyms(table, pool[0], other) for other in pool[1:]):
+        return Guess(pool[0], noun(pool[0]), best)
+    return Guess(candidates=tuple(pool))
+
+
+def _has_values(table: Scanned, name: str) -> bool:
+    return name in table.profiles and table.profiles[name].size > 0
+
+
+def _unexplained_keys(table: Scanned) -> list[str]:
+    """The identifiers that are not named for a thing, an event, a date or the staff."""
+    others = THINGS | EVENTS | {"year", "month", "day", "date"}
+    return [
+        name
+        for name in table.of_kind("key", *_CONTACTS, "account", "card", "hash", "device", "name")
+        if noun(name) not in others
+        and (rank(noun(name)) != Rank.STAFF or noun(name) in HOUSEHOLDS)
+        and _has_values(table, name)
+    ]
+
+
+def _hidden_keys(table: Scanned) -> list[str]:
+    """Codes that the scan did not know, whose rows agree as those of one person would."""
+    return [
+        name
+        for name in table.of_kind("other", "place", "postcode")
+        if table.profiles[name].is_varied
+        and table.profiles[name].matching(r"\pL|^[0-9 ()+-]{5,}$") == 1
+        and noun(name) not in THINGS | EVENTS
+        and len(_traits(table, name)) > 1
+        and _repeats(table, name)
+        and _agree(table, name, _traits(table, name))
+    ]
+
+
+def _lists_people(table: Scanned) -> bool:
+    """Whether each row has a name, an address for e-mail or a birth date of its own."""
+    if table.noun in EVENTS | THINGS:
+        return False
+    names = [name for name in table.of_kind("name") if noun(name) != "name"]
+    names += [name for name in table.of_kind("name") if table.profiles[name].known_names > 0.1]
+    unique = any(map(table.is_unique, table.of_kind(*_CONTACTS)))
+    return bool(unique or names or table.of_kind("birth_date", "birth_year"))
+
+
+def _repeats(table: Scanned, name: str) -> bool:
+    count = table.count(name)
+    return count.repeats > 0.1 * count.present
+
+
+def _traits(table: Scanned, key: str) -> list[str]:
+    return [name for name in table.of_kind(*_TRAITS, "age") if name != key]
+
+
+def _fixes_traits(table: Scanned, key: str) -> bool:
+    """Whether a key repeats, and its rows agree in sex, birth date and so on, beyond chance."""
+    traits = _traits(table, key)
+    if not traits or table.count(key).repeats < max(5, 0.03 * table.height):
+        return False
+    lasting = [name for name in traits if table.kinds[name] != "age"]
+    # Namesakes share a sex, and neighbours a postcode.
+    if table.kinds[key] == "name" or noun(key) in HOUSEHOLDS:
+        telling = table.of_kind("age", "birth_date", "birth_year")
+        return bool(telling) and _agree(table, key, traits)
+    return _agree(table, key, traits) or (bool(lasting) and _agree(table, key, lasting))
+
+
+def _agree(table: Scanned, key: str, traits: list[str]) -> bool:
+    sample = table.sample(traits, 10_000)
+    if classes(sample).sizes.max() > 0.7 * sample.height:
+        return False
+    count = table.count(key)
+    # Some people move, and some cells are mistyped.
+    allowed = 0.15 * min(count.repeats, count.distinct)
+    return _combinations(table, key, traits) - count.distinct <= allowed
+
+
+def _are_synonyms(table: Scanned, one: str, other: str) -> bool:
+    """Whether two keys, such as `patient_id` and `mrn`, group the rows alike."""
+    return _combinations(table, one, [other]) == table.count(one).distinct and (
+        _combinations(table, other, [one]) == table.count(other).distinct
+    )
+
+
+def _combinations(table: Scanned, key: str, others: list[str]) -> int:
+    """How many distinct rows those columns have where `key` is not null."""
+    columns = table.whole.named({KEY: key} | {str(at): name for at, name in enumerate(others)})
+    rows = columns.read().map(lambda part: part.filter(pl.col(KEY).is_not_null()))
+    return tally(rows, columns.names).height()

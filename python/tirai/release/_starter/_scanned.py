@@ -1,0 +1,166 @@
+"""A table with its scan, and the counts over all its rows that a sample cannot give."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from tirai._files import FilePath
+from tirai._frames import only
+from tirai._parts import ROWS, Held, Parts, tally
+from tirai._tables import Reader
+from tirai._text import is_text
+from tirai.identity import scan
+from tirai.identity._person_key import is_person_key
+from tirai.identity._profile import Profile
+from tirai.release._grid import Grid
+from tirai.release._inputs import Input
+from tirai.release._numbering import KEY, as_keys
+from tirai.release._starter._nouns import (
+    EVENTS,
+    THINGS,
+    abbreviates,
+    is_named_as_key,
+    noun,
+    rank,
+    stem,
+)
+
+# A table with a few doubled rows still has a key.
+_NEARLY_ALL = 0.97
+
+
+class Count(NamedTuple):
+    """Of the cells that are not null."""
+
+    present: int
+    distinct: int
+
+    @property
+    def repeats(self) -> int:
+        return self.present - self.distinct
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scanned:
+    """`frame` is the table or, of one too large to hold, a fixed sample of its `height` rows.
+
+    Its numbers and dates are spelled as the options of reading say. `written` has the same rows
+    as they are in the file, which is how keys are compared.
+    """
+
+    name: str
+    file: str
+    read: Mapping[str, Any]
+    reader: Reader
+    given: Input
+    written: pl.DataFrame
+    frame: pl.DataFrame
+    height: int
+    scan: pl.DataFrame
+    _counts: dict[str, Count] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, name: str, path: FilePath, file: str, reader: Reader, read: Mapping[str, Any]
+    ) -> "Scanned":
+        """`file` and `read` are `path` and `reader` as the policy gives them."""
+        given = Input.of(path, reader)
+        parts = given.read(given.schema)
+        written, height = (
+            given.sample(parts) if parts.whole is None else (parts.whole, parts.height())
+        )
+        # With points between thousands, the ID 123.456.789 would turn into a number.
+        keys = {c for c in written.columns if is_person_key(c) or is_named_as_key(c)}
+        frame = reader.respelled(written, [c for c in written.columns if c not in keys])
+        return cls(name, file, read, reader, given, written, frame, height, scan(frame))
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        return dict(self.scan.select("column", "kind").iter_rows())
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        """Of the columns that a policy can release: not nested, binary or named as a pattern."""
+
+        def is_usable(cells: pl.Series) -> bool:
+            is_pattern = cells.name == "*" or (cells.name[:1], cells.name[-1:]) == ("^", "$")
+            return not (is_pattern or cells.dtype.is_nested() or cells.dtype == pl.Object)
+
+        return {cells.name: Profile(cells) for cells in self.frame if is_usable(cells)}
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        return [name for name in self.profiles if self.kinds[name] in kinds]
+
+    @cached_property
+    def whole(self) -> Grid:
+        """All rows, as they are written."""
+        if self.frame.height < self.height:
+            return self.given.stored(self.profiles)
+        return Grid.of(Held(self.written), self.written.schema)
+
+    def can_join(self, name: str) -> bool:
+        dtype = self.written.schema[name]
+        return dtype.is_integer() or is_text(dtype) or dtype == pl.Binary
+
+    def keys(self, name: str) -> Parts:
+        """The cells of a column that are not null, as `KEY`."""
+        column = self.whole.select([name])
+        spelled = as_keys(column)[0] if self.can_join(name) else column.named({KEY: name})
+        return spelled.read().map(pl.DataFrame.drop_nulls)
+
+    def count(self, name: str) -> Count:
+        if name not in self._counts:
+            sums = tally(self.keys(name), [KEY]).each(lambda part: (part[ROWS].sum(), len(part)))
+            self._counts[name] = Count(*(int(sum(each)) for each in zip(*sums, strict=True)))
+        return self._counts[name]
+
+    def is_unique(self, name: str) -> bool:
+        """Whether nearly every row has a value of its own."""
+        seen = self.profiles[name]
+        if not seen.size or seen.distinct < _NEARLY_ALL * seen.size:
+            return False
+        return self.count(name).distinct >= _NEARLY_ALL * self.height
+
+    @cached_property
+    def key_columns(self) -> list[str]:
+        """The columns that are keys by the scan or by their name."""
+        return [
+            name
+            for name, seen in self.profiles.items()
+            if seen.size
+            and self.can_join(name)
+            and (self.kinds[name] == "key" or is_named_as_key(name) or is_person_key(name))
+        ]
+
+    @cached_property
+    def unique_keys(self) -> list[str]:
+        """Those that others may refer to, with the table's own first."""
+        natural = self.of_kind("email", "national_id") + [
+            name for name in self.profiles if noun(name) in ("sku", "isbn", "username")
+        ]
+        named = dict.fromkeys([*self.key_columns, *filter(self.can_join, natural)])
+        return sorted(filter(self.is_unique, named), key=lambda name: not self.owns(name))
+
+    def owns(self, key: str) -> bool:
+        """Whether a key is named for this table's rows: `id` or `cust_no` in customers."""
+        return not stem(key) or abbreviates(noun(key), noun(self.name))
+
+    @cached_property
+    def noun(self) -> str:
+        """What a row is. Where the file's name does not say, that of its own key may."""
+        known = (
+            word for word in reversed(stem(self.name)) if word in EVENTS | THINGS or rank(word)
+        )
+        if rank(word := noun(self.name)) or word in EVENTS | THINGS:
+            return word
+        own = noun(self.unique_keys[0]) if self.unique_keys else ""
+        # `patient_allergies` is not a table of patients, and `patients_north` is.
+        return own or next((each for each in known if each + "s" in self.name.lower()), word)
+
+    def sample(self, names: list[str], rows: int) -> pl.DataFrame:
+        """At most `rows` rows of those columns, the same each time."""
+        columns = only(self.frame, names)
+        return columns.sample(rows, seed=0) if columns.height > rows else columns
