@@ -38,7 +38,7 @@ def files_behind(frame: object) -> list[str]:
 
 def overlaps(output: FilePath, inputs: Iterable[FilePath]) -> bool:
     """Whether `output` is one of the inputs, by any link, or would be read as a part of one."""
-    name, others = os.fspath(output), [*map(os.fspath, inputs)]
+    name, others = os.fspath(output), [os.fspath(each) for each in inputs]
     if is_uri(name):
         return any(_lies_in(name, each) or _fits(name, each) for each in filter(is_uri, others))
     # Both where the name stands and where it leads, if it is a link.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
+from tirai._errors import InvalidType
 from tirai._frames import null_unless, own_bytes, side_by_side
 
 if TYPE_CHECKING:
@@ -79,7 +80,13 @@ def compact_column(cells: pl.Series) -> pl.Series:
 def _compact_nested(cells: pl.Series) -> pl.Series:
     """Parquet's pages list only the values that show, so a trip through it leaves the rest."""
     file = io.BytesIO()
-    cells.to_frame("cells").write_parquet(file, compression="uncompressed", statistics=False)
+    try:
+        cells.to_frame("cells").write_parquet(file, compression="uncompressed", statistics=False)
+    except pl.exceptions.InvalidOperationError:
+        # Parquet has no struct without fields. Python's values are slower, and lack nanoseconds.
+        if (rebuilt := pl.Series(cells.name, cells.to_list(), cells.dtype)).equals(cells):
+            return rebuilt
+        raise InvalidType(f"{cells.name!r} holds a struct without fields. Drop that.") from None
     return pl.read_parquet(file.getvalue()).to_series().alias(cells.name)
 
 
@@ -87,21 +94,25 @@ def is_flat(dtype: pl.DataType) -> bool:
     return not (dtype.is_nested() or isinstance(dtype, pl.BaseExtension))
 
 
-def _has_enum(dtype: pl.DataType) -> bool:
-    return any(True for _ in _enums(pl.Series(dtype=dtype)))
-
-
-def _enums(cells: pl.Series) -> Iterator[pl.Series]:
-    """The cells of each Enum in the column's type, depth first."""
-    if isinstance(cells.dtype, pl.Enum):
-        yield cells
-    elif isinstance(cells.dtype, pl.Map):
-        yield from _enums(cells.map.entries())
+def leaves(cells: pl.Series) -> Iterator[pl.Series]:
+    """The cells of each flat type within the column's type, depth first."""
+    if isinstance(cells.dtype, pl.Map):
+        yield from leaves(cells.map.entries())
     elif isinstance(cells.dtype, pl.List | pl.Array):
-        yield from _enums(cells.drop_nulls().explode(empty_as_null=False))
+        yield from leaves(cells.drop_nulls().explode(empty_as_null=False))
     elif isinstance(cells.dtype, pl.Struct):
         for field in cells.drop_nulls().struct.unnest():
-            yield from _enums(field)
+            yield from leaves(field)
+    else:
+        yield cells
+
+
+def _enums(cells: pl.Series) -> list[pl.Series]:
+    return [each for each in leaves(cells) if isinstance(each.dtype, pl.Enum)]
+
+
+def _has_enum(dtype: pl.DataType) -> bool:
+    return bool(_enums(pl.Series(dtype=dtype))) if dtype.is_nested() else dtype == pl.Enum
 
 
 def _levels(frame: pl.DataFrame) -> _Levels:

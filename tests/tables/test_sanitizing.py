@@ -99,6 +99,13 @@ def test_sanitizing_changes_no_cell_of_any_type(four_values, nest):
     assert_frame_equal(sanitize(table), table)
 
 
+def test_a_type_that_parquet_lacks_is_sanitized_too(saved):
+    dtype = pl.Struct({"text": pl.String, "nothing": pl.Struct([])})
+    table = pl.Series("x", [{"text": word, "nothing": {}} for word in WORDS], dtype).to_frame()[1:]
+    assert sanitize(table).rows() == table.rows()
+    assert b"SECRET" not in saved(sanitize(table))
+
+
 def test_an_enum_keeps_its_order_and_its_public_levels():
     table = pl.DataFrame({"size": ["large", "small"]}, {"size": pl.Enum(["small", "mid", "large"])})
     assert sanitize(table).schema["size"] == pl.Enum(["small", "large"])

@@ -8,6 +8,7 @@ import tirai
 from polars.testing import assert_frame_equal
 from tirai._parts import Held, Streamed
 from tirai._tables import ENDINGS, Reader, Target, has_types, write
+from tirai._tables._csv_writing import unescaped
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -68,6 +69,7 @@ def test_a_sheet_holds_no_formula_and_no_rounded_number(tmp_path):
         (["x" * 32_768], "out.xlsx", "32,767 characters"),
         (pl.zeros(2**20, eager=True), "out.xlsx", "1,048,575 rows"),
         ([[1]], "out.csv", "nested"),
+        ([[b"x"]], "out.jsonl", "bytes"),
         ([1], "out.doc", "ending"),
     ],
 )
@@ -123,6 +125,7 @@ def test_text_that_a_spreadsheet_would_run_is_escaped_and_counted(tmp_path, endi
     assert output.escaped == {"=a": len(LIVE) + 1}
     assert back["=a"].to_list() == [*expected, None]
     assert table["=a"].to_list() == [*LIVE, *INERT, None]
+    assert unescaped(back["=a"]).head(len(LIVE)).to_list() == LIVE
 
     output = tirai.Output(path, escape_formulas=False)
     Target.checked(output).write(Held(table), table.schema)

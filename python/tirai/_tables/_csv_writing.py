@@ -40,7 +40,11 @@ def write(
         cells = cells.cast(pl.String)
         if labelled:
             found = classes([cells])
-            cells = spell_bands(cells.gather(found.leaders)).gather(found.of_row)
+            distinct = cells.gather(found.leaders)
+            if not (spelled := spell_bands(distinct)).equals(distinct):
+                cells = spelled.gather(found.of_row)
+            if not len(_formulas(spelled)):
+                return cells
         if escape_formulas and len(live := _formulas(cells)):
             escaped[cells.name] += len(live)
             cells = cells.clone().scatter(live, "'" + cells.gather(live))

@@ -15,7 +15,7 @@ from tirai._files import FilePath, replacing
 from tirai._folders import is_parquet
 from tirai._parts import Held, Parts
 from tirai._parts._local import with_schema
-from tirai._sanitize import compact_buffers, compact_nested, is_flat, trim_levels
+from tirai._sanitize import compact_buffers, compact_nested, is_flat, leaves, trim_levels
 from tirai._tables import _arrow, _csv, _csv_writing, _json_lines, _parquet, _xlsx
 from tirai._tables._options import Options
 from tirai._text import spell
@@ -69,8 +69,8 @@ def require_storable(
 ) -> None:
     """Refuses a table of at least `rows` rows that a file `name`, or `ending`, cannot hold."""
     ending = ending or Path(name).suffix.lower()
-    if ending == ".xlsx" and (rows > _xlsx._MOST_ROWS or len(schema) > _xlsx.MOST_COLUMNS):
-        raise InvalidType("A sheet holds at most 1,048,575 rows. Write .csv or .parquet.")
+    if ending == ".xlsx":
+        _xlsx.require_size(rows, len(schema))
     for column, dtype in schema.items():
         if dtype == pl.Object:
             raise InvalidType(f"Column {column!r} holds Python objects. Cast it, or drop it.")
@@ -126,6 +126,8 @@ def write_draft(
 
 
 def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:
-    if series.dtype.is_nested() and form is not _JSON_LINES:
+    if series.dtype.is_nested() and form != _JSON_LINES:
         raise InvalidType(f"{path} cannot hold the nested column {series.name!r}. Write .parquet.")
+    if series.dtype.is_nested() and any(s.dtype == pl.Binary for s in leaves(series.clear())):
+        raise InvalidType(f"{path} cannot hold the bytes in {series.name!r}. Write .parquet.")
     return spell(series) if series.dtype in (pl.Binary, pl.Duration) else series
