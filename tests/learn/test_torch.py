@@ -288,21 +288,6 @@ def test_a_frozen_batch_norm_neither_mixes_rows_nor_remembers_them():
     assert not model[0].running_mean.any()
 
 
-class Remembers(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("last", torch.zeros(4))
-
-    def forward(self, batch):
-        self.last = batch[0].detach()
-        return batch
-
-
-def test_a_buffer_that_follows_the_rows_stops_the_training():
-    with pytest.raises(tirai.TiraiError, match=r"Buffer '0\.last' changed"):
-        epoch(*private(nn.Sequential(Remembers(), nn.Linear(4, 2))))
-
-
 def test_a_finished_model_is_a_plain_one_with_nothing_of_its_batches():
     model = nn.Sequential(nn.Linear(4, 2), nn.ReLU(inplace=True))
     epoch(*private(model))

@@ -100,7 +100,11 @@ class _Rounds:
 
     def configure_train(self, server_round: int, arrays: Any, config: Any, grid: Any) -> list[Any]:
         app, weights = optional("flwr.app", "flower"), Weights(arrays)
+        settings = app.ConfigRecord({**config, "server-round": server_round})
+        content = app.RecordDict({"arrays": arrays, "config": settings})
         if not self._paid:
+            # A grid that cannot be reached fails here, while that is free.
+            grid.get_node_ids()
             spend(self._budget, self._terms.charge, self.plan.unit)
             self._paid = True
             # Too few clients are no error: whether one of them is there is private.
@@ -110,8 +114,6 @@ class _Rounds:
         nodes = sorted(set(grid.get_node_ids()))
         asked = [nodes[at] for at in self._sums.sample(len(nodes))]
         self._round = weights, set(asked)
-        settings = app.ConfigRecord({**config, "server-round": server_round})
-        content = app.RecordDict({"arrays": arrays, "config": settings})
         return [app.Message(content, node, app.MessageType.TRAIN) for node in asked]
 
     def aggregate_train(self, server_round: int, replies: Iterable[Any]) -> tuple[Any, None]:

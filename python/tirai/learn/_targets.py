@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._errors import InvalidValue
+from tirai._errors import InvalidType, InvalidValue
 from tirai.accounting._allowance import Allowance
 from tirai.learn._features import STEPS, Declared, Mask, bought_values, known_values
 from tirai.learn._scaling import moments
@@ -22,6 +22,8 @@ class Labels:
     """Classes are sorted, as scikit-learn's metrics expect. A row of no class is dropped."""
 
     def __init__(self, y: pl.Series, declared: object, pure: bool) -> None:
+        if y.dtype in (pl.Int128, pl.UInt128):
+            raise InvalidType(f"NumPy cannot hold labels of the type {y.dtype}. Cast y first.")
         listed = known_values("y", declared, y.dtype, pure)
         if listed is not None and (listed.has_nulls() or not 2 <= len(listed) <= _MOST_CLASSES):
             raise InvalidValue(f"classes must list 2 to {_MOST_CLASSES:,} labels, and not None.")

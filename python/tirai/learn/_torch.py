@@ -15,6 +15,7 @@ from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, pla
 from tirai.learn._terms import Terms
 from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
 from tirai.learn._torch_model import Gradients, require_supported
+from tirai.learn._torch_probe import Probe
 from tirai.learn._torch_steps import Steps, require_new_optimizer
 from tirai.mechanisms._terms import keys_for
 from tirai.noise._keys import Keys
@@ -43,7 +44,8 @@ def make_private(
 
     Returns the same model and optimizer, now hooked, and a loader to use in place of `loader`.
     Take one forward pass, one backward pass and one `optimizer.step()` on each of its batches.
-    PyTorch's own generator is seeded anew.
+    PyTorch's own generator is seeded anew. Before the charge the model is tried on made-up rows,
+    and is refused if it mixes them, remembers them or gives no gradient for each.
 
     - `clip`: the L2 norm that each row's gradient is clipped to.
     - `rows`: a public estimate of the data set's length. Otherwise 2% of epsilon buys one.
@@ -63,6 +65,7 @@ def make_private(
 
     gradients = Gradients(model, loss_reduction)
     try:
+        Probe(gradients).before_charge(loader)
         spend(budget, terms.charge, "row")
     except BaseException:
         gradients.unhook()

@@ -1,10 +1,12 @@
 """Each row's gradient from Opacus, for models in which rows reach the weights in no other way."""
 
+from functools import partial
 from typing import Any
 
 from tirai._errors import InvalidType, InvalidValue
 from tirai._extras import optional
 from tirai.learn._noisy_sums import MOST_WEIGHTS
+from tirai.learn._torch_state import same
 
 
 def trainable(model: Any) -> list[Any]:
@@ -19,7 +21,7 @@ def require_supported(model: Any) -> None:
         raise InvalidValue("This model is in a private run already. Call its loader's close().")
     if not model.training:
         raise InvalidValue("The model is in evaluation mode. Call model.train() first.")
-    if any(torch.nn.parameter.is_lazy(weight) for weight in model.parameters()):
+    if any(torch.nn.parameter.is_lazy(each) for each in (*model.parameters(), *model.buffers())):
         raise InvalidValue("The model has lazy layers. Run it once on a batch of zeros first.")
     if not 0 < sum(weight.numel() for weight in trainable(model)) <= MOST_WEIGHTS:
         raise InvalidValue(
@@ -29,7 +31,7 @@ def require_supported(model: Any) -> None:
         raise InvalidType("Weights that are trained must be float32 or float64. Call .float().")
 
     for name, layer in model.named_modules():
-        where = f"Layer {name!r} ({type(layer).__name__})"
+        where = _where(name, layer)
         trained = any(weight.requires_grad for weight in layer.parameters(recurse=False))
         validator = opacus.validators.ModuleValidator.VALIDATORS.get(type(layer))
         if trained and (list(layer.buffers()) or (validator and validator(layer))):
@@ -37,36 +39,59 @@ def require_supported(model: Any) -> None:
                 f"{where} has no per-example gradients in Opacus. Freeze it, or replace it with "
                 "opacus.validators.ModuleValidator.fix(model)."
             )
-        # Opacus looks only at layers that are trained. These two leak even when they are frozen.
-        if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) and layer.running_mean is None:
-            raise InvalidValue(f"{where} mixes the rows of a batch. Use a GroupNorm instead.")
+        # Opacus looks only at layers that are trained. These leak even when they are frozen.
+        _require_fixed_statistics(where, layer)
         if isinstance(layer, torch.nn.Embedding | torch.nn.EmbeddingBag) and layer.max_norm:
             raise InvalidValue(f"{where} rewrites the entries that are looked up. Drop max_norm.")
 
 
 class Gradients:
-    """Opacus's hooks on a model, until `unhook`."""
+    """Opacus's hooks on a model, and those that keep its rows apart, until `unhook`.
+
+    `rows` is the size of the batch that the loop was given last. `traces` names the plain
+    attributes in which the model keeps something of its last batch.
+    """
 
     def __init__(self, model: Any, loss_reduction: str) -> None:
-        self.model, self.weights = model, trainable(model)
+        self.model, self.weights, self.loss_reduction = model, trainable(model), loss_reduction
+        self.rows = 0
+        self.traces: set[str] = set()
         opacus = optional("opacus", "torch")
         self._opacus = opacus.GradSampleModule(model, loss_reduction=loss_reduction)
         self._layers = list(self._opacus.iterate_submodules(model))
-        self._holds = [
-            layer.register_forward_pre_hook(_hold_statistics)
-            for layer in model.modules()
-            if getattr(layer, "track_running_stats", False)
-        ] + [
-            layer.register_forward_pre_hook(_require_same_order, with_kwargs=True)
-            for layer in model.modules()
-            if isinstance(layer, optional("opacus.layers.dp_rnn", "torch").DPRNNBase)
-            and trainable(layer)
-        ]
+        self.under_vmap = {
+            name: layer
+            for name, layer in model.named_modules()
+            if hasattr(layer, "ft_compute_sample_grad")
+        }
+        self.hooks = (
+            [
+                layer.register_forward_pre_hook(partial(_hold_statistics, _where(name, layer)))
+                for name, layer in model.named_modules()
+                if _has_statistics(layer)
+            ]
+            + [
+                layer.register_forward_pre_hook(partial(_follow_mode, model))
+                for layer in self._layers
+                if layer not in self.under_vmap.values() and not list(layer.children())
+            ]
+            + [
+                layer.register_forward_pre_hook(_require_same_order, with_kwargs=True)
+                for layer in model.modules()
+                if isinstance(layer, optional("opacus.layers.dp_rnn", "torch").DPRNNBase)
+                and trainable(layer)
+            ]
+        )
         # Opacus's hooks do not allow a trained layer's output to be overwritten.
         self._in_place = [layer for layer in model.modules() if vars(layer).get("inplace") is True]
         for layer in self._in_place:
             layer.inplace = False
-        self._buffers = {name: buffer.clone() for name, buffer in _saved_buffers(model).items()}
+        self.saved_buffers = {name: each.clone() for name, each in _saved_buffers(model).items()}
+
+    @property
+    def begun(self) -> bool:
+        """Whether a pass over the batch has been recorded."""
+        return self.ready or any(weight._forward_counter for weight in self.weights)
 
     @property
     def ready(self) -> bool:
@@ -97,8 +122,8 @@ class Gradients:
     def require_same_buffers(self) -> None:
         """A buffer that follows the batches would carry them, without noise, into a saved model."""
         for name, buffer in _saved_buffers(self.model).items():
-            before = self._buffers.get(name)
-            if before is None or not _same(before.to(buffer.device), buffer):
+            before = self.saved_buffers.get(name)
+            if before is None or not same(before.to(buffer.device), buffer):
                 raise InvalidValue(
                     f"Buffer {name!r} changed in training, and is not protected. Discard this "
                     "model, and keep that layer from updating it."
@@ -117,15 +142,50 @@ class Gradients:
     def unhook(self) -> None:
         self.forget()
         self._opacus.to_standard_module()
-        for hold in self._holds:
-            hold.remove()
+        for hook in self.hooks:
+            hook.remove()
+        for path, _, name in (trace.rpartition(".") for trace in self.traces):
+            setattr(self.model.get_submodule(path), name, None)
         for layer in self._in_place:
             layer.inplace = True
 
 
-def _hold_statistics(layer: Any, _: object) -> None:
+def _where(name: str, layer: Any) -> str:
+    return f"Layer {name!r} ({type(layer).__name__})"
+
+
+def _has_statistics(layer: Any) -> bool:
+    """A compiled script takes no hook, so it is left to the probe."""
+    torch = optional("torch", "torch")
+    if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+        return True
+    tracks = getattr(layer, "track_running_stats", False)
+    return bool(tracks) and not isinstance(layer, torch.jit.ScriptModule)
+
+
+def _require_fixed_statistics(where: str, layer: Any) -> None:
+    """Refuses the normalizations that use or record a batch's statistics in evaluation mode too."""
+    modules = optional("torch", "torch").nn.modules
+    if isinstance(layer, modules.batchnorm._BatchNorm) and layer.running_mean is None:
+        raise InvalidValue(f"{where} mixes the rows of a batch. Use a GroupNorm instead.")
+    if isinstance(layer, modules.instancenorm._InstanceNorm) and not (
+        layer.track_running_stats or layer.running_mean is None
+    ):
+        raise InvalidValue(
+            f"{where} records the rows in running statistics that it does not use. Set its "
+            "running_mean and running_var to None."
+        )
+
+
+def _hold_statistics(where: str, layer: Any, _: object) -> None:
     """In training mode a frozen BatchNorm would still mix a batch's rows, and remember them."""
+    _require_fixed_statistics(where, layer)
     layer.training = False
+
+
+def _follow_mode(model: Any, layer: Any, _: object) -> None:
+    """Opacus fails on a trained layer that is in evaluation mode, which changes nothing else."""
+    layer.training = layer.training or model.training
 
 
 def _require_same_order(_: Any, args: tuple[Any, ...], named: dict[str, Any]) -> None:
@@ -142,7 +202,3 @@ def _saved_buffers(model: Any) -> dict[str, Any]:
     return (
         {name: buffers[name] for name in model.state_dict() if name in buffers} if buffers else {}
     )
-
-
-def _same(a: Any, b: Any) -> bool:
-    return bool(a.equal(b) or (a.shape == b.shape and a.allclose(b, 0, 0, equal_nan=True)))

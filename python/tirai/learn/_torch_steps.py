@@ -1,5 +1,8 @@
 """Hooks an optimizer, so that it sees only noisy gradients: once for each batch, within a plan."""
 
+import copy
+import inspect
+import warnings
 from typing import Any
 from weakref import WeakSet
 
@@ -27,6 +30,38 @@ def require_new_optimizer(optimizer: Any, model: Any) -> None:
     if optimizer in _HOOKED:
         raise InvalidValue("This optimizer belongs to an earlier private run. Make a new one.")
     _require_trains(optimizer, model, trainable(model))
+    _rehearse_step(optimizer)
+
+
+def _rehearse_step(optimizer: Any) -> None:
+    """Takes a step with a copy. The noise is added by a hook, which each step must call once."""
+    kind, calls = type(optimizer), []
+    # A scheduler's wrapper of `step`, and the user's hooks, would reach the real optimizer.
+    state = {
+        name: type(value)() if name.endswith("_hooks") else value
+        for name, value in vars(optimizer).items()
+        if name != "step"
+    }
+    twin = object.__new__(kind)
+    try:
+        inspect.signature(kind.step).bind(twin)
+        vars(twin).update(copy.deepcopy(state))
+        twin.register_step_pre_hook(lambda *_: calls.append(None))
+        for weight in (weight for group in twin.param_groups for weight in group["params"]):
+            weight.grad = weight.new_ones(weight.shape) if weight.requires_grad else None
+        with warnings.catch_warnings(action="ignore"):
+            twin.step()
+    except Exception as error:
+        # Another library's optimizer may be made ready later, as by a call of its train().
+        if kind.__module__.startswith("torch.") or not calls:
+            raise InvalidValue(
+                f"{kind.__name__} cannot take a plain step on these weights: {error}"
+            ) from error
+    if len(calls) != 1:
+        raise InvalidType(
+            f"{kind.__name__} does not call PyTorch's step hooks once a step, and they add the "
+            "noise. Use the optimizer that it wraps or extends."
+        )
 
 
 def _require_trains(optimizer: Any, model: Any, weights: list[Any]) -> None:
@@ -62,6 +97,8 @@ class Steps:
                 "or accumulated: step on every batch, and raise batch_size for larger ones."
             )
         self._rows = rows
+        # One row stands in for an empty batch.
+        self._gradients.rows = max(rows, 1)
 
     def close(self) -> None:
         self.sums.steps_left = 0
