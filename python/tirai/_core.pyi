@@ -182,6 +182,19 @@ class Tokenizer:
 def seal(key: bytes, nonce: bytes, header: bytes, plain: bytes) -> bytes: ...
 def unseal(key: bytes, nonce: bytes, header: bytes, sealed: bytes) -> bytes | None: ...
 
+# For each number: its cell, kind, form and digits, and whether it is valid and fills the cell.
+def checksummed(
+    frames: list[DataFrame], forms: list[int]
+) -> tuple[
+    NDArray[np.uint32],
+    NDArray[np.uint8],
+    NDArray[np.uint64],
+    NDArray[np.uint64],
+    NDArray[np.bool_],
+    NDArray[np.bool_],
+]: ...
+def luhn(texts: list[str]) -> list[bool]: ...
+
 # audit
 # Nearest neighbours. 2**32 - 1 stands for no owner, no distance and no answer.
 class Axis:

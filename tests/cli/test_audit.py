@@ -28,10 +28,27 @@ def run(line, code=0):
     return result
 
 
-def test_two_files_are_enough():
+def test_two_files_give_rates_and_say_how_to_get_a_verdict():
     printed = run("audit real.csv real.csv").stdout
-    for expected in ("exact linkage", "inference of income", "possible leak", "No control group"):
+    for expected in ("exact linkage", "inference of income", "no verdict", "--control"):
         assert expected in printed
+    assert "leak" not in printed.lower()
+    found = json.loads(run("audit real.csv real.csv --json").stdout)
+    assert {each["leaks"] for each in (found, *found["attacks"])} == {None}
+
+
+@pytest.mark.parametrize("mark", [",", "."])
+def test_decimal_commas_are_compared_as_numbers_however_the_release_spells_them(mark):
+    row = pl.int_range(200)
+    table = pl.select(code=pl.format("1,{}", row), kg=pl.format("{},5", row))
+    table[:100].write_csv("real.csv")
+    table[100:].write_csv("control.csv")
+    table[:100].with_columns(pl.col("kg").str.replace(",", mark)).write_csv("out.csv")
+    line = "audit real.csv out.csv --control control.csv --quasi kg --key code --json"
+    assert "--decimal" in run(line, 2).stderr
+    found = json.loads(run(f"{line} --decimal ,").stdout)
+    linkage, *_, copies = found["attacks"]
+    assert (found["leaks"], linkage["rate"], copies["rate"]) == (True, 1, 1)
 
 
 def test_an_anonymized_csv_links_one_person_of_each_class():

@@ -175,3 +175,10 @@ def test_on_adult_an_epsilon_of_one_costs_under_a_point_and_a_half(real):
     model = LogisticRegression(epsilon=1, bounds=bounds, seed=0).fit(x[:32_561], y[:32_561])
     # Without privacy, logistic regression gets 85.3% of UCI's test rows right.
     assert model.score(x[32_561:], y[32_561:]) > 0.838
+
+
+def test_labels_that_numpy_cannot_hold_are_refused_before_the_charge():
+    budget, labels = tirai.Budget(1, 1e-6), pl.Series([0, 1], dtype=pl.Int128)
+    with pytest.raises(tirai.TiraiError, match="Cast y first"):
+        tirai.learn.LogisticRegression(budget=budget).fit(np.zeros((2, 1)), labels)
+    assert budget.spent == 0

@@ -288,6 +288,12 @@ def test_an_ordinary_model_is_left_as_it_was_and_trains(layer):
     assert model[3].weight.all()
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_model_trains():
+    model = torch.compile(network(nn.Tanh()), backend="eager")
+    assert train(*private(model)).isfinite().all()
+
+
 class Tagger(nn.Module):
     def __init__(self, axis):
         super().__init__()

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import polars as pl
 
 from tirai._errors import InvalidValue
+from tirai._text import is_text
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks import exposure
 from tirai.cli._anonymize import _by_column
@@ -17,7 +19,11 @@ from tirai.cli._tables import TABLE, Reader, names, reads_tables
 @click.command()
 @reads_tables
 @click.argument("released", type=TABLE)
-@click.option("--control", type=TABLE, help="People like those in FILE, kept out of the release.")
+@click.option(
+    "--control",
+    type=TABLE,
+    help="People like those in FILE, kept out of the release. Without them there is no verdict.",
+)
 @click.option(
     "--quasi",
     multiple=True,
@@ -65,11 +71,31 @@ def audit(
     """Attack the people in FILE with the table RELEASED, and measure what it gives away."""
     real = reader.read(file)
     try:
-        published = (reader if read_alike else Reader()).read(released)
+        published = (reader if read_alike else Reader(header=reader.header)).read(released)
     except InvalidValue as error:
         if read_alike:
             raise
         raise InvalidValue(f"{error} Such options apply to it only with --read-alike.") from None
     given = {name: value for name, value in options.items() if value != []}
-    found = exposure(real, published, None if control is None else reader.read(control), **given)
+    compared = set(options["columns"] or real.columns) & set(published.columns)
+    compared -= {options["person"], options["key"]}
+    plain = reader.respelled(real, compared)
+    as_in_file = [
+        name
+        for name in compared & set(real.columns)
+        if read_alike or _kept_spelling(published[name], real[name], plain[name])
+    ]
+    others = None if control is None else reader.respelled(reader.read(control), compared)
+    found = exposure(plain, reader.respelled(published, as_in_file), others, **given)
     click.echo(json.dumps(asdict(found)) if as_json else found)
+
+
+def _kept_spelling(released: pl.Series, written: pl.Series, plain: pl.Series) -> bool:
+    """Whether a released column spells its cells as FILE does, as one that was passed through."""
+    if not (is_text(released.dtype) and is_text(written.dtype)) or written.equals(plain):
+        return False
+    cells = released.cast(pl.String)
+    as_written, as_plain = (
+        cells.is_in(each.cast(pl.String).implode()).sum() for each in (written, plain)
+    )
+    return as_written > as_plain

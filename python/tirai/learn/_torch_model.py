@@ -1,5 +1,6 @@
 """Each row's gradient from Opacus, for models in which rows reach the weights in no other way."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -64,29 +65,26 @@ class Gradients:
             for name, layer in model.named_modules()
             if hasattr(layer, "ft_compute_sample_grad")
         }
-        self.hooks = (
-            [
-                layer.register_forward_pre_hook(partial(_hold_statistics, _where(name, layer)))
-                for name, layer in model.named_modules()
-                if _has_statistics(layer)
-            ]
-            + [
-                layer.register_forward_pre_hook(partial(_follow_mode, model))
-                for layer in self._layers
-                if layer not in self.under_vmap.values() and not list(layer.children())
-            ]
-            + [
-                layer.register_forward_pre_hook(_require_same_order, with_kwargs=True)
-                for layer in model.modules()
-                if isinstance(layer, optional("opacus.layers.dp_rnn", "torch").DPRNNBase)
-                and trainable(layer)
-            ]
-        )
+        self.hooks = list(self._holds())
         # Opacus's hooks do not allow a trained layer's output to be overwritten.
         self._in_place = [layer for layer in model.modules() if vars(layer).get("inplace") is True]
         for layer in self._in_place:
             layer.inplace = False
         self.saved_buffers = {name: each.clone() for name, each in _saved_buffers(model).items()}
+
+    def _holds(self) -> Iterator[Any]:
+        """Registers the hooks that keep each layer in a state that is safe to train in."""
+        recurrent = optional("opacus.layers.dp_rnn", "torch").DPRNNBase
+        uncompiled = optional("torch", "torch").compiler.disable
+        follow_mode = uncompiled(lambda layer, _: _follow_mode(self.model, layer))
+        for name, layer in self.model.named_modules():
+            if _has_statistics(layer):
+                hold = partial(_hold_statistics, _where(name, layer))
+                yield layer.register_forward_pre_hook(hold)
+            elif isinstance(layer, recurrent) and trainable(layer):
+                yield layer.register_forward_pre_hook(_require_same_order, with_kwargs=True)
+            elif layer in self._layers and name not in self.under_vmap:
+                yield layer.register_forward_pre_hook(follow_mode)
 
     @property
     def begun(self) -> bool:
@@ -183,7 +181,7 @@ def _hold_statistics(where: str, layer: Any, _: object) -> None:
     layer.training = False
 
 
-def _follow_mode(model: Any, layer: Any, _: object) -> None:
+def _follow_mode(model: Any, layer: Any) -> None:
     """Opacus fails on a trained layer that is in evaluation mode, which changes nothing else."""
     layer.training = layer.training or model.training
 

@@ -60,8 +60,9 @@ class Probe:
         self._torch = optional("torch", "torch")
         self._passed: set[object] = set()
         self._running = False
+        in_loop = self._torch.compiler.disable(self._in_loop)
         gradients.hooks.append(
-            self._model.register_forward_pre_hook(self._in_loop, prepend=True, with_kwargs=True)
+            self._model.register_forward_pre_hook(in_loop, prepend=True, with_kwargs=True)
         )
 
     def before_charge(self, loader: Any) -> None:

@@ -1,7 +1,6 @@
 """Hooks an optimizer, so that it sees only noisy gradients: once for each batch, within a plan."""
 
 import copy
-import inspect
 import warnings
 from typing import Any
 from weakref import WeakSet
@@ -44,19 +43,24 @@ def _rehearse_step(optimizer: Any) -> None:
     }
     twin = object.__new__(kind)
     try:
-        inspect.signature(kind.step).bind(twin)
         vars(twin).update(copy.deepcopy(state))
+    except (TypeError, RuntimeError):
+        # What cannot be copied may still train.
+        return
+    try:
         twin.register_step_pre_hook(lambda *_: calls.append(None))
         for weight in (weight for group in twin.param_groups for weight in group["params"]):
             weight.grad = weight.new_ones(weight.shape) if weight.requires_grad else None
         with warnings.catch_warnings(action="ignore"):
+            # Optimizers that average their weights have a training mode of their own.
+            if hasattr(twin, "train"):
+                twin.train()
             twin.step()
     except Exception as error:
-        # Another library's optimizer may be made ready later, as by a call of its train().
-        if kind.__module__.startswith("torch.") or not calls:
-            raise InvalidValue(
-                f"{kind.__name__} cannot take a plain step on these weights: {error}"
-            ) from error
+        raise InvalidValue(
+            f"{kind.__name__} cannot take a plain step from one gradient. Use other settings, or "
+            f"another optimizer. It says: {error}"
+        ) from error
     if len(calls) != 1:
         raise InvalidType(
             f"{kind.__name__} does not call PyTorch's step hooks once a step, and they add the "

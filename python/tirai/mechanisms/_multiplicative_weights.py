@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._arguments import Number, whole
 from tirai._errors import InvalidType, InvalidValue
+from tirai._folders import opened_privately
 from tirai._frames import Frame, as_polars
 from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, spend
@@ -58,7 +59,7 @@ def multiplicative_weights(
     """
     cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
     rounds = None if rounds is None else whole("rounds", rounds, 1, _MOST_ROUNDS)
-    table = as_polars(frame)
+    table = as_polars(opened_privately(frame))
     dtypes = table.collect_schema()
     axes, unit = _axes(schema, dtypes), Unit.of(dtypes, person, max_rows)
     cells = _cells(axes)

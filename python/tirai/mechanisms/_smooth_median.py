@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._arguments import Number
 from tirai._errors import InvalidValue
+from tirai._folders import opened_privately
 from tirai._frames import Frame, as_polars
 from tirai.accounting._budget import Budget, Charge, spend
 from tirai.mechanisms._inputs import checked_bounds, column_type, in_steps, require_numeric
@@ -48,7 +49,7 @@ def smooth_median(
             "a quantile of tirai.private."
         )
     low, high = checked_bounds(bounds)
-    table = as_polars(frame)
+    table = as_polars(opened_privately(frame))
     schema = table.collect_schema()
     require_numeric(f"Column {column!r}", column_type(column, schema))
     unit = Unit.of(schema, person, max_rows)

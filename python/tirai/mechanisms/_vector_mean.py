@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tirai._arguments import Number, one_of, positive, real
 from tirai._errors import InvalidValue
+from tirai._folders import opened_privately
 from tirai._frames import Frame, as_polars
 from tirai.accounting._budget import Budget, spend
 from tirai.mechanisms._inputs import Floats, as_list, column_type, require_numeric
@@ -51,7 +52,7 @@ def vector_mean(
     reach = float(positive("radius", radius))
     if not 1e-100 <= reach <= 1e100:
         raise InvalidValue(f"radius must be from 1e-100 to 1e100, not {radius}.")
-    table = as_polars(frame)
+    table = as_polars(opened_privately(frame))
     schema = table.collect_schema()
     names = [columns] if isinstance(columns, str | pl.Expr) else as_list("columns", columns)
     middle = _center(center, sum(_width(name, schema) for name in names))

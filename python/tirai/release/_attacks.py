@@ -141,7 +141,14 @@ def _exposure(product: Product, groups: Groups) -> Exposure:
     else:
         released, terms = product.head(columns, _MOST_SEARCHED), _of_synthetic(product)
     return exposure(
-        members, released, control, columns=columns, person=person, trials=_TRIALS, **terms
+        members,
+        released,
+        control,
+        columns=columns,
+        person=person,
+        trials=_TRIALS,
+        strict=False,
+        **terms,
     )
 
 

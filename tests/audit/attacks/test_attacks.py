@@ -17,8 +17,9 @@ QUASI = ["age", "zip", "job"]
 def test_every_attack_succeeds_against_the_raw_rows(people, held_out):
     real, control = people(1500, 0), people(500, 1) if held_out else None
     found = exposure(real, real, control, quasi=QUASI, sensitive="ill")
-    assert [attack.leaks for attack in found.attacks] == [True] * 6
-    assert (found.leaks, found.held_out) == (True, held_out)
+    assert [attack.leaks for attack in found.attacks] == [held_out or None] * 6
+    assert all(attack.excess_interval[0] > 0 for attack in found.attacks)
+    assert (found.leaks, found.held_out) == (held_out or None, held_out)
 
 
 @pytest.mark.parametrize("controls", [0, 300, 6000])
@@ -28,7 +29,7 @@ def test_learning_about_the_population_is_no_leak(people, controls, method):
     released = tirai.anonymize(strangers, QUASI, k=3, method=method) if method else strangers
     control = people(controls, 1) if controls else None
     found = exposure(people(1500, 0), released, control, quasi=QUASI, sensitive="ill")
-    assert not found.leaks
+    assert all(attack.excess_interval[0] <= 0 for attack in found.attacks)
     assert found.attacks[3].rate > 0.6
 
 
@@ -119,7 +120,8 @@ def test_the_result_is_json_without_a_cell(people):
 
 
 def test_one_row_is_enough_to_run_and_too_little_to_accuse(people):
-    assert not exposure(people(1, 0), people(1, 0), quasi=QUASI, sensitive="ill").leaks
+    found = exposure(people(1, 0), people(1, 0), people(1, 1), quasi=QUASI, sensitive="ill")
+    assert found.leaks is False
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -168,13 +170,41 @@ def test_bad_input_names_its_cure(people, attack, cure):
         attack(people(20, 0))
 
 
-def test_a_false_leak_against_the_stand_in_comes_with_a_warning(people):
+def test_a_harmless_release_that_beats_the_stand_in_gets_no_verdict(people):
     real, smooth = people(4000, 0), people(4000, 2).with_columns(ill=False)
     options = {"quasi": "pay", "sensitive": "ill", "columns": ["pay", "ill"]}
     found = exposure(real, smooth, **options)
-    assert found.attacks[3].leaks
-    assert "show a false one" in found.notes[0]
-    assert not exposure(real, smooth, people(4000, 1), **options).attacks[3].leaks
+    assert found.attacks[3].excess_interval[0] > 0
+    assert [found.leaks] + [attack.leaks for attack in found.attacks] == [None] * 7
+    assert "control=" in found.notes[0]
+    assert "leak" not in str(found).lower()
+    assert all("unknown without a control group" in str(attack) for attack in found.attacks)
+    assert exposure(real, smooth, people(4000, 1), **options).attacks[3].leaks is False
+
+
+def test_numbers_in_another_spelling_are_refused_unless_they_are_meant_as_categories():
+    row = pl.int_range(50)
+    real = pl.select(who=pl.format("{},25", row), kg=pl.format("{},5", row))
+    with pytest.raises(tirai.TiraiError, match="'kg' holds numbers"):
+        Attacker(real, real, key="who")
+    assert Attacker(real, real, key="who", strict=False).linkage("kg").rate == 1
+
+
+def test_a_csv_that_tirai_escaped_is_attacked_as_its_frame_is():
+    real = pl.select(phone=pl.format("+1-555-{}", pl.int_range(60))).with_columns(
+        pl.format("={}", pl.row_index()).alias("=sum"),
+        group=pl.format("{}-99", pl.row_index() % 3),
+        quoted=pl.format("'@{}", pl.row_index()),
+    )
+    written = real.select(
+        (pl.lit("'") + pl.col("phone")).alias("phone"),
+        (pl.lit("'") + pl.col("=sum")).alias("'=sum"),
+        pl.col("group").str.replace("-", " to "),
+        "quoted",
+    )
+    attacker = Attacker(real, written, key="phone")
+    assert attacker.copies().columns == ["=sum", "group", "quoted"]
+    assert (attacker.copies().rate, attacker.linkage("=sum").rate) == (1, 1)
 
 
 def test_the_epsilon_is_printed_rounded_down():

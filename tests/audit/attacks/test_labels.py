@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import Hierarchy
+from tirai._tables._csv_writing import spell_bands
 from tirai.anonymity._hierarchy import levels_of
 from tirai.audit.attacks._column import encode
 
@@ -12,6 +13,8 @@ AGES = [-7, -1, 0, 29, 30, 39, 40, 95, None]
 FLOATS = [-0.5, 0.1, 0.29, 0.3, 0.7, 12.5, float("nan"), float("inf"), None]
 DAYS = [dt.date(1999, 12, 31), dt.date(2000, 1, 1), dt.date(2000, 2, 9), dt.date(2011, 7, 1), None]
 TIMES = [dt.datetime(2000, 1, 1, 3), dt.datetime(2000, 1, 1, 3, 30), dt.datetime(2000, 1, 2)]
+SPANS = [dt.timedelta(seconds=each) for each in (-90.5, -1, 0, 0.25, 60, 100_000)]
+LEVELS = ["cb", "a", "d", "bb"]
 RACES = ["Asian", "Black", "Black or African American", "White", "<=50K", None]
 
 
@@ -44,6 +47,8 @@ def test_a_label_fits_exactly_the_values_that_it_was_given_to(values, hierarchy,
         expected = [[a == b for b in labels] for a in labels]
         known = values.cast(pl.String) if as_text else values
         assert fits(known, labels, hierarchy).tolist() == expected, level
+        if labels.dtype == pl.String:
+            assert fits(known, spell_bands(labels), hierarchy).tolist() == expected, level
 
 
 @pytest.mark.parametrize(
@@ -63,11 +68,23 @@ def test_a_label_fits_exactly_the_values_that_it_was_given_to(values, hierarchy,
         (RACES, "<=50K", ["<=50K"]),
         (["02180", "02181", "40115"], "021", ["02180", "02181"]),
         (["02180", "02181"], 2180, ["02180"]),
+        (DAYS, "2000 to 2009", DAYS[1:3]),
+        (SPANS, "-1m -30s to 500ms", SPANS[1:4]),
+        (SPANS, "1m to 1d 4h", SPANS[4:]),
+        (SPANS, "-1m -30s -500ms", SPANS[:1]),
+        (RACES, "As to Bl… or null", [*RACES[:3], None]),
+        (RACES, "Black to Wi", RACES[1:4]),
+        (pl.Series(LEVELS, dtype=pl.Enum(LEVELS)), "b to c…", ["cb", "bb"]),
         (DAYS, 2000, DAYS[1:3]),
     ],
 )
 def test_other_spellings_are_understood(values, label, expected):
     assert [v for v, fit in zip(values, fits(values, [label])[0], strict=True) if fit] == expected
+
+
+def test_a_sentence_is_no_range():
+    column = encode([pl.Series(RACES)], pl.Series(["All went to Wales"]), None, 1000)
+    assert column.unread == 1
 
 
 def test_other_stands_for_what_is_not_released_as_itself():

@@ -19,6 +19,7 @@ class Attack:
     """Shares of the people attacked. It holds no cell, but it is exact and not private.
 
     `excess` is `rate - control_rate`, and the release `leaks` if its whole interval is above 0.
+    Without a control group there is no verdict, and `leaks` is `None`.
     `epsilon`, for membership only, is the least that the two rates' intervals allow.
     """
 
@@ -32,7 +33,7 @@ class Attack:
     control_trials: int
     excess: float
     excess_interval: list[float]
-    leaks: bool
+    leaks: bool | None
     confidence: float
     summary: str
     epsilon: float | None = None
@@ -45,28 +46,37 @@ class Attack:
 
 
 def compare(
-    name: str, columns: list[str], members: Chances, others: Chances, confidence: float
+    name: str,
+    columns: list[str],
+    members: Chances,
+    others: Chances,
+    confidence: float,
+    *,
+    held_out: bool = True,
 ) -> Attack:
+    """`others` are a control group if they were `held_out`. A stand-in supports no verdict."""
     rate, control_rate = (float(each.sum()) / max(len(each), 1) for each in (members, others))
     interval, control_interval = (_interval(each, confidence) for each in (members, others))
     # Four ends share the risk, so the two groups need not be independent.
     wide, control_wide = (_interval(each, (1 + confidence) / 2) for each in (members, others))
     low, high = wide[0] - control_wide[1], wide[1] - control_wide[0]
-    verdict = (
-        f"The release leaks: the excess is {low:.1%} to {high:.1%}."
-        if low > 0
-        else f"No leak was found: the excess is at most {max(high, 0):.1%}."
-    )
+    if not held_out:
+        verdict = "Whether that is a leak is unknown without a control group."
+    elif low > 0:
+        verdict = f"The release leaks: the excess is {low:.1%} to {high:.1%}."
+    else:
+        verdict = f"No leak was found: the excess is at most {max(high, 0):.1%}."
+    baseline = "of the control group" if held_out else "of them with other people's real rows"
     summary = (
-        f"Succeeds for {rate:.1%} of the people in the data, and for {control_rate:.1%} of the "
-        f"control group. {verdict}"
+        f"Succeeds for {rate:.1%} of the people in the data, and for {control_rate:.1%} "
+        f"{baseline}. {verdict}"
     )
     return Attack(
         name,
         columns,
         *(rate, interval, len(members)),
         *(control_rate, control_interval, len(others)),
-        *(rate - control_rate, [low, high], low > 0),
+        *(rate - control_rate, [low, high], low > 0 if held_out else None),
         confidence,
         summary,
     )

@@ -26,7 +26,8 @@ class Attacker:
     """Attacks the people in `real` with `released`, and the people in `control` in the same way.
 
     `control` is a random part of the same population that the release never saw, so what works on
-    them too is no leak. Without it, the other people in `real` stand in for a harmless release.
+    them too is no leak. Without it the rates are still measured, beside those of the other
+    people's real rows, but there is no verdict: `leaks` is `None`.
 
     - `columns`: what the attacks may use. By default, all that `real` and `released` share.
     - `person`: the column of `real` and `control` that says whose a row is.
@@ -34,6 +35,8 @@ class Attacker:
       mark its guesses.
     - `hierarchies`: those whose labels the release holds. An `Anonymized` brings its own.
     - `trials`: the most people attacked in each group. `seed` picks them.
+    - `strict`: whether text such as 12,5 or 31/12/2024 is refused. Otherwise it is compared as
+      categories, which weakens the attacks.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class Attacker:
         trials: int = 5000,
         confidence: Number = 0.95,
         seed: int = 0,
+        strict: bool = True,
     ) -> None:
         self._confidence, self._seed = checked_confidence(confidence), whole("seed", seed, 0)
         trials = whole("trials", trials, 1)
@@ -61,11 +65,10 @@ class Attacker:
                 listed(role, [name], tables["real"].columns)
         self._names, self._key = _tables.shared_names(tables, columns, [person, key]), key
         self._unit = _tables.unit_of(len(self._names) + 1)
-        self._columns = _tables.coded(tables, self._names, hierarchies or {}, self._unit)
+        self._columns = _tables.coded(tables, self._names, hierarchies or {}, self._unit, strict)
         if key is not None:
             self._columns[key] = _tables.coded_key(tables, key, self._unit)
         self._held_out = control is not None
-        self._growth = tables["released"].height / tables["real"].height
         people = _tables.people_of(tables, person)
         self._arms = arms(self._columns, people, tables["real"].height, trials, self._seed)
 
@@ -80,16 +83,11 @@ class Attacker:
         notes = []
         if not self._held_out:
             notes.append(
-                "No control group was given, so each person was also attacked with the other "
-                "people's real rows. That can hide a small leak in a release of poor quality, "
-                "and show a false one in a release that is small or smoother than real rows. "
-                "People who were kept out of the release are a better control."
+                "No control group was given, so there is no verdict. To get one, set some people "
+                "aside at random before the release is made, and give them as control= "
+                "(--control). Here each person was also attacked with the other people's real "
+                "rows, and a harmless release can do better or worse than that stand-in."
             )
-            if self._growth > 1.1:
-                notes.append(
-                    "The release has more rows than the real table. Without a control group, "
-                    "matches by chance may look like a leak."
-                )
         if unread := [name for name in self._names if self._columns[name].unread > _UNREAD]:
             notes.append(
                 f"Released cells of {listing(unread)} are neither real values nor labels that "
@@ -150,7 +148,9 @@ class Attacker:
         """
         slack = float(share("delta", delta))
         members, others = (arm.nearest(self._names).distance for arm in self._arms)
-        attack = by_threshold(members, others, self.columns, self._confidence, self._seed)
+        attack = by_threshold(
+            members, others, self.columns, self._confidence, self._seed, held_out=self._held_out
+        )
         return with_epsilon(attack, slack) if self._held_out else attack
 
     def copies(self) -> Attack:
@@ -170,7 +170,7 @@ class Attacker:
 
     def _run(self, name: str, columns: list[str], attempt: Callable[[Arm], Chances]) -> Attack:
         members, others = map(attempt, self._arms)
-        return compare(name, columns, members, others, self._confidence)
+        return compare(name, columns, members, others, self._confidence, held_out=self._held_out)
 
     def __repr__(self) -> str:
         members, others = (len(arm.targets) for arm in self._arms)

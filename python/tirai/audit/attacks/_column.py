@@ -11,6 +11,7 @@ from tirai._frames import classes, is_ordered, ranks
 from tirai._text import interpret, is_text, parse, spell
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
 from tirai.anonymity._levels import OTHER, Lookup
+from tirai.audit.attacks._csv_cells import as_before_csv
 from tirai.audit.attacks._labels import covered, read_value
 
 Numbers = NDArray[np.uint32]
@@ -30,12 +31,23 @@ class Column:
 
 
 def encode(
-    known: list[pl.Series], released: pl.Series, hierarchy: Hierarchy | None, unit: int
+    known: list[pl.Series],
+    released: pl.Series,
+    hierarchy: Hierarchy | None,
+    unit: int,
+    *,
+    strict: bool = True,
 ) -> Column:
-    """Two categories are `unit` apart, as are the least and the greatest number or date."""
+    """Two categories are `unit` apart, as are the least and the greatest number or date.
+
+    If `strict`, real numbers and dates in another spelling are refused, unless a `hierarchy` says
+    that they are codes.
+    """
     of_known, values = _distinct(stack(known))
     of_released, cells = _distinct(released)
-    values, cells = _comparable(values, cells)
+    named = [pl.Series(each.labels.values(), dtype=pl.String) for each in _lookups(hierarchy)]
+    cells = as_before_csv(cells, [values, *named])
+    values, cells = _comparable(values.alias(released.name), cells, strict and hierarchy is None)
     plain = cells if cells.dtype == values.dtype != pl.String else read_value(spell(cells), values)
     level = _level(hierarchy, values, cells, plain)
     if level is not None:
@@ -71,7 +83,7 @@ def stack(parts: list[pl.Series]) -> pl.Series:
     typed = [part for part in parts if part.dtype != pl.Null] or parts
     if all(part.dtype == typed[0].dtype for part in typed):
         return pl.concat([part.cast(typed[0].dtype) for part in parts])
-    return interpret(pl.concat([spell(part) for part in parts]))
+    return interpret(pl.concat([spell(part) for part in parts]), strict=False)
 
 
 def _distinct(series: pl.Series) -> tuple[Numbers, pl.Series]:
@@ -79,10 +91,10 @@ def _distinct(series: pl.Series) -> tuple[Numbers, pl.Series]:
     return found.of_row, series.gather(found.leaders).alias("")
 
 
-def _comparable(values: pl.Series, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _comparable(values: pl.Series, cells: pl.Series, strict: bool) -> tuple[pl.Series, pl.Series]:
     """Gives the real values the type that they spell, as one table may have come from a CSV."""
     if is_text(values.dtype) or values.dtype == pl.Null:
-        typed = interpret(values.cast(pl.String))
+        typed = interpret(values.cast(pl.String), strict=strict and values.dtype != pl.Enum)
         values = values if typed.dtype == pl.String and values.dtype == pl.Enum else typed
     if (starred := _as_prefixes(values, cells)) is not None:
         return values, starred
@@ -124,9 +136,13 @@ def _level(
         labels = set(level.labels.values())
         return len(held & labels), -len(labels)
 
-    levels = [level for level in levels_of(hierarchy) if isinstance(level, Lookup)]
-    best = max(levels, key=fit, default=None)
+    best = max(_lookups(hierarchy), key=fit, default=None)
     return best if best and fit(best)[0] >= max(plain.count(), 1) else None
+
+
+def _lookups(hierarchy: Hierarchy | None) -> list[Lookup]:
+    levels = () if hierarchy is None else levels_of(hierarchy)
+    return [level for level in levels if isinstance(level, Lookup)]
 
 
 def _labelled(level: Lookup, line: pl.Series) -> pl.Series:

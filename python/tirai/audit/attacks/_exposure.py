@@ -23,9 +23,12 @@ _CAVEAT = (
 
 @dataclass(frozen=True)
 class Exposure:
-    """`dataclasses.asdict` makes it JSON. It names columns, and holds no cell."""
+    """`dataclasses.asdict` makes it JSON. It names columns, and holds no cell.
 
-    leaks: bool
+    `leaks` says whether any attack showed a leak. It is `None` unless people were `held_out`.
+    """
+
+    leaks: bool | None
     held_out: bool
     attacks: list[Attack]
     notes: list[str]
@@ -40,14 +43,14 @@ class Exposure:
             return f" epsilon >= {hundredths / 100:.2f}" if hundredths else ""
 
         sure = f"{self.attacks[0].confidence * 100:g}% intervals"
-        rows = [(f"% of people, {sure}", " in the data", " control", " excess", "")] + [
+        baseline = " control" if self.held_out else " stand-in"
+        rows = [(f"% of people, {sure}", " in the data", baseline, " excess", "")] + [
             (
                 each.name,
                 cell(each.rate, each.interval),
                 cell(each.control_rate, each.control_interval),
                 cell(each.excess, each.excess_interval),
-                ("LEAK" if self.held_out else "possible leak") * each.leaks
-                + at_least(each.epsilon),
+                ("LEAK" if each.leaks else "") + at_least(each.epsilon),
             )
             for each in self.attacks
         ]
@@ -74,6 +77,7 @@ def exposure(
     trials: int = 5000,
     confidence: Number = 0.95,
     seed: int = 0,
+    strict: bool = True,
 ) -> Exposure:
     """Runs linkage on `quasi`, singling out, inference of each `sensitive`, membership and copies.
 
@@ -93,6 +97,7 @@ def exposure(
         trials=trials,
         confidence=confidence,
         seed=seed,
+        strict=strict,
     )
     roles = {
         role: []
@@ -128,5 +133,5 @@ def exposure(
         for attempt in attempts:
             attacks.append(attempt())
             report(len(attacks))
-    leaks = any(attack.leaks for attack in attacks)
+    leaks = None if control is None else any(attack.leaks for attack in attacks)
     return Exposure(leaks, control is not None, attacks, [*notes, _CAVEAT])

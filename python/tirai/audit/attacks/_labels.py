@@ -29,6 +29,8 @@ _RANGES: list[tuple[str, _Side, _Side]] = [
     (r"(?<low>.+)\+", "left", "right"),
     (r"(?<low>(?<high>.+))", "left", "right"),
 ]
+_NANOSECONDS = {"ns": 1, "µs": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
+_NANOSECONDS |= {"h": 3600 * 10**9, "d": 86_400 * 10**9}
 _MOST_LISTED = 100_000
 _MOST_PREFIX_SHAPES = 16
 _RUN = {"number": pl.UInt32, "first": pl.Int64, "last": pl.Int64}
@@ -38,17 +40,32 @@ def read_value(text: pl.Series, values: pl.Series) -> pl.Series:
     """Text as numbers or dates like `values`, or else as one of `values`. The rest is null."""
     if values.dtype == pl.Datetime:
         text = text.set(text.str.len_chars() <= len("2000-01-01"), None)  # A day is a label.
-    if values.dtype == pl.Boolean or (is_ordered(values.dtype) and values.dtype != pl.Duration):
+    if isinstance(values.dtype, pl.Duration):
+        return _durations(text, values.dtype)
+    if values.dtype == pl.Boolean or is_ordered(values.dtype):
         return parse(text, values.dtype)
     known = values.drop_nulls().unique()
     return text.replace_strict(spell(known), known, default=None, return_dtype=known.dtype)
+
+
+def _durations(text: pl.Series, dtype: pl.Duration) -> pl.Series:
+    """Reads Polars' own spelling, such as `1d 2h` or `-1s -500ms`."""
+    cells, term = pl.col("text"), rf"-?\d{{1,19}}({'|'.join(_NANOSECONDS)})"
+    nanoseconds = pl.sum_horizontal(
+        cells.str.extract(rf"(-?\d+){unit}\b").cast(pl.Int128, strict=False) * size
+        for unit, size in _NANOSECONDS.items()
+    )
+    ticks = nanoseconds // _NANOSECONDS[dtype.time_unit.replace("u", "µ")]
+    read = pl.when(cells.str.contains(f"^{term}( {term})*$")).then(ticks)
+    read = read.cast(pl.Int64, strict=False).cast(dtype).alias(text.name)
+    return text.to_frame("text").select(read).to_series()
 
 
 def covered(labels: pl.Series, values: pl.Series, given: pl.Series | None) -> pl.DataFrame:
     """The runs of the labels that are understood. `given` is each value's label in a hierarchy."""
     unread = labels.alias("label").to_frame().with_row_index("number")
     readers: list[Callable[[pl.DataFrame, pl.Series], list[pl.DataFrame]]]
-    readers = [_everything, _prefixes, _date_parts, _lists, _ranges]
+    readers = [_everything, _prefixes, _date_parts, _lists, _ranges, _text_ranges]
     if given is not None:
         readers.insert(0, lambda labels, _: [_matching(labels, given).drop_nulls()])
     runs = pl.DataFrame(schema=_RUN)
@@ -84,7 +101,8 @@ def _prefixes(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
 def _date_parts(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
     if values.dtype not in (pl.Date, pl.Datetime):
         return []
-    dated = labels.filter(pl.col("label").str.contains(r"^\d{4}(-[-\dQh ]+)?$"))
+    years = pl.col("label").str.replace(r"^(\d{4}) to (\d{4})$", "${1}-${2}")
+    dated = labels.with_columns(years).filter(pl.col("label").str.contains(r"^\d{4}(-[-\dQh ]+)?$"))
     parts = DATE_PARTS[values.dtype == pl.Date :] if dated.height else ()
     return [_matching(dated, DatePart(part).label(values)) for part in parts]
 
@@ -130,3 +148,29 @@ def _ranges(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
         covers = pl.when(pl.col("first") <= pl.col("last"))
         runs.append(found.with_columns(covers.then(pl.col("first", "last"))))
     return runs
+
+
+def _text_ranges(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
+    """Alphabetical ranges whose ends are cut short, such as `lig to mid…`."""
+    shape = r"(?s)^(?<low>.*?) to (?<high>.+?)(?<null> or null)?$"
+    ends = labels.with_columns(pl.col("label").str.extract_groups(shape).struct.unnest())
+    ends, null = ends.drop_nulls("high"), len(values) - 1
+    if is_ordered(values.dtype) or ends.is_empty() or not null:
+        return []
+    text = spell(values.head(null))
+    order, line = text.arg_sort(), text.sort()
+    first = line.search_sorted(ends["low"], "left").cast(pl.Int64)
+    last = line.search_sorted(ends["high"], "right").cast(pl.Int64) - 1
+    least, greatest = (pl.lit(line.gather(at.clip(0, null - 1))) for at in (first, last))
+    # A sentence can hold a "to" as well, but its halves do not start values.
+    low, high = pl.col("low"), pl.col("high")
+    cut = least.str.starts_with(low) & greatest.str.starts_with(high.str.head(-1))
+    plausible = (cut | high.str.ends_with("…")) & (pl.col("first") <= pl.col("last"))
+    found = ends.with_columns(first=first, last=last).filter(plausible)
+    with_null = found.drop_nulls("null").with_columns(first=null, last=null)
+    if order.is_sorted():
+        return [found, with_null]
+    # An Enum's levels have an order of their own.
+    each = found.select("number", at=pl.int_ranges("first", pl.col("last") + 1)).explode("at")
+    places = order.gather(each["at"])
+    return [each.with_columns(first=places, last=places), with_null]

@@ -41,6 +41,7 @@ def by_threshold(
     seed: int,
     *,
     either_way: bool = False,
+    held_out: bool = True,
 ) -> Attack:
     """Low scores point to members. Half of each group picks the threshold; the rest is scored."""
     (taught, tested), (taught_others, tested_others) = (
@@ -60,7 +61,7 @@ def by_threshold(
         (each <= cuts[best]) == (gaps[best] >= 0 or not either_way)
         for each in (tested, tested_others)
     ]
-    return compare("membership", columns, flagged[0], flagged[1], confidence)
+    return compare("membership", columns, flagged[0], flagged[1], confidence, held_out=held_out)
 
 
 def with_epsilon(attack: Attack, delta: float) -> Attack:

@@ -10,6 +10,7 @@ from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import Frame, classes, collect, require_flat
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks._column import Column, Numbers, encode, stack
+from tirai.audit.attacks._csv_cells import as_before_csv
 
 Names = str | Iterable[str]
 Tables = dict[str, pl.DataFrame]
@@ -24,6 +25,10 @@ def collected(real: Frame, released: Frame, control: Frame | None) -> Tables:
     for role, table in tables.items():
         if table.is_empty():
             raise InvalidValue(f"The {role} table is empty. An attack needs at least one row.")
+    written = tables["released"]
+    names = as_before_csv(pl.Series(written.columns), [pl.Series(tables["real"].columns)])
+    if names.is_unique().all():
+        tables["released"] = written.rename(dict(zip(written.columns, names, strict=True)))
     return tables
 
 
@@ -61,7 +66,11 @@ def unit_of(width: int) -> int:
 
 
 def coded(
-    tables: Tables, names: list[str], hierarchies: Mapping[str, Hierarchy | None], unit: int
+    tables: Tables,
+    names: list[str],
+    hierarchies: Mapping[str, Hierarchy | None],
+    unit: int,
+    strict: bool,
 ) -> dict[str, Column]:
     if not isinstance(hierarchies, Mapping) or not all(
         isinstance(each, Hierarchy | None) for each in hierarchies.values()
@@ -71,7 +80,11 @@ def coded(
         require_column(name, tables["released"].columns)
     return {
         name: encode(
-            _known(tables, name), _cells(tables, "released", name), hierarchies.get(name), unit
+            _known(tables, name),
+            _cells(tables, "released", name),
+            hierarchies.get(name),
+            unit,
+            strict=strict,
         )
         for name in names
     }
@@ -82,7 +95,7 @@ def coded_key(tables: Tables, key: str, unit: int) -> Column:
     known, released = _known(tables, key), _cells(tables, "released", key)
     if any(part.has_nulls() for part in known):
         raise InvalidValue(f"The key {key!r} has nulls. Fill them in, or drop those rows.")
-    numbers = pl.Series(classes([stack([*known, released])]).of_row)
+    numbers = pl.Series(classes([stack([*known, as_before_csv(released, known)])]).of_row)
     return encode([numbers.head(-len(released))], numbers.tail(len(released)), None, unit)
 
 
