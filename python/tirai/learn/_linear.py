@@ -114,7 +114,7 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
-        table, terms = Table(X), Terms.of(self.epsilon, self.delta, self.budget)
+        table, terms = Table(X, private=True), Terms.of(self.epsilon, self.delta, self.budget)
         labels = Labels(target_of(y, table.height, self.classes), self.classes, terms.delta == 0)
         self._train(table, labels, terms)
         self.classes_ = labels.classes.to_numpy(writable=True)
@@ -200,7 +200,7 @@ class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
-        table, terms = Table(X), Terms.of(self.epsilon, self.delta, self.budget)
+        table, terms = Table(X, private=True), Terms.of(self.epsilon, self.delta, self.budget)
         self._train(table, Amounts(target_of(y, table.height, [0.0]), self.target_bounds), terms)
         self.coef_, self.intercept_ = self._model.weights[0], float(self._model.intercept[0])
         return self

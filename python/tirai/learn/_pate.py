@@ -69,7 +69,7 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, *, public: Any) -> Self:
         """Charges `budget`, then trains. `public` has X's features, and gets no protection."""
-        table, terms = Table(X), Terms.of(self.epsilon, self.delta, self.budget)
+        table, terms = Table(X, private=True), Terms.of(self.epsilon, self.delta, self.budget)
         y = target_of(y, table.height, self.classes)
         if public_values("y", self.classes, y.dtype) is None:
             raise InvalidValue("PATE needs the labels to be public. List them in classes=.")

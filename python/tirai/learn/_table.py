@@ -11,7 +11,14 @@ from scipy import sparse  # type: ignore[import-untyped]
 from tirai._arguments import require_column
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import collect, require_flat
-from tirai.mechanisms._inputs import Floats, as_list, as_series, categories_of, positions
+from tirai.mechanisms._inputs import (
+    Floats,
+    as_list,
+    as_series,
+    categories_of,
+    collect_private,
+    positions,
+)
 
 _BATCH_CELLS = 2**16
 _PLAIN = (int, float, bytes, np.integer, np.floating, np.bool_)
@@ -20,11 +27,11 @@ _PLAIN = (int, float, bytes, np.integer, np.floating, np.bool_)
 class Table:
     """A frame, an array or a sparse matrix, without a copy. An array's columns are x0, x1, ..."""
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: Any, *, private: bool = False) -> None:
         self.data: Any
         self.named = isinstance(x, pl.LazyFrame) or hasattr(x, "__arrow_c_stream__")
         if self.named:
-            self.data = collect(x)
+            self.data = collect_private(x) if private else collect(x)
             self.schema = {require_flat(cells).name: cells.dtype for cells in self.data}
         else:
             self.data = _matrix(x)

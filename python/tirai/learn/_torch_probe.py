@@ -176,7 +176,7 @@ class Probe:
             if not outputs:
                 return None
             by_row = [each for each in outputs if each.numel() > 1]
-            loss = sum(map(self._squared_error, by_row)) if by_row else outputs[0].sum()
+            loss: Any = sum(map(self._squared_error, by_row)) if by_row else outputs[0].sum()
             mean = by_row and self._gradients.loss_reduction == "mean"
             (loss / call.rows if mean else loss).backward()
             gradients = self._gradients.of_batch(call.rows)

@@ -34,7 +34,8 @@ def require_new_optimizer(optimizer: Any, model: Any) -> None:
 
 def _rehearse_step(optimizer: Any) -> None:
     """Takes a step with a copy. The noise is added by a hook, which each step must call once."""
-    kind, calls = type(optimizer), []
+    kind = type(optimizer)
+    calls: list[None] = []
     # A scheduler's wrapper of `step`, and the user's hooks, would reach the real optimizer.
     state = {
         name: type(value)() if name.endswith("_hooks") else value

@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._arguments import Number, share, whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._folders import opened_privately
 from tirai._frames import Frame, collect
 from tirai.accounting._budget import Budget, Charge, spend
-from tirai.mechanisms._inputs import Vector, as_series, checked_bounds, in_steps, require_numeric
+from tirai.mechanisms._inputs import (
+    Vector,
+    as_series,
+    checked_bounds,
+    collect_private,
+    in_steps,
+    require_numeric,
+)
 from tirai.mechanisms._sparse_vector import NoisyZero, Uncopyable
 from tirai.mechanisms._terms import Unit, checked_epsilon, keys_for
 from tirai.queries._steps import computing
@@ -54,7 +60,7 @@ class ReusableHoldout(Uncopyable):
     ) -> None:
         cost, tolerated = checked_epsilon(epsilon), share("tolerance", tolerance)
         overfits = whole("max_overfits", max_overfits, 1)
-        self._training, held = collect(training), collect(opened_privately(holdout))
+        self._training, held = collect(training), collect_private(holdout)
         if self._training.schema != held.schema:
             raise InvalidValue(
                 "training and holdout must have the same columns, of the same types."

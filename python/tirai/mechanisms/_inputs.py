@@ -10,12 +10,27 @@ from polars.datatypes import DataTypeClass
 
 from tirai._arguments import real
 from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import classes, require_flat
+from tirai._folders import opened_privately
+from tirai._frames import Frame, as_polars, classes, collect, require_flat
+from tirai._parts import before_the_charge
 from tirai.queries._expressions import column_type as column_type
 from tirai.synth._schema import Bounds, stored, typed
 
 Floats = NDArray[np.float64]
 Vector = pl.Series | NDArray[Any]
+
+
+def open_private(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
+    """As `as_polars`, but no cell decides whether it raises, and an empty stream is a table."""
+    with before_the_charge():
+        return as_polars(opened_privately(frame))
+
+
+def collect_private(frame: Frame) -> pl.DataFrame:
+    """As `collect`, but no error quotes a cell."""
+    table = open_private(frame)
+    with before_the_charge():
+        return collect(table)
 
 
 def as_series(name: str, values: object) -> pl.Series:

@@ -12,11 +12,17 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._arguments import Number, whole
 from tirai._errors import InvalidType, InvalidValue
-from tirai._folders import opened_privately
-from tirai._frames import Frame, as_polars
+from tirai._frames import Frame
 from tirai.accounting._allowance import Allowance
 from tirai.accounting._budget import Budget, spend
-from tirai.mechanisms._inputs import Floats, as_list, categories_of, column_type, positions
+from tirai.mechanisms._inputs import (
+    Floats,
+    as_list,
+    categories_of,
+    column_type,
+    open_private,
+    positions,
+)
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
 
 Masks = NDArray[np.bool_]
@@ -59,7 +65,7 @@ def multiplicative_weights(
     """
     cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
     rounds = None if rounds is None else whole("rounds", rounds, 1, _MOST_ROUNDS)
-    table = as_polars(opened_privately(frame))
+    table = open_private(frame)
     dtypes = table.collect_schema()
     axes, unit = _axes(schema, dtypes), Unit.of(dtypes, person, max_rows)
     cells = _cells(axes)

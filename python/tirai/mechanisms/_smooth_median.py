@@ -13,10 +13,15 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._arguments import Number
 from tirai._errors import InvalidValue
-from tirai._folders import opened_privately
-from tirai._frames import Frame, as_polars
+from tirai._frames import Frame
 from tirai.accounting._budget import Budget, Charge, spend
-from tirai.mechanisms._inputs import checked_bounds, column_type, in_steps, require_numeric
+from tirai.mechanisms._inputs import (
+    checked_bounds,
+    column_type,
+    in_steps,
+    open_private,
+    require_numeric,
+)
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
 from tirai.synth._schema import Bounds
 
@@ -49,7 +54,7 @@ def smooth_median(
             "a quantile of tirai.private."
         )
     low, high = checked_bounds(bounds)
-    table = as_polars(opened_privately(frame))
+    table = open_private(frame)
     schema = table.collect_schema()
     require_numeric(f"Column {column!r}", column_type(column, schema))
     unit = Unit.of(schema, person, max_rows)

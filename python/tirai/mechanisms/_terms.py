@@ -8,9 +8,9 @@ import polars as pl
 
 from tirai._arguments import Number, positive, share, whole
 from tirai._errors import InvalidValue
-from tirai._frames import collect, require_flat
+from tirai._frames import require_flat
 from tirai.accounting._budget import Budget, checked
-from tirai.mechanisms._inputs import column_type
+from tirai.mechanisms._inputs import collect_private, column_type
 from tirai.noise._calibration import _sensitivity
 from tirai.noise._keys import Keys, keys
 from tirai.synth._people import limit_rows
@@ -55,7 +55,7 @@ class Unit:
         """Those columns and the person's."""
         names = table.collect_schema().names()
         wanted = [at for at, name in enumerate(names) if name in columns or name == self.person]
-        return collect(table.lazy().select(pl.nth(wanted)))
+        return collect_private(table.lazy().select(pl.nth(wanted)))
 
     def limit(self, data: pl.DataFrame, keys: Keys) -> pl.DataFrame:
         return data if self.person is None else limit_rows(data, self.person, self.rows, next(keys))

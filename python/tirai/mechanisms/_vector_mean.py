@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from tirai._arguments import Number, one_of, positive, real
 from tirai._errors import InvalidValue
-from tirai._folders import opened_privately
-from tirai._frames import Frame, as_polars
+from tirai._frames import Frame
 from tirai.accounting._budget import Budget, spend
-from tirai.mechanisms._inputs import Floats, as_list, column_type, require_numeric
+from tirai.mechanisms._inputs import Floats, as_list, column_type, open_private, require_numeric
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
 from tirai.noise._calibration import Calibration, for_gaussian, for_laplace
 
@@ -52,7 +51,7 @@ def vector_mean(
     reach = float(positive("radius", radius))
     if not 1e-100 <= reach <= 1e100:
         raise InvalidValue(f"radius must be from 1e-100 to 1e100, not {radius}.")
-    table = as_polars(opened_privately(frame))
+    table = open_private(frame)
     schema = table.collect_schema()
     names = [columns] if isinstance(columns, str | pl.Expr) else as_list("columns", columns)
     middle = _center(center, sum(_width(name, schema) for name in names))

@@ -57,8 +57,8 @@ def _durations(text: pl.Series, dtype: pl.Duration) -> pl.Series:
     )
     ticks = nanoseconds // _NANOSECONDS[dtype.time_unit.replace("u", "µ")]
     read = pl.when(cells.str.contains(f"^{term}( {term})*$")).then(ticks)
-    read = read.cast(pl.Int64, strict=False).cast(dtype).alias(text.name)
-    return text.to_frame("text").select(read).to_series()
+    typed = read.cast(pl.Int64, strict=False).cast(dtype).alias(text.name)
+    return text.to_frame("text").select(typed).to_series()
 
 
 def covered(labels: pl.Series, values: pl.Series, given: pl.Series | None) -> pl.DataFrame:
