@@ -129,7 +129,7 @@ def people():
             "born": pl.Series(random.integers(0, 9000, 3000, np.int32)).cast(pl.Date),
             "job": random.choice(["cook", "nurse", "pilot", "vet"], 3000),
             "illness": random.choice(list("abcde"), 3000),
-            "patient": random.integers(700, size=3000),
+            "whose": random.integers(700, size=3000),
         }
     )
 
@@ -161,7 +161,7 @@ def test_the_output_holds_by_an_independent_count_and_the_rest_is_untouched(
         "l": 3,
         "t": 0.3,
         "diversity": diversity,
-        "person": "patient",
+        "person": "whose",
     }
     result = tirai.anonymize(people, QUASI, k=8, max_suppression=0.05, method=method, **options)
     out = result.frame
@@ -170,8 +170,8 @@ def test_the_output_holds_by_an_independent_count_and_the_rest_is_untouched(
     assert out.drop(QUASI).equals(
         people.drop(QUASI).filter(pl.col("row").is_in(out["row"].to_list()))
     )
-    classes = out.group_by(QUASI).agg(pl.col("patient", "illness").n_unique())
-    assert classes["patient"].min() == result.risk.k >= 8
+    classes = out.group_by(QUASI).agg(pl.col("whose", "illness").n_unique())
+    assert classes["whose"].min() == result.risk.k >= 8
     assert classes["illness"].min() >= 3
     assert len(classes) > 20
 

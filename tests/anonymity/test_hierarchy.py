@@ -62,9 +62,9 @@ def test_an_arx_file_as_a_spreadsheet_saves_it(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a;x;p\nb;x;q\n", "level 2 splits 'x' of level 1 into 'p' and 'q'"),
-        ("a;x\na;y\n", "level 1 splits 'a'"),
-        ("a;x;*\nb;*\n", "1 labels for 'b'"),
+        ("a;x;p\nb;x;q\n", "level 2 splits line 1 from line 2, which are alike at level 1"),
+        ("a;x\n\na;y\n", "level 1 splits line 1 from line 3"),
+        ("a;x;*\nb;*\n", "1 labels in line 2 and 2 in line 1"),
         ("a|x\nb|x\n", "Give its separator"),
         ("", "is empty"),
     ],
@@ -81,9 +81,35 @@ def test_bands_that_split_the_level_below_are_refused(levels):
         Hierarchy.bands(*levels)
 
 
-def test_a_value_missing_from_its_hierarchy_is_named(worked_example):
-    with pytest.raises(ValueError, match="'Surabaya' of 'city' is not in its hierarchy"):
-        tirai.anonymize(worked_example, {"city": Hierarchy.mapping({"Bandung": "Java"})}, k=1)
+@pytest.mark.parametrize(
+    "text", ["RARE;x\nRARE;y", "a;x;*\nRARE;*", "a;x\nRARE;", "a;RARE;p\nb;RARE;q"]
+)
+def test_the_fault_of_a_file_quotes_none_of_its_values(tmp_path, text):
+    (tmp_path / "h.csv").write_text(text)
+    with pytest.raises(ValueError, match="ine 2") as raised:
+        Hierarchy.read_csv(tmp_path / "h.csv")
+    assert "RARE" not in str(raised.value)
+
+
+@pytest.mark.parametrize("how", ["optimal", "mondrian", "parts", "pinned"])
+def test_a_value_without_a_line_is_found_by_its_row_and_not_quoted(how, little_memory, tmp_path):
+    jobs = pl.DataFrame({"job": ["cook", "vet"] * 900 + ["RARE", "cook", "RARER"]})
+    quasi = {"job": Hierarchy.mapping({"cook": "work", "vet": "work"})}
+    ways = {
+        "optimal": lambda: tirai.anonymize(jobs, quasi, k=2),
+        "mondrian": lambda: tirai.anonymize(jobs, quasi, k=2, method="mondrian"),
+        "parts": lambda: tirai.anonymize(jobs.lazy(), quasi, k=2, output=tmp_path / "out"),
+        "pinned": lambda: tirai.anonymize(jobs.head(4), quasi, k=4).generalization.apply(jobs),
+    }
+    with pytest.raises(ValueError, match=r"'job' lacks 2 of its values.* row 1,801,") as raised:
+        ways[how]()
+    assert "RARE" not in repr([raised.value, raised.value.__context__])
+
+
+def test_the_levels_of_an_enum_are_not_quoted_as_its_type():
+    frame = pl.DataFrame({"day": pl.Series(["RARE"], dtype=pl.Enum(["RARE"]))})
+    with pytest.raises(TypeError, match=r"has the type Enum\. Cast"):
+        tirai.anonymize(frame, {"day": Hierarchy.dates()}, k=1)
 
 
 def test_hierarchies_are_chosen_from_the_data():

@@ -77,10 +77,10 @@ def test_mondrians_ranges_hold_their_values():
 @pytest.mark.parametrize(
     ("values", "label"),
     [
-        ([1.0, 3.0, np.nan, None], "1.0-3.0 or NaN or null"),
-        ([1.0, np.nan], "1.0 or NaN"),
+        ([1.0, 3.0, np.nan, None], "0.0-5.0 or NaN or null"),
+        ([1.0, np.nan], "0.0-5.0 or NaN"),
         ([np.nan, None], "NaN or null"),
-        ([-2, 3, None], "-2 to 3 or null"),
+        ([-2, 3, None], "-5 to 5 or null"),
     ],
 )
 def test_mondrian_names_nan_and_null_after_the_range(values, label):

@@ -65,7 +65,7 @@ def test_l_and_t_equal_their_definitions(seed):
             "pay": random.integers(7, size=60) ** 2,
         }
     )
-    found = tirai.risk(frame, "group", sensitive=["word", "pay"], c=2)
+    found = tirai.risk(frame, "group", sensitive=["word", "pay"], c=2, ordered="pay")
     for name, worst in found.sensitive.items():
         values = frame[name].unique().sort().to_list()
         whole = np.array([Counter(frame[name])[value] for value in values]) / 60
@@ -91,7 +91,7 @@ def test_l_and_t_equal_their_definitions(seed):
 
 def test_ordered_chooses_the_distance():
     frame = pl.DataFrame({"group": [0, 0, 1, 1, 2, 2], "pay": [1, 2, 30, 40, 500, 600]})
-    t = [tirai.risk(frame, "group", sensitive="pay", ordered=names).t for names in (None, [])]
+    t = [tirai.risk(frame, "group", sensitive="pay", ordered=names).t for names in (["pay"], [])]
     assert t == pytest.approx([0.4, 2 / 3])
     as_text = frame.cast({"pay": pl.String})
     assert tirai.risk(as_text, "group", sensitive="pay", ordered=["pay"]).t == t[0]

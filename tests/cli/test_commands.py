@@ -27,10 +27,16 @@ def run(line, code=0):
     return result
 
 
+def lines_of(path):
+    return sorted(path.read_text("utf-8").splitlines())
+
+
 def test_risk_prints_its_fields_as_json_for_csv_and_parquet():
     pl.read_csv("in.csv", infer_schema=False).write_parquet("in.parquet")
     for name in ("in.csv", "in.parquet"):
-        found = json.loads(run(f"risk {name} --quasi zip --sensitive note,age --json").stdout)
+        found = json.loads(
+            run(f"risk {name} --quasi zip --sensitive note,age --ordered age --json").stdout
+        )
         assert list(found) == [field.name for field in fields(tirai.Risk)]
         assert (found["k"], found["classes"], found["l"], found["sizes"]) == (2, 2, 2, {"2": 2})
         assert found["sensitive"]["age"]["t"] == pytest.approx(1 / 3)
@@ -62,20 +68,21 @@ def test_anonymize_keeps_untouched_text_and_can_be_repeated(folder):
     shown = run(
         "anonymize in.csv --quasi zip,age -k 2 -o out.csv --hierarchy age=bands:10 --save g.json"
     )
-    expected = (
-        "zip,age,note\n02180,30-39,flu\n02180,30-39,cold\n02181,60-69,café\n02181,60-69,flu\n"
-    )
-    assert (folder / "out.csv").read_text("utf-8") == expected
+    expected = [
+        *("02180,30 to 39,cold", "02180,30 to 39,flu", "02181,60 to 69,café", "02181,60 to 69,flu"),
+        "zip,age,note",
+    ]
+    assert lines_of(folder / "out.csv") == expected
     assert "k = 2, recounted" in shown.stdout
     run("anonymize in.csv --apply g.json -o again.csv")
-    assert (folder / "again.csv").read_text("utf-8") == expected
+    assert lines_of(folder / "again.csv") == expected
     run("anonymize in.csv --quasi age -k 2 -o m.parquet --method mondrian")
-    assert pl.read_parquet("m.parquet")["age"].to_list() == ["34-36"] * 2 + ["61-63"] * 2
+    assert pl.read_parquet("m.parquet")["age"].sort().to_list() == ["30-40"] * 2 + ["60-65"] * 2
     assert "suppressed" in run("anonymize in.csv --quasi zip,age --tradeoff --chart k.svg").stdout
     assert (folder / "k.svg").exists()
 
 
-def test_synth_takes_a_schema_or_says_that_it_guesses(folder):
+def test_synth_takes_a_schema_or_votes_on_the_types(folder):
     random = np.random.default_rng(0)
     real = pl.DataFrame(
         {
@@ -84,7 +91,7 @@ def test_synth_takes_a_schema_or_says_that_it_guesses(folder):
         }
     )
     real.write_csv("big.csv")
-    assert "treated as public" in run("synth big.csv --epsilon 1 -o a.csv").stderr
+    assert "noisy vote" in run("synth big.csv --epsilon 1 -o a.csv").stderr
     assert set(pl.read_csv("a.csv", infer_schema=False)["zip"]) == {"02180", "02181"}
 
     pl.concat([real, pl.DataFrame({"zip": "9", "age": "old"})]).write_csv("big.csv")
@@ -133,20 +140,22 @@ def test_real_files_as_published(real):
     assert (adult["rows"], adult["classes"], bank["rows"], bank["k"]) == (16_281, 10, 4521, 528)
 
 
-def test_whole_bounds_round_fractions_and_dates_take_timestamps(folder):
+def test_whole_bounds_keep_fractions_and_dates_take_timestamps(folder):
     (folder / "big.csv").write_text("cost,day\n" + "272.80,2020-05-01T10:00:00Z\n" * 5000)
     (folder / "s.toml").write_text(
         "version = 1\n[columns]\ncost = { low = 0, high = 999 }\n"
         "day = { low = 2020-01-01, high = 2020-12-31 }"
     )
     run("synth big.csv --epsilon 5 --schema s.toml -o b.csv")
-    assert "273,2020-05-01" in (folder / "b.csv").read_text()
+    assert "272.8,2020-05-01" in (folder / "b.csv").read_text()
 
 
-def test_codes_can_be_measured_by_equal_distance():
+def test_whole_numbers_get_equal_distance_unless_they_are_declared_ordered():
     line = "risk in.csv --quasi zip --sensitive age"
-    assert "t = 0.333 by ordered distance" in run(line).stdout
+    assert "t = 0.333 by ordered distance" in run(line + " --ordered age").stdout
+    assert "t = 0.500 by equal distance" in run(line).stdout
     assert "t = 0.500 by equal distance" in run(line + " --unordered age").stdout
+    assert "Name it in one" in run(line + " --unordered age --ordered age", 2).stderr
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -155,7 +164,8 @@ def test_every_command_reads_and_writes_every_format(folder, ending):
     options = "--quasi zip --sensitive age"
     assert run(f"risk same{ending} {options}").stdout == run(f"risk in.csv {options}").stdout
     run(f"anonymize same{ending} --quasi age --hierarchy age=bands:10 -k 2 -o out{ending}")
-    assert Reader().read(f"out{ending}").row(2) == ("02181", "60-69", "café")
+    band = "60 to 69" if ending in (".csv", ".tsv") else "60-69"
+    assert ("02181", band, "café") in Reader().read(f"out{ending}").rows()
     run(f"synth same{ending} --epsilon 1 --method privbayes --rows 3 -o copy{ending}")
     assert Reader().read(f"copy{ending}").columns == ["zip", "age", "note"]
 
@@ -187,9 +197,9 @@ def test_another_spelling_stops_with_the_flags_that_give_the_clean_result(
     assert len(cures) == choices
     run("anonymize in.csv --quasi x -k 2 -o clean.csv")
     run(f"anonymize saved.csv --quasi x -k 2 -o out.csv {cures[0]}")
-    assert (folder / "out.csv").read_text() == (folder / "clean.csv").read_text()
+    assert lines_of(folder / "out.csv") == lines_of(folder / "clean.csv")
     run("anonymize saved.csv --quasi y -k 2 -o untouched.csv")
-    assert Reader().read("untouched.csv")["x"].to_list() == saved
+    assert Reader().read("untouched.csv")["x"].sort().to_list() == sorted(saved)
 
 
 def test_no_cell_of_a_declared_column_changes_what_synth_says(folder):
@@ -202,9 +212,9 @@ def test_no_cell_of_a_declared_column_changes_what_synth_says(folder):
     assert len(said) == 1
 
 
-def test_values_that_only_look_diverse_are_flagged(folder):
+def test_values_that_only_look_diverse_count_as_one(folder):
     (folder / "in.csv").write_text(CLEAN.replace("cold", "Flu."), "utf-8")
-    assert "only in case" in run("risk in.csv --quasi zip --sensitive note").stderr
+    assert " l = 1, entropy" in run("risk in.csv --quasi zip --sensitive note").stdout
 
 
 @pytest.mark.parametrize("separator", ";,\t")
@@ -212,10 +222,54 @@ def test_a_hierarchy_is_read_as_a_spreadsheet_saves_it(folder, separator):
     lines = "\ufeff34;30s;*;\r\n36;30s;*;\r\n;;;\r\n61; 60s;*;\r\n63;60s;*;\r\n"
     (folder / "h.csv").write_bytes(lines.replace(";", separator).encode())
     run("anonymize in.csv --quasi age --hierarchy age=h.csv -k 2 -o out.csv")
-    assert Reader().read("out.csv")["age"].to_list() == ["30s", "30s", "60s", "60s"]
+    assert Reader().read("out.csv")["age"].sort().to_list() == ["30s", "30s", "60s", "60s"]
 
 
 def test_a_title_above_a_hierarchy_is_not_taken_for_a_value(folder):
     (folder / "h.csv").write_text("Ages;;\n34;30s;*\n")
     line = "anonymize in.csv --quasi age --hierarchy age=h.csv -k 2 -o out.csv"
     assert "If it is a title" in run(line, 2).stderr
+
+
+def test_identifiers_are_refused_with_flags_to_paste_and_a_saved_run_drops_them_again(folder):
+    rows = [(f"p{n % 20}", f"m{n}@example.org", 30 + n % 20 // 10) for n in range(60)]
+    pl.DataFrame(rows, ["patient_id", "e mail", "age"], orient="row").write_csv("in.csv")
+    line = "anonymize in.csv --quasi age -k 2 -o out.csv"
+    assert "--unit row" in run(line, 2).stderr
+    cure = re.search(r"\((--drop .*?)\)", run(line + " --unit row", 2).stderr)[1]
+    assert not (folder / "out.csv").exists()
+    assert (
+        "left out: 'patient_id', 'e mail'" in run(f"{line} --unit row {cure} --save g.json").stdout
+    )
+    run("anonymize in.csv --apply g.json -o again.csv")
+    assert lines_of(folder / "again.csv") == lines_of(folder / "out.csv")
+    said = run("anonymize in.csv --apply g.json --person patient_id --keep 'e mail' -o kept.csv")
+    assert "k = 10," in said.stdout
+    assert Reader().read("kept.csv").columns == ["e mail", "age"]
+
+
+def test_options_of_spelling_rewrite_only_the_columns_used_as_numbers_or_dates(folder):
+    cells = ["1.234", "1.250", "7,10", "7,5"]
+    unchanged = ["zip", "listed", "other", "person", "coded"]
+    columns = dict.fromkeys(["pay", "cost", *unchanged], cells * 2)
+    pl.DataFrame(columns).write_csv("in.csv")
+    (folder / "h.csv").write_text("".join(f"{cell};*\n" for cell in cells))
+    spelling = "--decimal , --thousands ."
+    said = run(
+        f"anonymize in.csv {spelling} --quasi pay,zip,listed --hierarchy listed=h.csv -k 1 "
+        "-o out.csv --sensitive cost,coded --unordered coded --person person --keep person,other"
+    ).stdout
+    out = Reader().read("out.csv")
+    assert all(set(out[name]) == set(cells) for name in unchanged)
+    assert set(out["pay"]) == set(out["cost"]) == {"1234", "1250", "7.10", "7.5"}
+    assert "spelled plainly in 'pay', 'cost'." in said
+    assert "No cell outside" not in said
+
+
+def test_formulas_are_escaped_and_counted_unless_that_is_turned_off(folder):
+    (folder / "in.csv").write_text(CLEAN.replace("cold", "=1+1"), "utf-8")
+    line = "anonymize in.csv --quasi zip -k 2 -o out.csv"
+    assert "1 in 'note'" in run(line).stdout
+    assert "'=1+1" in Reader().read("out.csv")["note"]
+    assert "No cell outside" in run(line + " --no-escape-formulas").stdout
+    assert "=1+1" in Reader().read("out.csv")["note"]

@@ -144,7 +144,7 @@ NEEDS = [
 
 
 def same_release(found, expected):
-    assert_frame_equal(found.frame.lazy().collect(), expected.frame)
+    assert_frame_equal(found.frame.lazy().collect(), expected.frame, check_row_order=False)
     for name in ("levels", "suppressed", "loss", "discernibility", "proven_best", "risk"):
         assert getattr(found, name) == getattr(expected, name), name
     assert (found.generalization, str(found)) == (expected.generalization, str(expected))
@@ -152,7 +152,7 @@ def same_release(found, expected):
 
 @pytest.mark.parametrize("needs", NEEDS, ids=lambda needs: "-".join(needs))
 def test_the_search_finds_the_same_release_when_no_roll_up_fits(little_memory, needs, tmp_path):
-    frame = visits(zips=12)
+    frame, needs = visits(zips=12), needs | {"keep": "who"}
     found = tirai.anonymize(frame.lazy(), QUASI, output=tmp_path / "out.parquet", **needs)
     same_release(found, tirai.anonymize(frame, QUASI, **needs))
     assert found.proven_best
@@ -160,14 +160,14 @@ def test_the_search_finds_the_same_release_when_no_roll_up_fits(little_memory, n
 
 @pytest.mark.parametrize("needs", [NEEDS[1], NEEDS[3]], ids=["rows", "people"])
 def test_anonymize_writes_the_same_release(in_parts, needs, tmp_path):
-    frame = visits(zips=3)
+    frame, needs = visits(zips=3), needs | {"drop": "who"}
     found = tirai.anonymize(in_parts(frame), QUASI, output=tmp_path / "out", **needs)
     same_release(found, tirai.anonymize(frame, QUASI, **needs))
     assert found.suppressed
 
 
 def test_more_dropped_classes_than_fit_in_memory_leave_the_same_rows(in_parts, tmp_path):
-    frame = visits(3000, zips=200)
+    frame = visits(3000, zips=200).drop("who")
     pinned = tirai.anonymize(frame, QUASI, k=1).generalization
     needs = {"k": 4, "max_suppression": 0.9, "max_levels": dict.fromkeys(QUASI, 0)}
     expected = tirai.anonymize(frame, QUASI, **needs)
@@ -178,7 +178,7 @@ def test_more_dropped_classes_than_fit_in_memory_leave_the_same_rows(in_parts, t
 
 
 def test_a_computed_quasi_identifier_and_mondrian_are_the_same(in_parts, tmp_path):
-    frame, quasi = visits(600), [pl.col("age") // 20, "sex"]
+    frame, quasi = visits(600).drop("who"), [pl.col("age") // 20, "sex"]
     for method in ("optimal", "mondrian"):
         found = tirai.anonymize(
             in_parts(frame), quasi, k=9, method=method, output=tmp_path / method
@@ -197,7 +197,7 @@ def test_a_computed_quasi_identifier_and_mondrian_are_the_same(in_parts, tmp_pat
     ],
 )
 def test_what_is_out_of_reach_is_refused_in_the_same_words(little_memory, needs, tmp_path):
-    frame = visits()
+    frame, needs = visits(), needs | {"keep": ["who", "cost"]}
     with pytest.raises(tirai.TiraiError) as expected:
         tirai.anonymize(frame, QUASI, **needs)
     with pytest.raises(tirai.TiraiError) as found:

@@ -4,24 +4,26 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 import polars as pl
 
 from tirai._arguments import Number, listing, one_of, positive, real, require_column, whole
 from tirai._errors import InvalidType, InvalidValue, OutOfReach
 from tirai._frames import Frame, collect, own_bytes
-from tirai._parts import Held, Source
+from tirai._parts import Source, as_source
 from tirai._progress import progress
 from tirai._roles import Columns, Roles, computes, select
 from tirai._tables import Target, Where
 from tirai.anonymity._generalization import Anonymized, Generalization, release
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._ladder import Ladder, naming_the_row
 from tirai.anonymity._lattices import HeldLattice, Lattice, Reached, lattice_of, opened
 from tirai.anonymity._levels import pinned
-from tirai.anonymity._mondrian import partition, relabel
+from tirai.anonymity._mondrian import Boxes, discernibility, partition, relabel
+from tirai.anonymity._outlet import Names, Outlet, Sharing, Table, admit, require_roles
 from tirai.anonymity._requirement import DIVERSITIES, Requirement, sensitive_names
+from tirai.anonymity._sensitive import declared_order, ordered_columns
 
 Quasi = Columns | Mapping[str, Hierarchy | None]
 
@@ -34,6 +36,9 @@ class _Terms(TypedDict, total=False):
     l: int | None
     t: float | None
     person: str | None
+    unit: str | None
+    drop: Names
+    keep: Names
     max_suppression: float
     method: str
     metric: str
@@ -43,6 +48,17 @@ class _Terms(TypedDict, total=False):
     weights: Mapping[str, Number] | None
     max_levels: Mapping[str, int] | None
     time_limit: float
+
+
+class _Job(NamedTuple):
+    """The arguments, as checked against the table's columns."""
+
+    table: Table
+    hierarchies: dict[str, Hierarchy | None]
+    requirement: Requirement
+    declared_order: dict[str, bool]
+    weights: list[float]
+    caps: dict[str, int]
 
 
 @overload
@@ -62,6 +78,9 @@ def anonymize(
     l: int | None = None,
     t: float | None = None,
     person: str | None = None,
+    unit: str | None = None,
+    drop: Names = None,
+    keep: Names = None,
     max_suppression: float = 0.0,
     method: str = "optimal",
     metric: str = "loss",
@@ -79,6 +98,10 @@ def anonymize(
 
     - `quasi`: columns, or a dict from names to a `Hierarchy`. Where there is none, one is chosen.
     - `sensitive`, `person`, `c`, `ordered`: as for `tirai.risk`.
+    - `unit`: "row" protects single rows, even though a column such as `patient_id` repeats.
+    - `drop`, `keep`: the columns to leave out, and the identifiers to release as they are. Names,
+      e-mail addresses and the like are refused until one of these names them, and with an `output`
+      so are keys.
     - `diversity`: which l is meant: "distinct", "entropy" or "recursive".
     - `max_suppression`: the share of the rows that may be dropped.
     - `method`: "optimal" gives each column one level; "mondrian" gives each class its own ranges.
@@ -86,42 +109,52 @@ def anonymize(
     - `weights`: how much each column's loss counts; by default 1.
     - `max_levels`: the highest level that a column may reach.
     - `time_limit`: the seconds after which the search returns the best that it has found.
-    - `output`: a file, folder or `tirai.Output` to write to. With "optimal", the table then need
-      not fit in memory.
+    - `output`: a file, folder or `tirai.Output` to write to, in a random order of rows. With
+      "optimal", the table then need not fit in memory.
     """
     one_of("method", method, METHODS), one_of("metric", metric, METRICS)
     seconds = min(float(positive("time_limit", time_limit)), 1e9)
     quasi = list(quasi) if isinstance(quasi, Iterator) else quasi
     target, computed = None if output is None else Target.checked(output, frame), computes(quasi)
-    table = collect(frame) if method == "mondrian" else opened(frame, target)
-    table, hierarchies = _with_quasi(table, quasi, computed)
-    secrets, on_a_line = sensitive_names(table, sensitive, ordered)
-    requirement = Requirement(k, l, diversity, c, t, secrets, on_a_line, person, max_suppression)
-    weighing = _weights(_by_column("weights", weights, hierarchies), hierarchies)
-    caps = {
-        name: whole("A level", cap, 0)
-        for name, cap in _by_column("max_levels", max_levels, hierarchies).items()
-    }
-    if caps and method == "mondrian":
+    sensitive = list(sensitive) if isinstance(sensitive, Iterator) else sensitive
+    ordered = list(ordered) if isinstance(ordered, Iterator) else ordered
+    sharing = Sharing.of(drop, keep, unit)
+    if max_levels and method == "mondrian":
         raise InvalidValue("Mondrian has no levels to cap. Use weights= to spare a column.")
 
-    lattice = lattice_of(table, list(hierarchies), requirement, target)
+    def checked(table: Table) -> _Job:
+        table, hierarchies = _with_quasi(table, quasi, computed)
+        secrets = sensitive_names(table, sensitive)
+        needs = Requirement(k, l, diversity, c, t, secrets, [], person, max_suppression)
+        weighing = _weights(_by_column("weights", weights, hierarchies), hierarchies)
+        caps = {
+            name: whole("A level", cap, 0)
+            for name, cap in _by_column("max_levels", max_levels, hierarchies).items()
+        }
+        sharing.require_columns(table.schema)
+        require_roles(table, list(hierarchies), needs, sharing, target)
+        return _Job(table, hierarchies, needs, declared_order(secrets, ordered), weighing, caps)
+
+    given = collect(frame, checked) if method == "mondrian" else opened(frame, target, checked)
+    table, hierarchies, requirement, declared, weighing, caps = checked(given)
+    table, outlet = admit(table, list(hierarchies), requirement, sharing, target)
+    on_a_line = ordered_columns(as_source(table), requirement.sensitive, declared)
+    requirement = replace(requirement, ordered=on_a_line)
+    lattice = lattice_of(table, list(hierarchies), requirement)
     _require_reachable_as_one_class(lattice.reached(None), requirement)
     if method == "mondrian" and isinstance(lattice, HeldLattice):
-        boxes = partition(lattice.rollup, hierarchies, weighing, requirement)
+        with naming_the_row(outlet.rereadable(table), hierarchies):
+            boxes = partition(lattice.rollup, hierarchies, weighing, requirement)
         if boxes is None:
             reached = _strictest(lattice.reached(None), requirement)
             raise OutOfReach(
                 f"{requirement} is out of reach, even in one class. Ask for {reached}."
             )
         del lattice  # The labels need its memory.
-        boxed = relabel(collect(table), boxes, requirement)
-        if target is None:
-            return boxed
-        written: Any = target.write(Held(boxed.frame), boxed.frame.schema)
-        return replace(boxed, frame=written)
+        return _release_boxes(collect(table), boxes, requirement, outlet)
 
-    climbed = lattice.climb(list(hierarchies.values()))
+    with naming_the_row(outlet.rereadable(table), hierarchies):
+        climbed = lattice.climb(list(hierarchies.values()))
     ladders = [
         _capped(each, caps.get(name)) for name, each in zip(hierarchies, climbed, strict=True)
     ]
@@ -137,9 +170,21 @@ def anonymize(
         name: (rung, pinned(levels_of(ladder.hierarchy)[rung - 1]) if rung else None, weight)
         for name, ladder, rung, weight in zip(hierarchies, ladders, rungs, weighing, strict=True)
     }
-    plan = Generalization(columns, requirement)
-    result = release(plan, lattice, ladders, rungs, method, proven)
+    plan = Generalization(columns, requirement, sharing)
+    result = release(plan, lattice, ladders, rungs, outlet, method, proven)
     return replace(result, generalization=None) if computed else result
+
+
+def _release_boxes(
+    table: pl.DataFrame, boxes: Boxes, requirement: Requirement, outlet: Outlet
+) -> Anonymized[Any]:
+    table, names = relabel(table, boxes), [labels.name for labels, _ in boxes.labels]
+    found = requirement.recount(table, names)
+    outlet = replace(outlet, banded=boxes.bands)
+    frame = outlet.held(table, names, dropped=False)
+    cost = boxes.loss, discernibility(boxes, found.classes)
+    made = frame, {}, 0, *cost, False, "mondrian", found, {}, None
+    return Anonymized(*made, boxes.hidden, *outlet.account())
 
 
 def _with_quasi(

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from tirai._text import interpret, is_text, parse, spell
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._levels import DATE_PARTS, Common, Everything
+from tirai.identity._headings import read_heading, words
 
 _POSTCODE = re.compile(
     r"(?i)(^|[^a-z])(zip|zcta|plz|cep|fips)(code|[^a-z]|$)|post(al)?.?code|kode.?pos"
 )
+_CODES = words("code codes cd id ref icd dx diag diagnosis")
 # Each level of a column of categories pools those with less than this share of the rows.
 _RARE = (0.001, 0.01, 0.03, 0.1, 0.25)
 
@@ -23,7 +25,7 @@ _RARE = (0.001, 0.01, 0.03, 0.1, 0.25)
 def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hierarchy:
     """Takes the distinct values of a column, and how many rows hold each."""
     rows, values = rows[values.is_not_null().to_numpy()], values.drop_nulls()
-    typed = interpret(values)
+    typed = interpret(values, strict=not is_code(values.name))
     if len(values) > 1 and (width := _code_width(values, typed)):
         return Hierarchy.prefixes(width)
     if typed.dtype in (pl.Date, pl.Datetime):
@@ -40,6 +42,20 @@ def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hi
     return Hierarchy(
         (*(Common(ranked["value"][:count].to_list()) for count in counts), Everything())
     )
+
+
+def is_code(name: str) -> bool:
+    """Whether a column's name says that its numbers are labels, even with a point, as ICD-9's."""
+    found = read_heading(name).words
+    # An `age_at_diagnosis` is none.
+    return bool(_POSTCODE.search(name) or (_CODES & {*found[-1:]} and not {"at", "of"} & {*found}))
+
+
+def holds_quantities(values: pl.Series) -> bool:
+    """Whether the distinct values of a text column are numbers or dates, but for a few words."""
+    text = values.drop_nulls()
+    read = max(parse(text, pl.Float64()).count(), parse(text.str.head(10), pl.Date()).count())
+    return not is_code(values.name) and read >= len(text) / 2
 
 
 def warn_of_strays(values: pl.Series) -> None:

@@ -1,6 +1,6 @@
 """The classes of a table, as `risk` asks about them: one kind in memory, and one in parts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,9 +17,12 @@ from tirai.anonymity._tallied import SIZE, Tallied, quasi_keys
 class HeldClasses:
     """`sizes` has a row for each class, and `keyed` has its key too."""
 
-    def __init__(self, roles: Roles, table: pl.DataFrame, ordered: list[str], c: float) -> None:
+    def __init__(
+        self, roles: Roles, table: pl.DataFrame, ordered: Mapping[str, bool], c: float
+    ) -> None:
         quasi, secrets, people = roles.split(table)
         self._rollup = roll_up(quasi, secrets, people, ordered)
+        self.ordered = self._rollup.ordered
         self._found = classes(self._rollup.quasi)
         self._sizes, self.worst = self._rollup.measure(self._found.of_row, c)
         rows = self._found.sum(self._rollup.rows)
@@ -45,11 +48,16 @@ class HeldClasses:
 class PartedClasses:
     """Keys are kept only if `keyed`. `parts` must last for `of_rows`."""
 
-    def __init__(self, roles: Roles, parts: Parts, ordered: list[str], c: float, keyed: bool):
+    def __init__(
+        self, roles: Roles, parts: Parts, ordered: Mapping[str, bool], c: float, keyed: bool
+    ):
         quasi, secrets, people = roles.tags
         names = roles.names[1]
-        sensitive = [(tag, name, name in ordered) for tag, name in zip(secrets, names, strict=True)]
+        sensitive = [
+            (tag, name, ordered.get(name)) for tag, name in zip(secrets, names, strict=True)
+        ]
         self._table = Tallied.of(parts, quasi, sensitive, people[0] if people else None)
+        self.ordered = [secret.ordered for secret in self._table.secrets]
         self._rows = parts.columns(quasi)
         found, self.worst = self._table.measure(c, keyed)
         self.keyed = self.sizes = found.columns([*self._table.quasi * keyed, SIZE, ROWS])

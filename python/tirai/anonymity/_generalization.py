@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, overload
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 import polars as pl
 
-from tirai._arguments import whole
+from tirai._arguments import listing, whole
 from tirai._errors import InvalidValue
 from tirai._files import FilePath, read_document, write_document
 from tirai._frames import Frame
 from tirai._tables import Target, Where
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._ladder import Ladder, naming_the_row
 from tirai.anonymity._lattices import Lattice, lattice_of, opened
 from tirai.anonymity._levels import KINDS, Level, check_level
+from tirai.anonymity._outlet import Names, Outlet, Sharing, Table, admit, require_roles
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._risk import Risk
 
@@ -32,11 +33,22 @@ else:
 _VERSION = 1
 
 
+class _Terms(TypedDict, total=False):
+    person: str | None
+    unit: str | None
+    drop: Names
+    keep: Names
+
+
 @dataclass(frozen=True, eq=False)
 class Anonymized(Generic[Rows]):
     """A release and how it was made. `risk` was recounted from `frame` itself.
 
-    Where the release was written to an `output`, `frame` is a LazyFrame that reads it.
+    Where the release was written to an `output`, `frame` is a LazyFrame that reads it, and
+    `escaped` has each column's cells that a CSV shields from spreadsheets with an apostrophe.
+
+    `hidden` names the quasi-identifiers of which one label is left, `left_out` the columns that
+    were dropped, and `linked_by` the person column if it was released.
 
     Mondrian has no levels, hierarchies or generalization, and never claims to be the best. Nor is
     there a generalization where `quasi` computed a column, as it could not be applied again.
@@ -52,6 +64,11 @@ class Anonymized(Generic[Rows]):
     risk: Risk = field(repr=False)
     hierarchies: dict[str, Hierarchy] = field(repr=False)
     generalization: Generalization | None = field(repr=False)
+    hidden: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list, repr=False)
+    linked_by: str | None = field(default=None, repr=False)
+    escaped: dict[str, int] = field(default_factory=dict, repr=False)
+    _banded: list[str] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         total = self.risk.rows + self.suppressed
@@ -70,10 +87,20 @@ class Anonymized(Generic[Rows]):
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
         lines += _levels(self.levels, self.hierarchies)
-        if self.risk.unit == "person":
+        if self.hidden:
             lines.append(
-                "k holds for each row alone. The person column links rows, and a person's rows "
-                "together can be unique: drop that column before sharing."
+                f"wholly hidden, as one label is left: {listing(self.hidden, len(self.hidden))}. "
+                "To spare a column, give it more weight, or allow some rows to be dropped."
+            )
+        if self.left_out:
+            lines.append(f"left out: {listing(self.left_out, len(self.left_out))}")
+        if self.escaped:
+            counts = ", ".join(f"{cells:,} in {name!r}" for name, cells in self.escaped.items())
+            lines.append(f"escaped with an apostrophe, as a spreadsheet would run them: {counts}")
+        if self.linked_by is not None:
+            lines.append(
+                f"k holds for each row alone. The column {self.linked_by!r} links rows, and a "
+                "person's rows together can be unique: name it in drop= (--drop) to leave it out."
             )
         return "\n".join(lines)
 
@@ -97,24 +124,54 @@ class Generalization:
     # Each column's level, by number and in full, and its weight. Level 0 is `None`.
     _columns: dict[str, tuple[int, Level | None, float]]
     _requirement: Requirement
+    _sharing: Sharing = field(default_factory=Sharing)
 
     @overload
-    def apply(self, frame: Frame, *, output: None = None) -> Anonymized: ...
+    def apply(
+        self, frame: Frame, *, output: None = None, **terms: Unpack[_Terms]
+    ) -> Anonymized: ...
     @overload
-    def apply(self, frame: Frame, *, output: Where) -> Anonymized[pl.LazyFrame]: ...
-    def apply(self, frame: Frame, *, output: Where | None = None) -> Anonymized[Any]:
+    def apply(
+        self, frame: Frame, *, output: Where, **terms: Unpack[_Terms]
+    ) -> Anonymized[pl.LazyFrame]: ...
+    def apply(
+        self,
+        frame: Frame,
+        *,
+        person: str | None = None,
+        unit: str | None = None,
+        drop: Names = None,
+        keep: Names = None,
+        output: Where | None = None,
+    ) -> Anonymized[Any]:
         """Generalizes `frame` at the same levels, drops the classes that fall short, and recounts.
 
-        Raises if that would drop more rows than `max_suppression` allowed. `output` is as for
-        `tirai.anonymize`.
+        Raises if that would drop more rows than `max_suppression` allowed. The arguments are as for
+        `tirai.anonymize`. What the first release was given holds again, unless they overrule it.
         """
         target = None if output is None else Target.checked(output, frame)
-        lattice = lattice_of(opened(frame, target), list(self._columns), self._requirement, target)
-        ladders = lattice.climb(
-            [Hierarchy((level,) if level else ()) for _, level, _ in self._columns.values()]
-        )
+        given = Sharing.of(drop, keep, unit)
+        needs, sharing = self._requirement, self._sharing.overruled_by(given)
+        if person is not None:
+            needs, sharing = replace(needs, person=person), replace(sharing, unit=unit)
+
+        def checked(table: Table) -> Table:
+            given.require_columns(table.schema)
+            require_roles(table, list(self._columns), needs, sharing, target)
+            return table
+
+        table = checked(opened(frame, target, checked))
+        table, outlet = admit(table, list(self._columns), needs, sharing, target)
+        lattice = lattice_of(table, list(self._columns), needs)
+        quasi = {
+            name: Hierarchy((level,) if level else ())
+            for name, (_, level, _) in self._columns.items()
+        }
+        with naming_the_row(outlet.rereadable(table), quasi):
+            ladders = lattice.climb(list(quasi.values()))
         rungs = [len(each.groups) - 1 for each in ladders]
-        return release(self, lattice, ladders, rungs, "pinned", False)
+        plan = Generalization(self._columns, needs, sharing)
+        return release(plan, lattice, ladders, rungs, outlet, "pinned", False)
 
     def save(self, path: FilePath) -> None:
         """Writes versioned JSON. It holds the values that its labels name, and no rows."""
@@ -125,7 +182,9 @@ class Generalization:
             for name, (number, level, weight) in self._columns.items()
         ]
         content = {"requirement": asdict(self._requirement), "columns": columns}
-        write_document(path, "generalization", _VERSION, content)
+        if self._sharing != Sharing():
+            content["sharing"] = asdict(self._sharing)
+        write_document(path, "generalization", _VERSION, content, private=True)
 
     @classmethod
     def load(cls, path: FilePath) -> Generalization:
@@ -142,7 +201,9 @@ class Generalization:
             names = [*needs.sensitive, *needs.ordered, "" if needs.person is None else needs.person]
             if not all(isinstance(name, str) for name in names):
                 raise TypeError("columns are named by text")
-            return cls(columns, needs)
+            return cls(
+                columns, needs, Sharing.of(**asdict(Sharing()) | document.get("sharing", {}))
+            )
 
         return read_document(path, "generalization", _VERSION, parse)
 
@@ -156,6 +217,7 @@ def release(
     lattice: Lattice,
     ladders: list[Ladder],
     rungs: list[int],
+    outlet: Outlet,
     method: str,
     proven: bool,
 ) -> Anonymized[Any]:
@@ -169,8 +231,11 @@ def release(
             f"and max_suppression={requirement.max_suppression:g} does not allow that. "
             "Wait for more rows, or anonymize anew."
         )
-    table, found = lattice.release(ladders, rungs, outcome)
+    columns = zip(names, ladders, rungs, strict=True)
+    outlet = replace(outlet, banded=[name for name, each, rung in columns if each.has_bands(rung)])
+    table, found, hidden = lattice.release(ladders, rungs, outcome, outlet)
     levels = {name: number for name, (number, _, _) in plan._columns.items()}
     hierarchies = {name: ladder.hierarchy for name, ladder in zip(names, ladders, strict=True)}
     cost = outcome.loss, outcome.discernibility
-    return Anonymized(table, levels, dropped, *cost, proven, method, found, hierarchies, plan)
+    made = table, levels, dropped, *cost, proven, method, found, hierarchies, plan
+    return Anonymized(*made, hidden, *outlet.account())

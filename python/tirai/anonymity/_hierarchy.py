@@ -95,7 +95,7 @@ class Hierarchy:
             ]
             for value, up in labels.items()
         ]
-        levels = _from_lines(lines, "The mapping")
+        levels = _from_lines(dict(enumerate(lines, 1)), "The mapping", "entry")
         return cls(levels if {line[-1] for line in lines} == {"*"} else (*levels, Everything()))
 
     @classmethod
@@ -110,18 +110,19 @@ class Hierarchy:
             reader = csv.reader(
                 io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
             )
-            lines = [
-                [cell.strip() for cell in line] for line in reader if any(map(str.strip, line))
-            ]
+            numbered = [(reader.line_num, [cell.strip() for cell in line]) for line in reader]
         except (csv.Error, TypeError) as error:
             raise InvalidValue(f"Cannot read {path} as CSV: {error}.") from error
-        while lines and not any(line[-1] for line in lines):
-            lines = [line[:-1] for line in lines]
-        if lines and all(len(line) == 1 for line in lines):
+        lines = {number: line for number, line in numbered if any(line)}
+        while lines and not any(line[-1] for line in lines.values()):
+            lines = {number: line[:-1] for number, line in lines.items()}
+        if lines and all(len(line) == 1 for line in lines.values()):
             raise InvalidValue(f"No line of {path} has a {separator!r}. Give its separator.")
-        if bare := [line[0] for line in lines if not any(line[1:])]:
-            raise InvalidValue(f"{path} has no label for {bare[0]!r}. If it is a title, remove it.")
-        return cls(_from_lines(lines, str(path)))
+        if bare := [number for number, line in lines.items() if not any(line[1:])]:
+            raise InvalidValue(
+                f"Line {bare[0]} of {path} has no label. If it is a title, remove it."
+            )
+        return cls(_from_lines(lines, str(path), "line"))
 
     def __len__(self) -> int:
         """The number of levels, with level 0."""
@@ -135,27 +136,33 @@ def levels_of(hierarchy: Hierarchy) -> tuple[Level, ...]:
     return hierarchy._levels
 
 
+def reads_numbers_or_dates(hierarchy: Hierarchy) -> bool:
+    return any(isinstance(level, Width | Cuts | DatePart) for level in hierarchy._levels)
+
+
 def _decimal(number: Any) -> str:
     return f"{(Decimal(number.numerator) / number.denominator).normalize():f}"
 
 
-def _from_lines(lines: list[list[str]], source: str) -> tuple[Level, ...]:
-    if not lines:
+def _from_lines(numbered: dict[int, list[str]], source: str, unit: str) -> tuple[Level, ...]:
+    """An error gives the number of a line, as the values in it are those of a private table."""
+    if not (lines := list(numbered.values())):
         raise InvalidValue(f"{source} is empty. It needs a line for each value.")
-    for line in lines:
+    for number, line in numbered.items():
         if len(line) != len(lines[0]):
             raise InvalidValue(
-                f"{source} has {len(line) - 1} labels for {line[0]!r} and {len(lines[0]) - 1} for "
-                f"{lines[0][0]!r}. Give every value as many, and no title or header."
+                f"{source} has {len(line) - 1} labels in {unit} {number} and {len(lines[0]) - 1} "
+                f"in {unit} {min(numbered)}. Give every value as many, and no title or header."
             )
     levels: list[Level] = []
     for level in range(1, len(lines[0])):
-        above: dict[str, str] = {}
-        for line in lines:
-            if above.setdefault(line[level - 1], line[level]) != line[level]:
+        firsts: dict[str, int] = {}
+        for number, line in numbered.items():
+            first = firsts.setdefault(line[level - 1], number)
+            if numbered[first][level] != line[level]:
                 raise InvalidValue(
-                    f"{source}: level {level} splits {line[level - 1]!r} of level {level - 1} into "
-                    f"{above[line[level - 1]]!r} and {line[level]!r}. A level may only merge."
+                    f"{source}: level {level} splits {unit} {first} from {unit} {number}, which "
+                    f"are alike at level {level - 1}. A level may only merge."
                 )
         levels.append(Lookup({line[0]: line[level] for line in lines}))
     if levels and {line[-1] for line in lines} == {"*"}:

@@ -1,5 +1,7 @@
 """A hierarchy applied to one column: the groups and labels of its values at every level."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._frames import classes
+from tirai._frames import Frame, classes
+from tirai._parts import as_source
 from tirai.anonymity._automatic import choose_hierarchy
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._levels import typed_for
+from tirai.anonymity._levels import Cuts, DatePart, Lookup, NotInHierarchy, Width, typed_for
 
 Numbers = NDArray[np.uint32]
 
@@ -27,6 +30,11 @@ class Ladder:
     def first_values(self, level: int) -> Numbers:
         """A value of each group at that level."""
         return classes([pl.Series(self.groups[level])]).leaders
+
+    def has_bands(self, level: int) -> bool:
+        """Whether labels at that level can be ranges, which a spreadsheet would take for dates."""
+        levels = levels_of(self.hierarchy)
+        return level > 0 and isinstance(levels[level - 1], Width | Cuts | DatePart | Lookup)
 
 
 def climb(series: pl.Series, rows: NDArray[Any], hierarchy: Hierarchy | None, k: int) -> Ladder:
@@ -45,3 +53,27 @@ def climb(series: pl.Series, rows: NDArray[Any], hierarchy: Hierarchy | None, k:
         labels.append(named.gather(merged.leaders))
         members = members.gather(merged.leaders)
     return Ladder(hierarchy, found.of_row, groups, labels)
+
+
+@contextmanager
+def naming_the_row(table: Frame | None, quasi: Mapping[str, Hierarchy | None]) -> Iterator[None]:
+    """Adds the first row of `table` at fault to the error for a value without a line."""
+    try:
+        yield
+    except NotInHierarchy as error:
+        name, count = error.args
+        hierarchy = quasi[name]
+        if (
+            table is None
+            or not hierarchy
+            or not isinstance(level := levels_of(hierarchy)[0], Lookup)
+        ):
+            raise
+        parts, before = as_source(table).read([name]), 0
+        for height, rows in parts.each(
+            lambda part: (len(part), level.lacks(part.to_series()).arg_true().head(1).to_list())
+        ):
+            if rows:
+                raise NotInHierarchy(name, count, before + rows[0]) from None
+            before += height
+        raise

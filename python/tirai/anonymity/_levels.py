@@ -19,9 +19,16 @@ OTHER = "(other)"
 
 
 class NotInHierarchy(InvalidValue):
-    """The one error that names a value. `discreet` says the same without it."""
+    """Takes a column, how many of its values have no line, and perhaps the first such row.
 
-    discreet: str
+    It names no value: one that a hierarchy lacks is most often the rarest.
+    """
+
+    def __str__(self) -> str:
+        column, count, *row = self.args
+        first = f" The first is in row {row[0] + 1:,}, counted from 1." if row else ""
+        lacks = f"The hierarchy of {column!r} lacks {count:,} of its values."
+        return f"{lacks}{first} Add a line for each."
 
 
 def between(low: object, high: object) -> str:
@@ -128,8 +135,9 @@ class DatePart:
         if dates.null_count() == len(dates):
             return spell(dates)
         if dates.dtype not in ((pl.Datetime,) if self.part == "hour" else (pl.Date, pl.Datetime)):
+            kind = values.dtype.base_type()  # An Enum would print its values.
             raise InvalidType(
-                f"Column {values.name!r} has no {self.part}: it has the type {values.dtype}. Cast "
+                f"Column {values.name!r} has no {self.part}: it has the type {kind}. Cast "
                 "it to Date or Datetime, or write its dates as 2024-12-31."
             )
         if self.part in _YEARS:
@@ -149,6 +157,16 @@ class Lookup:
     labels: dict[str, str]
 
     def label(self, values: pl.Series) -> pl.Series:
+        labels = self._listed(values)
+        if len(missing := values.filter(labels.is_null() & values.is_not_null())):
+            raise NotInHierarchy(values.name, missing.n_unique())
+        return labels.fill_null(self.labels[""]) if "" in self.labels else labels
+
+    def lacks(self, values: pl.Series) -> pl.Series:
+        """Whether each value has no line."""
+        return self._listed(values).is_null() & values.is_not_null()
+
+    def _listed(self, values: pl.Series) -> pl.Series:
         keys, wanted = pl.Series(list(self.labels), dtype=pl.String), values
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             keys = parse(keys, values.dtype)
@@ -156,21 +174,9 @@ class Lookup:
             wanted = spell(values)
         table = pl.DataFrame({"key": keys, "label": list(self.labels.values())}).drop_nulls()
         table = table.unique("key", keep="first")
-        labels = wanted.replace_strict(
+        return wanted.replace_strict(
             table["key"], table["label"], default=None, return_dtype=pl.String
         )
-        missing = values.filter(labels.is_null() & values.is_not_null())
-        if len(missing):
-            others = f", nor are {len(missing) - 1:,} other values" if len(missing) > 1 else ""
-            error = NotInHierarchy(
-                f"The value {missing[0]!r} of {values.name!r} is not in its hierarchy{others}. "
-                "Add a line for each."
-            )
-            error.discreet = (
-                f"The hierarchy of {values.name!r} lacks {missing.n_unique():,} of its values."
-            )
-            raise error
-        return labels.fill_null(self.labels[""]) if "" in self.labels else labels
 
     def __str__(self) -> str:
         groups = list(dict.fromkeys(self.labels.values()))
@@ -221,6 +227,17 @@ def typed_for(levels: Sequence[Level], values: pl.Series) -> pl.Series:
     if any(isinstance(level, Width | Cuts) for level in levels):
         return _numbers(values)
     return interpret(values) if any(isinstance(level, DatePart) for level in levels) else values
+
+
+def says_nothing(labels: pl.Series, values: int) -> bool:
+    """Whether a column is wholly hidden. Takes its released labels, and how many values they cover.
+
+    One label is then left, which is a wildcard or stands for several values.
+    """
+    left = labels.drop_nulls()
+    if left.head(99).n_unique() != 1 or left.n_unique() != 1:
+        return False
+    return values > 1 or left[0] == OTHER or set(str(left[0])) == {"*"}
 
 
 def pinned(level: Level) -> Level:

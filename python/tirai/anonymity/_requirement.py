@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -14,7 +13,8 @@ from tirai._errors import InvalidValue, TiraiError
 from tirai._frames import Frame
 from tirai._roles import Columns, Roles, computes, select
 from tirai.anonymity._risk import Risk, risk
-from tirai.anonymity._rollup import Rollup, ordered_names, roll_up
+from tirai.anonymity._rollup import Rollup, roll_up
+from tirai.anonymity._sensitive import declared_order
 
 DIVERSITIES = ("distinct", "entropy", "recursive")
 
@@ -74,7 +74,7 @@ class Requirement:
             frame, quasi=quasi, sensitive=sensitive, person=self.person
         )
         self.require_people(sum(each.null_count() for each in people))
-        return roll_up(columns, secrets, people, self.ordered)
+        return roll_up(columns, secrets, people, declared_order(self.sensitive, self.ordered))
 
     def recount(self, frame: Frame, quasi: list[str]) -> Risk:
         """Measures a release from its own cells, and refuses one that falls short."""
@@ -101,14 +101,11 @@ class Requirement:
         return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None)
 
 
-def sensitive_names(
-    frame: Frame, sensitive: Columns | None, ordered: Iterable[str] | None
-) -> tuple[list[str], list[str]]:
-    """The names of the sensitive columns, and of those among them that use ordered distance."""
-    [columns] = Roles.of(frame, {"sensitive": sensitive}).empty()
+def sensitive_names(frame: Frame, sensitive: Columns | None) -> list[str]:
+    [names] = Roles.of(frame, {"sensitive": sensitive}).names
     if computes(sensitive):
         raise InvalidValue("Sensitive columns are released as they are. Compute them beforehand.")
-    return list(dict.fromkeys(series.name for series in columns)), ordered_names(columns, ordered)
+    return list(dict.fromkeys(names))
 
 
 def _fraction(name: str, value: Number) -> float:

@@ -18,7 +18,8 @@ from tirai._progress import progress
 from tirai._roles import Columns, Roles, select
 from tirai._text import is_text, spell
 from tirai.anonymity._classes import HeldClasses, PartedClasses
-from tirai.anonymity._rollup import NO_ROWS, ordered_names
+from tirai.anonymity._rollup import NO_ROWS
+from tirai.anonymity._sensitive import declared_order
 from tirai.anonymity._tallied import SIZE, Tallied, count_sizes, quasi_keys
 
 
@@ -127,7 +128,8 @@ def risk(
     - `population`: the people that the table was drawn from, a row each, for journalist risk.
     - `threshold`: rows in classes smaller than this are at risk.
     - `c`: the constant of recursive (c, l)-diversity.
-    - `ordered`: the sensitive columns whose t uses ordered distance; by default numbers and dates.
+    - `ordered`: the sensitive columns whose t uses ordered distance; by default dates, times and
+      numbers with fractions. Whole numbers may be codes, and get equal distance.
     - `riskiest`: how many row numbers to give, from the smallest classes.
     - `singling_out`: find the smallest sets, of up to this many columns, that leave someone alone.
     """
@@ -142,13 +144,13 @@ def risk(
         census = roles.source.compare(roles.tags[0], partial(_census, quasi=roles.tags[0]))
         return _summary(census, {size: size * n for size, n in census.items()}, threshold)
 
-    on_a_line, parts = ordered_names(secrets, ordered), roles.read()
+    declared, parts = declared_order(roles.names[1], ordered), roles.read()
     found: HeldClasses | PartedClasses
     if parts.whole is None:
         lasting = parts.keep() if riskiest else parts
-        found = PartedClasses(roles, lasting, on_a_line, constant, bool(riskiest or crowd))
+        found = PartedClasses(roles, lasting, declared, constant, bool(riskiest or crowd))
     else:
-        found = HeldClasses(roles, parts.whole, on_a_line, constant)
+        found = HeldClasses(roles, parts.whole, declared, constant)
     both = found.sizes.fold(
         lambda part: (count_sizes(part), count_sizes(part, ROWS)),
         lambda a, b: (a[0] + b[0], a[1] + b[1]),
@@ -157,7 +159,7 @@ def risk(
     if people:
         result = replace(result, unit="person")
     if secrets:
-        distances = ["ordered" if series.name in on_a_line else "equal" for series in secrets]
+        distances = ["ordered" if by_rank else "equal" for by_rank in found.ordered]
         each = [Disclosure(*worst, by) for worst, by in zip(found.worst, distances, strict=True)]
         result = _with_disclosures(result, secrets, each)
     if crowd:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import classes, is_ordered, ranks
-from tirai._text import interpret
+from tirai._errors import InvalidValue
+from tirai._frames import classes
+from tirai.anonymity._sensitive import code_sensitive
 
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
-NULL = 2**32 - 1
 
 
 class Worst(NamedTuple):
@@ -38,6 +36,8 @@ class Rollup:
     # The value of each entry in each quasi-identifier.
     quasi: list[pl.Series]
     entries: _core.Entries
+    # For each sensitive column, whether its t uses ordered distance.
+    ordered: list[bool]
 
     def measure(
         self, class_of_entry: NDArray[np.uint32], c: float
@@ -50,9 +50,9 @@ def roll_up(
     quasi: list[pl.Series],
     sensitive: list[pl.Series],
     person: list[pl.Series],
-    ordered: list[str],
+    ordered: Mapping[str, bool],
 ) -> Rollup:
-    """`person` is one column or none. `ordered` names the sensitive columns that lie on a line."""
+    """`person` is one column or none. `ordered` has the distances that are declared."""
     if quasi[0].is_empty():
         raise InvalidValue(NO_ROWS)
     found = classes([*quasi, *sensitive, *person])
@@ -60,25 +60,8 @@ def roll_up(
     def of_entries(series: pl.Series) -> pl.Series:
         return series if len(found.leaders) == len(series) else series.gather(found.leaders)
 
-    coded = [
-        (code_sensitive(of_entries(series), series.name in ordered), series.name in ordered)
-        for series in sensitive
-    ]
+    coded = [code_sensitive(of_entries(series), ordered.get(series.name)) for series in sensitive]
     people = classes([of_entries(person[0])]).of_row if person else None
     entries = _core.Entries(found.sizes, people, coded)
-    return Rollup(found.of_row, found.sizes, [of_entries(series) for series in quasi], entries)
-
-
-def ordered_names(sensitive: list[pl.Series], ordered: Iterable[str] | None) -> list[str]:
-    if ordered is None:
-        return [series.name for series in sensitive if is_ordered(series.dtype)]
-    if not isinstance(ordered, Iterable):
-        raise InvalidType("ordered takes the names of sensitive columns.")
-    names = [ordered] if isinstance(ordered, str) else list(ordered)
-    for name in names:
-        require_column(name, [series.name for series in sensitive])
-    return names
-
-
-def code_sensitive(series: pl.Series, ordered: bool) -> NDArray[np.uint32]:
-    return ranks(interpret(series) if ordered else series, NULL)[0]
+    values = [of_entries(series) for series in quasi]
+    return Rollup(found.of_row, found.sizes, values, entries, [by for _, by in coded])

@@ -17,7 +17,8 @@ from tirai import _core
 from tirai._errors import InvalidValue
 from tirai._frames import classes, only, only_rows, physical, places, within_class
 from tirai._parts import ROWS, Parts, distinct, regrouped
-from tirai.anonymity._rollup import NO_ROWS, NULL, Worst, code_sensitive
+from tirai.anonymity._rollup import NO_ROWS, Worst
+from tirai.anonymity._sensitive import NULL, code_sensitive
 
 PERSON, SIZE = "person", "size"
 _WITNESS = "witness"
@@ -53,12 +54,12 @@ class Tallied:
         cls,
         parts: Parts,
         quasi: Sequence[str],
-        sensitive: Sequence[tuple[str, str, bool]],
+        sensitive: Sequence[tuple[str, str, bool | None]],
         person: str | None,
     ) -> "Tallied":
         """Takes each sensitive column's name in `parts` and to the user, and if it is ordered."""
         keys = quasi_keys(len(quasi))
-        secrets = [Secret(f"secret {at}", 0, each[2]) for at, each in enumerate(sensitive)]
+        secrets = [Secret(f"secret {at}", 0, False) for at in range(len(sensitive))]
         own = [*keys, *(secret.name for secret in secrets), *[PERSON] * (person is not None)]
         theirs = [*quasi, *(each[0] for each in sensitive), *[person or ""] * (person is not None)]
         named = parts.map(
@@ -67,10 +68,10 @@ class Tallied:
         entries = regrouped(named, own, keys if person is None else [PERSON])
 
         known = {}
-        for at, (_, name, ordered) in enumerate(sensitive):
+        for at, (_, name, declared) in enumerate(sensitive):
             column = secrets[at].name
             values = distinct(entries.columns([column, ROWS]), [column])[column]
-            codes = code_sensitive(values.alias(name), ordered)
+            codes, ordered = code_sensitive(values.alias(name), declared)
             known[column] = values, codes
             secrets[at] = Secret(column, len(np.unique(codes[codes != NULL])), ordered)
 

@@ -1,6 +1,6 @@
 """What each k costs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,10 @@ from tirai._arguments import whole
 from tirai._errors import InvalidValue, OutOfReach
 from tirai._files import FilePath
 from tirai._frames import Frame, collect
+from tirai._roles import Roles
 from tirai.anonymity._anonymize import Quasi, anonymize
 from tirai.anonymity._hierarchy import levels_of
+from tirai.anonymity._outlet import Sharing
 
 KS = (2, 3, 5, 10, 20, 50, 100)
 
@@ -62,7 +64,15 @@ def tradeoff(
     """Anonymizes at each of `ks`, with the other arguments of `tirai.anonymize`."""
     if not isinstance(ks, Iterable) or not (sizes := sorted({whole("k", k, 1) for k in ks})):
         raise InvalidValue("ks must list at least one k.")
-    table = collect(frame)
+    if as_anonymize.get("output") is not None:
+        raise InvalidValue("tradeoff writes no table. Choose a k, and give output= to anonymize.")
+    quasi = list(quasi) if isinstance(quasi, Iterator) else quasi
+    sharing = Sharing.of(as_anonymize.get("drop"), as_anonymize.get("keep"), None)
+    roles = {name: as_anonymize.get(name) for name in ("sensitive", "person")}
+    table = collect(frame, lambda empty: Roles.of(empty, {"quasi": quasi, **roles}))
+    sharing.require_columns(table.schema)
+    # No row leaves, so no identifier is refused.
+    as_anonymize |= {"drop": None, "keep": table.columns}
     schema = {
         "k": pl.Int64,
         "loss": pl.Float64,

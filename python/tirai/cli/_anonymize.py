@@ -9,15 +9,29 @@ from click.core import ParameterSource
 
 import tirai
 from tirai import _charts
+from tirai._arguments import listing
+from tirai._atomic import require_writable
 from tirai._files import FilePath
+from tirai._parts import as_source
 from tirai.anonymity._anonymize import METHODS, METRICS
+from tirai.anonymity._levels import Common
 from tirai.anonymity._requirement import DIVERSITIES
 from tirai.anonymity._tradeoff import KS
-from tirai.cli._outputs import check_outputs, partition_option, table_output
-from tirai.cli._sensitive import on_a_line, unordered_option
+from tirai.cli._outputs import check_outputs, escape_option, partition_option, table_output
+from tirai.cli._respelling import to_respell
+from tirai.cli._sensitive import distance_options, on_a_line
 from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, names, reads_tables
 
-_WITH_APPLY = {"file", "path", "partition_by", "apply", *vars(Reader())}
+_SHARING = ("person", "unit", "drop", "keep")
+_WITH_APPLY = {
+    "file",
+    "path",
+    "partition_by",
+    "escape_formulas",
+    "apply",
+    *_SHARING,
+    *vars(Reader()),
+}
 
 
 def _by_column(convert: Callable[[str], object]) -> Callable[..., dict[str, object]]:
@@ -56,13 +70,19 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
 @click.option("-k", type=int, help="The least size of a class.")
 @click.option("-o", "--output", "path", type=NEW_TABLE, help="Such as out.csv, or a new folder.")
 @partition_option
+@escape_option
 @click.option("--sensitive", multiple=True, callback=names, help="Columns that -l and -t protect.")
 @click.option("-l", type=int, help="The least diversity of a class.")
 @click.option("--diversity", type=click.Choice(DIVERSITIES), default="distinct", show_default=True)
 @click.option("-c", default=3.0, show_default=True, help="The constant of recursive diversity.")
 @click.option("-t", type=float, help="The greatest distance of a class from the whole table.")
-@unordered_option
+@distance_options
 @click.option("--person", help="The column that says whose a row is. Classes then count people.")
+@click.option(
+    "--unit", type=click.Choice(["row"]), help="Protect rows, though a person's key repeats."
+)
+@click.option("--drop", multiple=True, callback=names, help="Columns to leave out: name,email.")
+@click.option("--keep", multiple=True, callback=names, help="Identifiers to release as they are.")
 @click.option("--max-suppression", default=0.0, help="The share of rows that may be dropped: 0.05.")
 @click.option("--method", type=click.Choice(METHODS), default="optimal", show_default=True)
 @click.option("--metric", type=click.Choice(METRICS), default="loss", show_default=True)
@@ -102,7 +122,9 @@ def anonymize(
     k: int | None,
     path: str | None,
     partition_by: list[str],
+    escape_formulas: bool,
     sensitive: list[str],
+    ordered: list[str],
     unordered: list[str],
     hierarchies: dict[str, tirai.Hierarchy | Path],
     save: Path | None,
@@ -114,17 +136,23 @@ def anonymize(
     """Coarsen FILE until every row hides among k, with the least loss."""
     files = [given for given in hierarchies.values() if isinstance(given, Path)]
     check_outputs([file, apply, *files], path, save, chart)
-    output = table_output(file, path, partition_by)
+    for new in filter(None, (save, chart)):
+        require_writable(new)
+    output = table_output(file, path, partition_by, escape_formulas)
     if apply:
         context = click.get_current_context()
         given = {
             n for n in context.params if context.get_parameter_source(n) != ParameterSource.DEFAULT
         }
         if output is None or not given <= _WITH_APPLY:
-            raise click.UsageError("--apply needs -o, and takes every other setting from its file.")
-        return _finish(
-            tirai.Generalization.load(apply).apply(reader.open(file), output=output), path
-        )
+            raise click.UsageError(
+                "--apply needs -o, and takes its levels, k, l and t from its file."
+            )
+        plan, table = tirai.Generalization.load(apply), reader.open(file)
+        respelled = to_respell(reader, as_source(table), _saved(plan), plan._requirement.ordered)
+        sharing = {name: options[name] for name in _SHARING}
+        result = plan.apply(reader.respelled(table, respelled), output=output, **sharing)
+        return _finish(result, path, reader, respelled)
 
     exploring = tradeoff or chart is not None
     if not quasi or (k is None if output else save or not exploring):
@@ -143,7 +171,10 @@ def anonymize(
         for name, given in hierarchies.items()
     }
     table = reader.open(file)
-    options |= {"sensitive": sensitive or None, "ordered": on_a_line(table, sensitive, unordered)}
+    ordered = on_a_line(reader, as_source(table), sensitive, ordered, unordered)
+    respelled = to_respell(reader, as_source(table), columns, ordered)
+    table = reader.respelled(table, respelled)
+    options |= {"sensitive": sensitive or None, "ordered": ordered}
     if exploring:
         costs = tirai.tradeoff(table, columns, ks=KS if k is None else (*KS, k), **options)
         click.echo(costs)
@@ -151,14 +182,32 @@ def anonymize(
             costs.chart(chart)
     if k is not None and output:
         result = tirai.anonymize(table, columns, k=k, output=output, **options)
-        _finish(result, path)
+        _finish(result, path, reader, respelled)
         if save and result.generalization:
             result.generalization.save(save)
     return None
 
 
-def _finish(result: tirai.Anonymized[Any], path: str | None) -> None:
-    click.echo(
-        f"{result}\nWrote {result.risk.rows:,} rows to {path}. "
-        "Only the quasi-identifiers were changed."
-    )
+def _saved(plan: tirai.Generalization) -> dict[str, tirai.Hierarchy | None]:
+    """The hierarchy of each column, or `None` where its level does not say how it was read."""
+    return {
+        name: None if level is None or isinstance(level, Common) else tirai.Hierarchy((level,))
+        for name, (_, level, _) in plan._columns.items()
+    }
+
+
+def _finish(
+    result: tirai.Anonymized[Any], path: str | None, reader: Reader, respelled: list[str]
+) -> None:
+    said = [f"Wrote {result.risk.rows:,} rows to {path}, in a random order."]
+    if respelled:
+        said.append(
+            f"Numbers and dates are spelled plainly in {listing(respelled, len(respelled))}."
+        )
+    if reader.null:
+        said.append("The cells that --null names are null in every column.")
+    if result.escaped:
+        said.append("--no-escape-formulas would write the escaped cells as they are.")
+    if len(said) == 1:
+        said.append("No cell outside the quasi-identifiers was changed.")
+    click.echo(f"{result}\n{' '.join(said)}")

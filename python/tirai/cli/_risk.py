@@ -8,7 +8,9 @@ import click
 
 import tirai
 from tirai._files import FilePath
-from tirai.cli._sensitive import on_a_line, unordered_option
+from tirai._parts import as_source
+from tirai.cli._respelling import to_respell
+from tirai.cli._sensitive import distance_options, on_a_line
 from tirai.cli._tables import TABLE, Reader, names, reads_tables
 
 
@@ -22,7 +24,7 @@ from tirai.cli._tables import TABLE, Reader, names, reads_tables
     help="Columns that an outsider could know: age,zip,sex.",
 )
 @click.option("--sensitive", multiple=True, callback=names, help="Columns to measure l and t of.")
-@unordered_option
+@distance_options
 @click.option("--person", help="The column that says whose a row is. Classes then count people.")
 @click.option("--population", type=TABLE, help="The table that FILE was drawn from.")
 @click.option("--threshold", default=5, show_default=True, help="Smaller classes are at risk.")
@@ -40,6 +42,7 @@ def risk(
     reader: Reader,
     quasi: list[str],
     sensitive: list[str],
+    ordered: list[str],
     unordered: list[str],
     person: str | None,
     population: FilePath | None,
@@ -48,13 +51,21 @@ def risk(
 ) -> None:
     """Measure how easily the people in FILE can be singled out."""
     table = reader.open(file, [*quasi, *sensitive, *filter(None, [person])])
+    source = as_source(table)
+    ordered = on_a_line(reader, source, sensitive, ordered, unordered)
+    # A quasi-identifier is only compared, so its spelling matters only beside another table's.
+    compared = dict.fromkeys(quasi if population else ())
+    crowd = None
+    if population is not None:
+        crowd = reader.open(population, quasi)
+        crowd = reader.respelled(crowd, to_respell(reader, as_source(crowd), compared, []))
     found = tirai.risk(
-        table,
+        reader.respelled(table, to_respell(reader, source, compared, ordered)),
         quasi,
         sensitive=sensitive or None,
-        ordered=on_a_line(table, sensitive, unordered),
+        ordered=ordered,
         person=person,
-        population=None if population is None else reader.open(population, quasi),
+        population=crowd,
         **options,
     )
     click.echo(json.dumps(asdict(found)) if as_json else found)

@@ -1,43 +1,42 @@
 """Which sensitive columns a command measures by ordered distance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
-import polars as pl
 
 from tirai._arguments import require_column
 from tirai._errors import InvalidValue
-from tirai._frames import Frame, is_ordered
-from tirai._other_spellings import warn_of_lookalikes
-from tirai._parts import as_source, distinct
-from tirai._text import interpret, is_text
-from tirai.anonymity._automatic import warn_of_strays
-from tirai.cli._tables import names
-
-unordered_option = click.option(
-    "--unordered",
-    multiple=True,
-    callback=names,
-    help="Sensitive columns whose numbers are codes, so that t uses equal distance.",
-)
+from tirai._parts import Source
+from tirai.anonymity._sensitive import ordered_columns
+from tirai.cli._tables import Reader, names
 
 
-def on_a_line(table: Frame, sensitive: list[str], unordered: Sequence[str] = ()) -> list[str]:
-    """The sensitive columns that hold numbers or dates, even as text."""
-    source = as_source(table)
+def distance_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --ordered and --unordered."""
+    helps = {
+        "--unordered": "Sensitive columns of codes, for which t uses equal distance. Whole numbers "
+        "and text get it anyway.",
+        "--ordered": "Sensitive columns of amounts, for which t uses ordered distance. Dates and "
+        "numbers with fractions get it anyway.",
+    }
+    for flag, text in helps.items():
+        command = click.option(flag, multiple=True, callback=names, help=text)(command)
+    return command
+
+
+def on_a_line(
+    reader: Reader,
+    table: Source,
+    sensitive: list[str],
+    ordered: Sequence[str],
+    unordered: Sequence[str],
+) -> list[str]:
+    """Those that the flags name, and those whose values decide so once they are respelled."""
     for name in sensitive:
-        require_column(name, source.schema)
-    if strays := set(unordered) - set(sensitive):
-        raise InvalidValue(f"{min(strays)!r} is unordered, but not sensitive. Name it in both.")
-    ordered = []
-    for name in (name for name in sensitive if name not in unordered):
-        values = pl.Series(name, dtype=source.schema[name])
-        if is_text(values.dtype):
-            cells = source.read([name]).map(lambda part: part.to_series().to_frame("value"))
-            values = distinct(cells, ["value"])["value"].alias(name)
-        if is_ordered(interpret(values).dtype):
-            ordered.append(name)
-        elif is_text(values.dtype):
-            warn_of_strays(values)
-            warn_of_lookalikes(values)
-    return ordered
+        require_column(name, table.schema)
+    if strays := {*ordered, *unordered} - set(sensitive):
+        raise InvalidValue(f"{min(strays)!r} has a distance, but is not in --sensitive. Add it.")
+    if both := set(ordered) & set(unordered):
+        raise InvalidValue(f"{min(both)!r} is in --ordered and in --unordered. Name it in one.")
+    declared = dict.fromkeys(ordered, True) | dict.fromkeys(unordered, False)
+    return ordered_columns(reader.respelled(table, sensitive), sensitive, declared)

@@ -8,14 +8,14 @@ import polars as pl
 
 from tirai._arguments import listing
 from tirai._errors import InvalidValue, OutOfReach
-from tirai._frames import Frame, is_ordered
-from tirai._parts import distinct
+from tirai._frames import Frame
+from tirai._parts._source import Partitioned
 from tirai._tables._unwritten import UNWRITTEN
-from tirai._text import interpret, is_text
 from tirai.anonymity._anonymize import anonymize
 from tirai.anonymity._generalization import Anonymized, Generalization
 from tirai.anonymity._levels import NotInHierarchy
 from tirai.anonymity._requirement import Requirement
+from tirai.anonymity._sensitive import ordered_columns
 from tirai.release._errors import GateFailed
 from tirai.release._grid import Grid
 from tirai.release._labels import Relabelled
@@ -34,6 +34,10 @@ class Coarsened:
     left: int
     loss: float
     column_losses: dict[str, float]
+    # The quasi-identifiers that were wholly hidden.
+    hidden: list[str]
+    # Those whose labels are ranges, which a CSV spells so that they are no dates.
+    banded: list[str]
 
 
 def load_pins(policy: Policy, create: bool) -> dict[str, Generalization]:
@@ -100,7 +104,8 @@ def _anonymize(rows: Rows, terms: Anonymize, offered: int, pin: Generalization |
     # A row that was dropped in an earlier round has lost everything too.
     loss = 1 - (1 - result.loss) * given / offered
     labels, losses = found.labels(quasi), found.losses()
-    return Coarsened(labels, result.generalization, offered, rows.left, loss, losses)
+    costs = loss, losses, found.hidden()
+    return Coarsened(labels, result.generalization, offered, rows.left, *costs, result._banded)
 
 
 def _pinned(rows: Rows, table: Frame, need: Requirement, pin: Generalization) -> Anonymized[Any]:
@@ -108,8 +113,7 @@ def _pinned(rows: Rows, table: Frame, need: Requirement, pin: Generalization) ->
     try:
         return replace(pin, _requirement=need).apply(table, output=UNWRITTEN)
     except InvalidValue as error:
-        cause = error.discreet if isinstance(error, NotInHierarchy) else error
-        raise GateFailed(f"{rows.name} does not fit its pinned levels. {cause}") from None
+        raise GateFailed(f"{rows.name} does not fit its pinned levels. {error}") from None
 
 
 def _searched(rows: Rows, table: Frame, need: Requirement, terms: Anonymize) -> Anonymized[Any]:
@@ -127,25 +131,19 @@ def _searched(rows: Rows, table: Frame, need: Requirement, terms: Anonymize) -> 
         )
     except NotInHierarchy as error:
         raise InvalidValue(
-            f"tables.{rows.name}: {error.discreet} Add a line for each. `tirai anonymize` with "
-            "that hierarchy names the first."
+            f"tables.{rows.name}: {error} `tirai anonymize` with that hierarchy gives the row of "
+            "the first."
         ) from None
     except OutOfReach as error:
         raise GateFailed(f"{rows.name}: {error}") from None
 
 
 def on_a_line(rows: Rows, sensitive: list[str]) -> list[str]:
-    """The columns whose t uses ordered distance: numbers and dates, unless the policy says."""
-
-    def is_on_a_line(name: str) -> bool:
-        if (stated := rows.table.columns[name].ordered) is not None:
-            return stated
-        if not is_text(dtype := rows.listed.schema[name]):
-            return is_ordered(dtype)
-        values = distinct(rows.listed.named({"value": name}).read(), ["value"])["value"]
-        return is_ordered(interpret(values.alias(name)).dtype)
-
-    return list(filter(is_on_a_line, sensitive))
+    """The columns whose t uses ordered distance, as the policy says or else by their values."""
+    declared = {name: rows.table.columns[name].ordered for name in sensitive}
+    listed = rows.listed
+    table = Partitioned(pl.Schema(listed.schema), False, lambda names: listed.select(names).read())
+    return ordered_columns(table, sensitive, declared)
 
 
 def _quick(values: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tirai._frames import classes, only_rows
 from tirai._parts import ROWS, Parts, merged
+from tirai.anonymity._levels import says_nothing
 from tirai.release._grid import Grid, Mask
 from tirai.release._shuffle import laid_anew, plain
 
@@ -58,6 +59,12 @@ class Relabelled:
 
     def losses(self) -> dict[str, float]:
         return {name: _loss(pairs) for name, pairs in self._pairs.items()}
+
+    def hidden(self) -> list[str]:
+        labelled = {name: pairs.drop_nulls("label") for name, pairs in self._pairs.items()}
+        return [
+            name for name, pairs in labelled.items() if says_nothing(pairs["label"], len(pairs))
+        ]
 
 
 def _seen(

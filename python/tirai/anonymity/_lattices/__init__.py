@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tirai._frames import Frame, collect, is_dask
+from tirai._frames import Check, Frame, collect, is_dask
 from tirai._parts import Source, as_source
 from tirai._tables import Target
 from tirai.anonymity._lattices._base import Lattice, Reached
@@ -13,19 +13,18 @@ from tirai.anonymity._requirement import Requirement
 __all__ = ["HeldLattice", "Lattice", "Reached", "lattice_of", "opened"]
 
 
-def opened(frame: Frame, output: Target | None) -> pl.DataFrame | Source:
-    """Where the release is to be returned, the table is taken to fit in memory too."""
+def opened(frame: Frame, output: Target | None, check: Check) -> pl.DataFrame | Source:
+    """Where the release is to be returned, the table is taken to fit in memory too.
+
+    `check` is given the columns of a stream before that is read.
+    """
     if isinstance(frame, pl.DataFrame):
         return frame
     parted = output is not None or is_dask(frame) or isinstance(frame, Source)
-    return as_source(frame) if parted else collect(frame)
+    return as_source(frame) if parted else collect(frame, check)
 
 
-def lattice_of(
-    table: pl.DataFrame | Source, quasi: list[str], requirement: Requirement, output: Target | None
-) -> Lattice:
-    if output is not None:
-        output.require_fit(table.schema, quasi)
+def lattice_of(table: pl.DataFrame | Source, quasi: list[str], requirement: Requirement) -> Lattice:
     if isinstance(table, pl.DataFrame):
-        return HeldLattice(table, quasi, requirement, output)
-    return PartedLattice(table, quasi, requirement, output)
+        return HeldLattice(table, quasi, requirement)
+    return PartedLattice(table, quasi, requirement)

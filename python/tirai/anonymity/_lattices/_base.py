@@ -7,6 +7,7 @@ import polars as pl
 
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._outlet import Outlet
 from tirai.anonymity._risk import Risk
 from tirai.anonymity._rollup import Worst
 
@@ -30,6 +31,13 @@ class Outcome(NamedTuple):
     discernibility: int
 
 
+class Released(NamedTuple):
+    frame: pl.DataFrame | pl.LazyFrame
+    recount: Risk
+    # The quasi-identifiers that were wholly hidden.
+    hidden: list[str]
+
+
 class Lattice(Protocol):
     rows: int
 
@@ -46,6 +54,6 @@ class Lattice(Protocol):
     def outcome(self, ladders: list[Ladder], weights: list[float], rungs: list[int]) -> Outcome: ...
 
     def release(
-        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome
-    ) -> tuple[pl.DataFrame | pl.LazyFrame, Risk]:
+        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome, outlet: Outlet
+    ) -> Released:
         """The relabelled rows, and their recount. Nothing is written unless that confirms them."""

@@ -10,20 +10,17 @@ import polars as pl
 
 from tirai import _core
 from tirai._frames import canonical, classes, only_rows
-from tirai._parts import Held
-from tirai._tables import Target
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._ladder import Ladder, climb
-from tirai.anonymity._lattices._base import Found, Outcome, Reached, Tick
+from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick
+from tirai.anonymity._levels import says_nothing
+from tirai.anonymity._outlet import Outlet
 from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._risk import Risk
 
 
 class HeldLattice:
-    def __init__(
-        self, table: pl.DataFrame, quasi: list[str], requirement: Requirement, output: Target | None
-    ) -> None:
-        self._table, self._quasi, self._needs, self._output = table, quasi, requirement, output
+    def __init__(self, table: pl.DataFrame, quasi: list[str], requirement: Requirement) -> None:
+        self._table, self._quasi, self._needs = table, quasi, requirement
         self.rollup, self.rows = requirement.roll_up(table, quasi), table.height
 
     def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[Ladder]:
@@ -52,8 +49,8 @@ class HeldLattice:
         return Outcome(*self.rollup.entries.outcome(dimensions, rungs, self._needs.core()))
 
     def release(
-        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome
-    ) -> tuple[pl.DataFrame | pl.LazyFrame, Risk]:
+        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome, outlet: Outlet
+    ) -> Released:
         table, names, kept = self._table, self._quasi, outcome.verdicts
         entry_of_row = self.rollup.entry_of_row
         if outcome.dropped:
@@ -61,7 +58,8 @@ class HeldLattice:
             changed = [
                 pl.lit(None).alias(name) for name, rung in zip(names, rungs, strict=True) if rung
             ]
-            table, entry_of_row = only_rows(table.with_columns(changed), mask), entry_of_row[mask]
+            table, entry_of_row = table.with_columns(changed).filter(mask), entry_of_row[mask]
+        labelled, hidden = [], []
         for name, ladder, rung in zip(names, ladders, rungs, strict=True):
             if rung:
                 group_of_entry = ladder.groups[rung][ladder.codes]
@@ -70,10 +68,13 @@ class HeldLattice:
                 labels = only_rows(ladder.labels[rung].to_frame(name), released).to_series()
                 places = (np.cumsum(released, dtype=np.uint32) - 1)[group_of_entry]
                 table = table.with_columns(labels[places[entry_of_row]])
+                labelled.append(name)
+                if says_nothing(labels, len(ladder.labels[0])):
+                    hidden.append(name)
             else:
                 table = table.with_columns(canonical(table[name]))
         found = self._needs.recount(table, names)
-        return self._output.write(Held(table), table.schema) if self._output else table, found
+        return Released(outlet.held(table, labelled, bool(outcome.dropped)), found, hidden)
 
 
 def _dimensions(ladders: list[Ladder], weights: list[float]) -> list[_core._Dimension]:

@@ -7,36 +7,33 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai._errors import InputChanged, InvalidValue
-from tirai._frames import canonical, own_bytes, places, side_by_side, spare_name
-from tirai._parts import ROWS, Source, distinct
+from tirai._frames import canonical, places, spare_name
+from tirai._parts import ROWS, Source, as_source, distinct
 from tirai._roles import Roles
-from tirai._tables import Target
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._ladder import Ladder, Numbers, climb
-from tirai.anonymity._lattices._base import Found, Outcome, Reached, Tick
+from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick
 from tirai.anonymity._lattices._nodes import Coded, Counter, without
 from tirai.anonymity._lattices._search import Search
+from tirai.anonymity._levels import says_nothing
+from tirai.anonymity._outlet import Outlet
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._risk import Risk
 from tirai.anonymity._rollup import NO_ROWS
+from tirai.anonymity._sensitive import values_of
 from tirai.anonymity._tallied import PERSON, SIZE, Tallied
 
 
 class PartedLattice:
-    def __init__(
-        self, source: Source, quasi: list[str], requirement: Requirement, output: Target | None
-    ) -> None:
-        self._schema, self._quasi, self._needs, self._output = (
-            source.schema,
-            quasi,
-            requirement,
-            output,
-        )
+    def __init__(self, source: Source, quasi: list[str], requirement: Requirement) -> None:
+        self._schema, self._quasi, self._needs = source.schema, quasi, requirement
         sensitive, person = requirement.counted(quasi), requirement.person
         roles = Roles.of(source, {"quasi": quasi, "sensitive": sensitive or None, "person": person})
         first, self._again = source.twice([name for names in roles.names for name in names])
@@ -86,8 +83,8 @@ class PartedLattice:
         return Outcome(counted.dropped, *counter.cost(counted.kept))
 
     def release(
-        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome
-    ) -> tuple[pl.DataFrame | pl.LazyFrame, Risk]:
+        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome, outlet: Outlet
+    ) -> Released:
         # Longer than any of the user's names.
         mark = spare_name(self._schema)
         keys = [f"{mark}{at}" for at in range(len(rungs))]
@@ -99,17 +96,30 @@ class PartedLattice:
         rows = without(grouped, keys, outcome.verdicts).map(partial(_labelled, steps))
         labelled = (name for name, rung in zip(self._quasi, rungs, strict=True) if rung)
         schema = pl.Schema({**self._schema, **dict.fromkeys(labelled, pl.String())})
+        columns = list(zip(self._quasi, ladders, rungs, self._histograms, strict=True))
+        hidden: list[str] = []
+
+        def is_hidden(table: Source, ladder: Ladder, rung: int, counts: NDArray[Any]) -> bool:
+            labels, values = ladder.labels[rung], ladder.labels[0]
+            sizes = np.bincount(ladder.groups[rung], counts)[labels.is_not_null().to_numpy()]
+            # The rows are read only if all but one label may have gone with the dropped rows.
+            if 0 < sizes.sum() - sizes.max(initial=0) <= outcome.dropped:
+                labels = values_of(table, values.name)
+            return says_nothing(labels, len(values))
 
         def recount(table: Source | pl.DataFrame) -> Risk:
             found = self._needs.recount(table, self._quasi)
             if found.rows != self.rows - outcome.dropped:
                 raise InputChanged("The table")
+            source = as_source(table)
+            hidden.extend(
+                name
+                for name, ladder, rung, counts in columns
+                if rung and is_hidden(source, ladder, rung, counts)
+            )
             return found
 
-        if self._output is not None:
-            return self._output.write_checked(rows, schema, recount)
-        table = side_by_side(map(own_bytes, rows.collect()))
-        return table, recount(table)
+        return Released(*outlet.parted(rows, schema, bool(outcome.dropped), recount), hidden)
 
     def _counter(self, ladders: list[Ladder], weights: list[float]) -> Counter:
         return Counter(ladders, weights, self._histograms, self._needs, self.rows)
