@@ -78,19 +78,6 @@ def refuse_other_spelling(distinct: pl.Series) -> None:
         _warn_of_categories(distinct, "its numbers have units or unusual signs", "-1234.5")
 
 
-def warn_of_lookalikes(distinct: pl.Series) -> None:
-    """Flu, flu and "flu." are three values, which would pass for diversity."""
-    text = distinct.drop_nulls().cast(pl.String)
-    folded = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.strip_suffix(".")
-    if repeats := len(text) - folded.n_unique():
-        warnings.warn(
-            f"Column {distinct.name!r} has values that differ from another only in case, spacing, "
-            f"a final point or Unicode form ({repeats:,} of {len(text):,}). They count as "
-            "different. Spell them one way if they are not.",
-            stacklevel=2,
-        )
-
-
 def _date_formats(dates: pl.Series) -> list[list[str]]:
     """Each single format that reads most of `dates`, or else a few that do so together."""
     year = "%Y" if dates.str.contains(r"\d{4}").any() else "%y"
