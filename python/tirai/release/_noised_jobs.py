@@ -23,7 +23,6 @@ from tirai.queries._noise import Share
 from tirai.queries._query import PrivateGroups
 from tirai.queries._unreadable import unreadable_shares
 from tirai.release import _repeats
-from tirai.release._dates import instants
 from tirai.release._declared import declared_values
 from tirai.release._errors import GateFailed
 from tirai.release._foregone import Foreseen
@@ -68,14 +67,12 @@ class NoisedJob(ABC):
     def dry_run(self, budget: Budget) -> Outcome:
         return Outcome(Held(pl.DataFrame()))
 
-    def data(self) -> Data:
+    def data(self, period_times: Grid | None) -> Data:
         """The listed columns, with the person and the period that the mechanisms go by."""
         rows = self.rows
         table = self._listed() | rows.source.select(rows.table.given("person").values())
-        if dated := rows.table.period_column:
-            table |= rows.source.select([dated]).mapped(
-                lambda part: instants(part.to_series()).to_frame(dated), keep=True
-            )
+        if period_times is not None:
+            table |= period_times
         if not table.names:
             table = rows.source.select(rows.source.names[:1]).mapped(
                 lambda part: pl.repeat(True, part.height, eager=True).to_frame("row")
@@ -154,7 +151,7 @@ class StatisticJob(NoisedJob):
         return groups._answer(
             groups._plan(measures, statistic.epsilon, statistic.delta, 0.95),
             self.stored_as,
-            checks=[text.check() for text in texts],
+            checks=[text.check for text in texts],
             context=_repeats.context(self.now, texts),
         )
 
@@ -213,7 +210,7 @@ class SyntheticJob(NoisedJob):
 
     def _check_dates(self, budget: Budget) -> tuple[Finding, ...]:
         spend(budget, Charge.pure(self._for_dates), "person" if self.rows.table.person else "row")
-        checks, share = [text.check() for text in self.texts], Share(self._for_dates, False, 1, 1)
+        checks, share = [text.check for text in self.texts], Share(self._for_dates, False, 1, 1)
         return self._findings(unreadable_shares(checks, share, keys(None, budget)))
 
     def _copy(self, data: Data, budget: Budget) -> Parts:

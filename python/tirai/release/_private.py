@@ -57,14 +57,15 @@ def noised(
 ) -> list[Noised]:
     """Nothing is spent unless the budget can pay for everything, and the gate can be passed.
 
-    `now` is kept with each answer that the ledger stores. `consent` has the columns of the records
-    for the person and the time, as they were read. A product whose findings fail the gate is the
-    last: those after it are neither made nor paid for.
+    `now` is kept with each answer that the ledger stores. `consent` has the records as they were
+    read, if their times are text. A product whose findings fail the gate is the last: those after
+    it are neither made nor paid for.
     """
-    jobs = list(_jobs(purpose, Texts(tables, consent, span(budget)), budget, now))
+    texts = Texts(tables, consent, span(budget))
+    jobs = list(_jobs(purpose, texts, budget, now))
     # The statistics of a table read the same rows.
     sharing = {(job.rows.name, type(job)): job for job in jobs}
-    shared = {key: job.data() for key, job in sharing.items()}
+    shared = {key: job.data(texts.period_times) for key, job in sharing.items()}
     data = {job.name: shared[job.rows.name, type(job)] for job in jobs}
     empty = {name: pl.DataFrame(schema=table.schema) for name, table in data.items()}
 

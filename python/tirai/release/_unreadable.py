@@ -37,7 +37,7 @@ class TextColumn:
     source: Source
     name: str
     dtype: pl.DataType
-    # Its `_TEXT`, its `PERSON` if rows have one, and its `_TYPED` cells unless they are dates.
+    # Its `_TEXT`, its `PERSON` if rows have one, and its `_TYPED` cells, or else they are dates.
     cells: Grid
     counted: Mask | None = None
 
@@ -50,6 +50,7 @@ class TextColumn:
         """All that the policy says of how to read it."""
         return f"{self.dtype} {self.source.read.model_dump_json(exclude_none=True)}"
 
+    @cached_property
     def check(self) -> Check:
         return Check(
             self.label, self.cells.read(self.counted).map(_flags), PERSON in self.cells.names
@@ -59,7 +60,7 @@ class TextColumn:
         noun, cure = _wording(self.dtype)
         if share is None:
             return (
-                f"A noisy count finds few or no cells of {self.name!r} that are not {noun}.",
+                f"A noisy count does not show many cells of {self.name!r} that are not {noun}.",
                 True,
             )
         return (
@@ -72,7 +73,7 @@ class TextColumn:
 
 @dataclass(frozen=True)
 class Texts:
-    """The text columns of a release. `consent` has the person and the time of each record."""
+    """The text columns of a release. `consent` has the records, if their times are text."""
 
     tables: Mapping[str, Rows]
     consent: tuple[Consent, Grid] | None
@@ -90,7 +91,7 @@ class Texts:
         if not values or is_text(declared_type(values)) or not is_text(rows.source.schema[name]):
             return None
         cells = _cells(rows, name) | rows.listed.named({_TYPED: name})
-        counted = rows.kept if self._period is None else rows.kept & self._period[0]
+        counted = rows.kept if self._period is None else rows.kept & self._period[1]
         dtype = rows.listed.schema[name]
         return TextColumn(f"tables.{rows.name}", rows.table, name, dtype, cells, counted)
 
@@ -102,30 +103,45 @@ class Texts:
             consent, records = self.consent
             cells = records.named({PERSON: consent.person_column, _TEXT: consent.time_column})
             found.append(TextColumn("consent", consent, consent.time_column, pl.Date(), cells))
-        return [column for column in found if is_text(column.cells.schema[_TEXT])]
+        return found
 
     def _dates_of(self, rows: Rows) -> Iterator[TextColumn]:
         """No row of another period is counted: that period's budget does not pay for this run."""
-        table, (inside, undated) = rows.table, self._period or (None, None)
-        counted = {table.retention.column: inside} if table.retention else {}
-        if table.period_column and inside is not None and undated is not None:
-            counted[table.period_column] = inside | undated
-        for name, mask in counted.items():
-            yield TextColumn(
-                f"tables.{rows.name}", table, name, pl.Date(), _cells(rows, name), mask
-            )
+        table, where = rows.table, f"tables.{rows.name}"
+        for name in dict.fromkeys(
+            [table.retention and table.retention.column, table.period_column]
+        ):
+            if name is None or not is_text(rows.source.schema[name]):
+                continue
+            cells, counted = _cells(rows, name), None
+            if self._period is not None:
+                times, counted, undated = self._period
+                if name == table.period_column:
+                    cells, counted = cells | times, counted | undated
+            yield TextColumn(where, table, name, pl.Date(), cells, counted)
 
     @cached_property
-    def _period(self) -> tuple[Mask, Mask] | None:
-        """The rows that are in the period, and those that are in none. There is then one table."""
+    def period_times(self) -> Grid | None:
+        """The `period_column` as instants. A policy with one has a single table."""
         rows = next(iter(self.tables.values()))
-        if not (self.days and (name := rows.table.period_column)):
+        if not (name := rows.table.period_column):
             return None
-        inside = within(_TYPED, pl.Datetime("us"), self.days)
-        placed = rows.source.select([name]).mapped(
-            lambda part: instants(part.to_series()).to_frame(_TYPED).select(inside), keep=True
+        return rows.source.select([name]).mapped(
+            lambda part: instants(part.to_series()).to_frame(name), keep=True
         )
-        return placed.mask(pl.DataFrame.to_series), placed.mask(lambda part: part[_TYPED].is_null())
+
+    @cached_property
+    def _period(self) -> tuple[Grid, Mask, Mask] | None:
+        """Those times, the rows that are in the budget's period, and the rows that are in none."""
+        if self.period_times is None or self.days is None:
+            return None
+        times = self.period_times.named({_TYPED: self.period_times.names[0]})
+        inside = within(_TYPED, times.schema[_TYPED], self.days)
+        return (
+            times,
+            times.mask(lambda part: part.select(inside).to_series()),
+            times.mask(lambda part: part[_TYPED].is_null()),
+        )
 
 
 def failed(findings: Iterable[Finding]) -> list[str]:
