@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
+from tirai._parts import _sizes
 from tirai.queries import _noise
 from tirai.release import GateFailed
 
@@ -73,6 +74,15 @@ def test_many_unreadable_cells_fail_and_a_few_pass(release, case, person, files)
     assert bad not in str(failure.value)
     passed = run([*spoiled(good, bad, 0.002), *[None, "", " "] * 500], "second")
     assert (budget.spent, passed.recipient.data["epsilon"]) == (paid + 1, 1)
+
+
+def test_cells_are_counted_over_all_parts_of_a_large_table(release, monkeypatch):
+    monkeypatch.setattr(_sizes, "HELD", 10_000)
+    monkeypatch.setattr(_sizes, "PART", 10_000)
+    frame = pl.DataFrame({"id": np.arange(ROWS) % 1000, "pay": spoiled("5", "?", 0.25)})
+    terms = {"person": "id", "max_rows": 4, "statistics": {"s": MEAN["s"] | {"epsilon": 50}}}
+    with pytest.raises(GateFailed, match=r"about (1[6-9]|2\d|3[0-3])%"):
+        release(frame.lazy(), PAY, **terms, options={"budget": tirai.Budget(50)})
 
 
 def test_a_column_that_is_mostly_empty_is_judged_by_its_filled_cells(release):

@@ -9,6 +9,7 @@ import polars as pl
 
 from tirai._arguments import whole
 from tirai._errors import InvalidType, InvalidValue
+from tirai._folders import opened_privately
 from tirai._frames import Frame, collect
 from tirai._parts import as_source, before_the_charge
 from tirai.accounting._budget import Budget, checked, span
@@ -46,7 +47,7 @@ def private(
         raise InvalidType("private needs a tirai.Budget to charge.")
     with before_the_charge():
         # Expressions are checked against these types, whatever is later done to `frame` in place.
-        table = as_source(frame)
+        table = as_source(opened_privately(frame))
         # Public values are added to a Categorical's dictionary. A small one could overflow, or not.
         if small := [name for name, dtype in table.schema.items() if _is_small(dtype)]:
             table = table.with_columns([pl.selectors.by_name(small).cast(pl.String)])

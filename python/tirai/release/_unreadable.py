@@ -108,9 +108,8 @@ class Texts:
     def _dates_of(self, rows: Rows) -> Iterator[TextColumn]:
         """No row of another period is counted: that period's budget does not pay for this run."""
         table, where = rows.table, f"tables.{rows.name}"
-        for name in dict.fromkeys(
-            [table.retention and table.retention.column, table.period_column]
-        ):
+        dated = table.retention.column if table.retention else None
+        for name in dict.fromkeys([dated, table.period_column]):
             if name is None or not is_text(rows.source.schema[name]):
                 continue
             cells, counted = _cells(rows, name), None
