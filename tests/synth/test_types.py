@@ -170,6 +170,13 @@ def test_a_clean_table_raises_no_alarm(rows, epsilon, delta):
     assert model.sample(3).columns == table.columns
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_categories_that_are_mostly_numbers_raise_no_alarm_where_the_vote_is_in_doubt():
+    sizes = range(40, 1500, 20)
+    models = [fitted(text(x=COLUMNS["doors"][0][:rows]), seed=rows) for rows in sizes]
+    assert {model.schema["x"] for model in models} >= {pl.Int64, pl.String}
+
+
 def test_a_few_unreadable_cells_and_words_for_nothing_are_null_with_a_warning():
     with pytest.warns(UserWarning, match="some cells of 'x' cannot be read"):
         copy = fitted(text(x=mixed(AGES, "?", 100)), epsilon=99, schema={"x": tirai.Bounds(0, 99)})

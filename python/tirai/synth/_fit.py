@@ -36,6 +36,7 @@ from tirai.synth._schema import (
 )
 from tirai.synth._storage import Fitted
 from tirai.synth._table import CodedTable, Marginal, code_table
+from tirai.synth._unreadable import check_readable
 from tirai.synth._untyped import Typing, Untyped, opened
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
@@ -129,12 +130,13 @@ def fit(
 
     spend(budget, charge, unit)
 
-    parts, dtypes, unreadable = typing.read(parts, len(modelled), allowance)
+    parts, dtypes, unreadable, doubts = typing.read(parts, len(modelled), allowance)
     if dtypes != typing.dtypes:
         if risk == 0:
             _report_text([name for name in typing.parsed if dtypes[name] == pl.String], budget)
         known, modelled, rules = declare(dtypes, pure=False)
     table = code_table(parts, dtypes, modelled, allowance, unreadable)
+    check_readable(table.unreadable, doubts, dtypes, rows_each)
     if method == "aim":
         network = fit_aim(table, allowance, favoured, max_cells)
     else:

@@ -19,7 +19,7 @@ from tirai.synth._codes import Marginal as Marginal
 from tirai.synth._column import Column
 from tirai.synth._ranges import measure_ranges
 from tirai.synth._schema import Categories, Range
-from tirai.synth._unreadable import check_readable
+from tirai.synth._unreadable import UnreadableCount
 from tirai.synth._values import Values
 
 # A child, its parents, and its weights given them.
@@ -37,6 +37,7 @@ class CodedTable:
     rows: float
     rows_sigma: float
     sparse: list[str]
+    unreadable: dict[str, UnreadableCount]
 
     def cells(self, marginal: Marginal) -> int:
         return math.prod([self.sizes[column] for column in marginal])
@@ -78,24 +79,23 @@ def code_table(
     count = for_columns.take(0.02).measure(np.array([table.height()]))
 
     held, coders, binned, estimates = [], [], [], [(count.counts[0], count.sigma**-2)]
-    histograms = {}
+    unread = {}
     with progress("Learning the columns", len(known)) as report:
         for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
             values, dtype = Values.of(table, name, (unreadable or {}).get(name)), dtypes[name]
             if isinstance(fact, Categories):
-                histograms[name] = measure_categories(values, dtype, fact.values, share)
+                found = measure_categories(values, dtype, fact.values, share)
             else:
-                histograms[name] = measure_ranges(
-                    values, dtype, fact, max(count.counts[0], 0), share
-                )
-            cells, coder, noisy, _ = histograms[name]
+                found = measure_ranges(values, dtype, fact, max(count.counts[0], 0), share)
+            cells, coder, noisy, failed = found
+            if failed is not None:
+                unread[name] = UnreadableCount(failed, noisy)
             binned.append(make_bins(name, dtype, cells, noisy, learned[name]))
             coders.append((name, coder, binned[-1].bin_of_cell))
             if values.codes is not None:
                 held.append(binned[-1].bin_of_cell.take(values.codes))
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
             report(len(binned))
-    check_readable(histograms, dtypes, allowance.rows)
 
     def coded(part: pl.DataFrame) -> pl.DataFrame:
         codes = (bins.take(coder(part.get_column(name))[0]) for name, coder, bins in coders)
@@ -111,4 +111,5 @@ def code_table(
         rows=max(float(np.average(totals, weights=precisions)), 1.0),
         rows_sigma=float(precisions.sum() ** -0.5),
         sparse=[each.column.name for each in binned if each.sparse],
+        unreadable=unread,
     )

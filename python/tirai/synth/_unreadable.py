@@ -2,33 +2,45 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import polars as pl
 
 from tirai._arguments import listing
 from tirai._declared import FALSE_ALARM, unreadable_share
 from tirai._errors import UnreadableCells
-from tirai.synth._values import Histogram
+from tirai.accounting._allowance import Noisy
 
 # A warning costs the user less than an error, so it needs less evidence.
 _BY_CHANCE = 1e-6
 
 
-def check_readable(histograms: Mapping[str, Histogram], dtypes: pl.Schema, rows_each: int) -> None:
-    """Raises if a column clearly has many unreadable cells, and warns if it has some."""
+class UnreadableCount(NamedTuple):
+    """A noisy count, and the histogram that it was measured with, whose first cell is null."""
+
+    cells: float
+    histogram: Noisy
+
+
+def check_readable(
+    counts: Mapping[str, UnreadableCount],
+    doubts: Mapping[str, float],
+    dtypes: pl.Schema,
+    rows_each: int,
+) -> None:
+    """Raises if a column clearly has many unreadable cells beyond its doubt. Warns of fewer."""
     shares, some = {}, []
-    for name, (_, _, noisy, unreadable) in histograms.items():
-        if unreadable is not None:
-            margin = rows_each + noisy.tail(FALSE_ALARM)
-            shares[name] = unreadable_share(unreadable, float(noisy.counts[1:].sum()), margin)
-            if unreadable > rows_each + noisy.tail(_BY_CHANCE):
-                some.append(name)
+    for name, (cells, histogram) in counts.items():
+        margin = rows_each + histogram.tail(FALSE_ALARM) + doubts.get(name, 0)
+        shares[name] = unreadable_share(cells, float(histogram.counts[1:].sum()), margin)
+        if cells > rows_each + histogram.tail(_BY_CHANCE):
+            some.append(name)
     refuse_unreadable(shares, dtypes)
     if some:
         warnings.warn(
             f"A noisy count shows that some cells of {listing(some)} cannot be read as the "
             f"column's type. They are null in the copy. {_cures(some, dtypes)}",
-            stacklevel=4,
+            stacklevel=3,
         )
 
 

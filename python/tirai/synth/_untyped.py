@@ -52,11 +52,14 @@ def opened(frame: Frame, reader: Reader | None = None) -> Source | Untyped:
 
 
 class Read(NamedTuple):
-    """A private table with its types, and the exact count of unreadable cells in some columns."""
+    """A private table with its types."""
 
     table: Parts
     dtypes: pl.Schema
+    # The exact, private count of unreadable cells in each column that was text.
     unreadable: dict[str, int]
+    # So many may be due to a vote that noise misled, and are no fault of the table.
+    doubts: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -121,36 +124,36 @@ class Typing:
     def read(self, table: Parts, columns: int, allowance: Allowance) -> Read:
         """Takes the share of the allowance that the votes need, in a table of so many columns."""
         if not self.parsed:
-            return Read(table, self.dtypes, {})
-        dtypes, missing = self._vote(table, columns, allowance)
+            return Read(table, self.dtypes, {}, {})
+        dtypes, votes = self._vote(table, columns, allowance)
+        voted = {name: each for name, each in votes.items() if self.numbers.get(name) is None}
         typed = {name: dtypes[name] for name in self.parsed if not is_text(dtypes[name])}
         respell = {name: self._respell(dtype) for name, dtype in typed.items()}
-        rounded, prefix = {*self.numbers, *missing}, spare_name(dtypes)
+        rounded, prefix = {*self.numbers, *voted}, spare_name(dtypes)
 
         def read(part: pl.DataFrame) -> pl.DataFrame:
             found = {series.name: series for series in part}
             for name, dtype in typed.items():
                 text = found[name]
                 found[name], failed = read_as(respell[name](text), dtype, rounding=name in rounded)
-                if name in missing and failed.any():
+                if name in voted and failed.any():
                     failed &= ~says_missing(text).fill_null(False)
                 found[prefix + name] = failed.alias(prefix + name)
             return side_by_side(found.values())
 
         table = table.map(read).keep()
         counts = {name: table.columns([prefix + name]).sum(_marked) for name in typed}
-        if worded := [name for name in typed if missing.get(name)]:
+        if worded := [n for n, each in voted.items() if n in typed and each.has(Spelling.MISSING)]:
             warnings.warn(
                 f"Cells of {listing(worded)} such as NA or unknown are null in the copy. Name them "
                 'with --null to say so, or declare the column as "text" to keep them.',
                 stacklevel=3,
             )
-        return Read(table, dtypes, counts)
+        return Read(table, dtypes, counts, {name: votes[name].doubt() for name in self.unknown})
 
     def _vote(
         self, table: Parts, columns: int, allowance: Allowance
-    ) -> tuple[pl.Schema, dict[str, bool]]:
-        """The types, and whether each undeclared column clearly has words for missing values."""
+    ) -> tuple[pl.Schema, dict[str, Votes]]:
         whole = allowance.amount
 
         def taking(share: float) -> Callable[[], Allowance]:
@@ -183,8 +186,7 @@ class Typing:
         if not (self.reader.decimal or self.reader.thousands):
             grouped = {name: each.share_with_thousands_points() for name, each in votes.items()}
             refuse_unreadable({n: s for n, s in grouped.items() if dtypes[n].is_numeric()}, dtypes)
-        undeclared = (name for name in votes if self.numbers.get(name) is None)
-        return dtypes, {name: votes[name].has(Spelling.MISSING) for name in undeclared}
+        return dtypes, votes
 
     def _shared_type(self, votes: dict[str, Votes]) -> dict[str, pl.DataType]:
         together = Votes.together(list(votes.values()))

@@ -64,6 +64,12 @@ class Votes:
         text = self.rows([Spelling.WORD, Spelling.CODE])
         return margin < SMALL_SHARE * self.rows() or 10 * margin < text
 
+    def doubt(self) -> float:
+        """How many cells of another type the vote may have missed, unless it saw a misspelling."""
+        if self.has(Spelling.OTHER_NUMBER) or self.has(Spelling.OTHER_DATE):
+            return 0.0
+        return self.noisy.tail(_BY_CHANCE) + self.noisy.tail(FALSE_ALARM)
+
     def leader(self, families: Sequence[Family] = (NUMBERS, DATES, _BOOLEANS)) -> Family | None:
         """The commonest of the `families` that clearly occur."""
         return max((each for each in families if self.has(*each)), key=self.rows, default=None)
@@ -134,12 +140,17 @@ class Ballot(NamedTuple):
         1, 2, 3 and 4+ are categories, and so are ticket numbers of which many have letters. Incomes
         among which some say "refused" are numbers: as text, they would be too rare to learn.
         """
+        if allowance.pure:
+            return votes.rows(others) > votes.rows(leader)
+        # Up to about ten categories could lie just under the threshold for common values.
+        unseen = 10 * 7 * allowance.sigma()
         values, noisy = Values.of(self.table, self.name).common(pl.Series.is_not_null, allowance)
         rows = pl.Series(noisy, dtype=pl.Float64).cast(pl.Int64)
         common = count_spellings(self.respell(values), rows)
         # Many rows are zero in most measurements.
         zeros = float(rows.filter(values.cast(pl.String).cast(pl.Float64, strict=False) == 0).sum())
-        if common[list(leader)].sum() - zeros > 0.75 * (votes.rows(leader) - zeros):
+        rare = votes.rows(leader) - common[list(leader)].sum()
+        if rare < max(0.25 * (votes.rows(leader) - zeros), unseen):
             return True
         rare_text = votes.rows(others) - common[list(others)].sum()
         return bool(rare_text > 0.1 * votes.rows(leader))
