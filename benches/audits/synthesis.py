@@ -9,6 +9,7 @@ import polars as pl
 import tirai
 from tirai.accounting._allowance import Allowance
 from tirai.noise._keys import keys
+from tirai.synth._untyped import Untyped
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import BOUNDS, CITIES, MAX_ROWS, NEW_CITY, OUTLIER, Table
@@ -21,6 +22,7 @@ _WHO = np.arange(500)
 _USUAL = pl.DataFrame(
     {"who": _WHO, "city": np.array(CITIES)[_WHO % 2], "pay": _WHO % 7 / 4, "insured": _WHO % 4 > 0}
 )
+_STRAYS = ("0.5", "4,569", "007", "refused")
 _DECLARED = {"city": CITIES, "pay": tirai.Bounds(*BOUNDS)}
 
 
@@ -60,6 +62,20 @@ def _synthesize(table, **terms):
     return copy.height, _traces(copy)
 
 
+def _text(rows):
+    """Each column of the added person has another cell that a guess at its type would show."""
+    usual = pl.DataFrame({"who": _WHO.astype(str)} | dict.fromkeys(_STRAYS, (_WHO % 7).astype(str)))
+    added = pl.DataFrame({"who": ["new"] * rows} | {cell: [cell] * rows for cell in _STRAYS})
+    return pl.concat([usual, added])
+
+
+def _types(table, **terms):
+    schema = {"0.5": tirai.Bounds(0, 6), "4,569": tirai.Bounds(0, 6)}
+    terms |= {"person": "who", "max_rows": MAX_ROWS, "schema": schema, "method": "privbayes"}
+    model = tirai.synth.fit(Untyped(table), delta=DELTA, **terms)
+    return str(model.schema), model.rows
+
+
 def _allowance(epsilon, delta, seed):
     return Allowance.whole(Fraction(epsilon), Fraction(str(delta)), MAX_ROWS, keys(seed))[0]
 
@@ -95,6 +111,7 @@ AUDITS = [
     _method("PrivBC", 0),
     _method("PrivBayes", DELTA),
     _method("PrivBayes", 0, _EMPTY),
+    Audit("Types of a CSV", _types, {_PERSON: (_text(0), _text(300))}, (32, 32), 10**6, DELTA),
     Audit("Marginals, Laplace", partial(_marginals, delta=0), overspent=2, **_MANY),
     Audit(
         "Marginals, Gaussian", partial(_marginals, delta=DELTA), overspent=4, delta=DELTA, **_MANY

@@ -44,6 +44,8 @@ def test_a_ledger_is_charged_once_and_stops_the_run_that_it_cannot_pay(budget):
         (f"-o a.csv --save {'m' * 300}", "", "too long"),
         ("-o a.xlsx --rows 2000000", "", "A sheet holds"),
         ("-o out --partition-by rate", "[columns]\nrate = { low = 0.5, high = 2 }", "partition"),
+        ("-o a.xlsx", f'[columns]\njob = ["{"a" * 40_000}"]', "32,767 characters"),
+        ("-o out --partition-by job", f'[columns]\njob = ["{"a" * 300}"]', "too long to name"),
         ("-o out --partition-by pay", "", "No column"),
         ("-o a.csv --method aim --target pay", "", "No column"),
         ("-o a.csv --unit row --person age --max-rows 1", "", "contradict"),
@@ -58,6 +60,7 @@ def test_a_ledger_is_charged_once_and_stops_the_run_that_it_cannot_pay(budget):
             "Swap them",
         ),
     ],
+    ids=lambda value: value[:30],
 )
 def test_what_is_sure_to_fail_costs_nothing(budget, line, schema, message):
     Path("s.toml").write_text(f"version = 1\n{schema}")

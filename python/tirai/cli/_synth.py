@@ -77,12 +77,12 @@ def synth(
 
     Exits with 2 on bad input, and with 3 if the ledger cannot pay.
     """
+    if save:
+        require_writable(save)
     check_outputs([file, schema_file, *ledger_files(ledger)], path, save)
     output = table_output(file, path, partition_by, escape_formulas) or Output(path)
-    if save:
-        if (target := Target.checked(output)).is_folder:
-            check_outputs([manifest_path(target.path)], save)
-        require_writable(save)
+    if (target := Target.checked(output)).is_folder:
+        check_outputs([manifest_path(target.path)], save)
     declared = _read_schema(schema_file) if schema_file else {}
     options |= {"schema": declared.get("columns"), **declared.get("rules", {})}
     budget = tirai.Budget.open(ledger) if ledger else None

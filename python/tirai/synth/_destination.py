@@ -1,35 +1,46 @@
 """Whether a synthetic table can be written, as far as that is known before anything is spent."""
 
-import tempfile
 import warnings
 from pathlib import Path
 
 import polars as pl
 
 from tirai._errors import InvalidValue
+from tirai._folders import is_uri
 from tirai._tables import Target
-from tirai._tables._formats import write_draft
-from tirai._tables._layout import manifest_path
+from tirai._tables._layout import manifest_path, partitions
 from tirai._tables._xlsx import _MOST_ROWS as _SHEET_ROWS
+from tirai._tables._xlsx import _storable
 from tirai.accounting._budget import Budget
+from tirai.synth._schema import Schema
+
+_LONGEST_FILE_NAME = 255
 
 
 def require_writable_copy(
-    target: Target, dtypes: pl.Schema, rows: int | None, budget: Budget | None
+    target: Target, dtypes: pl.Schema, schema: Schema, rows: int | None, budget: Budget | None
 ) -> None:
-    target.require_fit(dtypes)
-    if not target.path:
-        return  # The caller takes the parts, and writes them itself.
+    target.require_fit(dtypes, rows=rows or 0)
     written = {Path(target.path).resolve(), Path(manifest_path(target.path)).resolve()}
     for file in ledger_files(budget._ledger.path if budget else None):
         if file.resolve() in written:
             raise InvalidValue(f"{file} is the ledger. Write elsewhere.")
-    if _is_sheet(target) and rows is not None and rows > _SHEET_ROWS:
-        raise InvalidValue(f"A sheet holds at most {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
-    # One row of nulls shows whether the format can hold the columns' names and types.
-    ending = ".parquet" if target.is_folder else Path(target.path).suffix
-    with tempfile.TemporaryDirectory(prefix="tirai-") as folder:
-        write_draft(pl.DataFrame(schema=dtypes).clear(1), Path(folder, f"row{ending}"), target.path)
+    for name, fact in schema.items():
+        if isinstance(fact, list) and (_is_sheet(target) or name in target.partition_by):
+            texts = [value for value in fact if isinstance(value, str)]
+            _require_storable(target, pl.Series(name, texts, pl.String))
+
+
+def _require_storable(target: Target, categories: pl.Series) -> None:
+    if _is_sheet(target):
+        _storable(categories)
+        return
+    for folder, _ in partitions(categories.to_frame(), [categories.name]):
+        if len(folder.removesuffix("/").encode()) > _LONGEST_FILE_NAME and not is_uri(target.path):
+            raise InvalidValue(
+                f"A category of {categories.name!r} is too long to name a folder. Shorten it, or "
+                "partition by another column."
+            )
 
 
 def ledger_files(ledger: Path | None) -> list[Path]:

@@ -196,7 +196,7 @@ def fit_for_copy(
             for rule in ("orderings", "impossible"):
                 as_fit[rule] = list(as_fit.get(rule, ()))
             dtypes = Typing.planned(data, facts, as_fit["orderings"], as_fit["impossible"]).dtypes
-        require_writable_copy(target, dtypes, rows, checked(as_fit.get("budget")))
+        require_writable_copy(target, dtypes, facts, rows, checked(as_fit.get("budget")))
     model = fit(data, **as_fit)
     return model, rows_that_fit(target, model.rows) if rows is None else rows
 

@@ -105,8 +105,9 @@ class Model:
             return batch(0, wanted)
         step = max(_WRITTEN_CELLS // len(self._fitted.columns), 1)
         batches = (batch(at, min(at + step, wanted)) for at in range(0, max(wanted, 1), step))
-        parts = Streamed.of(lambda: batches)
-        return Target.checked(output).write(parts, self.schema, public_levels=True)
+        target = Target.checked(output)
+        target.require_fit(self.schema, rows=wanted)
+        return target.write(Streamed.of(lambda: batches), self.schema, public_levels=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from tirai._arguments import listing
 from tirai._declared import declared_type, read_as
-from tirai._folders import is_parquet
+from tirai._folders import is_parquet, opened_privately
 from tirai._frames import Frame, Opened, side_by_side, spare_name
 from tirai._parts import Parts, Source, as_source
 from tirai._tables import Reader, has_types
@@ -44,9 +44,9 @@ class Untyped(Opened):
 def opened(frame: Frame, reader: Reader | None = None) -> Source | Untyped:
     """Any frame or file, in a form that can be opened again without reading anything."""
     if isinstance(frame, Untyped):
-        return replace(frame, frame=as_source(frame.frame))
+        return replace(frame, frame=as_source(opened_privately(frame.frame)))
     if not isinstance(frame, str | os.PathLike) or (reader is None and is_parquet(frame)):
-        return as_source(frame)
+        return as_source(opened_privately(frame))
     table = as_source((reader := reader or Reader()).open(frame, private=True))
     return table if has_types(frame) else Untyped(table, reader=reader)
 
@@ -166,21 +166,21 @@ class Typing:
             votes_on_type = dtypes[name] == pl.Int64 and name not in self.partition_by
             if bounds is None or votes_on_type or self._may_have_thousands(bounds):
                 ballot = Ballot(table, name, self._respell(dtypes[name], bounds is not None))
-                votes[name] = ballot.count(first(), second)
+                votes[name] = ballot.poll(first(), second)
             if votes_on_type:
                 # Between 0 and 1, rounding would leave nothing of a rate.
                 narrow = bounds is not None and bounds.high - bounds.low <= 1
                 dtypes[name] = votes[name].number_type(pl.Float64() if narrow else pl.Int64())
         for name in self.unknown:
             ballot = Ballot(table, name, respell)
-            votes[name] = ballot.count(first(), second)
+            votes[name] = ballot.poll(first(), second)
             dtype = ballot.elect(votes[name], taking(_vote.SEARCH))
             if name in self.partition_by and dtype in (pl.Float64, pl.Datetime):
                 dtype = pl.String()
             # Without a delta, nothing could be learned of text.
             dtypes[name] = dtype or (pl.Int64() if allowance.pure else pl.String())
         for group in self.ordered:
-            votes |= {name: Ballot(table, name, respell).count(first(), second) for name in group}
+            votes |= {name: Ballot(table, name, respell).poll(first(), second) for name in group}
             dtypes.update(self._shared_type({name: votes[name] for name in group}))
 
         if not (self.reader.decimal or self.reader.thousands):
@@ -209,7 +209,8 @@ class Typing:
             reader = replace(reader, date_format=())
 
         def respell(text: pl.Series) -> pl.Series:
-            plain = reader.respelled(text.cast(pl.String).to_frame("text"), ["text"]).to_series()
+            cells = text.cast(pl.String).to_frame("text")
+            plain = reader.respelled(cells, ["text"], private=True).to_series()
             return (without_zero_decimals(plain) if by_value else plain).alias(text.name)
 
         return respell

@@ -106,7 +106,7 @@ class Ballot(NamedTuple):
     name: str
     respell: Respell
 
-    def count(self, first: Allowance, second: Callable[[], Allowance]) -> Votes:
+    def poll(self, first: Allowance, second: Callable[[], Allowance]) -> Votes:
         """Takes the `second` allowance only where the first leaves doubt."""
         name, respell = self.name, self.respell
 
