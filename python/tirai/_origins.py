@@ -1,6 +1,7 @@
 """The files behind a frame, which no output may replace or join."""
 
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -120,7 +121,8 @@ def _mentioned(held: Any, depth: int = 8) -> Iterator[str]:
         inside = (getattr(held, key, None) for key in keys)
     elif not is_stream(held) or is_relation(held):
         yield from _names(held)
-    for each in inside if depth else ():
+    # A longer list holds rows, and not the names of files.
+    for each in itertools.islice(inside, 100_000 if depth else 0):
         yield from _mentioned(each, depth - 1)
 
 
