@@ -22,13 +22,6 @@ def replacing(path: FilePath, *, private: bool = False) -> Iterator[Path]:
         yield drafts.file(path, private=private)
 
 
-@contextmanager
-def replacing_folder(folder: Path, require_replaceable: Callable[[Path], None]) -> Iterator[Path]:
-    """Gives a folder to fill, which takes the place of `folder` only if the block succeeds."""
-    with committing() as drafts:
-        yield drafts.folder(folder, require_replaceable)
-
-
 def read_text(path: FilePath) -> str:
     try:
         return Path(path).read_text("utf-8-sig")

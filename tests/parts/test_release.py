@@ -240,7 +240,7 @@ def test_keys_are_numbered_in_order_of_first_appearance():
 def test_every_order_is_as_likely(count, monkeypatch):
     monkeypatch.setattr(_sizes, "FAN", 1)
     rows = 24_000
-    parts = shuffled(cut(pl.DataFrame({"n": range(rows)}), *(9000, 20_000)[: count - 1]), count, [])
+    parts = shuffled(cut(pl.DataFrame({"n": range(rows)}), *(9000, 20_000)[: count - 1]), [])
     order = parts.collect()["n"].to_numpy()
     assert (parts.collect()["n"].to_numpy() == order).all()
     assert sorted(order) == list(range(rows))

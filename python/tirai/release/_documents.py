@@ -23,8 +23,10 @@ from tirai.release._gate import Verdict
 from tirai.release._giveaways import EXAMINED, Giveaway
 from tirai.release._policy import Policy
 from tirai.release._products import Noised, Product, RealRows
+from tirai.release._report import BY_SAFE_HARBOR
 from tirai.release._samples import some_rows
 from tirai.release._selection import REASONS, Rows
+from tirai.release._table_files import File
 from tirai.synth._evaluate import evaluate
 
 VERSION = 1
@@ -41,8 +43,8 @@ class Facts:
     dry_run: bool
     products: list[Product]
     verdict: Verdict
-    # The name and SHA-256 of each product's file, if it was written.
-    files: dict[str, tuple[str, str]]
+    # Of the products that were written.
+    files: dict[str, File]
 
 
 def for_recipient(facts: Facts) -> Document:
@@ -72,13 +74,15 @@ def _total(amounts: list[float]) -> float | None:
 
 
 def _table(facts: Facts, product: Product) -> Document:
-    file, digest = facts.files.get(product.name, (None, None))
+    file = facts.files.get(product.name)
     found, noised = facts.verdict.risks.get(product.name), isinstance(product, Noised)
     return {
         "name": product.name,
         "as_of": _as_of(facts, product).isoformat(),
-        "file": file,
-        "sha256": digest,
+        "repeated": isinstance(product, Noised) and product.repeats is not None,
+        "file": file and file.name,
+        "sha256": file and file.sha256,
+        "escaped": file.escaped if file else {},
         "rows": None if noised and facts.dry_run else product.height,
         "unit": "person" if product.rows.table.person else "row",
         "k": found and found.k,
@@ -164,6 +168,7 @@ def _source(facts: Facts, rows: Rows, product: Product | None) -> Document:
             for name in rows.columns
             if name not in rows.listed.names
         ],
+        "columns_hidden": coarsened.hidden if coarsened else [],
         "quasi_outside_k": [
             name
             for name in rows.table.named("keep", "sensitive")
@@ -196,7 +201,7 @@ def _why_removed(rows: Rows, name: str) -> str:
     if name not in rows.table.columns:
         return "not listed in the policy"
     dropped = rows.table.columns[name].word == "drop"
-    return "dropped by the policy" if dropped else "removed by Safe Harbor's rules"
+    return "dropped by the policy" if dropped else BY_SAFE_HARBOR
 
 
 def _holds(rows: Rows, name: str) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 
 from tirai._frames import only, own_bytes, side_by_side
 from tirai._parts import Parts
+from tirai._sanitize import trim_levels
 from tirai.release._anonymity import Coarsened
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._grid import Grid, cellwise, looked_up
@@ -93,9 +94,7 @@ class Shuffled:
         if table.named("quasi") and rows.repeated_person:
             grid |= rows.repeated_person.named(self._number)
         self._grid, numbers = grid, grid.numbers()
-        self._parts = shuffled(
-            numbers.read(rows.kept), len(grid.starts) - 1, table.named(*AS_WRITTEN)
-        )
+        self._parts = shuffled(numbers.read(rows.kept), table.named(*AS_WRITTEN))
 
     def product(self, pseudonyms: Pseudonyms) -> RealRows:
         rows, grid, person = self._rows, self._grid, self._id
@@ -110,5 +109,5 @@ class Shuffled:
 
         schema = finished(pl.DataFrame(schema=grid.numbers().schema)).schema
         people = self._parts.columns([self._number]) if self._number in grid.names else None
-        parts = cellwise(self._parts, finished)
+        parts, schema = trim_levels(cellwise(self._parts, finished), schema)
         return RealRows(rows.name, rows, parts, schema, rows.left, self._coarsened, people)

@@ -8,6 +8,9 @@ from typing import Any
 from tirai._atomic import Drafts, FilePath, committing
 from tirai._errors import InvalidValue
 
+# Why a column that the policy lists is not in the release.
+BY_SAFE_HARBOR = "removed by Safe Harbor's rules"
+
 
 @dataclass(frozen=True)
 class Report:

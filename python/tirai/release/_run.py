@@ -1,7 +1,7 @@
 """The entry point. What it calls is imported late, to keep `import tirai` light."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from tirai._errors import InvalidType
 from tirai._files import FilePath
 from tirai._frames import Frame
 from tirai.accounting._budget import Budget, checked
-from tirai.release._report import Report
+from tirai.release._report import BY_SAFE_HARBOR, Report
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,7 @@ class Release:
                     else "not k-anonymous",
                 ]
             lines.append(f"{table['name']}: {', '.join(facts)}")
+            lines += (f"  {remark}" for remark in _remarks(table, sources.get(table["name"])))
         lines += [f"Flagged: {giveaway['finding']}" for giveaway in report["giveaways"]]
         if report["dry_run"]:
             lines.append("Dry run: nothing was written or spent.")
@@ -61,6 +62,23 @@ class Release:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return {"text/plain": str(self)}
+
+
+def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[str]:
+    """What became of a table that its policy does not ask for in so many words."""
+    if source and not table["epsilon"]:
+        if hidden := source["columns_hidden"]:
+            yield (
+                f"Wholly hidden to reach k: {', '.join(hidden)}. To keep some detail, drop another "
+                "quasi-identifier, raise max_suppression or give the column a weight."
+            )
+        if removed := [c["name"] for c in source["columns_removed"] if c["why"] == BY_SAFE_HARBOR]:
+            yield f"Removed by Safe Harbor's rules: {', '.join(removed)}."
+    if table["repeated"]:
+        yield f"These are the stored figures as of {table['as_of']}. Nothing more was spent."
+    if escaped := table["escaped"]:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in escaped.items())
+        yield f"Cells that a spreadsheet would run begin with an apostrophe: {counts}."
 
 
 def run(

@@ -10,7 +10,7 @@ from tirai._text import is_text
 from tirai.release._grid import Numbers, here
 
 
-def shuffled(parts: Parts, count: int, shown: list[str]) -> Parts:
+def shuffled(parts: Parts, shown: list[str]) -> Parts:
     """The same on every pass. The buffers of the `shown` columns hold nothing but their cells."""
 
     def gathered(cells: pl.Series, order: Numbers) -> pl.Series:

@@ -1,24 +1,18 @@
 """A release from top to bottom: minimize, consent, protect, pseudonymize, gate, publish."""
 
 import datetime as dt
-import hashlib
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
-
-from tirai._atomic import committing, require_writable, sync
+from tirai._atomic import committing, require_writable
 from tirai._errors import InvalidValue
 from tirai._extras import optional
 from tirai._folders import is_uri
 from tirai._frames import Frame
-from tirai._parts import Parts, before_the_charge
-from tirai._tables import has_types
-from tirai._tables._formats import write_draft
-from tirai._tables._pipe import pipe
+from tirai._parts import before_the_charge
 from tirai.accounting._budget import Budget
 from tirai.identity import Vault
 from tirai.release import _output, _sources
@@ -39,6 +33,7 @@ from tirai.release._pseudonyms import Pseudonyms, pinned_key
 from tirai.release._report import Report, draft_report
 from tirai.release._run import Release
 from tirai.release._selection import Rows, apply_retention
+from tirai.release._table_files import File, as_written, digest, file_name, write
 
 
 @dataclass(frozen=True)
@@ -156,55 +151,15 @@ def _select(job: Job, tables: dict[str, Rows], consent: Frame | None) -> Links:
 
 def _write_and_gate(
     job: Job, products: list[Product], draft: Path | None, found: Disclosures
-) -> tuple[Verdict, dict[str, tuple[str, str]]]:
-    """Also gives the name and SHA-256 of each file, which tie a signed report to these bytes."""
+) -> tuple[Verdict, dict[str, File]]:
     if job.dry_run and job.policy.private:
         return Verdict([], {}), {}
     if draft is None:
         return gate(job.policy, products, {}, found), {}
-    paths = {
-        product.name: draft / f"{product.name}.{_format(job, product)}" for product in products
-    }
-    for product in products:
-        _write(product.parts, paths[product.name])
+    paths = {each.name: draft / file_name(job.policy, each) for each in products}
+    escaped = {each.name: write(job.policy, each, paths[each.name]) for each in products}
     with ThreadPoolExecutor(1) as pool:
-        digests = {name: pool.submit(_digest, path) for name, path in paths.items()}
-        written = {
-            each.name: _as_written(paths[each.name], each.schema, each.height) for each in products
-        }
+        digests = {name: pool.submit(digest, path) for name, path in paths.items()}
+        written = {each.name: as_written(each, paths[each.name]) for each in products}
         verdict = gate(job.policy, products, written, found)
-        return verdict, {name: (paths[name].name, each.result()) for name, each in digests.items()}
-
-
-def _format(job: Job, product: Product) -> str:
-    file = product.rows.table.file
-    return job.policy.format or ("parquet" if file is None or has_types(file) else "csv")
-
-
-def _write(parts: Parts, path: Path) -> None:
-    write_draft(parts, path, path.name, _write_parquet if has_types(path) else None)
-
-
-def _write_parquet(parts: Parts, path: Path) -> None:
-    """Higher levels of Zstandard only search tokens in vain: slower, and no smaller."""
-    pipe(parts, lambda rows: rows.sink_parquet(path, compression_level=1))
-
-
-def _as_written(path: Path, schema: pl.Schema, height: int) -> pl.LazyFrame:
-    """Not by the reader of inputs, which tidies cells and so could merge classes."""
-    if has_types(path):
-        return pl.scan_parquet(path, glob=False)
-    if path.suffix == ".xlsx":
-        book = optional("fastexcel", "xlsx").read_excel(path)
-        cells = pl.DataFrame(book.load_sheet(0, header_row=None, dtypes="string"))[1:]
-        cells.columns = list(schema)
-        # A sheet does not record the empty rows at its end.
-        return cells.vstack(cells.clear(max(height - cells.height, 0))).lazy()
-    return pl.scan_csv(path, infer_schema=False, new_columns=list(schema), glob=False)
-
-
-def _digest(path: Path) -> str:
-    """Also syncs the file while the gate reads it, so that the commit need not wait for that."""
-    sync(path)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return verdict, {n: File(paths[n].name, digests[n].result(), escaped[n]) for n in paths}
