@@ -323,11 +323,12 @@ def test_the_gate_counts_people_in_the_written_file(monkeypatch):
     found = run(tables, {"t": frame.lazy()}, {"output": "out"})
     assert found.recipient.data["tables"][0]["k"] == 4
 
-    def spoiled(parts, path, real=_steps._write):
-        real(parts.map(lambda part: part.with_columns(pl.col("x").clip(1))), path)
-        pl.read_parquet(path).with_columns(x=pl.col("x").shift(1, fill_value=0)).write_parquet(path)
+    def spoiled(policy, product, path, real=_steps.write):
+        real(policy, product, path)
+        x = pl.col("x").clip(1).shift(1, fill_value=0)
+        pl.read_parquet(path).with_columns(x).write_parquet(path)
 
-    monkeypatch.setattr(_steps, "_write", spoiled)
+    monkeypatch.setattr(_steps, "write", spoiled)
     with pytest.raises(GateFailed, match="smallest class has 1 people"):
         run(tables, {"t": frame.lazy()}, {"output": "out"})
 

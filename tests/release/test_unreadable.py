@@ -178,3 +178,13 @@ def test_a_failure_is_repeated_free_until_the_policy_reads_the_column_anew(polic
     assert again.tables["s"].equals(cured.tables["s"])
     # Both means were drawn again, though only one had failed. The count had not read the column.
     assert budget.spent == 35.002
+
+
+def test_the_times_of_consent_are_counted(release):
+    people = pl.DataFrame({"id": range(ROWS)})
+    records = people.select(
+        person="id", purpose=pl.lit("research"), status=pl.lit("granted"), time=pl.lit("20/03/2025")
+    )
+    terms = {"person": "id", "max_rows": 1, "statistics": COUNT, "top": {"consent": {}}}
+    with pytest.raises(GateFailed, match=r"'time'.*in consent"):
+        release(people, {}, **terms, options={"budget": tirai.Budget(1), "consent": records})

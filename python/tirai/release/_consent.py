@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tirai._arguments import require_column
 from tirai._frames import classes, repeats_much
 from tirai._parts import Parts, attach
-from tirai._text import spell
+from tirai._text import is_text, spell
 from tirai.release._dates import instants, readable_instants
 from tirai.release._grid import Grid, Mask, cellwise, mask_of
 from tirai.release._inputs import Input
@@ -21,14 +20,15 @@ class Records:
     """The records that bear on the purpose: a `person`, and a time `granted` or `withdrawn`."""
 
     _grid: Grid
+    # Under DP, the person and the time of every record as they were read, if times are text.
+    as_read: Grid | None
 
     @classmethod
     def read(
         cls, given: Input, consent: Consent, purpose: str, today: dt.date, private: bool
     ) -> "Records":
         names = [getattr(consent, f"{n}_column") for n in ("person", "purpose", "status", "time")]
-        for name in names:
-            require_column(name, given.schema)
+        given.require_columns(names)
         read = instants if private else readable_instants
         time, named = pl.col("time"), pl.col("purpose")
         grants = pl.col("status").is_in([word.strip().lower() for word in consent.granted])
@@ -51,7 +51,11 @@ class Records:
             return table.filter(pl.coalesce(*times).is_not_null())
 
         schema = judged(pl.DataFrame(schema=given.schema)).schema
-        return cls(Grid.of(cellwise(given.read(names), judged), schema))
+        # A grant with an unreadable time counts for nothing, so such times are counted with noise.
+        checked = private and is_text(given.schema[consent.time_column])
+        as_read = given.stored(names) if checked else None
+        cells = as_read.read() if as_read else given.read(names)
+        return cls(Grid.of(cellwise(cells, judged), schema), as_read)
 
     @property
     def ids(self) -> Grid:

@@ -136,7 +136,8 @@ def _holding_texts(
 ) -> Iterator[tuple[str, str]]:
     """One long key with a digit is no accident. Of words or short codes, half must be keys."""
     lengths = sample.str.len_chars()
-    least, most = int(lengths.min()) - 1, int(lengths.max()) + 1  # type: ignore[arg-type]
+    shortest, longest = _ends(lengths)
+    least, most = max(shortest - 1, 1), longest + 1
     candidates = {
         place: terms.texts.filter(terms.texts.str.len_chars().is_between(least, most))
         for place, terms in shown.items()

@@ -1,5 +1,6 @@
 """Reads a policy, and refuses one whose parts contradict each other before any table is opened."""
 
+import math
 import os
 import tomllib
 from collections import Counter
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from tirai._arguments import listing
 from tirai._errors import InvalidType, InvalidValue
 from tirai._files import FilePath, read_text
+from tirai._tables._xlsx import _MOST_ROWS
 from tirai.release._columns import FOR_DP, PSEUDONYMS, Column
 from tirai.release._policy import Policy, Statistic, Table
 from tirai.release._section import complaints
@@ -189,6 +191,20 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
     rows = table.synthesize and table.synthesize.rows
     if rows is not None and rows < (table.gate.min_rows or 0):
         yield "synthesize.rows is below gate.min_rows, so the gate would fail. Change one."
+    if policy.format == "xlsx":
+        groups = [
+            math.prod(
+                len(table.columns[n].categories or [0]) for n in each.group_by if n in table.columns
+            )
+            for each in table.statistics.values()
+        ]
+        if table.synthesize and rows is None:
+            yield "a sheet has a limit, so say how many rows to make: synthesize.rows."
+        if max([rows or 0, *groups]) > _MOST_ROWS:
+            yield (
+                f"a sheet holds at most {_MOST_ROWS:,} rows. Ask for fewer rows or groups, or "
+                "choose another format."
+            )
     if table.synthesize and table.max_rows == "auto":
         yield "synthesize needs a number for max_rows."
     for name, statistic in table.statistics.items():

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tirai._arguments import listing, require_column
+from tirai._arguments import listing
 from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
 from tirai._frames import Frame, only, require_flat, side_by_side
 from tirai.identity import scan
@@ -74,8 +74,8 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
     suspects = person_keys(given.schema) if counted and not (table.person or table.unit) else []
     needed = _needed(policy, name) + suspects
     given = given.respelled(_used_as_values(table))
+    given.require_columns(needed)
     for column in needed:
-        require_column(column, given.schema)
         require_flat(pl.Series(column, dtype=given.schema[column]))
     kinds: dict[str, str] = {}
     if policy.private:

@@ -1,7 +1,6 @@
 """A release from top to bottom: minimize, consent, protect, pseudonymize, gate, publish."""
 
 import datetime as dt
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from tirai._errors import InvalidValue
 from tirai._extras import optional
 from tirai._folders import is_uri
 from tirai._frames import Frame
+from tirai._origins import files_behind
 from tirai._parts import before_the_charge
 from tirai.accounting._budget import Budget
 from tirai.identity import Vault
@@ -28,12 +28,13 @@ from tirai.release._links import Links, clear_self_references
 from tirai.release._on_demand import on_demand
 from tirai.release._policy import Policy
 from tirai.release._private import noised, open_budget
-from tirai.release._products import Product, Shuffled
+from tirai.release._products import Product, Provenance, Shuffled
 from tirai.release._pseudonyms import Pseudonyms, pinned_key
 from tirai.release._report import Report, draft_report
 from tirai.release._run import Release
 from tirai.release._selection import Rows, apply_retention
 from tirai.release._table_files import File, as_written, digest, file_name, write
+from tirai.release._wording import selection
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Job:
         return self.policy.approval or (output and Path(f"{output}-approval.html"))
 
     def check_places(self, given: list[object], budget: Budget | None) -> None:
-        """Takes the policy and the frames, any of which may be a path."""
-        paths = [Path(p) for p in given if isinstance(p, str | os.PathLike) and not is_uri(p)]
+        """Takes the policy and the frames, any of which may be a path or read one."""
+        paths = [Path(name) for each in given for name in files_behind(each) if not is_uri(name)]
         reports = [self.approval, self.approval.with_suffix(".json")] if self.approval else []
         vault = [self.policy.vault] if self.policy.vault else []
         ledger = [budget._ledger.path] if budget and budget._ledger.path else []
@@ -84,13 +85,16 @@ def carry_out(
 
     with before_the_charge() if policy.private else _sources.quoting_no_cell():
         tables = _sources.open_tables(policy, frames, job.as_of)
-        links = _select(job, tables, consent)
+        links, records = _select(job, tables, consent)
     groups = hold_out(tables, links, policy.attacks.hold_out) if policy.attacks else {}
     coarsened = anonymize_all(tables, links, pins)
     products: list[Product]
     found, vault = Disclosures([], []), None
     if budget is not None:
-        products = [*noised(policy.purpose, tables, budget, job.dry_run)]
+        now = Provenance(job.as_of, selection(policy))
+        times = records and records.as_read
+        checked = (policy.consent, times) if policy.consent and times else None
+        products = [*noised(policy.purpose, tables, budget, job.dry_run, now, checked)]
     else:
         products, found, vault = _real_rows(job, tables, coarsened, key)
 
@@ -133,7 +137,9 @@ def _real_rows(
     return [*real], found, pseudonyms.vault
 
 
-def _select(job: Job, tables: dict[str, Rows], consent: Frame | None) -> Links:
+def _select(
+    job: Job, tables: dict[str, Rows], consent: Frame | None
+) -> tuple[Links, Records | None]:
     policy, records = job.policy, None
     if policy.consent:
         given = _sources.opened(policy.consent, consent, "consent", policy.private)
@@ -146,7 +152,7 @@ def _select(job: Job, tables: dict[str, Rows], consent: Frame | None) -> Links:
         if rows.table.retention:
             apply_retention(rows, rows.table.retention, job.as_of, policy.private)
     links.settle()
-    return links
+    return links, records
 
 
 def _write_and_gate(
