@@ -498,5 +498,5 @@ def test_the_starter_of_folders_finds_their_keys_and_is_released_unloaded(export
     assert (table["file"], table["foreign_keys"]) == ("visits", {"patient_id": "patients.id"})
     pin = f'fingerprint = "{tirai.fingerprint(KEY)}"'
     Path("p.toml").write_text(text.replace('# fingerprint = ""', pin))
-    assert "The gate passed" in command("release", "p.toml")
+    assert "The gate passed" in command("release", "p.toml", "--pin")
     assert set(pl.read_parquet("release/visits.parquet")["ward"]) >= set("abc")
