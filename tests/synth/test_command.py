@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import tirai
 from click.testing import CliRunner
+from tirai._tables import write
 from tirai.cli import main
 
 
@@ -104,3 +105,16 @@ def test_a_persons_key_stops_synthesis_by_its_name_before_a_row_is_read(budget):
     with pytest.raises(ValueError, match="person's key"):
         tirai.synthesize(stream, epsilon=1, budget=budget)
     assert (budget.spent, stream.read_all().num_rows) == (0, 3000)
+
+
+def test_an_error_does_not_list_a_first_row_that_passed_for_a_header():
+    Path("bare.csv").write_text("Quentin,gout\nRosa,flu\n")
+    assert "Quentin" not in synth("--person who --max-rows 1 -o a.csv", 2, "bare.csv")
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "xlsx"])
+def test_every_format_without_types_is_voted_on(ending):
+    table = pl.DataFrame({"n": [1, 2] * 500, "x": 0.5, "flag": True, "zip": "02180"})
+    write(table, f"in.{ending}")
+    synth("-o a.parquet", file=f"in.{ending}")
+    assert pl.read_parquet("a.parquet").dtypes == [pl.Int64, pl.Float64, pl.Boolean, pl.String]

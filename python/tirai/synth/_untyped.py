@@ -14,6 +14,7 @@ from tirai._folders import is_parquet, opened_privately
 from tirai._frames import Frame, Opened, side_by_side, spare_name
 from tirai._parts import Parts, Source, as_source
 from tirai._tables import Reader, has_types
+from tirai._tables._first_line import require_some_column
 from tirai._text import is_text
 from tirai.accounting._allowance import Allowance
 from tirai.synth import _vote
@@ -88,6 +89,7 @@ class Typing:
     ) -> "Typing":
         """Arguments that make no sense are passed over, and are refused by their own checks."""
         dtypes = pl.Schema(as_source(untyped.frame).schema)
+        require_some_column([*map(str, schema), *untyped.partition_by], dtypes)
         text = [name for name, dtype in dtypes.items() if is_text(dtype) and dtype != pl.Enum]
         numbers: dict[str, Bounds | None] = {}
         unknown = []
