@@ -55,8 +55,7 @@ class Drafts:
         require_writable(name, folder=check is not None)
         target = Path(name).resolve()
         with _writing(name), uninterrupted():
-            beside = target if _is_fixed(target) else target.parent
-            hidden = Path(tempfile.mkdtemp(prefix=_HIDDEN, dir=beside))
+            hidden = _hidden_folder(target)
             self._drafts.append(_Draft(name, target, hidden, hidden / own, check))
         return hidden / own
 
@@ -129,6 +128,9 @@ def require_writable(path: FilePath, *, folder: bool = False) -> None:
             raise FileError(f"Cannot write {path}: it is read-only.")
         if not (_is_fixed(target) or os.access(target.parent, os.W_OK)):
             raise FileError(f"Cannot write {path}: the folder above it is read-only.")
+        # Some file systems grant access, to root above all, and then refuse to write.
+        with uninterrupted():
+            _hidden_folder(target).rmdir()
 
 
 def contents(folder: Path) -> list[Path]:
@@ -150,6 +152,13 @@ def sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def _hidden_folder(target: Path) -> Path:
+    """A new one, from which a rename can reach `target`."""
+    return Path(
+        tempfile.mkdtemp(prefix=_HIDDEN, dir=target if _is_fixed(target) else target.parent)
+    )
 
 
 def _is_fixed(target: Path) -> bool:

@@ -92,8 +92,8 @@ def test_the_last_release_is_not_replaced_by_one_that_reads_it(release, people, 
 
 
 def test_options_of_reading_rewrite_only_what_is_used_as_a_number_or_date(policy):
-    Path("t.csv").write_text("id;ref;pay;day;seen\n1.234;1.234;1.234,5;31/12/2024;31/12/2024\n")
-    columns = {"id": {"as": "token", "domain": "d"}, "ref": "keep", "pay": "quasi"}
+    Path("t.csv").write_text("id;lot;pay;day;seen\n1.234;7.100;1.234,5;31/12/2024;31/12/2024\n")
+    columns = {"id": {"as": "token", "domain": "d"}, "lot": "keep", "pay": "quasi"}
     table = {
         "file": "t.csv",
         "read": {"separator": ";", "decimal": ",", "thousands": ".", "date_format": "%d/%m/%Y"},
@@ -103,7 +103,7 @@ def test_options_of_reading_rewrite_only_what_is_used_as_a_number_or_date(policy
     ids = pl.DataFrame({"id": ["1.234"]})
     token = tirai.pseudonymize(ids, "id", key=bytes(range(32)), domain="d").item()
     shared = tirai.release.run(policy({"t": table})).tables["t"]
-    assert shared.row(0) == (token, "1.234", "1234.5", "2024-12", "31/12/2024")
+    assert shared.row(0) == (token, "7.100", "1234.5", "2024-12", "31/12/2024")
 
 
 def test_safe_harbor_reads_dates_as_spelt_and_needs_the_century(policy):
