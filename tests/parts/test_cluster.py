@@ -81,7 +81,7 @@ def test_a_worker_killed_as_it_writes_leaves_the_same_release(table, kill_in, tm
     table = table.repartition(npartitions=8)
     found = tirai.anonymize(table, ["age", "zip"], k=5, output=tmp_path / "out")
     expected = tirai.anonymize(FRAME, ["age", "zip"], k=5)
-    assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected.frame)
+    assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected.frame, check_row_order=False)
     assert found.risk == expected.risk
 
 

@@ -91,11 +91,13 @@ def test_one_file_is_written_from_parts_and_holds_no_dropped_row(
     people, ending, tmp_path, little_memory
 ):
     people = people.with_columns(age=pl.when(pl.col("id") == 777).then(120).otherwise("age"))
-    terms = {"k": 5, "max_suppression": 0.01, "max_levels": {"age": 0}}
+    terms = {"k": 5, "keep": "id", "max_suppression": 0.01, "max_levels": {"age": 0}}
     for name, frame in {"parts": people.lazy(), "held": people}.items():
         found = tirai.anonymize(frame, "age", output=tmp_path / f"{name}.{ending}", **terms)
         assert (found.suppressed, found.frame.collect().height) == (1, 1999)
-    assert_frame_equal(*(Reader().read(tmp_path / f"{n}.{ending}") for n in ("parts", "held")))
+    assert_frame_equal(
+        *(Reader().read(tmp_path / f"{n}.{ending}").sort("id") for n in ("parts", "held"))
+    )
     assert b"person 777" not in (tmp_path / f"parts.{ending}").read_bytes()
 
 
@@ -107,7 +109,16 @@ def test_the_commands_take_and_write_folders(folder, people, tmp_path, little_me
 
     found = json.loads(run("risk", folder, "--quasi", "age", "--sensitive", "area", "--json"))
     assert found["t"] == tirai.risk(people, "age", sensitive="area").t
-    run("anonymize", folder, "--quasi=age", "-k40", "-o", tmp_path / "k", "--partition-by=area")
+    run(
+        "anonymize",
+        folder,
+        "--quasi=age",
+        "-k40",
+        "--keep=id",
+        "-o",
+        tmp_path / "k",
+        "--partition-by=area",
+    )
     assert tirai.k_anonymity(tmp_path / "k", "age") >= 40
     run("synth", folder, "--epsilon=5", "--rows=77", "--method=privbc", "-o", tmp_path / "copy")
     assert pl.read_parquet(tmp_path / "copy").shape == (77, 4)
@@ -127,8 +138,10 @@ def test_a_stream_that_can_be_read_once_is_spooled(people, given, tmp_path, litt
     def stream():
         return given(people.to_arrow().to_reader(max_chunksize=100))
 
-    found = tirai.anonymize(stream(), ["age", "area"], k=5, output=tmp_path / "out")
-    assert_frame_equal(found.frame.collect(), tirai.anonymize(people, ["age", "area"], k=5).frame)
+    found = tirai.anonymize(stream(), ["age", "area"], k=5, keep="id", output=tmp_path / "out")
+    assert_frame_equal(
+        found.frame.collect().sort("id"), tirai.anonymize(people, ["age", "area"], k=5).frame
+    )
     table = tirai.private(stream(), tirai.Budget(1e10))
     assert [table.agg(tirai.count(), epsilon=1e9)["count"].item() for _ in "12"] == [2000, 2000]
 
@@ -220,7 +233,7 @@ def test_one_cell_that_changes_between_the_passes_leaves_no_output(
 
     monkeypatch.setattr(PartedLattice, "search", search)
     with pytest.raises(tirai.TiraiError, match="changed while it was being read"):
-        tirai.anonymize(pl.scan_parquet(folder), "age", k=50, output=tmp_path / name)
+        tirai.anonymize(pl.scan_parquet(folder), "age", k=50, keep="id", output=tmp_path / name)
     assert list(tmp_path.iterdir()) == [folder]
 
 
@@ -399,7 +412,7 @@ def test_a_type_that_names_no_partition_is_refused_before_the_charge(people, tmp
     with pytest.raises(TypeError, match="cannot be named by 'age'"):
         tirai.synthesize(frame, epsilon=1, budget=budget, output=output)
     assert budget.spent == 0
-    assert tirai.anonymize(frame, "age", k=100, output=output).risk.k >= 100
+    assert tirai.anonymize(frame, "age", k=100, drop="id", output=output).risk.k >= 100
 
 
 def test_ctrl_c_as_the_sink_starts_leaves_no_thread_waiting(
