@@ -294,6 +294,37 @@ def test_without_a_persons_key_the_recipient_is_told_of_rows(random, columns):
     assert "5 rows" in promises()
 
 
+def test_a_numbered_row_is_no_person_where_birth_dates_repeat(random):
+    born = np.datetime64("1950-01-01") + random.integers(0, 20_000, 200)
+    visits = visits_of(random, birth_date=born)
+    rows = {"id": ids(1600), **{name: visits[name] for name in ("birth_date", "sex", "zip")}}
+    assert start(t=rows)["t"]["unit"] == "row"
+    assert start(t={name: cells[::8] for name, cells in rows.items()}).people() == {"t": "id"}
+
+
+def test_a_catalogue_keeps_its_labels_though_it_refers_to_people(random):
+    policy = start(
+        students={"id": ids(90), **traits(random, 90)},
+        teachers={"id": ids(9), "email": emails(9)},
+        courses={
+            "id": ids(30),
+            "title": [f"Algebra {number}" for number in range(30)],
+            "teacher_id": random.integers(1, 10, 30),
+        },
+        marks={"student_id": [None, *map(int, ids(90))], "course_id": random.integers(1, 31, 91)},
+    )
+    assert policy["courses"].get("personal", True)
+    assert "Rows without a person, which a release drops: 1." in policy.said
+    assert policy.release()["courses"].columns == ["id", "title", "teacher_id"]
+
+
+def test_numbers_that_span_keys_far_from_zero_are_dropped_so_that_the_gate_passes(random):
+    among = {name: random.integers(1001, 1201, 600) for name in ("user_id", "followee_id", "value")}
+    totals = random.integers(1101, 1108, 600)
+    policy = start(users={"id": 1000 + ids(200)}, follows=among | {"total": totals})
+    assert policy.release()["follows"].columns == ["user_id", "followee_id", "total"]
+
+
 def test_tables_of_events_share_their_person_without_a_table_of_people(random):
     labs = {"patient_id": random.integers(1, 201, 500), "value": random.random(500)}
     policy = start(visits=visits_of(random, patient_id=ids(200)), labs=labs)

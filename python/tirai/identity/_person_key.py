@@ -13,7 +13,7 @@ from tirai.identity._headings import KEY, PERSON, read_heading, words
 STAFF = words(
     "employee emp staff worker doctor physician nurse clinician practitioner therapist dentist "
     "surgeon manager teacher instructor driver courier cashier clerk salesperson seller author "
-    "reviewer empleado mitarbeiter karyawan pegawai"
+    "empleado mitarbeiter karyawan pegawai"
 )
 # A household is no person, a parent is as often a row's, and the rest name roles of things too.
 PEOPLE = (PERSON - words("household parent child subject agent ssid")).union(
@@ -22,6 +22,7 @@ PEOPLE = (PERSON - words("household parent child subject agent ssid")).union(
         "people individual indiv indv player athlete pupil learner resident citizen inmate "
         "borrower claimant policyholder insured enrollee shopper rider viewer volunteer candidate "
         "patron consumer purchaser traveler traveller attendee listener panelist taxpayer offender "
+        "reviewer follower "
         "defendant victim interviewee mbr memb bene subj usr pers resp persona personne personen "
         "pessoa utilisateur benutzer nutzer patienten klant gebruiker utente paziente aluno alumno "
         "estudiante siswa mahasiswa nasabah pengguna anggota"

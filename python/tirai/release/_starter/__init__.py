@@ -38,6 +38,8 @@ class Starter:
             else:
                 about = "the unit is a row" if placed.personal else "it is about nobody"
             yield f"{placed.table.name}: {about}."
+            if len(self.tables) > 1 and (lost := placed.rows_of_nobody()):
+                yield f"  Rows without a person, which a release drops: {lost:,}."
             if doubtful := [name for name, column in each.columns.items() if column.is_doubtful]:
                 yield f"  Dropped, as not known to be harmless: {listing(doubtful, len(doubtful))}."
 

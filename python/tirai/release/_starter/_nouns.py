@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from tirai.identity._headings import KEY, THING, read_heading, words
+from tirai.identity._headings import KEY, NAME, THING, read_heading, words
 from tirai.identity._person_key import PEOPLE, STAFF
 
 KEY_WORDS = KEY | words("code cd sk fk")
@@ -18,8 +18,11 @@ THINGS = (THING - words("event test file field column table")) | words(
     "article good part drug medicine ward unit room department dept division office site location "
     "country state region city code icd lookup tag genre publisher manufacturer shipper carrier "
     "payer insurer specialty speciality league school subject lesson tier tariff coupon promotion "
-    "discount role reason method language route station airport film album track menu dish"
+    "discount role reason method language route station airport film album track menu dish "
+    "medication vaccine diagnosis procedure treatment"
 )
+# These head the words that describe a thing.
+LABELS = NAME | words("title description label")
 HOUSEHOLDS = words("household hh family")
 # One person of a table can stand in these relations to another of the same.
 RELATIONS = words(
@@ -53,9 +56,11 @@ def singular(word: str) -> str:
 
 def stem(name: str) -> tuple[str, ...]:
     """The words of a name, in the singular and without those that only say "key" or "table"."""
-    found = [word for word in read_heading(name).words if word not in _NOISE and len(word) > 1]
     # Reading a heading can leave the ending of a plural behind as a word.
-    return tuple(singular(word) for word in found if word not in KEY_WORDS and word != "es")
+    idle = _NOISE | KEY_WORDS | {"es"}
+    found = [singular(word) for word in read_heading(name).words if word not in idle]
+    # A letter beside a word is a prefix or a suffix: `c_custkey`, `user_id_x`.
+    return tuple([word for word in found if len(word) > 1] or found)
 
 
 def noun(name: str) -> str:

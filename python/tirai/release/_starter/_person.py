@@ -107,11 +107,20 @@ def _unexplained_keys(table: Scanned) -> list[str]:
 
 def _hidden_keys(table: Scanned) -> list[str]:
     """Codes that the scan did not know, whose rows agree as those of one person would."""
+
+    def is_code(name: str) -> bool:
+        seen = table.profiles[name]
+        if table.kinds[name] == "other":
+            return seen.matching(r"\pL|^[0-9 ()+-]{5,}$") == 1
+        # The scan can take a key for a postcode, or for a recoding of the birth dates.
+        is_plain = seen.dates > 0 or seen.between(1880, 2100) or table.is_named_for_its_kind(name)
+        return not is_plain
+
     return [
         name
-        for name in table.of_kind("other", "place", "postcode")
+        for name in table.of_kind("other", "place", "postcode", "birth_date")
         if table.profiles[name].is_varied
-        and table.profiles[name].matching(r"\pL|^[0-9 ()+-]{5,}$") == 1
+        and is_code(name)
         and noun(name) not in THINGS | EVENTS
         and len(_traits(table, name)) > 1
         and _repeats(table, name)
@@ -120,13 +129,21 @@ def _hidden_keys(table: Scanned) -> list[str]:
 
 
 def _lists_people(table: Scanned) -> bool:
-    """Whether each row has a name, an address for e-mail or a birth date of its own."""
+    """Whether each row has a name, a birth date or the like, and no two are the same person."""
     if table.noun in EVENTS | THINGS:
         return False
-    names = [name for name in table.of_kind("name") if noun(name) != "name"]
-    names += [name for name in table.of_kind("name") if table.profiles[name].known_names > 0.1]
-    unique = any(map(table.is_unique, table.of_kind(*_CONTACTS)))
-    return bool(unique or names or table.of_kind("birth_date", "birth_year"))
+    if any(map(table.is_unique, table.of_kind(*_CONTACTS))):
+        return True
+    names = [
+        name
+        for name in table.of_kind("name")
+        if noun(name) != "name" or table.profiles[name].known_names > 0.1
+    ]
+    telling = next(iter([*names, *table.of_kind("birth_date")]), None)
+    if telling is None:
+        return False
+    others = [name for name in table.of_kind(*_TRAITS) if name != telling]
+    return _combinations(table, telling, others) >= 0.97 * table.count(telling).present
 
 
 def _repeats(table: Scanned, name: str) -> bool:

@@ -9,7 +9,6 @@ from tirai._errors import OtherSpelling, OutOfReach
 from tirai._frames import classes, only
 from tirai._text import interpret
 from tirai.anonymity._anonymize import anonymize
-from tirai.identity._headings import TERMS
 from tirai.release._starter._harmless import K
 from tirai.release._starter._nouns import is_named_as_key
 from tirai.release._starter._scanned import Scanned
@@ -39,9 +38,8 @@ def candidates(table: Scanned, has_person: bool) -> list[str]:
         if has_person or kind in AGES or not seen.is_varied:
             return True
         # Five rows may be one person's, so nothing is taken that could be their name or number.
-        is_named = bool(seen.heading.terms & (TERMS[kind].sure | TERMS[kind].likely))
         is_coded = is_named_as_key(name) or seen.matching(r"[0-9]{6}") > 0.5
-        return is_named and (kind == "postcode" or not is_coded)
+        return table.is_named_for_its_kind(name) and (kind == "postcode" or not is_coded)
 
     found = filter(is_fit, table.of_kind(*_WANTED))
     return sorted(found, key=lambda name: _WANTED.index(table.kinds[name]))

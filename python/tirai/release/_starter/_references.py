@@ -16,6 +16,7 @@ from tirai.identity._headings import read_heading
 from tirai.release._numbering import KEY, as_keys, numbered
 from tirai.release._starter._nouns import (
     ANYONE,
+    EVENTS,
     HOUSEHOLDS,
     RELATIONS,
     THINGS,
@@ -114,7 +115,7 @@ def _evidence(
         return Evidence.VALUES if share >= 0.5 else Evidence.SUSPECTED
     if is_own or share < 0.9:
         return Evidence.NONE
-    return named or (Evidence.CHANCE if _spans(parent, key, shared) else Evidence.NONE)
+    return named or _by_range(column, parent, key, shared)
 
 
 def _by_name(child: Scanned, column: str, parent: Scanned, key: str) -> Evidence:
@@ -155,12 +156,22 @@ def _is_beyond_chance(parent: Scanned, key: str, shared: pl.Series, share: float
     return bool(is_sparse or (low >= max(10_000, 10 * parent.height) and share >= 0.9))
 
 
-def _spans(parent: Scanned, key: str, shared: pl.Series) -> bool:
-    """Whether small integers stop where the keys of people do, which a measurement need not."""
-    if parent.noun in THINGS or len(shared) < 10:
-        return False
-    top, last = shared.cast(pl.Float64, strict=False).max(), parent.profiles[key].numbers.max()
-    return isinstance(top, float) and isinstance(last, float) and top >= 0.8 * last
+def _by_range(column: str, parent: Scanned, key: str, shared: pl.Series) -> Evidence:
+    """For small integers that all lie among the keys, under a name that does not say why."""
+    ours, theirs = shared.cast(pl.Float64, strict=False).drop_nulls(), parent.profiles[key].numbers
+    if parent.noun in THINGS or len(ours) < 5 or not len(theirs):
+        return Evidence.NONE
+    first, last = np.quantile(theirs.to_numpy(), [0, 1])
+    low, high = (np.quantile(ours.to_numpy(), [0, 1]) - first) / max(last - first, 1)
+    word = noun(column)
+    is_role = is_named_as_key(column) and word not in THINGS | EVENTS and rank(word) != Rank.STAFF
+    # The keys of another table would not stop just where these do.
+    if is_role and rank(parent.noun) > Rank.STAFF and len(ours) >= 20 and 0.97 <= high <= 1.01:
+        return Evidence.ROLE
+    # Only keys that are counted from 1 have ages and scores among them by accident.
+    if first > 200:
+        return Evidence.SUSPECTED if high - low >= 0.5 else Evidence.CHANCE
+    return Evidence.CHANCE if len(ours) >= 10 and low <= 0.2 and high >= 0.8 else Evidence.NONE
 
 
 def _likeliest(candidates: list[Reference]) -> Reference:

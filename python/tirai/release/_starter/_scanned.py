@@ -13,6 +13,7 @@ from tirai._parts import ROWS, Held, Parts, tally
 from tirai._tables import Reader
 from tirai._text import is_text
 from tirai.identity import scan
+from tirai.identity._headings import TERMS
 from tirai.identity._person_key import is_person_key
 from tirai.identity._profile import Profile
 from tirai.release._grid import Grid
@@ -93,6 +94,11 @@ class Scanned:
 
     def of_kind(self, *kinds: str) -> list[str]:
         return [name for name in self.profiles if self.kinds[name] in kinds]
+
+    def is_named_for_its_kind(self, name: str) -> bool:
+        """Whether the heading says what the scan found, which it may have told by the values."""
+        sure, likely = TERMS.get(self.kinds[name], ((), ()))
+        return not self.profiles[name].heading.terms.isdisjoint({*sure, *likely})
 
     @cached_property
     def whole(self) -> Grid:

@@ -8,11 +8,20 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import polars as pl
 
-from tirai.identity._headings import NAME, PERSON, read_heading
+from tirai.identity._headings import PERSON
 from tirai.identity._kinds import KINDS
 from tirai.identity._person_key import is_person_key
 from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered
-from tirai.release._starter._nouns import EVENTS, HOUSEHOLDS, THINGS, Rank, abbreviates, noun, rank
+from tirai.release._starter._nouns import (
+    EVENTS,
+    HOUSEHOLDS,
+    LABELS,
+    THINGS,
+    Rank,
+    abbreviates,
+    noun,
+    rank,
+)
 from tirai.release._starter._person import Guess, guess_person
 from tirai.release._starter._references import Evidence, Reference, find_references
 from tirai.release._starter._scanned import Scanned
@@ -32,6 +41,8 @@ class Placed:
     candidates: tuple[str, ...] = ()
     # Whether it has a person, or foreign keys that lead to one.
     is_tied: bool = False
+    # Whether it lists things. It is personal all the same if it refers to their sellers, say.
+    is_catalogue: bool = False
     personal: bool = True
     # By column: the references that the release keeps, and the tables that they lead to.
     links: dict[str, tuple[Reference, "Placed"]] = field(default_factory=dict)
@@ -48,6 +59,10 @@ class Placed:
             for column, (found, parent) in self.links.items()
             if parent.is_tied or not found.orphans
         }
+
+    def rows_of_nobody(self) -> int:
+        """A release of several tables drops the rows that have no person."""
+        return self.table.height - self.table.count(self.person).present if self.person else 0
 
     @cached_property
     def people(self) -> Numbered | None:
@@ -70,7 +85,8 @@ def place(tables: Sequence[Scanned]) -> list[Placed]:
         each.is_tied = bool(each.person or each.candidates) or any(
             parent.is_tied for _, parent in each.parents()
         )
-        each.personal = each.is_tied or len(ordered) == 1 or not _is_about_nobody(each)
+        each.is_catalogue = len(ordered) > 1 and _is_catalogue(each)
+        each.personal = not each.is_catalogue or any(p.personal for _, p in each.parents())
         for column, (_, parent) in list(each.links.items()):
             # A token for a person's town or country would be a quasi-identifier outside k.
             if not parent.is_tied and KINDS[each.table.kinds[column]].role == "quasi":
@@ -90,7 +106,8 @@ def _link(placed: dict[Scanned, Placed], references: list[Reference]) -> None:
         is_second = any(p is parent and r.key != found.key for r, p in child.links.values())
         # A product whose seller is unknown would be dropped as nobody's.
         would_lose_rows = (
-            found.child.noun in THINGS - {"item"}
+            found.child.noun in THINGS
+            and rank(noun(found.column)) <= Rank.STAFF
             and rank(found.parent.noun)
             and found.child.count(found.column).present < found.child.height
         )
@@ -186,22 +203,20 @@ def _person(each: Placed, leader: Placed) -> str | None:
     return guess.column if is_unlinked and guess.rank and _are_alike(each, leader) else None
 
 
-def _is_about_nobody(each: Placed) -> bool:
-    """Only on evidence: it is named as a catalogue or looks like one, and holds no one's data."""
+def _is_catalogue(each: Placed) -> bool:
+    """Only on evidence: it is named or shaped as a list of things, and no column is anyone's."""
     table = each.table
-    referred = (
-        found.parent for found in each.strays.values() if found.evidence > Evidence.SUSPECTED
-    )
-    if each.guess.rank or table.noun in EVENTS or any(rank(parent.noun) for parent in referred):
+    if each.is_tied or table.noun in EVENTS or rank(table.noun) or not table.unique_keys:
         return False
-    if any(parent.personal for _, parent in each.parents()):
-        return False
-    headings = {word for name in table.profiles for word in read_heading(name).words}
-    is_catalogue = table.noun in THINGS or not table.noun or bool(headings & {"sku", "price"})
+    headings = {word for seen in table.profiles.values() for word in seen.heading.words}
+    is_priced = bool(headings & {"sku", "price"})
     # A list of codes, whatever it is of, has a key and a label.
     is_code_list = table.frame.width == 2 and bool(headings & {"description", "label"})
-    return bool((is_catalogue or is_code_list) and table.unique_keys) and not any(
-        _may_be_personal(table, name) for name in table.frame.columns
+    # Clothes are made for a sex.
+    worn = table.of_kind("sex") if is_priced and table.noun in THINGS else []
+    others = (name for name in table.frame.columns if name not in (*each.links, *worn))
+    return (table.noun in THINGS or is_priced or is_code_list) and not any(
+        _may_be_personal(table, name) for name in others
     )
 
 
@@ -210,12 +225,18 @@ def _may_be_personal(table: Scanned, name: str) -> bool:
         return True
     seen, kind = table.profiles[name], table.kinds[name]
     heading = set(seen.heading.words)
-    if not seen.is_numeric and (heading & PERSON or rank(noun(name)) or noun(name) == "by"):
+    if name in table.key_columns and not (table.owns(name) or heading & LABELS):
+        return noun(name) not in THINGS and noun(name) != "parent"
+    if noun(name) == "by" or (not seen.is_numeric and (heading & PERSON or rank(noun(name)))):
         return True
     if kind == "name":
-        return not heading <= NAME | THINGS | {"title"} or seen.known_names >= 0.3
+        # A team can be a list of its members, and tutors have a price too.
+        is_sure = table.noun in THINGS - {"team", "group", "class"}
+        like_names = seen.matching(r"^\p{Lu}\S*(?: \p{Lu}\S*)+$|[\pL&&\P{Latin}]") >= 0.5
+        is_label = heading <= LABELS | THINGS and seen.known_names < 0.3
+        return not is_label or (like_names and not is_sure)
     if kind == "free_text":
-        return not heading & {"description", "title", "label", *NAME}
+        return not heading & LABELS
     return kind not in _OF_THINGS and not (kind in ("demographic", "title") and heading & THINGS)
 
 

@@ -8,13 +8,12 @@ import polars as pl
 
 from tirai._parts import Source
 from tirai._text import is_text
-from tirai.identity._headings import NAME
 from tirai.identity._in_parts import find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
 from tirai.identity._kinds import KINDS
 from tirai.release._dates import instants
 from tirai.release._starter._harmless import Census, harmless, names_a_measure
-from tirai.release._starter._nouns import noun, rank
+from tirai.release._starter._nouns import LABELS, is_named_as_key, noun, rank
 from tirai.release._starter._quasi import AGES, Quasi, candidates, choose_quasi, misspelling
 from tirai.release._starter._references import Evidence
 from tirai.release._starter._scanned import Scanned
@@ -142,7 +141,7 @@ def _to_anonymize(group: set[Placed]) -> Placed | None:
         return len(traits), len(_quasi_candidates(each)), each.table.height, each.table.name
 
     pool = [each for each in group if each.person or each.candidates]
-    pool = pool or [each for each in group if each.personal]
+    pool = pool or [each for each in group if not each.is_catalogue]
     # The rows of one person, which a token joins, can be unique together.
     pool = list(filter(has_a_row_each, pool)) or pool
     return max(pool, key=merit, default=None)
@@ -161,7 +160,7 @@ def _treatment(placed: Placed, name: str, reason: str, quasi: Quasi) -> Treatmen
     if name in quasi.columns:
         weight = {"weight": quasi.weights[name]} if name in quasi.weights else {}
         return Treatment("quasi", reason, weight)
-    if not placed.personal and _is_label(table, name):
+    if placed.is_catalogue and _is_label(table, name):
         return Treatment("keep", "It describes what is about nobody.", _as_nothing_personal(kind))
     if _is_year(table, name):
         return Treatment("keep", "It is a year.", _as_nothing_personal(kind))
@@ -192,8 +191,8 @@ def _as_nothing_personal(kind: str) -> dict[str, str]:
 def _is_label(table: Scanned, name: str) -> bool:
     """Each row of a catalogue has its own name and category, so these need not be common."""
     column = Census(table, name, None)
-    is_named = column.names_a_category or column.words & {*NAME, "description", "title", "label"}
-    if not is_named or KINDS[table.kinds[name]].role == "quasi" or table.kinds[name] == "key":
+    is_named = column.names_a_category or column.words & LABELS
+    if not is_named or KINDS[table.kinds[name]].role == "quasi" or is_named_as_key(name):
         return False
     cells = table.whole.select([name])
     kinds = [kind for kind in IN_TEXT if kind != "date"]
