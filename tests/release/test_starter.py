@@ -294,12 +294,14 @@ def test_without_a_persons_key_the_recipient_is_told_of_rows(random, columns):
     assert "5 rows" in promises()
 
 
-def test_a_numbered_row_is_no_person_where_birth_dates_repeat(random):
+@pytest.mark.parametrize("name", ["t", "patients"])
+def test_a_numbered_row_is_no_person_where_birth_dates_repeat(random, name):
     born = np.datetime64("1950-01-01") + random.integers(0, 20_000, 200)
     visits = visits_of(random, birth_date=born)
-    rows = {"id": ids(1600), **{name: visits[name] for name in ("birth_date", "sex", "zip")}}
-    assert start(t=rows)["t"]["unit"] == "row"
-    assert start(t={name: cells[::8] for name, cells in rows.items()}).people() == {"t": "id"}
+    rows = {"id": ids(1600), **{each: visits[each] for each in ("birth_date", "sex", "zip")}}
+    assert start(**{name: rows})[name]["unit"] == "row"
+    once = {column: cells[::8] for column, cells in rows.items()}
+    assert start(**{name: once}).people() == {name: "id"}
 
 
 def test_a_catalogue_keeps_its_labels_though_it_refers_to_people(random):

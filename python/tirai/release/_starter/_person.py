@@ -1,6 +1,7 @@
 """Guesses, from one table alone, which column says whose each row is."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 
@@ -37,25 +38,19 @@ class Guess:
 
 
 def guess_person(table: Scanned) -> Guess:
+    """From the surest sign to the weakest: names, then values, and last a key for each row."""
     named = [name for name in person_keys(table.frame.schema) if _has_values(table, name)]
-    own = next(filter(table.owns, table.unique_keys), None)
     unnamed = [name for name in _unexplained_keys(table) if name not in named]
-    if rank(table.noun):
-        alike = [name for name in named if abbreviates(noun(name), table.noun) and not own]
-        repeated = [name for name in (*named, *unnamed) if _fixes_traits(table, name)]
-        twins = [name for name in named if name != own and _is_own_noun(table, name)]
-        if column := next(iter([*twins, *repeated, *alike, own]), None):
-            return Guess(column, table.noun, rank(table.noun))
-    if (found := _among_named(table, named)) is not None:
+    if rank(table.noun) and (column := _key_of_its_people(table, named, unnamed)):
+        return Guess(column, table.noun, rank(table.noun))
+    if found := _among_named(table, named):
         return found
     if column := next((name for name in unnamed if _fixes_traits(table, name)), None):
         return Guess(column, noun(column), Rank.UNNAMED)
-    if own or table.unique_keys:
-        column = own or table.unique_keys[0]
-        if _lists_people(table) or (rank(table.noun) and noun(column) not in EVENTS):
-            return Guess(column, table.noun, rank(table.noun) or Rank.UNNAMED)
     if rank(table.noun) and not table.unique_keys:
         return Guess(None, table.noun, rank(table.noun))
+    if table.unique_keys and noun(table.unique_keys[0]) not in EVENTS and _lists_people(table):
+        return Guess(table.unique_keys[0], table.noun, rank(table.noun) or Rank.UNNAMED)
     repeated = [name for name in unnamed if _repeats(table, name)]
     contacts = [name for name in repeated if table.kinds[name] in _CONTACTS]
     if len(contacts) == 1:
@@ -64,9 +59,17 @@ def guess_person(table: Scanned) -> Guess:
     return Guess(candidates=tuple(doubts))
 
 
-def _is_own_noun(table: Scanned, name: str) -> bool:
-    """`patient_id` in patients, but not `referring_patient_id`."""
-    return stem(name) == (table.noun,)
+def _key_of_its_people(table: Scanned, named: list[str], unnamed: list[str]) -> str | None:
+    """Of a table that is named for people, which may still have several rows for each."""
+    own = next(filter(table.owns, table.unique_keys), None)
+    # `patient_id` beside `id` is the patient's, and `referring_patient_id` is not.
+    namesakes = (name for name in named if name != own and stem(name) == (table.noun,))
+    repeated = (name for name in (*named, *unnamed) if _fixes_traits(table, name))
+    if found := next(chain(namesakes, repeated), None):
+        return found
+    if own:
+        return None if _has_people_twice(table) else own
+    return next((name for name in named if abbreviates(noun(name), table.noun)), None)
 
 
 def _among_named(table: Scanned, named: list[str]) -> Guess | None:
@@ -130,9 +133,9 @@ def _hidden_keys(table: Scanned) -> list[str]:
 
 def _lists_people(table: Scanned) -> bool:
     """Whether each row has a name, a birth date or the like, and no two are the same person."""
-    if table.noun in EVENTS | THINGS:
+    if table.noun in EVENTS | THINGS or _has_people_twice(table):
         return False
-    if any(map(table.is_unique, table.of_kind(*_CONTACTS))):
+    if rank(table.noun) or any(map(table.is_unique, table.of_kind(*_CONTACTS))):
         return True
     names = [
         name
@@ -140,10 +143,20 @@ def _lists_people(table: Scanned) -> bool:
         if noun(name) != "name" or table.profiles[name].known_names > 0.1
     ]
     telling = next(iter([*names, *table.of_kind("birth_date")]), None)
-    if telling is None:
+    if telling is None or not _has_values(table, telling):
         return False
     others = [name for name in table.of_kind(*_TRAITS) if name != telling]
     return _combinations(table, telling, others) >= 0.97 * table.count(telling).present
+
+
+def _has_people_twice(table: Scanned) -> bool:
+    """Whether the rows with one birth date also agree in the other traits."""
+    births = table.of_kind("birth_date")
+    # An age follows from the birth date, whoever has it.
+    others = table.of_kind("sex", "name", "postcode")
+    return bool(others) and any(
+        _repeats(table, name) and _agree(table, name, others) for name in births
+    )
 
 
 def _repeats(table: Scanned, name: str) -> bool:
