@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from tirai._errors import OtherSpelling, OutOfReach
-from tirai._frames import classes, only
+from tirai._frames import classes, only, spare_name
 from tirai._text import interpret
 from tirai.anonymity._anonymize import anonymize
 from tirai.release._starter._harmless import K
@@ -105,7 +105,8 @@ def _trial(sample: pl.DataFrame, terms: Quasi, person: str | None) -> _Outcome |
     """`None` if the table is too small, or has cells that only the release itself will report."""
     rows = only(sample, terms.columns)
     if person:
-        rows = rows.with_columns(pl.Series(person, classes([sample.get_column(person)]).of_row))
+        numbers, person = classes([sample.get_column(person)]).of_row, spare_name(rows.columns)
+        rows = rows.with_columns(pl.Series(person, numbers))
     try:
         with warnings.catch_warnings(action="ignore"):
             result = anonymize(
@@ -113,6 +114,7 @@ def _trial(sample: pl.DataFrame, terms: Quasi, person: str | None) -> _Outcome |
                 terms.columns,
                 k=K,
                 person=person,
+                unit=None if person else "row",
                 weights=terms.weights,
                 max_suppression=terms.max_suppression,
                 time_limit=2,
