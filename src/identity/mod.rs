@@ -1,5 +1,7 @@
-//! Keyed tokens, and the encryption of the vault. All cryptography is the libraries'.
+//! Keyed tokens, the encryption of the vault, and the search for checksummed numbers. All
+//! cryptography is the libraries'.
 
+pub mod checksummed;
 mod sealing;
 mod tokens;
 

@@ -4,12 +4,13 @@ import datetime as dt
 
 import polars as pl
 
+from tirai.identity._checksums import CPF, IMEI
 from tirai.identity._headings import MEASURE, TERMS, THING
 from tirai.identity._in_text import names_a_code_system
 from tirai.identity._kinds import KINDS, Finding
 from tirai.identity._lexicon import HAN_SURNAMES, HEALTH, LEVELS
 from tirai.identity._profile import MOST, Profile
-from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL
+from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, Shape, Sought
 
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95
@@ -23,13 +24,19 @@ def by_shape(column: Profile) -> Finding | None:
     for shape in (*DISTINCTIVE, *FILLING):
         share = column.share(shape.fills(column.text))
         # A few numbers pass a checksum by chance.
-        if share < MOST or (shape in FILLING and shape.check and column.distinct < 4):
+        if share < MOST or (column.distinct < 4 and _rests_on_a_checksum(shape, column)):
             continue
         if shape is URL and names_a_code_system(column.column):
             return Finding("other", "Every row has one of a few web addresses: a code system.")
         warning = _REVERSIBLE if shape.kind == "hash" else ""
         return Finding(shape.kind, f"{share:.0%} of the values look like {shape.plural}.{warning}")
     return None
+
+
+def _rests_on_a_checksum(shape: Sought, column: Profile) -> bool:
+    if isinstance(shape, Shape):
+        return shape.check is not None
+    return shape in (CPF, IMEI) and column.is_numeric
 
 
 def as_dates(column: Profile) -> Finding | None:

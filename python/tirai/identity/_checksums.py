@@ -1,33 +1,59 @@
-"""Check digits. Each function takes text without nulls, and ignores its punctuation."""
+"""Numbers with check digits. The core finds them, and says how each is written: its form."""
 
-import numpy as np
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import polars as pl
-from numpy.typing import NDArray
+
+from tirai import _core
+
+# The form of a number whose checksum is proof enough.
+CERTAIN = 0
+_FIELDS = ("at", "scheme", "form", "value", "valid", "fills")
 
 
-def _digits(text: pl.Series, width: int) -> NDArray[np.uint8]:
-    """A row of digits for each cell, with zeros in front."""
-    padded = text.str.replace_all("[^0-9]", "").str.zfill(width).str.tail(width)
-    return np.frombuffer(padded.str.join().item().encode(), np.uint8).reshape(-1, width) - 48
+@dataclass(frozen=True)
+class Checksummed:
+    kind: str
+    plural: str
+    # The core's number for it.
+    scheme: int
+
+    def fills(self, text: pl.Series) -> pl.Series:
+        """Whether each cell is one such number and nothing else."""
+        at = checksummed(text).filter("fills", scheme=self.scheme)["at"]
+        return pl.repeat(False, len(text), eager=True).scatter(at.unique().sort(), True)
+
+
+CARD = Checksummed("card", "payment card numbers with a valid checksum", 0)
+IBAN = Checksummed("account", "IBANs with a valid checksum", 1)
+CPF = Checksummed("national_id", "Brazilian CPF numbers", 2)
+IMEI = Checksummed("device", "IMEIs with a valid checksum", 3)
+
+
+def checksummed(text: pl.Series, forms: Iterable[int] = ()) -> pl.DataFrame:
+    """The valid numbers in a String column, and the failing ones of `forms`. `at` is the row."""
+    # Polars would copy a frame of several chunks into one.
+    frames = [chunk.to_frame("cell") for chunk in text.cast(pl.Binary).get_chunks()]
+    return pl.DataFrame(dict(zip(_FIELDS, _core.checksummed(frames, list(forms)), strict=True)))
+
+
+def doubtful_forms(numbers: pl.DataFrame) -> frozenset[int]:
+    return frozenset(numbers["form"].unique()) - {CERTAIN}
+
+
+def count_by_form(distinct: pl.DataFrame) -> pl.DataFrame:
+    """Takes each number once. Counts of several parts may be stacked."""
+    return distinct.group_by("form").agg(valid=pl.col("valid").sum(), every=pl.len())
+
+
+def forms_of_codes(counts: pl.DataFrame) -> frozenset[int]:
+    """One long number in ten passes by chance, so a column of other codes has some that do."""
+    totals = counts.group_by("form").sum()
+    failing = pl.col("every") - pl.col("valid")
+    return frozenset(totals.filter(failing >= 5, failing >= 2 * pl.col("valid"))["form"])
 
 
 def luhn(text: pl.Series) -> pl.Series:
-    """Payment cards and IMEIs."""
-    digits = _digits(text, 20)
-    doubled = np.array([0, 2, 4, 6, 8, 1, 3, 5, 7, 9], np.uint8)[digits[:, ::2]]
-    return pl.Series((doubled.sum(axis=1) + digits[:, 1::2].sum(axis=1)) % 10 == 0)
-
-
-def iban(text: pl.Series) -> pl.Series:
-    """With its first four characters moved to the end, and A to Z as 10 to 35, it is 1 mod 97."""
-    plain = text.str.replace_all("[^0-9A-Z]", "")
-    numbers = {chr(ord("A") + at): str(10 + at) for at in range(26)}
-    digits = _digits((plain.str.slice(4) + plain.str.head(4)).str.replace_many(numbers), 68)
-    return pl.Series(digits @ np.array([pow(10, 67 - at, 97) for at in range(68)]) % 97 == 1)
-
-
-def cpf(text: pl.Series) -> pl.Series:
-    """Brazil's taxpayer number, whose last two digits each check those before."""
-    digits = _digits(text, 11)
-    first, second = (digits[:, :n] @ np.arange(n + 1, 1, -1) * 10 % 11 % 10 for n in (9, 10))
-    return pl.Series((first == digits[:, 9]) & (second == digits[:, 10]))
+    """Whether the digits of each cell pass, whoever issued them. For a sample without nulls."""
+    return pl.Series(_core.luhn(text.to_list()), dtype=pl.Boolean)

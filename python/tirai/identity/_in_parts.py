@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from tirai._frames import own_bytes
 from tirai._parts import Parts, Source, tally
 from tirai.identity import _in_text
+from tirai.identity._checksums import count_by_form, doubtful_forms, forms_of_codes
 from tirai.identity._in_text import Whole, rows_by_kind
-from tirai.identity._shapes import CARD, Shape
+from tirai.identity._shapes import Sought
 
 
 def find_in_parts(
@@ -27,7 +27,7 @@ def find_in_parts(
                 cells.name
                 for cells in part
                 if _in_text.has_long_numbers(cells)
-                or rows_by_kind(cells, shapes, Whole(False, False, False))
+                or rows_by_kind(cells, shapes, Whole(False, frozenset(), False))
             }
 
         again = parts.fold(doubted, lambda ours, theirs: ours | theirs)
@@ -36,20 +36,26 @@ def find_in_parts(
     return [each for each in counts if each[-1]]
 
 
-def _count(cells: pl.Series, shapes: Sequence[Shape], whole: Whole) -> Counter[str]:
+def _count(cells: pl.Series, shapes: Sequence[Sought], whole: Whole) -> Counter[str]:
     return Counter({kind: len(rows) for kind, rows in rows_by_kind(cells, shapes, whole).items()})
 
 
-def _exactly(table: Source, name: str, shapes: Sequence[Shape]) -> Counter[str]:
+def _exactly(table: Source, name: str, shapes: Sequence[Sought]) -> Counter[str]:
     parts = table.read([name]).keep()
-    whole = Whole(True, _are_codes(parts, shapes), _is_a_code_system(parts))
+    whole = Whole(True, _forms_of_codes(parts), _is_a_code_system(parts))
     return parts.sum(lambda part: _count(part.to_series(), shapes, whole))
 
 
-def _are_codes(parts: Parts, shapes: Sequence[Shape]) -> bool:
-    bare = parts.map(lambda part: _in_text.bare_numbers(part.to_series(), shapes).to_frame("cell"))
-    counts = tally(bare, ["cell"]).sum(lambda p: np.array([len(p), CARD.occurs(p["cell"]).sum()]))
-    return _in_text.are_codes(*counts)
+def _forms_of_codes(parts: Parts) -> frozenset[int]:
+    doubtful = parts.fold(
+        lambda part: doubtful_forms(_in_text.numbers_of_forms(part.to_series(), None)),
+        lambda ours, theirs: ours | theirs,
+    )
+    if not doubtful:
+        return doubtful
+    numbers = parts.map(lambda part: _in_text.numbers_of_forms(part.to_series(), doubtful))
+    distinct = tally(numbers, ["form", "value", "valid"])
+    return forms_of_codes(pl.concat(distinct.each(count_by_form)))
 
 
 def _is_a_code_system(parts: Parts) -> bool:

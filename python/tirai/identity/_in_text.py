@@ -1,6 +1,6 @@
 """Finds identifiers inside text, in every row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -8,12 +8,29 @@ import polars as pl
 from tirai._arguments import one_of, require_column
 from tirai._frames import Frame, classes, collect, repeats_much
 from tirai._text import is_text
+from tirai.identity._checksums import (
+    Checksummed,
+    checksummed,
+    count_by_form,
+    doubtful_forms,
+    forms_of_codes,
+)
+from tirai.identity._folding import UNUSUAL, respellings
 from tirai.identity._leaves import leaves
-from tirai.identity._shapes import ANNOUNCED, CARD, DATE, DISTINCTIVE, URL, UUID, Shape, anywhere
+from tirai.identity._shapes import (
+    ANNOUNCED,
+    DATE,
+    DISTINCTIVE,
+    PART_OF_DATE,
+    URL,
+    UUID,
+    Shape,
+    Sought,
+    anywhere,
+)
 
-_SHAPES = (*DISTINCTIVE, *ANNOUNCED, DATE)
+_SHAPES = (*DISTINCTIVE, *ANNOUNCED, DATE, PART_OF_DATE)
 CODE_SYSTEM_ROWS = 50
-_BARE = "^[0-9]+$"
 _KINDS = list(dict.fromkeys(shape.kind for shape in _SHAPES))
 _FOUND = pl.Schema(
     {"column": pl.String, "kind": pl.String, "rows": pl.Int64, "first_row": pl.Int64}
@@ -23,9 +40,10 @@ _FOUND = pl.Schema(
 class Whole(NamedTuple):
     """What a part of a flat column cannot tell. `None` stands for what the cells given show."""
 
-    # Whether its numbers are searched at all, are codes and no cards, and if it is a code system.
+    # Whether its numbers are searched at all.
     long: bool | None = None
-    codes: bool | None = None
+    # The forms of number that pass a checksum in it only by chance.
+    codes: frozenset[int] | None = None
     code_system: bool | None = None
 
 
@@ -47,10 +65,15 @@ def find_identifiers(
     wanted = set(_KINDS) - {"date"}
     if kinds is not None:
         wanted = {one_of("kinds", kind, _KINDS) for kind in _several(kinds)}
-    table = collect(frame)
-    names = table.columns if columns is None else _several(columns)
-    for name in names:
-        require_column(name, table.columns)
+    named = None if columns is None else _several(columns)
+
+    def names_in(table: pl.DataFrame) -> list[str]:
+        for name in named or ():
+            require_column(name, table.columns)
+        return table.columns if named is None else named
+
+    table = collect(frame, names_in)
+    names = names_in(table)
     shapes = shapes_of(wanted)
     found = [
         (name, kind, len(rows), rows.min())
@@ -60,7 +83,7 @@ def find_identifiers(
     return pl.DataFrame(found, schema=_FOUND, orient="row")
 
 
-def shapes_of(kinds: Iterable[str]) -> list[Shape]:
+def shapes_of(kinds: Iterable[str]) -> list[Sought]:
     return [shape for shape in _SHAPES if shape.kind in kinds]
 
 
@@ -69,7 +92,7 @@ def _several(names: str | Iterable[str]) -> list[str]:
 
 
 def rows_by_kind(
-    column: pl.Series, shapes: Sequence[Shape], whole: Whole = _AS_GIVEN
+    column: pl.Series, shapes: Sequence[Sought], whole: Whole = _AS_GIVEN
 ) -> dict[str, pl.Series]:
     """The rows that hold each kind, for the kinds that occur."""
     found: dict[str, list[pl.Series]] = {}
@@ -77,42 +100,71 @@ def rows_by_kind(
         text = _as_text(cells.alias(""), whole.long)
         if text is None or not shapes:
             continue
-        suspects = _suspects(text, shapes)
-        without_uuids = _without_uuids(suspects)
-        for shape in shapes if len(suspects) else ():
-            guilty = suspects.filter(_holds(without_uuids, shape, whole.codes))
+        for shape, guilty in _guilty_cells(text, shapes, whole.codes):
             if len(guilty) and not (shape is URL and _is_a_code_system(text, whole.code_system)):
                 holding = rows.filter(text.cast(pl.String).is_in(guilty.implode()))
                 found.setdefault(shape.kind, []).append(holding)
     return {kind: pl.concat(parts).unique() for kind, parts in found.items()}
 
 
+def _guilty_cells(
+    text: pl.Series, shapes: Sequence[Sought], codes: frozenset[int] | None
+) -> Iterator[tuple[Sought, pl.Series]]:
+    """Each shape that may occur, and the values that hold it as they are written or folded."""
+    values = _values(text)
+    suspects = _suspects(values, [shape.pattern for shape in shapes if isinstance(shape, Shape)])
+    others = respellings(suspects)
+    # Parts of a UUID can be all digits, and then look like a phone.
+    spellings = pl.concat([suspects, others["text"]]).str.replace_all(UUID.pattern, "uuid")
+    numbers = None
+    for shape in shapes:
+        if isinstance(shape, Checksummed):
+            numbers = _valid_numbers(values, others, codes) if numbers is None else numbers
+            if numbers.height:
+                yield shape, numbers.filter(scheme=shape.scheme)["cell"]
+        elif len(suspects):
+            yield shape, pl.concat([suspects, others["cell"]]).filter(shape.occurs(spellings))
+
+
+def _valid_numbers(
+    values: pl.Series, others: pl.DataFrame, codes: frozenset[int] | None
+) -> pl.DataFrame:
+    """The `scheme` and `cell` of each number that passes its checksum, and not by chance."""
+    spellings = pl.concat([values, others["text"]], rechunk=False)
+    numbers = checksummed(spellings)
+    if codes is None and (doubtful := doubtful_forms(numbers)):
+        codes = forms_of_codes(count_by_form(_of_forms(spellings, doubtful).unique()))
+    if codes:
+        numbers = numbers.filter(~_has_one_of(codes))
+    cells = pl.concat([values, others["cell"]], rechunk=False)
+    return pl.DataFrame({"scheme": numbers["scheme"], "cell": cells.gather(numbers["at"])})
+
+
+def numbers_of_forms(cells: pl.Series, forms: frozenset[int] | None) -> pl.DataFrame:
+    """The numbers of a flat column that have one of `forms` or, with `None`, that are valid."""
+    values = _values(as_text(cells))
+    spellings = pl.concat([values, respellings(values)["text"]], rechunk=False)
+    return checksummed(spellings) if forms is None else _of_forms(spellings, forms)
+
+
+def _of_forms(text: pl.Series, forms: frozenset[int]) -> pl.DataFrame:
+    return checksummed(text, forms).filter(_has_one_of(forms)).select("form", "value", "valid")
+
+
+def _has_one_of(forms: frozenset[int]) -> pl.Expr:
+    return pl.col("form").is_in(pl.Series(list(forms), dtype=pl.UInt64).implode())
+
+
 def has_long_numbers(cells: pl.Series) -> bool:
-    """The shortest card number has 13 digits."""
+    """The shortest card number has 12 digits."""
     whole = cells.dtype.is_integer() or cells.dtype.is_decimal()
-    return bool(whole and (cells.max() or 0) >= 10**12)  # type: ignore[operator]
+    return bool(whole and (cells.max() or 0) >= 10**11)  # type: ignore[operator]
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """A flat column as it is searched."""
     text = _as_text(cells.alias(""), True)
     return pl.Series(dtype=pl.String) if text is None else text
-
-
-def bare_numbers(cells: pl.Series, shapes: Sequence[Shape]) -> pl.Series:
-    """The distinct cells of a flat column by which `are_codes` judges it."""
-    suspects = _suspects(as_text(cells), shapes)
-    return suspects.filter(suspects.str.contains(_BARE))
-
-
-def are_codes(bare: int, cards: int) -> bool:
-    """One long number in ten passes by chance, so a column of other codes has some that do."""
-    return bare - cards >= max(5, 2 * cards)
-
-
-def _without_uuids(suspects: pl.Series) -> pl.Series:
-    """Parts of a UUID can be all digits, and then look like a phone or a card."""
-    return suspects.str.replace_all(UUID.pattern, "uuid")
 
 
 def _as_text(cells: pl.Series, long: bool | None) -> pl.Series | None:
@@ -123,29 +175,28 @@ def _as_text(cells: pl.Series, long: bool | None) -> pl.Series | None:
         # Only the ASCII bytes, since the rest need not be UTF-8.
         kept = cells.bin.encode("hex").str.replace_all("([0-7].)|..", "$1")
         return kept.str.decode("hex").cast(pl.String)
+    if cells.dtype == pl.Float64 and (cells.max() or 0) >= 1e14:  # type: ignore[operator]
+        # A column of cards with gaps comes from pandas as floats. Large amounts are round.
+        exact = cells.is_between(1e14, 2.0**53) & (cells % 1 == 0) & (cells % 10_000 != 0)
+        return cells.set(~exact.fill_null(False), None).cast(pl.Int64).cast(pl.String)
     whole = cells.dtype.is_integer() or cells.dtype.is_decimal()
     if whole and (long or has_long_numbers(cells)):
-        return cells.cast(pl.String).str.replace(r"\.0+$", "")
+        text = cells.cast(pl.String)
+        return text.str.replace(r"\.0+$", "") if cells.dtype.is_decimal() else text
     return None
 
 
-def _suspects(text: pl.Series, shapes: Sequence[Shape]) -> pl.Series:
-    """The distinct values that match any of `shapes`, from one pass over them."""
-    if repeats_much(text):
-        text = text.gather(classes([text]).leaders)
-    cell = pl.first().cast(pl.String)
-    matches = cell.str.contains(anywhere("|".join(shape.pattern for shape in shapes)))
-    plan = text.to_frame("text").lazy().select(cell).filter(matches).unique()
+def _values(text: pl.Series) -> pl.Series:
+    """Every value at least once, as String."""
+    distinct = text.gather(classes([text]).leaders) if repeats_much(text) else text
+    return distinct.cast(pl.String).alias("text")
+
+
+def _suspects(values: pl.Series, patterns: Sequence[str]) -> pl.Series:
+    """The distinct values that match any of `patterns` or need folding, from one pass."""
+    sought = f"{UNUSUAL}|{anywhere('|'.join(patterns))}" if patterns else UNUSUAL
+    plan = values.to_frame().lazy().filter(pl.first().str.contains(sought)).unique()
     return plan.collect(engine="streaming").to_series()
-
-
-def _holds(suspects: pl.Series, shape: Shape, codes: bool | None) -> pl.Series:
-    holds = shape.occurs(suspects)
-    if shape is CARD:
-        bare = suspects.str.contains(_BARE)
-        if are_codes(int(bare.sum()), int((bare & holds).sum())) if codes is None else codes:
-            return holds & ~bare
-    return holds
 
 
 def _is_a_code_system(text: pl.Series, known: bool | None) -> bool:

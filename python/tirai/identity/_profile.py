@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._text import spell
+from tirai.identity._folding import are_unusual, folded
 from tirai.identity._headings import read_heading
 from tirai.identity._lexicon import FLAGS, MISSING, NAMES
 from tirai.identity._shapes import COMPACT_DATE, DATE
@@ -31,6 +32,8 @@ class Profile:
         self.column = present.filter(present != "") if present.dtype == pl.String else present
         text = spell(self.column.gather(sampled_rows(len(self.column)))).str.strip_chars()
         text = text.str.head(2000).str.replace(r"^(-?[0-9]+)\.0*$", "$1").drop_nulls()
+        if (unusual := are_unusual(text)).any():
+            text = folded(text).zip_with(unusual, text)
         self.text = text.filter(~text.str.to_lowercase().is_in(["", *MISSING]))
         self.size, self.distinct = len(self.text), self.text.n_unique()
 

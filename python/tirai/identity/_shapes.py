@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tirai.identity._checksums import cpf, iban, luhn
+from tirai.identity._checksums import CARD, CPF, IBAN, IMEI, Checksummed, luhn
 
 # A match begins and ends at a word's edge, and not inside a decimal or dotted number.
 _BEFORE = r"(?:^|[^0-9A-Za-z.]|(?:^|[^0-9])\.)"
@@ -17,6 +17,7 @@ class Shape:
     kind: str
     plural: str
     pattern: str
+    # What a cell must also pass to be filled by it.
     check: Callable[[pl.Series], pl.Series] | None = None
 
     def fills(self, text: pl.Series) -> pl.Series:
@@ -28,17 +29,10 @@ class Shape:
 
     def occurs(self, text: pl.Series) -> pl.Series:
         """Whether each cell holds such a value anywhere."""
-        matches = text.str.contains(anywhere(self.pattern))
-        if not self.check or not matches.any():
-            return matches
-        edge = r"(?-u:\b)"
-        found = text.filter(matches).str.replace_all("_", " ")
-        candidates = pl.DataFrame(
-            {"at": matches.arg_true(), "text": found.str.extract_all(edge + self.pattern + edge)}
-        )
-        candidates = candidates.explode("text").drop_nulls()
-        valid = candidates["at"].filter(self.check(candidates["text"]))
-        return pl.repeat(False, len(text), eager=True).scatter(valid.unique().sort(), True)
+        return text.str.contains(anywhere(self.pattern))
+
+
+Sought = Shape | Checksummed
 
 
 def anywhere(pattern: str) -> str:
@@ -80,23 +74,16 @@ IP = _shape(
     rf"{_HEX}{{3,4}}(?::{_HEX}{{1,4}}){{7}}",
     rf"(?:[23]{_HEX}|[fF][c-eC-E]){_HEX}{{2}}(?::{_HEX}{{1,4}})*::(?:{_HEX}{{1,4}}:?)*",
 )
-CARD = _shape(
-    "card",
-    "payment card numbers with a valid checksum",
-    r"(?:4\d|5[0-8]|2[2-7]|35|6\d)\d\d(?:[ -]?\d{4}){3}",
-    r"3[47]\d\d[ -]?\d{6}[ -]?\d{5}",
-    r"3[068]\d\d[ -]?\d{6}[ -]?\d{4}",
-    r"4\d{12}",
-    r"(?:4\d|62)\d{17}",
-    check=luhn,
-)
 PHONE = _shape(
     "phone",
     "phone numbers",
     r"\+[1-9](?:[ ()-]{0,2}\d){8,14}(?: ?x\d+)?",
     r"(?:(?:\+|00)?1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?: ?x\d+)?",
     r"(?:\(0[1-9]\d{0,3}\) ?|0[1-9]\d{0,3}[ -])\d{3,4}[ -]?\d{3,4}",
-    r"0[1-9](?:[ .]\d\d){4}",
+    r"0[1-9](?:[ .-]\d\d){4}",
+    r"\+[1-9]\d{0,2}(?:\.\d{1,4}){1,4}\.\d{2,4}\.\d{2,4}",
+    r"(?:\+[1-9]\d{0,2}[ /]?[1-9]\d{1,4}|0[1-9]\d{1,3}) ?/ ?\d{3,4}[ /-]?\d{3,4}",
+    r"(?:\+?1[ /])?\d{3}/\d{3}[/-]\d{4}|\d{3}_\d{3}_\d{4}",
     r"\(\d\d\) ?\d{4,5}-\d{4}",
 )
 DATE = _shape(
@@ -107,6 +94,18 @@ DATE = _shape(
     r"[0-3]?\d/[0-3]?\d/\d\d",
     rf"[0-3]?\d(?:st|nd|rd|th)?[ -]?{_MONTH_NAME}[ ,-]{{0,2}}(?:{_YEAR}|\d\d)",
     rf"{_MONTH_NAME} [0-3]?\d(?:st|nd|rd|th)?,? {_YEAR}",
+)
+_FULL_MONTH = (
+    "(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|"
+    r"Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\.?"
+)
+PART_OF_DATE = _shape(
+    "date",
+    "months or days",
+    rf"(?i:{_FULL_MONTH})[ ,-]{{0,2}}{_YEAR}|{_YEAR}[ -](?i:{_FULL_MONTH})",
+    rf"{_FULL_MONTH} [0-3]?\d(?:st|nd|rd|th)?|[0-3]?\d(?:st|nd|rd|th)?(?: of | |-){_FULL_MONTH}",
+    rf"{_MONTH}/(?:19|20)\d\d",
+    rf"{_YEAR}[ -]?(?:Q[1-4]|W[0-5]\d)|Q[1-4][ /-]?{_YEAR}",
 )
 STREET = _shape(
     "address",
@@ -119,45 +118,47 @@ STREET = _shape(
 )
 
 # Distinctive enough to be recognized anywhere: as a whole cell, or inside a sentence.
-DISTINCTIVE = (
+DISTINCTIVE: tuple[Sought, ...] = (
     EMAIL,
     URL,
     IP,
     CARD,
+    IBAN,
     _shape(
-        "account",
-        "IBANs with a valid checksum",
-        r"[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3})?)",
-        check=iban,
+        "national_id",
+        "US Social Security numbers",
+        *(rf"\d{{3}}{mark}\d\d{mark}\d{{4}}" for mark in ("-", " ", r"\.", "/", "_")),
     ),
-    _shape("national_id", "US Social Security numbers", r"\d{3}-\d\d-\d{4}", r"\d{3} \d\d \d{4}"),
-    _shape("national_id", "Brazilian CPF numbers", r"\d{3}\.\d{3}\.\d{3}-\d\d", check=cpf),
+    CPF,
     _shape(
         "national_id",
         "UK National Insurance numbers",
-        r"[A-CEGHJ-PR-TW-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]",
+        *(rf"[A-CEGHJ-PR-TW-Z]{{2}}(?:{mark}?\d\d){{3}}{mark}?[A-D]" for mark in (" ", "-", r"\.")),
     ),
     PHONE,
     _shape("device", "MAC addresses", rf"(?:{_HEX}{{2}}[:-]){{5}}{_HEX}{{2}}"),
+    IMEI,
     _shape("coordinate", "coordinates", r"-?\d\d?\.\d{4,}(?:, ?| )-?1?\d?\d\.\d{4,}"),
     STREET,
 )
 
 # Recognized inside a sentence by the word in front.
-_LEAD = r"(?i:[ .:#=]{0,3}(?:(?:number|no|me|him|her|them|is|at|on)[ .:#]{1,3}){0,2})"
+_LEAD = r"(?i:[ .:#=_-]{0,3}(?:(?:number|no|me|him|her|them|is|at|on)[ .:#]{1,3}){0,2})"
 ANNOUNCED = (
     _shape(
         "phone",
         "phone numbers",
         rf"(?i:(?:tele)?phone|tel|telp|call|mobile|cell|fax|whatsapp){_LEAD}"
-        r"(?:\d{7,15}|\d{3}[ .-]\d{4})",
+        r"(?:\d{7,15}|(?:\d{3}[ ./-]){1,2}\d{4})",
     ),
     _shape(
         "national_id",
         "national ID numbers",
-        rf"(?i:ssn|social security|passport|nik|cpf|nhs){_LEAD}[A-Z]{{0,2}}\d{{6,18}}[A-Z]?",
+        rf"(?i:ssn|social security|passport|nik|cpf|nhs){_LEAD}"
+        r"(?:[A-Z]{0,2}\d{6,18}[A-Z]?|\d{3}[ ./-]\d{2,3}[ ./-]\d{3,4})",
     ),
     _shape("key", "record numbers", rf"(?i:mrn|medical record){_LEAD}[A-Z-]{{0,3}}\d{{4,}}"),
+    _shape("device", "IMEIs", rf"(?i:imei){_LEAD}\d(?:[ ./-]?\d){{13,15}}"),
     _shape("name", "names with a title", rf"(?:Mr|Mrs|Ms|Miss|Dr)\.? [A-Z][{_LETTERS}]+"),
 )
 
@@ -171,9 +172,8 @@ FILLING = (
         r"[A-Za-z0-9+/_-]{22}==|[A-Za-z0-9+/_-]{27}=|[A-Za-z0-9+/_-]{43}=|[A-Za-z0-9+/_-]{86}==",
     ),
     _shape("secret", "password hashes", r"\$(?:2[abxy]|argon2i?d?|[156]|scrypt)\$\S{20,}"),
-    _shape("card", "payment card numbers with a valid checksum", r"[1-6]\d{15}", check=luhn),
-    _shape("device", "IMEIs with a valid checksum", r"(?:01|35|86|99)\d{13}", check=luhn),
-    _shape("national_id", "Brazilian CPF numbers", r"\d{11}", check=cpf),
+    _shape(CARD.kind, CARD.plural, r"[1-6]\d{15}", check=luhn),
+    _shape(IMEI.kind, IMEI.plural, r"(?:01|35|86|99)\d{13}", check=luhn),
     _shape(
         "national_id",
         "national ID numbers",
