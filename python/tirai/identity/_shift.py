@@ -1,19 +1,25 @@
 """Moves all dates of one person by one secret number of days."""
 
+from collections.abc import Mapping, Sequence
+
 import polars as pl
 
 from tirai._arguments import whole
 from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import Frame, classes, collect
+from tirai._parts import Held, Parts
 from tirai._roles import Columns, select
 from tirai._text import is_text
 from tirai.identity._columns import chosen, replaced
+from tirai.identity._placeholders import FIRST_DAY, LAST_DAY, find_placeholders
 from tirai.identity._tokens import Tokens
 
 # Nothing else may follow the date, since what follows is copied as it is.
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?$"
-# Beyond these years a date is a placeholder such as 9999-12-31, whose shift would show the offset.
-_FIRST_YEAR, _LAST_YEAR = 1800, 2200
+# MySQL's zero date and its like are placeholders that no calendar has.
+_NO_DATE = r"^(0000-00-00|0000-01-01|9999-99-99|9999-00-00)"
+_ZERO_DAY = -719_528
+_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def shift_dates(
@@ -31,16 +37,55 @@ def shift_dates(
     survive across tables and runs. Shift before you pseudonymize `person`. Columns are Date,
     Datetime or ISO 8601 text, and keep their type. A row without a person loses its dates.
 
+    Placeholders such as 1900-01-01 and 9999-12-31 stay as they are, since a shifted one would
+    show the offset. So does a far-off date that many people share.
+
     Whoever knows one true date of a person knows all the others.
     """
     tokens = Tokens(key, "shift", domain)
     reach = whole("max_days", max_days, 1, 3650)
-    table = collect(frame)
-    people = select(table, person=person)[0]
-    if len(people) != 1:
-        raise InvalidValue(f"person must be one column, not {len(people)}.")
-    days = _offsets(people[0], tokens, reach)
-    return replaced(table, (_shift(dates, days) for dates in chosen(table, columns)))
+
+    def people_of(table: pl.DataFrame) -> pl.Series:
+        people = select(table, person=person)[0]
+        if len(people) != 1:
+            raise InvalidValue(f"person must be one column, not {len(people)}.")
+        return people[0]
+
+    table = collect(frame, lambda empty: (people_of(empty), chosen(empty, columns)))
+    people = people_of(table)
+    offsets = _offsets(people, tokens, reach)
+
+    def shifted(dates: pl.Series) -> pl.Series:
+        days = _days(dates)
+        dated = Held(pl.DataFrame({"day": days, "person": people}))
+        return _shift(dates, days, offsets, find_placeholders(dated, _is_timed(dates.dtype)))
+
+    return replaced(table, map(shifted, chosen(table, columns)))
+
+
+def placeholders_of(parts: Parts, name: str, dtype: pl.DataType, person: str) -> list[int]:
+    """What `shift_dates` leaves as it is in the column `name`, were the table held whole."""
+
+    def dated(part: pl.DataFrame) -> pl.DataFrame:
+        days = _days(part.get_column(name), strict=False)
+        return pl.DataFrame({"day": days, "person": part.get_column(person)})
+
+    return find_placeholders(parts.map(dated), _is_timed(dtype))
+
+
+def shift_part(
+    part: pl.DataFrame,
+    placeholders: Mapping[str, Sequence[int]],
+    people: pl.Series,
+    *,
+    key: bytes,
+    domain: str,
+    max_days: int,
+) -> pl.DataFrame:
+    """`shift_dates` for some rows of a table, given the `placeholders_of` each column to shift."""
+    offsets = _offsets(people, Tokens(key, "shift", domain), whole("max_days", max_days, 1, 3650))
+    columns = map(part.get_column, placeholders)
+    return replaced(part, (_shift(c, _days(c), offsets, placeholders[c.name]) for c in columns))
 
 
 def _offsets(people: pl.Series, tokens: Tokens, reach: int) -> pl.Series:
@@ -51,39 +96,62 @@ def _offsets(people: pl.Series, tokens: Tokens, reach: int) -> pl.Series:
     return (days + (days >= 0)).gather(distinct.of_row)
 
 
-def _shift(dates: pl.Series, days: pl.Series) -> pl.Series:
-    if dates.dtype == pl.Null:
-        return dates
-    if is_text(dates.dtype):
-        return _shift_text(dates.cast(pl.String), days)
-    if dates.dtype not in (pl.Date, pl.Datetime):
+def _is_timed(dtype: pl.DataType) -> bool:
+    return dtype != pl.Date
+
+
+def _ticks_a_day(dtype: pl.DataType) -> int:
+    return 86_400 * _PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+
+
+def _days(dates: pl.Series, strict: bool = True) -> pl.Series:
+    """Since 1970-01-01: in UTC for a column with a zone, and as written for text."""
+    if dates.dtype in (pl.Date, pl.Datetime, pl.Null):
+        return dates.to_physical().cast(pl.Int64) // _ticks_a_day(dates.dtype)
+    if not is_text(dates.dtype):
         raise InvalidType(
             f"Column {dates.name!r} has the type {dates.dtype}. Only dates, datetimes and text "
             "such as 2024-01-31 can be shifted."
         )
-    years = dates.dt.year()
-    if odd := dates.count() - years.is_between(_FIRST_YEAR, _LAST_YEAR).sum():
-        raise InvalidValue(
-            f"Column {dates.name!r} has {odd:,} dates outside the years {_FIRST_YEAR} to "
-            f"{_LAST_YEAR}. A shifted placeholder gives away the offset: set them to null."
-        )
-    per_day = 1
-    if isinstance(dates.dtype, pl.Datetime):
-        per_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dates.dtype.time_unit]
-    moved = dates.to_physical() + days * per_day
-    # Polars adds under nulls too, which would leave offsets and true dates in an Arrow file.
-    cleared = pl.select(pl.when(moved.is_not_null()).then(moved.fill_null(0))).to_series()
-    return cleared.alias(dates.name).cast(dates.dtype)
-
-
-def _shift_text(text: pl.Series, days: pl.Series) -> pl.Series:
-    dates = text.str.head(10).str.to_date("%Y-%m-%d", strict=False)
-    readable = text.str.contains(_ISO) & dates.is_not_null()
+    text = dates.cast(pl.String)
+    days = text.str.head(10).str.to_date("%Y-%m-%d", strict=False).to_physical().cast(pl.Int64)
+    if days.null_count() > text.null_count():
+        days = days.set(text.str.contains(_NO_DATE).fill_null(False), _ZERO_DAY)
+    if not strict:
+        return days
+    readable = text.str.contains(_ISO) & days.is_not_null()
     if unread := ((text != "") & ~readable).sum():
         raise InvalidValue(
             f"Column {text.name!r} has {unread:,} cells that are not dates such as 2024-01-31 or "
             "2024-01-31T08:00:00Z. Parse it as dates first, or set those cells to null."
         )
-    moved = _shift(dates, days)
+    return days
+
+
+def _shift(
+    dates: pl.Series, days: pl.Series, offsets: pl.Series, placeholders: Sequence[int]
+) -> pl.Series:
+    if dates.dtype == pl.Null:
+        return dates
+    moves = ~days.is_in(placeholders)
+    if odd := (moves & ~days.is_between(FIRST_DAY, LAST_DAY)).sum():
+        raise InvalidValue(
+            f"Column {dates.name!r} has {odd:,} dates outside the years 1800 to 2200 that are no "
+            "known placeholder. Correct them, or set them to null."
+        )
+    if placeholders:
+        offsets = offsets * moves
+    if is_text(dates.dtype):
+        return _shift_text(dates.cast(pl.String), days, offsets)
+    moved = dates.to_physical() + offsets * _ticks_a_day(dates.dtype)
+    # Polars adds under nulls too, which would leave offsets and true dates in an Arrow file.
+    cleared = pl.select(pl.when(moved.is_not_null()).then(moved.fill_null(0))).to_series()
+    return cleared.alias(dates.name).cast(dates.dtype)
+
+
+def _shift_text(text: pl.Series, days: pl.Series, offsets: pl.Series) -> pl.Series:
+    moved = (days + offsets).cast(pl.Date).cast(pl.String)
+    if (stays := (offsets == 0).fill_null(False)).any():
+        moved = text.str.head(10).zip_with(stays, moved)
     times = pl.select(pl.when(moved.is_not_null()).then(text.str.slice(10)).otherwise(pl.lit("")))
-    return moved.cast(pl.String) + times.to_series()
+    return (moved + times.to_series()).alias(text.name)
