@@ -6,6 +6,7 @@ from tirai.identity._headings import (
     ABOUT,
     KEY,
     MEASURE,
+    MONEY,
     NAME,
     PERSON,
     RECORD,
@@ -14,13 +15,10 @@ from tirai.identity._headings import (
     THING,
     VOCABULARY,
     WHICH_NAME,
-    words,
 )
 from tirai.identity._kinds import KINDS, Finding
 from tirai.identity._lexicon import HEALTH, LEVELS
 from tirai.identity._profile import MOST, Profile
-
-_MONEY = TERMS["finance"].sure | TERMS["finance"].likely | words("cost expenses coverage charges")
 
 
 def _long_codes(column: Profile) -> bool:
@@ -132,7 +130,7 @@ def _holds_distinct_codes(column: Profile) -> bool:
         return False
     # Amounts of money can be all distinct too, but have no letter and no zero in front.
     coded = column.serials >= MOST and (
-        column.matching(r"^0|\pL|.-") >= 0.05 or not column.heading.terms & _MONEY
+        column.matching(r"^0|\pL|.-") >= 0.05 or not column.heading.terms & MONEY
     )
     return column.uniqueness >= 0.9 and (coded or bool(column.heading.heads & {"id", "key", "ref"}))
 

@@ -185,6 +185,7 @@ MEASURE = words(
     "amount amt total sum price cost value revenue sales weight wgt count size bytes duration "
     "distance population volume quantity qty cents score views"
 )
+MONEY = TERMS["finance"].sure | TERMS["finance"].likely | words("expenses coverage charges fee")
 
 _PREFIXES = PERSON | words("home work billing shipping mailing primary current annual monthly")
 _SUFFIXES = KEY | NAME | words("code cd address addr line date s es")

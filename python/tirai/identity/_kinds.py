@@ -52,6 +52,15 @@ _NOUNS = {
         "sex": "sex or gender",
         "title": "titles",
         "demographic": "traits that others know, such as ethnicity, family or work",
+        # Only Safe Harbor tells these apart from the kinds above, and a policy may declare them.
+        "year": "years",
+        "date_part": "months, days or times, or what gives them back",
+        "age_group": "age groups",
+        "age_months": "ages in months",
+        "age_weeks": "ages in weeks",
+        "age_days": "ages in days",
+        "age_hours": "ages in hours",
+        "zip_area": "three-digit ZIP areas",
     },
     "sensitive": {
         "health": "health",

@@ -2,14 +2,13 @@
 
 import datetime as dt
 from collections.abc import Callable
-from functools import partial
 
 import polars as pl
 
 from tirai._errors import InvalidValue
+from tirai._frames import side_by_side
 from tirai.anonymity._levels import DatePart
 from tirai.release import _safe_harbor
-from tirai.release._columns import AS_WRITTEN
 from tirai.release._dates import readable_instants
 from tirai.release._policy import Policy, Table
 
@@ -17,24 +16,37 @@ from tirai.release._policy import Policy, Table
 Changes = dict[str, Callable[[pl.Series], pl.Series] | None]
 
 
-def minimized(policy: Policy, table: Table, kinds: dict[str, str], today: dt.date) -> Changes:
+def minimized(
+    policy: Policy,
+    table: Table,
+    kinds: dict[str, str],
+    today: dt.date,
+    sample: pl.DataFrame | None = None,
+) -> Changes:
+    """Under Safe Harbor it corrects `kinds` from the `sample` that they were scanned in."""
     changes: Changes = {}
+    ruled = _safe_harbor.rules(table, kinds, today, sample) if policy.preset else {}
     for name in table.released():
         word = table.columns[name].word
-        if policy.preset and word in (*AS_WRITTEN, "year"):
-            if word == "year":
-                kinds[name] = "birth_date" if kinds[name] == "birth_date" else "date"
-            if not _safe_harbor.forbids(kinds[name]):
-                rule = partial(_safe_harbor.coarsen, kind=kinds[name], today=today)
-                changes[name] = rule if kinds[name] in _safe_harbor.CHANGES else None
-        else:
+        if not (policy.preset and word in _safe_harbor.WORDS):
             changes[name] = {"year": _year, "month": _month}.get(word)
+        elif name in ruled:
+            changes[name] = ruled[name]
     for name in set(table.named("quasi", "sensitive")) - set(changes):
         raise InvalidValue(
             f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].word} column. "
             "Drop it or, if the scan is wrong about it, give its kind."
         )
     return changes
+
+
+def changed(
+    policy: Policy, changes: Changes, kinds: dict[str, str], today: dt.date, part: pl.DataFrame
+) -> pl.DataFrame:
+    """Some rows of the columns that change, after their changes."""
+    steps = ((cells, changes[cells.name]) for cells in part)
+    done = side_by_side(step(cells).alias(cells.name) if step else cells for cells, step in steps)
+    return _safe_harbor.pool_the_oldest(done, kinds, today) if policy.preset else done
 
 
 def _year(cells: pl.Series) -> pl.Series:
