@@ -106,7 +106,7 @@ def harmless(column: Census) -> str | None:
     if _is_flag(column):
         return "It says yes or no."
     if _has_few_common_values(column):
-        return "It has a few values, and each is common."
+        return "It has a few values, each of which is shared."
     if column.kind == "health" and (_is_code_list(column) or _has_only_medical_terms(column)):
         return "Its values come from a list of medical codes or terms."
     return None
