@@ -107,4 +107,4 @@ def test_another_spelling_stops_a_release_only_in_a_column_that_it_would_spoil()
     assert "In a policy" in said
     Path("p.toml").write_text(policy + 'read = { date_format = "%d/%m/%Y" }')
     run("release", "p.toml")
-    assert "1955-1959" in Path("out/a.csv").read_text()
+    assert "1955 to 1959" in Path("out/a.csv").read_text()
