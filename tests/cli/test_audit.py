@@ -52,7 +52,7 @@ def test_decimal_commas_are_compared_as_numbers_however_the_release_spells_them(
 
 
 def test_an_anonymized_csv_links_one_person_of_each_class():
-    run("anonymize real.csv --quasi zip -k 10 --hierarchy zip=prefixes:5 -o out.csv")
+    run("anonymize real.csv --quasi zip -k 10 --hierarchy zip=prefixes:5 --keep id -o out.csv")
     line = "audit real.csv out.csv --control control.parquet --quasi zip --key id --json"
     found = json.loads(run(line).stdout)
     assert list(found) == [field.name for field in fields(tirai.audit.Exposure)]
