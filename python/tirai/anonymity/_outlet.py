@@ -12,7 +12,6 @@ from tirai._errors import InvalidType, InvalidValue
 from tirai._frames import only, side_by_side
 from tirai._parts import ROWS, Held, Parts, Source, as_source, tally
 from tirai._parts._source import Partitioned
-from tirai._roles import Roles
 from tirai._sanitize import sanitize
 from tirai._tables import Target
 from tirai._tables._unwritten import UNWRITTEN
@@ -127,8 +126,10 @@ def require_roles(
     table: Table, quasi: list[str], needs: Requirement, sharing: Sharing, target: Target | None
 ) -> None:
     """Refuses what can be refused without reading a row."""
+    schema = table.schema
     needs.counted(quasi)
-    Roles.of(table, {"quasi": quasi, "sensitive": needs.sensitive or None, "person": needs.person})
+    for name in (*quasi, *needs.sensitive, *[needs.person] * (needs.person is not None)):
+        require_column(name, schema)
     require_unit({}, needs.person, sharing.unit)
     if measured := [name for name in sharing.drop if name in (*quasi, *needs.sensitive)]:
         raise InvalidValue(
@@ -136,7 +137,7 @@ def require_roles(
         )
     if target is not None:
         rows = table.height if isinstance(table, pl.DataFrame) else 0
-        leaving = _without(table.schema, sharing.drop)
+        leaving = _without(schema, sharing.drop)
         target.require_fit(leaving, quasi, rows - needs.most_dropped(rows))
 
 
