@@ -136,3 +136,16 @@ def test_a_range_of_text_shows_only_first_letters(letters, saved):
     assert all(end[1] <= word <= end[2] for word, end in zip(words, ends, strict=True))
     kept = saved(released)
     assert not any(word.encode() in kept for word in words)
+
+
+@pytest.mark.parametrize("needs", [{"t": 0.2}, {"l": 2, "diversity": "entropy"}], ids=str)
+def test_boxes_that_share_people_and_are_rounded_into_one_still_pass(needs):
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        who = random.integers(0, 20, 600)
+        days = pl.Series(who * 7 + random.integers(0, 40, 600)).cast(pl.Date)
+        frame = pl.DataFrame({"day": days, "w": who, "s": random.choice(list("abc"), 600)})
+        terms = {"k": 3, "person": "w", "sensitive": "s", "method": "mondrian"}
+        found = tirai.anonymize(frame, "day", **terms, **needs).risk
+        assert found.t <= needs.get("t", 1)
+        assert found.entropy_l >= needs.get("l", 0)

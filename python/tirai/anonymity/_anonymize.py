@@ -183,8 +183,8 @@ def _release_boxes(
     outlet = replace(outlet, banded=boxes.bands)
     frame = outlet.held(table, names, dropped=False)
     cost = boxes.loss, discernibility(boxes, found.classes)
-    made = frame, {}, 0, *cost, False, "mondrian", found, {}, None
-    return Anonymized(*made, boxes.hidden, *outlet.account())
+    account = boxes.hidden, *outlet.account()
+    return Anonymized(frame, {}, 0, *cost, False, "mondrian", found, {}, None, *account)
 
 
 def _with_quasi(

@@ -135,7 +135,8 @@ class _Numbers(_Line):
             nearest = count * over / under
             count += (nearest < mirrored) | (strictly & (nearest == mirrored) & (points != 0))
             ends = count * over / under
-        return np.where(np.isfinite(ends) & (ends > mirrored), ends, mirrored) * way + 0.0
+        # Adding zero takes the sign off a zero.
+        return np.where(np.isfinite(ends) & (ends > mirrored), ends * way, points) + np.float64(0)
 
     def spell(self, points: Points) -> pl.Series:
         if not self._floats and (np.abs(points) < 2**53).all() and self._whole:
@@ -169,7 +170,7 @@ class _Times(_Line):
         for grid in np.flatnonzero(np.bincount(grids)):
             at = grids == grid
             # The ceiling of a point is one step above the floor of the point before it.
-            ends[at] = self._floor(moved[at] - (way > 0), grid, int(way > 0))
+            ends[at] = self._floor(moved[at] - (way > 0), int(grid), int(way > 0))
         # An end that has overflowed falls back on its point.
         if way > 0:
             return np.maximum(np.minimum(ends, self._last), points)
@@ -177,7 +178,7 @@ class _Times(_Line):
 
     def _floor(self, points: Points, grid: int, ahead: int) -> Points:
         if grid < len(self._fixed):
-            return (points // self._fixed[grid] + ahead) * self._fixed[grid]
+            return np.asarray((points // self._fixed[grid] + ahead) * self._fixed[grid])
         step, kind = self._months[grid - len(self._fixed)], f"datetime64[{self._unit}]"
         months = points.astype(kind).astype("datetime64[M]").astype(np.int64)
         starts = ((months // step + ahead) * step).astype("datetime64[M]")

@@ -1,5 +1,6 @@
 """Mondrian (LeFevre et al. 2006): cut the rows into boxes, and label each row with its box."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._frames import classes, is_ordered, own_bytes, ranks
+from tirai._frames import Classes, classes, is_ordered, own_bytes, ranks
 from tirai._text import interpret, spell
 from tirai.anonymity._automatic import is_code, warn_of_strays
 from tirai.anonymity._cuts import Mask, rounded_ends
@@ -57,6 +58,18 @@ def partition(
     requirement: Requirement,
 ) -> Boxes | None:
     axes = [_axis(each, rollup, hierarchies[each.name], requirement.k) for each in rollup.quasi]
+    k = requirement.k
+    while boxes := _cut(rollup, axes, weights, replace(requirement, k=k)):
+        if _still_meets(boxes, rollup, requirement):
+            return boxes
+        k += k // 2 + 1  # Larger boxes have ends that are further apart.
+    return None
+
+
+def _cut(
+    rollup: Rollup, axes: list[Axis], weights: list[float], requirement: Requirement
+) -> Boxes | None:
+    names = [series.name for series in rollup.quasi]
     weighted = [(axis.ranks, weight) for axis, weight in zip(axes, weights, strict=True)]
     found = rollup.entries.mondrian(weighted, requirement.core())
     if found is None:
@@ -64,7 +77,7 @@ def partition(
     box_of_entry, lows, highs, _, discernibility = found
     rows = np.bincount(box_of_entry, rollup.rows).astype(np.int64)
     labels, spreads, hidden = [], [], []
-    for name, axis, low, high in zip(hierarchies, axes, lows, highs, strict=True):
+    for name, axis, low, high in zip(names, axes, lows, highs, strict=True):
         spans = classes([pl.Series(low), pl.Series(high)])
         low, high = low[spans.leaders], high[spans.leaders]
         made = _lists(axis, low, high) if axis.listed else _ranges(axis, low, high, len(axes) == 1)
@@ -74,8 +87,26 @@ def partition(
             hidden.append(name)
     sizes = [(weight, len(axis.values)) for axis, weight in zip(axes, weights, strict=True)]
     loss = _core.mean_loss(sizes, spreads, 0, int(rows.sum()))
-    bands = [n for n, axis in zip(hierarchies, axes, strict=True) if axis.values.dtype.is_numeric()]
+    bands = [n for n, axis in zip(names, axes, strict=True) if axis.values.dtype.is_numeric()]
     return Boxes(box_of_entry[rollup.entry_of_row], labels, loss, discernibility, hidden, bands)
+
+
+def _still_meets(boxes: Boxes, rollup: Rollup, requirement: Requirement) -> bool:
+    """Whether the classes pass, though rounding may have given two boxes the same labels.
+
+    A union of passing boxes can fail only in its weights, where a person is in several of them.
+    """
+    by_weight = requirement.t is not None or (requirement.l and requirement.diversity != "distinct")
+    if requirement.person is None or not by_weight:
+        return True
+    class_of_entry = np.empty_like(rollup.rows)
+    class_of_entry[rollup.entry_of_row] = _classes(boxes).of_row[boxes.of_row]
+    return all(map(requirement.allows, rollup.measure(class_of_entry, requirement.c)[1]))
+
+
+def _classes(boxes: Boxes) -> Classes:
+    """Boxes with the same labels are one class."""
+    return classes(pl.Series(classes([labels]).of_row[of_box]) for labels, of_box in boxes.labels)
 
 
 def relabel(table: pl.DataFrame, boxes: Boxes) -> pl.DataFrame:
@@ -85,11 +116,10 @@ def relabel(table: pl.DataFrame, boxes: Boxes) -> pl.DataFrame:
 
 
 def discernibility(boxes: Boxes, classes_left: int) -> int:
-    """Two boxes are one class if rounding gave them the same labels."""
+    """Takes the number of classes that the recount found."""
     if classes_left == len(boxes.labels[0][1]):
         return boxes.discernibility
-    found = classes(pl.Series(classes([labels]).of_row[of_box]) for labels, of_box in boxes.labels)
-    sizes = found.sum(np.bincount(boxes.of_row))
+    sizes = _classes(boxes).sum(np.bincount(boxes.of_row))
     return int(sizes @ sizes)
 
 

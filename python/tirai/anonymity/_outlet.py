@@ -115,7 +115,7 @@ class Outlet:
         rows = rows.keep()
         found = recount(Source.of(rows, schema))
         return self.target.write(
-            rows.columns(leaving), leaving, shuffle=True, labels=self.banded
+            rows.columns(list(leaving)), leaving, shuffle=True, labels=self.banded
         ), found
 
     def _leaving(self, schema: pl.Schema) -> pl.Schema:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from fractions import Fraction
 
 import polars as pl
@@ -13,7 +13,7 @@ from tirai._errors import InvalidValue, TiraiError
 from tirai._frames import Frame
 from tirai._roles import Columns, Roles, computes, select
 from tirai.anonymity._risk import Risk, risk
-from tirai.anonymity._rollup import Rollup, roll_up
+from tirai.anonymity._rollup import Rollup, Worst, roll_up
 from tirai.anonymity._sensitive import declared_order
 
 DIVERSITIES = ("distinct", "entropy", "recursive")
@@ -76,6 +76,11 @@ class Requirement:
         self.require_people(sum(each.null_count() for each in people))
         return roll_up(columns, secrets, people, declared_order(self.sensitive, self.ordered))
 
+    def allows(self, worst: Worst) -> bool:
+        """Whether the worst class of a sensitive column meets l and t."""
+        l = worst[DIVERSITIES.index(self.diversity)]
+        return l >= (self.l or 0) and (self.t is None or worst.t <= self.t)
+
     def recount(self, frame: Frame, quasi: list[str]) -> Risk:
         """Measures a release from its own cells, and refuses one that falls short."""
         found = risk(
@@ -87,9 +92,8 @@ class Requirement:
             c=self.c,
             ordered=self.ordered,
         )
-        l = {"distinct": found.l, "entropy": found.entropy_l, "recursive": found.recursive_l}
-        too_far = self.t is not None and (found.t or 0) > self.t
-        if found.k < self.k or (l[self.diversity] or 0) < (self.l or 0) or too_far:
+        worst = (Worst(*astuple(each)[:4]) for each in found.sensitive.values())
+        if found.k < self.k or not all(map(self.allows, worst)):
             raise TiraiError(
                 f"The recount did not confirm {self}, so nothing is returned. Please report it."
             )

@@ -49,7 +49,7 @@ def code_sensitive(series: pl.Series, ordered: bool | None) -> tuple[NDArray[np.
         typed = _typed(values, keys)
         if ordered := ordered or _is_measured(typed):
             keys = _in_order(typed, keys)
-    return ranks(keys, NULL)[0][found.of_row], ordered
+    return ranks(keys, NULL)[0][found.of_row], bool(ordered)
 
 
 def is_missing(values: pl.Series) -> pl.Series:
