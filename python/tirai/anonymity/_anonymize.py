@@ -182,9 +182,9 @@ def _release_boxes(
     found = requirement.recount(table, names)
     outlet = replace(outlet, banded=boxes.bands)
     frame = outlet.held(table, names, dropped=False)
-    cost = boxes.loss, discernibility(boxes, found.classes)
+    loss, squares = boxes.loss, discernibility(boxes, found.classes)
     account = boxes.hidden, *outlet.account()
-    return Anonymized(frame, {}, 0, *cost, False, "mondrian", found, {}, None, *account)
+    return Anonymized(frame, {}, 0, loss, squares, False, "mondrian", found, {}, None, *account)
 
 
 def _with_quasi(
