@@ -10,6 +10,7 @@ import polars as pl
 from tirai._frames import only, own_bytes, side_by_side
 from tirai._parts import Parts
 from tirai._sanitize import trim_levels
+from tirai.identity._shift import placeholders_of
 from tirai.release._anonymity import Coarsened
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._grid import Grid, cellwise, looked_up
@@ -89,8 +90,12 @@ class Shuffled:
         self._id, self._number = grid.spare("i"), grid.spare("n")
         for name in table.named("code"):
             grid |= coded(grid.select([name]))
+        self._placeholders: dict[str, list[int]] = {}
         if table.named("shift") and table.person:
             grid |= rows.source.named({self._id: table.person})
+            for name in table.named("shift"):
+                dated = grid.select([name, self._id]).read()
+                self._placeholders[name] = placeholders_of(dated, name, grid.schema[name], self._id)
         if table.named("quasi") and rows.repeated_person:
             grid |= rows.repeated_person.named(self._number)
         self._grid, numbers = grid, grid.numbers()
@@ -99,13 +104,15 @@ class Shuffled:
     def product(self, pseudonyms: Pseudonyms) -> RealRows:
         rows, grid, person = self._rows, self._grid, self._id
         table, names, codes = rows.table, rows.listed.names, rows.table.named("code")
+        placeholders = self._placeholders
         values = grid.values | {name: pseudonyms.codes(rows, grid, name) for name in codes}
 
         def finished(part: pl.DataFrame) -> pl.DataFrame:
             cells = looked_up(values, only(part, names))
             # The codes would lie in their buffer in the order of the export.
             cells = side_by_side(own_bytes(c) if c.name in codes else plain(c) for c in cells)
-            return pseudonyms.apply(table, cells, part.get_column(person, default=None))
+            whose = part.get_column(person, default=None)
+            return pseudonyms.apply(table, cells, whose, placeholders)
 
         schema = finished(pl.DataFrame(schema=grid.numbers().schema)).schema
         people = self._parts.columns([self._number]) if self._number in grid.names else None

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from tirai._errors import InvalidValue
-from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key, shift_dates
+from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key
+from tirai.identity._shift import shift_part
 from tirai.release._grid import Grid
 from tirai.release._numbering import NUMBER, Numbered
 from tirai.release._policy import Policy, Table
@@ -56,12 +57,19 @@ class Pseudonyms:
         codes = self.vault.pseudonymize(ids.filter(used).to_frame(), name, **options).to_series()
         return codes.gather((np.cumsum(used, dtype=np.uint32) - 1) * used)
 
-    def apply(self, table: Table, frame: pl.DataFrame, person: pl.Series | None) -> pl.DataFrame:
-        """All but codes. `person` has each row's raw ID, which its dates' offset comes from."""
-        if (shifted := table.named("shift")) and self.policy.shift and person is not None:
-            frame = shift_dates(
-                frame, shifted, person=pl.lit(person), key=self.key, **dict(self.policy.shift)
-            )
+    def apply(
+        self,
+        table: Table,
+        frame: pl.DataFrame,
+        person: pl.Series | None,
+        placeholders: dict[str, list[int]],
+    ) -> pl.DataFrame:
+        """All but codes. `person` has each row's raw ID, which its dates' offset comes from.
+
+        `placeholders` has each column to shift, and the days of it that stay as they are.
+        """
+        if placeholders and self.policy.shift and person is not None:
+            frame = shift_part(frame, placeholders, person, key=self.key, **dict(self.policy.shift))
         for name in frame.columns:
             column = table.columns[name]
             if column.word == "token":

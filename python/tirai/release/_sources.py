@@ -10,14 +10,14 @@ import polars as pl
 
 from tirai._arguments import listing
 from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
-from tirai._frames import Frame, only, require_flat, side_by_side
+from tirai._frames import Frame, only, require_flat
 from tirai.identity import scan
 from tirai.identity._person_key import person_keys
 from tirai.release._columns import Column
 from tirai.release._declared import declared_types
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input, scanned
-from tirai.release._minimize import minimized
+from tirai.release._minimize import changed, minimized
 from tirai.release._numbering import KEY, MOST_ROWS, numbered
 from tirai.release._policy import Policy, Source, Table
 from tirai.release._selection import Rows, as_spelled
@@ -82,12 +82,12 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
         _require_person(suspects)
         source, changes = given.stored(needed), declared_types(table)
     else:
-        source, kinds = _scanned(policy, table, given, needed)
+        source, sample, kinds = _scanned(policy, table, given, needed)
         _require_person([key for key in suspects if _repeats(source.named({KEY: key}))])
-        changes = minimized(policy, table, kinds, today)
+        changes = minimized(policy, table, kinds, today, as_spelled(table, sample))
         # Only the scan has told which columns Safe Harbor reads as dates and ages.
         late = [c for c, change in changes.items() if change and c not in _used_as_values(table)]
-        late = [column for column in late if kinds[column] != "postcode"]
+        late = [column for column in late if kinds[column] not in ("postcode", "zip_area")]
         if late and table.read.model_fields_set:
             respell = partial(table.reader().respelled, names=late)
             source |= source.select(late).mapped(respell, keep=True)
@@ -95,10 +95,9 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
         raise InvalidValue(f"A table may have {MOST_ROWS:,} rows. Release fewer at a time.")
 
     listed = source.select(changes)
-    if steps := {column: change for column, change in changes.items() if change}:
-        listed |= listed.select(steps).mapped(
-            lambda part: side_by_side(steps[c.name](c).alias(c.name) for c in part), keep=True
-        )
+    if steps := [column for column, change in changes.items() if change]:
+        change = partial(changed, policy, changes, kinds, today)
+        listed |= listed.select(steps).mapped(change, keep=True)
     kept = np.ones(source.height, bool)
     return Rows(name, table, list(given.schema), source, listed, kinds, kept)
 
@@ -155,12 +154,13 @@ def _needed(policy: Policy, name: str) -> list[str]:
 
 def _scanned(
     policy: Policy, table: Table, given: Input, needed: list[str]
-) -> tuple[Grid, dict[str, str]]:
+) -> tuple[Grid, pl.DataFrame, dict[str, str]]:
     """Of large files, a dropped column is stored only if it has something to give away."""
     parts = given.read(given.schema)
     if parts.whole is not None or given.path is None or set(needed) == set(given.schema):
         source = Grid.of(parts, given.schema)
-        return source, _kinds(policy, table, source.take(scanned(source.height)))
+        sample = source.take(scanned(source.height))
+        return source, sample, _kinds(policy, table, sample)
     sample, height = given.sample(parts)
     kinds = _kinds(policy, table, sample)
     flat = (name for name, dtype in given.schema.items() if not dtype.is_nested())
@@ -169,7 +169,7 @@ def _scanned(
         only(sample, source.names)
     ):
         raise InputChanged("The table")
-    return source, kinds
+    return source, sample, kinds
 
 
 def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]:

@@ -16,7 +16,7 @@ _TREATMENTS = {
     "sensitive": "as it is; sensitive",
     "year": "the year only",
     "month": "the year and month only",
-    "shift": "moved by one secret number of days for each person",
+    "shift": "moved by one secret number of days for each person, but for placeholder dates",
     "token": "a keyed token of the domain '{domain}'",
     "code": "a random code of the domain '{domain}'",
     "mask": "masked",
