@@ -20,7 +20,12 @@ KEY = {"key": bytes(range(32)), "domain": "bench"}
 JOBS = {
     "risk-coarse": (lambda table, _: tirai.risk(table, COARSE), None),
     "risk-nearly-unique": (lambda table, _: tirai.risk(table, UNIQUE), UNIQUE),
-    "anonymize": (lambda table, out: tirai.anonymize(table, COARSE, k=10, output=out), None),
+    "anonymize": (
+        lambda table, out: tirai.anonymize(
+            table, COARSE, k=10, unit="row", keep="person", output=out
+        ),
+        None,
+    ),
     "pseudonymize": (
         lambda table, out: tirai.pseudonymize(table, "person", output=out, **KEY),
         None,

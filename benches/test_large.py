@@ -61,6 +61,7 @@ def test_risk(scaling, alone, figure, shape):
 def test_anonymize(scaling, shape, tmp_path):
     """All eight columns are written, and the search runs to its end."""
     terms = f"k=10, max_suppression=0.01, time_limit=3600, output={str(tmp_path / 'out.parquet')!r}"
+    terms += ", unit='row', keep='person'"
     job = f"(found := tirai.anonymize(folder, {QUASI[shape]}, {terms})).levels, found.proven_best"
     assert scaling(f"[{job}, found.suppressed]").result[1]
     (tmp_path / "out.parquet").unlink()
