@@ -4,7 +4,7 @@ import hmac
 import polars as pl
 import pytest
 import tirai
-from tirai._parts import Streamed
+from tirai._parts import Streamed, _sizes
 from tirai.identity._shift import placeholders_of
 
 DAY = dt.date(2020, 2, 29)
@@ -135,3 +135,17 @@ def test_placeholders_do_not_depend_on_how_a_table_is_cut():
     for rows in (7, 1000):
         parts = Streamed.of(lambda rows=rows: table.iter_slices(rows))
         assert placeholders_of(parts, "on", pl.Date(), "id") == [0]
+
+
+def test_a_release_in_parts_shifts_as_the_function_does(key, monkeypatch):
+    monkeypatch.setattr(_sizes, "HELD", 1000)
+    monkeypatch.setattr(_sizes, "PART", 1000)
+    dates = [*spread("1950-01-03", 400, 37), *spread("1970-01-01", 4, 0), dt.date(1960, 1, 1)]
+    table = pl.DataFrame({"id": range(len(dates)), "on": dates})
+    policy = {
+        **{"version": 1, "purpose": "study", "shift": {"domain": "patient"}},
+        "key": {"fingerprint": tirai.fingerprint(key)},
+        "tables": {"t": {"person": "id", "columns": {"on": "shift"}}},
+    }
+    shared = tirai.release.run(policy, {"t": table.lazy()}, key=key).tables["t"]
+    assert sorted(shared["on"]) == sorted(shift(key, table["id"], dates))

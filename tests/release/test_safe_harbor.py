@@ -106,6 +106,7 @@ def test_lengths_of_time_measurements_and_shared_codes_stay_as_they_are(harbor):
         ("icd10", [f"J{n}.9" for n in numbers(10, 99)]),
         ("pain_week_4 pain_today", numbers(0, 10)),
         ("snomed_code diagnosis", [n * 1001 for n in numbers(10**5, 10**5 + 40)]),
+        ("cpt_code", numbers(99_201, 99_260)),
         ("duration", pick("01:30", "00:45")),
         ("titer", pick("1:40", "1:80", "1:160")),
         ("blood_pressure", [f"{n}/80" for n in numbers(90, 180)]),

@@ -5,7 +5,7 @@ import datetime as dt
 import polars as pl
 
 from tirai.identity._checksums import CPF, IMEI
-from tirai.identity._headings import MEASURE, TERMS, THING
+from tirai.identity._headings import MEASURE, TERMS, THING, VOCABULARY
 from tirai.identity._in_text import names_a_code_system
 from tirai.identity._kinds import KINDS, Finding
 from tirai.identity._lexicon import HAN_SURNAMES, HEALTH, LEVELS
@@ -94,7 +94,7 @@ def _as_proper_nouns(column: Profile) -> Finding | None:
 
 
 def _as_digits(column: Profile) -> Finding | None:
-    if column.heading.terms & (MEASURE | THING) or not column.is_varied:
+    if column.heading.terms & (MEASURE | THING | VOCABULARY) or not column.is_varied:
         return None
     if (share := column.matching(r"^(?:\+[1-9]|\(|0[1-9])[0-9 ()/x-]{8,20}$")) >= 0.5:
         return Finding("phone", f"{share:.0%} of the values begin as phone numbers do.")

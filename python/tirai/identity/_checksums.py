@@ -9,6 +9,14 @@ from tirai import _core
 
 # The form of a number whose checksum is proof enough.
 CERTAIN = 0
+_MARKS = r"[\x00-/;-@\[-`{-\x7f]"
+# Matches every cell in which the core can find a number: eleven digits with no letter between
+# them, or the start of an IBAN, whose account may have letters. Colons make most times fail.
+MAY_HOLD_ONE = (
+    rf"[0-9](?:{_MARKS}*[0-9]){{10}}|[0-9]{{4}}:[0-9]{{4,6}}:[0-9]{{4}}"
+    r"|(?:^|[^0-9A-Za-z])(?:[A-Za-z]{2}|[A-Z]{2}[ ._-])[0-9]{2}"
+    rf"|[A-Za-z]{{2}}[0-9]{{2}}{_MARKS}*[A-Za-z]{{4}}{_MARKS}*[0-9]{{2}}"
+)
 _FIELDS = ("at", "scheme", "form", "value", "valid", "fills")
 
 

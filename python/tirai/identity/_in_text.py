@@ -9,6 +9,7 @@ from tirai._arguments import one_of, require_column
 from tirai._frames import Frame, classes, collect, repeats_much
 from tirai._text import is_text
 from tirai.identity._checksums import (
+    MAY_HOLD_ONE,
     Checksummed,
     checksummed,
     count_by_form,
@@ -31,6 +32,8 @@ from tirai.identity._shapes import (
 
 _SHAPES = (*DISTINCTIVE, *ANNOUNCED, DATE, PART_OF_DATE)
 CODE_SYSTEM_ROWS = 50
+# A float has enough digits for a card and holds none, so it pays to set a column of them aside.
+_FRACTION = r"^-?(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9]{1,15}|[0-9]{3}\.[0-9]{1,14})$"
 _KINDS = list(dict.fromkeys(shape.kind for shape in _SHAPES))
 _FOUND = pl.Schema(
     {"column": pl.String, "kind": pl.String, "rows": pl.Int64, "first_row": pl.Int64}
@@ -100,7 +103,7 @@ def rows_by_kind(
         text = _as_text(cells.alias(""), whole.long)
         if text is None or not shapes:
             continue
-        for shape, guilty in _guilty_cells(text, shapes, whole.codes):
+        for shape, guilty in _guilty_cells(text, shapes, whole.codes, cells.dtype.is_numeric()):
             if len(guilty) and not (shape is URL and _is_a_code_system(text, whole.code_system)):
                 holding = rows.filter(text.cast(pl.String).is_in(guilty.implode()))
                 found.setdefault(shape.kind, []).append(holding)
@@ -108,14 +111,29 @@ def rows_by_kind(
 
 
 def _guilty_cells(
-    text: pl.Series, shapes: Sequence[Sought], codes: frozenset[int] | None
+    text: pl.Series, shapes: Sequence[Sought], codes: frozenset[int] | None, are_numbers: bool
 ) -> Iterator[tuple[Sought, pl.Series]]:
-    """Each shape that may occur, and the values that hold it as they are written or folded."""
+    """Each shape that may occur, and the values that hold it as they are written or folded.
+
+    Cells that `are_numbers` can have a checksum, and no other shape.
+    """
+    patterns = [shape.pattern for shape in shapes if isinstance(shape, Shape)]
+    shaped = f"{UNUSUAL}|{anywhere('|'.join(patterns))}" if patterns else UNUSUAL
     values = _values(text)
-    suspects = _suspects(values, [shape.pattern for shape in shapes if isinstance(shape, Shape)])
+    suspects = values.clear()
+    if not are_numbers:
+        if values.head(9).str.contains(_FRACTION).any():
+            values = values.filter(~values.str.contains(_FRACTION))
+        # Most columns hold nothing, and are read only this once.
+        values = _matching(values, f"{MAY_HOLD_ONE}|{shaped}")
+        suspects = _matching(values, shaped).unique()
+    if values.is_empty():
+        return
     others = respellings(suspects)
-    # Parts of a UUID can be all digits, and then look like a phone.
-    spellings = pl.concat([suspects, others["text"]]).str.replace_all(UUID.pattern, "uuid")
+    spellings = pl.concat([suspects, others["text"]])
+    if len(spellings):
+        # Parts of a UUID can be all digits, and then look like a phone.
+        spellings = spellings.str.replace_all(UUID.pattern, "uuid")
     numbers = None
     for shape in shapes:
         if isinstance(shape, Checksummed):
@@ -142,7 +160,7 @@ def _valid_numbers(
 
 def numbers_of_forms(cells: pl.Series, forms: frozenset[int] | None) -> pl.DataFrame:
     """The numbers of a flat column that have one of `forms` or, with `None`, that are valid."""
-    values = _values(as_text(cells))
+    values = _matching(_values(as_text(cells)), f"{MAY_HOLD_ONE}|{UNUSUAL}")
     spellings = pl.concat([values, respellings(values)["text"]], rechunk=False)
     return checksummed(spellings) if forms is None else _of_forms(spellings, forms)
 
@@ -192,10 +210,10 @@ def _values(text: pl.Series) -> pl.Series:
     return distinct.cast(pl.String).alias("text")
 
 
-def _suspects(values: pl.Series, patterns: Sequence[str]) -> pl.Series:
-    """The distinct values that match any of `patterns` or need folding, from one pass."""
-    sought = f"{UNUSUAL}|{anywhere('|'.join(patterns))}" if patterns else UNUSUAL
-    plan = values.to_frame().lazy().filter(pl.first().str.contains(sought)).unique()
+def _matching(values: pl.Series, pattern: str) -> pl.Series:
+    if values.is_empty():
+        return values
+    plan = values.to_frame().lazy().filter(pl.first().str.contains(pattern))
     return plan.collect(engine="streaming").to_series()
 
 

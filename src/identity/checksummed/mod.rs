@@ -7,7 +7,6 @@
 mod digits;
 mod iban;
 mod issuers;
-mod screen;
 mod text;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -84,7 +83,7 @@ impl<'a> Searcher<'a> {
     fn numbers(&mut self, cell: &[u8]) -> &[Number] {
         let Self { forms, groups, found } = self;
         found.clear();
-        if cell.len() < digits::SHORTEST || !screen::may_hold_a_number(cell) {
+        if cell.len() < digits::SHORTEST {
             return found;
         }
         digits::group(cell, groups);

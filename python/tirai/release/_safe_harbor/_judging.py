@@ -22,6 +22,7 @@ from tirai.identity._lexicon import LEVELS
 from tirai.identity._profile import MOST, Profile
 from tirai.release._safe_harbor import _ages, _zip_codes
 from tirai.release._safe_harbor._date_columns import as_dates
+from tirai.release._safe_harbor._years import unread
 
 _PLACES = TERMS["place"].sure
 _STATES = words("state country countrycode province nation pais pays estado bundesland negara uf")
@@ -90,7 +91,7 @@ def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
         return "other" if terms & {"unit", "units"} else "health"
     if cells.dtype == pl.Duration:
         return "age_days"
-    if unit in (None, "age") and _ages.unread(cells, _ages.read_ages(cells, "age")):
+    if unit in (None, "age") and unread(cells, _ages.read_ages(cells, "age")):
         return "age_group"
     if (
         not unit
@@ -170,7 +171,8 @@ def _as_identifiers(
         return "name"
     if column.is_prose:
         return "free_text"
-    is_quantity = column.is_numeric and (terms & (MEASURE | MONEY) or column.matching("000$") > 0.5)
+    is_measure = terms & (MEASURE | MONEY) or any(head.endswith("wgt") for head in heads)
+    is_quantity = column.is_numeric and (is_measure or column.matching("000$") > 0.5)
     if not column.is_varied or (is_quantity and not heads & KEY):
         return None
     is_numbered = heads & KEY and not (column.between(0, 99) and "id" not in heads)
