@@ -21,7 +21,7 @@ def minimized(
     table: Table,
     kinds: dict[str, str],
     today: dt.date,
-    sample: pl.DataFrame | None = None,
+    sample: pl.DataFrame,
 ) -> Changes:
     """Under Safe Harbor it corrects `kinds` from the `sample` that they were scanned in."""
     changes: Changes = {}

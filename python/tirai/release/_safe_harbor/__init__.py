@@ -44,23 +44,20 @@ def forbids(kind: str) -> bool:
 
 
 def rules(
-    table: Table, kinds: dict[str, str], today: dt.date, sample: pl.DataFrame | None
+    table: Table, kinds: dict[str, str], today: dt.date, sample: pl.DataFrame
 ) -> dict[str, Rule | None]:
     """What becomes of each listed column that may leave. Puts what each holds in `kinds`.
 
     Whatever depends on the column as a whole is settled here, so that a rule reads only its cell.
     """
-    cells = {} if sample is None else {column.name: column for column in sample}
-    columns = {
-        name: Profile(cells.get(name, pl.Series(name, dtype=pl.String)))
-        for name in table.named(*WORDS)
-    }
+    cells = {column.name: column for column in sample}
+    columns = {name: Profile(cells[name]) for name in table.named(*WORDS)}
     owners = [table.person, *table.foreign_keys]
     whose = next((cells[name] for name in owners if name in cells), None)
     for name, column in columns.items():
         if table.columns[name].word == "year":
             kinds[name] = "birth_date" if kinds[name].startswith("birth") else "date"
-        elif not (table.columns[name].kind or forbids(kinds[name])) and name in cells:
+        elif not (table.columns[name].kind or forbids(kinds[name])):
             kinds[name] = judged(cells[name], column, kinds[name], whose)
     undeclared = {name: each for name, each in columns.items() if not table.columns[name].kind}
     if any(kinds[name] == "age" for name in undeclared):
