@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from tirai._other_spellings import matches
+from tirai._tables._options import Options
 from tirai._text import is_text, parse, spell
 
 # Up to this share of a column's filled cells may be unreadable, and are then taken for nulls.
@@ -30,15 +32,48 @@ class Typed(NamedTuple):
 def as_declared(cells: pl.Series, values: Sequence[Any], *, bounds: bool) -> Typed:
     """Reads `cells` as the type of the declared `values`, which are categories or two `bounds`.
 
-    Numbers between whole bounds keep their fractions. Cells that are not text stay as they are,
-    except that they are spelled out for categories of text.
+    Numbers between whole bounds keep their fractions. Cells that are not text keep their type,
+    except that they are spelled out for categories of text. Among days, a timestamp is its day.
     """
     dtype = declared_type(values)
     if is_text(dtype):
-        cells = spell(cells)
+        cells = as_listed(spell(cells), pl.Series(values, dtype=pl.String, strict=False))
+    elif dtype == pl.Date and isinstance(cells.dtype, pl.Datetime) and not bounds:
+        cells = _midnights(cells, cells.dtype)
     elif is_text(cells.dtype) and dtype != pl.Null:
         return read_as(cells, pl.Float64() if bounds and dtype.is_integer() else dtype)
     return Typed(cells, pl.repeat(False, len(cells), eager=True).alias(cells.name))
+
+
+def as_listed(text: pl.Series, categories: pl.Series) -> pl.Series:
+    """Gives a cell the spelling of the one category that it differs from only as files do.
+
+    That is in case, spacing, Unicode form, or the zeros around a whole number. Categories that
+    differ from each other in just that way take only the cells that spell them exactly.
+    """
+    categories = categories.drop_nulls().unique()
+    others = text.filter(~text.is_in(categories.implode())).unique()
+    if others.is_empty():
+        return text
+    keys = _folded(categories)
+    keys, categories = keys.filter(alone := keys.is_unique()), categories.filter(alone)
+    meant = _folded(others).replace_strict(keys, categories, default=None, return_dtype=pl.String)
+    if not meant.count():
+        return text
+    return text.replace(others.filter(meant.is_not_null()), meant.drop_nulls())
+
+
+def points_may_group(options: Options) -> bool:
+    """Whether nothing that is said of a file rules out that its 1.234 means 1234."""
+    return options.decimal != "." and not options.thousands
+
+
+def may_be_thousands(text: pl.Series, numbers: pl.Series, most: float) -> pl.Series:
+    """The cells such as 1.234 whose `numbers`, taken for thousands, would be at most `most`."""
+    small = numbers.abs().is_between(1, most / 1000).fill_null(False)
+    if not small.any():
+        return small
+    return small & matches(text, r"\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*").fill_null(False)
 
 
 def declared_type(values: Sequence[Any]) -> pl.DataType:
@@ -74,6 +109,17 @@ def unreadable_share(unreadable: float, readable: float, margin: float) -> float
     """
     filled = unreadable + max(readable, 0)
     return unreadable / filled if unreadable > margin + SMALL_SHARE * max(filled, 0) else None
+
+
+def _folded(text: pl.Series) -> pl.Series:
+    words = text.str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    return words.str.strip_chars().str.replace(r"^0*([0-9]+?)(\.0)?$", "${1}")
+
+
+def _midnights(times: pl.Series, dtype: pl.Datetime) -> pl.Series:
+    """In UTC, if they have a zone. It works on integers, where no time can raise."""
+    day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
+    return (times.to_physical() // day * day).cast(dtype)
 
 
 def _iso_only(text: pl.Series) -> pl.Series:

@@ -21,21 +21,24 @@ class Check(NamedTuple):
 
     `cells` can be read again and again, and has a row for each of its filled cells. `FLAG` says
     whether the cell is unreadable, and `PERSON` whose it is, if `by_person`. Each row must depend
-    on its own unit alone.
+    on its own unit alone. With `outlasts`, a person may still have rows here once their unit, which
+    is their rows in one period, is removed.
     """
 
     label: str
     cells: Parts
     by_person: bool
+    outlasts: bool = False
 
 
 def unreadable_shares(checks: Sequence[Check], share: Share, keys: Keys) -> dict[str, float | None]:
     """For each label, the noisy share of unreadable cells, or `None` unless it is clearly large.
 
     Each check is a histogram of two counts. A person counts in it once, with a random one of their
-    cells, so its sensitivity is one whatever the limits on their rows.
+    cells, so its sensitivity is one whatever the limits on their rows. One who outlasts their unit
+    can move from one count to the other, which changes both.
     """
-    noise = share.for_units(len(checks))
+    noise = share.for_units(sum(1 + check.outlasts for check in checks))
     return {check.label: _measure(check, noise, keys) for check in checks}
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from tirai import queries
 from tirai._arguments import positive
-from tirai._declared import declared_type
+from tirai._declared import declared_type, points_may_group
 from tirai._errors import UnreadableCells
 from tirai._parts import Held, Parts, Source, Streamed
 from tirai._tables import Reader
@@ -192,7 +192,7 @@ class SyntheticJob(NoisedJob):
                 shares = vars(error)["columns"]
                 findings = tuple(
                     t.finding(shares[t.name]) for t in self.declared if t.name in shares
-                )
+                ) or ((str(error), False),)
         failures = "".join(f"\n  {self.name}: {sentence}" for sentence in failed(findings))
         raise GateFailed(
             "The release failed its gate, so there is none. The budget that it cost stays spent."
@@ -217,10 +217,12 @@ class SyntheticJob(NoisedJob):
         table, terms = self.rows.table, self.terms.given(*Synthesize.model_fields)
         terms["epsilon"] = positive("epsilon", self.terms.epsilon) - self._for_dates
         facts = {name: table.columns[name].fact() for name in table.released()}
-        # The cells are in their plain spelling by now, so a point that is left is a decimal one.
-        reader = Reader(decimal="." if table.read.given("decimal", "thousands") else None)
+        # The cells are in their plain spelling by now. Only what their points mean may be open.
+        given = table.reader()
+        decimal = given.decimal if points_may_group(given) else "."
+        reader = Reader(separator=";" if given.separator == ";" else None, decimal=decimal)
         batches: Any = synthesize(
-            Untyped(data, vote=False, reader=reader) if self.declared else data,
+            Untyped(data, vote=False, reader=reader),
             schema={name: fact for name, fact in facts.items() if fact is not None},
             budget=budget,
             output=UNWRITTEN,

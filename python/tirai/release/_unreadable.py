@@ -8,11 +8,11 @@ counted depends on their types and the policy alone.
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import polars as pl
 
-from tirai._declared import declared_type
+from tirai._declared import declared_type, may_be_thousands, points_may_group
 from tirai._text import is_text
 from tirai.queries._steps import within
 from tirai.queries._unreadable import FLAG, PERSON, Check
@@ -40,6 +40,10 @@ class TextColumn:
     # Its `_TEXT`, its `PERSON` if rows have one, and its `_TYPED` cells, or else they are dates.
     cells: Grid
     counted: Mask | None = None
+    # Whether it dates the rows for a ledger's periods. Rows without a date are counted in each.
+    dates_periods: bool = False
+    # A cell such as 1.234 counts as unreadable if 1234 is at most this.
+    doubtful_up_to: float = 0
 
     @property
     def label(self) -> str:
@@ -52,9 +56,9 @@ class TextColumn:
 
     @cached_property
     def check(self) -> Check:
-        return Check(
-            self.label, self.cells.read(self.counted).map(_flags), PERSON in self.cells.names
-        )
+        flags = self.cells.read(self.counted).map(partial(_flags, self.doubtful_up_to))
+        by_person = PERSON in self.cells.names
+        return Check(self.label, flags, by_person, outlasts=by_person and self.dates_periods)
 
     def finding(self, share: float | None) -> Finding:
         noun, cure = _wording(self.dtype)
@@ -63,10 +67,14 @@ class TextColumn:
                 f"A noisy count does not show many cells of {self.name!r} that are not {noun}.",
                 True,
             )
+        doubt = (
+            ' That includes cells such as 1.234, which may mean 1234, until read has decimal = "." '
+            'or decimal = ",", thousands = ".".'
+        )
         return (
             f"By a noisy count, about {share:.0%} of the filled cells of {self.name!r} are not "
-            f"{noun}, and were left out. Say in {self.where} {cure}what means null, as read = "
-            '{ null = "NA" }.',
+            f"{noun}. Say in {self.where} {cure}what means null, as read = "
+            '{ null = "NA" }.' + doubt * (self.doubtful_up_to >= 1000),
             False,
         )
 
@@ -92,8 +100,11 @@ class Texts:
             return None
         cells = _cells(rows, name) | rows.listed.named({_TYPED: name})
         counted = rows.kept if self._period is None else rows.kept & self._period[1]
-        dtype = rows.listed.schema[name]
-        return TextColumn(f"tables.{rows.name}", rows.table, name, dtype, cells, counted)
+        table, dtype = rows.table, rows.listed.schema[name]
+        bounded = dtype.is_float() and not table.columns[name].categories
+        most = max(map(abs, values)) if bounded and points_may_group(table.reader()) else 0
+        where = f"tables.{rows.name}"
+        return TextColumn(where, table, name, dtype, cells, counted, doubtful_up_to=most)
 
     @cached_property
     def dates(self) -> list[TextColumn]:
@@ -112,12 +123,12 @@ class Texts:
         for name in dict.fromkeys([dated, table.period_column]):
             if name is None or not is_text(rows.source.schema[name]):
                 continue
-            cells, counted = _cells(rows, name), None
+            cells, counted, dates_periods = _cells(rows, name), None, False
             if self._period is not None:
                 times, counted, undated = self._period
-                if name == table.period_column:
+                if dates_periods := name == table.period_column:
                     cells, counted = cells | times, counted | undated
-            yield TextColumn(where, table, name, pl.Date(), cells, counted)
+            yield TextColumn(where, table, name, pl.Date(), cells, counted, dates_periods)
 
     @cached_property
     def period_times(self) -> Grid | None:
@@ -151,10 +162,12 @@ def _cells(rows: Rows, name: str) -> Grid:
     return rows.source.named({_TEXT: name} | ({PERSON: who} if (who := rows.table.person) else {}))
 
 
-def _flags(part: pl.DataFrame) -> pl.DataFrame:
+def _flags(doubtful_up_to: float, part: pl.DataFrame) -> pl.DataFrame:
     """A row for each cell that is neither null nor blank."""
     text = part[_TEXT].cast(pl.String)
     missing = (part[_TYPED] if _TYPED in part.columns else instants(text)).is_null()
+    if doubtful_up_to >= 1000:
+        missing |= may_be_thousands(text, part[_TYPED], doubtful_up_to)
     flags = part.drop(_TEXT, _TYPED, strict=False).hstack([missing.alias(FLAG)])
     if not missing.any():
         return flags

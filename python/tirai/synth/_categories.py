@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai._declared import as_listed
 from tirai._frames import own_bytes, physical
 from tirai.accounting._allowance import Allowance
 from tirai.synth._column import Cells, Codes
@@ -19,7 +20,11 @@ def measure_categories(
     values = values.append(listed.drop_nulls() if listed.has_nulls() else listed).rechunk()
 
     def coder(series: pl.Series) -> tuple[Codes, Counts]:
-        return _core.look_up(*physical([values, series.cast(values.dtype)]))
+        cells = series.cast(values.dtype)
+        codes, counts = _core.look_up(*physical([values, cells]))
+        if declared is None or values.dtype != pl.String or not counts[-1]:
+            return codes, counts
+        return _core.look_up(*physical([values, as_listed(cells, values)]))
 
     return column.measure(Cells(values, np.empty(0), np.empty(0)), coder, allowance)
 

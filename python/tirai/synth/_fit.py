@@ -36,7 +36,7 @@ from tirai.synth._schema import (
 )
 from tirai.synth._storage import Fitted
 from tirai.synth._table import CodedTable, Marginal, code_table
-from tirai.synth._unreadable import check_readable
+from tirai.synth._unreadable import check_readable, refuse_unlisted
 from tirai.synth._untyped import Typing, Untyped, opened
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
@@ -137,6 +137,8 @@ def fit(
         known, modelled, rules = declare(dtypes, pure=False)
     table = code_table(parts, dtypes, modelled, allowance, unreadable)
     check_readable(table.unreadable, doubts, dtypes, rows_each)
+    if isinstance(given, Untyped):
+        refuse_unlisted(table.listed, rows_each)
     if method == "aim":
         network = fit_aim(table, allowance, favoured, max_cells)
     else:

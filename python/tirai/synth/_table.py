@@ -38,6 +38,8 @@ class CodedTable:
     rows_sigma: float
     sparse: list[str]
     unreadable: dict[str, UnreadableCount]
+    # The histogram of each column whose categories are declared.
+    listed: dict[str, Noisy]
 
     def cells(self, marginal: Marginal) -> int:
         return math.prod([self.sizes[column] for column in marginal])
@@ -79,7 +81,7 @@ def code_table(
     count = for_columns.take(0.02).measure(np.array([table.height()]))
 
     held, coders, binned, estimates = [], [], [], [(count.counts[0], count.sigma**-2)]
-    unread = {}
+    unread, listed = {}, {}
     with progress("Learning the columns", len(known)) as report:
         for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
             values, dtype = Values.of(table, name, (unreadable or {}).get(name)), dtypes[name]
@@ -88,6 +90,8 @@ def code_table(
             else:
                 found = measure_ranges(values, dtype, fact, max(count.counts[0], 0), share)
             cells, coder, noisy, failed = found
+            if isinstance(fact, Categories) and not learned[name]:
+                listed[name] = noisy
             if failed is not None:
                 unread[name] = UnreadableCount(failed, noisy)
             binned.append(make_bins(name, dtype, cells, noisy, learned[name]))
@@ -112,4 +116,5 @@ def code_table(
         rows_sigma=float(precisions.sum() ** -0.5),
         sparse=[each.column.name for each in binned if each.sparse],
         unreadable=unread,
+        listed=listed,
     )

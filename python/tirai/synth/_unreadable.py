@@ -13,6 +13,8 @@ from tirai.accounting._allowance import Noisy
 
 # A warning costs the user less than an error, so it needs less evidence.
 _BY_CHANCE = 1e-6
+# So many cells outside the declared categories, for each that is among them.
+_FAR_MORE = 4
 
 
 class UnreadableCount(NamedTuple):
@@ -44,7 +46,30 @@ def check_readable(
         )
 
 
-def refuse_unreadable(shares: Mapping[str, float | None], dtypes: pl.Schema) -> None:
+def refuse_unlisted(histograms: Mapping[str, Noisy], rows_each: int) -> None:
+    """Raises if a column's declared categories clearly miss most of its filled cells.
+
+    Each histogram has the nulls, the categories, and then all other values.
+    """
+    missed = []
+    for name, noisy in histograms.items():
+        listed, others = noisy.counts[1:-1], noisy.counts[-1]
+        most_listed = max(listed.sum(), 0) + noisy.tail(_BY_CHANCE, max(len(listed), 1))
+        if others - rows_each - noisy.tail(FALSE_ALARM) > _FAR_MORE * most_listed:
+            missed.append(name)
+    if missed:
+        error = UnreadableCells(
+            f"By a noisy count, most filled cells of {listing(missed)} are none of the "
+            "declared categories. A copy would make those values up, so none was made. List the "
+            "categories as the file spells them. The budget of this run is spent."
+        )
+        vars(error)["columns"] = {}
+        raise error
+
+
+def refuse_unreadable(
+    shares: Mapping[str, float | None], dtypes: pl.Schema, cure: str | None = None
+) -> None:
     """Raises if any column has a share. The error's `columns` has those."""
     if many := {name: share for name, share in shares.items() if share is not None}:
         faults = "; ".join(
@@ -53,7 +78,7 @@ def refuse_unreadable(shares: Mapping[str, float | None], dtypes: pl.Schema) -> 
         )
         error = UnreadableCells(
             f"By a noisy count, {faults}. A copy would lack those values, so none was made. "
-            f"{_cures(list(many), dtypes)} The budget of this run is spent."
+            f"{cure or _cures(list(many), dtypes)} The budget of this run is spent."
         )
         vars(error)["columns"] = many
         raise error

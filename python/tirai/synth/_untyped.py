@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tirai._arguments import listing
-from tirai._declared import declared_type, read_as
+from tirai._declared import declared_type, points_may_group, read_as
 from tirai._folders import is_parquet, opened_privately
 from tirai._frames import Frame, Opened, side_by_side, spare_name
 from tirai._parts import Parts, Source, as_source
@@ -22,6 +22,11 @@ from tirai.synth._schema import Bounds, Schema
 from tirai.synth._spellings import Spelling, says_missing, without_zero_decimals
 from tirai.synth._unreadable import refuse_unreadable
 from tirai.synth._vote import Ballot, Respell, Votes
+
+_POINTS = (
+    "Their points may stand between thousands: pass --decimal ',' --thousands '.' if 1.234 means "
+    "1234, and --decimal '.' if it does not."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,9 +190,13 @@ class Typing:
             votes |= {name: Ballot(table, name, respell).poll(first(), second) for name in group}
             dtypes.update(self._shared_type({name: votes[name] for name in group}))
 
-        if not (self.reader.decimal or self.reader.thousands):
-            grouped = {name: each.share_with_thousands_points() for name, each in votes.items()}
-            refuse_unreadable({n: s for n, s in grouped.items() if dtypes[n].is_numeric()}, dtypes)
+        suspected = self.reader.separator == ";" or self.reader.decimal == ","
+        grouped = {
+            name: each.share_with_thousands_points(suspected)
+            for name, each in votes.items()
+            if dtypes[name].is_numeric() and self._may_have_thousands(self.numbers.get(name))
+        }
+        refuse_unreadable(grouped, dtypes, _POINTS)
         return dtypes, votes
 
     def _shared_type(self, votes: dict[str, Votes]) -> dict[str, pl.DataType]:
@@ -200,9 +209,9 @@ class Typing:
             for name, each in votes.items()
         }
 
-    def _may_have_thousands(self, bounds: Bounds) -> bool:
-        spelled = self.reader.decimal or self.reader.thousands
-        return not spelled and bool(max(-bounds.low, bounds.high) >= 1000)
+    def _may_have_thousands(self, bounds: Bounds | None) -> bool:
+        large = bounds is None or bool(max(-bounds.low, bounds.high) >= 1000)
+        return large and points_may_group(self.reader)
 
     def _respell(self, dtype: pl.DataType | None, by_value: bool = False) -> Respell:
         """How cells are rewritten for that type, or for any. `by_value` takes 3.0 for 3."""
@@ -211,8 +220,11 @@ class Typing:
             reader = replace(reader, date_format=())
 
         def respell(text: pl.Series) -> pl.Series:
-            cells = text.cast(pl.String).to_frame("text")
-            plain = reader.respelled(cells, ["text"], private=True).to_series()
+            cells = text.cast(pl.String)
+            if reader.decimal == "," and not reader.thousands:
+                # With a fourth decimal, 1,234 is not mistaken for a 1.234 that may mean 1234.
+                cells = cells.str.replace(r"^[-+]?[0-9]+,[0-9]{3}$", "${0}0")
+            plain = reader.respelled(cells.to_frame("text"), ["text"], private=True).to_series()
             return (without_zero_decimals(plain) if by_value else plain).alias(text.name)
 
         return respell

@@ -90,12 +90,17 @@ class Votes:
         )
         return pl.Date() if only_days else pl.Datetime("us")
 
-    def share_with_thousands_points(self) -> float | None:
-        """No program prints 800 beside 12.500 unless the latter is 12500."""
+    def share_with_thousands_points(self, suspected: bool) -> float | None:
+        """No program prints 800 beside 12.500 unless the latter is 12500.
+
+        Where such points are `suspected`, it is enough that every point may be one.
+        """
         telling = (Spelling.SHORT_INTEGER, Spelling.THREE_DECIMALS_PADDED)
-        if self.has(Spelling.FRACTION) or not all(self.has(s, chance=FALSE_ALARM) for s in telling):
+        told = all(self.has(each, chance=FALSE_ALARM) for each in telling)
+        told |= suspected and self.has(*_THREE_DECIMALS, chance=FALSE_ALARM)
+        if self.has(Spelling.FRACTION) or not told:
             return None
-        grouped = max(self.rows(_THREE_DECIMALS), self.rows([Spelling.THREE_DECIMALS_PADDED]))
+        grouped = max(self.rows(_THREE_DECIMALS), *(self.rows([s]) for s in _THREE_DECIMALS))
         return grouped / (grouped + max(self.rows(_INTEGERS), 0))
 
 
