@@ -87,7 +87,7 @@ def _faults(policy: Policy) -> Iterator[str]:
     synthetic = [name for name, table in policy.tables.items() if table.synthesize]
     keyed = [n for n in synthetic if policy.tables[n].person in policy.tables[n].named("invent")]
     linked = [
-        (name, parent)
+        [name, parent]
         for name in synthetic
         for _, parent, _ in policy.tables[name].references()
         if parent in synthetic
@@ -188,7 +188,7 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
         yield f"the person column {table.person!r} cannot be released. Drop or invent it."
     if table.period_column and (len(policy.tables) > 1 or table.synthesize):
         yield "period_column is for the statistics of one table: links would cross periods."
-    rows = table.synthesize and table.synthesize.rows
+    rows = table.synthesize.rows if table.synthesize else None
     if rows is not None and rows < (table.gate.min_rows or 0):
         yield "synthesize.rows is below gate.min_rows, so the gate would fail. Change one."
     if policy.format == "xlsx":
