@@ -151,3 +151,37 @@ def test_an_older_copy_of_the_vault_is_refused_and_an_erasure_is_not(release, pe
     Path("codes.vault").write_bytes(older)
     with pytest.raises(tirai.TiraiError, match="an older copy"):
         release(people, {"id": CODE}, top=top)
+
+
+@pytest.mark.parametrize(
+    ("name", "top"), [("c7", 400), ("merged_into", 150), ("team_lead", 20), ("referral", 150)]
+)
+def test_keys_from_one_fail_the_gate_by_their_ends_or_by_a_name_that_points(release, name, top):
+    others = np.random.default_rng(3).integers(1, top + 1, 400)
+    frame = pl.DataFrame({"id": KEYS["counted from 1"], name: others})
+    with pytest.raises(GateFailed, match=f"'{name}' holds values of the key"):
+        release(frame, {"id": TOKEN, name: KEPT}, person="id")
+
+
+@pytest.mark.parametrize("name", ["days_as_customer", "visits_per_patient", "employees", "days_to"])
+def test_a_quantity_passes_though_its_name_ends_as_a_reference_would(release, name):
+    amounts = np.random.default_rng(3).integers(1, 401, 400)
+    frame = pl.DataFrame({"id": KEYS["counted from 1"], name: amounts})
+    assert release(frame, {"id": TOKEN, name: KEPT}, person="id").tables["people"].height == 400
+
+
+def test_the_recipient_is_told_which_tables_a_dropped_person_has_left(policy):
+    frame = pl.DataFrame({"id": [1, 2], "n": [7, 7]})
+
+    def said(**tables):
+        tables = {name: {"columns": {"n": "keep"}} | terms for name, terms in tables.items()}
+        done = tirai.release.run(policy(tables), dict.fromkeys(tables, frame))
+        return [each for each in done.recipient.data["guaranteed"] if "dropped from" in each]
+
+    members, rooms = {"person": "id"}, {"personal": False}
+    notes = {"unit": "row", "foreign_keys": {"id": "rooms.id"}}
+    assert said(members=members, rooms=rooms, notes=notes) == []
+    [sentence] = said(members=members, loans=members, rooms=rooms, notes=notes)
+    assert "one of members and loans was dropped from all of these" in sentence
+    [sentence] = said(members=members, rooms=rooms, loans={"foreign_keys": {"id": "members.id"}})
+    assert sentence.endswith("dropped from all.")

@@ -299,7 +299,8 @@ def test_a_numbered_row_is_no_person_where_birth_dates_repeat(random, name):
     born = np.datetime64("1950-01-01") + random.integers(0, 20_000, 200)
     visits = visits_of(random, birth_date=born)
     rows = {"id": ids(1600), **{each: visits[each] for each in ("birth_date", "sex", "zip")}}
-    assert start(**{name: rows})[name]["unit"] == "row"
+    assert start(**{name: rows})[name]["person"] == "?"
+    assert "undecided" in run("release", "p.toml", code=2)
     once = {column: cells[::8] for column, cells in rows.items()}
     assert start(**{name: once}).people() == {name: "id"}
 
@@ -590,3 +591,27 @@ def test_players_and_households_are_followed_by_their_keys(real):
     homes = scan(*sorted(real("households").glob("*.parquet")))
     assert homes.people() == {"households": "hhID", "persons": "hhID"}
     assert {"PAge", "PGender", "PEmp"} <= set(homes.release()["persons"].columns)
+
+
+def test_small_numbers_that_fix_age_and_sex_are_a_candidate(random):
+    people = {"who": ids(300), **traits(random, 300)}
+    policy = start(t={name: np.repeat(cells, 6) for name, cells in people.items()})
+    assert policy.people() == {"t": "?"}
+    assert "It may be 'who'" in policy.said
+
+
+@pytest.mark.parametrize("name", ["tax_file", "num_dossier", "pay_slip"])
+def test_codes_of_one_length_are_dropped_though_their_heading_mentions_a_measure(random, name):
+    numbers = random.integers(10**5, 10**6, (2, 400))
+    columns = start(t={name: numbers[0], "salary_gross": numbers[1]})["t"]["columns"]
+    assert columns[name] == "drop"
+    assert columns["salary_gross"] != "drop"
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_keys_that_an_export_made_floats_give_no_tokens_that_join_to_nobody(shop, form):
+    orders = shop["orders"] | {"user_id": shop["orders"]["user_id"].astype(float)}
+    policy = start(form, users=shop["users"], orders=orders)
+    assert "Cannot link 'user_id'" in policy.said
+    assert "user_id" not in policy.release()["orders"].columns
+    assert "dropped from" not in promises()

@@ -14,8 +14,8 @@ import polars as pl
 from tirai._frames import own_bytes
 from tirai._parts import Parts
 from tirai._text import is_text, spell
-from tirai.identity._headings import KEY, MEASURE, PERSON, read_heading, words
 from tirai.identity._kinds import KINDS
+from tirai.release._column_names import names_a_quantity, points_to_someone
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._products import RealRows
 from tirai.release._selection import Rows
@@ -28,7 +28,6 @@ _OFFSETS = (-7, -5, -3, -2, 2, 3, 5, 7)
 _SURPRISE = math.log(1e6)
 # Ordinary words are names, streets and free text too, so those are not taken for keys.
 _WORDS = ("name", "address", "free_text", "coordinate", "url")
-_POINTING = PERSON | words("by to referrer inviter sponsor supervisor boss mentor friend partner")
 
 
 class KeyCopy(NamedTuple):
@@ -194,16 +193,20 @@ def _fill_the_range(hits: pl.Series, distinct: int, low: int, high: int, name: s
     """For keys that are counted up without gaps, so that every number among them is one.
 
     Nearly all values must be keys. Ages and scores lie among the keys from 1 as well, so there the
-    name must point to someone. Other keys give themselves away by their range.
+    name must point to someone, or the values must start and stop just where the keys do.
     """
     if len(hits) < max(5, 0.9 * (distinct - 2)):
         return False
-    said = [word for word in read_heading(name).words if word not in KEY]
-    counts = bool(MEASURE.intersection(said)) or name.lower().startswith(("n_", "num", "no_"))
     first, last = (int(end) for end in _ends(hits))
-    # The further from zero the keys start, the less likely an amount is to lie among them.
-    spans = low > 200 and last - first >= (0.5 if 2 * low > high - low else 0.95) * (high - low)
-    return spans or (bool(said) and said[-1] in _POINTING and not counts)
+    span = (last - first) / (high - low)
+    if low > 200:
+        # The further from zero the keys start, the less likely an amount is to lie among them.
+        spans = span >= (0.5 if 2 * low > high - low else 0.95)
+    else:
+        # Many scales end at a hundred.
+        is_exact = span >= 0.95 and len(hits) >= max(20, distinct - 2)
+        spans = is_exact and high > 101 and not names_a_quantity(name)
+    return spans or points_to_someone(name)
 
 
 def _ends(numbers: pl.Series) -> pl.Series:

@@ -88,10 +88,17 @@ def selection(policy: Policy) -> list[str]:
         sentences.append(
             f"Rows of {names(dated)} that are past their retention period are left out."
         )
-    linked = [table for table in policy.tables.values() if not table.unit or table.foreign_keys]
-    if len(linked) > 1:
-        which = "" if len(linked) == len(policy.tables) else " that are linked to it"
-        sentences.append(f"Whoever was dropped from one table was dropped from all{which}.")
+    tied: list[str] = []
+    for name, table in policy.tables.items():
+        if table.person or any(parent in tied for _, parent, _ in table.references()):
+            tied.append(name)
+    if len(tied) > 1:
+        is_all = len(tied) == sum(table.personal for table in policy.tables.values())
+        sentences.append(
+            "Whoever was dropped from one table was dropped from all."
+            if is_all
+            else f"Whoever was dropped from one of {names(tied)} was dropped from all of these."
+        )
     return sentences
 
 

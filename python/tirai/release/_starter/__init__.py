@@ -31,6 +31,8 @@ class Starter:
             placed = each.placed
             if placed.candidates:
                 about = f"the person is undecided. It may be {listing(placed.candidates)}"
+            elif each.is_undecided:
+                about = "the person is undecided. People repeat, and no column says who they are"
             elif placed.person:
                 about = f"the person is {placed.person!r}"
             elif placed.is_tied:
@@ -40,13 +42,15 @@ class Starter:
             yield f"{placed.table.name}: {about}."
             if len(self.tables) > 1 and (lost := placed.rows_of_nobody()):
                 yield f"  Rows without a person, which a release drops: {lost:,}."
+            if len(self.tables) > 1 and (keys := placed.table.decimal_keys()):
+                yield f"  Cannot link {listing(keys)}: export keys as 7, and not as 7.0."
             if doubtful := [name for name, column in each.columns.items() if column.is_doubtful]:
                 yield f"  Dropped, as not known to be harmless: {listing(doubtful, len(doubtful))}."
 
     def next_steps(self, policy: str) -> Iterator[str]:
         """The commands that lead to a release. `policy` is its path, quoted for a shell."""
         pin = " --pin" if any(each.is_pinned for each in self.tables) else ""
-        if any(each.placed.candidates for each in self.tables):
+        if any(each.is_undecided for each in self.tables):
             yield '# Replace each person = "?" in the policy. Until then, a run stops.'
         if not any(c.word != "drop" for each in self.tables for c in each.columns.values()):
             yield "# Choose the columns to release: the policy drops them all."

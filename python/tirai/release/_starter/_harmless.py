@@ -11,9 +11,9 @@ import polars as pl
 
 from tirai._parts import ROWS, Parts, tally
 from tirai._text import is_text, spell
-from tirai.identity._headings import MEASURE, NAME, PERSON, THING, words
+from tirai.identity._headings import NAME, PERSON, THING, words
 from tirai.identity._lexicon import FLAGS, HEALTH, MISSING, NAMES
-from tirai.identity._profile import Profile
+from tirai.release._column_names import is_measure, names_a_measure
 from tirai.release._numbering import Numbered
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
 from tirai.release._starter._scanned import Scanned
@@ -26,12 +26,7 @@ _FEW_CATEGORIES, _FEW, _FEW_PROPER_NOUNS = 200, 20, 7
 _MOST_CODES = 100_000
 _VALUE, _PERSON = "value", "person"
 
-_MEASURES = MEASURE | words(
-    "fee charge tax tip fare discount profit margin spend spent paid expense coverage balance "
-    "salary wage pay income earning gain loss debt bonus limit rate ratio percent pct share "
-    "rating point level grade height length width depth area speed temperature pressure dose bmi "
-    "second minute hour day week month year kg cm km mg usd eur gbp cnt avg mean min max stock"
-)
+_AMOUNTS = words("price cost amount total revenue salary wage income balance cents")
 _CATEGORIES = (THING | THINGS) - words("file field column page table") | words(
     "kind outcome result stage level grade priority severity segment mode source platform size "
     "diagnosis condition procedure medication treatment symptom religion cause"
@@ -125,20 +120,16 @@ def _is_measurement(column: Census) -> bool:
     if column.cells().sum(lambda part: _strays(part[_VALUE], max(1e8, 1e4 * top))):
         return False
     has_units = seen.matching(r"\.[0-9]*[1-9]|,[0-9]{1,2}$|[%\p{Sc}]") >= 0.1
-    if names_a_measure(seen):
-        # Long whole numbers of one length are codes or times, whatever the heading says.
-        is_round = np.mean(numbers % 100 == 0) > 0.5
-        return bool(has_units or usual < 1e8 or is_round or top > 5 * usual)
+    if names_a_measure(column.name):
+        # Long whole numbers of one length are codes or times, whatever the heading says. They are
+        # so sooner where it only mentions a measure, as `tax_file` does.
+        is_sure = is_measure(noun(column.name)) or column.words & _AMOUNTS
+        is_long = usual >= (1e8 if is_sure else 1e4)
+        if has_units or not is_long or np.mean(numbers % 100 == 0) > 0.5 or top > 5 * usual:
+            return True
     if column.names_someone or usual >= (1e8 if has_units else 1e6):
         return False
     return has_units or _is_distributed_as_a_measurement(numbers, _is_one_each(column))
-
-
-def names_a_measure(seen: Profile) -> bool:
-    found = seen.heading.words
-    counts = found[:1] in (["n"], ["num"], ["number"], ["no"]) and len(found) > 1
-    singular = {word.removesuffix("s") for word in found} | set(found)
-    return counts or bool(singular & _MEASURES) or "".join(found).endswith("wgt")
 
 
 def _magnitudes(text: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from tirai.identity._headings import KEY, NAME, THING, read_heading, words
 from tirai.identity._person_key import PEOPLE, STAFF
+from tirai.release._column_names import RELATIONS
 
 KEY_WORDS = KEY | words("code cd sk fk")
 # Each row of such a table is something that happened, often to a person.
@@ -24,12 +25,6 @@ THINGS = (THING - words("event test file field column table")) | words(
 # These head the words that describe a thing.
 LABELS = NAME | words("title description label")
 HOUSEHOLDS = words("household hh family")
-# One person of a table can stand in these relations to another of the same.
-RELATIONS = words(
-    "invited inviter referred referrer referral recruited sponsor sponsored mentor manager managed "
-    "supervisor supervised boss lead leader head report parent mother father spouse partner "
-    "guardian kin friend buddy"
-)
 # These could be anyone, so such a key may refer to the only table of people, whatever its name.
 ANYONE = words("user usr person people individual login")
 _NOISE = words("tbl table dim fact stg raw data dataset export dump list master all copy csv final")

@@ -8,6 +8,7 @@ import polars as pl
 from tirai._frames import classes
 from tirai._parts import tally
 from tirai.identity._person_key import person_keys
+from tirai.release._column_names import names_a_quantity
 from tirai.release._numbering import KEY
 from tirai.release._starter._nouns import (
     EVENTS,
@@ -35,6 +36,8 @@ class Guess:
     noun: str = ""
     rank: Rank = Rank.NOBODY
     candidates: tuple[str, ...] = ()
+    # Whether the rows show that people repeat, though no column says who they are.
+    has_people_twice: bool = False
 
 
 def guess_person(table: Scanned) -> Guess:
@@ -48,7 +51,7 @@ def guess_person(table: Scanned) -> Guess:
     if column := next((name for name in unnamed if _fixes_traits(table, name)), None):
         return Guess(column, noun(column), Rank.UNNAMED)
     if rank(table.noun) and not table.unique_keys:
-        return Guess(None, table.noun, rank(table.noun))
+        return Guess(None, table.noun, rank(table.noun), (), _has_people_twice(table))
     if table.unique_keys and noun(table.unique_keys[0]) not in EVENTS and _lists_people(table):
         return Guess(table.unique_keys[0], table.noun, rank(table.noun) or Rank.UNNAMED)
     repeated = [name for name in unnamed if _repeats(table, name)]
@@ -56,7 +59,7 @@ def guess_person(table: Scanned) -> Guess:
     if len(contacts) == 1:
         return Guess(contacts[0], noun(contacts[0]), Rank.UNNAMED)
     doubts = [name for name in repeated if table.kinds[name] != "name"] or _hidden_keys(table)
-    return Guess(candidates=tuple(doubts))
+    return Guess(candidates=tuple(doubts), has_people_twice=_has_people_twice(table))
 
 
 def _key_of_its_people(table: Scanned, named: list[str], unnamed: list[str]) -> str | None:
@@ -114,7 +117,8 @@ def _hidden_keys(table: Scanned) -> list[str]:
     def is_code(name: str) -> bool:
         seen = table.profiles[name]
         if table.kinds[name] == "other":
-            return seen.matching(r"\pL|^[0-9 ()+-]{5,}$") == 1
+            digits = 5 if names_a_quantity(name) else 1
+            return seen.matching(rf"\pL|^[0-9 ()+-]{{{digits},}}$") == 1
         # The scan can take a key for a postcode, or for a recoding of the birth dates.
         is_plain = seen.dates > 0 or seen.between(1880, 2100) or table.is_named_for_its_kind(name)
         return not is_plain

@@ -13,12 +13,12 @@ import polars as pl
 
 from tirai._text import spell
 from tirai.identity._headings import read_heading
+from tirai.release._column_names import RELATIONS
 from tirai.release._numbering import KEY, as_keys, numbered
 from tirai.release._starter._nouns import (
     ANYONE,
     EVENTS,
     HOUSEHOLDS,
-    RELATIONS,
     THINGS,
     Rank,
     abbreviates,

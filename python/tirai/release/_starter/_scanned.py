@@ -109,7 +109,19 @@ class Scanned:
 
     def can_join(self, name: str) -> bool:
         dtype = self.written.schema[name]
-        return dtype.is_integer() or is_text(dtype) or dtype == pl.Binary
+        is_fit = dtype.is_integer() or is_text(dtype) or dtype == pl.Binary
+        return is_fit and not self._has_decimals(name)
+
+    def _has_decimals(self, name: str) -> bool:
+        """An export turns a column of integers with gaps into floats, and 7.0 is not the key 7."""
+        cells = self.written.get_column(name)
+        if not is_text(cells.dtype):
+            return cells.dtype.is_float()
+        first = cells.drop_nulls().head(100).cast(pl.String)
+        return len(first) > 0 and first.str.contains(r"^[0-9]+\.0$").all()
+
+    def decimal_keys(self) -> list[str]:
+        return [n for n in self.profiles if is_named_as_key(n) and self._has_decimals(n)]
 
     def keys(self, name: str) -> Parts:
         """The cells of a column that are not null, as `KEY`."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from tirai.release._loading import VERSION
 from tirai.release._starter._harmless import K
-from tirai.release._starter._schema import Placed
 from tirai.release._starter._treatments import Treated
 
 KEY_VARIABLE = "TIRAI_KEY"
@@ -36,7 +35,7 @@ def _table(treated: Treated) -> Iterator[str]:
     yield f"file = {_quoted(table.file)}"
     if table.read:
         yield f"read = {_inline(table.read)}"
-    yield from _unit(placed)
+    yield from _unit(treated)
     if keys := placed.foreign_keys():
         yield f"foreign_keys = {_inline(keys)}"
     if treated.quasi.columns:
@@ -46,10 +45,13 @@ def _table(treated: Treated) -> Iterator[str]:
         yield f"anonymize = {_inline(terms)}"
 
 
-def _unit(placed: Placed) -> Iterator[str]:
+def _unit(treated: Treated) -> Iterator[str]:
+    placed = treated.placed
     if placed.candidates:
         choices = " or ".join(map(_quoted, placed.candidates))
         yield f'person = "?"  # {choices}, if it says whose a row is; or write unit = "row" here'
+    elif treated.is_undecided:
+        yield 'person = "?"  # people repeat: export their key too, or write unit = "row" here'
     elif placed.person:
         yield f"person = {_quoted(placed.person)}"
     elif not placed.personal:

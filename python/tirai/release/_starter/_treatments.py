@@ -11,8 +11,9 @@ from tirai._text import is_text
 from tirai.identity._in_parts import find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
 from tirai.identity._kinds import KINDS
+from tirai.release._column_names import names_a_measure
 from tirai.release._dates import instants
-from tirai.release._starter._harmless import Census, harmless, names_a_measure
+from tirai.release._starter._harmless import Census, harmless
 from tirai.release._starter._nouns import LABELS, is_named_as_key, noun, rank
 from tirai.release._starter._quasi import AGES, Quasi, candidates, choose_quasi, misspelling
 from tirai.release._starter._references import Evidence
@@ -40,6 +41,13 @@ class Treated:
     @property
     def has_tokens(self) -> bool:
         return any(each.word == "token" for each in self.columns.values())
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the user must say who the person is, or that k is to count rows."""
+        placed = self.placed
+        counts_rows = bool(self.quasi.columns) and not placed.is_tied
+        return bool(placed.candidates) or (counts_rows and placed.guess.has_people_twice)
 
     @property
     def is_pinned(self) -> bool:
@@ -110,7 +118,7 @@ def _identifying(placed: Placed) -> dict[str, Treatment]:
     for column, found in placed.strays.items():
         # A score from 1 to 100 lies among the IDs of a hundred people by accident.
         is_chance = found.evidence == Evidence.CHANCE and (
-            table.kinds[column] != "other" or names_a_measure(table.profiles[column])
+            table.kinds[column] != "other" or names_a_measure(column)
         )
         if not is_chance:
             reason = f"It seems to hold the values of {found.parent.name}.{found.key}."
