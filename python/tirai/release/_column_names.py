@@ -18,7 +18,7 @@ RELATIONS = words(
     "guardian kin friend buddy"
 )
 _LINKS = words("by to from of into with")
-_ORDINALS = words("age rank position percentile")
+_QUANTITIES = words("age rank position percentile per")
 
 
 def names_a_measure(name: str) -> bool:
@@ -32,9 +32,9 @@ def is_measure(word: str) -> bool:
 
 
 def names_a_quantity(name: str) -> bool:
-    """A measure, a place in an order, or a plural such as `employees`, which counts them."""
+    """A measure, a rate, a place in an order, or a plural such as `employees`, which counts them."""
     is_plural = re.search(r"[^su]s$", name.lower())
-    return names_a_measure(name) or bool(is_plural or _ORDINALS & set(read_heading(name).words))
+    return names_a_measure(name) or bool(is_plural or _QUANTITIES & set(read_heading(name).words))
 
 
 def points_to_someone(name: str) -> bool:

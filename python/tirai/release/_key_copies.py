@@ -172,7 +172,7 @@ def _holding_numbers(
         if len(hits) < 3:
             continue
         near = around[place].filter(around[place].is_between(low, high))
-        chance = (near.is_in(known).sum() + 1) / (len(near) + 1)
+        chance = (int(near.is_in(known).sum()) + 1) / (len(near) + 1)
         if _surprise(len(hits), len(numbers), chance) > _SURPRISE or _fill_the_range(
             hits, len(shown[place].numbers), low, high, place[1]
         ):
