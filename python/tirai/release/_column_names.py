@@ -32,7 +32,7 @@ def is_measure(word: str) -> bool:
 
 
 def names_a_quantity(name: str) -> bool:
-    """A measure, a rate, a place in an order, or a plural such as `employees`, which counts them."""
+    """A measure, a rate, a rank, or a plural such as `employees`, which counts them."""
     is_plural = re.search(r"[^su]s$", name.lower())
     return names_a_measure(name) or bool(is_plural or _QUANTITIES & set(read_heading(name).words))
 
