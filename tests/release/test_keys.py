@@ -44,6 +44,13 @@ def test_under_differential_privacy_the_name_of_a_key_alone_stops_a_release(rele
     assert release(frame, {}, unit="row", options={"budget": budget}, **terms).tables["n"].height
 
 
+def test_ids_that_one_table_spells_as_floats_are_refused(policy):
+    table = {"person": "id", "columns": {"id": TOKEN}}
+    frames = {"users": pl.DataFrame({"id": [7]}), "orders": pl.DataFrame({"id": ["7.0", None]})}
+    with pytest.raises(tirai.TiraiError, match=r"orders\.id end in \.0"):
+        tirai.release.run(policy(dict.fromkeys(frames, table)), frames)
+
+
 def test_an_undecided_person_stops_a_release(release, people):
     with pytest.raises(tirai.TiraiError, match="person is undecided"):
         release(people, {"score": "keep"}, person="?")

@@ -71,7 +71,6 @@ def of_file(policy):
     return run
 
 
-@pytest.mark.filterwarnings("ignore:.*semicolons")
 @pytest.mark.parametrize("product", [MEAN, COPY], ids=["mean", "copy"])
 @pytest.mark.parametrize("read", [{}, {"decimal": ","}], ids=["open", "comma"])
 def test_points_that_may_stand_between_thousands_fail_the_gate(of_file, product, read):
@@ -82,7 +81,6 @@ def test_points_that_may_stand_between_thousands_fail_the_gate(of_file, product,
     assert of_file(cells, product, decimal=",", thousands=".") == pytest.approx(pay.mean(), abs=150)
 
 
-@pytest.mark.filterwarnings("ignore:.*semicolons")
 @pytest.mark.parametrize("product", [MEAN, COPY], ids=["mean", "copy"])
 def test_points_that_cannot_stand_between_thousands_pass(of_file, product):
     pay = np.random.default_rng(0).uniform(0, 2000, ROWS)
@@ -90,7 +88,6 @@ def test_points_that_cannot_stand_between_thousands_pass(of_file, product):
     assert of_file(cells, product) == pytest.approx(pay.mean(), abs=50)
 
 
-@pytest.mark.filterwarnings("ignore:.*semicolons")
 def test_the_command_tells_decimal_commas_from_points_between_thousands():
     from click.testing import CliRunner
     from tirai.cli import main

@@ -109,8 +109,9 @@ def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read, tmp_pat
         open_marks.respelled(table, ["pay"])
     assert_frame_equal(open_marks.respelled(table, ["rate"]), table)
     assert_frame_equal(Reader(separator=";", decimal=".").respelled(table, ["pay"]), table)
-    with pytest.warns(match="--decimal"):
-        open_marks.read(tmp_path / "in.csv", private=True)
+    with pytest.raises(OtherSpelling, match="decimal commas"):
+        Reader(decimal=",").respelled(table, ["pay"])
+    assert_frame_equal(open_marks.read(tmp_path / "in.csv", private=True), table)
     assert_frame_equal(open_marks.respelled(table, ["pay"], private=True), table)
 
 

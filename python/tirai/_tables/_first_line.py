@@ -42,7 +42,8 @@ _NOUNS = (
     "description diagnosis disease duration group height id identifier index item key kind label "
     "length level medication method month name no note notes number occupation outcome pressure "
     "product quantity question race rate reason region religion result score sex size smoker "
-    "source status time title total treatment type value weight width year"
+    "source status time title total treatment type value weight width year author customer "
+    "doctor employee manager member owner patient person player team"
 )
 # The kinds of column whose usual names, unlike "female" or "diabetes", are nobody's value.
 _KINDS_NAMED_APART = (

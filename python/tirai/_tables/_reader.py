@@ -1,6 +1,5 @@
 """Reads a table in any format, as its options say that it is written."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,8 +106,9 @@ class Reader(Options):
 
     @property
     def _leaves_points_open(self) -> bool:
-        """Semicolons come from where the decimal mark is a comma, as a rule."""
-        return self.separator == ";" and self.decimal is None
+        """Whether 1.234 could mean 1234. Semicolons mostly go with a decimal comma."""
+        commas = self.decimal == "," or (self.separator == ";" and self.decimal is None)
+        return commas and self.thousands is None
 
     def _plain(self, text: pl.Series) -> pl.Series:
         plain, cells = text.to_frame("cells"), pl.col("cells")
@@ -122,13 +122,6 @@ class Reader(Options):
         """Under DP the cells cannot show whether what the options leave open matters."""
         if private and self.leaves_century_open:
             raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_CURE}")
-        if private and self._leaves_points_open:
-            warnings.warn(
-                f"{path} has semicolons, so its 1.234 could mean 1234. A point is read as a "
-                "decimal point. Pass --decimal '.' to confirm that, or --decimal ',' and "
-                "--thousands '.'.",
-                stacklevel=2,
-            )
 
     def _with_keys_as_text(self, files: Files) -> Source:
         """A partition's key is text in a folder's name, so the options hold for it too.

@@ -83,7 +83,7 @@ def refuse_unclear_points(cells: pl.Series) -> None:
     if len(pointed) and matches(pointed, r"[-+]?[1-9]\d{0,2}(\.\d{3})+").all():
         refuse(
             cells,
-            "is in a file with semicolons, where 1.234 may mean 1234",
+            "is in a file with semicolons or decimal commas, where 1.234 may mean 1234",
             {"decimal": "."},
             {"decimal": ",", "thousands": "."},
         )

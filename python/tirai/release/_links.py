@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from tirai._errors import InvalidValue
+from tirai._text import is_text
 from tirai.release._consent import Records
 from tirai.release._grid import Grid, Mask, Numbers
 from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered
@@ -26,6 +28,8 @@ class Links:
         personal = [rows for rows in tables.values() if rows.table.person]
         if personal and (len(tables) > 1 or consent):
             ids = [rows.source.select([rows.table.person or ""]) for rows in personal]
+            if not private:
+                _require_one_spelling(personal, ids)
             numbers = numbered(as_keys(*ids, *([consent.ids] if consent else [])))
             agreed = (
                 consent.agreed(numbers[-1], None if private else numbers[0]) if consent else None
@@ -59,6 +63,21 @@ class Links:
         for rows, people in self._personal:
             stays &= people.marks(rows.kept) | ~people.known()
         return sum(rows.keep(people.rows(stays), "linked") for rows, people in self._personal)
+
+
+def _require_one_spelling(tables: list[Rows], ids: list[Grid]) -> None:
+    """One null makes pandas write 7 as 7.0, which is then another person than 7."""
+    as_floats: dict[bool, Rows] = {}
+    for rows, column in zip(tables, ids, strict=True):
+        top = next(iter(column.read())).to_series().head(1000).drop_nulls()
+        if len(top) and (is_text(top.dtype) or top.dtype.is_integer()):
+            as_floats[top.cast(pl.String).str.contains(r"^\d+\.0$").all()] = rows
+    if len(as_floats) > 1:
+        odd, plain = as_floats[True], as_floats[False]
+        raise InvalidValue(
+            f"The IDs of {odd.name}.{odd.table.person} end in .0, and those of {plain.name} do "
+            "not, so no person would match. Export them as whole numbers."
+        )
 
 
 def clear_self_references(rows: Rows) -> None:
