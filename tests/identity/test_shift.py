@@ -127,6 +127,11 @@ def test_busy_days_schedules_and_far_off_dates_of_one_person_move(key):
     assert stayed(key, [*spread("2023-05-01", 60), dt.date(2077, 7, 7)]) == set()
 
 
+def test_a_day_long_ago_that_is_busy_by_chance_moves(key):
+    dates = [*spread("1890-02-01", 300, 1) * 2, *spread("1890-06-06", 9, 0)]
+    assert stayed(key, dates) == set()
+
+
 def test_placeholders_do_not_depend_on_how_a_table_is_cut():
     dates = [*spread("1950-01-03", 400, 37), *spread("1970-01-01", 6, 0), dt.date(1960, 1, 1)]
     table = (

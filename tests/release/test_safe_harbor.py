@@ -169,12 +169,59 @@ def test_an_infants_age_goes_where_it_would_give_the_day_of_birth(harbor):
     assert harbor({"current_age_days": [3, 40]}) == {}
 
 
-def test_an_age_and_its_year_show_nobody_over_90(harbor):
-    columns = {"age": [85, 74, 75, 30], "seen": [dt.date(2010, 5, 5)] * 3 + [dt.date(1900, 1, 1)]}
-    assert harbor(columns)["age"] == [90, 74, 90, 30]
+def test_an_age_under_90_stays_beside_the_year_of_its_event(harbor):
+    columns = {"age": [89, 85, 30], "age_band": ["85-89", "85-89", "30-34"], "year": [2012] * 3}
+    assert harbor(columns) == columns
+    columns = {"age_at_death": [85], "admit_year": [2005], "yod": [2020]}
+    assert harbor(columns) == columns
+
+
+def test_an_age_is_pooled_where_a_later_year_in_its_row_shows_one_over_90(harbor):
+    columns = {"age": [85, 80, 85], "admit_year": [2010] * 3, "death_year": [2020, 2020, None]}
+    assert harbor(columns)["age"] == [90, 80, 85]
     columns = {"age_at_diagnosis": [80], "diagnosis_year": [2005], "visit_year": [2025]}
     found = harbor(columns | {"age_at_visit": [80], "current_age": [80]})
     assert [found[name] for name in found if "age" in name] == [[90], [80], [80]]
+
+
+def test_record_and_plan_numbers_go_however_few_people_fill_the_table(harbor):
+    few = pick(482913, 105577, 730264, 918245)
+    names = "medical_record_number claim_no member_number plan_id group_number chart"
+    assert harbor(named((names, few), ("last4", numbers(1000, 9999)))) == {}
+    assert harbor({"initials": pick("AB", "CD", "EF")}) == {}
+
+
+def test_an_element_of_an_events_date_goes_whatever_else_its_name_says(harbor):
+    columns = named(
+        ("icu_admit_month study_entry_month stay_start_month birth_m BIRTHMO", numbers(1, 12)),
+        ("icu_discharge_day birth_d", numbers(1, 31)),
+        ("admit_q", pick("Q1", "Q2", "Q3", "Q4")),
+    )
+    assert harbor(columns) == {}
+
+
+def test_glued_names_and_spans_of_years_are_understood(harbor):
+    columns = {"DXAGE": [97, 40], "hospzip": [2180, 3601], "yod": [1931, 2001]}
+    assert harbor(columns) == {"DXAGE": [90, 40], "hospzip": ["021", "000"], "yod": [1936, 2001]}
+    found = harbor({"birth_cohort": ["1920s", "1930-1939", "1940-1949"]})
+    assert found == {"birth_cohort": ["from before 1936", "from before 1936", "1940-1949"]}
+
+
+def test_clinical_values_that_resemble_dates_ages_places_or_keys_stay(harbor):
+    columns = named(
+        ("loinc lab_code", pick("1975-2", "2093-3", "2085-9", "2345-7")),
+        ("paid allowed reimbursement paid_to_date", numbers(10_000, 99_999)),
+        ("platelets viral_load", numbers(150_000, 450_000)),
+        ("hcpcs", [f"J{n}" for n in numbers(1000, 9999)]),
+        ("bp", [f"{a}/{b}" for a, b in zip(numbers(100, 180), numbers(50, 99), strict=True)]),
+        ("bmi_for_age age_adjusted_rate", [n / 4 for n in numbers(1, 399)]),
+        ("gest_week cigarettes_day dose_mg_day", numbers(20, 42)),
+        ("zip_income_quartile", numbers(1, 4)),
+        ("tumor_location heart_block", pick("upper", "middle", "lower")),
+        ("titer", pick("1:10", "1:20", "1:40")),
+        ("tnm", pick("T1N0M0", "T2N1M0", "T4N2M1")),
+    )
+    assert harbor(columns) == columns
 
 
 @pytest.mark.parametrize(

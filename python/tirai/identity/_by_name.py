@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from tirai.identity._headings import (
     ABOUT,
+    BODY,
     KEY,
     MEASURE,
     MONEY,
@@ -54,6 +55,7 @@ _FITS: dict[str, Callable[[Profile], bool]] = {
     "coordinate": lambda column: column.matching(r"[0-9][.,][0-9]|°|[0-9]{5}") >= 0.3,
     "postcode": lambda column: column.matching("^[0-9]{4,5}$") >= MOST and column.between(1e3, 1e5),
     "region": _states,
+    "place": lambda column: _labels(column) and not column.heading.terms & BODY,
     "birth_date": lambda column: column.between(1880, 2100),
     "age": lambda column: column.between(0, 120),
     "title": lambda column: column.among(LEVELS["title"] | {"jr", "ii", "phd", "md"}) >= 0.3,

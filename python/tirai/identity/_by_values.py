@@ -5,7 +5,7 @@ import datetime as dt
 import polars as pl
 
 from tirai.identity._checksums import CPF, IMEI
-from tirai.identity._headings import MEASURE, TERMS, THING, VOCABULARY
+from tirai.identity._headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY
 from tirai.identity._in_text import names_a_code_system
 from tirai.identity._kinds import KINDS, Finding
 from tirai.identity._lexicon import HAN_SURNAMES, HEALTH, LEVELS
@@ -14,7 +14,8 @@ from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, Shape, Sou
 
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95
-_TIME_OR_MONEY = r"^[0-9]+:[0-9:.]+$|^-?(?:\p{Sc} ?[0-9.,]+|[0-9.,]+ ?[\p{Sc}%]|[0-9,]+\.[0-9]+)$"
+# Times, blood pressures and money.
+_READINGS = r"^[0-9]+:[0-9:.]+$|^[0-9]{2,3}/[0-9]{2,3}$|^-?(?:\p{Sc} ?[0-9.,]+|[0-9.,]+ ?[\p{Sc}%]|[0-9,]+\.[0-9]+)$"
 
 
 def by_shape(column: Profile) -> Finding | None:
@@ -93,8 +94,16 @@ def _as_proper_nouns(column: Profile) -> Finding | None:
     return Finding("place", "The values are many proper nouns: places, or perhaps names.")
 
 
+def _is_named_otherwise(column: Profile) -> bool:
+    """As a quantity or a code that people share, whose values can look like anything."""
+    terms, heads = column.heading.terms, column.heading.heads
+    return bool(
+        terms & (MEASURE | THING) or heads & AMOUNT or (terms & VOCABULARY and not heads & KEY)
+    )
+
+
 def _as_digits(column: Profile) -> Finding | None:
-    if column.heading.terms & (MEASURE | THING | VOCABULARY) or not column.is_varied:
+    if _is_named_otherwise(column) or column.heading.terms & VOCABULARY or not column.is_varied:
         return None
     if (share := column.matching(r"^(?:\+[1-9]|\(|0[1-9])[0-9 ()/x-]{8,20}$")) >= 0.5:
         return Finding("phone", f"{share:.0%} of the values begin as phone numbers do.")
@@ -112,14 +121,14 @@ def _in_sequence(column: Profile) -> bool:
 
 
 def _as_key(column: Profile) -> Finding | None:
-    if column.size < 10 or column.heading.terms & (MEASURE | THING):
+    if column.size < 10 or _is_named_otherwise(column):
         return None
     if column.matching("^[0-9]+$") >= _NEARLY_ALL:
         # Amounts can be all distinct too. Keys run in sequence, or are long and of like length.
         ordered = column.numbers.sort()
         coded = _in_sequence(column) or ordered[len(ordered) // 10] >= max(1e5, ordered[-1] / 20)
     else:
-        coded = not column.is_numeric and column.matching(_TIME_OR_MONEY) < MOST
+        coded = not column.is_numeric and column.matching(_READINGS) < MOST
     if coded and column.uniqueness >= _NEARLY_ALL:
         return Finding("key", f"{column.uniqueness:.0%} of the values are distinct, like a key's.")
     return None

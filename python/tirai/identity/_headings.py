@@ -163,7 +163,9 @@ RECORD = words(
     "medicare medicaid"
 )
 # The usual short names of such numbers in hospitals and insurers.
-RECORD_NUMBERS = words("mrn hicn mbi empi mpi csn hadm medrec healthplanid healthplannumber")
+RECORD_NUMBERS = words(
+    "mrn hicn mbi empi mpi csn hadm medrec medicalrecordnumber healthplanid healthplannumber"
+)
 # A column named so holds codes that many people share.
 VOCABULARY = words(
     "icd snomed loinc cpt hcpcs ndc rxnorm rxcui atc drg diagnosis diag dx procedure proc drug "
@@ -186,7 +188,18 @@ MEASURE = words(
     "distance population volume quantity qty cents score views"
 )
 MONEY = TERMS["finance"].sure | TERMS["finance"].likely | words("expenses coverage charges fee")
+# A name that ends with one of these is that of a quantity, though a `payment_id` is none.
+AMOUNT = words(
+    "paid allowed billed charge charges totchg costs payment payments reimbursement copay "
+    "deductible premium spend spending platelets plt load copies"
+)
+# With one of these, a location or an area is on no map.
+BODY = words("body pain wound lesion brain anatomic anatomical tumor tumour heart nerve bundle")
 
+# Extracts of hospitals glue these together, as in DXAGE, HOSPZIP and BIRTHMO.
+_GLUED = re.compile(
+    "(adm|admit|birth|county|dad|death|diag|disch|dx|hosp|mom|res)(age|zip|fips|yr|mon?|mth|dy)"
+)
 _PREFIXES = PERSON | words("home work billing shipping mailing primary current annual monthly")
 _SUFFIXES = KEY | NAME | words("code cd address addr line date s es")
 _KNOWN = NAME.union(KEY, PERSON, RECORD, *(terms.sure | terms.likely for terms in TERMS.values()))
@@ -241,6 +254,8 @@ def _split(text: str) -> list[str]:
 
 def _unglued(word: str) -> list[str]:
     """`customeremail` as `customer` and `email`. Only known words are cut off, so not `paid`."""
+    if glued := _GLUED.fullmatch(word):
+        return list(glued.groups())
     if word not in _KNOWN:
         for cut in range(2, min(len(word), 24)):
             head, tail = word[:cut], word[cut:]

@@ -64,7 +64,8 @@ def find_placeholders(dated: Parts, timed: bool) -> list[int]:
     days = _with_surroundings(days)
 
     # Against the days that occur, since dates of a schedule fall on a few days of the year.
-    peak = pl.col("rows") >= pl.when("suspect").then(3).otherwise(5) * pl.col("usual")
+    # Any of thousands of days can peak by chance, so one that is not listed must peak higher.
+    peak = pl.col("rows") >= pl.when("suspect").then(3).otherwise(8) * pl.col("usual")
     alone = pl.col("within_five_years") == 0
     # One date among a few others, all shared, is as real as they are.
     has_others = pl.len() > 10

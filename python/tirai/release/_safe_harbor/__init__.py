@@ -22,11 +22,11 @@ Rule = Callable[[pl.Series], pl.Series]
 # The words of a policy whose columns the rules apply to. The others are refused, or random codes.
 WORDS = (*AS_WRITTEN, "year")
 
-_OLDEST = "anyone who was 90 or older, or by the row's year is now"
+_OLDEST = "anyone who was 90 or older, then or by a later year in the row"
 _WHOLE_YEARS = "exact under two years, and then rounded down to whole years; 90 years stand for "
 CHANGES = {
     "date": "the year only; the earliest possible year also stands for all before it",
-    "year": "whole years; the earliest possible year also stands for all before it",
+    "year": "whole years or spans; the earliest possible year also stands for all before it",
     "birth_date": "the year only; ages from 90 share one year",
     "birth_year": "ages from 90 share one year",
     "age": f"whole years; 90 stands for {_OLDEST}",

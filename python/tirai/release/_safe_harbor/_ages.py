@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
@@ -25,6 +25,7 @@ UNITS = {
 }
 # An age with one of these in its name is that of today, and not that at an event.
 CURRENT = words("current today now present")
+_DEATH = words("death deathdate deathyear died deceased dod yod")
 _YEARS_IN = {word: 1 / PER_YEAR[kind] for kind, names in UNITS.items() for word in names}
 _AN_AGE = r"^(?:aged? ?)?([0-9]+(?:[.,][0-9]+)?)[ -]?([a-z]*)(?:\.|/o|[ -]old| of age)?$"
 _OPEN_ENDED = r"^(?:>|≥|over|above)|\+|(?:or|and|&) (?:over|older|above|more|up)"
@@ -101,9 +102,10 @@ def coarse_groups(cells: pl.Series, top: int) -> pl.Series:
 
 
 def pool_the_oldest(part: pl.DataFrame, kinds: Mapping[str, str], today: dt.date) -> pl.DataFrame:
-    """Someone who was 85 in a year that is ten years past is over 89, and is shown as 90.
+    """Who was 85 at a diagnosis and died ten years later was over 89, and is shown as 90.
 
-    Takes columns that have been coarsened one by one.
+    An age beside its own year shows no later age, so it stays however long ago that was. Takes
+    columns that have been coarsened one by one.
     """
     years = {
         cells.name: cells.cast(pl.Int32, strict=False)
@@ -111,14 +113,19 @@ def pool_the_oldest(part: pl.DataFrame, kinds: Mapping[str, str], today: dt.date
         if kinds[cells.name] in ("date", "year")
     }
 
+    def latest(columns: Iterable[pl.Series]) -> pl.Series:
+        # Placeholders and codes are no year of an event.
+        first, given = today.year - OLDEST + 1, map(pl.lit, columns)
+        known = [pl.when(year.is_between(first, today.year)).then(year) for year in given]
+        return pl.select(pl.max_horizontal(known)).to_series()
+
     def pooled(cells: pl.Series) -> pl.Series:
         kind = kinds[cells.name]
         if kind not in (*PER_YEAR, "age_group") or not (paired := _paired(cells.name, years)):
             return cells
-        # Placeholders and codes are no year of an event.
-        known = [pl.lit(y) for y in paired]
-        known = [pl.when(y.is_between(today.year - OLDEST + 1, today.year)).then(y) for y in known]
-        since = today.year - pl.select(pl.max_horizontal(known)).to_series()
+        if len(paired) == len(years):
+            return cells
+        since = latest(years.values()) - latest(paired)
         if kind == "age_group":
             return cells.set((_least(cells) + since > OLDEST).fill_null(False), f"{OLDEST}+")
         too_old = ((cells / PER_YEAR[kind]).floor() + since > OLDEST).fill_null(False)
@@ -128,11 +135,12 @@ def pool_the_oldest(part: pl.DataFrame, kinds: Mapping[str, str], today: dt.date
 
 
 def _paired(age: str, years: Mapping[str, pl.Series]) -> list[pl.Series]:
-    """The years that an age may be of: those named for its event or, failing that, all."""
+    """The years that an age may be of: those named for its event or else all but a death's."""
 
     def stems(name: str) -> set[str]:
         return {word[:4] for word in read_heading(name).words} - {"age", "at", "of", "in", "year"}
 
-    if read_heading(age).terms & CURRENT:
+    if read_heading(age).terms & (CURRENT | _DEATH):
         return []
-    return [year for name, year in years.items() if stems(name) & stems(age)] or [*years.values()]
+    named = [year for name, year in years.items() if stems(name) & stems(age)]
+    return named or [year for name, year in years.items() if not read_heading(name).terms & _DEATH]

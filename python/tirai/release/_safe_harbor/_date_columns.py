@@ -1,10 +1,12 @@
 """Finds the columns that hold any element of a date, and tells them from lengths of time."""
 
+from itertools import pairwise
+
 import polars as pl
 
-from tirai.identity._headings import KEY, MEASURE, MONEY, TERMS, VOCABULARY, words
+from tirai.identity._headings import AMOUNT, KEY, MEASURE, MONEY, TERMS, VOCABULARY, words
 from tirai.identity._profile import MOST, Profile
-from tirai.release._safe_harbor._years import COMPACT, calendar_years, ticks_a_second
+from tirai.release._safe_harbor._years import COMPACT, SPAN, calendar_years, ticks_a_second
 
 _BIRTH = TERMS["birth_date"].sure | TERMS["birth_date"].likely | TERMS["birth_year"].sure
 _DATE = TERMS["date"].sure | TERMS["birth_date"].sure | words("dt dte ts dos doa dttm epoch")
@@ -12,7 +14,7 @@ _EVENTS = _BIRTH | words(
     "admit admitted admission adm discharge discharged disch death died deceased visit service "
     "encounter onset diagnosis diagnosed dx surgery procedure created updated start started end "
     "ended stop seen collected collection enrolled enrollment arrival arrived appointment event "
-    "registered delivery"
+    "registered delivery entry"
 )
 # A `diagnosis` or a `visit_no` of nine digits is no count of seconds.
 _CODED = VOCABULARY | KEY | words("code cd service encounter zip")
@@ -20,8 +22,10 @@ _CODED = VOCABULARY | KEY | words("code cd service encounter zip")
 _LENGTHS = words(
     "study trial followup fu postop post stay los length duration per since until after before to "
     "elapsed wait waiting gestational gestation pregnancy cycle relative rel offset survival life "
-    "count total icu interval delay lag supply days weeks months hours minutes mins seconds years"
+    "count total icu interval delay lag supply days weeks months hours minutes mins seconds years "
+    "gest ga bed mg ml kcal cigarettes cigs packs drinks times"
 )
+_RATIOS = words("ratio titer titre dilution")
 # The end of a word that names an element, and the highest number that it can have.
 _ELEMENTS = {
     **dict.fromkeys(("month", "mnth", "monat"), 12),
@@ -38,6 +42,8 @@ _SHORT_ELEMENTS = {
     **dict.fromkeys(words("hh"), 24),
     "minute": 59,
 }
+# Right after an event, as in `birth_m` and `icu_admit_day`, these count within the calendar.
+_OF_AN_EVENT = _SHORT_ELEMENTS | _ELEMENTS | {"m": 12, "d": 31, "day": 31, "q": 4}
 # Also the name of a column that says yes or no.
 _NAMED = words(
     "january february march april june july august september october november december monday "
@@ -78,10 +84,16 @@ def as_dates(column: Profile, kind: str) -> str | None:
         return None
     if dtype == pl.Time:
         return "date_part"
+    if _are_test_codes(column):
+        return None
     if column.dates >= MOST or column.matching(_WITH_A_YEAR) >= MOST:
         return dates
     if not column.size:
         return None
+    if column.is_numeric and "todate" in terms and terms & (MEASURE | MONEY | AMOUNT):
+        return "other"
+    if (is_birth or terms & _EVENTS) and column.matching(SPAN) >= MOST:
+        return "year"
     is_quantity = bool(terms & (MEASURE | MONEY | _LENGTHS))
     is_of_event = (bool(terms & _EVENTS) and not terms & _CODED) or bool(terms & {"time", "at"})
     is_named = bool(terms & _DATE) or (is_of_event and not is_quantity)
@@ -96,8 +108,16 @@ def as_dates(column: Profile, kind: str) -> str | None:
     return "date_part" if _are_parts(column, is_quantity) else None
 
 
+def _are_test_codes(column: Profile) -> bool:
+    """LOINC's 1975-2 is bilirubin, and no February."""
+    if column.matching("^[0-9]{1,6}-[0-9]$") < 0.9:
+        return False
+    is_named = column.heading.terms & {"loinc", "code"} and not column.heading.terms & _DATE
+    return bool(is_named) or column.matching(_WITH_A_YEAR) < MOST
+
+
 def _are_years(column: Profile, kind: str, is_named: bool) -> bool:
-    said = any(term.endswith(("year", "yr", "yyyy")) for term in column.heading.terms)
+    said = any(term.endswith(("year", "yr", "yyyy", "yod")) for term in column.heading.terms)
     is_of_birth = kind == "birth_year" or bool(said and column.heading.terms & _BIRTH)
     if is_of_birth and column.between(0, 99):
         return True
@@ -134,11 +154,27 @@ def _element(column: Profile) -> int | None:
     return max(highest, default=None)
 
 
+def _is_of_an_event(column: Profile) -> bool:
+    """Whether the name joins an event to an element, and the values are those of that element."""
+    names = [word for word in column.heading.words if word != "of"]
+    if column.is_flag:
+        return False
+    if column.heading.terms & _EVENTS and column.matching("(?i)^q[1-4]$") >= 0.9:
+        return bool(column.heading.terms & {"q", "qtr", "quarter"})
+    pairs = [*pairwise(names), *pairwise(reversed(names))]
+    return any(
+        event in _EVENTS and element in _OF_AN_EVENT and column.between(1, _OF_AN_EVENT[element])
+        for event, element in pairs
+    )
+
+
 def _are_parts(column: Profile, is_quantity: bool) -> bool:
     terms = column.heading.terms
     if column.matching(_WITHOUT_A_YEAR) >= 0.5 or column.matching(_WITH_A_YEAR) >= 0.1:
         return True
-    if column.matching(_CLOCK) >= 0.9 and not terms & _LENGTHS:
+    if column.matching(_CLOCK) >= 0.9 and not terms & (_LENGTHS | _RATIOS):
+        return True
+    if _is_of_an_event(column):
         return True
     if (highest := _element(column)) is not None:
         is_its_subject = terms & (_EVENTS | _DATE) or len(column.heading.words) == 1

@@ -8,9 +8,15 @@ import polars as pl
 from tirai._errors import InvalidValue
 from tirai._frames import classes
 from tirai.identity._headings import (
+    ABOUT,
+    AMOUNT,
+    BODY,
     KEY,
     MEASURE,
     MONEY,
+    PERSON,
+    RECORD,
+    RECORD_NUMBERS,
     TERMS,
     THING,
     VOCABULARY,
@@ -30,7 +36,7 @@ _AREAS = words(
     "region subregion area zone territory locality metro msa hrr hsa block sector community "
     "canton prefecture island reservation geography geo"
 )
-_NOT_ON_A_MAP = words("body surface pain injury wound lesion brain anatomic anatomical clinical")
+_NOT_ON_A_MAP = BODY | words("surface injury clinical")
 _LARGE = words(
     "alabama alaska arizona arkansas california colorado connecticut delaware florida georgia "
     "hawaii idaho illinois indiana iowa kansas kentucky louisiana maine maryland massachusetts "
@@ -42,6 +48,9 @@ _LARGE = words(
     "mid-atlantic south-atlantic east-north-central west-north-central east-south-central "
     "west-south-central mountain pacific urban rural suburban other"
 )
+_RANKS = words("quartile qrtl quintile decile tertile")
+# With more words after them, these name a measure that allows for age, and no age.
+_BY_AGE = words("ageadjusted ageadj agerelated agespecific agestandardized agestandardised")
 _EMPLOYERS = words("employer employername workplace company companyname school schoolname")
 
 
@@ -83,6 +92,8 @@ def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
         return None
     if not (kind == "age" or glued or since_birth or written):
         return None
+    if "forage" in terms or terms & _BY_AGE - column.heading.heads:
+        return "health"
     if cells.dtype == pl.Boolean or (column.size and column.is_flag and not unit):
         # A flag such as age_over_95 splits the oldest.
         splits = any(term.isdigit() and _ages.OLDEST < int(term) < 130 for term in terms)
@@ -142,6 +153,10 @@ def _has_infants(column: Profile, kind: str) -> bool:
 def _as_places(column: Profile, kind: str) -> str | None:
     terms, heads = column.heading.terms, column.heading.heads
     if kind == "postcode":
+        if terms & _RANKS and column.between(0, 10):
+            return "demographic"
+        if column.matching("^T[0-4]N[0-3]M[01]$") >= MOST:
+            return "health"  # A tumour's stage is spelt like a Canadian postcode.
         is_add_on = terms & {"4", "four", "ext", "extension", "suffix", "addon"}
         if is_add_on and column.matching("^[0-9]{1,4}$") >= MOST:
             return "place"
@@ -169,9 +184,14 @@ def _as_identifiers(
         return "free_text" if column.is_prose and column.uniqueness > 0.8 else None
     if heads & _EMPLOYERS and column.matching(r"^\p{Lu}") >= MOST:
         return "name"
+    if "initials" in heads and has_words:
+        return "name"
     if column.is_prose:
         return "free_text"
-    is_measure = terms & (MEASURE | MONEY) or any(head.endswith("wgt") for head in heads)
+    if _number_records(column):
+        return "key"
+    is_measure = terms & (MEASURE | MONEY) or heads & AMOUNT
+    is_measure = is_measure or any(head.endswith("wgt") for head in heads)
     is_quantity = column.is_numeric and (is_measure or column.matching("000$") > 0.5)
     if not column.is_varied or (is_quantity and not heads & KEY):
         return None
@@ -184,6 +204,18 @@ def _as_identifiers(
             return "key"
     seldom_repeat = column.distinct > 20 and column.uniqueness >= 0.5
     return "key" if kind == "other" and has_words and seldom_repeat else None
+
+
+def _number_records(column: Profile) -> bool:
+    """Rules (H) to (M), however few the values are: ten patients can fill a thousand rows."""
+    terms, heads = column.heading.terms, column.heading.heads
+    if heads & RECORD_NUMBERS or terms & {"last4", "lastfour"}:
+        return not terms & (ABOUT | MEASURE)
+    owners = PERSON | RECORD | {"plan"}
+    is_numbered = heads & KEY and terms & (owners | {"group"})
+    is_named = is_numbered or (heads & owners and column.serials >= MOST)
+    is_about = terms & (ABOUT | MEASURE | MONEY | VOCABULARY | {"per"})
+    return bool(is_named and not is_about) and column.matching("[0-9]{3}") >= MOST
 
 
 def _belong_to_one_person(cells: pl.Series, whose: pl.Series | None) -> bool:

@@ -17,6 +17,8 @@ _YEAR = "((?:1[89]|2[01])[0-9]{2}|9999|2999|1753)"
 _MONTH, _DAY = "(?:0[1-9]|1[0-2])", "(?:0[1-9]|[12][0-9]|3[01])"
 # With four digits, a year is known whichever of day and month comes first.
 COMPACT = rf"^{_YEAR}{_MONTH}(?:{_DAY}(?:[T _]?[0-9]{{2,6}}(?:\.[0-9]+)?(?:Z|[-+][0-9]+)?)?)?$"
+# A decade, or the years of a cohort.
+SPAN = rf"^{_YEAR}(?:'?s| ?(?:\p{{Pd}}|to) ?[0-9]{{4}})$"
 _SPELLINGS = (
     COMPACT,
     rf"^[0-3]?[0-9][0-3][0-9]{_YEAR}$",
@@ -96,10 +98,14 @@ def coarse_years(cells: pl.Series, read: Reader, earliest: int, born_by: int | N
 
 
 def clip_years(cells: pl.Series, earliest: int) -> pl.Series:
-    """For a column of years, in which codes such as 0 and words such as "never" stay."""
+    """For a column of years, in which codes, words such as "never" and recent spans stay."""
     years = _whole(cells)
     if is_text(cells.dtype):
         cells = cells.cast(pl.String)
         years = years.fill_null(calendar_years(cells)) if years.has_nulls() else years
     coarse = years.clip(earliest).cast(cells.dtype, strict=False)
-    return coarse.zip_with((years >= 1000).fill_null(False), cells)
+    coarse = coarse.zip_with((years >= 1000).fill_null(False), cells)
+    if not is_text(cells.dtype):
+        return coarse
+    spans = cells.set((years < earliest).fill_null(False), f"from before {earliest}")
+    return spans.zip_with(cells.str.contains(SPAN).fill_null(False), coarse)
