@@ -15,7 +15,10 @@ from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, Shape, Sou
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95
 # Times, blood pressures and money.
-_READINGS = r"^[0-9]+:[0-9:.]+$|^[0-9]{2,3}/[0-9]{2,3}$|^-?(?:\p{Sc} ?[0-9.,]+|[0-9.,]+ ?[\p{Sc}%]|[0-9,]+\.[0-9]+)$"
+_READINGS = (
+    r"^[0-9]+:[0-9:.]+$|^[0-9]{2,3}/[0-9]{2,3}$"
+    r"|^-?(?:\p{Sc} ?[0-9.,]+|[0-9.,]+ ?[\p{Sc}%]|[0-9,]+\.[0-9]+)$"
+)
 
 
 def by_shape(column: Profile) -> Finding | None:

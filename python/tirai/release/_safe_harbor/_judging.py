@@ -190,8 +190,8 @@ def _as_identifiers(
         return "free_text"
     if _number_records(column):
         return "key"
-    is_measure = terms & (MEASURE | MONEY) or heads & AMOUNT
-    is_measure = is_measure or any(head.endswith("wgt") for head in heads)
+    is_weight = any(head.endswith("wgt") for head in heads)
+    is_measure = terms & (MEASURE | MONEY) or heads & AMOUNT or is_weight
     is_quantity = column.is_numeric and (is_measure or column.matching("000$") > 0.5)
     if not column.is_varied or (is_quantity and not heads & KEY):
         return None
