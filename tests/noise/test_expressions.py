@@ -81,6 +81,18 @@ def test_noise_on_zero_is_drawn_for_each_value_that_it_is_added_to(engine):
     assert all_differ(query.collect(engine=engine), lists.collect(engine=engine))
 
 
+def test_noise_on_zero_is_drawn_for_each_value_after_it_is_reshaped(engine):
+    n, noise = pl.col("n"), noisy(pl.lit(0))
+    terms = [2 * noise, noise * 2, noise / 2, -noise, noise.alias("z"), noise.cast(float).round(3)]
+    sums = {f"c{at}": n + term for at, term in enumerate(terms)}
+    assert all_differ(FRAME.select(**sums).collect(engine=engine))
+    counts = FRAME.group_by("group").agg(x=pl.len() + 2 * noise).select("x").collect(engine=engine)
+    assert all_differ(counts)
+    assert (counts["x"] % 2 == 1).all()
+    assert not pl.select(noise.cast(pl.String)).item().startswith("0")
+    assert pl.select(noise.alias("z")).columns == ["z"]
+
+
 def test_noise_on_zero_keeps_the_sign_name_and_shape_of_a_sum(engine):
     n, noise = pl.col("n"), pl.lit(0).tirai.laplace(epsilon=100, sensitivity=1)
     frame = pl.LazyFrame({"n": pl.Series([3, 5], dtype=pl.UInt8)})

@@ -110,8 +110,41 @@ class _NoiseTerm(pl.Expr):
     def __rsub__(self, other: Any) -> pl.Expr:
         return self._joined(operator.sub, other, first=False)
 
+    def _then(self, step: AddNoise) -> pl.Expr:
+        """This noise after a `step` that treats both signs alike, and so can still be added."""
+        add = partial(_add_after, step, self._zero, self._add)
+        return _NoiseTerm.of(step(self._zero), add)
+
+    def __mul__(self, other: Any) -> pl.Expr:
+        return self._then(operator.methodcaller("__mul__", other))
+
+    def __rmul__(self, other: Any) -> pl.Expr:
+        return self._then(operator.methodcaller("__rmul__", other))
+
+    def __truediv__(self, other: Any) -> pl.Expr:
+        return self._then(operator.methodcaller("__truediv__", other))
+
+    def __neg__(self) -> pl.Expr:
+        return self._then(operator.neg)
+
+    def alias(self, *args: Any, **options: Any) -> pl.Expr:
+        return self._then(operator.methodcaller("alias", *args, **options))
+
+    def cast(self, dtype: Any, **options: Any) -> pl.Expr:
+        if dtype in (int, float) or (hasattr(dtype, "is_numeric") and dtype.is_numeric()):
+            return self._then(operator.methodcaller("cast", dtype, **options))
+        return super().cast(dtype, **options)
+
+    def round(self, *args: Any, **options: Any) -> pl.Expr:
+        return self._then(operator.methodcaller("round", *args, **options))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _NoiseTerm.of, (self._zero, self._add)
+
+
+def _add_after(step: AddNoise, zero: pl.Expr, add: AddNoise, values: pl.Expr) -> pl.Expr:
+    zeros = pl.when(values.is_null()).then(zero).otherwise(zero)
+    return values + step(add(zeros))
 
 
 def _is_zero(values: pl.Expr) -> bool:
