@@ -342,3 +342,32 @@ def test_an_optimizer_that_cannot_take_a_noisy_step_is_refused_before_the_charge
 ):
     model = network(nn.Tanh())
     refused_for_free(model, message, optimizer=optimizer(model.parameters()))
+
+
+def centred(x):
+    return x - x.mean(0)
+
+
+def jitter(layer, x):
+    if isinstance(layer.source, torch.Generator):
+        return x + torch.rand(x.shape, generator=layer.source)
+    return x + torch.from_numpy(layer.source.random(x.shape)).float()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda _, x: centred(x) if len(x) > 8 else x,
+        lambda _, x: centred(x) if torch.rand(()) < 0.25 else x,
+        lambda _, x: centred(x) if np.random.random() < 0.25 else x,
+    ],
+)
+def test_mixing_in_large_batches_only_or_now_and_then_is_refused(function):
+    refused_for_free(network(Does(function)), "mixes the rows")
+
+
+@pytest.mark.parametrize("source", [torch.Generator, np.random.default_rng])
+def test_a_generator_of_the_models_own_does_not_hide_mixing(source):
+    mixing = Does(lambda layer, x: centred(jitter(layer, x)), source=source())
+    refused_for_free(network(mixing), "mixes the rows")
+    assert train(*private(network(Does(jitter, source=source())))).isfinite().all()

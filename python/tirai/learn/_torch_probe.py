@@ -5,12 +5,15 @@ in the model. A probe can show that a model breaks these rules, and cannot prove
 """
 
 import inspect
+import random
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
+
+import numpy as np
 
 from tirai._errors import InvalidValue, TiraiError
 from tirai._extras import optional
@@ -20,6 +23,8 @@ from tirai.learn._torch_state import Snapshot, same
 
 # Few layers have 7 channels, which would let one take a batch for a single row.
 _ROWS, _OUTLIERS = 7, 3
+# Some layers mix only a batch that is large enough, and some only by the toss of a coin.
+_MOST_ROWS, _TOSSES = 32, 16
 # The least value of the made-up rows, and the outliers' factor. Some models take no 0.
 _VALUES = ((0, 30), (0, 1), (1, 1))
 # The share by which a gradient may move. A batch of another size is rounded in another way.
@@ -59,13 +64,14 @@ class Probe:
         self._gradients, self._model = gradients, gradients.model
         self._torch = optional("torch", "torch")
         self._passed: set[object] = set()
-        self._running = False
+        self._running, self._most_rows = False, _ROWS
         in_loop = self._torch.compiler.disable(self._in_loop)
         gradients.hooks.append(
             self._model.register_forward_pre_hook(in_loop, prepend=True, with_kwargs=True)
         )
 
     def before_charge(self, loader: Any) -> None:
+        self._most_rows = min(loader.batch_size, _MOST_ROWS)
         with warnings.catch_warnings(action="ignore"):
             calls = likely_calls(self._model, loader, self._gradients.weights[0])
         if self._probe(calls):
@@ -133,7 +139,7 @@ class Probe:
         traces = _differing(first.changed, second.changed)
         if moved or traces:
             again = self._run(plain, start)
-            # A generator of the model's own makes any two runs differ.
+            # A generator that the snapshot cannot reach makes any two runs differ.
             if again is None or _moved(first, again, _AMONG_OTHERS):
                 return True
             self._refuse_traces(traces - _differing(first.changed, again.changed))
@@ -148,7 +154,22 @@ class Probe:
                 f"Buffer {counters[0]!r} changes in training, and is not protected. Keep that "
                 "layer from updating it."
             )
+        if self._most_rows > _ROWS:
+            self._refuse_mixing(call, self._most_rows, low, far, start, 0)
+        for seed in range(0 if first.repeatable else _TOSSES):
+            self._refuse_mixing(call, _ROWS, low, far, start, seed)
         return True
+
+    def _refuse_mixing(
+        self, call: Call, rows: int, low: int, far: int, start: Snapshot, seed: int
+    ) -> None:
+        plain, altered = (call.made_up(rows, low, count, far) for count in (0, _OUTLIERS))
+        with suppress(_NoGradients):
+            first, second = (self._run(each, start, seed) for each in (plain, altered))
+            if first and second and _moved(first, second, _AMONG_OTHERS):
+                again = self._run(plain, start, seed)
+                if again and not _moved(first, again, _AMONG_OTHERS):
+                    raise InvalidValue(_MIXES.format("a change of some rows"))
 
     def _refuse_traces(self, names: set[str]) -> None:
         """A plain attribute, such as the last attention map, is cleared after the run instead."""
@@ -160,10 +181,14 @@ class Probe:
             )
         self._gradients.traces |= names
 
-    def _run(self, call: Call, start: Snapshot) -> _Outcome | None:
+    def _run(self, call: Call, start: Snapshot, seed: int | None = None) -> _Outcome | None:
         """Two passes, so that the second shows what the model remembers of the first."""
         start.restore()
         self._prepare()
+        if seed is not None:
+            random.seed(seed)
+            np.random.seed(seed)
+            self._torch.default_generator.manual_seed(seed)
         try:
             with self._torch.no_grad():
                 self._forward(call)
@@ -183,7 +208,7 @@ class Probe:
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
             raise _NoGradients(_NO_GRADIENTS.format(f"On made-up rows: {cause}")) from error
-        kept = [part[_OUTLIERS - _ROWS :].nan_to_num(0, 0, 0) for part in gradients]
+        kept = [part[:_ROWS][_OUTLIERS - _ROWS :].nan_to_num(0, 0, 0) for part in gradients]
         return _Outcome(kept, start.changed(), bool(by_row) and not start.drew)
 
     def _forward(self, call: Call) -> Any:

@@ -24,6 +24,8 @@ class Snapshot:
             for name, tensor in tensors_of(model).items()
         }
         self._generators = generators()
+        kinds = self._torch.Generator, np.random.Generator
+        self._own = [(each, _state(each)) for each in inner if isinstance(each, kinds)]
 
     def restore(self) -> None:
         for container, contents in self._containers:
@@ -32,6 +34,11 @@ class Snapshot:
         for tensor, storage, values in self._tensors.values():
             if not same(tensor.data.cpu(), values):
                 tensor.data = storage.resize_(values.shape).copy_(values)
+        for generator, state in self._own:
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = pickle.loads(state)
+            else:
+                generator.set_state(self._torch.tensor(list(state), device="cpu").byte())
         python, numpy, cpu, cuda = self._generators
         random.setstate(python)
         np.random.set_state(numpy)
@@ -56,7 +63,14 @@ class Snapshot:
             python, numpy, cpu, cuda = state
             return pickle.dumps((python, numpy, [each.tolist() for each in (cpu, *cuda)]))
 
-        return spelled(generators()) != spelled(self._generators)
+        own = any(_state(generator) != state for generator, state in self._own)
+        return own or spelled(generators()) != spelled(self._generators)
+
+
+def _state(generator: Any) -> bytes:
+    if isinstance(generator, np.random.Generator):
+        return pickle.dumps(generator.bit_generator.state)
+    return bytes(generator.get_state().tolist())
 
 
 def generators() -> tuple[Any, ...]:
