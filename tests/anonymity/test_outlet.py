@@ -191,3 +191,32 @@ def test_a_bad_argument_leaves_a_stream_unread(method):
         with pytest.raises(tirai.TiraiError):
             tirai.anonymize(stream, "age", k=2, method=method, **terms)
     assert tirai.anonymize(stream, "age", k=2, method=method).frame.height == ROWS
+
+
+@pytest.mark.parametrize("method", ["optimal", "mondrian"])
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("c", "m{}@example.org"), ("c", "123-45-678{}"), ("full_name", "Maria Garcia{}")],
+)
+def test_an_identifier_does_not_leave_as_a_quasi_identifier(method, name, form):
+    visits = BASE.with_columns(pl.Series(name, [form.format(n % 8) for n in range(ROWS)]))
+    with pytest.raises(ValueError, match=f"{name!r} would still show") as raised:
+        tirai.anonymize(visits, name, k=5, method=method)
+    assert form[:4] not in str(raised.value)
+    kept = tirai.anonymize(visits, name, k=5, method=method, keep=name)
+    assert kept.frame[name].equals(visits[name])
+    assert tirai.anonymize(visits, name, k=ROWS, method=method).hidden == [name]
+
+
+def test_answers_and_makes_are_not_taken_for_keys_and_phones(write):
+    frame = BASE.with_columns(
+        phone=pl.Series(["iPhone", "Android", "Other"] * (ROWS // 3)),
+        employee=pl.Series(["Yes", "No"] * (ROWS // 2)),
+    )
+    assert write(frame)[1].columns == frame.columns
+
+
+def test_places_and_products_leave_as_quasi_identifiers():
+    columns = {"city_name": ["San Jose", "New York"], "name": ["Blue kettle", "Desk lamp"]}
+    frame = pl.DataFrame({name: cells * 5 for name, cells in columns.items()})
+    assert tirai.anonymize(frame, list(columns), k=5).frame.equals(frame)

@@ -17,10 +17,14 @@ ALIKE = [
     ["1", "1.0", "+1", "01", "1.", "1e0", " 1.000"],
     ["0", "-0.0", ".0"],
     ["-0.50", "-.5", "-5E-1"],
+    ["gout", "gout-", "gout*", "(gout)", '"Gout."', "gout'", "gout_", "gout/"],
+    ["gota", "¿gota?", "«gota»", "gota\u2014", "\u201cgota\u201d"],
+    ["AB-", "ab-.", "AB -"],
 ]
 MISSING = [
     *(None, "", "  ", "NA", "n/a", "N.A.", "#N/A", "<NA>", "NULL", "NaN", "None", "?", "-", "--"),
     *("Unknown", "not recorded", "(missing)", "\\N", "Don't know", "#DIV/0!"),
+    *("n.d.", "N/K", "Not disclosed", "missing value", "Declined", "-1.#IND", "1.#QNAN"),
 ]
 
 

@@ -180,7 +180,7 @@ def _release_boxes(
 ) -> Anonymized[Any]:
     table, names = relabel(table, boxes), [labels.name for labels, _ in boxes.labels]
     found = requirement.recount(table, names)
-    outlet = replace(outlet, banded=boxes.bands)
+    outlet = outlet.labelled((labels for labels, _ in boxes.labels), boxes.bands)
     frame = outlet.held(table, names, dropped=False)
     loss, squares = boxes.loss, discernibility(boxes, found.classes)
     account = boxes.hidden, *outlet.account()

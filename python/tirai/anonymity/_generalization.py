@@ -231,8 +231,11 @@ def release(
             f"and max_suppression={requirement.max_suppression:g} does not allow that. "
             "Wait for more rows, or anonymize anew."
         )
-    columns = zip(names, ladders, rungs, strict=True)
-    outlet = replace(outlet, banded=[name for name, each, rung in columns if each.has_bands(rung)])
+    columns = list(zip(names, ladders, rungs, strict=True))
+    outlet = outlet.labelled(
+        (each.labels[rung].alias(name) for name, each, rung in columns),
+        [name for name, each, rung in columns if each.has_bands(rung)],
+    )
     table, found, hidden = lattice.release(ladders, rungs, outcome, outlet)
     levels = {name: number for name, (number, _, _) in plan._columns.items()}
     hierarchies = {name: ladder.hierarchy for name, ladder in zip(names, ladders, strict=True)}

@@ -8,9 +8,12 @@ import polars as pl
 
 from tirai._errors import InvalidValue
 from tirai._parts import Source
+from tirai._text import is_text
+from tirai.identity._headings import NAME, read_heading
 from tirai.identity._in_text import find_identifiers
 from tirai.identity._kinds import KINDS
 from tirai.identity._person_key import person_keys
+from tirai.identity._profile import Profile
 from tirai.identity._scan import scan
 
 # One of these in any cell is one too many. Other shapes, such as a title or a dotted number, occur
@@ -64,9 +67,12 @@ class Screen:
         if name in self.unjudged:
             shown = cells.drop_nulls()
             judged = scan(pl.DataFrame({name: shown.gather_every(len(shown) // _SAMPLE + 1)}))
-            if (kind := judged["kind"][0]) in _DIRECT:
+            if (kind := judged["kind"][0]) in _IN_ANY_CELL and _are_a_few_words(shown):
+                kind = "other"
+            if kind in _DIRECT:
                 return KINDS[kind].noun
-            if self.writes and (name == self.person or person_keys({name: cells.dtype})):
+            is_key = person_keys({name: cells.dtype}) and not are_answers(shown).all()
+            if self.writes and (name == self.person or is_key):
                 return "a person's key"
             # Sensitive amounts that all differ can pass for keys.
             is_amount = kind == "key" and name in self.sensitive
@@ -78,3 +84,39 @@ class Screen:
         return " and ".join(KINDS[kind].noun for kind in strays) + " in some cells" * bool(
             len(strays)
         )
+
+
+def screen_labels(labels: pl.Series) -> None:
+    """Refuses the labels of a quasi-identifier if they are still names, addresses or the like.
+
+    Such a value survives where it is in k rows, and those are most likely one person's.
+    """
+    name, text = labels.name, labels.head(_ENOUGH).cast(pl.String)
+    # Places look like names too, so the column must be called one. A scan takes milliseconds.
+    named = not NAME.isdisjoint(read_heading(name).words)
+    signs = r"@|(?:\d\D{0,2}){9}" + r"|\pL,? \pL" * named
+    if not text.str.contains(f"^[^*…]*(?:{signs})[^*…]*$").any():
+        return
+    values = pl.Series(name, [part for label in text.drop_nulls() for part in label.split(" or ")])
+    kind = scan(values.to_frame())["kind"][0]
+    if kind in _IN_ANY_CELL or (named and kind == "name" and Profile(values).known_names):
+        raise InvalidValue(
+            f"The quasi-identifier {name!r} would still show {KINDS[kind].noun}, as some "
+            "fill a class of their own. If it says whose a row is, take it out of quasi, and name "
+            "it in person= and drop= (--person, --drop). To share it, name it in keep= (--keep)."
+        )
+
+
+def are_answers(cells: pl.Series) -> pl.Series:
+    """Which cells say yes or no, as those of a column called `employee` may."""
+    if not is_text(cells.dtype):
+        return pl.repeat(False, len(cells), eager=True)
+    return cells.cast(pl.String).str.contains("(?i)^(yes|no|true|false)$")
+
+
+def _are_a_few_words(cells: pl.Series) -> bool:
+    """As the makes in a column called `phone` are, which are no numbers and no addresses."""
+    if not is_text(cells.dtype):
+        return False
+    values = cells.unique().cast(pl.String)
+    return len(values) * 10 <= len(cells) and not values.str.contains(r"[\d@]").any()

@@ -1,7 +1,7 @@
 """The way out for every anonymized table: what may leave, in which order, and in what buffers."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,8 @@ from tirai._parts._source import Partitioned
 from tirai._sanitize import sanitize
 from tirai._tables import Target
 from tirai._tables._unwritten import UNWRITTEN
-from tirai.anonymity._identifiers import Screen
+from tirai._text import is_text
+from tirai.anonymity._identifiers import Screen, are_answers, screen_labels
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._risk import Risk
 from tirai.anonymity._sensitive import is_missing
@@ -66,6 +67,15 @@ class Outlet:
     screen: Screen | None = None
     # The columns whose labels are ranges, which a CSV spells so that they are no dates.
     banded: list[str] = field(default_factory=list)
+    # The quasi-identifiers in which a value of k rows may be one person's.
+    watched: list[str] = field(default_factory=list)
+
+    def labelled(self, labels: Iterable[pl.Series], banded: list[str]) -> "Outlet":
+        """Checks the distinct labels of each quasi-identifier, and notes which are ranges."""
+        for each in labels:
+            if each.name in self.watched and each.name not in banded:
+                screen_labels(each)
+        return replace(self, banded=banded)
 
     def account(self) -> tuple[list[str], str | None, dict[str, int], list[str]]:
         """The last fields of `Anonymized`, once the table has left."""
@@ -159,7 +169,9 @@ def admit(
     screen = Screen(names, names, needs.sensitive, person, target is not None).first(source)
     linked_by = None if person in left_out else person
     needed = _without(schema, [name for name in left_out if name != person])
-    return _narrowed(table, needed), Outlet(target, left_out, linked_by, screen)
+    plain = [name for name in quasi if is_text(schema[name]) or schema[name].is_integer()]
+    watched = [name for name in plain if person is None and name not in sharing.keep]
+    return _narrowed(table, needed), Outlet(target, left_out, linked_by, screen, watched=watched)
 
 
 def _names(what: str, given: Names) -> tuple[str, ...]:
@@ -191,10 +203,11 @@ def _narrowed(table: Table, schema: pl.Schema) -> Table:
 
 
 def _repeats(table: Source, name: str) -> bool:
-    """Whether a value is in several rows. A missing one, however it is spelled, is no one's."""
+    """Whether a value is in several rows. A missing one is no one's, and nor is a yes or a no."""
 
     def of_part(part: pl.DataFrame) -> bool:
-        return not is_missing(part["key"].filter(part[ROWS] > 1).head(999)).all()
+        keys = part["key"].filter(part[ROWS] > 1).head(999)
+        return not (is_missing(keys) | are_answers(keys)).all()
 
     keys = table.read([name]).map(lambda part: part.to_series().to_frame("key"))
     return any(tally(keys, ["key"]).each(of_part))

@@ -27,11 +27,19 @@ _MISSING = words(
     "nodata noanswer noresponse novalue notavailable notapplicable notknown notstated notgiven "
     "notrecorded notreported notspecified notprovided notanswered notasked notcollected "
     "refused withheld redacted dontknow donotknow prefernottosay prefernottoanswer "
-    "declinedtoanswer declinedtostate refusedtoanswer "
+    "declined declinedtoanswer declinedtostate refusedtoanswer nd nk dk notsure unsure nr "
+    "notdisclosed undisclosed unrecorded unreported unstated unanswered notentered notdocumented "
+    "notset notfound nonegiven nonerecorded noinfo noinformation noentry missingvalue missingdata "
+    "datamissing datanotavailable unkn nullvalue natype tbd "
     "unbekannt keineangabe inconnu desconocido desconhecido sconosciuto onbekend tidakdiketahui"
 )
-# A database's dump writes \N, and a spreadsheet writes its errors.
-_MISSING_MARKS = [r"\n", "#value", "#ref", "#div/0", "#num", "#name"]
+# A database's dump writes \N, a spreadsheet its errors, and an old C library its NaNs.
+_MISSING_MARKS = [
+    *(r"\n", "#value", "#ref", "#div/0", "#num", "#name"),
+    *("1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"),
+]
+# A mark is part of a short code, as in the blood group AB-, the grade A* and C#. So is a unit.
+_FINAL_MARKS = r"^(\w{1,2}[-*#]+)[\p{P}--%]*$|[\p{P}--%]+$|^[\"'\p{Ps}\p{Pi}¡¿]+"
 
 
 def code_sensitive(series: pl.Series, ordered: bool | None) -> tuple[NDArray[np.uint32], bool]:
@@ -115,13 +123,12 @@ def _folded(values: pl.Series) -> pl.Series:
         text = text.str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
         text = text.str.replace_all("i\u0307", "i", literal=True).str.normalize("NFKC")
         text = text.str.replace_all(r"[\s\p{Cc}\p{Default_Ignorable_Code_Point}]+", "")
-        text = text.str.replace(r"\p{Terminal_Punctuation}+$", "")
         bare = text.str.replace_all(r"[\p{P}<>]+", "")
     else:
         text = text.str.to_lowercase().str.replace_all(r"[\x00-\x20\x7f]+", "")
-        # A final sign is part of the value, as in the blood group A-.
-        text = text.str.strip_chars_end(".,:;!?")
         bare = text.str.replace_all(r"[!-#%-*,-/:-<>-@\[-\]_{}]+", "")
+    marked = text.str.contains(r"\p{P}$|^[^\w]").arg_true()
+    text = text.scatter(marked, text.gather(marked).str.replace_all(_FINAL_MARKS, "$1"))
     missing = bare.is_in(["", *_MISSING]) | text.is_in(_MISSING_MARKS)
     return _one_spelling_of_numbers(text.set(missing.fill_null(False), None)).alias(values.name)
 
