@@ -16,7 +16,7 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-EVERY_PAGE = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EVERY_PAGE = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in EVERY_PAGE if blocks(page, "python")]
 
 
@@ -53,6 +53,13 @@ def test_the_links_of_a_page_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
             assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
+
+
+def test_the_changelog_starts_with_this_version():
+    assert (
+        re.search(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"))[1]
+        == tirai.__version__
+    )
 
 
 def test_the_demo_does_every_job(capsys):

@@ -4,6 +4,7 @@ The public names are those in `__all__` here and in the modules that it lists.
 """
 
 from tirai import accounting, audit, learn, mechanisms, noise, release, synth
+from tirai._core import VERSION as _VERSION
 from tirai._errors import BudgetExceeded, TiraiError
 from tirai._mic import mic
 from tirai._tables import Output
@@ -37,6 +38,8 @@ from tirai.queries import (
 )
 from tirai.synth._fit import synthesize
 from tirai.synth._schema import Bounds
+
+__version__ = _VERSION
 
 __all__ = [
     "Anonymized",

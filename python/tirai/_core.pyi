@@ -115,6 +115,7 @@ def mic_matrix(variables: list[tuple[_U32, bool]], alpha: float, c: float) -> li
 def mic_of_counts(counts: list[float], rows: int, columns: int) -> float: ...
 
 # marginals
+VERSION: str
 UNIT: int
 
 def locate(values: _F64, edges: list[float]) -> _U16: ...

@@ -32,6 +32,9 @@ mod _core {
     use super::synth::{Candidates, Field, Network, Table, locate, scores_of_counts};
 
     #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
     const UNIT: i64 = crate::marginals::UNIT;
 
     #[pymodule_export]

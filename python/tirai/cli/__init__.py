@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tirai import __version__
 from tirai._errors import TiraiError
 from tirai.cli._anonymize import anonymize
 from tirai.cli._audit import audit
@@ -43,7 +44,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, commands=[risk, anonymize, synth, scan, release, budget, audit])
-@click.version_option(package_name="tirai")
+@click.version_option(__version__)
 def main() -> None:
     """Share a table without exposing the people in it.
 

@@ -8,11 +8,11 @@ import datetime as dt
 import itertools
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
 
+from tirai import _core
 from tirai.accounting._budget import Budget
 from tirai.anonymity._risk import Risk, risk
 from tirai.identity._kinds import KINDS
@@ -52,7 +52,7 @@ def for_recipient(facts: Facts) -> Document:
     return {
         "format": "tirai recipient report",
         "version": VERSION,
-        "tirai": next((each.version for each in distributions(name="tirai")), None),
+        "tirai": _core.VERSION,
         "purpose": facts.policy.purpose,
         "as_of": min(_as_of(facts, product) for product in facts.products).isoformat(),
         "dry_run": facts.dry_run,

@@ -96,7 +96,7 @@ fn read(cell: &[u8], start: usize, code: &mut [u8]) -> Option<Range<usize>> {
     for place in code {
         let gap = text::after(cell, at, |byte| !byte.is_ascii_alphanumeric());
         if gap > 0 {
-            Gap::of(&cell[at..at + gap]).filter(|gap| !matches!(gap, Gap::Mark(b':')))?;
+            Gap::of(&cell[at..at + gap])?;
         }
         *place = *cell.get(at + gap)?;
         at += gap + 1;
