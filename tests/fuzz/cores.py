@@ -163,6 +163,9 @@ def identity(case):
     case.call(_core.unseal, KEY, bytes(12), b"header", case.damaged_bytes(sealed))
     ids = case.choice([column(case, height(case)), pl.Series([b"a", None, b"", b"b" * 99])])
     pl.Series(case.call(case.call(_core.Tokenizer, KEY).tokens, [ids.to_frame()]))
+    texts = ["4111 1111 1111 1111", "de89370400440532013000 é", "", "9" * 99]
+    case.call(_core.checksummed, [pl.DataFrame({"text": [*texts, None]})], [1, 2])
+    case.call(_core.luhn, texts)
 
 
 def neighbours(case):
