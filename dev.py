@@ -1,11 +1,13 @@
 """Builds tirai into .venv and runs one job. Needs only Python and Rust.
 
-python3 dev.py demo     risk, noise, synthesis and a whole release, on made-up patients
-python3 dev.py test     the Rust and Python tests
-python3 dev.py lint     rustfmt, clippy, ruff and mypy
-python3 dev.py bench    the benchmarks
+python3 dev.py demo       risk, noise, synthesis and a whole release, on made-up patients
+python3 dev.py quick      the linters and the tests that are not slow: run it on each commit
+python3 dev.py test       all the Rust and Python tests
+python3 dev.py lint       rustfmt, clippy, ruff, mypy and the rules of imports
+python3 dev.py platforms  PyTorch, Flower, Spark, ARM and the ways to install; needs micromamba
+python3 dev.py bench      the benchmarks
 
-Further arguments go to pytest.
+Further arguments go to pytest, or to .ci/platforms.py.
 """
 
 import os
@@ -18,6 +20,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 PYTHON = str(ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 PYTEST = [PYTHON, "-m", "pytest", *sys.argv[2:]]
+IN_PARALLEL = [*PYTEST, "--numprocesses=logical", "--dist=loadfile"]
+RUST_TESTS = ["cargo", "test", "--locked", "--lib"]
+LINTERS = [
+    ["cargo", "fmt", "--check"],
+    ["cargo", "clippy", "--locked", "--all-targets", "--all-features", "--", "-Dwarnings"],
+    [PYTHON, "-m", "ruff", "check"],
+    [PYTHON, "-m", "ruff", "format", "--check"],
+    [PYTHON, "-m", "mypy"],
+    [str(Path(PYTHON).with_name("lint-imports")), "--no-cache"],
+]
 
 # For each job: the extras that it needs, and its commands.
 JOBS = {
@@ -29,17 +41,10 @@ JOBS = {
             [PYTHON, "-m", "tirai", "release", "examples/release/policy.toml"],
         ],
     ),
-    "test": ("[test]", [["cargo", "test", "--locked", "--lib"], PYTEST]),
-    "lint": (
-        "[lint]",
-        [
-            ["cargo", "fmt", "--check"],
-            ["cargo", "clippy", "--locked", "--all-targets", "--all-features", "--", "-Dwarnings"],
-            [PYTHON, "-m", "ruff", "check"],
-            [PYTHON, "-m", "ruff", "format", "--check"],
-            [PYTHON, "-m", "mypy"],
-        ],
-    ),
+    "quick": ("[test,lint]", [*LINTERS, RUST_TESTS, [*IN_PARALLEL, "-m", "not slow"]]),
+    "test": ("[test]", [RUST_TESTS, IN_PARALLEL]),
+    "lint": ("[lint]", LINTERS),
+    "platforms": ("", [[PYTHON, ".ci/platforms.py", *sys.argv[2:]]]),
     "bench": ("[bench]", [[*PYTEST, "benches"]]),
 }
 

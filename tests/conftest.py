@@ -12,9 +12,24 @@ import pytest
 from tirai._parts import _sizes
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+SLOW_FILES = {
+    "audit/test_entry_points.py",
+    "fuzz/test_fuzz.py",
+    *(f"parts/test_{name}.py" for name in ("anonymity", "cloud", "noisy", "release")),
+}
 
 # A shell starts a background job with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """Tests on real tables, on a cluster and in the files below are slow without saying so."""
+    for item in items:
+        given = getattr(item, "callspec", None)
+        on_cluster = given and "cluster" in [v for v in given.params.values() if isinstance(v, str)]
+        in_slow_file = item.path.relative_to(Path(__file__).parent).as_posix() in SLOW_FILES
+        if on_cluster or in_slow_file or {"cluster", "real"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

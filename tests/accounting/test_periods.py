@@ -110,6 +110,7 @@ def test_the_lifetime_epsilon_leaves_room_for_thresholds_that_are_chosen_later()
     assert budget.lifetime(1e-3) == before
 
 
+@pytest.mark.slow
 def test_a_thousand_nights_with_late_rows_and_retries(tmp_path):
     """Each day has 300 rows that are there by night, and 100 that come three days late."""
     days = nights(1000)

@@ -350,6 +350,7 @@ def start(tmp_path, before, job):
         "tirai.synth.fit(rows, epsilon=1, budget=budget)",
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_leaves_nothing_and_spends_nothing(job, tmp_path):
     full = "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
     said = start(tmp_path, full, job).communicate(timeout=120)[0]
@@ -361,6 +362,7 @@ def test_a_full_disk_leaves_nothing_and_spends_nothing(job, tmp_path):
 
 @posix
 @pytest.mark.parametrize("name", ["out", "out.parquet"])
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_output(name, tmp_path):
     model = "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     model += "model = tirai.synth.fit(rows.head(5000), epsilon=9)"

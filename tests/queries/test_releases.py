@@ -297,6 +297,7 @@ def test_each_row_is_in_the_one_period_of_its_local_date(dtype):
         tirai.private(times.to_frame(), budget, time="at")
 
 
+@pytest.mark.slow
 def test_a_thousand_nights_with_late_rows_and_retries():
     first, nights = dt.date(2024, 1, 1), np.repeat(np.arange(1000), 20)
     frame = pl.DataFrame({"id": np.arange(len(nights)) % 20, "night": nights}).with_columns(

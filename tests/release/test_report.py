@@ -70,6 +70,7 @@ def test_every_field_of_version_1_is_still_there(result):
     assert "7-anonymous" in tirai.release.Report(stored).html()
 
 
+@pytest.mark.slow
 def test_in_a_browser_names_stay_text_and_the_bars_have_their_lengths(result):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")

@@ -366,6 +366,7 @@ def test_two_kinds_of_people_with_an_equal_claim_are_left_to_the_user(random):
 @pytest.mark.parametrize("column", ["invited_by", "manager_id", "x"])
 @pytest.mark.parametrize("spacing", [1, 97])
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.String])
+@pytest.mark.slow
 def test_no_column_keeps_the_values_of_a_replaced_key(random, column, spacing, dtype):
     members = ids(200) * spacing
     others = pl.Series(random.choice(members, 200)).scatter(np.arange(0, 200, 3), None)
@@ -478,6 +479,7 @@ def test_a_value_is_common_only_if_several_people_have_it_however_they_are_linke
     assert (columns["wrap"], columns["box"]) == ("drop", "keep")
 
 
+@pytest.mark.slow
 def test_a_rare_cell_beyond_the_sample_of_a_large_table_is_found(shop, little_memory, monkeypatch):
     monkeypatch.setattr(_inputs, "SCANNED", 100)
     unseen = np.flatnonzero(~_inputs.scanned(2000))[0]
@@ -549,6 +551,7 @@ def test_columns_are_judged_as_the_options_spell_them_and_keys_as_they_are_writt
     assert "'dob'" in policy.said
 
 
+@pytest.mark.slow
 def test_a_table_of_any_type_or_size_gives_a_policy_that_loads(four_values):
     columns = {
         "id": four_values,

@@ -76,6 +76,7 @@ def test_many_unreadable_cells_fail_and_a_few_pass(release, case, person, files)
     assert (budget.spent, passed.recipient.data["epsilon"]) == (paid + 1, 1)
 
 
+@pytest.mark.slow
 def test_cells_are_counted_over_all_parts_of_a_large_table(release, monkeypatch):
     monkeypatch.setattr(_sizes, "HELD", 10_000)
     monkeypatch.setattr(_sizes, "PART", 10_000)

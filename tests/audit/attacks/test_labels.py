@@ -41,6 +41,7 @@ def fits(values, labels, hierarchy=None):
         (pl.Series([1, 5, 6]), Hierarchy.mapping({1: "0-4", 5: "0-4", 6: "5-9"})),
     ],
 )
+@pytest.mark.slow
 def test_a_label_fits_exactly_the_values_that_it_was_given_to(values, hierarchy, as_text):
     for level in levels_of(hierarchy):
         labels = level.label(values)
@@ -92,6 +93,7 @@ def test_other_stands_for_what_is_not_released_as_itself():
 
 
 @pytest.mark.parametrize("method", ["optimal", "mondrian"])
+@pytest.mark.slow
 def test_every_type_links_to_its_own_class(four_values, method):
     real = pl.DataFrame({"x": four_values.extend_constant(None, 1)}).with_row_index("id")
     for k in (1, 2):
