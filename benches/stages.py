@@ -1,9 +1,9 @@
 """The first and last stage of a synthesis, for trying methods that tirai does not offer."""
 
 import tables
-from tirai._parts import Held
-from tirai.accounting._allowance import Allowance
-from tirai.noise._keys import keys
+from tirai._dp.randomness import keys
+from tirai._dp.share import Allowance
+from tirai._engine.table import Held
 from tirai.synth._model import Model
 from tirai.synth._rules import Rules
 from tirai.synth._schema import declarations

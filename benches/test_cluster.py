@@ -8,7 +8,8 @@ import pytest
 import tables
 import tirai
 from distributed import Client, LocalCluster
-from tirai._parts import _addresses, _pieces, shrunk
+from tirai._engine import _pieces, hashing
+from tirai._engine.ops import shrunk
 
 ROWS, WORKERS = 20_000_000, 2
 # The cluster of the estimate: its rows, workers, cores a worker, and each one's bytes a second.
@@ -59,7 +60,7 @@ def test_rate(table, figure, name, tmp_path):
     size = 0
     if shuffled:
         part = pl.scan_parquet(tables.visits(ROWS)).select(shuffled).head(1_000_000).collect()
-        dealt, _ = _pieces.deal(shrunk(part, shuffled), _addresses.by_hash(shuffled, 16, 0), 16)
+        dealt, _ = _pieces.deal(shrunk(part, shuffled), hashing.by_hash(shuffled, 16, 0), 16)
         size = len(dealt) / part.height
     # A shuffled byte crosses the network once, and is written to a disk and read back.
     working, moving = BIG / (MANY * CORES * rate), BIG * size / MANY * (1 / NETWORK + 2 / DISK)

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pytest
-from tirai._parts import _sizes
+from tirai._engine import sizes as _sizes
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 SLOW_FILES = {

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 import tirai
-from tirai._atomic import committing, require_writable
+from tirai._base.atomic import committing, require_writable
 
 WRITER = """
     import os, signal, sys
     from pathlib import Path
-    from tirai._atomic import committing
+    from tirai._base.atomic import committing
 
     number, renames = int(sys.argv[1]), int(sys.argv[2])
     if number != signal.SIGINT:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from sklearn.dummy import DummyClassifier
 from tirai import learn
+from tirai._dp.randomness import keys
 from tirai.learn._noisy_sums import NoisySums, clipped_sum, gaussian_terms, plan_for
-from tirai.noise._keys import keys
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import BOUNDS, CITIES, HEAVY, HEAVY_AND_NEW, LARGE, OUTLIER

@@ -5,8 +5,8 @@ from functools import partial
 
 import polars as pl
 import tirai
-from tirai._parts import Held
-from tirai.noise._keys import keys
+from tirai._dp.randomness import keys
+from tirai._engine.table import Held
 from tirai.queries._noise import Share
 from tirai.queries._unreadable import FLAG, PERSON, Check, unreadable_shares
 

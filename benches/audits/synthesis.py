@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 import tirai
-from tirai.accounting._allowance import Allowance
-from tirai.noise._keys import keys
+from tirai._dp.randomness import keys
+from tirai._dp.share import Allowance
 from tirai.synth._untyped import Untyped
 
 from audits.audit import DELTA, Audit

@@ -3,15 +3,16 @@
 The public names are those in `__all__` here and in the modules that it lists.
 """
 
+from tirai import _namespace as _namespace  # It registers `pl.Expr.tirai`.
 from tirai import accounting, audit, learn, mechanisms, noise, release, synth
+from tirai._base.errors import BudgetExceeded, TiraiError
 from tirai._core import VERSION as _VERSION
-from tirai._errors import BudgetExceeded, TiraiError
-from tirai._mic import mic
-from tirai._tables import Output
+from tirai._io.sink import Output
 from tirai.accounting._budget import Budget
 from tirai.anonymity._anonymize import anonymize
 from tirai.anonymity._generalization import Anonymized, Generalization
 from tirai.anonymity._hierarchy import Hierarchy
+from tirai.anonymity._mic import mic
 from tirai.anonymity._risk import Risk, class_sizes, k_anonymity, risk
 from tirai.anonymity._tradeoff import tradeoff
 from tirai.identity import (

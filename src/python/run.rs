@@ -12,8 +12,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{Error, Result, Stop};
 
-import_exception!(tirai._errors, InvalidValue);
-import_exception!(tirai._errors, TiraiError);
+import_exception!(tirai._base.errors, InvalidValue);
+import_exception!(tirai._base.errors, TiraiError);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {

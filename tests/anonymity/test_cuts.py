@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import Hierarchy
-from tirai._text import parse
+from tirai._columns.text import parse
 
 RANDOM = np.random.default_rng(0)
 COLUMNS = {

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 import tirai
 from scipy.stats import chisquare
-from tirai._parts import as_source
+from tirai._io.opening import as_source
 
 ROWS = 1200
 BASE = pl.DataFrame({"age": 20 + np.arange(ROWS) % 40, "score": np.arange(ROWS) / 8})

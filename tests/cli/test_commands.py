@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 import tirai
 from click.testing import CliRunner
-from tirai._tables import ENDINGS, Reader, write
+from tirai._io.formats.registry import ENDINGS, write
+from tirai._io.reader import Reader
 from tirai.cli import main
 
 CLEAN = "zip,age,note\n02180,34,flu\n02180,36,cold\n02181,61,café\n02181,63,flu\n"

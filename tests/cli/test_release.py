@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import tirai
 from click.testing import CliRunner
-from tirai._tables import Reader
+from tirai._io.reader import Reader
 from tirai.cli import main
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "release"

@@ -9,7 +9,8 @@ import uuid
 import polars as pl
 import pytest
 import tirai
-from tirai._parts import Source, Streamed
+from tirai._engine._local import Streamed
+from tirai._io.source import Source
 from tirai.identity._in_parts import find_in_parts
 
 CARDS = {

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
-from tirai._errors import InvalidValue
-from tirai.identity._person_key import is_person_key, person_keys, require_unit
+from tirai._base.errors import InvalidValue
+from tirai._dp.person_key import is_person_key, person_keys, require_unit
 
 KEYS = [
     "patient_id",

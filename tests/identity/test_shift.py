@@ -4,7 +4,8 @@ import hmac
 import polars as pl
 import pytest
 import tirai
-from tirai._parts import Streamed, _sizes
+from tirai._engine import sizes
+from tirai._engine._local import Streamed
 from tirai.identity._shift import placeholders_of
 
 DAY = dt.date(2020, 2, 29)
@@ -143,8 +144,8 @@ def test_placeholders_do_not_depend_on_how_a_table_is_cut():
 
 
 def test_a_release_in_parts_shifts_as_the_function_does(key, monkeypatch):
-    monkeypatch.setattr(_sizes, "HELD", 1000)
-    monkeypatch.setattr(_sizes, "PART", 1000)
+    monkeypatch.setattr(sizes, "HELD", 1000)
+    monkeypatch.setattr(sizes, "PART", 1000)
     dates = [*spread("1950-01-03", 400, 37), *spread("1970-01-01", 4, 0), dt.date(1960, 1, 1)]
     table = pl.DataFrame({"id": range(len(dates)), "on": dates})
     policy = {

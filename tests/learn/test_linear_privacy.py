@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import tirai
-from tirai.accounting._allowance import Allowance, Noisy
+from tirai._dp.share import Allowance, Noisy
 from tirai.learn import LinearRegression, LogisticRegression, _training
 from tirai.learn._features import MISSING, STEPS
 from tirai.learn._scaling import ROW_WEIGHT, moments

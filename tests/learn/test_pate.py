@@ -15,10 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils import check_random_state
-from tirai.accounting._allowance import Allowance
+from tirai._dp.randomness import keys
+from tirai._dp.share import Allowance
 from tirai.learn import PATE
 from tirai.learn._pate import assign, confident_vote
-from tirai.noise._keys import keys
 
 
 def blobs(rows, seed=0):

@@ -6,11 +6,11 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 from tirai import _core, accounting
+from tirai._dp.randomness import keys
 from tirai.learn import _perturbation
 from tirai.learn._scaling import Examples
 from tirai.learn._solver import minimize
 from tirai.learn._task import LOGISTIC, Task
-from tirai.noise._keys import keys
 
 UNIT = _core.FEATURE_UNIT
 

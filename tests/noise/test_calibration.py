@@ -4,7 +4,7 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 import pytest
-from tirai.noise._calibration import for_gaussian, for_laplace
+from tirai._dp.calibrate import for_gaussian, for_laplace
 
 
 def analytic_delta(sigma, epsilon):

@@ -4,8 +4,8 @@ from fractions import Fraction
 import polars as pl
 import pytest
 import tirai
+from tirai._dp.calibrate import for_gaussian
 from tirai.noise import _mechanisms
-from tirai.noise._calibration import for_gaussian
 
 pytestmark = pytest.mark.parametrize("engine", ["in-memory", "streaming", "auto"])
 

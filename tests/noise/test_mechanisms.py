@@ -11,8 +11,8 @@ import polars as pl
 import pytest
 import tirai
 from scipy import stats
+from tirai._dp.calibrate import for_gaussian
 from tirai.noise import gaussian, laplace
-from tirai.noise._calibration import for_gaussian
 
 MECHANISMS = [laplace, partial(gaussian, delta=1e-6)]
 both = pytest.mark.parametrize("mechanism", MECHANISMS, ids=["laplace", "gaussian"])

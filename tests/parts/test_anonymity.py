@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._parts import _sizes
+from tirai._engine import sizes
 
 QUASI = ["age", "zip", "sex"]
 
@@ -77,7 +77,7 @@ def test_text_in_parquet_is_counted_exactly_however_late_its_values_come(
 ):
     """Each file has a dictionary of its own, and the last may have more than codes can number."""
     for name, size in {"HELD": held, "PART": held // 2, "FAN": 8}.items():
-        monkeypatch.setattr(_sizes, name, size)
+        monkeypatch.setattr(sizes, name, size)
     few = ["", None, "null", "a", "A", "a ", "é", "e\u0301", "a value that is not inline"]
     files = [few * 5000, few[::-1] * 5000, [None] * 9, [*map(str, range(values)), *few] * 2]
     rows = Counter()

@@ -11,7 +11,7 @@ import tirai
 from click.testing import CliRunner
 from moto.server import ThreadedMotoServer
 from polars.testing import assert_frame_equal
-from tirai._tables._output import Target
+from tirai._io.sink import Target
 from tirai.cli import main
 
 PEOPLE = pl.DataFrame(

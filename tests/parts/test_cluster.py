@@ -12,8 +12,10 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._parts import _addresses, as_source, by_person
-from tirai._tables._output import Target
+from tirai._engine import hashing
+from tirai._engine.ops import by_person
+from tirai._io.opening import as_source
+from tirai._io.sink import Target
 from tirai.queries import _noise, _sample
 
 ROWS = np.arange(3000)
@@ -56,7 +58,7 @@ def kill_in(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     "place",
-    [(lambda: _addresses, "hashes"), (lambda: _sample._Recipe, "__call__")],
+    [(lambda: hashing, "hashes"), (lambda: _sample._Recipe, "__call__")],
     ids=["shuffling", "bounding"],
 )
 def test_a_killed_worker_makes_no_second_release_and_no_person_count_twice(
@@ -92,12 +94,10 @@ def test_a_release_without_an_output_comes_back_as_a_polars_frame(table):
 
 def test_a_worker_that_hashes_in_another_way_is_refused(table, cluster):
     def reseed(by):
-        real = _addresses.hashes
-        _addresses.hashes = getattr(real, "real", None) or (
-            lambda f, b, seed: real(f, b, seed + by)
-        )
+        real = hashing.hashes
+        hashing.hashes = getattr(real, "real", None) or (lambda f, b, seed: real(f, b, seed + by))
         if by:
-            _addresses.hashes.real = real
+            hashing.hashes.real = real
 
     cluster.run(reseed, 1)
     try:

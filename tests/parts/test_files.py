@@ -22,8 +22,9 @@ import tirai
 from click.testing import CliRunner
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
-from tirai._parts import _sizes, as_source
-from tirai._tables import Reader
+from tirai._engine import sizes
+from tirai._io.opening import as_source
+from tirai._io.reader import Reader
 from tirai.cli import main
 
 TOKENS = {"key": bytes(range(32)), "domain": "study"}
@@ -471,7 +472,7 @@ def test_a_folder_above_the_table_replaces_no_column(people, tmp_path):
 def test_counts_of_few_classes_are_merged_in_memory_however_many_parts_there_are(monkeypatch):
     """Each part's counts are distinct, so only a sample from all over shows that they repeat."""
     for name, size in {"HELD": 2**23, "PART": 2**22}.items():
-        monkeypatch.setattr(_sizes, name, size)
+        monkeypatch.setattr(sizes, name, size)
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     rows = pl.LazyFrame({"zip": np.random.default_rng(0).integers(0, 20_000, 2_000_000)})
     assert tirai.risk(rows, "zip").classes == 20_000

@@ -14,9 +14,11 @@ import pyarrow.dataset as ds
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._frames import collect
-from tirai._parts import Held, _sizes, as_source
-from tirai._tables import Target
+from tirai._engine import sizes
+from tirai._engine.table import Held
+from tirai._io.frames import collect
+from tirai._io.opening import as_source
+from tirai._io.sink import Target
 
 TOKENS = {"key": bytes(range(32)), "domain": "d"}
 TABLE = pl.DataFrame({"n": range(40), "age": [30, 40] * 20})
@@ -158,8 +160,8 @@ def test_a_stream_that_tirai_has_read_is_refused(given, first, second):
 
 @pytest.mark.parametrize("given", ONCE)
 def test_a_stream_that_tirai_has_begun_is_refused_and_costs_nothing(given, monkeypatch):
-    monkeypatch.setattr(_sizes, "HELD", 1)
-    monkeypatch.setattr(_sizes, "PART", 2**20)
+    monkeypatch.setattr(sizes, "HELD", 1)
+    monkeypatch.setattr(sizes, "PART", 2**20)
     table = pa.table({"n": pa.array(range(100_000))})
     stream = given(pa.concat_tables([table] * 200).to_reader())
     source, budget = as_source(stream), tirai.Budget(1e6)

@@ -10,7 +10,8 @@ import tirai
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai import _core
-from tirai._parts import ROWS, as_source, stand_out, tally
+from tirai._engine.ops import ROWS, stand_out, tally
+from tirai._io.opening import as_source
 from tirai.synth import _model
 
 CITIES = [f"a city with the number {n}" for n in range(5)]

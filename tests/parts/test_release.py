@@ -18,7 +18,9 @@ import pytest
 import tirai
 from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from tirai._parts import Source, Streamed, _sizes, _spool
+from tirai._engine import _spill, sizes
+from tirai._engine._local import Streamed
+from tirai._io.source import Source
 from tirai.cli import main
 from tirai.identity._in_parts import find_in_parts
 from tirai.release import GateFailed, _attacks, _giveaways, _inputs, _on_demand, _steps
@@ -151,7 +153,7 @@ def test_linked_tables_give_the_same_rows_and_reports(export, kind, request, mon
         import dask.dataframe as dd
 
         request.getfixturevalue("cluster")
-        monkeypatch.setattr(_sizes, "PART", 10**6)
+        monkeypatch.setattr(sizes, "PART", 10**6)
         tables = {n: each.to_pandas(use_pyarrow_extension_array=True) for n, each in export.items()}
         frames = {name: dd.from_pandas(table, npartitions=2) for name, table in tables.items()}
         frames["claims"] = export["claims"]
@@ -211,8 +213,8 @@ def test_safe_harbor_codes_pins_and_mondrian_give_the_same(export, terms, top):
 
 
 def test_the_clinic_gives_the_same(real, monkeypatch):
-    monkeypatch.setattr(_sizes, "HELD", 400_000)
-    monkeypatch.setattr(_sizes, "PART", 400_000)
+    monkeypatch.setattr(sizes, "HELD", 400_000)
+    monkeypatch.setattr(sizes, "PART", 400_000)
     policy = tomllib.loads((Path(__file__).parents[1] / "release/clinic.toml").read_text())
     names = policy["tables"]
     frames = {name: pl.read_csv(real(f"clinic/{name}.csv"), infer_schema=False) for name in names}
@@ -238,7 +240,7 @@ def test_keys_are_numbered_in_order_of_first_appearance():
 
 @pytest.mark.parametrize("count", [2, 3], ids=["at once", "in a square"])
 def test_every_order_is_as_likely(count, monkeypatch):
-    monkeypatch.setattr(_sizes, "FAN", 1)
+    monkeypatch.setattr(sizes, "FAN", 1)
     rows = 24_000
     parts = shuffled(cut(pl.DataFrame({"n": range(rows)}), *(9000, 20_000)[: count - 1]), [])
     order = parts.collect()["n"].to_numpy()
@@ -412,7 +414,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     def files():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
-    def failing(self, place, real=_spool.Spool.read):
+    def failing(self, place, real=_spill.Spool.read):
         if list(Path().glob(".tirai-*/new/t.parquet")):
             raise fault
         return real(self, place)
@@ -420,7 +422,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     frames = {"t": pl.concat([export["patients"]] * 3).lazy()}
     run(SIMPLE, frames, {"output": "out"})
     before = files()
-    monkeypatch.setattr(_spool.Spool, "read", failing)
+    monkeypatch.setattr(_spill.Spool, "read", failing)
     with pytest.raises(type(fault)):
         run(SIMPLE, frames, {"output": "out"})
     assert files() == before

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_series_equal
-from tirai._parts import Held
+from tirai._engine.table import Held
 from tirai.queries._allowed import RULES
 
 x, y, s, d = map(pl.col, "xysd")

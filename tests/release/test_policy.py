@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tirai
-from tirai._tables import Reader
+from tirai._io.reader import Reader
 from tirai.release._columns import Column
 from tirai.release._loading import load
 from tirai.release._section import Section

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai._parts import _sizes
+from tirai._engine import sizes
 from tirai.queries import _noise
 from tirai.release import GateFailed
 
@@ -78,8 +78,8 @@ def test_many_unreadable_cells_fail_and_a_few_pass(release, case, person, files)
 
 @pytest.mark.slow
 def test_cells_are_counted_over_all_parts_of_a_large_table(release, monkeypatch):
-    monkeypatch.setattr(_sizes, "HELD", 10_000)
-    monkeypatch.setattr(_sizes, "PART", 10_000)
+    monkeypatch.setattr(sizes, "HELD", 10_000)
+    monkeypatch.setattr(sizes, "PART", 10_000)
     frame = pl.DataFrame({"id": np.arange(ROWS) % 1000, "pay": spoiled("5", "?", 0.25)})
     terms = {"person": "id", "max_rows": 4, "statistics": {"s": MEAN["s"] | {"epsilon": 50}}}
     with pytest.raises(GateFailed, match=r"about (1[6-9]|2\d|3[0-3])%"):

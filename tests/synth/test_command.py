@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 import tirai
 from click.testing import CliRunner
-from tirai._tables import write
+from tirai._io.formats.registry import write
 from tirai.cli import main
 
 

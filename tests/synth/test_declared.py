@@ -4,7 +4,7 @@ import datetime as dt
 
 import polars as pl
 import pytest
-from tirai._declared import as_declared, read_as, unreadable_share
+from tirai._columns.declared_types import as_declared, read_as, unreadable_share
 
 DAY, NOON = dt.date(2024, 3, 5), dt.datetime(2024, 3, 5, 12)
 UTC_NOON = NOON.replace(tzinfo=dt.UTC)

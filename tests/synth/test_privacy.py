@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 import tirai
 from tirai import _core
-from tirai.accounting._allowance import Allowance
+from tirai._dp.randomness import keys
+from tirai._dp.share import Allowance
 from tirai.accounting._zcdp import rho_for
-from tirai.noise._keys import keys
 from tirai.synth._people import limit_rows
 
 METHODS = ["privbayes", "privbc", "aim"]

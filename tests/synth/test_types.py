@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 import tirai
 from tirai import _core
-from tirai._errors import UnreadableCells
-from tirai._parts import Source, Streamed
-from tirai._tables import Reader
+from tirai._base.errors import UnreadableCells
+from tirai._engine._local import Streamed
+from tirai._io.reader import Reader
+from tirai._io.source import Source
 from tirai.accounting._zcdp import rho_for
 from tirai.synth._spellings import Spelling, count_spellings
 from tirai.synth._untyped import Untyped

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import tirai
 from moto.server import ThreadedMotoServer
-from tirai._parts import as_source
+from tirai._io.opening import as_source
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 import tirai
 import xlsxwriter
-from tirai._tables import Reader
+from tirai._io.reader import Reader
 from tirai.release._inputs import Input
 
 TOWNS = [f"Person {n},{['Bath', 'Ely'][n % 2]},{['gout', 'acne'][n % 2]}" for n in range(40)]

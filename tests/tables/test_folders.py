@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tirai
-from tirai._folders import Files
-from tirai._parts import as_source
-from tirai._tables import Reader
+from tirai._io.folders import Files
+from tirai._io.opening import as_source
+from tirai._io.reader import Reader
 
 LOGS = {
     "Delta Lake": "_delta_log/00000000000000000000.json",

@@ -8,8 +8,8 @@ import pytest
 import tirai
 import xlsxwriter
 from polars.testing import assert_frame_equal
-from tirai._errors import OtherSpelling
-from tirai._tables import Reader
+from tirai._base.errors import OtherSpelling
+from tirai._io.reader import Reader
 from tirai.release._inputs import Input
 
 CLEAN = 'zip,note,id\n02180,"a, b",12345678901234567890\n02181,,7\n,café,8\n'

@@ -5,9 +5,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
-from tirai._parts import Held, Streamed, as_source
-from tirai._sanitize import sanitize
-from tirai._tables import Target, write
+from tirai._columns.sanitize import sanitize
+from tirai._engine._local import Streamed
+from tirai._engine.table import Held
+from tirai._io.formats.registry import write
+from tirai._io.opening import as_source
+from tirai._io.sink import Target
 
 NUMBER = int.from_bytes(b"SECRET!!", "little")
 WORDS = ["a SECRET of some length", "what may be shown", "short", "and what else may"]

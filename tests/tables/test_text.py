@@ -5,9 +5,9 @@ import tomllib
 
 import polars as pl
 import pytest
-from tirai._errors import OtherSpelling
-from tirai._tables import Reader
-from tirai._text import interpret, parse
+from tirai._base.errors import OtherSpelling
+from tirai._columns.text import interpret, parse
+from tirai._io.reader import Reader
 
 
 def test_timestamps_may_lack_their_seconds_or_their_time():

@@ -6,9 +6,12 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._parts import Held, Streamed
-from tirai._tables import ENDINGS, Reader, Target, has_types, write
-from tirai._tables._csv_writing import unescaped
+from tirai._engine._local import Streamed
+from tirai._engine.table import Held
+from tirai._io.formats.csv_writing import unescaped
+from tirai._io.formats.registry import ENDINGS, has_types, write
+from tirai._io.reader import Reader
+from tirai._io.sink import Target
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from tirai._arguments import one_of, positive, real, whole
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import one_of, positive, real, whole
 from tirai.accounting import _pld, _renyi
 from tirai.accounting._classical import advanced_epsilon, basic_epsilon, sums
 from tirai.accounting._orders import epsilon_at, least_delta, least_epsilon

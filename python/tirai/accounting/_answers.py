@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
 from tirai.accounting._book import Book
 from tirai.accounting._charge import NOTHING, Charge
 from tirai.accounting._ledger import Ledger

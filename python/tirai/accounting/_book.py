@@ -6,7 +6,7 @@ import sqlite3
 from fractions import Fraction
 from typing import NamedTuple
 
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
 from tirai.accounting._charge import NOTHING, Charge, Terms
 
 APPLICATION_ID = int.from_bytes(b"tira")

@@ -11,9 +11,9 @@ from fractions import Fraction
 
 import polars as pl
 
-from tirai._arguments import Number, one_of, positive, share
-from tirai._errors import InvalidType, InvalidValue
-from tirai._files import FilePath
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath
+from tirai._base.validate import Number, one_of, positive, share
 from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
 from tirai.accounting._charge import Charge as Charge
 from tirai.accounting._charge import Terms

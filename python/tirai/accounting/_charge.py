@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Context
 from fractions import Fraction
 
-from tirai._errors import BudgetExceeded
+from tirai._base.errors import BudgetExceeded
 from tirai.accounting._zcdp import THRESHOLD_SHARE, epsilon_for, rho_for
 
 # Sums of unlike fractions grow without end. Any float, read as a decimal and squared, is coarser.

@@ -3,8 +3,8 @@
 import math
 from fractions import Fraction
 
-from tirai._arguments import real, whole
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import real, whole
 from tirai.accounting._steps import UP, Gaussian, Guarantee, Plan, Step, once, steps_of, upward
 
 

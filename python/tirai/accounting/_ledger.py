@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tirai._errors import FileError, InvalidType, InvalidValue, TiraiError
-from tirai._files import FilePath
+from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
+from tirai._base.files import FilePath
 from tirai.accounting._book import APPLICATION_ID, VERSION, Book
 from tirai.accounting._charge import Charge, Terms
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
 
-from tirai._arguments import Number, share
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number, share
 from tirai.accounting._charge import NOTHING, Charge, Terms
 from tirai.accounting._steps import upward
 from tirai.accounting._zcdp import THRESHOLD_SHARE

@@ -2,7 +2,7 @@
 
 import datetime as dt
 
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
 
 PERIODS = ("day", "week", "month", "year")
 

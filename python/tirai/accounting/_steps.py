@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import lru_cache
 
-from tirai._arguments import real, share, whole
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import real, share, whole
 
 MOST_STEPS = 10**9
 LEAST_NOISE, MOST_NOISE = 1e-6, 1e12

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 import polars as pl
 
-from tirai._arguments import Number, listing, one_of, positive, real, require_column, whole
-from tirai._errors import InvalidType, InvalidValue, OutOfReach
-from tirai._frames import Frame, collect, own_bytes
-from tirai._parts import Source, as_source
-from tirai._progress import progress
-from tirai._roles import Columns, Roles, computes, select
-from tirai._tables import Target, Where
+from tirai._base.errors import InvalidType, InvalidValue, OutOfReach
+from tirai._base.progress import progress
+from tirai._base.validate import Number, listing, one_of, positive, real, require_column, whole
+from tirai._columns.sanitize import own_bytes
+from tirai._io.frames import Frame, collect
+from tirai._io.opening import as_source
+from tirai._io.select import Columns, Roles, computes, select
+from tirai._io.sink import Target, Where
+from tirai._io.source import Source
 from tirai.anonymity._generalization import Anonymized, Generalization, release
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
 from tirai.anonymity._ladder import Ladder, naming_the_row

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._text import interpret, is_text, parse, spell
+from tirai._columns.headings import read_heading, words
+from tirai._columns.text import interpret, is_text, parse, spell
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._levels import DATE_PARTS, Common, Everything
-from tirai.identity._headings import read_heading, words
 
 _POSTCODE = re.compile(
     r"(?i)(^|[^a-z])(zip|zcta|plz|cep|fips)(code|[^a-z]|$)|post(al)?.?code|kode.?pos"

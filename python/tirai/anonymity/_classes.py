@@ -7,9 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tirai._frames import classes, only, only_rows
-from tirai._parts import ROWS, Held, Parts, attach
-from tirai._roles import Roles
+from tirai._columns.codes import classes
+from tirai._columns.frames import only
+from tirai._columns.sanitize import only_rows
+from tirai._engine.ops import ROWS, attach
+from tirai._engine.table import Held, Parts
+from tirai._io.select import Roles
 from tirai.anonymity._rollup import roll_up
 from tirai.anonymity._tallied import SIZE, Tallied, quasi_keys
 

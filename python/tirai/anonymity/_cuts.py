@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._frames import classes
-from tirai._text import spell
+from tirai._columns.codes import classes
+from tirai._columns.text import spell
 from tirai.anonymity._ladder import Numbers
 
 Mask = NDArray[np.bool_]

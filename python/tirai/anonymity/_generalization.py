@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
 
 import polars as pl
 
-from tirai._arguments import listing, whole
-from tirai._errors import InvalidValue
-from tirai._files import FilePath, read_document, write_document
-from tirai._frames import Frame
-from tirai._tables import Target, Where
+from tirai._base.errors import InvalidValue
+from tirai._base.files import FilePath, read_document, write_document
+from tirai._base.validate import listing, whole
+from tirai._io.frames import Frame
+from tirai._io.sink import Target, Where
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
 from tirai.anonymity._ladder import Ladder, naming_the_row
 from tirai.anonymity._lattices import Lattice, lattice_of, opened

@@ -11,10 +11,10 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import Number, one_of, positive, real, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._files import FilePath, read_text
-from tirai._text import spell
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath, read_text
+from tirai._base.validate import Number, one_of, positive, real, whole
+from tirai._columns.text import spell
 from tirai.anonymity._levels import (
     DATE_PARTS,
     Cuts,

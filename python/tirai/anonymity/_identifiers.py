@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._parts import Source
-from tirai._text import is_text
-from tirai.identity._headings import NAME, read_heading
+from tirai._base.errors import InvalidValue
+from tirai._columns.headings import NAME, read_heading
+from tirai._columns.text import is_text
+from tirai._dp.person_key import person_keys
+from tirai._io.source import Source
 from tirai.identity._in_text import find_identifiers
 from tirai.identity._kinds import KINDS
-from tirai.identity._person_key import person_keys
 from tirai.identity._profile import Profile
 from tirai.identity._scan import scan
 

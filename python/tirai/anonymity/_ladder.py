@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._frames import Frame, classes
-from tirai._parts import as_source
+from tirai._columns.codes import classes
+from tirai._io.frames import Frame
+from tirai._io.opening import as_source
 from tirai.anonymity._automatic import choose_hierarchy
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
 from tirai.anonymity._levels import Cuts, DatePart, Lookup, NotInHierarchy, Width, typed_for

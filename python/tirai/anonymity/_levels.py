@@ -8,9 +8,9 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import classes
-from tirai._text import interpret, is_text, parse, spell
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._columns.codes import classes
+from tirai._columns.text import interpret, is_text, parse, spell
 
 _CALENDAR = {"hour": "%Y-%m-%d %Hh", "day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
 _YEARS = {"5 years": 5, "decade": 10, "20 years": 20}

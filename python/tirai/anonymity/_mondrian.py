@@ -8,8 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._frames import Classes, classes, is_ordered, own_bytes, ranks
-from tirai._text import interpret, spell
+from tirai._columns.codes import Classes, classes, ranks
+from tirai._columns.frames import is_ordered
+from tirai._columns.sanitize import own_bytes
+from tirai._columns.text import interpret, spell
 from tirai.anonymity._automatic import is_code, warn_of_strays
 from tirai.anonymity._cuts import Mask, rounded_ends
 from tirai.anonymity._hierarchy import Hierarchy, reads_numbers_or_dates

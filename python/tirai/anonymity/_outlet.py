@@ -7,20 +7,22 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import only, side_by_side
-from tirai._parts import ROWS, Held, Parts, Source, as_source, tally
-from tirai._parts._source import Partitioned
-from tirai._sanitize import sanitize
-from tirai._tables import Target
-from tirai._tables._unwritten import UNWRITTEN
-from tirai._text import is_text
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import require_column
+from tirai._columns.frames import only, side_by_side
+from tirai._columns.sanitize import sanitize
+from tirai._columns.text import is_text
+from tirai._dp.person_key import require_unit
+from tirai._engine.ops import ROWS, tally
+from tirai._engine.table import Held, Parts
+from tirai._io.opening import as_source
+from tirai._io.sink import Target
+from tirai._io.source import Partitioned, Source
+from tirai._io.unwritten import UNWRITTEN
 from tirai.anonymity._identifiers import Screen, are_answers, screen_labels
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._risk import Risk
 from tirai.anonymity._sensitive import is_missing
-from tirai.identity._person_key import require_unit
 
 Names = str | Iterable[str] | None
 Table = pl.DataFrame | Source

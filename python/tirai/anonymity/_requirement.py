@@ -8,10 +8,10 @@ from fractions import Fraction
 import polars as pl
 
 from tirai import _core
-from tirai._arguments import Number, one_of, positive, real, whole
-from tirai._errors import InvalidValue, TiraiError
-from tirai._frames import Frame
-from tirai._roles import Columns, Roles, computes, select
+from tirai._base.errors import InvalidValue, TiraiError
+from tirai._base.validate import Number, one_of, positive, real, whole
+from tirai._io.frames import Frame
+from tirai._io.select import Columns, Roles, computes, select
 from tirai.anonymity._risk import Risk, risk
 from tirai.anonymity._rollup import Rollup, Worst, roll_up
 from tirai.anonymity._sensitive import declared_order

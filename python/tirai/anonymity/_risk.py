@@ -10,13 +10,15 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._arguments import positive, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, physical
-from tirai._parts import ROWS, Parts, attach, tally
-from tirai._progress import progress
-from tirai._roles import Columns, Roles, select
-from tirai._text import is_text, spell
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import progress
+from tirai._base.validate import positive, whole
+from tirai._columns.codes import physical
+from tirai._columns.text import is_text, spell
+from tirai._engine.ops import ROWS, attach, tally
+from tirai._engine.table import Parts
+from tirai._io.frames import Frame
+from tirai._io.select import Columns, Roles, select
 from tirai.anonymity._classes import HeldClasses, PartedClasses
 from tirai.anonymity._rollup import NO_ROWS
 from tirai.anonymity._sensitive import declared_order

@@ -11,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._errors import InvalidValue
-from tirai._frames import classes
+from tirai._base.errors import InvalidValue
+from tirai._columns.codes import classes
 from tirai.anonymity._sensitive import code_sensitive
 
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."

@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType
-from tirai._frames import classes, is_ordered, ranks
-from tirai._parts import Source, distinct
-from tirai._text import interpret, is_text
+from tirai._base.errors import InvalidType
+from tirai._base.validate import require_column
+from tirai._columns.codes import classes, ranks
+from tirai._columns.frames import is_ordered
+from tirai._columns.headings import words
+from tirai._columns.text import interpret, is_text
+from tirai._engine.ops import distinct
+from tirai._io.source import Source
 from tirai.anonymity._automatic import is_code, warn_of_strays
-from tirai.identity._headings import words
 
 # The code of a missing value.
 NULL = 2**32 - 1

@@ -14,9 +14,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._errors import InvalidValue
-from tirai._frames import classes, only, only_rows, physical, places, within_class
-from tirai._parts import ROWS, Parts, distinct, regrouped
+from tirai._base.errors import InvalidValue
+from tirai._columns.codes import classes, physical, places, within_class
+from tirai._columns.frames import only
+from tirai._columns.sanitize import only_rows
+from tirai._engine.ops import ROWS, distinct, regrouped
+from tirai._engine.table import Parts
 from tirai.anonymity._rollup import NO_ROWS, Worst
 from tirai.anonymity._sensitive import NULL, code_sensitive
 

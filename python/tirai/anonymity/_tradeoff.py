@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from tirai import _charts
-from tirai._arguments import whole
-from tirai._errors import InvalidValue, OutOfReach
-from tirai._files import FilePath
-from tirai._frames import Frame, collect
-from tirai._roles import Roles
+from tirai._base import charts
+from tirai._base.errors import InvalidValue, OutOfReach
+from tirai._base.files import FilePath
+from tirai._base.validate import whole
+from tirai._io.frames import Frame, collect
+from tirai._io.select import Roles
 from tirai.anonymity._anonymize import Quasi, anonymize
 from tirai.anonymity._hierarchy import levels_of
 from tirai.anonymity._outlet import Sharing
@@ -27,7 +27,7 @@ class Tradeoff:
 
     def chart(self, path: FilePath | None = None) -> Any:
         """A Matplotlib figure of loss against k, also saved to `path` if that is given."""
-        figure, reached = _charts.figure(6.4, 4), self.table.drop_nulls("loss")
+        figure, reached = charts.figure(6.4, 4), self.table.drop_nulls("loss")
         axes = figure.subplots()
         axes.plot(
             reached["k"], reached["loss"] * 100, "o-", label="detail lost, dropped rows included"
@@ -38,7 +38,7 @@ class Tradeoff:
         axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.legend()
-        return _charts.finish(figure, path)
+        return charts.finish(figure, path)
 
     def __repr__(self) -> str:
         with pl.Config(

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tirai._arguments import Number, share, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._progress import progress
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import progress
+from tirai._base.validate import Number, share, whole
 from tirai.audit._bound_event import choose_event
 from tirai.audit._bound_runs import Runs, all_at_once, one_by_one
 from tirai.audit._bound_scores import learn_scores

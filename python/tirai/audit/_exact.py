@@ -8,8 +8,8 @@ from fractions import Fraction
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from tirai._arguments import Number, real
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, real
 from tirai.audit._exact_table import Row, Table, checked_table, fraction
 
 Neighbours = Callable[[Any, Any], bool] | Iterable[tuple[Any, Any]] | None

@@ -5,8 +5,8 @@ from fractions import Fraction
 from numbers import Rational
 from typing import Any
 
-from tirai._arguments import listing
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import listing
 
 # For each input, the chance of each output.
 Table = Mapping[Any, Mapping[Any, Fraction | int]]

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from tirai import __version__
-from tirai._errors import TiraiError
+from tirai._base.errors import TiraiError
 from tirai.cli._anonymize import anonymize
 from tirai.cli._audit import audit
 from tirai.cli._budget import budget

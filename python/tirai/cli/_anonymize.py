@@ -8,11 +8,11 @@ import click
 from click.core import ParameterSource
 
 import tirai
-from tirai import _charts
-from tirai._arguments import listing
-from tirai._atomic import require_writable
-from tirai._files import FilePath
-from tirai._parts import as_source
+from tirai._base import charts
+from tirai._base.atomic import require_writable
+from tirai._base.files import FilePath
+from tirai._base.validate import listing
+from tirai._io.opening import as_source
 from tirai.anonymity._anonymize import METHODS, METRICS
 from tirai.anonymity._levels import Common
 from tirai.anonymity._requirement import DIVERSITIES
@@ -162,7 +162,7 @@ def anonymize(
             "Mondrian's ranges fit one table only. Use --save with --method optimal."
         )
     if chart:
-        _charts.check(chart)
+        charts.check(chart)
     for name in hierarchies:
         if name not in quasi:
             raise click.UsageError(f"--hierarchy names {name!r}, which is not in --quasi.")

@@ -8,8 +8,8 @@ from typing import Any
 import click
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._text import is_text
+from tirai._base.errors import InvalidValue
+from tirai._columns.text import is_text
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks import exposure
 from tirai.cli._anonymize import _by_column

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from tirai._atomic import require_writable
-from tirai._errors import FileError, InvalidValue
-from tirai._files import FilePath
-from tirai._folders import is_uri
-from tirai._origins import overlaps
-from tirai._tables import Output, Target
+from tirai._base.atomic import require_writable
+from tirai._base.errors import FileError, InvalidValue
+from tirai._base.files import FilePath
+from tirai._io.folders import is_uri
+from tirai._io.origins import overlaps
+from tirai._io.sink import Output, Target
 from tirai.cli._tables import names
 
 partition_option = click.option(

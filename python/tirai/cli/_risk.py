@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 import tirai
-from tirai._files import FilePath
-from tirai._parts import as_source
+from tirai._base.files import FilePath
+from tirai._io.opening import as_source
 from tirai.cli._respelling import to_respell
 from tirai.cli._sensitive import distance_options, on_a_line
 from tirai.cli._tables import TABLE, Reader, names, reads_tables

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._files import FilePath, replacing
-from tirai._folders import is_uri
+from tirai._base.errors import InvalidValue
+from tirai._base.files import FilePath, replacing
+from tirai._io.folders import is_uri
 from tirai.cli._outputs import check_outputs
 from tirai.cli._tables import NEW, TABLE, Reader, reads_tables
 

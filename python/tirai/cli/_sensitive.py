@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidValue
-from tirai._parts import Source
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import require_column
+from tirai._io.source import Source
 from tirai.anonymity._sensitive import ordered_columns
 from tirai.cli._tables import Reader, names
 

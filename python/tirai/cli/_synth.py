@@ -8,12 +8,12 @@ import click
 import polars as pl
 
 import tirai
-from tirai._arguments import listing
-from tirai._atomic import require_writable
-from tirai._errors import InvalidValue
-from tirai._files import FilePath, read_text
-from tirai._tables import Output, Target
-from tirai._tables._layout import manifest_path
+from tirai._base.atomic import require_writable
+from tirai._base.errors import InvalidValue
+from tirai._base.files import FilePath, read_text
+from tirai._base.validate import listing
+from tirai._io.layout import manifest_path
+from tirai._io.sink import Output, Target
 from tirai.cli._outputs import (
     check_outputs,
     echo_escaped,

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from tirai._folders import is_uri
-from tirai._tables import Reader as Reader
-from tirai._tables import has_types as has_types
+from tirai._io.folders import is_uri
+from tirai._io.formats.registry import has_types as has_types
+from tirai._io.reader import Reader as Reader
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW = click.Path(dir_okay=False, path_type=Path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tirai.identity._headings import (
+from tirai._columns.headings import (
     ABOUT,
     BODY,
     KEY,
@@ -17,8 +17,8 @@ from tirai.identity._headings import (
     VOCABULARY,
     WHICH_NAME,
 )
+from tirai._columns.lexicon import HEALTH, LEVELS
 from tirai.identity._kinds import KINDS, Finding
-from tirai.identity._lexicon import HEALTH, LEVELS
 from tirai.identity._profile import MOST, Profile
 
 

@@ -4,11 +4,11 @@ import datetime as dt
 
 import polars as pl
 
+from tirai._columns.headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY
+from tirai._columns.lexicon import HAN_SURNAMES, HEALTH, LEVELS
 from tirai.identity._checksums import CPF, IMEI
-from tirai.identity._headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY
 from tirai.identity._in_text import names_a_code_system
 from tirai.identity._kinds import KINDS, Finding
-from tirai.identity._lexicon import HAN_SURNAMES, HEALTH, LEVELS
 from tirai.identity._profile import MOST, Profile
 from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, Shape, Sought
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from tirai._errors import InvalidType
-from tirai._roles import Columns, select
+from tirai._base.errors import InvalidType
+from tirai._io.select import Columns, select
 
 
 def required(columns: Columns) -> Columns:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._text import is_text
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._columns.text import is_text
 
 
 def spell_ids(ids: pl.Series) -> pl.Series:

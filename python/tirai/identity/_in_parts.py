@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tirai._frames import own_bytes
-from tirai._parts import Parts, Source, tally
+from tirai._columns.sanitize import own_bytes
+from tirai._engine.ops import tally
+from tirai._engine.table import Parts
+from tirai._io.source import Source
 from tirai.identity import _in_text
 from tirai.identity._checksums import count_by_form, doubtful_forms, forms_of_codes
 from tirai.identity._in_text import Whole, rows_by_kind

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._arguments import one_of, require_column
-from tirai._frames import Frame, classes, collect, repeats_much
-from tirai._text import is_text
+from tirai._base.validate import one_of, require_column
+from tirai._columns.codes import classes, repeats_much
+from tirai._columns.text import is_text
+from tirai._io.frames import Frame, collect
 from tirai.identity._checksums import (
     MAY_HOLD_ONE,
     Checksummed,

@@ -5,8 +5,8 @@ import os
 import re
 from typing import Literal
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._files import FilePath, read_text
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath, read_text
 
 _LEAST_BYTES = 32
 _MAKE_ONE = "Make one with: openssl rand -hex 32"

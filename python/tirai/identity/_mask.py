@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from tirai._arguments import whole
-from tirai._errors import InvalidValue
-from tirai._frames import Frame, collect
-from tirai._roles import Columns
-from tirai._text import spell
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import whole
+from tirai._columns.text import spell
+from tirai._io.frames import Frame, collect
+from tirai._io.select import Columns
 from tirai.identity._columns import chosen, replaced
 
 

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from tirai._parts import ROWS, Parts, distinct
+from tirai._engine.ops import ROWS, distinct
+from tirai._engine.table import Parts
 
 _EPOCH = dt.date(1970, 1, 1)
 _YEAR = 366

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._text import spell
+from tirai._columns.headings import read_heading
+from tirai._columns.lexicon import FLAGS, MISSING, NAMES
+from tirai._columns.text import spell
 from tirai.identity._folding import are_unusual, folded
-from tirai.identity._headings import read_heading
-from tirai.identity._lexicon import FLAGS, MISSING, NAMES
 from tirai.identity._shapes import COMPACT_DATE, DATE
 
 _SAMPLE = 2000

@@ -5,7 +5,8 @@ from itertools import pairwise, product
 import numpy as np
 import polars as pl
 
-from tirai._frames import Frame, classes, collect
+from tirai._columns.codes import classes
+from tirai._io.frames import Frame, collect
 from tirai.identity._by_name import by_name
 from tirai.identity._by_values import are_coordinates, as_dates, by_content, by_shape
 from tirai.identity._in_text import rows_by_kind

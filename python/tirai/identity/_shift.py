@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from tirai._arguments import whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, classes, collect
-from tirai._parts import Held, Parts
-from tirai._roles import Columns, select
-from tirai._text import is_text
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import whole
+from tirai._columns.codes import classes
+from tirai._columns.text import is_text
+from tirai._engine.table import Held, Parts
+from tirai._io.frames import Frame, collect
+from tirai._io.select import Columns, select
 from tirai.identity._columns import chosen, replaced
 from tirai.identity._placeholders import FIRST_DAY, LAST_DAY, find_placeholders
 from tirai.identity._tokens import Tokens

@@ -5,10 +5,12 @@ from typing import overload
 import polars as pl
 
 from tirai import _core
-from tirai._frames import Frame, classes, collect, is_dask, only, repeats_much
-from tirai._parts import as_source
-from tirai._roles import Columns, Roles
-from tirai._tables import Target, Where
+from tirai._columns.codes import classes, repeats_much
+from tirai._columns.frames import only
+from tirai._io.frames import Frame, collect, is_dask
+from tirai._io.opening import as_source
+from tirai._io.select import Columns, Roles
+from tirai._io.sink import Target, Where
 from tirai.identity._columns import chosen, replaced, required
 from tirai.identity._ids import spell_ids
 from tirai.identity._keys import Purpose, derive, require_domain

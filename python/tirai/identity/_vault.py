@@ -13,11 +13,12 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import listing, whole
-from tirai._errors import FileError, InvalidType, InvalidValue
-from tirai._files import FilePath
-from tirai._frames import Frame, collect, own_bytes
-from tirai._roles import Columns
+from tirai._base.errors import FileError, InvalidType, InvalidValue
+from tirai._base.files import FilePath
+from tirai._base.validate import listing, whole
+from tirai._columns.sanitize import own_bytes
+from tirai._io.frames import Frame, collect
+from tirai._io.select import Columns
 from tirai.identity._codes import MOST_DIGITS, draw_codes
 from tirai.identity._columns import chosen, replaced
 from tirai.identity._ids import spell_ids

@@ -15,8 +15,8 @@ from pathlib import Path
 import polars as pl
 
 from tirai import _core
-from tirai._atomic import sync
-from tirai._errors import FileError, InvalidValue
+from tirai._base.atomic import sync
+from tirai._base.errors import FileError, InvalidValue
 from tirai.identity._keys import derive, fingerprint
 
 _VERSION = 1

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tirai._extras import optional
+from tirai._base.optional import optional
 
 if TYPE_CHECKING:
     from tirai.learn._estimator import Report

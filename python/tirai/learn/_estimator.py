@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import exceptions, metrics  # type: ignore[import-untyped]
 from sklearn.base import BaseEstimator  # type: ignore[import-untyped]
 
-from tirai._errors import InvalidValue, TiraiError
+from tirai._base.errors import InvalidValue, TiraiError
 from tirai.learn._table import Table, target_of
 from tirai.learn._terms import Terms
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import canonical
-from tirai._text import is_text
-from tirai.accounting._allowance import Allowance
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import require_column
+from tirai._columns.frames import canonical
+from tirai._columns.text import is_text
+from tirai._dp.share import Allowance
 from tirai.learn._table import Table, batches, codes, public_values
 from tirai.mechanisms._inputs import Floats, checked_bounds
 from tirai.synth._categories import common_categories

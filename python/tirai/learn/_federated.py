@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tirai._arguments import Number, one_of, whole
-from tirai._errors import InvalidValue
-from tirai._extras import optional
+from tirai._base.errors import InvalidValue
+from tirai._base.optional import optional
+from tirai._base.validate import Number, one_of, whole
 from tirai.accounting._budget import Budget, spend
 from tirai.accounting._steps import between
 from tirai.learn._federated_updates import Weights

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._extras import optional
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.optional import optional
 from tirai.learn._noisy_sums import MOST_WEIGHTS
 from tirai.mechanisms._inputs import Floats
 

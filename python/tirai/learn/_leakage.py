@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tirai._arguments import Number
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, collect
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number
+from tirai._io.frames import Frame, collect
 from tirai.audit import Attack, membership_from_scores
 from tirai.audit.attacks._attack import checked_confidence, compare
 from tirai.mechanisms._inputs import Floats, column_type

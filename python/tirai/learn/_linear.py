@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy import special  # type: ignore[import-untyped]
 from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-untyped]
 
-from tirai._arguments import Number, one_of, whole
-from tirai._errors import InvalidValue, TiraiError
+from tirai._base.errors import InvalidValue, TiraiError
+from tirai._base.validate import Number, one_of, whole
+from tirai._dp.randomness import keys
 from tirai.accounting._budget import Budget, spend
 from tirai.accounting._steps import between
 from tirai.learn._estimator import Private
@@ -25,7 +26,6 @@ from tirai.learn._terms import Terms
 from tirai.learn._training import Training
 from tirai.mechanisms._inputs import Floats
 from tirai.mechanisms._terms import Unit, checked_epsilon
-from tirai.noise._keys import keys
 
 _FEW_CLASSES = (
     "Fewer than two labels were common enough to show through the noise. Declare classes=."

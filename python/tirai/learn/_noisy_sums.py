@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import Number
-from tirai._errors import BudgetExceeded, InvalidValue
+from tirai._base.errors import BudgetExceeded, InvalidValue
+from tirai._base.validate import Number
+from tirai._dp.randomness import Keys
 from tirai.accounting import sgd_noise_multiplier
 from tirai.accounting._budget import Budget
 from tirai.accounting._steps import between
 from tirai.learn._task import SLACK, SMOOTHING
 from tirai.learn._terms import Terms
 from tirai.mechanisms._inputs import Floats
-from tirai.noise._keys import Keys
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.
 GRID = 2**30

@@ -15,10 +15,10 @@ from sklearn.base import ClassifierMixin, clone  # type: ignore[import-untyped]
 from sklearn.dummy import DummyClassifier  # type: ignore[import-untyped]
 from sklearn.utils.metaestimators import available_if  # type: ignore[import-untyped]
 
-from tirai._arguments import Number, share, whole
-from tirai._errors import InvalidValue
-from tirai._text import spell
-from tirai.accounting._allowance import Allowance
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number, share, whole
+from tirai._columns.text import spell
+from tirai._dp.share import Allowance
 from tirai.accounting._budget import Budget, spend
 from tirai.identity._tokens import Tokens
 from tirai.learn._estimator import Private

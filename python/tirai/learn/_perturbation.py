@@ -12,13 +12,13 @@ from fractions import Fraction
 import numpy as np
 
 from tirai import _core
-from tirai.accounting._allowance import Allowance
+from tirai._dp.calibrate import for_gaussian, for_laplace
+from tirai._dp.gaussian_curve import greatest_ratio
+from tirai._dp.share import Allowance
 from tirai.learn._scaling import ROW_WEIGHT, Examples, typical
 from tirai.learn._solver import minimize
 from tirai.learn._task import SLACK, SMOOTHING, Task
 from tirai.mechanisms._inputs import Floats
-from tirai.noise._calibration import for_gaussian, for_laplace
-from tirai.noise._gaussian_curve import greatest_ratio
 
 # Shares of epsilon and delta: of the whole, and then of what each class gets.
 _FOR_MOMENTS, _FOR_L1 = Fraction(1, 10), Fraction(1, 50)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai.accounting._allowance import Allowance
+from tirai._dp.share import Allowance
 from tirai.learn._features import MISSING, STEPS, Cells
 from tirai.learn._table import batches
 from tirai.mechanisms._inputs import Floats

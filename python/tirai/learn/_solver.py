@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import LbfgsInvHessProduct  # type: ignore[import-untyped]
 
-from tirai._errors import TiraiError
+from tirai._base.errors import TiraiError
 from tirai.mechanisms._inputs import Floats
 
 Gradient = Callable[[Floats], Floats]

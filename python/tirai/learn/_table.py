@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from scipy import sparse  # type: ignore[import-untyped]
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import collect, require_flat
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import require_column
+from tirai._columns.frames import require_flat
+from tirai._io.frames import collect
 from tirai.mechanisms._inputs import (
     Floats,
     as_list,

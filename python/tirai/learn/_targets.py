@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai.accounting._allowance import Allowance
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._dp.share import Allowance
 from tirai.learn._features import STEPS, Declared, Mask, bought_values, known_values
 from tirai.learn._scaling import moments
 from tirai.learn._table import Table, codes

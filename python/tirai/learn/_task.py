@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from tirai.noise._keys import Keys
+from tirai._dp.randomness import Keys
 
 # Held back from epsilon and delta. It pays for the gap between integer and continuous noise.
 SLACK = Fraction(1, 2**20)

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from tirai._arguments import Number
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number
 from tirai.accounting._budget import Budget, Charge
 from tirai.mechanisms._terms import checked_delta, checked_epsilon
 

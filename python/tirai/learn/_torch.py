@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tirai._arguments import Number, one_of, whole
-from tirai._extras import optional
-from tirai.accounting._allowance import Allowance
+from tirai._base.optional import optional
+from tirai._base.validate import Number, one_of, whole
+from tirai._dp.randomness import Keys
+from tirai._dp.share import Allowance
 from tirai.accounting._budget import Budget, spend
 from tirai.accounting._steps import MOST_STEPS
 from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, plan_for
@@ -18,7 +19,6 @@ from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_probe import Probe
 from tirai.learn._torch_steps import Steps, require_new_optimizer
 from tirai.mechanisms._terms import keys_for
-from tirai.noise._keys import Keys
 
 Model = TypeVar("Model")
 Optimizer = TypeVar("Optimizer")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tirai._extras import optional
+from tirai._base.optional import optional
 
 
 @dataclass(frozen=True)

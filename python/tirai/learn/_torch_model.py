@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._extras import optional
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.optional import optional
 from tirai.learn._noisy_sums import MOST_WEIGHTS
 from tirai.learn._torch_state import same
 

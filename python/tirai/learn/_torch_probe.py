@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from tirai._errors import InvalidValue, TiraiError
-from tirai._extras import optional
+from tirai._base.errors import InvalidValue, TiraiError
+from tirai._base.optional import optional
 from tirai.learn._torch_calls import Call, likely_calls, tensors_in
 from tirai.learn._torch_model import Gradients
 from tirai.learn._torch_state import Snapshot, same

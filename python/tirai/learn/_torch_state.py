@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tirai._extras import optional
+from tirai._base.optional import optional
 
 
 class Snapshot:

@@ -7,8 +7,8 @@ from weakref import WeakSet
 
 import numpy as np
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._extras import optional
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.optional import optional
 from tirai.learn._noisy_sums import NoisySums, clipped_sum
 from tirai.learn._torch_model import Gradients, trainable
 

@@ -6,8 +6,9 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai.accounting._allowance import Allowance
+from tirai._base.errors import InvalidValue
+from tirai._dp.randomness import Keys
+from tirai._dp.share import Allowance
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
 from tirai.learn._scaling import Scaling, standardize
@@ -18,7 +19,6 @@ from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task
 from tirai.learn._terms import Terms
 from tirai.mechanisms._inputs import Floats, require_numeric
 from tirai.mechanisms._terms import Unit
-from tirai.noise._keys import Keys
 
 # The core's limit, in src/learn/examples.rs.
 _MOST_WEIGHTS = 2**24

@@ -9,12 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import Number, whole
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, whole
+from tirai._dp.randomness import keys
 from tirai.accounting._budget import Budget, Charge, spend
 from tirai.mechanisms._inputs import Vector, as_series, flag, require_numeric
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity
-from tirai.noise._keys import keys
 
 _INTEGERS = np.iinfo(np.int64)
 

@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import Number, share, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, collect
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, share, whole
+from tirai._io.frames import Frame, collect
 from tirai.accounting._budget import Budget, Charge, spend
 from tirai.mechanisms._inputs import (
     Vector,

@@ -8,11 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.datatypes import DataTypeClass
 
-from tirai._arguments import real
-from tirai._errors import InvalidType, InvalidValue
-from tirai._folders import opened_privately
-from tirai._frames import Frame, as_polars, classes, collect, require_flat
-from tirai._parts import before_the_charge
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import real
+from tirai._columns.codes import classes
+from tirai._columns.frames import require_flat
+from tirai._io.folders import opened_privately
+from tirai._io.frames import Frame, as_polars, collect
+from tirai._io.redaction import before_the_charge
 from tirai.queries._expressions import column_type as column_type
 from tirai.synth._schema import Bounds, stored, typed
 

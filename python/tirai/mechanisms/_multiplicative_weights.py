@@ -10,10 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import Number, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame
-from tirai.accounting._allowance import Allowance
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, whole
+from tirai._dp.share import Allowance
+from tirai._io.frames import Frame
 from tirai.accounting._budget import Budget, spend
 from tirai.mechanisms._inputs import (
     Floats,

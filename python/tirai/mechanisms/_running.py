@@ -14,8 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import Number, whole
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, whole
 from tirai.accounting._budget import Budget, Charge, extend
 from tirai.mechanisms._inputs import Floats, Vector, as_series, require_numeric
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import Number
-from tirai._errors import InvalidValue
-from tirai._frames import Frame
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number
+from tirai._io.frames import Frame
 from tirai.accounting._budget import Budget, Charge, spend
 from tirai.mechanisms._inputs import (
     checked_bounds,

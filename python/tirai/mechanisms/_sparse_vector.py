@@ -9,12 +9,12 @@ from numbers import Integral, Real
 from typing import NoReturn
 
 from tirai import _core
-from tirai._arguments import Number, real, whole
-from tirai._errors import BudgetExceeded, InvalidType, TiraiError
+from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
+from tirai._base.validate import Number, real, whole
+from tirai._dp.randomness import Keys
 from tirai.accounting._budget import Budget, Charge, spend
 from tirai.mechanisms._inputs import flag
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
-from tirai.noise._keys import Keys
 
 # The steps in one sensitivity.
 _STEPS = 2**20

@@ -6,13 +6,13 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
-from tirai._arguments import Number, positive, share, whole
-from tirai._errors import InvalidValue
-from tirai._frames import require_flat
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number, positive, share, whole
+from tirai._columns.frames import require_flat
+from tirai._dp.calibrate import _sensitivity
+from tirai._dp.randomness import Keys, keys
 from tirai.accounting._budget import Budget, checked
 from tirai.mechanisms._inputs import collect_private, column_type
-from tirai.noise._calibration import _sensitivity
-from tirai.noise._keys import Keys, keys
 from tirai.synth._people import limit_rows
 
 Value = TypeVar("Value")

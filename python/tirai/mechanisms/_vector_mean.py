@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._arguments import Number, one_of, positive, real
-from tirai._errors import InvalidValue
-from tirai._frames import Frame
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number, one_of, positive, real
+from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
+from tirai._io.frames import Frame
 from tirai.accounting._budget import Budget, spend
 from tirai.mechanisms._inputs import Floats, as_list, column_type, open_private, require_numeric
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
-from tirai.noise._calibration import Calibration, for_gaussian, for_laplace
 
 # The steps in one radius. 2^32 rows of them fit in 64 bits.
 STEPS = 2**30

@@ -11,7 +11,7 @@ import polars as pl
 from polars.plugins import register_plugin_function
 
 from tirai import _core
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
 from tirai.accounting._budget import Budget, checked, span
 from tirai.noise._mechanisms import Calibrate, add_to_series, noisy_dtype
 

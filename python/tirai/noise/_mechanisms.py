@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._arguments import Number, real
-from tirai._errors import InvalidType
+from tirai._base.errors import InvalidType
+from tirai._base.validate import Number, real
+from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
+from tirai._dp.randomness import keys
 from tirai.accounting._budget import Budget, spend
-from tirai.noise._calibration import Calibration, for_gaussian, for_laplace
-from tirai.noise._keys import keys
 
 Values = TypeVar("Values", int, float, NDArray[Any], pl.Series)
 # Takes how many values there are, and whether they are floats.

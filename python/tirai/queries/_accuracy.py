@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
 from tirai.queries._moments import ONE, Estimate, Moments, count_margin
 from tirai.queries._noise import Share
 from tirai.queries._plan import Measurement, Plan

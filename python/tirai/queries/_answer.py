@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import listing
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import listing
 from tirai.accounting._answers import Stored
 from tirai.queries._plan import Plan
 

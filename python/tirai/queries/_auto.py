@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from tirai import _core
-from tirai.noise._keys import Keys
+from tirai._dp.randomness import Keys
 from tirai.queries._noise import Share, cautious_count
 from tirai.queries._plan import Plan
 from tirai.queries._sample import Cells, Sample

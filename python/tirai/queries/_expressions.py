@@ -10,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import require_flat
-from tirai._json import dump_dtype
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.serialize import dump_dtype
+from tirai._base.validate import require_column
+from tirai._columns.frames import require_flat
 from tirai.queries._allowed import RULES, SPELLINGS, Operand, Rule
 from tirai.queries._keys import digest
 from tirai.queries._rounding import ARITHMETIC, spread, with_inputs

@@ -10,10 +10,12 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, classes, collect, require_flat, side_by_side
-from tirai._json import dump_dtype, dump_values, load_values
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.serialize import dump_dtype, dump_values, load_values
+from tirai._base.validate import require_column
+from tirai._columns.codes import classes
+from tirai._columns.frames import require_flat, side_by_side
+from tirai._io.frames import Frame, collect
 
 PublicKeys = Frame | Mapping[str, Iterable[Any]] | Iterable[Any]
 

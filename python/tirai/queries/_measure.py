@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tirai.noise._keys import Keys
+from tirai._dp.randomness import Keys
 from tirai.queries._auto import choose_bounds
 from tirai.queries._moments import Estimate, Moments, count_from, lone_sum, weights
 from tirai.queries._noise import Integers, Noise, Share

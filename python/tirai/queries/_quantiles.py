@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai.noise._keys import Keys
+from tirai._dp.randomness import Keys
 from tirai.queries._moments import ONE, Estimate
 from tirai.queries._noise import Noise, Share
 from tirai.queries._sample import Cells

@@ -9,10 +9,10 @@ from fractions import Fraction
 
 import polars as pl
 
-from tirai._arguments import Number, listing, positive, real, share, whole
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, listing, positive, real, share, whole
+from tirai._dp.randomness import keys
 from tirai.accounting._budget import answer, stored
-from tirai.noise._keys import keys
 from tirai.queries._accuracy import accuracy
 from tirai.queries._answer import Answer, Notes, notes_of, pack, time_of, unpack
 from tirai.queries._expressions import flat_type

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from tirai._frames import side_by_side
-from tirai._parts import Parts
-from tirai.noise._keys import Keys
+from tirai._columns.frames import side_by_side
+from tirai._dp.randomness import Keys
+from tirai._engine.table import Parts
 from tirai.queries._answer import Notes
 from tirai.queries._auto import choose_limits
 from tirai.queries._keys import published

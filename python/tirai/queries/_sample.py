@@ -16,8 +16,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._frames import canonical, only, physical, side_by_side
-from tirai._parts import ROWS, Parts, key_of_part, stand_out, tally
+from tirai._columns.codes import physical
+from tirai._columns.frames import canonical, only, side_by_side
+from tirai._engine.ops import ROWS, stand_out, tally
+from tirai._engine.table import Parts, key_of_part
 from tirai.queries._noise import Integers
 
 _READ_IN_PLACE = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32, pl.Float64)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tirai import _parts
-from tirai._errors import InvalidValue, TiraiError
-from tirai._parts import Parts, before_the_charge, by_person
+from tirai._base.errors import InvalidValue, TiraiError
+from tirai._engine.ops import by_person
+from tirai._engine.table import Parts
+from tirai._io.redaction import before_the_charge
+from tirai._io.source import Source as OpenedTable
 from tirai.accounting._budget import Budget
 from tirai.queries._expressions import rehearse
 from tirai.queries._plan import Limit
@@ -23,7 +25,7 @@ _BYTES_TO_COUNT_A_GROUP = 24
 class Source:
     """`schema` is that after the `steps`. `days` are the ends of the budget's period."""
 
-    table: _parts.Source
+    table: OpenedTable
     budget: Budget
     person: str | None
     max_groups: Limit

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
-from tirai._arguments import Number, real
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, real
 from tirai.synth._schema import Bounds
 
 Range = tuple[float, float]

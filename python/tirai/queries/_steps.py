@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from tirai._arguments import listing, one_of
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import require_flat, side_by_side
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import listing, one_of
+from tirai._columns.frames import require_flat, side_by_side
 from tirai.queries._expressions import Checked, check
 from tirai.queries._keys import digest_rows, matching
 

@@ -7,13 +7,14 @@ from typing import Literal
 
 import polars as pl
 
-from tirai._arguments import whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._folders import opened_privately
-from tirai._frames import Frame, collect
-from tirai._parts import as_source, before_the_charge
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import whole
+from tirai._dp.person_key import require_unit
+from tirai._io.folders import opened_privately
+from tirai._io.frames import Frame, collect
+from tirai._io.opening import as_source
+from tirai._io.redaction import before_the_charge
 from tirai.accounting._budget import Budget, checked, span
-from tirai.identity._person_key import require_unit
 from tirai.queries import _steps
 from tirai.queries._auto import MOST_LIMIT
 from tirai.queries._expressions import flat_type

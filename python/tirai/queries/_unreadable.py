@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._declared import FALSE_ALARM, unreadable_share
-from tirai._parts import Parts, by_person
-from tirai.noise._keys import Keys
+from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
+from tirai._dp.randomness import Keys
+from tirai._engine.ops import by_person
+from tirai._engine.table import Parts
 from tirai.queries._noise import Noise, Share
 from tirai.queries._sample import Cells, sample_of
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import listing
-from tirai._errors import InvalidValue, OutOfReach
-from tirai._frames import Frame
-from tirai._parts._source import Partitioned
-from tirai._tables._unwritten import UNWRITTEN
+from tirai._base.errors import InvalidValue, OutOfReach
+from tirai._base.validate import listing
+from tirai._io.frames import Frame
+from tirai._io.source import Partitioned
+from tirai._io.unwritten import UNWRITTEN
 from tirai.anonymity._anonymize import anonymize
 from tirai.anonymity._generalization import Anonymized, Generalization
 from tirai.anonymity._levels import NotInHierarchy

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tirai._errors import TiraiError
-from tirai._frames import only, places, within_class
-from tirai._text import spell
+from tirai._base.errors import TiraiError
+from tirai._columns.codes import places, within_class
+from tirai._columns.frames import only
+from tirai._columns.text import spell
 from tirai.audit.attacks import Exposure, exposure
 from tirai.release._columns import COMPARABLE
 from tirai.release._grid import Grid, Mask

@@ -2,7 +2,7 @@
 
 import re
 
-from tirai.identity._headings import KEY, MEASURE, PERSON, read_heading, words
+from tirai._columns.headings import KEY, MEASURE, PERSON, read_heading, words
 
 MEASURES = MEASURE | words(
     "fee charge tax tip fare discount profit margin spend spent paid expense coverage balance "

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from tirai._arguments import listing, one_of
+from tirai._base.validate import listing, one_of
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.identity._kinds import KINDS
 from tirai.release._section import Count, File, Section

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tirai._frames import classes, repeats_much
-from tirai._parts import Parts, attach
-from tirai._text import is_text, spell
+from tirai._columns.codes import classes, repeats_much
+from tirai._columns.text import is_text, spell
+from tirai._engine.ops import attach
+from tirai._engine.table import Parts
 from tirai.release._dates import instants, readable_instants
 from tirai.release._grid import Grid, Mask, cellwise, mask_of
 from tirai.release._inputs import Input

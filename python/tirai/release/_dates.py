@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._text import is_text, parse
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._columns.text import is_text, parse
 
 _INSTANT = pl.Datetime("us")
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tirai._declared import as_declared
+from tirai._columns.declared_types import as_declared
 from tirai.release._columns import Column
 from tirai.release._dates import in_calendar
 from tirai.release._minimize import Changes

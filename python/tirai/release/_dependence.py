@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._frames import classes, is_ordered
-from tirai._text import interpret, spell
+from tirai._columns.codes import classes
+from tirai._columns.frames import is_ordered
+from tirai._columns.text import interpret, spell
 from tirai.identity._kinds import KINDS
 from tirai.release._dates import instants
 from tirai.release._grid import Mask, Numbers

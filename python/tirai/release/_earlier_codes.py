@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
 from tirai.identity import Vault
 from tirai.release._policy import Policy
 

@@ -1,6 +1,6 @@
 """The one error that is particular to a release."""
 
-from tirai._errors import TiraiError
+from tirai._base.errors import TiraiError
 
 
 class GateFailed(TiraiError):

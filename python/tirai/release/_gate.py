@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tirai._frames import spare_name
-from tirai._parts import Held, Parts, Source, Streamed, as_source
-from tirai._text import is_text
+from tirai._columns.frames import spare_name
+from tirai._columns.text import is_text
+from tirai._engine._local import Streamed
+from tirai._engine.table import Held, Parts
+from tirai._io.opening import as_source
+from tirai._io.source import Source
 from tirai.anonymity._risk import Risk, risk
 from tirai.identity._in_parts import find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT

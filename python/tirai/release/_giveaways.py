@@ -8,7 +8,8 @@ from itertools import starmap
 import numpy as np
 import polars as pl
 
-from tirai._parts import Held, Parts, attach
+from tirai._engine.ops import attach
+from tirai._engine.table import Held, Parts
 from tirai.release._columns import COMPARABLE
 from tirai.release._dependence import Cells, examine
 from tirai.release._grid import Grid, Mask, Numbers, detached

@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._errors import InvalidValue
-from tirai._frames import only, side_by_side, spare_name
-from tirai._parts import Parts, Source, Streamed
-from tirai._sanitize import compact_buffers
+from tirai._base.errors import InvalidValue
+from tirai._columns.frames import only, side_by_side, spare_name
+from tirai._columns.sanitize import compact_buffers
+from tirai._engine._local import Streamed
+from tirai._engine.table import Parts
+from tirai._io.source import Source
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.uint32]

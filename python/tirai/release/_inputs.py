@@ -8,13 +8,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tirai._arguments import require_column
-from tirai._errors import InputChanged, InvalidValue
-from tirai._files import FilePath
-from tirai._frames import Frame
-from tirai._parts import Held, Parts, Source, _sizes, as_source
-from tirai._tables import Reader, has_types
-from tirai._tables._first_line import require_some_column
+from tirai._base.errors import InputChanged, InvalidValue
+from tirai._base.files import FilePath
+from tirai._base.validate import require_column
+from tirai._engine import sizes
+from tirai._engine.table import Held, Parts
+from tirai._io.formats.first_line import require_some_column
+from tirai._io.formats.registry import has_types
+from tirai._io.frames import Frame
+from tirai._io.opening import as_source
+from tirai._io.reader import Reader
+from tirai._io.source import Source
 from tirai.release._grid import Grid, Mask, detached
 
 SCANNED = 10_000
@@ -78,15 +82,15 @@ class Input:
         return [name for name in self.schema if name in wanted]
 
     def _fits(self, path: Path, names: list[str]) -> bool:
-        if path.stat().st_size > _ONE_FILE * _sizes.HELD:
+        if path.stat().st_size > _ONE_FILE * sizes.HELD:
             return False
         file = pl.scan_parquet(path, glob=False)
         try:
             rows, top = file.select(pl.len()).collect().item(), file.head(1000).collect()
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return False  # Reading it says why, and quotes no cell.
-        each = _sizes.weight(pl.DataFrame({name: top.get_column(name) for name in names}))
-        return bool(rows * each <= _ONE_FILE * _sizes.HELD * top.height)
+        each = sizes.weight(pl.DataFrame({name: top.get_column(name) for name in names}))
+        return bool(rows * each <= _ONE_FILE * sizes.HELD * top.height)
 
     def sample(self, parts: Parts) -> tuple[pl.DataFrame, int]:
         """The `scanned` rows of a pass over files, and the number of all its rows."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._frames import own_bytes
-from tirai._parts import Parts
-from tirai._text import is_text, spell
+from tirai._columns.sanitize import own_bytes
+from tirai._columns.text import is_text, spell
+from tirai._engine.table import Parts
 from tirai.identity._kinds import KINDS
 from tirai.release._column_names import names_a_quantity, points_to_someone
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS

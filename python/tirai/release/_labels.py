@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._frames import classes, only_rows
-from tirai._parts import ROWS, Parts, merged
+from tirai._columns.codes import classes
+from tirai._columns.sanitize import only_rows
+from tirai._engine.ops import ROWS, merged
+from tirai._engine.table import Parts
 from tirai.anonymity._levels import says_nothing
 from tirai.release._grid import Grid, Mask
 from tirai.release._shuffle import laid_anew, plain

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._text import is_text
+from tirai._base.errors import InvalidValue
+from tirai._columns.text import is_text
 from tirai.release._consent import Records
 from tirai.release._grid import Grid, Mask, Numbers
 from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tirai._arguments import listing
-from tirai._errors import InvalidType, InvalidValue
-from tirai._files import FilePath, read_text
-from tirai._tables._xlsx import _MOST_ROWS
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath, read_text
+from tirai._base.validate import listing
+from tirai._io.formats.xlsx import _MOST_ROWS
 from tirai.release._columns import FOR_DP, PSEUDONYMS, Column
 from tirai.release._policy import Policy, Statistic, Table
 from tirai.release._section import complaints

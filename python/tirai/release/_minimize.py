@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._frames import side_by_side
+from tirai._base.errors import InvalidValue
+from tirai._columns.frames import side_by_side
 from tirai.anonymity._levels import DatePart
 from tirai.release import _safe_harbor
 from tirai.release._dates import readable_instants

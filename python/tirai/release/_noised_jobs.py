@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tirai import queries
-from tirai._arguments import positive
-from tirai._declared import declared_type, points_may_group
-from tirai._errors import UnreadableCells
-from tirai._parts import Held, Parts, Source, Streamed
-from tirai._tables import Reader
-from tirai._tables._unwritten import UNWRITTEN
+from tirai._base.errors import UnreadableCells
+from tirai._base.validate import positive
+from tirai._columns.declared_types import declared_type, points_may_group
+from tirai._dp.randomness import keys
+from tirai._engine._local import Streamed
+from tirai._engine.table import Held, Parts
+from tirai._io.reader import Reader
+from tirai._io.source import Source
+from tirai._io.unwritten import UNWRITTEN
 from tirai.accounting._budget import Budget, Charge, spend, stored
-from tirai.noise._keys import keys
 from tirai.queries._answer import Answer, Notes, notes_of
 from tirai.queries._noise import Share
 from tirai.queries._query import PrivateGroups

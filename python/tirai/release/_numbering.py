@@ -11,10 +11,12 @@ from functools import cached_property, partial, reduce
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import classes, only_rows, require_flat
-from tirai._parts import Held, Parts
-from tirai._text import is_text
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._columns.codes import classes
+from tirai._columns.frames import require_flat
+from tirai._columns.sanitize import only_rows
+from tirai._columns.text import is_text
+from tirai._engine.table import Held, Parts
 from tirai.release._grid import Grid, Mask, Numbers, here, is_here
 
 MOST_ROWS = 2**32 - 2

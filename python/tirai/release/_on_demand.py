@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tirai._parts import Parts
+from tirai._engine.table import Parts
 
 
 def on_demand(tables: Mapping[str, Parts]) -> dict[str, pl.DataFrame]:

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from tirai._atomic import contents, require_writable
-from tirai._errors import FileError, InvalidValue
+from tirai._base.atomic import contents, require_writable
+from tirai._base.errors import FileError, InvalidValue
 
 REPORT = "report.html"
 

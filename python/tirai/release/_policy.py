@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_type_hints
 
 from pydantic import Field, create_model, model_validator
 
-from tirai._tables import Reader
+from tirai._io.reader import Reader
 from tirai.release._columns import Column
 from tirai.release._section import Count, File, FileOrUri, Name, Section, Share
 

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._parts import Held, Source, _sizes
-from tirai._parts._spool import require_room
+from tirai._base.errors import InvalidValue
+from tirai._engine import sizes
+from tirai._engine._spill import require_room
+from tirai._engine.table import Held
+from tirai._io.source import Source
 from tirai.accounting._budget import Budget, span
 from tirai.accounting._charge import NOTHING
 from tirai.release._errors import GateFailed
@@ -128,11 +130,11 @@ def _require_room(jobs: list[tuple[NoisedJob, Data]]) -> None:
     working, copies = 0, 0
     for job, rows in jobs:
         parts = rows.read() if isinstance(rows, Source) else Held(pl.DataFrame())
-        size = parts.sum(_sizes.weight)
+        size = parts.sum(sizes.weight)
         if is_here(parts):
             working = max(working, 2 * size)
         if isinstance(job, SyntheticJob):
             wanted, width = job.terms.rows, 8 * len(job.rows.table.released())
             copies += size if wanted is None else wanted * width
-    if working + copies > _sizes.HELD:
+    if working + copies > sizes.HELD:
         require_room(working + copies)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._frames import only, own_bytes, side_by_side
-from tirai._parts import Parts
-from tirai._sanitize import trim_levels
+from tirai._columns.frames import only, side_by_side
+from tirai._columns.sanitize import own_bytes, trim_levels
+from tirai._engine.table import Parts
 from tirai.identity._shift import placeholders_of
 from tirai.release._anonymity import Coarsened
 from tirai.release._columns import AS_WRITTEN

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._parts import Parts
+from tirai._engine.table import Parts
 from tirai.release._dependence import Cells, beyond_chance, fewest_repeats, matches, may_give_away
 from tirai.release._grid import Numbers
 from tirai.release._samples import scrambled

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
 from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key
 from tirai.identity._shift import shift_part
 from tirai.release._grid import Grid

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
-from tirai._arguments import listing
-from tirai._errors import BudgetExceeded
+from tirai._base.errors import BudgetExceeded
+from tirai._base.validate import listing
 from tirai.accounting._book import Book
 from tirai.accounting._budget import Budget
 from tirai.accounting._charge import Charge

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tirai._atomic import Drafts, FilePath, committing
-from tirai._errors import InvalidValue
+from tirai._base.atomic import Drafts, FilePath, committing
+from tirai._base.errors import InvalidValue
 
 # Why a column that the policy lists is not in the release.
 BY_SAFE_HARBOR = "removed by Safe Harbor's rules"

@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from tirai._errors import InvalidType
-from tirai._files import FilePath
-from tirai._frames import Frame
+from tirai._base.errors import InvalidType
+from tirai._base.files import FilePath
+from tirai._io.frames import Frame
 from tirai.accounting._budget import Budget, checked
 from tirai.release._report import BY_SAFE_HARBOR, Report
 

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from tirai._arguments import listing
-from tirai._folders import is_uri
+from tirai._base.validate import listing
+from tirai._io.folders import is_uri
 
 
 def _beside_the_policy(path: Path, info: ValidationInfo) -> Path:

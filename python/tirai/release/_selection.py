@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 import numpy as np
 import polars as pl
 
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
 from tirai.release._dates import instants, readable_instants
 from tirai.release._grid import Grid, Mask
 from tirai.release._numbering import KEY, Numbered, coded, numbered

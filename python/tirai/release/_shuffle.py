@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
-from tirai._frames import classes, own_bytes
-from tirai._parts import Parts, _shuffle
-from tirai._sanitize import compact_column
-from tirai._text import is_text
+from tirai._columns.codes import classes
+from tirai._columns.sanitize import compact_column, own_bytes
+from tirai._columns.text import is_text
+from tirai._engine import shuffle
+from tirai._engine.table import Parts
 from tirai.release._grid import Numbers, here
 
 
@@ -15,13 +16,13 @@ def shuffled(parts: Parts, shown: list[str]) -> Parts:
 
     def gathered(cells: pl.Series, order: Numbers) -> pl.Series:
         if cells.name not in shown:
-            return _shuffle.gathered(cells, order)
+            return shuffle.gathered(cells, order)
         if not _has_buffers(cells):
-            return compact_column(_shuffle.gathered(cells, order))
+            return compact_column(shuffle.gathered(cells, order))
         values, places = _distinct(cells)
         return values.gather(places.take(order))
 
-    return _shuffle.shuffled(here(parts), gathered)
+    return shuffle.shuffled(here(parts), gathered)
 
 
 def laid_anew(cells: pl.Series) -> pl.Series:

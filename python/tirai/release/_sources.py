@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tirai._arguments import listing
-from tirai._errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
-from tirai._frames import Frame, only, require_flat
+from tirai._base.errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
+from tirai._base.validate import listing
+from tirai._columns.frames import only, require_flat
+from tirai._dp.person_key import person_keys
+from tirai._io.frames import Frame
 from tirai.identity import scan
-from tirai.identity._person_key import person_keys
 from tirai.release._columns import Column
 from tirai.release._declared import declared_types
 from tirai.release._grid import Grid

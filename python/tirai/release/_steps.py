@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tirai._atomic import committing, require_writable
-from tirai._errors import InvalidValue
-from tirai._extras import optional
-from tirai._folders import is_uri
-from tirai._frames import Frame
-from tirai._origins import files_behind
-from tirai._parts import before_the_charge
+from tirai._base.atomic import committing, require_writable
+from tirai._base.errors import InvalidValue
+from tirai._base.optional import optional
+from tirai._io.folders import is_uri
+from tirai._io.frames import Frame
+from tirai._io.origins import files_behind
+from tirai._io.redaction import before_the_charge
 from tirai.accounting._budget import Budget
 from tirai.identity import Vault
 from tirai.release import _output, _sources

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._atomic import sync
-from tirai._extras import optional
-from tirai._parts import Parts
-from tirai._tables import has_types
-from tirai._tables._formats import write_draft
-from tirai._tables._pipe import pipe
+from tirai._base.atomic import sync
+from tirai._base.optional import optional
+from tirai._engine.table import Parts
+from tirai._io.formats.registry import has_types, write_draft
+from tirai._io.pipe import pipe
 from tirai.release._policy import Policy
 from tirai.release._products import Noised, Product, RealRows
 

@@ -12,8 +12,8 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from tirai._declared import declared_type, may_be_thousands, points_may_group
-from tirai._text import is_text
+from tirai._columns.declared_types import declared_type, may_be_thousands, points_may_group
+from tirai._columns.text import is_text
 from tirai.queries._steps import within
 from tirai.queries._unreadable import FLAG, PERSON, Check
 from tirai.release._dates import instants

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tirai import _core
-from tirai._progress import progress
-from tirai.accounting._allowance import Allowance, Noisy
+from tirai._base.progress import progress
+from tirai._dp.share import Allowance, Noisy
 from tirai.synth._table import CodedTable, Conditional, Marginal
 
 # The plan at the start. Rounds get dearer, and so fewer, once they teach little.

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai.accounting._allowance import Noisy
+from tirai._dp.share import Noisy
 from tirai.accounting._zcdp import Floats
 from tirai.synth import _line
 from tirai.synth._column import Bin, Cells, Codes, Column

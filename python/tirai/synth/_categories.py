@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._declared import as_listed
-from tirai._frames import own_bytes, physical
-from tirai.accounting._allowance import Allowance
+from tirai._columns.codes import physical
+from tirai._columns.declared_types import as_listed
+from tirai._columns.sanitize import own_bytes
+from tirai._dp.share import Allowance
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import MOST_CATEGORIES, stored
 from tirai.synth._values import Counts, Histogram, Values

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._parts import Parts
+from tirai._engine.table import Parts
 from tirai.synth._column import Codes
 from tirai.synth._values import Counts
 

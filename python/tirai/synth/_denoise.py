@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tirai.accounting._allowance import Noisy
+from tirai._dp.share import Noisy
 from tirai.accounting._zcdp import Floats
 
 

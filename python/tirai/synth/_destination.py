@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._folders import is_uri
-from tirai._tables import Target
-from tirai._tables._layout import manifest_path, partitions
-from tirai._tables._xlsx import _MOST_ROWS as _SHEET_ROWS
-from tirai._tables._xlsx import _storable
+from tirai._base.errors import InvalidValue
+from tirai._io.folders import is_uri
+from tirai._io.formats.xlsx import _MOST_ROWS as _SHEET_ROWS
+from tirai._io.formats.xlsx import _storable
+from tirai._io.layout import manifest_path, partitions
+from tirai._io.sink import Target
 from tirai.accounting._budget import Budget
 from tirai.synth._schema import Schema
 

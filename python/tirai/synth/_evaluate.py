@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai import _charts, _core
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._extras import optional
-from tirai._files import FilePath
-from tirai._frames import Frame, collect, is_ordered, ranks, require_flat
-from tirai._text import is_text, spell
+from tirai import _core
+from tirai._base import charts
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath
+from tirai._base.optional import optional
+from tirai._base.validate import require_column
+from tirai._columns.codes import ranks
+from tirai._columns.frames import is_ordered, require_flat
+from tirai._columns.text import is_text, spell
+from tirai._io.frames import Frame, collect
 from tirai.synth._column import Codes
 
 NOT_PRIVATE = "This comparison reads the real data and is not itself private. Do not publish it."
@@ -53,22 +56,20 @@ class Evaluation:
         """A Matplotlib figure of real beside synthetic, for the 24 columns that differ most."""
         names = sorted(self.columns, key=lambda name: -self.columns[name])[:24]
         across = min(len(names), 4)
-        figure = _charts.figure(max(3.6 * across, 7.2), 2.8 * math.ceil(len(names) / across) + 0.4)
+        figure = charts.figure(max(3.6 * across, 7.2), 2.8 * math.ceil(len(names) / across) + 0.4)
         for number, name in enumerate(names):
             axes = figure.add_subplot(math.ceil(len(names) / across), across, number + 1)
             labels, (real, synthetic) = self._shares[name]
             places, every = np.arange(len(labels)), math.ceil(len(labels) / 16)
             axes.bar(places - 0.2, real * 100, 0.4, label="real")
             axes.bar(places + 0.2, synthetic * 100, 0.4, label="synthetic")
-            ticks = [_charts.plain(label[:14]) for label in labels[::every]]
+            ticks = [charts.plain(label[:14]) for label in labels[::every]]
             axes.set_xticks(places[::every], ticks, rotation=60, ha="right", fontsize=7)
-            axes.set_title(
-                _charts.plain(f"{name} (distance {self.columns[name]:.3f})"), fontsize=10
-            )
+            axes.set_title(charts.plain(f"{name} (distance {self.columns[name]:.3f})"), fontsize=10)
         figure.axes[0].legend()
         figure.supylabel("% of rows")
         figure.suptitle(NOT_PRIVATE, fontsize=10)
-        return _charts.finish(figure, path)
+        return charts.finish(figure, path)
 
     def __str__(self) -> str:
         figures = {

@@ -8,15 +8,17 @@ from typing import Any, overload
 
 import polars as pl
 
-from tirai._arguments import Number, listing, one_of, positive, require_column, share, whole
-from tirai._errors import InvalidType, InvalidValue, TiraiError
-from tirai._frames import Frame, require_flat
-from tirai._parts import as_source, before_the_charge
-from tirai._tables import Target, Where
-from tirai.accounting._allowance import Allowance
+from tirai._base.errors import InvalidType, InvalidValue, TiraiError
+from tirai._base.validate import Number, listing, one_of, positive, require_column, share, whole
+from tirai._columns.frames import require_flat
+from tirai._dp.person_key import require_unit
+from tirai._dp.randomness import keys
+from tirai._dp.share import Allowance
+from tirai._io.frames import Frame
+from tirai._io.opening import as_source
+from tirai._io.redaction import before_the_charge
+from tirai._io.sink import Target, Where
 from tirai.accounting._budget import Budget, checked, spend
-from tirai.identity._person_key import require_unit
-from tirai.noise._keys import keys
 from tirai.synth._aim import fit_aim
 from tirai.synth._destination import require_writable_copy, rows_that_fit
 from tirai.synth._invented import MOST_ROWS, Invented

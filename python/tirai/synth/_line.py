@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tirai._json import from_physical
+from tirai._base.serialize import from_physical
 from tirai.accounting._zcdp import Floats
 
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._arguments import listing, require_column, whole
-from tirai._errors import InvalidType, InvalidValue
-from tirai._parts import Streamed
-from tirai._tables import Target, Where
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import listing, require_column, whole
+from tirai._engine._local import Streamed
+from tirai._io.sink import Target, Where
 from tirai.synth import _storage
 from tirai.synth._column import Column
 from tirai.synth._invented import MOST_ROWS, Invented

@@ -5,8 +5,9 @@ import secrets
 import numpy as np
 import polars as pl
 
-from tirai._frames import classes, within_class
-from tirai._parts import Parts, by_person, key_of_part
+from tirai._columns.codes import classes, within_class
+from tirai._engine.ops import by_person
+from tirai._engine.table import Parts, key_of_part
 
 
 def limit_people(table: Parts, person: str, max_rows: int, seed: bytes | None) -> Parts:

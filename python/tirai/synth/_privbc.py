@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._frames import is_ordered
-from tirai.accounting._allowance import Allowance
+from tirai._columns.frames import is_ordered
+from tirai._dp.share import Allowance
 from tirai.accounting._zcdp import Floats
 from tirai.synth._clusters import cluster_columns, relation_matrix
 from tirai.synth._column import Codes

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai.accounting._allowance import Allowance, Noisy
+from tirai._dp.share import Allowance, Noisy
 from tirai.accounting._zcdp import Floats
 from tirai.synth import _line
 from tirai.synth._column import Cells, Codes

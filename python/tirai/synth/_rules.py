@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tirai._arguments import require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import is_ordered
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import require_column
+from tirai._columns.frames import is_ordered
 from tirai.synth import _line
 from tirai.synth._schema import Categories, Range, stored, typed
 

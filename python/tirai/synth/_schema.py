@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from tirai._arguments import one_of, require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import is_ordered
-from tirai._text import is_text
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import one_of, require_column
+from tirai._columns.frames import is_ordered
+from tirai._columns.text import is_text
 from tirai.synth import _line
 from tirai.synth._invented import KINDS, Invented
 

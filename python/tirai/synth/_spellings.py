@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._other_spellings import GROUP_MARKS, matches, number_pattern
-from tirai.identity._lexicon import MISSING
+from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern
+from tirai._columns.lexicon import MISSING
 
 
 class Spelling(IntEnum):

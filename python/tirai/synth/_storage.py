@@ -8,9 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._arguments import positive, share, whole
-from tirai._files import FilePath, read_document, write_document
-from tirai._json import dump_dtype, dump_values, load_dtype, load_values
+from tirai._base.files import FilePath, read_document, write_document
+from tirai._base.serialize import dump_dtype, dump_values, load_dtype, load_values
+from tirai._base.validate import positive, share, whole
 from tirai.synth._column import Bin, Cells, Column
 from tirai.synth._invented import KINDS, MOST_ROWS, Invented
 from tirai.synth._rules import Rules

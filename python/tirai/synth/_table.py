@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._parts import Parts
-from tirai._progress import progress
-from tirai.accounting._allowance import Allowance, Noisy
+from tirai._base.progress import progress
+from tirai._dp.share import Allowance, Noisy
+from tirai._engine.table import Parts
 from tirai.synth._bins import make_bins
 from tirai.synth._categories import measure_categories
 from tirai.synth._codes import HeldCodes, PartedCodes

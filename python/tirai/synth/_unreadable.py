@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._arguments import listing
-from tirai._declared import FALSE_ALARM, unreadable_share
-from tirai._errors import UnreadableCells
-from tirai.accounting._allowance import Noisy
+from tirai._base.errors import UnreadableCells
+from tirai._base.validate import listing
+from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
+from tirai._dp.share import Noisy
 
 # A warning costs the user less than an error, so it needs less evidence.
 _BY_CHANCE = 1e-6

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tirai._arguments import listing
-from tirai._declared import declared_type, points_may_group, read_as
-from tirai._folders import is_parquet, opened_privately
-from tirai._frames import Frame, Opened, side_by_side, spare_name
-from tirai._parts import Parts, Source, as_source
-from tirai._tables import Reader, has_types
-from tirai._tables._first_line import require_some_column
-from tirai._text import is_text
-from tirai.accounting._allowance import Allowance
+from tirai._base.validate import listing
+from tirai._columns.declared_types import declared_type, points_may_group, read_as
+from tirai._columns.frames import side_by_side, spare_name
+from tirai._columns.text import is_text
+from tirai._dp.share import Allowance
+from tirai._engine.table import Parts
+from tirai._io.folders import is_parquet, opened_privately
+from tirai._io.formats.first_line import require_some_column
+from tirai._io.formats.registry import has_types
+from tirai._io.frames import Frame, Opened
+from tirai._io.opening import as_source
+from tirai._io.reader import Reader
+from tirai._io.source import Source
 from tirai.synth import _vote
 from tirai.synth._schema import Bounds, Schema
 from tirai.synth._spellings import Spelling, says_missing, without_zero_decimals

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._parts import ROWS, Held, Parts, shrunk, stand_out, tally
-from tirai.accounting._allowance import Allowance, Noisy
+from tirai._dp.share import Allowance, Noisy
+from tirai._engine.ops import ROWS, shrunk, stand_out, tally
+from tirai._engine.table import Held, Parts
 from tirai.accounting._zcdp import Floats
 from tirai.synth._column import Cells, Codes
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._declared import FALSE_ALARM, SMALL_SHARE
-from tirai._parts import ROWS, Parts, shrunk
-from tirai.accounting._allowance import Allowance, Noisy
+from tirai._columns.declared_types import FALSE_ALARM, SMALL_SHARE
+from tirai._dp.share import Allowance, Noisy
+from tirai._engine.ops import ROWS, shrunk
+from tirai._engine.table import Parts
 from tirai.synth._spellings import Spelling, count_spellings
 from tirai.synth._values import Values
 

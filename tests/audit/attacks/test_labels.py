@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import Hierarchy
-from tirai._tables._csv_writing import spell_bands
+from tirai._io.formats.csv_writing import spell_bands
 from tirai.anonymity._hierarchy import levels_of
 from tirai.audit.attacks._column import encode
 

@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from tirai._frames import Check, Frame, collect, is_dask
-from tirai._parts import Source, as_source
-from tirai._tables import Target
+from tirai._io.frames import Check, Frame, collect, is_dask
+from tirai._io.opening import as_source
+from tirai._io.sink import Target
+from tirai._io.source import Source
 from tirai.anonymity._lattices._base import Lattice, Reached
 from tirai.anonymity._lattices._held import HeldLattice
 from tirai.anonymity._lattices._parted import PartedLattice

@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._frames import canonical, classes, only_rows
+from tirai._columns.codes import classes
+from tirai._columns.frames import canonical
+from tirai._columns.sanitize import only_rows
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._ladder import Ladder, climb
 from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick

@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._parts import ROWS, Parts, attach, tally
+from tirai._engine.ops import ROWS, attach, tally
+from tirai._engine.table import Parts
 from tirai.anonymity._ladder import Ladder
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._tallied import SIZE, Secret, Tallied

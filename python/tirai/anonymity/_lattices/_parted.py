@@ -13,10 +13,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._errors import InputChanged, InvalidValue
-from tirai._frames import canonical, places, spare_name
-from tirai._parts import ROWS, Source, as_source, distinct
-from tirai._roles import Roles
+from tirai._base.errors import InputChanged, InvalidValue
+from tirai._columns.codes import places
+from tirai._columns.frames import canonical, spare_name
+from tirai._engine.ops import ROWS, distinct
+from tirai._io.opening import as_source
+from tirai._io.select import Roles
+from tirai._io.source import Source
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._ladder import Ladder, Numbers, climb
 from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tirai import _core
-from tirai._errors import InvalidValue
-from tirai._frames import classes
-from tirai._parts import ROWS, Held, merged, small_enough
+from tirai._base.errors import InvalidValue
+from tirai._columns.codes import classes
+from tirai._engine.ops import ROWS, merged, small_enough
+from tirai._engine.table import Held
 from tirai.anonymity._lattices._base import Found, Tick
 from tirai.anonymity._lattices._nodes import Coded, Counted, Counter, Node, Totals
 from tirai.anonymity._tallied import PERSON

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai._arguments import Number, real
-from tirai._errors import InvalidValue
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number, real
 from tirai.audit._interval import clopper_pearson
 
 # For each person, whether the attack succeeds, or the chance that it does.

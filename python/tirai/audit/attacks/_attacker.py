@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tirai._arguments import Number, listing, share, whole
-from tirai._errors import InvalidValue
-from tirai._frames import Frame
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import Number, listing, share, whole
+from tirai._io.frames import Frame
 from tirai.anonymity._generalization import Anonymized
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks import _tables

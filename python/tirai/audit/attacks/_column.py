@@ -7,8 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._frames import classes, is_ordered, ranks
-from tirai._text import interpret, is_text, parse, spell
+from tirai._columns.codes import classes, ranks
+from tirai._columns.frames import is_ordered
+from tirai._columns.text import interpret, is_text, parse, spell
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
 from tirai.anonymity._levels import OTHER, Lookup
 from tirai.audit.attacks._csv_cells import as_before_csv

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tirai._tables._csv_writing import spell_bands, unescaped
-from tirai._text import is_text, spell
+from tirai._columns.text import is_text, spell
+from tirai._io.formats.csv_writing import spell_bands, unescaped
 
 
 def as_before_csv(cells: pl.Series, known: list[pl.Series]) -> pl.Series:

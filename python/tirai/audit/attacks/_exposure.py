@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from tirai._arguments import Number, listing, share
-from tirai._frames import Frame, collect
-from tirai._progress import progress
+from tirai._base.progress import progress
+from tirai._base.validate import Number, listing, share
+from tirai._io.frames import Frame, collect
 from tirai.anonymity._generalization import Anonymized
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks._attack import Attack

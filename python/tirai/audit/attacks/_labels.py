@@ -10,8 +10,8 @@ from typing import Literal
 
 import polars as pl
 
-from tirai._frames import is_ordered
-from tirai._text import parse, spell
+from tirai._columns.frames import is_ordered
+from tirai._columns.text import parse, spell
 from tirai.anonymity._levels import DATE_PARTS, DatePart, Prefix
 
 # Each shape of a range, and the sides on which its ends are sought.

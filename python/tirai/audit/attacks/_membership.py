@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tirai._arguments import Number, share, whole
-from tirai._errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import Number, share, whole
 from tirai.audit.attacks._attack import Attack, checked_confidence, compare
 
 Scores = NDArray[np.floating[Any]] | NDArray[np.uint32]

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._frames import Classes, classes
+from tirai._columns.codes import Classes, classes
 from tirai.audit.attacks._column import Column, Numbers
 
 NONE = 2**32 - 1

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
-from tirai._arguments import listing, require_column
-from tirai._errors import InvalidType, InvalidValue
-from tirai._frames import Frame, classes, collect, require_flat
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.validate import listing, require_column
+from tirai._columns.codes import classes
+from tirai._columns.frames import require_flat
+from tirai._io.frames import Frame, collect
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.audit.attacks._column import Column, Numbers, encode, stack
 from tirai.audit.attacks._csv_cells import as_before_csv

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from tirai._text import spell
+from tirai._columns.text import spell
 from tirai.identity._kinds import KINDS
 from tirai.identity._profile import Profile
 from tirai.release._columns import AS_WRITTEN

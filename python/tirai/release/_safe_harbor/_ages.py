@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._frames import side_by_side
-from tirai._text import spell
-from tirai.identity._headings import read_heading, words
+from tirai._base.errors import InvalidValue
+from tirai._columns.frames import side_by_side
+from tirai._columns.headings import read_heading, words
+from tirai._columns.text import spell
 from tirai.release._safe_harbor._years import unread
 
 OLDEST = 90

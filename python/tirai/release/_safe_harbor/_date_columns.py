@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from tirai.identity._headings import AMOUNT, KEY, MEASURE, MONEY, TERMS, VOCABULARY, words
+from tirai._columns.headings import AMOUNT, KEY, MEASURE, MONEY, TERMS, VOCABULARY, words
 from tirai.identity._profile import MOST, Profile
 from tirai.release._safe_harbor._years import COMPACT, SPAN, calendar_years, ticks_a_second
 

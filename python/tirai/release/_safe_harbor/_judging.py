@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._frames import classes
-from tirai.identity._headings import (
+from tirai._base.errors import InvalidValue
+from tirai._columns.codes import classes
+from tirai._columns.headings import (
     ABOUT,
     AMOUNT,
     BODY,
@@ -24,7 +24,7 @@ from tirai.identity._headings import (
     read_heading,
     words,
 )
-from tirai.identity._lexicon import LEVELS
+from tirai._columns.lexicon import LEVELS
 from tirai.identity._profile import MOST, Profile
 from tirai.release._safe_harbor import _ages, _zip_codes
 from tirai.release._safe_harbor._date_columns import as_dates

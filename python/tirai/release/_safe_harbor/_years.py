@@ -5,9 +5,9 @@ from functools import partial
 
 import polars as pl
 
-from tirai._errors import InvalidValue
-from tirai._text import is_text, parse, spell
-from tirai.identity._lexicon import MISSING
+from tirai._base.errors import InvalidValue
+from tirai._columns.lexicon import MISSING
+from tirai._columns.text import is_text, parse, spell
 from tirai.identity._profile import MOST, Profile
 from tirai.release._dates import instants
 

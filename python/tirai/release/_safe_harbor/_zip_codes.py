@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tirai._text import spell
+from tirai._columns.text import spell
 from tirai.identity._folding import are_unusual, folded
 from tirai.identity._profile import Profile
 

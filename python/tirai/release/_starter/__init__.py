@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tirai._arguments import listing
+from tirai._base.validate import listing
 from tirai.identity import fingerprint, read_key
 from tirai.release._starter._scanned import Scanned
 from tirai.release._starter._schema import place

@@ -9,10 +9,11 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from tirai._parts import ROWS, Parts, tally
-from tirai._text import is_text, spell
-from tirai.identity._headings import NAME, PERSON, THING, words
-from tirai.identity._lexicon import FLAGS, HEALTH, MISSING, NAMES
+from tirai._columns.headings import NAME, PERSON, THING, words
+from tirai._columns.lexicon import FLAGS, HEALTH, MISSING, NAMES
+from tirai._columns.text import is_text, spell
+from tirai._engine.ops import ROWS, tally
+from tirai._engine.table import Parts
 from tirai.release._column_names import is_measure, names_a_measure
 from tirai.release._numbering import Numbered
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank

@@ -2,8 +2,8 @@
 
 from enum import IntEnum
 
-from tirai.identity._headings import KEY, NAME, THING, read_heading, words
-from tirai.identity._person_key import PEOPLE, STAFF
+from tirai._columns.headings import KEY, NAME, THING, read_heading, words
+from tirai._dp.person_key import PEOPLE, STAFF
 from tirai.release._column_names import RELATIONS
 
 KEY_WORDS = KEY | words("code cd sk fk")

@@ -5,9 +5,9 @@ from itertools import chain
 
 import polars as pl
 
-from tirai._frames import classes
-from tirai._parts import tally
-from tirai.identity._person_key import person_keys
+from tirai._columns.codes import classes
+from tirai._dp.person_key import person_keys
+from tirai._engine.ops import tally
 from tirai.release._column_names import names_a_quantity
 from tirai.release._numbering import KEY
 from tirai.release._starter._nouns import (

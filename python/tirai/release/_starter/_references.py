@@ -11,8 +11,8 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from tirai._text import spell
-from tirai.identity._headings import read_heading
+from tirai._columns.headings import read_heading
+from tirai._columns.text import spell
 from tirai.release._column_names import RELATIONS
 from tirai.release._numbering import KEY, as_keys, numbered
 from tirai.release._starter._nouns import (

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tirai._files import FilePath
-from tirai._frames import only
-from tirai._parts import ROWS, Held, Parts, tally
-from tirai._tables import Reader
-from tirai._text import is_text
+from tirai._base.files import FilePath
+from tirai._columns.frames import only
+from tirai._columns.headings import TERMS
+from tirai._columns.text import is_text
+from tirai._dp.person_key import is_person_key
+from tirai._engine.ops import ROWS, tally
+from tirai._engine.table import Held, Parts
+from tirai._io.reader import Reader
 from tirai.identity import scan
-from tirai.identity._headings import TERMS
-from tirai.identity._person_key import is_person_key
 from tirai.identity._profile import Profile
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input

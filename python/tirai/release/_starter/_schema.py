@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import polars as pl
 
-from tirai.identity._headings import PERSON
+from tirai._columns.headings import PERSON
+from tirai._dp.person_key import is_person_key
 from tirai.identity._kinds import KINDS
-from tirai.identity._person_key import is_person_key
 from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered
 from tirai.release._starter._nouns import (
     EVENTS,

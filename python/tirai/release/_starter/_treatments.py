@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from tirai._parts import Source
-from tirai._text import is_text
+from tirai._columns.text import is_text
+from tirai._io.source import Source
 from tirai.identity._in_parts import find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
 from tirai.identity._kinds import KINDS

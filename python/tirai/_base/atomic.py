@@ -1,0 +1,223 @@
+"""Files and folders that are written out of sight, and then appear together or not at all."""
+
+import errno
+import os
+import shutil
+import stat
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tirai._base.errors import FileError
+from tirai._base.signals import before_dying, uninterrupted
+
+FilePath = str | os.PathLike[str]
+_HIDDEN = ".tirai-"
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """`path` takes the place of `target`. It lies in `hidden`, which only its owner can enter."""
+
+    name: FilePath
+    target: Path
+    hidden: Path
+    path: Path
+    require_replaceable: Callable[[Path], None] | None
+
+
+@dataclass
+class Drafts:
+    """What `committing` gives. The drafts are put in place from the last to the first."""
+
+    _drafts: list[_Draft] = field(default_factory=list)
+    # A signal discards drafts from the main thread, while another may be putting them in place.
+    _lock: AbstractContextManager[object] = field(default_factory=threading.Lock)
+
+    def file(self, path: FilePath, *, private: bool = False) -> Path:
+        """An empty file with the ending of `path`. A new `private` one is for its owner alone."""
+        draft = self._add(path, f"new{Path(path).suffix}", None)
+        with _writing(path):
+            draft.touch(0o600 if private else 0o666)
+        return draft
+
+    def folder(self, path: FilePath, require_replaceable: Callable[[Path], None]) -> Path:
+        """An empty folder. `require_replaceable` is called just before it is put in place."""
+        draft = self._add(path, "new", require_replaceable)
+        with _writing(path):
+            draft.mkdir()
+        return draft
+
+    def _add(self, name: FilePath, own: str, check: Callable[[Path], None] | None) -> Path:
+        require_writable(name, folder=check is not None)
+        target = Path(name).resolve()
+        with _writing(name), uninterrupted():
+            hidden = _hidden_folder(target)
+            self._drafts.append(_Draft(name, target, hidden, hidden / own, check))
+        return hidden / own
+
+    def _commit(self) -> None:
+        for draft in self._drafts:
+            with _writing(draft.name):
+                if draft.require_replaceable:
+                    draft.require_replaceable(draft.target)
+                for path in [*draft.path.rglob("*"), draft.path]:
+                    sync(path)
+                    _keep_permissions(draft.target / path.relative_to(draft.path), path)
+        with uninterrupted(), self._lock:
+            with ExitStack() as undo:
+                for draft in reversed(self._drafts):
+                    with _writing(draft.name):
+                        for old, new in _moves(draft, last=draft is self._drafts[0]):
+                            # Only a file can take the place of another in one step.
+                            (old.replace if new.exists() else old.rename)(new)
+                            undo.callback(new.rename, old)
+                undo.pop_all()
+            for draft in self._drafts:
+                with _writing(draft.name):
+                    sync(draft.hidden.parent)
+
+    def _discard(self) -> None:
+        with uninterrupted(), self._lock:
+            for draft in self._drafts:
+                if (draft.hidden / "old").exists() and not draft.target.exists():
+                    continue  # It could not be moved back, and there is no other copy.
+                with suppress(OSError):
+                    # A worker that is still at it must not add a file while the rest is removed.
+                    draft.path.rename(draft.hidden / "failed")
+                shutil.rmtree(draft.hidden, ignore_errors=True)
+
+
+@contextmanager
+def committing() -> Iterator[Drafts]:
+    """If the block succeeds, its drafts are synced to the disk and all take their places.
+
+    Otherwise none does, and none is left behind. That holds for any signal that can be caught: one
+    that arrives while they are being put in place waits until they are. A reader finds the old
+    folder, the new one or, for an instant, none. What is replaced keeps its permissions.
+    """
+    drafts = Drafts()
+    with before_dying(drafts._discard):
+        try:
+            try:
+                yield drafts
+            except OSError as error:
+                if isinstance(error, FileError) or not drafts._drafts:
+                    raise
+                raise _cannot_write(drafts._drafts[-1].name, error) from error
+            drafts._commit()
+        finally:
+            drafts._discard()
+
+
+def require_writable(path: FilePath, *, folder: bool = False) -> None:
+    """Refuses a file or folder that is sure not to be put in place, before any work is done."""
+    with _writing(path):
+        target = Path(path).resolve()
+        if not target.parent.is_dir():
+            raise FileError(f"Cannot write {path}: there is no folder {target.parent}.")
+        if target.exists() and not (target.is_dir() if folder else target.is_file()):
+            kind = "folder" if folder else "plain file"
+            raise FileError(f"Cannot write {path}: it is not a {kind}. Write elsewhere.")
+        if not folder and os.path.ismount(target):
+            raise FileError(f"Cannot replace {path}, which is mounted. Mount its folder instead.")
+        if target.is_dir() and not os.access(target, os.W_OK):
+            raise FileError(f"Cannot write {path}: it is read-only.")
+        if not (_is_fixed(target) or os.access(target.parent, os.W_OK)):
+            raise FileError(f"Cannot write {path}: the folder above it is read-only.")
+        # Some file systems grant access, to root above all, and then refuse to write.
+        with uninterrupted():
+            _hidden_folder(target).rmdir()
+
+
+def contents(folder: Path) -> list[Path]:
+    """What a folder holds, apart from drafts and what every new Linux volume comes with."""
+    names = (path for path in folder.iterdir() if not path.name.startswith(_HIDDEN))
+    return [path for path in names if path.name != "lost+found"]
+
+
+def sync(path: Path) -> None:
+    """Returns once a file's bytes, or a folder's names, are on the disk."""
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems have nothing to sync a folder by.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _hidden_folder(target: Path) -> Path:
+    """A new one, from which a rename can reach `target`."""
+    return Path(
+        tempfile.mkdtemp(prefix=_HIDDEN, dir=target if _is_fixed(target) else target.parent)
+    )
+
+
+def _is_fixed(target: Path) -> bool:
+    """Whether it is a folder that cannot be renamed, such as a container's volume."""
+    if not target.is_dir():
+        return False
+    try:
+        # Neither name exists. Only this error tells a bind mount from a folder on the same disk.
+        (target / _HIDDEN).rename(target.parent / _HIDDEN)
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return True
+    return os.path.ismount(target) or not os.access(target.parent, os.W_OK)
+
+
+def _moves(draft: _Draft, last: bool) -> Iterator[tuple[Path, Path]]:
+    """The renames that put a draft in place. What it replaces is kept until all have been made."""
+    target, earlier = draft.target, draft.hidden / "old"
+    if draft.hidden.parent == target:
+        # The folder stays, and its files are exchanged. A reader finds the JSON only beside all.
+        def order(path: Path) -> bool:
+            return path.suffix == ".json"
+
+        earlier.mkdir()
+        # A draft that a killed run left there must not be handed over with the folder.
+        stale = (path for path in target.glob(f"{_HIDDEN}*") if path != draft.hidden)
+        leaving = sorted([*contents(target), *stale], key=order, reverse=True)
+        yield from ((path, earlier / path.name) for path in leaving)
+        yield from ((path, target / path.name) for path in sorted(draft.path.iterdir(), key=order))
+        return
+    if target.exists() and (target.is_dir() or not last):
+        yield target, earlier
+    yield draft.path, target
+
+
+def _keep_permissions(old: Path, new: Path) -> None:
+    """The mode, the access control list and, as far as this user may give them, the owners."""
+    if not old.exists() or old.is_dir() != new.is_dir():
+        return
+    status = old.stat()
+    if hasattr(os, "chown"):
+        for owner in (status.st_uid, -1):
+            with suppress(OSError):
+                os.chown(new, owner, status.st_gid)
+    shutil.copystat(old, new)
+    os.utime(new)
+    if new.stat().st_gid != status.st_gid:
+        new.chmod(status.st_mode & ~stat.S_IRWXG)
+
+
+def _cannot_write(name: FilePath, error: OSError) -> FileError:
+    return FileError(f"Cannot write {name}: {error.strerror or error}.")
+
+
+@contextmanager
+def _writing(name: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise _cannot_write(name, error) from error

@@ -1,0 +1,80 @@
+"""Dense integer codes for the distinct rows of columns, from the cores."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai import _core
+
+_LOGICAL = (pl.Categorical, pl.Enum, pl.Date, pl.Datetime, pl.Duration, pl.Time, pl.Decimal)
+
+
+def physical(columns: Iterable[pl.Series]) -> list[pl.Series]:
+    """The columns as the cores take them. Exporting a Categorical itself would recode it."""
+    return [(s.to_physical() if isinstance(s.dtype, _LOGICAL) else s).alias("") for s in columns]
+
+
+class Classes(NamedTuple):
+    """The distinct rows of some columns, numbered in order of first appearance."""
+
+    of_row: NDArray[np.uint32]
+    leaders: NDArray[np.uint32]
+    sizes: NDArray[np.uint32]
+
+    def firsts(self) -> NDArray[np.bool_]:
+        """Whether each row is the first of its class."""
+        return marking(self.leaders, len(self.of_row))
+
+    def sum(self, amounts: NDArray[Any]) -> NDArray[np.uint64]:
+        """For each class, exactly."""
+        sums = np.zeros(len(self.leaders), np.uint64)
+        np.add.at(sums, self.of_row, amounts.astype(np.uint64, copy=False))
+        return sums
+
+
+def marking(rows: NDArray[np.integer[Any]], height: int) -> NDArray[np.bool_]:
+    mask = np.zeros(height, bool)
+    mask[rows] = True
+    return mask
+
+
+def classes(columns: Iterable[pl.Series]) -> Classes:
+    return Classes(*_core.classes(physical(columns)))
+
+
+def within_class(of_row: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """For each row, how many of its class come before it."""
+    earlier = pl.int_range(pl.len(), dtype=pl.UInt32).over("class")
+    return pl.DataFrame({"class": of_row}).select(earlier).to_series().to_numpy()
+
+
+def places(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
+    """Where each of `rows` is among the `known` ones, which differ, or else the number of those."""
+    pairs = list(zip(known, rows, strict=True))
+    count = len(pairs[0][0])
+    found = classes(pl.concat(pair, rechunk=False) for pair in pairs).of_row[count:]
+    return np.minimum(found, np.uint32(count))
+
+
+def repeats_much(column: pl.Series) -> bool:
+    """Whether it pays to work on the distinct values alone. Decides speed, never a result."""
+    spread = column.gather_every(len(column) // 16_384 + 1)
+    return spread.n_unique() < 0.9 * len(spread)
+
+
+def ranks(series: pl.Series, null: int | None = None) -> tuple[NDArray[np.uint32], pl.Series]:
+    """Each cell's position among the sorted distinct values, and those values.
+
+    Null sorts last, or is left out of the values and gets the code `null`.
+    """
+    found = classes([series])
+    values = series.gather(found.leaders)
+    order = values.arg_sort(nulls_last=True).to_numpy()
+    positions = np.empty(len(order), np.uint32)
+    positions[order] = np.arange(len(order))
+    if null is not None and values.has_nulls():
+        positions[order[-1]], order = null, order[:-1]
+    return positions[found.of_row], values.gather(order)

@@ -1,0 +1,151 @@
+"""Recognizes values that are not written plainly, and names the option that reads them.
+
+It never converts them: only the user knows what 01/02/2024 and 1,234 mean.
+"""
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import NoReturn
+
+import polars as pl
+
+from tirai._base.errors import OtherSpelling
+
+# The marks between thousands, each with the characters that pass for it.
+GROUP_MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
+_DAYS = [
+    *(mark.join(parts) for mark in "/.-" for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
+    *(
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y-%m-%d",
+        "%d %B %Y",
+        "%d-%B-%Y",
+        "%d%B%Y",
+        "%B %d, %Y",
+        "%B %d %Y",
+    ),
+]
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_DATE_LIKE = (
+    r"(\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    r"|\d\d?[- ]?\pL{3,9}[- ]?(\d\d){1,2}|\pL{3,9} \d\d?,? \d{4})([T ]\d.*)?"
+)
+_DECORATED = r"[-+(\u2212]?\p{Sc}? ?\d[\d,.\uff0e]* ?[%\p{Sc}]?[-)]?"
+
+
+def matches(text: pl.Series, pattern: str) -> pl.Series:
+    return text.str.contains(f"^(?:{pattern})$")
+
+
+def _mostly(text: pl.Series, pattern: str, needing: str = "") -> bool:
+    """Whether all but a few words, such as n/a, match `pattern`, and one match holds `needing`."""
+    if matches(text.head(999), pattern).sum() < 0.75 * len(text.head(999)):
+        return False
+    found = matches(text, pattern)
+    return found.sum() >= 0.75 * len(text) and (found & text.str.contains(needing)).any()
+
+
+def refuse_grouping_points(distinct: pl.Series) -> None:
+    """No program prints 800 beside 12.500 unless the latter is 12500."""
+    if (
+        matches(distinct, r"-?(0|[1-9]\d{0,2}(\.\d{3})?)").all()
+        and matches(distinct, r"-?[1-9]\d*").any()
+        and matches(distinct, r".*\.\d\d0").any()
+    ):
+        refuse(distinct, "seems to have points between thousands", _number_options(",", "."))
+
+
+def refuse_other_spelling(distinct: pl.Series) -> None:
+    """Takes the distinct values of a column that is about to stay text."""
+    if _mostly(distinct, _DATE_LIKE):
+        others = distinct.filter(
+            matches(distinct, _DATE_LIKE) & ~matches(distinct, r"\d{4}-\d\d-\d\d.*")
+        )
+        if choices := _date_formats(others.head(999)):
+            # A year of two digits needs its century too, which only the user knows.
+            century = {"first_year": 1930} if "%y" in choices[0][0] else {}
+            dates = ({"date_format": each, **century} for each in choices)
+            refuse(distinct, "holds dates that are not written as 2024-12-31", *dates)
+        elif len(others):
+            _warn_of_categories(distinct, "its dates have no one spelling", "2024-12-31")
+    elif options := [
+        _number_options(decimal, thousands) for decimal, thousands in _number_spellings(distinct)
+    ]:
+        refuse(distinct, "holds numbers that are not written as 1234.5", *options)
+    elif _mostly(distinct, _DECORATED, needing=r"[^-+0-9,. ]|-$"):
+        _warn_of_categories(distinct, "its numbers have units or unusual signs", "-1234.5")
+
+
+def _date_formats(dates: pl.Series) -> list[list[str]]:
+    """Each single format that reads most of `dates`, or else a few that do so together."""
+    year = "%Y" if dates.str.contains(r"\d{4}").any() else "%y"
+    shapes = [day.replace("%Y", year) + clock for day in _DAYS for clock in _CLOCKS]
+    read = {shape: dates.str.to_datetime(shape, strict=False).is_not_null() for shape in shapes}
+    most = max(found.sum() for found in read.values())
+    if 2 * most > len(dates):
+        return [[shape] for shape in shapes if read[shape].sum() == most]
+    together, unread = [], dates.is_not_null()
+    for shape in sorted(shapes, key=lambda shape: -read[shape].sum()):
+        # Two formats that read one text would disagree about its day.
+        if read[shape].any() and not (read[shape] & ~unread).any():
+            together.append(shape)
+            unread &= ~read[shape]
+    return [together] if 10 * unread.sum() <= len(dates) else []
+
+
+def _number_spellings(distinct: pl.Series) -> list[tuple[str, str | None]]:
+    """Each decimal and thousands mark that reads the column, and is needed to."""
+    found = []
+    for decimal in ".,":
+        for thousands in (None, *(mark for mark in GROUP_MARKS if mark != decimal)):
+            number = number_pattern(decimal, thousands)
+            marked = GROUP_MARKS[thousands] if thousands else ","
+            if _mostly(distinct, number, needing=marked):
+                found.append((decimal, thousands))
+    # A decimal mark alone reads less than it does with a thousands mark, and 1 234 needs neither.
+    found = [(d, t) for d, t in found if t or not any(d == other and u for other, u in found)]
+    return [(d, t) for d, t in found if d == "." or (".", t) not in found]
+
+
+def number_pattern(decimal: str, thousands: str | None) -> str:
+    grouped = f"|[1-9][0-9]{{0,2}}({GROUP_MARKS[thousands]}[0-9]{{3}})+" if thousands else ""
+    return f"[-+]?([0-9]*{grouped})([{decimal}][0-9]+)?([eE][-+]?[0-9]+)?"
+
+
+def _number_options(decimal: str, thousands: str | None) -> dict[str, str]:
+    return {"decimal": decimal} | ({"thousands": thousands} if thousands else {})
+
+
+def refuse(series: pl.Series, fault: str, *choices: Mapping[str, object]) -> NoReturn:
+    """Each of `choices` is a set of options of reading that would cure the `fault`."""
+    which = ", whichever the file means" if len(choices) > 1 else ""
+    flags = " or ".join(map(_as_flags, choices))
+    keys = " or ".join(map(_as_policy_key, choices))
+    raise OtherSpelling(
+        f"Column {series.name!r} {fault}. Pass {flags}{which}. In a policy, that is {keys}. In a "
+        "frame, cast the column. If it holds codes, give it a hierarchy, or name it in "
+        "--unordered if it is sensitive (in a policy, ordered = false; in Python, leave it out of "
+        "ordered=)."
+    )
+
+
+def _as_flags(options: Mapping[str, object]) -> str:
+    return " ".join(
+        f"--{name.replace('_', '-')} {value!r}"
+        for name, given in options.items()
+        for value in (given if isinstance(given, list) else [given])
+    )
+
+
+def _as_policy_key(options: Mapping[str, object]) -> str:
+    pairs = (f"{name} = {json.dumps(value)}" for name, value in options.items())
+    return f"read = {{ {', '.join(pairs)} }}"
+
+
+def _warn_of_categories(series: pl.Series, cause: str, plain: str) -> None:
+    warnings.warn(
+        f"Column {series.name!r} is treated as categories, as {cause}. Write them as {plain}.",
+        stacklevel=4,
+    )

@@ -1,0 +1,193 @@
+"""Frames that hold no byte of any row or value that is not in them.
+
+A frame carries more than it shows. A filter, a slice or a gather shares the buffers of its text, a
+null only masks the value under it, and an Enum lists every level in its type. Pickles and Arrow
+files keep all of that, and Parquet keeps the levels, and a nested column's hidden values.
+"""
+
+import io
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai._base.errors import InvalidType
+from tirai._columns.frames import (
+    side_by_side,
+)
+
+if TYPE_CHECKING:
+    from tirai._engine.table import Parts
+
+# For each column, and each Enum in its type, the levels that occur.
+_Levels = dict[str, list[set[str]]]
+
+
+def sanitize(frame: pl.DataFrame, *, public_levels: bool = False) -> pl.DataFrame:
+    """The same cells, in buffers that hold nothing else and that follow the order of the rows.
+
+    An Enum keeps the levels that occur, in their order, or all of them if `public_levels`.
+    """
+    frame = compact_buffers(frame)
+    if public_levels:
+        return frame
+    return _cast(frame, _trimmed(frame.schema, _levels(frame)))
+
+
+def trim_levels(parts: "Parts", schema: Mapping[str, pl.DataType]) -> tuple["Parts", pl.Schema]:
+    """Gives each Enum the levels that occur in any part. If there is one, the parts are stored."""
+    names = [name for name, dtype in schema.items() if _has_enum(dtype)]
+    if not names:
+        return parts, pl.Schema(schema)
+
+    def merged(ours: _Levels, theirs: _Levels) -> _Levels:
+        return {name: list(map(set.union, ours[name], theirs[name])) for name in ours}
+
+    parts = parts.keep()
+    trimmed = _trimmed(schema, parts.columns(names).fold(_levels, merged))
+    changed = {name: trimmed[name] for name in names}
+    return parts.map(lambda part: _cast(compact_nested(part), changed)), trimmed
+
+
+def compact_buffers(frame: pl.DataFrame) -> pl.DataFrame:
+    """The same cells and types, in buffers that hold nothing else."""
+    return side_by_side(map(compact_column, frame)) if frame.width else frame
+
+
+def compact_nested(frame: pl.DataFrame) -> pl.DataFrame:
+    """Enough for Parquet, whose pages, dictionaries and statistics of a flat column are exact."""
+    if all(map(is_flat, frame.dtypes)):
+        return frame
+    return side_by_side(s if is_flat(s.dtype) else compact_column(s) for s in frame)
+
+
+def compact_column(cells: pl.Series) -> pl.Series:
+    dtype = cells.dtype
+    if isinstance(dtype, pl.BaseExtension):
+        return compact_column(cells.ext.storage()).ext.to(dtype)
+    if dtype.is_nested():
+        return _compact_nested(cells)
+    if isinstance(dtype, pl.String | pl.Binary):
+        return own_bytes(cells)
+    # Polars exports only those values of a flat Categorical that its cells have.
+    if not cells.has_nulls() or isinstance(dtype, pl.Null | pl.Object):
+        return cells
+    # Whatever lay under a null gives way to a value that is shown anyway.
+    shown = cells.is_not_null()
+    if (first := shown.arg_max()) is None or not shown[first]:
+        return cells.clear(len(cells))
+    return null_unless(shown, cells.zip_with(shown, cells.slice(first, 1)))
+
+
+def _compact_nested(cells: pl.Series) -> pl.Series:
+    """Parquet's pages list only the values that show, so a trip through it leaves the rest."""
+    file = io.BytesIO()
+    try:
+        cells.to_frame("cells").write_parquet(file, compression="uncompressed", statistics=False)
+    except pl.exceptions.InvalidOperationError:
+        # Parquet has no struct without fields. Python's values are slower, and lack nanoseconds.
+        if (rebuilt := pl.Series(cells.name, cells.to_list(), cells.dtype)).equals(cells):
+            return rebuilt
+        raise InvalidType(f"{cells.name!r} holds a struct without fields. Drop that.") from None
+    return pl.read_parquet(file.getvalue()).to_series().alias(cells.name)
+
+
+def is_flat(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or isinstance(dtype, pl.BaseExtension))
+
+
+def leaves(cells: pl.Series) -> Iterator[pl.Series]:
+    """The cells of each flat type within the column's type, depth first."""
+    if isinstance(cells.dtype, pl.Map):
+        yield from leaves(cells.map.entries())
+    elif isinstance(cells.dtype, pl.List | pl.Array):
+        yield from leaves(cells.drop_nulls().explode(empty_as_null=False))
+    elif isinstance(cells.dtype, pl.Struct):
+        for field in cells.drop_nulls().struct.unnest():
+            yield from leaves(field)
+    else:
+        yield cells
+
+
+def _enums(cells: pl.Series) -> list[pl.Series]:
+    return [each for each in leaves(cells) if isinstance(each.dtype, pl.Enum)]
+
+
+def _has_enum(dtype: pl.DataType) -> bool:
+    return bool(_enums(pl.Series(dtype=dtype))) if dtype.is_nested() else dtype == pl.Enum
+
+
+def _levels(frame: pl.DataFrame) -> _Levels:
+    return {
+        cells.name: [set(each.unique().drop_nulls()) for each in _enums(cells)]
+        for cells in frame
+        if _has_enum(cells.dtype)
+    }
+
+
+def _trimmed(schema: Mapping[str, pl.DataType], levels: _Levels) -> pl.Schema:
+    def trimmed(name: str) -> pl.DataType:
+        found = iter(levels[name])
+        return _with_enums(
+            schema[name], lambda old: pl.Enum([*filter(next(found).__contains__, old.categories)])
+        )
+
+    return pl.Schema({**schema, **{name: trimmed(name) for name in levels}})
+
+
+def _with_enums(dtype: Any, change: Callable[[pl.Enum], pl.DataType]) -> pl.DataType:
+    """The type with each Enum changed, in the order of `_enums`."""
+    if isinstance(dtype, pl.Enum):
+        return change(dtype)
+    if isinstance(dtype, pl.Map):
+        return pl.Map(_with_enums(dtype.key, change), _with_enums(dtype.value, change))
+    if isinstance(dtype, pl.List):
+        return pl.List(_with_enums(dtype.inner, change))
+    if isinstance(dtype, pl.Array):
+        return pl.Array(_with_enums(dtype.inner, change), dtype.size)
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({each.name: _with_enums(each.dtype, change) for each in dtype.fields})
+    return cast(pl.DataType, dtype)
+
+
+def _cast(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    if all(frame.schema[name] == dtype for name, dtype in schema.items()):
+        return frame
+    return side_by_side(_recoded(cells, schema.get(cells.name, cells.dtype)) for cells in frame)
+
+
+def _recoded(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Within an Array, Polars casts one Enum to another only by way of text."""
+    if cells.dtype != dtype and dtype.is_nested():
+        cells = cells.cast(_with_enums(dtype, lambda _: pl.String()))
+    return cells.cast(dtype)
+
+
+def own_bytes(series: pl.Series) -> pl.Series:
+    """Text or binary in new buffers, which hold nothing but its own values.
+
+    Polars keeps values of over 12 bytes in buffers that a filter, a gather or a slice of strings
+    shares. Arrow files and pickles can hold those whole.
+    """
+    if not isinstance(series.dtype, pl.String | pl.Binary):
+        return series
+    empty = pl.Series(series.name, [""], pl.String).cast(series.dtype)
+    if series.is_empty():
+        return empty.clear()  # Polars would hand it back as it is.
+    if not series.has_nulls():
+        return series + empty
+    # The text under a null would be copied too.
+    shown = series.is_not_null()
+    return null_unless(shown, series.zip_with(shown, empty) + empty)
+
+
+def null_unless(shown: pl.Series, cells: pl.Series) -> pl.Series:
+    return pl.select(pl.when(shown).then(cells.alias("cells"))).to_series().alias(cells.name)
+
+
+def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:
+    """A filter that leaves nothing of the other rows in the buffers of text and binary columns."""
+    mask = pl.Series(kept)
+    return side_by_side(own_bytes(series.filter(mask)) for series in table)

@@ -1,0 +1,1 @@
+"""What every differentially private feature shares: the unit, the budget and the noise."""

@@ -1,0 +1,1 @@
+"""Partitioned tables. Only this layer knows memory from disk from a Dask cluster."""

@@ -1,0 +1,208 @@
+"""Parts that are the partitions of a Dask DataFrame. Dask schedules, moves, stores and retries."""
+
+import functools
+import math
+import operator
+import pickle
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from tirai._base.errors import InputChanged
+from tirai._base.optional import optional
+from tirai._columns.frames import only, side_by_side, spare_name
+from tirai._engine import sizes
+from tirai._engine._pieces import deal, gather, rows_in
+from tirai._engine._spill import dump, load
+from tirai._engine.hashing import by_hash, fingerprint
+from tirai._engine.sizes import weight
+from tirai._engine.table import (
+    Address,
+    Change,
+    Held,
+    Numbered,
+    Parts,
+    Result,
+    dice_of_part,
+    stacked,
+)
+
+dask = optional("dask", "dask")
+# A worker spills to its disk by these sizes.
+optional("dask.sizeof", "dask").sizeof.register(pl.DataFrame, weight)
+
+_MERGED_AT_ONCE = 8
+
+
+class Clustered(Parts):
+    """Each part is `change` of a delayed value, so that a chain of maps is one task."""
+
+    def __init__(self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame]) -> None:
+        self._values, self._change = values, change
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        # Kept first, or what the parts share would be computed anew for each.
+        return (value.compute() for value in self.keep()._delayed())
+
+    def collect(self) -> pl.DataFrame:
+        return stacked(dask.compute(*self._delayed()))
+
+    def map_numbered(self, change: Numbered) -> Parts:
+        return Clustered(self._values, self._then(change))
+
+    def fold_numbered(
+        self,
+        summarize: Callable[[int, pl.DataFrame], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        def merge_all(*results: _Sealed) -> _Sealed:
+            return _Sealed(functools.reduce(merge, (each.value for each in results)))
+
+        level = self._tasks(lambda number, part: _Sealed(summarize(number, part)))
+        task = _task(merge_all, "merge")
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGED_AT_ONCE)
+            level = [task(*level[start : start + _MERGED_AT_ONCE]) for start in starts]
+        merged: Result = level[0].compute().value
+        return merged
+
+    def keep(self) -> "Clustered":
+        stamped = dask.persist(*self._tasks(lambda _, part: (part, _stamp(part))))
+        # Waits, so that a fault in the input shows now.
+        stamps = dask.compute(*map(_task(operator.itemgetter(1), "stamp"), stamped))
+
+        def unchanged(number: int, found: tuple[pl.DataFrame, int]) -> pl.DataFrame:
+            if found[1] != stamps[number]:
+                raise InputChanged("A partition that Dask had to compute again")
+            return found[0]
+
+        return _Kept(stamped, unchanged)
+
+    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
+        kept = self.keep()
+        if shrink and (whole := kept.shrink_whole(shrink)) is not None:
+            return Held(whole)
+        count = max(math.ceil(kept.sum(weight) / sizes.PART), 1)
+        return kept.route(by_hash(by, count, 0), count)
+
+    def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
+        most = sizes.HELD // 2
+
+        def if_small(frame: pl.DataFrame) -> pl.DataFrame | None:
+            return small if weight(small := shrink(frame)) <= most else None
+
+        return self.fold(
+            if_small, lambda a, b: None if a is None or b is None else if_small(stacked([a, b]))
+        )
+
+    def route(self, address: Address, count: int) -> Parts:
+        """Dask's shuffle moves pandas rows, so each of those is a piece of a part, as bytes."""
+        pandas, arrow = optional("pandas", "dask"), optional("pyarrow", "dask")
+
+        def envelopes(number: int, pieces: dict[int, bytes]) -> Any:
+            rows = pandas.array(list(pieces.values()), pandas.ArrowDtype(arrow.large_binary()))
+            to = pandas.array(list(pieces), "int64")
+            return pandas.DataFrame({"to": to, "from": number, "rows": rows})
+
+        def sealed(number: int, part: pl.DataFrame) -> Any:
+            dealt, spans = deal(part, address, count)
+            pieces = enumerate(dealt[span.start : span.stop] for span in spans)
+            return envelopes(
+                number, {at: piece.tobytes() for at, piece in pieces if rows_in(piece)}
+            )
+
+        def opened(_: int, received: Any) -> pl.DataFrame:
+            pieces = received.sort_values("from")["rows"].tolist()
+            return gather(np.frombuffer(b"".join(pieces), np.uint8), [*map(len, pieces)], schema)
+
+        kept = self.keep()
+        schema = Clustered(kept._values[:1], kept._change).sum(lambda part: part.schema)
+        frames = optional("dask.dataframe", "dask")
+        post = frames.from_delayed(kept._tasks(sealed), meta=envelopes(0, {}))
+        # The shuffle by "disk", the default without a Client, leaves its files until Python exits.
+        method = optional("dask.utils", "dask").get_default_shuffle_method()
+        delivered = post.set_index(
+            "to",
+            divisions=list(range(count + 1)),
+            shuffle_method="tasks" if method == "disk" else method,
+        )
+        return Clustered(delivered.to_delayed(), opened).keep()
+
+    def scatter(self) -> Parts:
+        key, count = secrets.token_bytes(32), len(self._values)
+
+        def addressed(number: int, part: pl.DataFrame) -> pl.DataFrame:
+            to = dice_of_part(key, number).integers(count, size=part.height, dtype=np.uint32)
+            return part.hstack([pl.Series(spare_name(part.columns), to)])
+
+        routed = self.map_numbered(addressed).route(lambda part: part[:, -1].to_numpy(), count)
+        return routed.map(lambda part: only(part, part.columns[:-1]))
+
+    def zip(
+        self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
+    ) -> Parts:
+        pairs = zip(self._delayed(), _delayed(other), strict=True)
+        task = _task(lambda *pair: pair, "pair")
+        return Clustered([task(*pair) for pair in pairs], lambda _, pair: combine(*pair))
+
+    def chain(self, other: Parts) -> Parts:
+        return Clustered([*self._delayed(), *_delayed(other)], lambda _, part: part)
+
+    def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Callable[[int, Any], Result]:
+        change = self._change
+        return lambda number, part: work(number, change(number, part))
+
+    def _tasks(self, work: Callable[[int, pl.DataFrame], object]) -> list[Any]:
+        task = _task(self._then(work), "part")
+        return [task(number, value) for number, value in enumerate(self._values)]
+
+    def _delayed(self) -> list[Any]:
+        return self._tasks(lambda _, part: part)
+
+
+class _Kept(Clustered):
+    """Dask computes a lost part anew. With other rows, or in another order, it is refused."""
+
+    def keep(self) -> Clustered:
+        return self
+
+
+def _stamp(part: pl.DataFrame) -> int:
+    flat = (cells for cells in part if not (cells.dtype.is_nested() or cells.dtype == pl.Object))
+    columns = enumerate([pl.int_range(part.height, eager=True), *flat])
+    return fingerprint(side_by_side(cells.alias(str(at)) for at, cells in columns))
+
+
+def _delayed(parts: Parts) -> list[Any]:
+    if isinstance(parts, Clustered):
+        return parts._delayed()
+    return [dask.delayed(load)(dump(part)) for part in parts]
+
+
+class _Sealed:
+    """Crosses between processes as one pickle. Dask would lay its arrays at any odd address."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unsealed, (optional("cloudpickle", "dask").dumps(self.value, protocol=4),)
+
+
+def _unsealed(pickled: bytes) -> _Sealed:
+    return _Sealed(pickle.loads(pickled))
+
+
+def _call(work: _Sealed, *arguments: object) -> object:
+    return work.value(*arguments)
+
+
+def _task(work: Callable[..., object], name: str) -> Callable[..., Any]:
+    """`work` enters the graph once, with all that it holds, and under a random name."""
+    shipped = dask.delayed(_Sealed(work), pure=False)
+    call = dask.delayed(_call, pure=False)
+    return lambda *arguments: call(shipped, *arguments, dask_key_name=f"tirai-{name}-{uuid4().hex}")

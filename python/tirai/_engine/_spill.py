@@ -1,0 +1,144 @@
+"""Frames in a temporary file.
+
+The file has no name, and only its owner could open it: the system frees it when it is closed, even
+if the process is killed. It lies where `tempfile` puts things, which TMPDIR sets.
+"""
+
+import errno
+import io
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai._base.errors import FileError, InvalidType
+from tirai._columns.codes import classes, repeats_much
+from tirai._columns.frames import side_by_side
+from tirai._columns.sanitize import only_rows
+
+_NARROW = [(pl.UInt8, 0, 2**8), (pl.Int16, -(2**15), 2**15), (pl.Int32, -(2**31), 2**31)]
+_CURE = "Free some space there, or set TMPDIR to a folder on a larger disk."
+
+
+class Place(NamedTuple):
+    start: int
+    size: int
+
+
+class Cells(NamedTuple):
+    """A stored column. With `values`, `cells` are positions among those."""
+
+    dtype: pl.DataType
+    cells: Place
+    values: Place | None
+
+
+class Spool:
+    def __init__(self) -> None:
+        folder = _folder()
+        with _using_the_disk():
+            self._file = tempfile.TemporaryFile(prefix="tirai-", buffering=0, dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock, self.size = threading.Lock(), 0
+
+    def write(self, stored: bytes | NDArray[np.uint8]) -> int:
+        """Gives where the bytes start."""
+        left = memoryview(stored)  # type: ignore[arg-type]
+        with self._lock, _using_the_disk():
+            start = self._file.seek(self.size)
+            self.size += len(left)
+            while left:
+                left = left[self._file.write(left) :]
+        return start
+
+    def read(self, places: Sequence[Place]) -> NDArray[np.uint8]:
+        """Their bytes, end to end."""
+        found = np.empty(sum(place.size for place in places), np.uint8)
+        left = found.data
+        with self._lock, _using_the_disk():
+            for start, size in places:
+                self._file.seek(start)
+                while size:  # One read gives at most 2 GB.
+                    if not (count := self._file.readinto(left[:size])):
+                        raise OSError(errno.EIO, "It was cut short")
+                    left, size = left[count:], size - count
+        return found
+
+    def put(self, frame: pl.DataFrame) -> Place:
+        stored = dump(frame)
+        return Place(self.write(stored), len(stored))
+
+    def get(self, place: Place) -> pl.DataFrame:
+        with self._lock, _using_the_disk():
+            self._file.seek(place.start)
+            stored = self._file.read(place.size)
+        return load(stored if len(stored) == place.size else self.read([place]).tobytes())
+
+    def put_columns(self, frame: pl.DataFrame) -> dict[str, Cells]:
+        """Each on its own, and smaller where that is cheap."""
+        return {series.name: self._put_column(series) for series in frame}
+
+    def get_columns(self, stored: dict[str, Cells]) -> pl.DataFrame:
+        return side_by_side(self._get_column(cells).alias(name) for name, cells in stored.items())
+
+    def _put_column(self, series: pl.Series) -> Cells:
+        dtype, values = series.dtype, None
+        if isinstance(dtype, pl.String | pl.Binary) and repeats_much(series):
+            found = classes([series])
+            values = self.put(only_rows(series.to_frame("values"), found.firsts()))
+            series = pl.Series(found.of_row)
+        if series.dtype.is_integer() and series.count():
+            ends = series.min(), series.max()
+            fitting = (narrow for narrow, *span in _NARROW if all(x in range(*span) for x in ends))
+            series = series.cast(next(fitting, series.dtype))
+        return Cells(dtype, self.put(series.to_frame("cells")), values)
+
+    def _get_column(self, stored: Cells) -> pl.Series:
+        cells = self.get(stored.cells).to_series()
+        if stored.values is None:
+            return cells.cast(stored.dtype)
+        return self.get(stored.values).to_series().gather(cells.cast(pl.UInt32))
+
+
+def dump(frame: pl.DataFrame) -> bytes:
+    if pl.Object in frame.dtypes:
+        raise InvalidType("A column of Python objects cannot be streamed. Cast it, or drop it.")
+    buffer = io.BytesIO()
+    frame.write_ipc_stream(buffer)
+    return buffer.getvalue()
+
+
+def load(stored: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(stored)
+
+
+def require_room(size: int) -> None:
+    if shutil.disk_usage(folder := _folder()).free < size:
+        raise FileError(
+            f"This needs up to {size / 1e9:.1f} GB more for temporary files in {folder}. {_CURE}"
+        )
+
+
+def _folder() -> str:
+    """`tempfile` would pass over a TMPDIR that it cannot use, and put raw rows on another disk."""
+    if (chosen := os.environ.get("TMPDIR")) and not os.access(f"{chosen}/.", os.W_OK):
+        raise FileError(f"TMPDIR is {chosen}, which is not a folder that you can write. Make it.")
+    return tempfile.gettempdir()
+
+
+@contextmanager
+def _using_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"Cannot use a temporary file in {tempfile.gettempdir()}: {error.strerror}. {_CURE}"
+        ) from None

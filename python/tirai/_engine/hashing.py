@@ -1,0 +1,44 @@
+"""Which part each row goes to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai import _core
+from tirai._base.errors import TiraiError
+from tirai._columns.codes import physical
+from tirai._engine.table import Address
+
+
+def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> NDArray[np.uint64]:
+    """Alike in every process, which the codes of a Categorical are not."""
+    columns = (frame.get_column(name) for name in by)
+    plain = [s.cast(pl.String) if isinstance(s.dtype, pl.Categorical) else s for s in columns]
+    return _core.row_hashes(physical(plain), seed)
+
+
+def by_hash(by: Sequence[str], count: int, seed: int) -> Address:
+    """A process that hashed in another way would split a class or a person, and so is refused."""
+
+    def probe() -> int:
+        return fingerprint(pl.DataFrame({"text": ["longer than a view", None], "number": [1, 2]}))
+
+    expected = probe()
+
+    def address(frame: pl.DataFrame) -> NDArray[np.uint64]:
+        if probe() != expected:
+            raise TiraiError("A worker has another build of tirai. Install the same one on all.")
+        found = hashes(frame, by, seed)
+        found >>= np.uint64(32)
+        found *= np.uint64(count)
+        found >>= np.uint64(32)
+        return found
+
+    return address
+
+
+def fingerprint(frame: pl.DataFrame) -> int:
+    """Those of any parts of a table, in any order, have the same sum modulo 2^64."""
+    return int(hashes(frame, frame.columns, 2**63).sum())

@@ -1,0 +1,40 @@
+"""Puts the rows of a table in a uniformly random order.
+
+Each row goes to a part that is drawn independently of all else, and each part is then shuffled. No
+row is told from another by that, so every order is as likely as any other.
+"""
+
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai._columns.frames import side_by_side
+from tirai._engine.table import Parts, dice_of_part
+
+Gather = Callable[[pl.Series, NDArray[np.uint32]], pl.Series]
+
+
+def gathered(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
+    """Polars gathers from one chunk ten times as fast as from many."""
+    return cells.rechunk().gather(order)
+
+
+def shuffled(parts: Parts, gather: Gather = gathered) -> Parts:
+    """Reads the parts now. The result is the same on every pass, and in parts of a like size.
+
+    Text stays in buffers that show its old order, until it is written or sanitized. `gather` can
+    lay it anew at once.
+    """
+    key = secrets.token_bytes(32)
+
+    def mixed(number: int, part: pl.DataFrame) -> pl.DataFrame:
+        order = np.arange(part.height, dtype=np.uint32)
+        dice_of_part(key, number).shuffle(order)
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            return side_by_side(pool.map(lambda cells: gather(cells, order), part))
+
+    return parts.scatter().map_numbered(mixed)

@@ -1,0 +1,74 @@
+"""Column names, which are public. A line that is no header is refused without being quoted."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import require_column
+
+MOST_COLUMNS = 16_384
+
+Line = tuple[int, Sequence[str]]
+"""The number of a line, from 1, and its cells without the spaces around them."""
+
+
+def width(cells: Sequence[str]) -> int:
+    """The number of cells up to the last that holds something."""
+    return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
+
+
+def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
+    """The names in the first of `lines`. The others only serve to say where the header is."""
+    if not lines:
+        raise InvalidValue(f"{path} is empty, or --skip-lines skips all of it.")
+    number, cells = lines[0]
+    require_few_columns(path, width(cells))
+    if not _is_full(cells, width(cells)):
+        raise InvalidValue(
+            f"Most cells of line {number} of {path} are empty, so it is not a header. "
+            + (title_cure(lines) or "Name the columns, or pass --skip-lines if it is a title.")
+        )
+    places: dict[str, int] = {}
+    for at, cell in enumerate(cells[: width(cells)], 1):
+        if (first := places.setdefault(cell or f"column_{at}", at)) != at:
+            raise InvalidValue(
+                f"Columns {first} and {at} have the same name in line {number} of {path}. "
+                + (title_cure(lines) or "Rename one, or add a header.")
+            )
+    return list(places)
+
+
+def title_cure(lines: Sequence[Line]) -> str:
+    """The option that skips the lines which are narrower than the table, if it starts with any."""
+    widths = sorted(width(cells) for _, cells in lines)
+    usual = widths[len(widths) * 3 // 4]
+    start = next((number for number, cells in lines if _is_full(cells, usual)), lines[0][0])
+    if start == lines[0][0]:
+        return ""
+    return f"If the header is line {start}, pass --skip-lines {start - 1}."
+
+
+def _is_full(cells: Sequence[str], columns: int) -> bool:
+    return width(cells) >= columns and sum(map(bool, cells)) >= columns / 2
+
+
+def require_few_columns(path: Path, count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise InvalidValue(
+            f"{path} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Export fewer."
+        )
+
+
+def chosen(path: Path, names: Sequence[str], columns: Collection[str] | None) -> list[int]:
+    """The places of `columns` among `names`, in the file's order."""
+    require_few_columns(path, len(names))
+    for name in columns or ():
+        require_column(name, names)
+    return [at for at, name in enumerate(names) if columns is None or name in columns]
+
+
+def pick(path: Path, table: pl.LazyFrame, columns: Collection[str] | None) -> pl.DataFrame:
+    wanted = chosen(path, table.collect_schema().names(), columns)
+    return (table if columns is None else table.select(pl.nth(wanted))).collect()

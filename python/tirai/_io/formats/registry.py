@@ -1,0 +1,133 @@
+"""The formats by their endings, and writing in any of them."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from tirai._base.errors import FileError, InvalidType
+from tirai._base.files import FilePath, replacing
+from tirai._base.validate import one_of
+from tirai._columns.sanitize import compact_buffers, compact_nested, is_flat, leaves, trim_levels
+from tirai._columns.text import spell
+from tirai._engine._local import with_schema
+from tirai._engine.table import Held, Parts
+from tirai._io.folders import is_parquet
+from tirai._io.formats import arrow, csv, csv_writing, json_lines, parquet, xlsx
+from tirai._io.options import Options
+
+
+class Format(NamedTuple):
+    read: Callable[[Path, Options, Collection[str] | None], pl.DataFrame]
+    write: Callable[[Parts, Path], object]
+    description: str
+
+
+_CSV = Format(csv.read, csv_writing.write, "CSV")
+_PARQUET = Format(parquet.read, parquet.write, "a whole Parquet file")
+_ARROW = Format(arrow.read, arrow.write, "a whole Arrow file (an Arrow stream is not one)")
+_JSON_LINES = Format(
+    json_lines.read,
+    json_lines.write,
+    "JSON Lines, with one object on each line, and no key that is nested in only some",
+)
+_FORMATS = {
+    ".csv": _CSV,
+    ".tsv": _CSV,
+    ".parquet": _PARQUET,
+    ".pq": _PARQUET,
+    ".arrow": _ARROW,
+    ".feather": _ARROW,
+    ".ipc": _ARROW,
+    ".jsonl": _JSON_LINES,
+    ".ndjson": _JSON_LINES,
+    ".xlsx": Format(xlsx.read, xlsx.write, "an xlsx workbook"),
+}
+ENDINGS = tuple(_FORMATS)
+
+
+def format_of(path: Path) -> Format:
+    ending = path.suffix.lower()
+    return _JSON_LINES if ending == ".json" else _FORMATS.get(ending, _CSV)
+
+
+def has_types(path: FilePath) -> bool:
+    """Whether the file declares the types of its columns. Any other is read as text."""
+    return is_parquet(path) or format_of(Path(path)) is _ARROW
+
+
+def is_csv(path: FilePath) -> bool:
+    return format_of(Path(path)) is _CSV
+
+
+def require_storable(
+    name: FilePath, schema: pl.Schema, rows: int = 0, ending: str | None = None
+) -> None:
+    """Refuses a table of at least `rows` rows that a file `name`, or `ending`, cannot hold."""
+    ending = ending or Path(name).suffix.lower()
+    if ending == ".xlsx":
+        xlsx.require_size(rows, len(schema))
+    for column, dtype in schema.items():
+        if dtype == pl.Object:
+            raise InvalidType(f"Column {column!r} holds Python objects. Cast it, or drop it.")
+    # Every format holds every flat type. The others are tried on a row of nulls.
+    if others := {column: dtype for column, dtype in schema.items() if not is_flat(dtype)}:
+        with tempfile.TemporaryDirectory(prefix="tirai-") as folder:
+            trial = pl.DataFrame(schema=others).clear(1)
+            write_draft(trial, Path(folder, f"trial{ending}"), name)
+
+
+def write(table: pl.DataFrame | Parts, path: FilePath) -> None:
+    """Writes the whole file, or leaves `path` as it was."""
+    one_of("The output's ending", Path(path).suffix.lower(), ENDINGS)
+    with replacing(path) as draft:
+        write_draft(table, draft, path)
+
+
+def write_draft(
+    table: pl.DataFrame | Parts,
+    draft: Path,
+    name: FilePath,
+    writer: Callable[[Parts, Path], None] | None = None,
+    *,
+    labels: Collection[str] = (),
+    escape_formulas: bool = True,
+    public_levels: bool = False,
+) -> dict[str, int]:
+    """Writes a file that holds nothing but the cells. Gives the escaped cells of each column.
+
+    - `name`: what errors call the file.
+    - `writer`: takes the place of the format's own.
+    - `labels`: the columns of tirai's own labels, whose bands a CSV spells as `8 to 15`.
+    - `escape_formulas`: whether text that a spreadsheet would run gets an apostrophe in a CSV.
+    - `public_levels`: whether an Enum keeps the levels that no row has.
+    """
+    parts, form = Held(table) if isinstance(table, pl.DataFrame) else table, format_of(draft)
+    try:
+        if has_types(draft):
+            parts = parts if public_levels else trim_levels(*with_schema(parts))[0]
+            parts = parts.map(compact_buffers if form is _ARROW else compact_nested)
+        else:
+            parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
+        if form is _CSV and writer is None:
+            return csv_writing.write(parts, draft, labels, escape_formulas)
+        (writer or form.write)(parts, draft)
+        return {}
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        # Polars' own message may quote a cell.
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise FileError(f"Cannot write {name}: {os.strerror(int(code[1]))}.") from None
+        cure = "Cast or drop that column" if has_types(draft) else "Write .parquet"
+        raise InvalidType(f"{name} cannot hold a column's type. {cure}.") from None
+
+
+def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:
+    if series.dtype.is_nested() and form != _JSON_LINES:
+        raise InvalidType(f"{path} cannot hold the nested column {series.name!r}. Write .parquet.")
+    if series.dtype.is_nested() and any(s.dtype == pl.Binary for s in leaves(series.clear())):
+        raise InvalidType(f"{path} cannot hold the bytes in {series.name!r}. Write .parquet.")
+    return spell(series) if series.dtype in (pl.Binary, pl.Duration) else series

@@ -1,0 +1,146 @@
+"""Excel workbooks. Cells are read as text, and text is never written as a formula."""
+
+import datetime as dt
+import re
+import zipfile
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tirai._base.errors import FileError, InvalidValue
+from tirai._base.optional import optional
+from tirai._base.validate import listing, one_of
+from tirai._columns.text import spell
+from tirai._engine.table import Parts
+from tirai._io.formats.cells import below_header
+from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
+from tirai._io.formats.header import MOST_COLUMNS, chosen, header_names, title_cure, width
+from tirai._io.options import Options
+
+_MOST_ROWS = 1_048_575
+_MOST_CHARACTERS = 32_767
+_PADDED = r"0{2,}(\\?-0+)*"
+
+
+def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
+    excel = optional("fastexcel", "xlsx")
+    try:
+        book = excel.read_excel(path)
+        if options.sheet is None and len(book.sheet_names) != 1:
+            raise InvalidValue(f"{path} has the sheets {listing(book.sheet_names)}. Pass --sheet.")
+        sheet = one_of("--sheet", options.sheet or book.sheet_names[0], book.sheet_names)
+        cells = _with_zeros(_cells(book, sheet), path, sheet)
+    except (excel.FastExcelError, zipfile.BadZipFile):
+        raise FileError(
+            f"Cannot read {path}: it is not a whole xlsx workbook, or it has a password."
+        ) from None
+    top = [
+        (number, [(cell or "").strip() for cell in row])
+        for number, row in enumerate(
+            cells.slice(options.skip_lines, 1000).rows(), options.skip_lines + 1
+        )
+    ]
+    top = [(number, row) for number, row in top if any(row)]
+    names = header_names(path, top)
+    if any(width(row) > len(names) for _, row in top) and (cure := title_cure(top)):
+        raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {cure}")
+    grid = cells.slice(top[0][0] - 1).lazy()
+    require_header(path, top[:SAMPLED_LINES], grid.slice(1), options)
+    table = below_header(grid, names, chosen(path, names, columns))
+    if table is None:
+        raise InvalidValue(
+            f"{path} has cells to the right of the header's {len(names)}. Name every column."
+        )
+    refuse_repeated_header(path, names, table, grid.slice(1), options)
+    return table
+
+
+def _cells(book: Any, sheet: str) -> pl.DataFrame:
+    """fastexcel's text rounds numbers to nine decimals, and pads dates and times to timestamps."""
+    text, numbers = (
+        pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
+        for dtype in ("string", "float")
+    )
+    return text.with_columns(
+        pl.when(cells.cast(pl.Float64, strict=False).ne(exact) & exact.is_not_nan())
+        .then(exact.cast(pl.String))
+        .otherwise(cells)
+        .str.replace(r"^1899-12-31 (\d\d:\d\d:\d\d)$|^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}${2}")
+        .alias(cells.name)
+        for cells, exact in zip(text, numbers, strict=True)
+    )
+
+
+def _with_zeros(cells: pl.DataFrame, path: Path, sheet: str) -> pl.DataFrame:
+    """Excel stores the postcode 02180 as 2180 in the format 00000, which fastexcel does not see."""
+    with zipfile.ZipFile(path) as archive:
+        styles = [archive.read(name) for name in archive.namelist() if name.endswith("styles.xml")]
+    if not re.search(f'formatCode="{_PADDED}"'.encode(), b"".join(styles)):
+        return cells
+    workbook = optional("openpyxl", "xlsx").load_workbook(path, read_only=True, data_only=True)
+    with closing(workbook):
+        workbook[sheet].reset_dimensions()
+        filled = (c for row in workbook[sheet].rows for c in row if c.value is not None)
+        formats = pl.DataFrame(
+            ((c.row - 1, c.column, c.number_format if c.data_type == "n" else "") for c in filled),
+            {"row": pl.UInt32, "column": pl.Int64, "format": pl.String},
+            orient="row",
+        )
+    # fastexcel starts at the first column that holds something.
+    formats = formats.with_columns(pl.col("column") - pl.col("column").min())
+    padded = formats.filter(pl.col("format").str.contains(f"^{_PADDED}$"))
+    for (column, shape), places in padded.group_by("column", "format"):
+        sizes = [part.count("0") for part in shape.split("-")]
+        groups = "".join(rf"(\d{{{size}}})" for size in sizes)
+        hyphens = "-".join(f"${{{at + 1}}}" for at in range(len(sizes)))
+        series = cells.to_series(column).clone()
+        shown = (
+            series.gather(places["row"]).str.zfill(sum(sizes)).str.replace(f"^{groups}$", hyphens)
+        )
+        cells = cells.with_columns(series.scatter(places["row"], shown))
+    return cells
+
+
+def require_size(rows: int, columns: int) -> None:
+    if rows > _MOST_ROWS or columns > MOST_COLUMNS:
+        raise InvalidValue(
+            f"A sheet holds at most {_MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
+            "Write .csv or .parquet."
+        )
+
+
+def write(parts: Parts, path: Path) -> None:
+    table = pl.DataFrame()
+    for part in parts:
+        table = table.vstack(part) if table.width else part
+        require_size(table.height, table.width)
+    columns = [_storable(series) for series in table]
+    # In memory, it leaves no temporary file of cells behind.
+    with optional("xlsxwriter", "xlsx").Workbook(path, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        # No setting keeps {=...} from becoming an array formula.
+        sheet.add_write_handler(str, type(sheet).write_string)
+        day = book.add_format({"num_format": "yyyy-mm-dd"})
+        for at, series in enumerate(columns):
+            sheet.write_string(0, at, series.name)
+            sheet.write_column(1, at, series.to_list(), day if series.dtype == pl.Date else None)
+
+
+def _storable(series: pl.Series) -> pl.Series:
+    """A column that Excel would change becomes text: it keeps 15 digits, and days from 1900 on."""
+    if series.dtype.is_integer() or series.dtype == pl.Float64:
+        numbers = series.cast(pl.Float64)
+        if (numbers.abs() < 1e15).all() and (numbers.round_sig_figs(15) == numbers).all():
+            return series
+    if series.dtype == pl.Date and series.is_between(dt.date(1900, 3, 1), dt.date.max).all():
+        return series
+    text = series if series.dtype == pl.Boolean else spell(series)
+    if text.dtype == pl.String and text.str.len_chars().gt(_MOST_CHARACTERS).any():
+        raise InvalidValue(
+            f"Column {series.name!r} has a cell of over {_MOST_CHARACTERS:,} characters, which a "
+            "sheet cannot hold. Write .csv or .parquet."
+        )
+    return text

@@ -1,0 +1,317 @@
+"""Where a table is written: one file, or a folder of Parquet files with a manifest beside it."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from tirai._base.atomic import committing, contents, require_writable
+from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
+from tirai._base.files import FilePath, replacing
+from tirai._base.optional import optional
+from tirai._base.validate import one_of
+from tirai._columns.sanitize import compact_nested, trim_levels
+from tirai._columns.text import is_text
+from tirai._engine._local import Streamed
+from tirai._engine.shuffle import shuffled
+from tirai._engine.table import Parts
+from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
+from tirai._io.formats.csv_writing import separator_of
+from tirai._io.formats.registry import ENDINGS, has_types, is_csv, require_storable, write_draft
+from tirai._io.layout import Written, manifest_of, manifest_path, partitions, require_keys
+from tirai._io.opening import as_source
+from tirai._io.origins import files_behind, overlaps
+from tirai._io.pipe import pipe
+from tirai._io.reader import Reader
+from tirai._io.source import Source
+
+Checked = TypeVar("Checked")
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file, folder or cloud URI to write to, where a bare path does not say enough.
+
+    - `partition_by`: the columns that name Hive partitions in a folder.
+    - `storage_options`: Polars' options for a cloud URI. By default they come from the environment.
+    - `escape_formulas`: whether, in a CSV or TSV, text that a spreadsheet would run gets a leading
+      apostrophe.
+
+    Once a table is written, `escaped` has the number of such cells in each column that has any.
+    """
+
+    path: FilePath
+    _: KW_ONLY
+    partition_by: str | Sequence[str] = ()
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
+    escape_formulas: bool = True
+    escaped: dict[str, int] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+
+Where = FilePath | Output
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """An output that has been checked as far as it can be before any work is done."""
+
+    path: str
+    is_folder: bool
+    partition_by: list[str]
+    options: dict[str, Any] | None
+    escape_formulas: bool = True
+    # That of the `Output`, which `write` fills.
+    escaped: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def checked(cls, where: Where, frame: object = None) -> "Target":
+        """`frame` is the input, which the output must not replace or join."""
+        if isinstance(where, Target):
+            where._require_apart(frame)
+            return where
+        output = where if isinstance(where, Output) else Output(where)
+        if not isinstance(output.path, str | os.PathLike):
+            raise InvalidType(
+                f"output must be a path or a tirai.Output, not {type(where).__name__}."
+            )
+        by, name = output.partition_by, os.fspath(output.path)
+        refuse_local_uri(name)
+        keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
+        ending = Path(name).suffix.lower()
+        is_folder = bool(keys) or not ending or name.endswith(("/", os.sep))
+        # A folder may be named like a Parquet file, as Spark's are, but not like a file of text.
+        if ending in PARQUET_ENDINGS or ending not in ENDINGS:
+            is_folder = is_folder or os.path.isdir(name)  # noqa: PTH112
+        if not is_folder:
+            one_of("The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS)
+        if ending == ".xlsx" and not is_folder:
+            optional("xlsxwriter", "xlsx")
+        options = None if output.storage_options is None else dict(output.storage_options)
+        path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
+        target = cls(path, is_folder, keys, options, output.escape_formulas, output.escaped)
+        target._require_apart(frame)
+        target._require_free()
+        return target
+
+    def require_fit(
+        self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
+    ) -> None:
+        """Refuses a table of at least `rows` rows that this output cannot hold.
+
+        The types of the columns that may yet be `relabelled` are not checked.
+        """
+        require_keys(self.partition_by, schema, relabelled)
+        types = pl.Schema(
+            {**schema, **{name: pl.String() for name in schema if name in relabelled}}
+        )
+        require_storable(self.path, types, rows, ".parquet" if self.is_folder else None)
+        if self.partition_by and (both := set(self._keys_above) & set(schema)):
+            raise InvalidValue(
+                f"A folder in {self.path} would be read as the column {min(both)!r}. "
+                "Write elsewhere."
+            )
+        if len(self.partition_by) == len(schema):
+            raise InvalidValue("partition_by would leave no column in the files. Name fewer.")
+
+    def write(
+        self,
+        parts: Parts,
+        schema: pl.Schema,
+        *,
+        shuffle: bool = False,
+        labels: Collection[str] = (),
+        public_levels: bool = False,
+    ) -> pl.LazyFrame:
+        """All of the table appears, or none. Gives a frame that reads it.
+
+        With `shuffle`, the rows are written in a random order. `write_draft` explains the rest.
+        """
+        return self.write_checked(
+            parts, schema, None, shuffle=shuffle, labels=labels, public_levels=public_levels
+        )[0]
+
+    def write_checked(
+        self,
+        parts: Parts,
+        schema: pl.Schema,
+        check: Callable[[Source], Checked] | None,
+        *,
+        shuffle: bool = False,
+        labels: Collection[str] = (),
+        public_levels: bool = False,
+    ) -> tuple[pl.LazyFrame, Any]:
+        """Nothing appears if `check` of the table raises. Also gives its result."""
+        self.require_fit(schema, rows=0 if parts.whole is None else parts.whole.height)
+        plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, Streamed)
+        found, later = None, plain and self._is_parquet
+        if not public_levels and (self.is_folder or has_types(self.path)):
+            parts, schema = trim_levels(parts, schema)
+        if shuffle:
+            parts = shuffled(parts)
+        if check and not later:
+            parts = parts if shuffle else parts.keep()
+            found = check(Source.of(parts, schema))
+        with self._writing(parts, labels) as (draft, files):
+            if check and later:
+                # Parquet on this machine is checked from its own bytes, and needs no spool.
+                found = check(as_source(draft))
+        return self._scan(schema, files), found
+
+    @contextmanager
+    def _writing(self, parts: Parts, labels: Collection[str]) -> Iterator[tuple[FilePath, Written]]:
+        if is_uri(self.path):
+            yield self.path, self._upload(parts)
+        elif self.is_folder:
+            with committing() as drafts:
+                # The folder appears first. A mounted one may have no room for a manifest beside it.
+                beside = manifest_path(self.path)
+                manifest = drafts.file(beside) if self._has_manifest else None
+                draft = drafts.folder(self.path, lambda _: self._require_free())
+                files = parts.map_numbered(partial(self._write_part, str(draft))).collect().rows()
+                if manifest:
+                    manifest.write_text(manifest_of(files, self.partition_by) + "\n", "utf-8")
+                yield draft, files
+        else:
+            with replacing(self.path) as draft:
+                escaped = write_draft(
+                    parts,
+                    draft,
+                    self.path,
+                    labels=labels,
+                    escape_formulas=self.escape_formulas,
+                    public_levels=True,
+                )
+                yield draft, []
+            self.escaped.clear()
+            self.escaped.update(escaped)
+
+    def _upload(self, parts: Parts) -> Written:
+        """An object appears whole or not at all. A folder is whole once it has its manifest."""
+        if not self.is_folder:
+            with self._in_the_cloud():
+                pipe(
+                    parts.map(compact_nested),
+                    lambda rows: rows.sink_parquet(self.path, storage_options=self.options),
+                )
+            return []
+        files = parts.map_numbered(partial(self._write_part, self.path)).collect().rows()
+        with self._in_the_cloud():
+            pl.DataFrame({"text": [manifest_of(files, self.partition_by)]}).write_csv(
+                manifest_path(self.path),
+                include_header=False,
+                quote_style="never",
+                storage_options=self.options,
+            )
+        return files
+
+    def _write_part(self, folder: str, number: int, part: pl.DataFrame) -> pl.DataFrame:
+        """A second try writes the same files again."""
+        files: Written = []
+        for place, rows in partitions(part, self.partition_by):
+            if not rows.height and (number or self.partition_by):
+                continue
+            files.append((name := f"{place}part-{number:06}.parquet", rows.height))
+            if is_uri(folder):
+                with self._in_the_cloud():
+                    compact_nested(rows).write_parquet(
+                        f"{folder}/{name}", storage_options=self.options
+                    )
+            elif Path(folder).is_dir():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                write_draft(rows, Path(folder, name), self.path, public_levels=True)
+            else:
+                raise FileError(
+                    f"A worker cannot see {self.path}. Write to storage that all share."
+                )
+        return pl.DataFrame(files, {"path": pl.String, "rows": pl.Int64}, orient="row")
+
+    @property
+    def _has_manifest(self) -> bool:
+        return self.is_folder and (is_uri(self.path) or os.access(Path(self.path).parent, os.W_OK))
+
+    @property
+    def _is_parquet(self) -> bool:
+        return self.is_folder or Path(self.path).suffix.lower() in PARQUET_ENDINGS
+
+    @property
+    def _keys_above(self) -> dict[str, pl.DataType]:
+        return {key: pl.String() for key, _ in hive_keys(f"{self.path}/file")}
+
+    def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
+        if self.is_folder and not files:
+            return pl.LazyFrame(schema=schema)
+        if not self._is_parquet and is_csv(self.path):
+            # The reader of inputs would tidy the cells.
+            text, separator = dict.fromkeys(schema, pl.String), separator_of(Path(self.path))
+            return pl.scan_csv(
+                self.path,
+                separator=separator,
+                schema=text,
+                has_header=False,
+                skip_rows=1,
+                glob=False,
+            )
+        if not self._is_parquet:
+            typed = schema if has_types(self.path) else dict.fromkeys(schema, pl.String)
+            return pl.defer(
+                partial(Reader(header=True).read, self.path), schema=typed, validate_schema=False
+            )
+        # Polars takes an empty key for null unless it is read as a String.
+        coded = [name for name in self.partition_by if is_text(schema[name])]
+        keys = {name: pl.String() if name in coded else schema[name] for name in self.partition_by}
+        table = pl.scan_parquet(
+            [f"{self.path}/{name}" for name, _ in files] or self.path,
+            glob=False,
+            hive_partitioning=bool(keys),
+            hive_schema=self._keys_above | keys if keys else None,
+            storage_options=self.options,
+        )
+        if not keys:
+            return table
+        return table.select(pl.selectors.by_name(schema)).with_columns(
+            pl.selectors.by_name(name).cast(schema[name]) for name in coded
+        )
+
+    def _require_apart(self, frame: object) -> None:
+        inputs = files_behind(frame)
+        for path in (self.path, *[manifest_path(self.path)] * self.is_folder):
+            if overlaps(path, inputs):
+                raise InvalidValue(f"{path} is the input, or lies in it. Write elsewhere.")
+
+    def _require_free(self) -> None:
+        """A folder is never added to or replaced: old files would pass for part of the table."""
+        if is_uri(self.path):
+            taken = self.is_folder and self._holds_parquet()
+        else:
+            place = Path(self.path)
+            if not (taken := self.is_folder and os.path.isfile(place)):  # noqa: PTH113
+                require_writable(place, folder=self.is_folder)
+                taken = self.is_folder and place.exists() and bool(contents(place))
+            if self._has_manifest:
+                require_writable(manifest_path(self.path))
+        if taken:
+            raise InvalidValue(
+                f"{self.path} is not an empty folder. Remove it, or write elsewhere."
+            )
+
+    def _holds_parquet(self) -> bool:
+        with self._in_the_cloud():
+            found = parquet_objects(f"{self.path}/**/*.parquet", self.options)
+            return not found.head(1).collect().is_empty()
+
+    @contextmanager
+    def _in_the_cloud(self) -> Iterator[None]:
+        try:
+            yield
+        except TiraiError:
+            raise
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise FileError(
+                f"Cannot write {self.path} ({type(error).__name__}). Check the address and the "
+                "credentials. Files there without a manifest are not a whole table: remove them."
+            ) from None

@@ -1,0 +1,30 @@
+"""An output for tirai's own callers, which want a result in parts and no file."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import polars as pl
+
+from tirai._engine.table import Parts
+from tirai._io.sink import Target
+from tirai._io.source import Source
+
+
+class _Unwritten(Target):
+    def require_fit(
+        self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
+    ) -> None:
+        pass
+
+    def _require_apart(self, frame: object) -> None:
+        pass
+
+    def write_checked(
+        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Any] | None, **_: Any
+    ) -> tuple[Any, None]:
+        return parts, None
+
+
+# As an `output`, it makes a function give `Parts` where it would give a LazyFrame. They can be
+# read once, and nothing has checked, shuffled or sanitized them: whoever writes them must.
+UNWRITTEN: Any = _Unwritten("", False, [], None)

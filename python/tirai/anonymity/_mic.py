@@ -1,0 +1,40 @@
+"""The maximal information coefficient of every pair of columns."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai import _core
+from tirai._base.errors import InvalidValue
+from tirai._base.validate import positive
+from tirai._columns.codes import classes, ranks
+from tirai._columns.frames import is_ordered, require_flat
+from tirai._io.frames import Frame, collect
+
+_MISSING = 2**32 - 1
+
+
+def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
+    """The MIC of every pair of columns, by Reshef et al.'s ApproxMaxMI. Exact, and not private.
+
+    Grids have up to `n ** alpha` cells, and `c` candidate cuts for each of their columns. A pair
+    with a number or a date leaves out the rows where that is null or NaN. Other columns are
+    unordered categories, null among them, and their spelling does not matter.
+    """
+    exponent, clumps = float(positive("alpha", alpha)), float(positive("c", c))
+    table = collect(frame)
+    if "column" in table.columns:
+        raise InvalidValue("The result names its first column 'column'. Rename the frame's.")
+    if table.height < 2:
+        raise InvalidValue(f"MIC needs at least 2 rows, and the table has {table.height}.")
+    scores = _core.mic_matrix(
+        [_variable(require_flat(series)) for series in table], exponent, clumps
+    )
+    matrix = np.reshape(scores, (table.width, table.width))
+    return pl.DataFrame({"column": table.columns} | dict(zip(table.columns, matrix, strict=True)))
+
+
+def _variable(series: pl.Series) -> tuple[NDArray[np.uint32], bool]:
+    if not is_ordered(series.dtype):
+        return classes([series]).of_row, False
+    return ranks(series.fill_nan(None) if series.dtype.is_float() else series, _MISSING)[0], True
