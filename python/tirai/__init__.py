@@ -8,13 +8,19 @@ from tirai import accounting, audit, learn, mechanisms, noise, release, synth
 from tirai._base.errors import BudgetExceeded, TiraiError
 from tirai._core import VERSION as _VERSION
 from tirai._io.sink import Output
-from tirai.accounting._budget import Budget
-from tirai.anonymity._anonymize import anonymize
-from tirai.anonymity._generalization import Anonymized, Generalization
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._mic import mic
-from tirai.anonymity._risk import Risk, class_sizes, k_anonymity, risk
-from tirai.anonymity._tradeoff import tradeoff
+from tirai.accounting import Budget
+from tirai.anonymity import (
+    Anonymized,
+    Generalization,
+    Hierarchy,
+    Risk,
+    anonymize,
+    class_sizes,
+    k_anonymity,
+    mic,
+    risk,
+    tradeoff,
+)
 from tirai.identity import (
     Vault,
     find_identifiers,
@@ -37,8 +43,7 @@ from tirai.queries import (
     sum,
     variance,
 )
-from tirai.synth._fit import synthesize
-from tirai.synth._schema import Bounds
+from tirai.synth import Bounds, synthesize
 
 __version__ = _VERSION
 

@@ -6,10 +6,9 @@ import polars as pl
 
 from tirai._base.validate import Number
 from tirai._dp.calibrate import for_gaussian, for_laplace
-from tirai.accounting._budget import Budget
-from tirai.identity._tokens import Tokens
-from tirai.noise._in_plans import add_to_expression
-from tirai.noise._mechanisms import require_numbers
+from tirai.accounting import Budget
+from tirai.identity import Tokens
+from tirai.noise import add_to_expression, require_numbers
 
 
 @pl.api.register_expr_namespace("tirai")

@@ -9,8 +9,7 @@ from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, positive, share
 from tirai._dp.gaussian_curve import greatest_ratio
-from tirai.accounting._budget import Charge
-from tirai.accounting._zcdp import rho_for
+from tirai.accounting import Charge, rho_for
 
 # The exponents of the smallest float, and of the largest step that the core takes.
 _FINEST, _COARSEST = -1074, 960

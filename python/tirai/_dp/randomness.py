@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import whole
-from tirai.accounting._budget import Budget, has_ledger
+from tirai.accounting import Budget, has_ledger
 
 Keys = Iterator[bytes | None]
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._dp.randomness import Keys
-from tirai.accounting._budget import Charge
-from tirai.accounting._zcdp import THRESHOLD_SHARE, Floats, rho_for
+from tirai.accounting import THRESHOLD_SHARE, Charge, Floats, rho_for
 
 
 class Noisy(NamedTuple):

@@ -14,9 +14,28 @@ from tirai.accounting._accountant import (
     zcdp_epsilon,
     zcdp_rho,
 )
+from tirai.accounting._answers import Stored as Stored
+from tirai.accounting._book import Book as Book
+from tirai.accounting._budget import Budget as Budget
+from tirai.accounting._budget import answer as answer
+from tirai.accounting._budget import checked as checked
+from tirai.accounting._budget import extend as extend
+from tirai.accounting._budget import has_ledger as has_ledger
+from tirai.accounting._budget import span as span
+from tirai.accounting._budget import spend as spend
+from tirai.accounting._budget import stored as stored
+from tirai.accounting._charge import NOTHING as NOTHING
+from tirai.accounting._charge import Charge as Charge
 from tirai.accounting._classical import basic, group
 from tirai.accounting._lifetime import Lifetime
+from tirai.accounting._periods import PERIODS as PERIODS
+from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
+from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace
+from tirai.accounting._steps import between as between
+from tirai.accounting._zcdp import THRESHOLD_SHARE as THRESHOLD_SHARE
+from tirai.accounting._zcdp import Floats as Floats
+from tirai.accounting._zcdp import rho_for as rho_for
 
 __all__ = [
     "Gaussian",

@@ -11,10 +11,7 @@ from tirai._columns.headings import NAME, read_heading
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys
 from tirai._io.source import Source
-from tirai.identity._in_text import find_identifiers
-from tirai.identity._kinds import KINDS
-from tirai.identity._profile import Profile
-from tirai.identity._scan import scan
+from tirai.identity import KINDS, Profile, find_identifiers, scan
 
 # One of these in any cell is one too many. Other shapes, such as a title or a dotted number, occur
 # in harmless text, and count only where they fill a column.

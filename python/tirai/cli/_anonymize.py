@@ -13,10 +13,7 @@ from tirai._base.atomic import require_writable
 from tirai._base.files import FilePath
 from tirai._base.validate import listing
 from tirai._io.opening import as_source
-from tirai.anonymity._anonymize import METHODS, METRICS
-from tirai.anonymity._levels import Common
-from tirai.anonymity._requirement import DIVERSITIES
-from tirai.anonymity._tradeoff import KS
+from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS, Common
 from tirai.cli._outputs import check_outputs, escape_option, partition_option, table_output
 from tirai.cli._respelling import to_respell
 from tirai.cli._sensitive import distance_options, on_a_line

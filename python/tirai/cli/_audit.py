@@ -10,8 +10,8 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._columns.text import is_text
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.audit.attacks import exposure
+from tirai.anonymity import Hierarchy
+from tirai.audit import exposure
 from tirai.cli._anonymize import _by_column
 from tirai.cli._tables import TABLE, Reader, names, reads_tables
 

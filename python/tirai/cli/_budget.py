@@ -10,7 +10,7 @@ import click
 import polars as pl
 
 import tirai
-from tirai.accounting._periods import PERIODS
+from tirai.accounting import PERIODS
 
 
 @click.command()

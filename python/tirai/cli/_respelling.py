@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from tirai._io.source import Source
-from tirai.anonymity._automatic import holds_quantities
-from tirai.anonymity._hierarchy import Hierarchy, reads_numbers_or_dates
-from tirai.anonymity._sensitive import values_of
+from tirai.anonymity import Hierarchy, holds_quantities, reads_numbers_or_dates, values_of
 from tirai.cli._tables import Reader
 
 

@@ -7,7 +7,7 @@ import click
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import require_column
 from tirai._io.source import Source
-from tirai.anonymity._sensitive import ordered_columns
+from tirai.anonymity import ordered_columns
 from tirai.cli._tables import Reader, names
 
 

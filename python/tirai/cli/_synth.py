@@ -23,11 +23,16 @@ from tirai.cli._outputs import (
 )
 from tirai.cli._release import _OverBudget
 from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, reads_tables
-from tirai.synth._destination import ledger_files
-from tirai.synth._fit import METHODS, fit_for_copy
-from tirai.synth._invented import MOST_ROWS
-from tirai.synth._schema import Schema, with_person
-from tirai.synth._untyped import Untyped, opened
+from tirai.synth import (
+    METHODS,
+    MOST_ROWS,
+    Schema,
+    Untyped,
+    fit_for_copy,
+    ledger_files,
+    opened,
+    with_person,
+)
 
 _SCHEMA_VERSION = 1
 

@@ -14,10 +14,8 @@ from tirai._columns.frames import canonical
 from tirai._columns.text import is_text
 from tirai._dp.share import Allowance
 from tirai.learn._table import Table, batches, codes, public_values
-from tirai.mechanisms._inputs import Floats, checked_bounds
-from tirai.synth._categories import common_categories
-from tirai.synth._schema import MOST_CATEGORIES, Bounds
-from tirai.synth._values import Values
+from tirai.mechanisms import Floats, checked_bounds
+from tirai.synth import MOST_CATEGORIES, Bounds, Values, common_categories
 
 Cells = NDArray[np.int16]
 Mask = NDArray[np.bool_]

@@ -10,8 +10,7 @@ import numpy as np
 from tirai._base.errors import InvalidValue
 from tirai._base.optional import optional
 from tirai._base.validate import Number, one_of, whole
-from tirai.accounting._budget import Budget, spend
-from tirai.accounting._steps import between
+from tirai.accounting import Budget, between, spend
 from tirai.learn._federated_updates import Weights
 from tirai.learn._noisy_sums import (
     NoisySums,
@@ -22,7 +21,7 @@ from tirai.learn._noisy_sums import (
     plan_for,
 )
 from tirai.learn._terms import Terms
-from tirai.mechanisms._terms import keys_for
+from tirai.mechanisms import keys_for
 
 
 def federated_averaging(

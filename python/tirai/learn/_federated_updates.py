@@ -7,7 +7,7 @@ import numpy as np
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.optional import optional
 from tirai.learn._noisy_sums import MOST_WEIGHTS
-from tirai.mechanisms._inputs import Floats
+from tirai.mechanisms import Floats
 
 
 class Weights:

@@ -8,9 +8,8 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
 from tirai._io.frames import Frame, collect
-from tirai.audit import Attack, membership_from_scores
-from tirai.audit.attacks._attack import checked_confidence, compare
-from tirai.mechanisms._inputs import Floats, column_type
+from tirai.audit import Attack, checked_confidence, compare, membership_from_scores
+from tirai.mechanisms import Floats, column_type
 
 _MOST_VALUES = 256
 

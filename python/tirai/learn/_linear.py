@@ -13,8 +13,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number, one_of, whole
 from tirai._dp.randomness import keys
-from tirai.accounting._budget import Budget, spend
-from tirai.accounting._steps import between
+from tirai.accounting import Budget, between, spend
 from tirai.learn._estimator import Private
 from tirai.learn._features import Declared
 from tirai.learn._perturbation import Perturbation
@@ -24,8 +23,7 @@ from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import HINGE, LOGISTIC, SQUARED, Loss
 from tirai.learn._terms import Terms
 from tirai.learn._training import Training
-from tirai.mechanisms._inputs import Floats
-from tirai.mechanisms._terms import Unit, checked_epsilon
+from tirai.mechanisms import Floats, Unit, checked_epsilon
 
 _FEW_CLASSES = (
     "Fewer than two labels were common enough to show through the noise. Declare classes=."

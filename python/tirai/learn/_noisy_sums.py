@@ -16,12 +16,10 @@ from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidValue
 from tirai._base.validate import Number
 from tirai._dp.randomness import Keys
-from tirai.accounting import sgd_noise_multiplier
-from tirai.accounting._budget import Budget
-from tirai.accounting._steps import between
+from tirai.accounting import Budget, between, sgd_noise_multiplier
 from tirai.learn._task import SLACK, SMOOTHING
 from tirai.learn._terms import Terms
-from tirai.mechanisms._inputs import Floats
+from tirai.mechanisms import Floats
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.
 GRID = 2**30

@@ -19,14 +19,13 @@ from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, share, whole
 from tirai._columns.text import spell
 from tirai._dp.share import Allowance
-from tirai.accounting._budget import Budget, spend
-from tirai.identity._tokens import Tokens
+from tirai.accounting import Budget, spend
+from tirai.identity import Tokens
 from tirai.learn._estimator import Private
 from tirai.learn._table import Table, codes, public_values, target_of
 from tirai.learn._targets import Labels
 from tirai.learn._terms import Terms
-from tirai.mechanisms._inputs import Floats, column_type
-from tirai.mechanisms._terms import keys_for
+from tirai.mechanisms import Floats, column_type, keys_for
 
 Integers = NDArray[np.int64]
 

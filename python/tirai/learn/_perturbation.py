@@ -18,7 +18,7 @@ from tirai._dp.share import Allowance
 from tirai.learn._scaling import ROW_WEIGHT, Examples, typical
 from tirai.learn._solver import minimize
 from tirai.learn._task import SLACK, SMOOTHING, Task
-from tirai.mechanisms._inputs import Floats
+from tirai.mechanisms import Floats
 
 # Shares of epsilon and delta: of the whole, and then of what each class gets.
 _FOR_MOMENTS, _FOR_L1 = Fraction(1, 10), Fraction(1, 50)

@@ -11,7 +11,7 @@ from tirai import _core
 from tirai._dp.share import Allowance
 from tirai.learn._features import MISSING, STEPS, Cells
 from tirai.learn._table import batches
-from tirai.mechanisms._inputs import Floats
+from tirai.mechanisms import Floats
 
 # A row changes a column's three sums by this in all, and so by no more in L2.
 ROW_WEIGHT = STEPS**2

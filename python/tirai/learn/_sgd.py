@@ -9,11 +9,10 @@ from typing import NamedTuple
 from tirai import _core
 from tirai._dp.gaussian_curve import greatest_ratio
 from tirai._dp.share import Allowance
-from tirai.accounting import Gaussian, calibrate
-from tirai.accounting._steps import MOST_STEPS, UP
+from tirai.accounting import MOST_STEPS, UP, Gaussian, calibrate
 from tirai.learn._scaling import ROW_WEIGHT, Examples
 from tirai.learn._task import SLACK, SMOOTHING, Task
-from tirai.mechanisms._inputs import Floats
+from tirai.mechanisms import Floats
 
 _STEPS, _BATCH, _LEAST_EPOCHS, _MOMENTUM = 1000, 2048, 5, 0.9
 # The moments get this share of one Gaussian's signal-to-noise ratio. Such shares add up in their

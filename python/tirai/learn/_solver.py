@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import LbfgsInvHessProduct  # type: ignore[import-untyped]
 
 from tirai._base.errors import TiraiError
-from tirai.mechanisms._inputs import Floats
+from tirai.mechanisms import Floats
 
 Gradient = Callable[[Floats], Floats]
 

@@ -12,14 +12,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
 from tirai._io.frames import collect
-from tirai.mechanisms._inputs import (
-    Floats,
-    as_list,
-    as_series,
-    categories_of,
-    collect_private,
-    positions,
-)
+from tirai.mechanisms import Floats, as_list, as_series, categories_of, collect_private, positions
 
 _BATCH_CELLS = 2**16
 _PLAIN = (int, float, bytes, np.integer, np.floating, np.bool_)

@@ -13,7 +13,7 @@ from tirai.learn._features import STEPS, Declared, Mask, bought_values, known_va
 from tirai.learn._scaling import moments
 from tirai.learn._table import Table, codes
 from tirai.learn._task import Task
-from tirai.mechanisms._inputs import require_numeric
+from tirai.mechanisms import require_numeric
 
 _MOST_CLASSES = 1000
 

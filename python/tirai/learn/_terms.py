@@ -6,8 +6,8 @@ from fractions import Fraction
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number
-from tirai.accounting._budget import Budget, Charge
-from tirai.mechanisms._terms import checked_delta, checked_epsilon
+from tirai.accounting import Budget, Charge
+from tirai.mechanisms import checked_delta, checked_epsilon
 
 # A greater epsilon is charged in full, but buys no less noise than this.
 _MOST_EPSILON, _MOST_FOR_GROUPS = Fraction(10_000), Fraction(100)

@@ -10,15 +10,14 @@ from tirai._base.optional import optional
 from tirai._base.validate import Number, one_of, whole
 from tirai._dp.randomness import Keys
 from tirai._dp.share import Allowance
-from tirai.accounting._budget import Budget, spend
-from tirai.accounting._steps import MOST_STEPS
+from tirai.accounting import MOST_STEPS, Budget, spend
 from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, plan_for
 from tirai.learn._terms import Terms
 from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
 from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_probe import Probe
 from tirai.learn._torch_steps import Steps, require_new_optimizer
-from tirai.mechanisms._terms import keys_for
+from tirai.mechanisms import keys_for
 
 Model = TypeVar("Model")
 Optimizer = TypeVar("Optimizer")

@@ -17,8 +17,7 @@ from tirai.learn._table import Table, batches, codes
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task
 from tirai.learn._terms import Terms
-from tirai.mechanisms._inputs import Floats, require_numeric
-from tirai.mechanisms._terms import Unit
+from tirai.mechanisms import Floats, Unit, require_numeric
 
 # The core's limit, in src/learn/examples.rs.
 _MOST_WEIGHTS = 2**24

@@ -12,7 +12,7 @@ from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, whole
 from tirai._dp.randomness import keys
-from tirai.accounting._budget import Budget, Charge, spend
+from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import Vector, as_series, flag, require_numeric
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity
 

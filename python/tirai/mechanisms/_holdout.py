@@ -13,7 +13,7 @@ from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, share, whole
 from tirai._io.frames import Frame, collect
-from tirai.accounting._budget import Budget, Charge, spend
+from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import (
     Vector,
     as_series,
@@ -24,8 +24,8 @@ from tirai.mechanisms._inputs import (
 )
 from tirai.mechanisms._sparse_vector import NoisyZero, Uncopyable
 from tirai.mechanisms._terms import Unit, checked_epsilon, keys_for
-from tirai.queries._steps import computing
-from tirai.synth._schema import Bounds
+from tirai.queries import computing
+from tirai.synth import Bounds
 
 Query = pl.Expr | Callable[[pl.DataFrame], Vector]
 

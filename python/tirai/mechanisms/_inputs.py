@@ -15,8 +15,8 @@ from tirai._columns.frames import require_flat
 from tirai._io.folders import opened_privately
 from tirai._io.frames import Frame, as_polars, collect
 from tirai._io.redaction import before_the_charge
-from tirai.queries._expressions import column_type as column_type
-from tirai.synth._schema import Bounds, stored, typed
+from tirai.queries import column_type as column_type
+from tirai.synth import Bounds, stored, typed
 
 Floats = NDArray[np.float64]
 Vector = pl.Series | NDArray[Any]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
-from tirai.accounting._budget import Budget, Charge, spend
+from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import Vector, as_list, as_series, categories_of, positions
 from tirai.mechanisms._terms import checked_epsilon, keys_for
 

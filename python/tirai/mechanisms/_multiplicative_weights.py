@@ -14,7 +14,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, whole
 from tirai._dp.share import Allowance
 from tirai._io.frames import Frame
-from tirai.accounting._budget import Budget, spend
+from tirai.accounting import Budget, spend
 from tirai.mechanisms._inputs import (
     Floats,
     as_list,

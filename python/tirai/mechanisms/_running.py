@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, whole
-from tirai.accounting._budget import Budget, Charge, extend
+from tirai.accounting import Budget, Charge, extend
 from tirai.mechanisms._inputs import Floats, Vector, as_series, require_numeric
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
 

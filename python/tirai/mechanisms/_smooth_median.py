@@ -14,7 +14,7 @@ from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number
 from tirai._io.frames import Frame
-from tirai.accounting._budget import Budget, Charge, spend
+from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import (
     checked_bounds,
     column_type,
@@ -23,7 +23,7 @@ from tirai.mechanisms._inputs import (
     require_numeric,
 )
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
-from tirai.synth._schema import Bounds
+from tirai.synth import Bounds
 
 STEPS = 2**32 - 1
 # Far more than the relative error of the smooth bound, and of the logarithms that give its decay.

@@ -12,7 +12,7 @@ from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
 from tirai._base.validate import Number, real, whole
 from tirai._dp.randomness import Keys
-from tirai.accounting._budget import Budget, Charge, spend
+from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import flag
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
 

@@ -11,9 +11,9 @@ from tirai._base.validate import Number, positive, share, whole
 from tirai._columns.frames import require_flat
 from tirai._dp.calibrate import _sensitivity
 from tirai._dp.randomness import Keys, keys
-from tirai.accounting._budget import Budget, checked
+from tirai.accounting import Budget, checked
 from tirai.mechanisms._inputs import collect_private, column_type
-from tirai.synth._people import limit_rows
+from tirai.synth import limit_rows
 
 Value = TypeVar("Value")
 

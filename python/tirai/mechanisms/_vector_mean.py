@@ -12,7 +12,7 @@ from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, one_of, positive, real
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
 from tirai._io.frames import Frame
-from tirai.accounting._budget import Budget, spend
+from tirai.accounting import Budget, spend
 from tirai.mechanisms._inputs import Floats, as_list, column_type, open_private, require_numeric
 from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
 

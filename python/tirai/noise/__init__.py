@@ -1,5 +1,7 @@
 """Differentially private noise: cryptographic, exact on integers and safe for floats."""
 
+from tirai.noise._in_plans import add_to_expression as add_to_expression
 from tirai.noise._mechanisms import gaussian, laplace
+from tirai.noise._mechanisms import require_numbers as require_numbers
 
 __all__ = ["gaussian", "laplace"]

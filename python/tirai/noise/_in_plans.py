@@ -12,7 +12,7 @@ from polars.plugins import register_plugin_function
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai.accounting._budget import Budget, checked, span
+from tirai.accounting import Budget, checked, span
 from tirai.noise._mechanisms import Calibrate, add_to_series, noisy_dtype
 
 AddNoise = Callable[[pl.Expr], pl.Expr]

@@ -13,7 +13,7 @@ from tirai._base.errors import InvalidType
 from tirai._base.validate import Number, real
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
 from tirai._dp.randomness import keys
-from tirai.accounting._budget import Budget, spend
+from tirai.accounting import Budget, spend
 
 Values = TypeVar("Values", int, float, NDArray[Any], pl.Series)
 # Takes how many values there are, and whether they are floats.

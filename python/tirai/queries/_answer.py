@@ -12,7 +12,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
-from tirai.accounting._answers import Stored
+from tirai.accounting import Stored
 from tirai.queries._plan import Plan
 
 Notes = dict[str, Any]

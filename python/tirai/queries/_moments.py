@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai.accounting._zcdp import Floats
+from tirai.accounting import Floats
 from tirai.queries._noise import Integers, Noise, Share
 from tirai.queries._sample import Cells
 from tirai.queries._statistics import Range

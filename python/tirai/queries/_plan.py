@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
-from tirai.accounting._budget import Charge
-from tirai.accounting._zcdp import THRESHOLD_SHARE, rho_for
+from tirai.accounting import THRESHOLD_SHARE, Charge, rho_for
 from tirai.queries._noise import Share
 from tirai.queries._statistics import Range, Statistic
 

@@ -12,7 +12,7 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, listing, positive, real, share, whole
 from tirai._dp.randomness import keys
-from tirai.accounting._budget import answer, stored
+from tirai.accounting import answer, stored
 from tirai.queries._accuracy import accuracy
 from tirai.queries._answer import Answer, Notes, notes_of, pack, time_of, unpack
 from tirai.queries._expressions import flat_type

@@ -11,7 +11,7 @@ from tirai._engine.ops import by_person
 from tirai._engine.table import Parts
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source as OpenedTable
-from tirai.accounting._budget import Budget
+from tirai.accounting import Budget
 from tirai.queries._expressions import rehearse
 from tirai.queries._plan import Limit
 from tirai.queries._steps import Step, within

@@ -14,7 +14,7 @@ from tirai._io.folders import opened_privately
 from tirai._io.frames import Frame, collect
 from tirai._io.opening import as_source
 from tirai._io.redaction import before_the_charge
-from tirai.accounting._budget import Budget, checked, span
+from tirai.accounting import Budget, checked, span
 from tirai.queries import _steps
 from tirai.queries._auto import MOST_LIMIT
 from tirai.queries._expressions import flat_type

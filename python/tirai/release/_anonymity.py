@@ -11,11 +11,14 @@ from tirai._base.validate import listing
 from tirai._io.frames import Frame
 from tirai._io.source import Partitioned
 from tirai._io.unwritten import UNWRITTEN
-from tirai.anonymity._anonymize import anonymize
-from tirai.anonymity._generalization import Anonymized, Generalization
-from tirai.anonymity._levels import NotInHierarchy
-from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._sensitive import ordered_columns
+from tirai.anonymity import (
+    Anonymized,
+    Generalization,
+    NotInHierarchy,
+    Requirement,
+    anonymize,
+    ordered_columns,
+)
 from tirai.release._errors import GateFailed
 from tirai.release._grid import Grid
 from tirai.release._labels import Relabelled

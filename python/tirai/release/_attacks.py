@@ -16,7 +16,7 @@ from tirai._base.errors import TiraiError
 from tirai._columns.codes import places, within_class
 from tirai._columns.frames import only
 from tirai._columns.text import spell
-from tirai.audit.attacks import Exposure, exposure
+from tirai.audit import Exposure, exposure
 from tirai.release._columns import COMPARABLE
 from tirai.release._grid import Grid, Mask
 from tirai.release._links import Links

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from tirai._base.validate import listing, one_of
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.identity._kinds import KINDS
+from tirai.anonymity import Hierarchy
+from tirai.identity import KINDS
 from tirai.release._section import Count, File, Section
-from tirai.synth._invented import KINDS as INVENTED
-from tirai.synth._schema import Bounds
+from tirai.synth import KINDS as INVENTED
+from tirai.synth import Bounds
 
 _SHOWN = ("kind", "allow")
 _HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tirai._columns.codes import classes
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import interpret, spell
-from tirai.identity._kinds import KINDS
+from tirai.identity import KINDS
 from tirai.release._dates import instants
 from tirai.release._grid import Mask, Numbers
 

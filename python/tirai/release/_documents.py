@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tirai import _core
-from tirai.accounting._budget import Budget
-from tirai.anonymity._risk import Risk, risk
-from tirai.identity._kinds import KINDS
+from tirai.accounting import Budget
+from tirai.anonymity import Risk, risk
+from tirai.identity import KINDS
 from tirai.release import _wording
 from tirai.release._attacks import Finding
 from tirai.release._earlier_codes import Stamps
@@ -27,7 +27,7 @@ from tirai.release._report import BY_SAFE_HARBOR
 from tirai.release._samples import some_rows
 from tirai.release._selection import REASONS, Rows
 from tirai.release._table_files import File
-from tirai.synth._evaluate import evaluate
+from tirai.synth import evaluate
 
 VERSION = 1
 _EDGES = (1, 2, 5, 10, 20, 50, 100, 1000)

@@ -7,9 +7,8 @@ import polars as pl
 
 from tirai._columns.text import is_text
 from tirai._io.opening import as_source
-from tirai.identity._in_parts import find_in_parts
+from tirai.identity import KINDS, find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
-from tirai.identity._kinds import KINDS
 from tirai.release._policy import Table
 
 

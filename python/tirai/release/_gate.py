@@ -11,10 +11,9 @@ from tirai._engine._local import Streamed
 from tirai._engine.table import Held, Parts
 from tirai._io.opening import as_source
 from tirai._io.source import Source
-from tirai.anonymity._risk import Risk, risk
-from tirai.identity._in_parts import find_in_parts
+from tirai.anonymity import Risk, risk
+from tirai.identity import KINDS, find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
-from tirai.identity._kinds import KINDS
 from tirai.release._anonymity import on_a_line
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._errors import GateFailed

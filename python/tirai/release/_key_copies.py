@@ -14,7 +14,7 @@ import polars as pl
 from tirai._columns.sanitize import own_bytes
 from tirai._columns.text import is_text, spell
 from tirai._engine.table import Parts
-from tirai.identity._kinds import KINDS
+from tirai.identity import KINDS
 from tirai.release._column_names import names_a_quantity, points_to_someone
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._products import RealRows

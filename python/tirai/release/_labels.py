@@ -10,7 +10,7 @@ from tirai._columns.codes import classes
 from tirai._columns.sanitize import only_rows
 from tirai._engine.ops import ROWS, merged
 from tirai._engine.table import Parts
-from tirai.anonymity._levels import says_nothing
+from tirai.anonymity import says_nothing
 from tirai.release._grid import Grid, Mask
 from tirai.release._shuffle import laid_anew, plain
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._columns.frames import side_by_side
-from tirai.anonymity._levels import DatePart
+from tirai.anonymity import DatePart
 from tirai.release import _safe_harbor
 from tirai.release._dates import readable_instants
 from tirai.release._policy import Policy, Table

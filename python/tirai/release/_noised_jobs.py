@@ -19,11 +19,8 @@ from tirai._engine.table import Held, Parts
 from tirai._io.reader import Reader
 from tirai._io.source import Source
 from tirai._io.unwritten import UNWRITTEN
-from tirai.accounting._budget import Budget, Charge, spend, stored
-from tirai.queries._answer import Answer, Notes, notes_of
-from tirai.queries._noise import Share
-from tirai.queries._query import PrivateGroups
-from tirai.queries._unreadable import unreadable_shares
+from tirai.accounting import Budget, Charge, spend, stored
+from tirai.queries import Answer, Notes, PrivateGroups, Share, notes_of, unreadable_shares
 from tirai.release import _repeats
 from tirai.release._declared import declared_values
 from tirai.release._errors import GateFailed
@@ -33,8 +30,7 @@ from tirai.release._policy import Statistic, Synthesize
 from tirai.release._products import Provenance
 from tirai.release._selection import Rows
 from tirai.release._unreadable import Finding, TextColumn, failed
-from tirai.synth._fit import synthesize
-from tirai.synth._untyped import Untyped
+from tirai.synth import Untyped, synthesize
 
 Data = pl.DataFrame | Source
 

@@ -14,8 +14,7 @@ from tirai._engine import sizes
 from tirai._engine._spill import require_room
 from tirai._engine.table import Held
 from tirai._io.source import Source
-from tirai.accounting._budget import Budget, span
-from tirai.accounting._charge import NOTHING
+from tirai.accounting import NOTHING, Budget, span
 from tirai.release._errors import GateFailed
 from tirai.release._foregone import sure_failures
 from tirai.release._grid import Grid, is_here

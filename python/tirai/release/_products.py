@@ -10,7 +10,7 @@ import polars as pl
 from tirai._columns.frames import only, side_by_side
 from tirai._columns.sanitize import own_bytes, trim_levels
 from tirai._engine.table import Parts
-from tirai.identity._shift import placeholders_of
+from tirai.identity import placeholders_of
 from tirai.release._anonymity import Coarsened
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._grid import Grid, cellwise, looked_up

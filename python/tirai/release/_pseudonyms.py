@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key
-from tirai.identity._shift import shift_part
+from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key, shift_part
 from tirai.release._grid import Grid
 from tirai.release._numbering import NUMBER, Numbered
 from tirai.release._policy import Policy, Table

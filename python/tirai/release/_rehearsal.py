@@ -7,9 +7,7 @@ from typing import Any, cast
 
 from tirai._base.errors import BudgetExceeded
 from tirai._base.validate import listing
-from tirai.accounting._book import Book
-from tirai.accounting._budget import Budget
-from tirai.accounting._charge import Charge
+from tirai.accounting import Book, Budget, Charge
 
 
 class _Stop(Exception):

@@ -4,9 +4,8 @@ import datetime as dt
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from tirai.accounting._answers import Stored
-from tirai.accounting._budget import Budget, stored
-from tirai.queries._answer import Notes, notes_of, time_of
+from tirai.accounting import Budget, Stored, stored
+from tirai.queries import Notes, notes_of, time_of
 from tirai.release._products import Provenance
 from tirai.release._unreadable import TextColumn
 

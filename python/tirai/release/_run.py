@@ -11,7 +11,7 @@ import polars as pl
 from tirai._base.errors import InvalidType
 from tirai._base.files import FilePath
 from tirai._io.frames import Frame
-from tirai.accounting._budget import Budget, checked
+from tirai.accounting import Budget, checked
 from tirai.release._report import BY_SAFE_HARBOR, Report
 
 

@@ -13,7 +13,7 @@ from tirai._io.folders import is_uri
 from tirai._io.frames import Frame
 from tirai._io.origins import files_behind
 from tirai._io.redaction import before_the_charge
-from tirai.accounting._budget import Budget
+from tirai.accounting import Budget
 from tirai.identity import Vault
 from tirai.release import _output, _sources
 from tirai.release._anonymity import Coarsened, anonymize_all, load_pins

@@ -4,7 +4,7 @@ except `giveaway_sentence`: it comes from the policy and the output, never from 
 import math
 from collections.abc import Iterable, Iterator
 
-from tirai.anonymity._levels import Common, DatePart, Everything, Lookup
+from tirai.anonymity import Common, DatePart, Everything, Lookup
 from tirai.release import _safe_harbor
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._giveaways import Giveaway

@@ -1,7 +1,24 @@
 """Differentially private synthetic tables."""
 
+from tirai.synth._categories import common_categories as common_categories
+from tirai.synth._destination import ledger_files as ledger_files
 from tirai.synth._evaluate import Evaluation, evaluate
+from tirai.synth._fit import METHODS as METHODS
 from tirai.synth._fit import fit
+from tirai.synth._fit import fit_for_copy as fit_for_copy
+from tirai.synth._fit import synthesize as synthesize
+from tirai.synth._invented import KINDS as KINDS
+from tirai.synth._invented import MOST_ROWS as MOST_ROWS
 from tirai.synth._model import Model, load
+from tirai.synth._people import limit_rows as limit_rows
+from tirai.synth._schema import MOST_CATEGORIES as MOST_CATEGORIES
+from tirai.synth._schema import Bounds as Bounds
+from tirai.synth._schema import Schema as Schema
+from tirai.synth._schema import stored as stored
+from tirai.synth._schema import typed as typed
+from tirai.synth._schema import with_person as with_person
+from tirai.synth._untyped import Untyped as Untyped
+from tirai.synth._untyped import opened as opened
+from tirai.synth._values import Values as Values
 
 __all__ = ["Evaluation", "Model", "evaluate", "fit", "load"]

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._dp.share import Noisy
-from tirai.accounting._zcdp import Floats
+from tirai.accounting import Floats
 from tirai.synth import _line
 from tirai.synth._column import Bin, Cells, Codes, Column
 from tirai.synth._denoise import project, stands_out, thin_out

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tirai._dp.share import Noisy
-from tirai.accounting._zcdp import Floats
+from tirai.accounting import Floats
 
 
 def project(counts: Floats, total: float) -> Floats:

@@ -11,7 +11,7 @@ from tirai._io.formats.xlsx import _MOST_ROWS as _SHEET_ROWS
 from tirai._io.formats.xlsx import _storable
 from tirai._io.layout import manifest_path, partitions
 from tirai._io.sink import Target
-from tirai.accounting._budget import Budget
+from tirai.accounting import Budget
 from tirai.synth._schema import Schema
 
 _LONGEST_FILE_NAME = 255

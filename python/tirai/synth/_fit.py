@@ -18,7 +18,7 @@ from tirai._io.frames import Frame
 from tirai._io.opening import as_source
 from tirai._io.redaction import before_the_charge
 from tirai._io.sink import Target, Where
-from tirai.accounting._budget import Budget, checked, spend
+from tirai.accounting import Budget, checked, spend
 from tirai.synth._aim import fit_aim
 from tirai.synth._destination import require_writable_copy, rows_that_fit
 from tirai.synth._invented import MOST_ROWS, Invented

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._columns.frames import is_ordered
 from tirai._dp.share import Allowance
-from tirai.accounting._zcdp import Floats
+from tirai.accounting import Floats
 from tirai.synth._clusters import cluster_columns, relation_matrix
 from tirai.synth._column import Codes
 from tirai.synth._privbayes import Offer, choose_families

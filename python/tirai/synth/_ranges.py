@@ -12,7 +12,7 @@ import polars as pl
 
 from tirai import _core
 from tirai._dp.share import Allowance, Noisy
-from tirai.accounting._zcdp import Floats
+from tirai.accounting import Floats
 from tirai.synth import _line
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import Range

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tirai._dp.share import Allowance, Noisy
 from tirai._engine.ops import ROWS, shrunk, stand_out, tally
 from tirai._engine.table import Held, Parts
-from tirai.accounting._zcdp import Floats
+from tirai.accounting import Floats
 from tirai.synth._column import Cells, Codes
 
 Counts = NDArray[np.integer[Any]]

@@ -8,8 +8,7 @@ import numpy as np
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, listing, share, whole
 from tirai._io.frames import Frame
-from tirai.anonymity._generalization import Anonymized
-from tirai.anonymity._hierarchy import Hierarchy
+from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit.attacks import _tables
 from tirai.audit.attacks._attack import Attack, Chances, checked_confidence, compare
 from tirai.audit.attacks._experiment import Arm, arms

@@ -10,8 +10,7 @@ from tirai import _core
 from tirai._columns.codes import classes, ranks
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import interpret, is_text, parse, spell
-from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._levels import OTHER, Lookup
+from tirai.anonymity import OTHER, Hierarchy, Lookup, levels_of
 from tirai.audit.attacks._csv_cells import as_before_csv
 from tirai.audit.attacks._labels import covered, read_value
 

@@ -9,8 +9,7 @@ from functools import partial
 from tirai._base.progress import progress
 from tirai._base.validate import Number, listing, share
 from tirai._io.frames import Frame, collect
-from tirai.anonymity._generalization import Anonymized
-from tirai.anonymity._hierarchy import Hierarchy
+from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit.attacks._attack import Attack
 from tirai.audit.attacks._attacker import Attacker
 from tirai.audit.attacks._tables import Names, listed

@@ -12,7 +12,7 @@ import polars as pl
 
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import parse, spell
-from tirai.anonymity._levels import DATE_PARTS, DatePart, Prefix
+from tirai.anonymity import DATE_PARTS, DatePart, Prefix
 
 # Each shape of a range, and the sides on which its ends are sought.
 _Side = Literal["left", "right"]

@@ -10,7 +10,7 @@ from tirai._base.validate import listing, require_column
 from tirai._columns.codes import classes
 from tirai._columns.frames import require_flat
 from tirai._io.frames import Frame, collect
-from tirai.anonymity._hierarchy import Hierarchy
+from tirai.anonymity import Hierarchy
 from tirai.audit.attacks._column import Column, Numbers, encode, stack
 from tirai.audit.attacks._csv_cells import as_before_csv
 

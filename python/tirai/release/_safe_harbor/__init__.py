@@ -7,8 +7,7 @@ from functools import partial
 import polars as pl
 
 from tirai._columns.text import spell
-from tirai.identity._kinds import KINDS
-from tirai.identity._profile import Profile
+from tirai.identity import KINDS, Profile
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._policy import Table
 from tirai.release._safe_harbor import _ages, _years, _zip_codes

@@ -5,7 +5,7 @@ from itertools import pairwise
 import polars as pl
 
 from tirai._columns.headings import AMOUNT, KEY, MEASURE, MONEY, TERMS, VOCABULARY, words
-from tirai.identity._profile import MOST, Profile
+from tirai.identity import MOST, Profile
 from tirai.release._safe_harbor._years import COMPACT, SPAN, calendar_years, ticks_a_second
 
 _BIRTH = TERMS["birth_date"].sure | TERMS["birth_date"].likely | TERMS["birth_year"].sure

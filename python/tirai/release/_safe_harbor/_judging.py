@@ -25,7 +25,7 @@ from tirai._columns.headings import (
     words,
 )
 from tirai._columns.lexicon import LEVELS
-from tirai.identity._profile import MOST, Profile
+from tirai.identity import MOST, Profile
 from tirai.release._safe_harbor import _ages, _zip_codes
 from tirai.release._safe_harbor._date_columns import as_dates
 from tirai.release._safe_harbor._years import unread

@@ -8,7 +8,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._columns.lexicon import MISSING
 from tirai._columns.text import is_text, parse, spell
-from tirai.identity._profile import MOST, Profile
+from tirai.identity import MOST, Profile
 from tirai.release._dates import instants
 
 Reader = Callable[[pl.Series], pl.Series]

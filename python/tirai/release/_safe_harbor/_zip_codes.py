@@ -3,8 +3,7 @@
 import polars as pl
 
 from tirai._columns.text import spell
-from tirai.identity._folding import are_unusual, folded
-from tirai.identity._profile import Profile
+from tirai.identity import Profile, are_unusual, folded
 
 # The 2020 census has no ZIP Code Tabulation Area in these, and so no count.
 _UNCOUNTED = (

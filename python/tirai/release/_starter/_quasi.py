@@ -9,7 +9,7 @@ from tirai._base.errors import OtherSpelling, OutOfReach
 from tirai._columns.codes import classes
 from tirai._columns.frames import only, spare_name
 from tirai._columns.text import interpret
-from tirai.anonymity._anonymize import anonymize
+from tirai.anonymity import anonymize
 from tirai.release._starter._harmless import K
 from tirai.release._starter._nouns import is_named_as_key
 from tirai.release._starter._scanned import Scanned

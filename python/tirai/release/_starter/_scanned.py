@@ -15,8 +15,7 @@ from tirai._dp.person_key import is_person_key
 from tirai._engine.ops import ROWS, tally
 from tirai._engine.table import Held, Parts
 from tirai._io.reader import Reader
-from tirai.identity import scan
-from tirai.identity._profile import Profile
+from tirai.identity import Profile, scan
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input
 from tirai.release._numbering import KEY, as_keys

@@ -10,7 +10,7 @@ import polars as pl
 
 from tirai._columns.headings import PERSON
 from tirai._dp.person_key import is_person_key
-from tirai.identity._kinds import KINDS
+from tirai.identity import KINDS
 from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered
 from tirai.release._starter._nouns import (
     EVENTS,

@@ -8,9 +8,8 @@ import polars as pl
 
 from tirai._columns.text import is_text
 from tirai._io.source import Source
-from tirai.identity._in_parts import find_in_parts
+from tirai.identity import KINDS, find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
-from tirai.identity._kinds import KINDS
 from tirai.release._column_names import names_a_measure
 from tirai.release._dates import instants
 from tirai.release._starter._harmless import Census, harmless
