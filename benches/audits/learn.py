@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from sklearn.dummy import DummyClassifier
 from tirai import learn
-from tirai._dp.randomness import keys
+from tirai._dp.randomness import rng_seeds
 from tirai.learn._noisy_sums import NoisySums, clipped_sum, gaussian_terms, plan_for
 
 from audits.audit import DELTA, Audit
@@ -44,7 +44,7 @@ def _pate(table, **terms):
 def _clipped_sums(vector, n, *, epsilon, seed):
     """A step of `make_private`, or a round of `federated_averaging`, without its framework."""
     terms = gaussian_terms(epsilon, DELTA, None)
-    sums = NoisySums(plan_for(terms, terms, "row", 1, 1.0, 1.0), keys(seed))
+    sums = NoisySums(plan_for(terms, terms, "row", 1, 1.0, 1.0), rng_seeds(seed))
     return sums.release(np.tile(clipped_sum([np.array([vector])], 1.0), n)).reshape(n, -1)
 
 

@@ -5,8 +5,8 @@ from functools import partial
 
 import polars as pl
 import tirai
-from tirai._dp.randomness import keys
-from tirai._engine.table import Held
+from tirai._dp.randomness import rng_seeds
+from tirai._engine.table import InMemoryTable
 from tirai.queries._noise import Share
 from tirai.queries._unreadable import FLAG, PERSON, Check, unreadable_shares
 
@@ -67,12 +67,12 @@ def _bought_groups(table, *, epsilon, seed):
 
 def _unreadable(table, *, epsilon, seed):
     """The counts behind a release's gate, of two columns, with all of epsilon."""
-    cells = Held(
+    cells = InMemoryTable(
         table.frame.select(pl.col("who").alias(PERSON), pl.col("pay").is_null().alias(FLAG))
     )
     checks = [Check(label, cells, bool(table.unit)) for label in "ab"]
     share = Share(Fraction(epsilon), False, 1, 1)
-    return tuple(unreadable_shares(checks, share, keys(seed, None)).values())
+    return tuple(unreadable_shares(checks, share, rng_seeds(seed, None)).values())
 
 
 def _with_unreadable(pair):

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 import tirai
-from tirai._dp.randomness import keys
-from tirai._dp.share import Allowance
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.share import BudgetShare
 from tirai.synth._untyped import Untyped
 
 from audits.audit import DELTA, Audit
@@ -77,7 +77,7 @@ def _types(table, **terms):
 
 
 def _allowance(epsilon, delta, seed):
-    return Allowance.whole(Fraction(epsilon), Fraction(str(delta)), MAX_ROWS, keys(seed))[0]
+    return BudgetShare.whole(Fraction(epsilon), Fraction(str(delta)), MAX_ROWS, rng_seeds(seed))[0]
 
 
 def _marginals(count, n, *, epsilon, delta, seed):

@@ -8,11 +8,11 @@ import pandas as pd
 import polars as pl
 import pytest
 import tirai
-from tirai._dp.share import Allowance, Noisy
+from tirai._dp.share import BudgetShare, Noisy
 from tirai.learn import LinearRegression, LogisticRegression, _training
 from tirai.learn._features import MISSING, STEPS
 from tirai.learn._scaling import ROW_WEIGHT, moments
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 
 METHODS = [
     {"method": "sgd", "epochs": 5},
@@ -128,13 +128,13 @@ def test_a_row_changes_a_columns_moments_by_no_more_than_the_noise_covers():
 
 
 def test_the_stages_share_exactly_the_terms_and_the_plan_never_sees_the_true_count(monkeypatch):
-    shares, tasks, whole = [], [], Allowance.whole
+    shares, tasks, whole = [], [], BudgetShare.whole
 
     def spy(epsilon, delta, *rest):
         shares.append((epsilon, delta))
         return whole(epsilon, delta, *rest)
 
-    monkeypatch.setattr(Allowance, "whole", spy)
+    monkeypatch.setattr(BudgetShare, "whole", spy)
     monkeypatch.setattr(_training.Descent, "plan", lambda _, task, __: tasks.append(task) or 1 / 0)
     x = table(np.zeros(1000), ["a"] * 1000)
     for seed, rows in enumerate([None] * 6 + [777]):
@@ -157,7 +157,7 @@ def test_a_person_counts_with_at_most_max_rows_and_pays_by_group_privacy():
     assert model.set_params(seed=0).fit(x, y).score(x[:3000].drop("id"), y[:3000]) > 0.9
     assert model.unit_ == budget.unit == "person"
 
-    row = Terms(Fraction(3), Fraction(1, 10**6)).for_one_of(4)
+    row = PrivacyParameters(Fraction(3), Fraction(1, 10**6)).for_one_of(4)
     step = tirai.accounting.Guarantee(float(row.epsilon), float(row.delta))
     group = tirai.accounting.group(step, size=4)
     assert group.epsilon <= 3

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import tirai
 from scipy import stats
-from tirai._dp.randomness import keys
+from tirai._dp.randomness import rng_seeds
 from tirai.learn._noisy_sums import GRID, NoisySums, clipped_sum, plan_for
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 
-TERMS = Terms(Fraction(2), Fraction(1, 10**6))
+TERMS = PrivacyParameters(Fraction(2), Fraction(1, 10**6))
 
 
 @pytest.fixture(params=["numpy", "torch"])
@@ -61,7 +61,7 @@ def test_unsampled_steps_meet_the_closed_form_for_one_gaussian():
 
 def test_the_noise_is_gaussian_of_the_planned_size_and_new_at_each_step():
     plan = plan_for(TERMS, TERMS, "row", 2, 1.0, 0.25)
-    sums = NoisySums(plan, keys(0))
+    sums = NoisySums(plan, rng_seeds(0))
     first, second = (sums.release(np.full(50_000, GRID)) for _ in range(2))
     assert stats.kstest(first, stats.norm(0.25, 0.25 * plan.noise_multiplier).cdf).pvalue > 1e-3
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.02
@@ -70,7 +70,7 @@ def test_the_noise_is_gaussian_of_the_planned_size_and_new_at_each_step():
 
 
 def test_a_sample_takes_each_unit_independently():
-    sums = NoisySums(plan_for(TERMS, TERMS, "row", 1, 0.2, 1.0), keys(0))
+    sums = NoisySums(plan_for(TERMS, TERMS, "row", 1, 0.2, 1.0), rng_seeds(0))
     outcomes = [sum(1 << unit for unit in sums.sample(3)) for _ in range(2000)]
     chances = np.array([0.2 ** o.bit_count() * 0.8 ** (3 - o.bit_count()) for o in range(8)])
     assert stats.chisquare(np.bincount(outcomes, minlength=8), 2000 * chances).pvalue > 1e-3

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils import check_random_state
-from tirai._dp.randomness import keys
-from tirai._dp.share import Allowance
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.share import BudgetShare
 from tirai.learn import PATE
 from tirai.learn._pate import assign, confident_vote
 
@@ -166,7 +166,7 @@ def test_a_student_that_fails_on_few_labels_leaves_the_labels_that_were_paid_for
 def test_the_votes_noise_is_what_the_data_independent_bound_needs():
     rows, rho = 40_000, 100
     votes = np.tile([60, 40], (rows, 1))
-    allowance = Allowance(Fraction(rho), Fraction(0), False, 1, keys(0))
+    allowance = BudgetShare(Fraction(rho), Fraction(0), False, 1, rng_seeds(0))
     answered, answers = confident_vote(votes, 80.5, allowance)
     assert allowance.amount == 0
     # rho = rows / (2 first²) + answered * 2 / (2 second²)

@@ -168,7 +168,7 @@ def test_a_lost_partition_that_comes_back_with_other_people_is_refused(cluster, 
     def partition(_):
         return pd.DataFrame({"who": np.random.default_rng().integers(0, 100, 1000)})
 
-    kept = as_source(dd.from_map(partition, range(2), meta=partition(0)[:0])).read().keep()
+    kept = as_source(dd.from_map(partition, range(2), meta=partition(0)[:0])).read().persist()
     assert kept.height() == 2000
     cluster.restart_workers(list(cluster.scheduler_info()["workers"]))
     with pytest.raises(tirai.TiraiError, match="compute again changed"):

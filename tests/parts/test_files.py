@@ -285,7 +285,7 @@ def test_temporary_files_are_private_have_no_name_and_are_closed(
         return [link for link in links if os.path.realpath(link).startswith(str(tmp_path))]
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    kept = as_source(people.lazy()).read().keep()
+    kept = as_source(people.lazy()).read().persist()
     [status] = map(os.stat, open_files())
     assert (stat.S_IMODE(status.st_mode), status.st_nlink) == (0o600, 0)
     assert_frame_equal(kept.collect(), people)
@@ -297,17 +297,17 @@ def test_temporary_files_are_private_have_no_name_and_are_closed(
 def test_every_type_comes_back_from_a_spool(four_values, little_memory):
     cells = pl.concat([four_values, four_values.clear(1)]).gather(np.arange(1500) % 5)
     frame = pl.DataFrame({"": cells, "nested": [[1]] * 1500})
-    kept = as_source(frame.lazy()).read().keep()
+    kept = as_source(frame.lazy()).read().persist()
     assert kept.whole is None
     assert_frame_equal(kept.collect(), frame)
-    dealt = kept.columns([""]).route(lambda part: np.zeros(len(part), int), 2)
+    dealt = kept.columns([""]).shuffle(lambda part: np.zeros(len(part), int), 2)
     assert_frame_equal(dealt.collect(), frame.drop("nested"))
 
 
 def test_rows_are_dealt_in_order_and_a_piece_holds_no_other_text(little_memory):
     words = ["", "é", "seven b", "twelve bytes", "thirteen byte", "long and not ASCII: é", None]
     frame = pl.DataFrame({"n": np.arange(2100) - 900, "word": words * 300, "zero": [-0.0] * 2100})
-    parts = list(as_source(frame.lazy()).read().route(lambda part: part["n"].to_numpy() % 7, 8))
+    parts = list(as_source(frame.lazy()).read().shuffle(lambda part: part["n"].to_numpy() % 7, 8))
     for number, part in enumerate(parts):
         assert_frame_equal(part, frame.filter(pl.col("n") % 7 == number))
         assert np.signbit(part["zero"].to_numpy()).all()

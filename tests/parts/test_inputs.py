@@ -15,7 +15,7 @@ import pytest
 import tirai
 from polars.testing import assert_frame_equal
 from tirai._engine import sizes
-from tirai._engine.table import Held
+from tirai._engine.table import InMemoryTable
 from tirai._io.frames import collect
 from tirai._io.opening import as_source
 from tirai._io.sink import Target
@@ -258,4 +258,4 @@ TEXTS = ["", None, "null", " ", "a/b=c%20*", "é", "007", "true", "2024-01-02", 
 def test_partitions_read_back_as_they_were(tmp_path, keys, name):
     table = keys.to_frame(name).with_row_index("n").with_columns(second=pl.col(name).reverse())
     target = Target.checked(tirai.Output(tmp_path / "out", partition_by=["second", name]))
-    assert_frame_equal(target.write(Held(table), table.schema).collect().sort("n"), table)
+    assert_frame_equal(target.write(InMemoryTable(table), table.schema).collect().sort("n"), table)

@@ -10,7 +10,7 @@ import tirai
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai import _core
-from tirai._engine.ops import ROWS, stand_out, tally
+from tirai._engine.ops import ROWS, count_by, stand_out
 from tirai._io.opening import as_source
 from tirai.synth import _model
 
@@ -109,7 +109,7 @@ def test_more_groups_than_fit_in_memory_are_selected(in_parts):
 
 def test_each_count_is_judged_once_and_names_its_own_key(in_parts):
     keys = np.random.default_rng(0).permutation(np.repeat(np.arange(1500), np.arange(1500) % 4 + 1))
-    table, judged = tally(as_source(in_parts(pl.DataFrame({"k": keys}))).read(), ["k"]), []
+    table, judged = count_by(as_source(in_parts(pl.DataFrame({"k": keys}))).read(), ["k"]), []
 
     def judge(counts):
         judged.extend(counts)

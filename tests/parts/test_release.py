@@ -19,7 +19,7 @@ import tirai
 from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 from tirai._engine import _spill, sizes
-from tirai._engine._local import Streamed
+from tirai._engine._local import LocalTable
 from tirai._io.source import Source
 from tirai.cli import main
 from tirai.identity._in_parts import find_in_parts
@@ -47,7 +47,7 @@ def as_folder(frame, name):
 
 def cut(frame, *ends):
     spans = list(itertools.pairwise([0, *ends, frame.height]))
-    return Streamed.of(lambda: (frame[start:end] for start, end in spans))
+    return LocalTable.of(lambda: (frame[start:end] for start, end in spans))
 
 
 def run(tables, frames, top=(), **options):
@@ -414,7 +414,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     def files():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
-    def failing(self, place, real=_spill.Spool.read):
+    def failing(self, place, real=_spill.SpillFile.read):
         if list(Path().glob(".tirai-*/new/t.parquet")):
             raise fault
         return real(self, place)
@@ -422,7 +422,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     frames = {"t": pl.concat([export["patients"]] * 3).lazy()}
     run(SIMPLE, frames, {"output": "out"})
     before = files()
-    monkeypatch.setattr(_spill.Spool, "read", failing)
+    monkeypatch.setattr(_spill.SpillFile, "read", failing)
     with pytest.raises(type(fault)):
         run(SIMPLE, frames, {"output": "out"})
     assert files() == before

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_series_equal
-from tirai._engine.table import Held
+from tirai._engine.table import InMemoryTable
 from tirai.queries._allowed import RULES
 
 x, y, s, d = map(pl.col, "xysd")
@@ -92,7 +92,7 @@ def test_an_unsafe_expression_is_refused_whatever_the_rows(name):
 
 
 def made(source, rows):
-    return source.transform(Held(rows), ["z"]).collect()["z"]
+    return source.transform(InMemoryTable(rows), ["z"]).collect()["z"]
 
 
 def evaluate(frame, expression):

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 import tirai
 from tirai import _core
-from tirai._dp.randomness import keys
-from tirai._dp.share import Allowance
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.share import BudgetShare
 from tirai.accounting._zcdp import rho_for
 from tirai.synth._people import limit_rows
 
@@ -69,7 +69,7 @@ def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, de
 
 
 def test_an_allowance_cannot_be_spent_twice():
-    allowance, _ = Allowance.whole(Fraction(1), Fraction(0), 1, keys(None))
+    allowance, _ = BudgetShare.whole(Fraction(1), Fraction(0), 1, rng_seeds(None))
     parts = allowance.split(0.1, 0.2, 0.7)
     assert sum(part.amount for part in parts) == 1
     parts[0].measure(np.zeros(3))
@@ -80,7 +80,7 @@ def test_an_allowance_cannot_be_spent_twice():
 
 @pytest.mark.parametrize("rows", [1, 5])
 def test_a_value_of_one_unit_passes_the_threshold_no_more_often_than_stated(rows):
-    allowance, _ = Allowance.whole(Fraction(1), Fraction(1, 10), rows, keys(0))
+    allowance, _ = BudgetShare.whole(Fraction(1), Fraction(1, 10), rows, rng_seeds(0))
     assert 0 < (allowance.sieve()(np.full(1_000_000, rows)) > 0).mean() * rows <= 0.01
 
 
@@ -123,7 +123,7 @@ def test_each_person_keeps_a_uniform_sample_of_their_rows():
 
 def test_noise_grows_with_the_rows_of_a_person():
     sigmas = [
-        Allowance.whole(Fraction(1), d, rows, keys(None))[0].sigma()
+        BudgetShare.whole(Fraction(1), d, rows, rng_seeds(None))[0].sigma()
         for d in (Fraction(0), Fraction(1, 10**9))
         for rows in (1, 7)
     ]

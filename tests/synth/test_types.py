@@ -9,7 +9,7 @@ import pytest
 import tirai
 from tirai import _core
 from tirai._base.errors import UnreadableCells
-from tirai._engine._local import Streamed
+from tirai._engine._local import LocalTable
 from tirai._io.reader import Reader
 from tirai._io.source import Source
 from tirai.accounting._zcdp import rho_for
@@ -239,7 +239,7 @@ def test_a_table_in_parts_gets_the_same_types_and_counts():
     table = text(age=AGES, rate=RATES, doors=COLUMNS["doors"][0], pay=mixed(PAY, "1,000", 4))
 
     def in_parts(frame):
-        return Source.of(Streamed.of(lambda: frame.iter_slices(1000)), frame.schema)
+        return Source.of(LocalTable.of(lambda: frame.iter_slices(1000)), frame.schema)
 
     assert fitted(in_parts(table.drop("pay"))).schema.dtypes() == [pl.Int64, pl.Float64, pl.String]
     with pytest.raises(UnreadableCells) as caught:

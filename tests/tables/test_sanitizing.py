@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 from tirai._columns.sanitize import sanitize
-from tirai._engine._local import Streamed
-from tirai._engine.table import Held
+from tirai._engine._local import LocalTable
+from tirai._engine.table import InMemoryTable
 from tirai._io.formats.registry import write
 from tirai._io.opening import as_source
 from tirai._io.sink import Target
@@ -119,14 +119,14 @@ def test_an_enum_keeps_its_order_and_its_public_levels():
 def test_every_part_gets_the_levels_of_the_whole_output(tmp_path, name):
     table = nested("enum", "flat").with_columns(y=NESTS["deep"])
     parts = iter([table[3:], table[1:2]])
-    found = Target.checked(tmp_path / name).write(Streamed.of(lambda: parts), table.schema)
+    found = Target.checked(tmp_path / name).write(LocalTable.of(lambda: parts), table.schema)
     assert found.collect().rows() == table[[3, 1]].rows()
     assert found.collect().schema["x"] == pl.Enum([WORDS[1], WORDS[3]])
     assert "SECRET" not in str(found.collect_schema())
     public = Target.checked(tmp_path / f"public-{name}")
-    assert public.write(Held(table[1:]), table.schema, public_levels=True).collect().schema == (
-        table.schema
-    )
+    assert public.write(
+        InMemoryTable(table[1:]), table.schema, public_levels=True
+    ).collect().schema == (table.schema)
 
 
 @pytest.mark.parametrize("name", ["out", "out.arrow", "out.jsonl"])
@@ -148,7 +148,7 @@ def test_shuffled_rows_are_whole_and_anywhere(tmp_path, in_parts, name):
 def test_the_buffers_of_a_shuffled_arrow_file_follow_its_rows(tmp_path):
     table = pl.select(text=pl.format("row number {} of many", pl.int_range(100, 400)))
     target = Target.checked(path := tmp_path / "out.arrow")
-    found = target.write(Held(table), table.schema, shuffle=True).collect()["text"]
+    found = target.write(InMemoryTable(table), table.schema, shuffle=True).collect()["text"]
     places = [path.read_bytes().index(text.encode()) for text in found]
     assert places == sorted(places)
     assert not found.is_sorted()

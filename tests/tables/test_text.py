@@ -6,28 +6,28 @@ import tomllib
 import polars as pl
 import pytest
 from tirai._base.errors import OtherSpelling
-from tirai._columns.text import interpret, parse
+from tirai._columns.text import infer_dtype, parse
 from tirai._io.reader import Reader
 
 
 def test_timestamps_may_lack_their_seconds_or_their_time():
-    found = interpret(pl.Series(["2020-01-02", "2020-01-02 03:04", "2020-01-02T03:04:05"]))
+    found = infer_dtype(pl.Series(["2020-01-02", "2020-01-02 03:04", "2020-01-02T03:04:05"]))
     clocks = [(), (3, 4), (3, 4, 5)]
     assert found.to_list() == [dt.datetime(2020, 1, 2, *clock) for clock in clocks]
-    zoned = interpret(pl.Series(["2020-01-02 03:04+01:00", "2020-01-02T02:04:00Z"]))
+    zoned = infer_dtype(pl.Series(["2020-01-02 03:04+01:00", "2020-01-02T02:04:00Z"]))
     assert zoned.to_list() == [dt.datetime(2020, 1, 2, 2, 4, tzinfo=dt.UTC)] * 2
 
 
 def test_plain_numbers_and_codes_draw_no_warning():
-    assert interpret(pl.Series(["1.234", "8", "-inf"])).to_list() == [1.234, 8, -math.inf]
+    assert infer_dtype(pl.Series(["1.234", "8", "-inf"])).to_list() == [1.234, 8, -math.inf]
     for codes in (["02180", "02181"], ["1" * 20, "2"], ["5-9", "10-14"], ["10.0.0.1"], ["a, b"]):
-        assert interpret(pl.Series(codes)).to_list() == codes
+        assert infer_dtype(pl.Series(codes)).to_list() == codes
 
 
 @pytest.mark.parametrize("cell", ["(22.5)", "22.5-", "\u221222.5", "$22", "22%"])
 def test_numbers_that_no_option_reads_are_not_silently_categories(cell):
     with pytest.warns(match="treated as categories"):
-        assert interpret(pl.Series(["1", cell])).dtype == pl.String
+        assert infer_dtype(pl.Series(["1", cell])).dtype == pl.String
 
 
 @pytest.mark.parametrize("dtype", [pl.Date(), pl.Datetime("us")])
@@ -46,7 +46,7 @@ def test_a_year_of_two_digits_is_not_one_of_the_first_century(dtype):
 )
 def test_the_options_that_an_error_names_read_the_column(cells, expected):
     with pytest.raises(OtherSpelling, match="Pass --d") as raised:
-        interpret(column := pl.Series("x", cells))
+        infer_dtype(column := pl.Series("x", cells))
     options = tomllib.loads(re.search(r"read = {.*?}", str(raised.value))[0])["read"]
     cured = Reader(**options).respelled(column.to_frame(), ["x"])
-    assert interpret(cured["x"]).to_list() == expected
+    assert infer_dtype(cured["x"]).to_list() == expected

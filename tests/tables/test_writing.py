@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._engine._local import Streamed
-from tirai._engine.table import Held
+from tirai._engine._local import LocalTable
+from tirai._engine.table import InMemoryTable
 from tirai._io.formats.csv_writing import unescaped
 from tirai._io.formats.registry import ENDINGS, has_types, write
 from tirai._io.reader import Reader
@@ -121,7 +121,7 @@ def test_text_that_a_spreadsheet_would_run_is_escaped_and_counted(tmp_path, endi
     table = pl.DataFrame({"=a": pl.Series([*LIVE, *INERT, None], dtype=dtype)})
     table = table.with_columns(n=-1.5, plain=pl.lit("x"))
     output = tirai.Output(path := tmp_path / f"out{ending}")
-    parts = Streamed.of(lambda: table.iter_slices(7))
+    parts = LocalTable.of(lambda: table.iter_slices(7))
     back = Target.checked(output).write(parts, table.schema).collect()
     expected = [*(f"'{cell}" for cell in LIVE), *INERT]
     assert cells_of(path) == [["'=a", "n", "plain"], *([c, "-1.5", "x"] for c in [*expected, ""])]
@@ -131,7 +131,7 @@ def test_text_that_a_spreadsheet_would_run_is_escaped_and_counted(tmp_path, endi
     assert unescaped(back["=a"]).head(len(LIVE)).to_list() == LIVE
 
     output = tirai.Output(path, escape_formulas=False)
-    Target.checked(output).write(Held(table), table.schema)
+    Target.checked(output).write(InMemoryTable(table), table.schema)
     assert [row[0] for row in cells_of(path)] == ["=a", *LIVE, *INERT, ""]
     assert not output.escaped
 
@@ -147,7 +147,9 @@ def test_only_a_csv_respells_bands_and_only_those_of_labels(tmp_path):
     table = pl.DataFrame({"label": [*spelled, *same, None]}).with_columns(own=pl.lit("5-9"))
 
     def written(name):
-        return Target.checked(tmp_path / name).write(Held(table), table.schema, labels=["label"])
+        return Target.checked(tmp_path / name).write(
+            InMemoryTable(table), table.schema, labels=["label"]
+        )
 
     expected = table.with_columns(pl.col("label").replace(spelled))
     assert_frame_equal(written("out.csv").collect(), expected)

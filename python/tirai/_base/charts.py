@@ -5,7 +5,7 @@ from typing import Any
 
 from tirai._base.files import FilePath, replacing
 from tirai._base.optional import optional
-from tirai._base.validate import one_of
+from tirai._base.validate import check_choice
 
 
 def figure(width: float, height: float) -> Any:
@@ -14,7 +14,7 @@ def figure(width: float, height: float) -> Any:
 
 def check(path: FilePath) -> None:
     """Refuses, before any long work, a chart that could not be written."""
-    one_of("A chart's file ending", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
+    check_choice("A chart's file ending", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
     optional("matplotlib", "charts")
 
 

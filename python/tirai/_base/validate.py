@@ -12,7 +12,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 Number = float | Fraction | Decimal
 
 
-def real(name: str, value: object) -> Fraction:
+def check_number(name: str, value: object) -> Fraction:
     """Reads a finite number as the decimal that it prints as, so that 0.1 is one tenth."""
     if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         raise InvalidType(f"{name} must be a number, not {type(value).__name__}.")
@@ -25,22 +25,22 @@ def real(name: str, value: object) -> Fraction:
     return Fraction(str(value))
 
 
-def positive(name: str, value: object) -> Fraction:
-    number = real(name, value)
+def check_positive(name: str, value: object) -> Fraction:
+    number = check_number(name, value)
     if number <= 0:
         raise InvalidValue(f"{name} must be greater than 0, not {value}.")
     return number
 
 
-def share(name: str, value: object) -> Fraction:
+def check_probability(name: str, value: object) -> Fraction:
     """A number from 0 up to, but without, 1."""
-    number = real(name, value)
+    number = check_number(name, value)
     if not 0 <= number < 1:
         raise InvalidValue(f"{name} must be at least 0 and less than 1, not {value}.")
     return number
 
 
-def whole(name: str, value: object, least: int, most: int = 2**32 - 2) -> int:
+def check_int(name: str, value: object, least: int, most: int = 2**32 - 2) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InvalidType(f"{name} must be an integer, not {type(value).__name__}.")
     if not least <= int(value) <= most:
@@ -48,7 +48,7 @@ def whole(name: str, value: object, least: int, most: int = 2**32 - 2) -> int:
     return int(value)
 
 
-def one_of(name: str, value: object, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InvalidValue(f"{name} must be one of {listing(choices)}, not {value!r}.")
     return value

@@ -17,21 +17,21 @@ def physical(columns: Iterable[pl.Series]) -> list[pl.Series]:
     return [(s.to_physical() if isinstance(s.dtype, _LOGICAL) else s).alias("") for s in columns]
 
 
-class Classes(NamedTuple):
+class Factorized(NamedTuple):
     """The distinct rows of some columns, numbered in order of first appearance."""
 
-    of_row: NDArray[np.uint32]
-    leaders: NDArray[np.uint32]
+    group_ids: NDArray[np.uint32]
+    first_rows: NDArray[np.uint32]
     sizes: NDArray[np.uint32]
 
     def firsts(self) -> NDArray[np.bool_]:
         """Whether each row is the first of its class."""
-        return marking(self.leaders, len(self.of_row))
+        return marking(self.first_rows, len(self.group_ids))
 
     def sum(self, amounts: NDArray[Any]) -> NDArray[np.uint64]:
         """For each class, exactly."""
-        sums = np.zeros(len(self.leaders), np.uint64)
-        np.add.at(sums, self.of_row, amounts.astype(np.uint64, copy=False))
+        sums = np.zeros(len(self.first_rows), np.uint64)
+        np.add.at(sums, self.group_ids, amounts.astype(np.uint64, copy=False))
         return sums
 
 
@@ -41,21 +41,21 @@ def marking(rows: NDArray[np.integer[Any]], height: int) -> NDArray[np.bool_]:
     return mask
 
 
-def classes(columns: Iterable[pl.Series]) -> Classes:
-    return Classes(*_core.classes(physical(columns)))
+def factorize(columns: Iterable[pl.Series]) -> Factorized:
+    return Factorized(*_core.classes(physical(columns)))
 
 
-def within_class(of_row: NDArray[np.uint32]) -> NDArray[np.uint32]:
+def within_class(group_ids: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """For each row, how many of its class come before it."""
     earlier = pl.int_range(pl.len(), dtype=pl.UInt32).over("class")
-    return pl.DataFrame({"class": of_row}).select(earlier).to_series().to_numpy()
+    return pl.DataFrame({"class": group_ids}).select(earlier).to_series().to_numpy()
 
 
-def places(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
+def index_of(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
     """Where each of `rows` is among the `known` ones, which differ, or else the number of those."""
     pairs = list(zip(known, rows, strict=True))
     count = len(pairs[0][0])
-    found = classes(pl.concat(pair, rechunk=False) for pair in pairs).of_row[count:]
+    found = factorize(pl.concat(pair, rechunk=False) for pair in pairs).group_ids[count:]
     return np.minimum(found, np.uint32(count))
 
 
@@ -70,11 +70,11 @@ def ranks(series: pl.Series, null: int | None = None) -> tuple[NDArray[np.uint32
 
     Null sorts last, or is left out of the values and gets the code `null`.
     """
-    found = classes([series])
-    values = series.gather(found.leaders)
+    found = factorize([series])
+    values = series.gather(found.first_rows)
     order = values.arg_sort(nulls_last=True).to_numpy()
     positions = np.empty(len(order), np.uint32)
     positions[order] = np.arange(len(order))
     if null is not None and values.has_nulls():
         positions[order[-1]], order = null, order[:-1]
-    return positions[found.of_row], values.gather(order)
+    return positions[found.group_ids], values.gather(order)

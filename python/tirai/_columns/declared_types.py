@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tirai._columns.diagnose import matches
-from tirai._columns.text import is_text, parse, spell
+from tirai._columns.text import is_text, parse, to_text
 from tirai._io.options import Options
 
 # Up to this share of a column's filled cells may be unreadable, and are then taken for nulls.
@@ -37,7 +37,7 @@ def as_declared(cells: pl.Series, values: Sequence[Any], *, bounds: bool) -> Typ
     """
     dtype = declared_type(values)
     if is_text(dtype):
-        cells = as_listed(spell(cells), pl.Series(values, dtype=pl.String, strict=False))
+        cells = as_listed(to_text(cells), pl.Series(values, dtype=pl.String, strict=False))
     elif dtype == pl.Date and isinstance(cells.dtype, pl.Datetime) and not bounds:
         cells = _midnights(cells, cells.dtype)
     elif is_text(cells.dtype) and dtype != pl.Null:

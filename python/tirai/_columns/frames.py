@@ -8,15 +8,15 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 
 
-def side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:
+def frame_from_series(columns: Iterable[pl.Series]) -> pl.DataFrame:
     """Given a list, Polars would rename a column whose name is empty."""
     return pl.DataFrame({series.name: series for series in columns})
 
 
-def only(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+def select_columns(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     """Those columns. No name is taken for a pattern."""
     names = list(names)
-    return table if names == table.columns else side_by_side(map(table.get_column, names))
+    return table if names == table.columns else frame_from_series(map(table.get_column, names))
 
 
 def spare_name(names: Iterable[str], word: str = "") -> str:

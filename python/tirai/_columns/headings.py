@@ -12,15 +12,15 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-class Terms(NamedTuple):
+class Keywords(NamedTuple):
     sure: frozenset[str]
     """Enough on their own."""
     likely: frozenset[str]
     """Count only if the values fit."""
 
 
-def _terms(sure: str, likely: str = "") -> Terms:
-    return Terms(words(sure), words(likely))
+def _terms(sure: str, likely: str = "") -> Keywords:
+    return Keywords(words(sure), words(likely))
 
 
 # A term is one word of a name, or several in a row, joined. The first kind that fits wins.

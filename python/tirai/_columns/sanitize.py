@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType
 from tirai._columns.frames import (
-    side_by_side,
+    frame_from_series,
 )
 
 if TYPE_CHECKING:
-    from tirai._engine.table import Parts
+    from tirai._engine.table import PartitionedTable
 
 # For each column, and each Enum in its type, the levels that occur.
 _Levels = dict[str, list[set[str]]]
@@ -36,7 +36,9 @@ def sanitize(frame: pl.DataFrame, *, public_levels: bool = False) -> pl.DataFram
     return _cast(frame, _trimmed(frame.schema, _levels(frame)))
 
 
-def trim_levels(parts: "Parts", schema: Mapping[str, pl.DataType]) -> tuple["Parts", pl.Schema]:
+def trim_levels(
+    parts: "PartitionedTable", schema: Mapping[str, pl.DataType]
+) -> tuple["PartitionedTable", pl.Schema]:
     """Gives each Enum the levels that occur in any part. If there is one, the parts are stored."""
     names = [name for name, dtype in schema.items() if _has_enum(dtype)]
     if not names:
@@ -45,7 +47,7 @@ def trim_levels(parts: "Parts", schema: Mapping[str, pl.DataType]) -> tuple["Par
     def merged(ours: _Levels, theirs: _Levels) -> _Levels:
         return {name: list(map(set.union, ours[name], theirs[name])) for name in ours}
 
-    parts = parts.keep()
+    parts = parts.persist()
     trimmed = _trimmed(schema, parts.columns(names).fold(_levels, merged))
     changed = {name: trimmed[name] for name in names}
     return parts.map(lambda part: _cast(compact_nested(part), changed)), trimmed
@@ -53,14 +55,14 @@ def trim_levels(parts: "Parts", schema: Mapping[str, pl.DataType]) -> tuple["Par
 
 def compact_buffers(frame: pl.DataFrame) -> pl.DataFrame:
     """The same cells and types, in buffers that hold nothing else."""
-    return side_by_side(map(compact_column, frame)) if frame.width else frame
+    return frame_from_series(map(compact_column, frame)) if frame.width else frame
 
 
 def compact_nested(frame: pl.DataFrame) -> pl.DataFrame:
     """Enough for Parquet, whose pages, dictionaries and statistics of a flat column are exact."""
     if all(map(is_flat, frame.dtypes)):
         return frame
-    return side_by_side(s if is_flat(s.dtype) else compact_column(s) for s in frame)
+    return frame_from_series(s if is_flat(s.dtype) else compact_column(s) for s in frame)
 
 
 def compact_column(cells: pl.Series) -> pl.Series:
@@ -155,7 +157,9 @@ def _with_enums(dtype: Any, change: Callable[[pl.Enum], pl.DataType]) -> pl.Data
 def _cast(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     if all(frame.schema[name] == dtype for name, dtype in schema.items()):
         return frame
-    return side_by_side(_recoded(cells, schema.get(cells.name, cells.dtype)) for cells in frame)
+    return frame_from_series(
+        _recoded(cells, schema.get(cells.name, cells.dtype)) for cells in frame
+    )
 
 
 def _recoded(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -190,4 +194,4 @@ def null_unless(shown: pl.Series, cells: pl.Series) -> pl.Series:
 def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:
     """A filter that leaves nothing of the other rows in the buffers of text and binary columns."""
     mask = pl.Series(kept)
-    return side_by_side(own_bytes(series.filter(mask)) for series in table)
+    return frame_from_series(own_bytes(series.filter(mask)) for series in table)

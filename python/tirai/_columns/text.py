@@ -4,7 +4,7 @@ import datetime as dt
 
 import polars as pl
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.diagnose import matches, refuse_grouping_points, refuse_other_spelling
 from tirai._columns.frames import canonical
 
@@ -59,7 +59,7 @@ def _with_whole_years(dates: pl.Series, text: pl.Series) -> pl.Series:
     return dates.zip_with(~text.str.contains(r"^\s*\d{1,3}-").fill_null(False), dates.clear(1))
 
 
-def interpret(series: pl.Series, *, strict: bool = True) -> pl.Series:
+def infer_dtype(series: pl.Series, *, strict: bool = True) -> pl.Series:
     """Text as the type that all its cells spell. Any other Series is returned as it is.
 
     If `strict`, it raises `OtherSpelling` for numbers or dates that an option of reading would
@@ -67,7 +67,7 @@ def interpret(series: pl.Series, *, strict: bool = True) -> pl.Series:
     """
     if not isinstance(series.dtype, pl.String | pl.Categorical):
         return series
-    distinct = series.gather(classes([series]).leaders).drop_nulls().cast(pl.String)
+    distinct = series.gather(factorize([series]).first_rows).drop_nulls().cast(pl.String)
     for pattern, dtype in _PATTERNS:
         spelled = len(distinct) and all(matches(s, pattern).all() for s in (distinct[:9], distinct))
         if spelled and not parse(distinct, dtype).has_nulls():
@@ -79,7 +79,7 @@ def interpret(series: pl.Series, *, strict: bool = True) -> pl.Series:
     return series
 
 
-def spell(series: pl.Series) -> pl.Series:
+def to_text(series: pl.Series) -> pl.Series:
     """Any flat Series as text, with one spelling for each value."""
     if series.dtype == pl.Binary:
         return series.bin.encode("hex")

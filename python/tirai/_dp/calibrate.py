@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, positive, share
+from tirai._base.validate import Number, check_positive, check_probability
 from tirai._dp.gaussian_curve import greatest_ratio
 from tirai.accounting import Charge, rho_for
 
@@ -28,7 +28,7 @@ class Calibration:
 @lru_cache(maxsize=256, typed=True)
 def for_laplace(epsilon: Number, sensitivity: Number, size: int, floats: bool) -> Calibration:
     """For `size` values that differ by at most `sensitivity` in L1 between neighbours."""
-    cost, reach = positive("epsilon", epsilon), _sensitivity(sensitivity)
+    cost, reach = check_positive("epsilon", epsilon), _sensitivity(sensitivity)
     grid, steps = _on_grid(reach, reach / cost, size) if floats else (0, reach)
     scale = steps / cost
     return Calibration(_core.Sampler.laplace(scale), grid, scale, Charge.pure(cost))
@@ -39,7 +39,7 @@ def for_gaussian(
     epsilon: Number, delta: Number, sensitivity: Number, size: int, floats: bool
 ) -> Calibration:
     """For `size` values that differ by at most `sensitivity` in L2 between neighbours."""
-    cost, risk = positive("epsilon", epsilon), share("delta", delta)
+    cost, risk = check_positive("epsilon", epsilon), check_probability("delta", delta)
     reach = _sensitivity(sensitivity)
     if risk == 0:
         raise InvalidValue("Gaussian noise needs a delta above 0. For delta=0, use laplace.")
@@ -63,7 +63,7 @@ def for_gaussian(
 
 def _sensitivity(value: Number) -> Fraction:
     """A float can be read as its decimal or its binary value. Takes the greater."""
-    decimal = positive("sensitivity", value)
+    decimal = check_positive("sensitivity", value)
     return decimal if isinstance(value, int | Fraction) else max(decimal, Fraction(float(value)))
 
 

@@ -6,23 +6,23 @@ import warnings
 from collections.abc import Iterator
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import whole
+from tirai._base.validate import check_int
 from tirai.accounting import Budget, has_ledger
 
-Keys = Iterator[bytes | None]
+RngSeeds = Iterator[bytes | None]
 
 _WARNING = "Whoever knows the seed can remove the noise. Use seed= in tests only."
 _FROM_THE_SYSTEM = itertools.repeat(None)
 
 
-def keys(seed: int | None, budget: Budget | None = None) -> Keys:
+def rng_seeds(seed: int | None, budget: Budget | None = None) -> RngSeeds:
     """One key for each call of a core. `None` has the operating system make it.
 
     A mechanism passes the `budget` that it will charge, before it does: a ledger refuses a seed.
     """
     if seed is None:
         return _FROM_THE_SYSTEM
-    seed = whole("seed", seed, 0, 2**256)
+    seed = check_int("seed", seed, 0, 2**256)
     if has_ledger(budget):
         raise InvalidValue(
             "seed= is for tests, and a budget with a ledger is for real releases: whoever knows "

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 from tirai.accounting import THRESHOLD_SHARE, Charge, Floats, rho_for
 
 
@@ -29,7 +29,7 @@ class Noisy(NamedTuple):
 
 
 @dataclass
-class Allowance:
+class BudgetShare:
     """An `amount` of epsilon if `pure`, else of zCDP's rho, and a chance of `failure`.
 
     Both compose by adding, however adaptively they are spent. Each method that reads private data
@@ -41,12 +41,12 @@ class Allowance:
     failure: Fraction
     pure: bool
     rows: int
-    keys: Keys
+    keys: RngSeeds
 
     @classmethod
     def whole(
-        cls, epsilon: Fraction, delta: Fraction, rows: int, keys: Keys
-    ) -> tuple["Allowance", Charge]:
+        cls, epsilon: Fraction, delta: Fraction, rows: int, keys: RngSeeds
+    ) -> tuple["BudgetShare", Charge]:
         """All of an (epsilon, delta), and what it costs a budget."""
         if delta == 0:
             return cls(epsilon, delta, True, rows, keys), Charge.pure(epsilon)
@@ -54,7 +54,7 @@ class Allowance:
         rho = rho_for(epsilon, delta - failure)
         return cls(rho, failure, False, rows, keys), Charge(epsilon, delta, rho, failure)
 
-    def take(self, share: float) -> "Allowance":
+    def take(self, share: float) -> "BudgetShare":
         """Moves that share of what is left into a new allowance."""
         amount, failure = (
             left if share >= 1 else min(left, Fraction(float(left) * share))
@@ -66,7 +66,7 @@ class Allowance:
         self.failure -= failure
         return replace(self, amount=amount, failure=failure)
 
-    def split(self, *weights: float) -> list["Allowance"]:
+    def split(self, *weights: float) -> list["BudgetShare"]:
         return [self.take(weight / sum(weights[at:])) for at, weight in enumerate(weights)]
 
     def sigma(self, marginals: int = 1) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from tirai._engine import sizes
-from tirai._engine.sizes import weight
+from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import Change, stacked
 
 
@@ -15,7 +15,7 @@ def take(frames: Iterator[pl.DataFrame], most: int) -> tuple[list[pl.DataFrame],
     start = []
     for frame in frames:
         start.append(frame)
-        if (most := most - weight(frame)) < 0:
+        if (most := most - estimated_bytes(frame)) < 0:
             return start, False
     return start, True
 
@@ -27,7 +27,7 @@ def take_shrinking(
     start, ended = take(frames, sizes.HELD)
     while shrink and not ended:
         start = [shrink(stacked(start))]
-        if (size := weight(start[0])) > sizes.HELD // 2:
+        if (size := estimated_bytes(start[0])) > sizes.HELD // 2:
             break
         more, ended = take(frames, sizes.HELD - size)
         start += more
@@ -41,7 +41,7 @@ def draining(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    if (count := weight(frame) // sizes.PART) < 2:
+    if (count := estimated_bytes(frame) // sizes.PART) < 2:
         return iter([frame])
     return frame.iter_slices(math.ceil(frame.height / count))
 

@@ -8,13 +8,13 @@ import polars as pl
 from tirai._engine import sizes
 from tirai._engine._batches import joined
 from tirai._engine._pieces import gather
-from tirai._engine._spill import Place, Spool
+from tirai._engine._spill import Place, SpillFile
 from tirai._engine.table import Change
 
 
 @dataclass
 class Bucket:
-    spool: Spool
+    spool: SpillFile
     schema: pl.Schema
     places: list[Place]
     height: int

@@ -14,18 +14,18 @@ import polars as pl
 
 from tirai._base.errors import InputChanged
 from tirai._base.optional import optional
-from tirai._columns.frames import only, side_by_side, spare_name
+from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._engine import sizes
-from tirai._engine._pieces import deal, gather, rows_in
+from tirai._engine._pieces import gather, rows_in, scatter
 from tirai._engine._spill import dump, load
 from tirai._engine.hashing import by_hash, fingerprint
-from tirai._engine.sizes import weight
+from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import (
-    Address,
     Change,
-    Held,
+    InMemoryTable,
     Numbered,
-    Parts,
+    PartitionedTable,
+    Partitioner,
     Result,
     dice_of_part,
     stacked,
@@ -33,12 +33,12 @@ from tirai._engine.table import (
 
 dask = optional("dask", "dask")
 # A worker spills to its disk by these sizes.
-optional("dask.sizeof", "dask").sizeof.register(pl.DataFrame, weight)
+optional("dask.sizeof", "dask").sizeof.register(pl.DataFrame, estimated_bytes)
 
 _MERGED_AT_ONCE = 8
 
 
-class Clustered(Parts):
+class DaskTable(PartitionedTable):
     """Each part is `change` of a delayed value, so that a chain of maps is one task."""
 
     def __init__(self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame]) -> None:
@@ -46,13 +46,13 @@ class Clustered(Parts):
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         # Kept first, or what the parts share would be computed anew for each.
-        return (value.compute() for value in self.keep()._delayed())
+        return (value.compute() for value in self.persist()._delayed())
 
     def collect(self) -> pl.DataFrame:
         return stacked(dask.compute(*self._delayed()))
 
-    def map_numbered(self, change: Numbered) -> Parts:
-        return Clustered(self._values, self._then(change))
+    def map_numbered(self, change: Numbered) -> PartitionedTable:
+        return DaskTable(self._values, self._then(change))
 
     def fold_numbered(
         self,
@@ -70,7 +70,7 @@ class Clustered(Parts):
         merged: Result = level[0].compute().value
         return merged
 
-    def keep(self) -> "Clustered":
+    def persist(self) -> "DaskTable":
         stamped = dask.persist(*self._tasks(lambda _, part: (part, _stamp(part))))
         # Waits, so that a fault in the input shows now.
         stamps = dask.compute(*map(_task(operator.itemgetter(1), "stamp"), stamped))
@@ -82,24 +82,24 @@ class Clustered(Parts):
 
         return _Kept(stamped, unchanged)
 
-    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
-        kept = self.keep()
+    def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
+        kept = self.persist()
         if shrink and (whole := kept.shrink_whole(shrink)) is not None:
-            return Held(whole)
-        count = max(math.ceil(kept.sum(weight) / sizes.PART), 1)
-        return kept.route(by_hash(by, count, 0), count)
+            return InMemoryTable(whole)
+        count = max(math.ceil(kept.sum(estimated_bytes) / sizes.PART), 1)
+        return kept.shuffle(by_hash(by, count, 0), count)
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
         most = sizes.HELD // 2
 
         def if_small(frame: pl.DataFrame) -> pl.DataFrame | None:
-            return small if weight(small := shrink(frame)) <= most else None
+            return small if estimated_bytes(small := shrink(frame)) <= most else None
 
         return self.fold(
             if_small, lambda a, b: None if a is None or b is None else if_small(stacked([a, b]))
         )
 
-    def route(self, address: Address, count: int) -> Parts:
+    def shuffle(self, address: Partitioner, count: int) -> PartitionedTable:
         """Dask's shuffle moves pandas rows, so each of those is a piece of a part, as bytes."""
         pandas, arrow = optional("pandas", "dask"), optional("pyarrow", "dask")
 
@@ -109,7 +109,7 @@ class Clustered(Parts):
             return pandas.DataFrame({"to": to, "from": number, "rows": rows})
 
         def sealed(number: int, part: pl.DataFrame) -> Any:
-            dealt, spans = deal(part, address, count)
+            dealt, spans = scatter(part, address, count)
             pieces = enumerate(dealt[span.start : span.stop] for span in spans)
             return envelopes(
                 number, {at: piece.tobytes() for at, piece in pieces if rows_in(piece)}
@@ -119,8 +119,8 @@ class Clustered(Parts):
             pieces = received.sort_values("from")["rows"].tolist()
             return gather(np.frombuffer(b"".join(pieces), np.uint8), [*map(len, pieces)], schema)
 
-        kept = self.keep()
-        schema = Clustered(kept._values[:1], kept._change).sum(lambda part: part.schema)
+        kept = self.persist()
+        schema = DaskTable(kept._values[:1], kept._change).sum(lambda part: part.schema)
         frames = optional("dask.dataframe", "dask")
         post = frames.from_delayed(kept._tasks(sealed), meta=envelopes(0, {}))
         # The shuffle by "disk", the default without a Client, leaves its files until Python exits.
@@ -130,27 +130,27 @@ class Clustered(Parts):
             divisions=list(range(count + 1)),
             shuffle_method="tasks" if method == "disk" else method,
         )
-        return Clustered(delivered.to_delayed(), opened).keep()
+        return DaskTable(delivered.to_delayed(), opened).persist()
 
-    def scatter(self) -> Parts:
+    def scatter(self) -> PartitionedTable:
         key, count = secrets.token_bytes(32), len(self._values)
 
         def addressed(number: int, part: pl.DataFrame) -> pl.DataFrame:
             to = dice_of_part(key, number).integers(count, size=part.height, dtype=np.uint32)
             return part.hstack([pl.Series(spare_name(part.columns), to)])
 
-        routed = self.map_numbered(addressed).route(lambda part: part[:, -1].to_numpy(), count)
-        return routed.map(lambda part: only(part, part.columns[:-1]))
+        routed = self.map_numbered(addressed).shuffle(lambda part: part[:, -1].to_numpy(), count)
+        return routed.map(lambda part: select_columns(part, part.columns[:-1]))
 
     def zip(
-        self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
-    ) -> Parts:
+        self, other: PartitionedTable, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
+    ) -> PartitionedTable:
         pairs = zip(self._delayed(), _delayed(other), strict=True)
         task = _task(lambda *pair: pair, "pair")
-        return Clustered([task(*pair) for pair in pairs], lambda _, pair: combine(*pair))
+        return DaskTable([task(*pair) for pair in pairs], lambda _, pair: combine(*pair))
 
-    def chain(self, other: Parts) -> Parts:
-        return Clustered([*self._delayed(), *_delayed(other)], lambda _, part: part)
+    def chain(self, other: PartitionedTable) -> PartitionedTable:
+        return DaskTable([*self._delayed(), *_delayed(other)], lambda _, part: part)
 
     def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Callable[[int, Any], Result]:
         change = self._change
@@ -164,21 +164,21 @@ class Clustered(Parts):
         return self._tasks(lambda _, part: part)
 
 
-class _Kept(Clustered):
+class _Kept(DaskTable):
     """Dask computes a lost part anew. With other rows, or in another order, it is refused."""
 
-    def keep(self) -> Clustered:
+    def persist(self) -> DaskTable:
         return self
 
 
 def _stamp(part: pl.DataFrame) -> int:
     flat = (cells for cells in part if not (cells.dtype.is_nested() or cells.dtype == pl.Object))
     columns = enumerate([pl.int_range(part.height, eager=True), *flat])
-    return fingerprint(side_by_side(cells.alias(str(at)) for at, cells in columns))
+    return fingerprint(frame_from_series(cells.alias(str(at)) for at, cells in columns))
 
 
-def _delayed(parts: Parts) -> list[Any]:
-    if isinstance(parts, Clustered):
+def _delayed(parts: PartitionedTable) -> list[Any]:
+    if isinstance(parts, DaskTable):
         return parts._delayed()
     return [dask.delayed(load)(dump(part)) for part in parts]
 

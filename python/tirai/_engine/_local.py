@@ -16,11 +16,19 @@ from tirai import _core
 from tirai._engine import sizes
 from tirai._engine._batches import draining, joined, take, take_shrinking
 from tirai._engine._buckets import Bucket, combined
-from tirai._engine._pieces import deal, rows_in
-from tirai._engine._spill import Cells, Place, Spool, require_room
+from tirai._engine._pieces import rows_in, scatter
+from tirai._engine._spill import Cells, Place, SpillFile, require_room
 from tirai._engine.hashing import by_hash
-from tirai._engine.sizes import weight
-from tirai._engine.table import Address, Change, Held, Numbered, Parts, Result, stacked
+from tirai._engine.sizes import estimated_bytes
+from tirai._engine.table import (
+    Change,
+    InMemoryTable,
+    Numbered,
+    PartitionedTable,
+    Partitioner,
+    Result,
+    stacked,
+)
 
 Load = Callable[[], pl.DataFrame]
 
@@ -28,7 +36,7 @@ Load = Callable[[], pl.DataFrame]
 _MOST_CUTS = 4
 
 
-class Streamed(Parts):
+class LocalTable(PartitionedTable):
     def __init__(
         self, loads: Callable[[], Iterable[Load]], height: int | None = None, stored: int = 0
     ) -> None:
@@ -36,27 +44,27 @@ class Streamed(Parts):
         self._loads, self._height, self._bytes = loads, height, stored
 
     @staticmethod
-    def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "Streamed":
-        return Streamed(lambda: (frame.clone for frame in frames()))
+    def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "LocalTable":
+        return LocalTable(lambda: (frame.clone for frame in frames()))
 
     @staticmethod
-    def once(batches: Iterator[pl.DataFrame]) -> Parts:
+    def once(batches: Iterator[pl.DataFrame]) -> PartitionedTable:
         """Takes at least one batch, of any size. A table that is small enough is held."""
         parts = joined(batches)
         start, ended = take(parts, sizes.HELD)
         if ended:
-            return Held(stacked(start))
+            return InMemoryTable(stacked(start))
         unread = [itertools.chain(draining(start), parts)]
-        return Streamed.of(unread.pop)
+        return LocalTable.of(unread.pop)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return self._results(lambda part: part)
 
-    def map_numbered(self, change: Numbered) -> Parts:
+    def map_numbered(self, change: Numbered) -> PartitionedTable:
         def changed(number: int, load: Load) -> Load:
             return lambda: change(number, load())
 
-        return Streamed(lambda: itertools.starmap(changed, enumerate(self._loads())))
+        return LocalTable(lambda: itertools.starmap(changed, enumerate(self._loads())))
 
     def fold_numbered(
         self,
@@ -67,52 +75,52 @@ class Streamed(Parts):
         with closing(self._numbered_results(summarize)) as results:
             return reduce(merge, results)
 
-    def keep(self) -> Parts:
-        spool = Spool()
+    def persist(self) -> PartitionedTable:
+        spool = SpillFile()
         heights, stored = zip(*self._results(lambda p: (len(p), spool.put_columns(p))), strict=True)
         return _Kept(spool, stored, sum(heights))
 
     def height(self) -> int:
         return super().height() if self._height is None else self._height
 
-    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
+    def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
         loads, spilling = iter(self._loads()), False
 
         def until_spilling() -> Iterator[Load]:
             while not spilling and (load := next(loads, None)):
                 yield load
 
-        parts = iter(Streamed(until_spilling))
+        parts = iter(LocalTable(until_spilling))
         start, ended = take_shrinking(parts, shrink)
         if ended:
-            return Held(stacked(start))
+            return InMemoryTable(stacked(start))
         spilling = True
         start += parts  # Those that the threads had begun.
-        rest = Streamed(lambda: itertools.chain((each.clone for each in draining(start)), loads))
+        rest = LocalTable(lambda: itertools.chain((each.clone for each in draining(start)), loads))
         return _stored(list(rest._cut(by, shrink, sizes.FAN, 1)))
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
         start, ended = take_shrinking(self._results(shrink), shrink)
         return shrink(stacked(start)) if ended else None
 
-    def route(self, address: Address, count: int) -> Parts:
+    def shuffle(self, address: Partitioner, count: int) -> PartitionedTable:
         return _stored(self._buckets(address, count))
 
-    def scatter(self) -> Parts:
+    def scatter(self) -> PartitionedTable:
         return _stored(list(self._scattered(max(sizes.FAN // 4, 2))))
 
     def zip(
-        self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
-    ) -> Parts:
+        self, other: PartitionedTable, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
+    ) -> PartitionedTable:
         def both(ours: Load, theirs: Load) -> Load:
             return lambda: combine(ours(), theirs())
 
-        return Streamed(
+        return LocalTable(
             lambda: itertools.starmap(both, zip(self._loads(), _loads(other), strict=True))
         )
 
-    def chain(self, other: Parts) -> Parts:
-        return Streamed(lambda: itertools.chain(self._loads(), _loads(other)))
+    def chain(self, other: PartitionedTable) -> PartitionedTable:
+        return LocalTable(lambda: itertools.chain(self._loads(), _loads(other)))
 
     def require_room(self, bytes_a_row: int) -> None:
         require_room(self._bytes + bytes_a_row * self.height())
@@ -136,12 +144,16 @@ class Streamed(Parts):
                 yield running.popleft().result()
         _core.give_back()
 
-    def _buckets(self, address: Address, count: int) -> list["Bucket"]:
-        spool = Spool()
+    def _buckets(self, address: Partitioner, count: int) -> list["Bucket"]:
+        spool = SpillFile()
 
         def store(part: pl.DataFrame) -> list[Bucket]:
-            dealt, spans = deal(part, address, count)
-            start, schema, each = spool.write(dealt), part.schema, weight(part) / max(len(part), 1)
+            dealt, spans = scatter(part, address, count)
+            start, schema, each = (
+                spool.write(dealt),
+                part.schema,
+                estimated_bytes(part) / max(len(part), 1),
+            )
             pieces = ((Place(start + s.start, len(s)), rows_in(dealt[s.start :])) for s in spans)
             return [Bucket(spool, schema, [at] * (n > 0), n, n * each) for at, n in pieces]
 
@@ -166,7 +178,7 @@ class Streamed(Parts):
             if bucket.height <= 2 * most:
                 yield bucket
             else:
-                again = Streamed.of(partial(bucket.parts, None))
+                again = LocalTable.of(partial(bucket.parts, None))
                 yield from again._scattered(min(math.ceil(bucket.height / most), ways), most)
 
     def _cut(
@@ -176,45 +188,45 @@ class Streamed(Parts):
             if bucket.size <= sizes.HELD // 2 or cuts == _MOST_CUTS:
                 yield bucket
             else:
-                again = Streamed.of(partial(bucket.parts, shrink))
+                again = LocalTable.of(partial(bucket.parts, shrink))
                 ways = min(math.ceil(bucket.size / sizes.PART), sizes.FAN)
                 yield from again._cut(by, shrink, ways, cuts + 1)
 
 
-class _Kept(Streamed):
+class _Kept(LocalTable):
     """Stored by column, so that a pass reads only those that it needs."""
 
-    def __init__(self, spool: Spool, stored: Sequence[dict[str, Cells]], height: int) -> None:
+    def __init__(self, spool: SpillFile, stored: Sequence[dict[str, Cells]], height: int) -> None:
         loads = [partial(spool.get_columns, part) for part in stored]
         super().__init__(lambda: loads, height, spool.size)
         self._spool, self._stored = spool, stored
 
-    def keep(self) -> Parts:
+    def persist(self) -> PartitionedTable:
         return self
 
-    def columns(self, names: Sequence[str]) -> Parts:
+    def columns(self, names: Sequence[str]) -> PartitionedTable:
         stored = [{name: part[name] for name in names} for part in self._stored]
         return _Kept(self._spool, stored, self.height())
 
 
-def _stored(buckets: list[Bucket]) -> Parts:
+def _stored(buckets: list[Bucket]) -> PartitionedTable:
     height, size = sum(b.height for b in buckets), sum(p.size for b in buckets for p in b.places)
-    return Streamed(lambda: [bucket.load for bucket in buckets], height, size)
+    return LocalTable(lambda: [bucket.load for bucket in buckets], height, size)
 
 
-def in_turn(parts: Parts) -> Iterator[pl.DataFrame]:
+def in_turn(parts: PartitionedTable) -> Iterator[pl.DataFrame]:
     """Without working ahead, for a reader that does so itself."""
     return (load() for load in _loads(parts))
 
 
-def with_schema(parts: Parts) -> tuple[Parts, pl.Schema]:
+def with_schema(parts: PartitionedTable) -> tuple[PartitionedTable, pl.Schema]:
     """Reads the first part for its schema. The parts that are given back can be read once."""
     if parts.whole is not None:
         return parts, parts.whole.schema
     loads = iter(_loads(parts))
     first = [next(loads)()]
-    return Streamed(lambda: itertools.chain([first.pop], loads)), first[0].schema
+    return LocalTable(lambda: itertools.chain([first.pop], loads)), first[0].schema
 
 
-def _loads(parts: Parts) -> Iterable[Load]:
-    return parts._loads() if isinstance(parts, Streamed) else (frame.clone for frame in parts)
+def _loads(parts: PartitionedTable) -> Iterable[Load]:
+    return parts._loads() if isinstance(parts, LocalTable) else (frame.clone for frame in parts)

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.serialize import from_physical
 from tirai._columns.codes import physical
-from tirai._columns.frames import only, side_by_side
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine._spill import dump, load
-from tirai._engine.table import Address, stacked
+from tirai._engine.table import Partitioner, stacked
 
 Bytes = NDArray[np.uint8]
 
 
-def deal(frame: pl.DataFrame, address: Address, count: int) -> tuple[Bytes, list[range]]:
+def scatter(frame: pl.DataFrame, address: Partitioner, count: int) -> tuple[Bytes, list[range]]:
     """`count` pieces end to end, and where each lies.
 
     The core packs the flat columns. Any others follow in each piece as Arrow, and then its length.
@@ -32,7 +32,7 @@ def deal(frame: pl.DataFrame, address: Address, count: int) -> tuple[Bytes, list
     if len(flat) == frame.width:
         return dealt, spans
     order, pieces, start = pl.Series(to).arg_sort(), [], 0
-    nested = side_by_side(s.rechunk() for s in frame if not _is_packed(s.dtype))
+    nested = frame_from_series(s.rechunk() for s in frame if not _is_packed(s.dtype))
     for span in spans:
         piece = dealt[span.start : span.stop]
         rows = order.slice(start, rows_in(piece)).sort()
@@ -60,7 +60,7 @@ def gather(pieces: Bytes, sizes: list[int], schema: pl.Schema) -> pl.DataFrame:
     columns = [*stacked(tails)]
     if flat:
         columns.extend(_unpacked(np.concatenate([pieces[:0], *heads]), [*map(len, heads)], flat))
-    return only(side_by_side(columns), schema)
+    return select_columns(frame_from_series(columns), schema)
 
 
 def _is_packed(dtype: pl.DataType) -> bool:
@@ -71,7 +71,7 @@ def _unpacked(pieces: Bytes, sizes: list[int], schema: pl.Schema) -> pl.DataFram
     plain = [pl.Series(dtype=dtype).to_physical().dtype for dtype in schema.values()]
     kinds = [_kind(*each) for each in zip(schema.values(), plain, strict=True)]
     columns = zip(_core.gather(pieces, sizes, kinds), schema.items(), plain, strict=True)
-    return side_by_side(
+    return frame_from_series(
         _restored(pl.Series(cells), dtype, bits).alias(name)
         for cells, (name, dtype), bits in columns
     )

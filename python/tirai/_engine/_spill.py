@@ -20,8 +20,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import FileError, InvalidType
-from tirai._columns.codes import classes, repeats_much
-from tirai._columns.frames import side_by_side
+from tirai._columns.codes import factorize, repeats_much
+from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import only_rows
 
 _NARROW = [(pl.UInt8, 0, 2**8), (pl.Int16, -(2**15), 2**15), (pl.Int32, -(2**31), 2**31)]
@@ -41,7 +41,7 @@ class Cells(NamedTuple):
     values: Place | None
 
 
-class Spool:
+class SpillFile:
     def __init__(self) -> None:
         folder = _folder()
         with _using_the_disk():
@@ -87,14 +87,16 @@ class Spool:
         return {series.name: self._put_column(series) for series in frame}
 
     def get_columns(self, stored: dict[str, Cells]) -> pl.DataFrame:
-        return side_by_side(self._get_column(cells).alias(name) for name, cells in stored.items())
+        return frame_from_series(
+            self._get_column(cells).alias(name) for name, cells in stored.items()
+        )
 
     def _put_column(self, series: pl.Series) -> Cells:
         dtype, values = series.dtype, None
         if isinstance(dtype, pl.String | pl.Binary) and repeats_much(series):
-            found = classes([series])
+            found = factorize([series])
             values = self.put(only_rows(series.to_frame("values"), found.firsts()))
-            series = pl.Series(found.of_row)
+            series = pl.Series(found.group_ids)
         if series.dtype.is_integer() and series.count():
             ends = series.min(), series.max()
             fitting = (narrow for narrow, *span in _NARROW if all(x in range(*span) for x in ends))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import TiraiError
 from tirai._columns.codes import physical
-from tirai._engine.table import Address
+from tirai._engine.table import Partitioner
 
 
 def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> NDArray[np.uint64]:
@@ -19,7 +19,7 @@ def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> NDArray[np.uint
     return _core.row_hashes(physical(plain), seed)
 
 
-def by_hash(by: Sequence[str], count: int, seed: int) -> Address:
+def by_hash(by: Sequence[str], count: int, seed: int) -> Partitioner:
     """A process that hashed in another way would split a class or a person, and so is refused."""
 
     def probe() -> int:

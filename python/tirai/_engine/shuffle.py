@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.frames import side_by_side
-from tirai._engine.table import Parts, dice_of_part
+from tirai._columns.frames import frame_from_series
+from tirai._engine.table import PartitionedTable, dice_of_part
 
 Gather = Callable[[pl.Series, NDArray[np.uint32]], pl.Series]
 
@@ -23,7 +23,7 @@ def gathered(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
     return cells.rechunk().gather(order)
 
 
-def shuffled(parts: Parts, gather: Gather = gathered) -> Parts:
+def shuffled(parts: PartitionedTable, gather: Gather = gathered) -> PartitionedTable:
     """Reads the parts now. The result is the same on every pass, and in parts of a like size.
 
     Text stays in buffers that show its old order, until it is written or sanitized. `gather` can
@@ -35,6 +35,6 @@ def shuffled(parts: Parts, gather: Gather = gathered) -> Parts:
         order = np.arange(part.height, dtype=np.uint32)
         dice_of_part(key, number).shuffle(order)
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            return side_by_side(pool.map(lambda cells: gather(cells, order), part))
+            return frame_from_series(pool.map(lambda cells: gather(cells, order), part))
 
     return parts.scatter().map_numbered(mixed)

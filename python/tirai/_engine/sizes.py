@@ -18,7 +18,7 @@ def at_once() -> int:
     return min(pl.thread_pool_size(), 3)
 
 
-def weight(frame: pl.DataFrame) -> int:
+def estimated_bytes(frame: pl.DataFrame) -> int:
     """Its bytes, with the views of strings, and with what it takes to work on each row."""
     texts = sum(isinstance(dtype, pl.String | pl.Binary) for dtype in frame.dtypes)
     return int(frame.estimated_size()) + frame.height * (32 + 16 * texts)

@@ -10,24 +10,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.frames import only
+from tirai._columns.frames import select_columns
 
 Result = TypeVar("Result")
 Change = Callable[[pl.DataFrame], pl.DataFrame]
 # Takes the number of a part too.
 Numbered = Callable[[int, pl.DataFrame], pl.DataFrame]
 # Gives, for each row, the number of the part to send it to.
-Address = Callable[[pl.DataFrame], NDArray[np.integer[Any]]]
+Partitioner = Callable[[pl.DataFrame], NDArray[np.integer[Any]]]
 
 
-class Parts(ABC):
+class PartitionedTable(ABC):
     """One or more frames with the same columns, in order.
 
     The functions given here may run in other threads or processes, and more than once for a part.
     So each must give the same result every time, and none may draw noise or touch a budget.
 
-    Parts that come from a source can be read once. What `keep`, `regroup`, `route` and `scatter`
-    give, and what is mapped from that, can be read again and again, and is the same each time.
+    Parts that come from a source can be read once. What `persist`, `repartition`, `shuffle` and
+    `scatter` give, and what is mapped from that, can be read again and again, and is the same each
+    time.
     """
 
     # The whole table, where it is one part in this process's memory.
@@ -38,7 +39,7 @@ class Parts(ABC):
         """Brings each part in turn to this process."""
 
     @abstractmethod
-    def map_numbered(self, change: Numbered) -> "Parts": ...
+    def map_numbered(self, change: Numbered) -> "PartitionedTable": ...
 
     @abstractmethod
     def fold_numbered(
@@ -49,11 +50,11 @@ class Parts(ABC):
         """Merges the summaries of all parts, in order. `merge` must be associative."""
 
     @abstractmethod
-    def keep(self) -> "Parts":
+    def persist(self) -> "PartitionedTable":
         """Reads the parts now, and stores them."""
 
     @abstractmethod
-    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> "Parts":
+    def repartition(self, by: Sequence[str], shrink: Change | None = None) -> "PartitionedTable":
         """Reads the parts now, and stores them so that rows equal in `by` share a part.
 
         `shrink` merges rows that are equal in `by`, and is called on any rows at any time.
@@ -64,27 +65,29 @@ class Parts(ABC):
         """The whole table after `shrink`, or `None` as soon as that looks too large to hold."""
 
     @abstractmethod
-    def route(self, address: Address, count: int) -> "Parts":
+    def shuffle(self, address: Partitioner, count: int) -> "PartitionedTable":
         """Reads the parts now, and stores their rows in `count` parts, in their order."""
 
     @abstractmethod
-    def scatter(self) -> "Parts":
+    def scatter(self) -> "PartitionedTable":
         """Reads the parts now, and stores each row in a random one of about as many parts."""
 
     @abstractmethod
     def zip(
-        self, other: "Parts", combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
-    ) -> "Parts":
+        self,
+        other: "PartitionedTable",
+        combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame],
+    ) -> "PartitionedTable":
         """`other` must come from these parts, and be as many."""
 
     @abstractmethod
-    def chain(self, other: "Parts") -> "Parts":
+    def chain(self, other: "PartitionedTable") -> "PartitionedTable":
         """These parts, and then the others."""
 
     def require_room(self, bytes_a_row: int) -> None:  # noqa: B027
         """Raises if the disk could not take these stored parts again, with that much more."""
 
-    def map(self, change: Change) -> "Parts":
+    def map(self, change: Change) -> "PartitionedTable":
         return self.map_numbered(lambda _, part: change(part))
 
     def fold(
@@ -92,8 +95,8 @@ class Parts(ABC):
     ) -> Result:
         return self.fold_numbered(lambda _, part: summarize(part), merge)
 
-    def columns(self, names: Sequence[str]) -> "Parts":
-        return self.map(lambda part: only(part, names))
+    def columns(self, names: Sequence[str]) -> "PartitionedTable":
+        return self.map(lambda part: select_columns(part, names))
 
     def sum(self, summarize: Callable[[pl.DataFrame], Result]) -> Result:
         total: Result = self.fold(summarize, operator.add)
@@ -109,7 +112,7 @@ class Parts(ABC):
         return stacked(self)
 
 
-class Held(Parts):
+class InMemoryTable(PartitionedTable):
     """A table in memory. Everything is done at once."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
@@ -118,8 +121,8 @@ class Held(Parts):
     def __iter__(self) -> Iterator[pl.DataFrame]:
         yield self._frame
 
-    def map_numbered(self, change: Numbered) -> Parts:
-        return Held(change(0, self._frame))
+    def map_numbered(self, change: Numbered) -> PartitionedTable:
+        return InMemoryTable(change(0, self._frame))
 
     def fold_numbered(
         self,
@@ -128,44 +131,44 @@ class Held(Parts):
     ) -> Result:
         return summarize(0, self._frame)
 
-    def keep(self) -> Parts:
+    def persist(self) -> PartitionedTable:
         return self
 
-    def regroup(self, by: Sequence[str], shrink: Change | None = None) -> Parts:
+    def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
         return self
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame:
         return shrink(self._frame)
 
-    def route(self, address: Address, count: int) -> Parts:
-        return self if count == 1 else self._streamed().route(address, count)
+    def shuffle(self, address: Partitioner, count: int) -> PartitionedTable:
+        return self if count == 1 else self._streamed().shuffle(address, count)
 
-    def scatter(self) -> Parts:
+    def scatter(self) -> PartitionedTable:
         return self
 
     def zip(
-        self, other: Parts, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
-    ) -> Parts:
-        return Held(combine(self._frame, other.collect()))
+        self, other: PartitionedTable, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
+    ) -> PartitionedTable:
+        return InMemoryTable(combine(self._frame, other.collect()))
 
-    def chain(self, other: Parts) -> Parts:
+    def chain(self, other: PartitionedTable) -> PartitionedTable:
         return self._streamed().chain(other)
 
-    def _streamed(self) -> Parts:
-        from tirai._engine._local import Streamed
+    def _streamed(self) -> PartitionedTable:
+        from tirai._engine._local import LocalTable
 
-        return Streamed.of(lambda: self)
+        return LocalTable.of(lambda: self)
 
 
 def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(list(frames), rechunk=False)
 
 
-def key_of_part(key: bytes, number: int) -> bytes:
+def partition_seed(key: bytes, number: int) -> bytes:
     """For sampling a part's rows in the same way on every try. Never for noise."""
     return hashlib.sha256(key + number.to_bytes(8)).digest()
 
 
 def dice_of_part(key: bytes, number: int) -> np.random.Generator:
     """For shuffling a part's rows in the same way on every try. Never for noise."""
-    return np.random.default_rng(int.from_bytes(key_of_part(key, number)))
+    return np.random.default_rng(int.from_bytes(partition_seed(key, number)))

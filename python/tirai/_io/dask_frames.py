@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType
-from tirai._columns.frames import only, side_by_side
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.text import is_text
-from tirai._engine._dask import Clustered
-from tirai._engine.table import Parts
+from tirai._engine._dask import DaskTable
+from tirai._engine.table import PartitionedTable
 from tirai._io.frames import collect
 
 
@@ -37,7 +37,7 @@ def schema_of(frame: Any) -> pl.Schema:
     )
 
 
-def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> Parts:
+def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> PartitionedTable:
     def as_declared(series: pl.Series) -> pl.Series:
         dtype = schema[series.name]
         if not series.count():
@@ -51,9 +51,9 @@ def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> Parts:
         return series.cast(dtype)
 
     def converted(_: int, partition: Any) -> pl.DataFrame:
-        return side_by_side(map(as_declared, only(_converted(partition), names)))
+        return frame_from_series(map(as_declared, select_columns(_converted(partition), names)))
 
-    return Clustered(frame[list(names)].to_delayed(), converted)
+    return DaskTable(frame[list(names)].to_delayed(), converted)
 
 
 def _fits(series: pl.Series, dtype: pl.DataType) -> bool:

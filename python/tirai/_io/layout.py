@@ -8,7 +8,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
-from tirai._columns.text import is_text, spell
+from tirai._columns.text import is_text, to_text
 from tirai._io.folders import NULL_IN_HIVE
 
 _MANIFEST_VERSION = 1
@@ -32,7 +32,7 @@ def partitions(part: pl.DataFrame, keys: list[str]) -> Iterator[tuple[str, pl.Da
         yield "", part
         return
     for rows in part.partition_by(keys) if part.height else ():
-        values = [spell(rows[name].head(1)).item() for name in keys]
+        values = [to_text(rows[name].head(1)).item() for name in keys]
         if NULL_IN_HIVE in values:
             raise InvalidValue("A partition has the text that Hive takes for null. Replace it.")
         named = (NULL_IN_HIVE if value is None else quote(value, "") for value in values)

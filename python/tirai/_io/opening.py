@@ -10,8 +10,8 @@ from typing import Any, cast
 import polars as pl
 
 from tirai._base.errors import FileError, Unreadable
-from tirai._engine._local import Streamed
-from tirai._engine.table import Held, Parts, Result
+from tirai._engine._local import LocalTable
+from tirai._engine.table import InMemoryTable, PartitionedTable, Result
 from tirai._io.batches import batches_of
 from tirai._io.folders import Files
 from tirai._io.frames import Frame, as_polars, converting, is_dask, is_relation, is_stream
@@ -59,7 +59,7 @@ class _Planned(Source):
         # A source that is written in Python may be a stream.
         return not (self.in_memory or "PYTHON SCAN" in self.plan.explain(optimized=False))
 
-    def compare(self, names: Sequence[str], work: Callable[[Parts], Result]) -> Result:
+    def compare(self, names: Sequence[str], work: Callable[[PartitionedTable], Result]) -> Result:
         """Parquet's dictionaries become codes in less time than they become strings."""
         texts = [name for name in names if self.schema[name] == pl.String]
 
@@ -79,13 +79,13 @@ class _Planned(Source):
                 return work(self.with_columns(list(map(coded, texts))).read(names).map(numbered))
         return super().compare(names, work)
 
-    def _read(self, names: Sequence[str]) -> Parts:
+    def _read(self, names: Sequence[str]) -> PartitionedTable:
         places = {name: at for at, name in enumerate(self.schema)}
         plan = self.plan.select(pl.nth([places[name] for name in names]))
         if self.in_memory:
             with planning():
-                return Held(plan.collect(engine="in-memory"))
-        return Streamed.once(self._batches(plan))
+                return InMemoryTable(plan.collect(engine="in-memory"))
+        return LocalTable.once(self._batches(plan))
 
     def _batches(self, plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
         if self.files:
@@ -103,10 +103,10 @@ class _Planned(Source):
     def filter(self, condition: pl.Expr) -> Source:
         return replace(self, plan=self.plan.filter(condition))
 
-    def lasting(self) -> Source:
+    def persist(self) -> Source:
         if self.in_memory or self.rereads:
             return self
-        kept = self.read().keep()
+        kept = self.read().persist()
         return Source.of(kept, self.schema) if kept.whole is None else as_source(kept.whole)
 
 
@@ -120,7 +120,7 @@ class _Restarting(_Planned):
     start: Callable[[], pl.LazyFrame] = pl.LazyFrame
     rereads = False
 
-    def _read(self, names: Sequence[str]) -> Parts:
+    def _read(self, names: Sequence[str]) -> PartitionedTable:
         with planning():
             plan = self.start()
         return _Planned(self.schema, plan)._read(names)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import one_of, whole
+from tirai._base.validate import check_choice, check_int
 from tirai._io.spelling import check_date_formats, has_short_year
 
 
@@ -42,16 +42,16 @@ class Options:
             raise InvalidValue(
                 f"--encoding must be a name such as cp1252 or utf-16, not {self.encoding!r}."
             ) from None
-        whole("--skip-lines", self.skip_lines, 0)
+        check_int("--skip-lines", self.skip_lines, 0)
         if self.decimal is not None:
-            one_of("--decimal", self.decimal, (".", ","))
+            check_choice("--decimal", self.decimal, (".", ","))
         if self.thousands is not None:
-            one_of("--thousands", self.thousands, (",", ".", " ", "'"))
+            check_choice("--thousands", self.thousands, (",", ".", " ", "'"))
             if self.thousands == (self.decimal or "."):
                 raise InvalidValue("--thousands must differ from --decimal, whose default is '.'.")
         check_date_formats(self.date_format)
         if self.first_year is not None:
-            whole("--first-year", self.first_year, 1000, 9900)
+            check_int("--first-year", self.first_year, 1000, 9900)
 
     @property
     def leaves_century_open(self) -> bool:

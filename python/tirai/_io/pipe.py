@@ -10,12 +10,12 @@ from threading import Event
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 
 _ROWS = 2**17
 
 
-def pipe(parts: Parts, sink: Callable[[pl.LazyFrame], object]) -> None:
+def pipe(parts: PartitionedTable, sink: Callable[[pl.LazyFrame], object]) -> None:
     """The parts are made in this thread, so that their errors and Ctrl-C arrive as they are."""
     if parts.whole is not None:
         sink(parts.whole.lazy())

@@ -9,7 +9,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidValue, TiraiError
 from tirai._base.files import FilePath
-from tirai._columns.frames import side_by_side
+from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text
 from tirai._io.folders import Files, is_parquet, is_uri
 from tirai._io.formats.header import chosen
@@ -95,7 +95,7 @@ class Reader(Options):
             return self._plain(text).cast(cells.dtype)
 
         def respell_part(part: pl.DataFrame) -> pl.DataFrame:
-            return side_by_side(map(respell, part))
+            return frame_from_series(map(respell, part))
 
         if isinstance(table, pl.DataFrame):
             return cast(Table, respell_part(table))
@@ -149,7 +149,7 @@ class Reader(Options):
             meant = cells.alias("").cast(pl.String).is_in(list(self.null)).fill_null(False)
             return cells.zip_with(~meant, cells.clear(1)) if meant.any() else cells
 
-        return side_by_side(map(without_nulls, table))
+        return frame_from_series(map(without_nulls, table))
 
 
 def _require_small_cells(path: FilePath, table: pl.DataFrame, numbered: bool) -> None:

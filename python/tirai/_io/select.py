@@ -8,7 +8,7 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat, spare_name
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import as_source
 from tirai._io.source import Source
@@ -49,7 +49,7 @@ class Roles:
                 raise InvalidValue(f"{role} selects no column. Name at least one.")
         return found
 
-    def read(self) -> Parts:
+    def read(self) -> PartitionedTable:
         """One pass over the columns, under their tags."""
         return self.source.read(tag for tags in self.tags for tag in tags)
 

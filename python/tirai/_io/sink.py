@@ -14,12 +14,12 @@ from tirai._base.atomic import committing, contents, require_writable
 from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._base.files import FilePath, replacing
 from tirai._base.optional import optional
-from tirai._base.validate import one_of
+from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact_nested, trim_levels
 from tirai._columns.text import is_text
-from tirai._engine._local import Streamed
+from tirai._engine._local import LocalTable
 from tirai._engine.shuffle import shuffled
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.registry import ENDINGS, has_types, is_csv, require_storable, write_draft
@@ -88,7 +88,9 @@ class Target:
         if ending in PARQUET_ENDINGS or ending not in ENDINGS:
             is_folder = is_folder or os.path.isdir(name)  # noqa: PTH112
         if not is_folder:
-            one_of("The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS)
+            check_choice(
+                "The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS
+            )
         if ending == ".xlsx" and not is_folder:
             optional("xlsxwriter", "xlsx")
         options = None if output.storage_options is None else dict(output.storage_options)
@@ -120,7 +122,7 @@ class Target:
 
     def write(
         self,
-        parts: Parts,
+        parts: PartitionedTable,
         schema: pl.Schema,
         *,
         shuffle: bool = False,
@@ -137,7 +139,7 @@ class Target:
 
     def write_checked(
         self,
-        parts: Parts,
+        parts: PartitionedTable,
         schema: pl.Schema,
         check: Callable[[Source], Checked] | None,
         *,
@@ -147,14 +149,14 @@ class Target:
     ) -> tuple[pl.LazyFrame, Any]:
         """Nothing appears if `check` of the table raises. Also gives its result."""
         self.require_fit(schema, rows=0 if parts.whole is None else parts.whole.height)
-        plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, Streamed)
+        plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, LocalTable)
         found, later = None, plain and self._is_parquet
         if not public_levels and (self.is_folder or has_types(self.path)):
             parts, schema = trim_levels(parts, schema)
         if shuffle:
             parts = shuffled(parts)
         if check and not later:
-            parts = parts if shuffle else parts.keep()
+            parts = parts if shuffle else parts.persist()
             found = check(Source.of(parts, schema))
         with self._writing(parts, labels) as (draft, files):
             if check and later:
@@ -163,7 +165,9 @@ class Target:
         return self._scan(schema, files), found
 
     @contextmanager
-    def _writing(self, parts: Parts, labels: Collection[str]) -> Iterator[tuple[FilePath, Written]]:
+    def _writing(
+        self, parts: PartitionedTable, labels: Collection[str]
+    ) -> Iterator[tuple[FilePath, Written]]:
         if is_uri(self.path):
             yield self.path, self._upload(parts)
         elif self.is_folder:
@@ -190,7 +194,7 @@ class Target:
             self.escaped.clear()
             self.escaped.update(escaped)
 
-    def _upload(self, parts: Parts) -> Written:
+    def _upload(self, parts: PartitionedTable) -> Written:
         """An object appears whole or not at all. A folder is whole once it has its manifest."""
         if not self.is_folder:
             with self._in_the_cloud():

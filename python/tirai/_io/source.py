@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from tirai._base.errors import InputChanged, InvalidValue, Unreadable
-from tirai._columns.frames import only
-from tirai._engine._local import Streamed, in_turn
+from tirai._columns.frames import select_columns
+from tirai._engine._local import LocalTable, in_turn
 from tirai._engine.hashing import fingerprint
-from tirai._engine.table import Change, Parts, Result
+from tirai._engine.table import Change, PartitionedTable, Result
 from tirai._io.frames import Opened
 from tirai._io.redaction import planning
 
@@ -21,20 +21,20 @@ class Source(Opened, ABC):
     rereads: bool
 
     @staticmethod
-    def of(parts: Parts, schema: pl.Schema) -> "Source":
+    def of(parts: PartitionedTable, schema: pl.Schema) -> "Source":
         """Takes parts that can be read again and again."""
         return _Stored(schema, False, parts.columns)
 
-    def read(self, names: Iterable[str] | None = None) -> Parts:
+    def read(self, names: Iterable[str] | None = None) -> PartitionedTable:
         """One pass over those columns, of which there must be one, or over all."""
         return self._read(list(dict.fromkeys(self.schema if names is None else names)))
 
-    def compare(self, names: Sequence[str], work: Callable[[Parts], Result]) -> Result:
+    def compare(self, names: Sequence[str], work: Callable[[PartitionedTable], Result]) -> Result:
         """`work` on those columns, in which numbers may stand for text. It may be run twice."""
         return work(self.read(names))
 
     @abstractmethod
-    def _read(self, names: Sequence[str]) -> Parts: ...
+    def _read(self, names: Sequence[str]) -> PartitionedTable: ...
 
     @abstractmethod
     def with_columns(self, expressions: Sequence[pl.Expr]) -> "Source": ...
@@ -45,7 +45,7 @@ class Source(Opened, ABC):
     def collect(self) -> pl.DataFrame:
         return self.read().collect()
 
-    def lasting(self) -> "Source":
+    def persist(self) -> "Source":
         """The same table, spooled if it could be read only once."""
         return self
 
@@ -53,10 +53,12 @@ class Source(Opened, ABC):
         """`change` takes any of the columns, and keeps their names, types and rows."""
         return Partitioned(self.schema, self.rereads, lambda names: self.read(names).map(change))
 
-    def twice(self, names: Sequence[str]) -> tuple[Parts, Callable[[], Parts]]:
+    def twice(
+        self, names: Sequence[str]
+    ) -> tuple[PartitionedTable, Callable[[], PartitionedTable]]:
         """A pass over `names`, and a later one over all columns that fails if those changed."""
         if not self.rereads:
-            kept = self.read().keep()
+            kept = self.read().persist()
             return kept.columns(names), lambda: kept
         first: list[int] = []
 
@@ -64,7 +66,7 @@ class Source(Opened, ABC):
             found = 0
             try:
                 for part in in_turn(self.read(columns)):
-                    found = (found + fingerprint(only(part, names))) % 2**64
+                    found = (found + fingerprint(select_columns(part, names))) % 2**64
                     yield part
             except Unreadable as error:
                 if first:
@@ -76,8 +78,8 @@ class Source(Opened, ABC):
             if found != first[0]:
                 raise InputChanged("The table")
 
-        def again(columns: Sequence[str] | None = None) -> Parts:
-            return Streamed.of(lambda: watched(columns))
+        def again(columns: Sequence[str] | None = None) -> PartitionedTable:
+            return LocalTable.of(lambda: watched(columns))
 
         return again(names), again
 
@@ -86,9 +88,9 @@ class Source(Opened, ABC):
 class Partitioned(Source):
     schema: pl.Schema
     rereads: bool
-    reader: Callable[[Sequence[str]], Parts]
+    reader: Callable[[Sequence[str]], PartitionedTable]
 
-    def _read(self, names: Sequence[str]) -> Parts:
+    def _read(self, names: Sequence[str]) -> PartitionedTable:
         return self.reader(names)
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
@@ -111,10 +113,10 @@ class Partitioned(Source):
         selects = any("cs." in str(each) for each in expressions)
         inputs = {name for each in expressions for name in each.meta.root_names()}
 
-        def read(names: Sequence[str]) -> Parts:
+        def read(names: Sequence[str]) -> PartitionedTable:
             def stepped(part: pl.DataFrame) -> pl.DataFrame:
                 try:
-                    return only(step(part.lazy()).collect(engine="in-memory"), names)
+                    return select_columns(step(part.lazy()).collect(engine="in-memory"), names)
                 except pl.exceptions.PolarsError as error:
                     # What Polars says may quote a cell, and a worker logs its errors.
                     raise Unreadable(
@@ -130,5 +132,7 @@ class Partitioned(Source):
 
 
 class _Stored(Partitioned):
-    def twice(self, names: Sequence[str]) -> tuple[Parts, Callable[[], Parts]]:
+    def twice(
+        self, names: Sequence[str]
+    ) -> tuple[PartitionedTable, Callable[[], PartitionedTable]]:
         return self.read(names), self.read

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Target
 from tirai._io.source import Source
 
@@ -20,11 +20,15 @@ class _Unwritten(Target):
         pass
 
     def write_checked(
-        self, parts: Parts, schema: pl.Schema, check: Callable[[Source], Any] | None, **_: Any
+        self,
+        parts: PartitionedTable,
+        schema: pl.Schema,
+        check: Callable[[Source], Any] | None,
+        **_: Any,
     ) -> tuple[Any, None]:
         return parts, None
 
 
-# As an `output`, it makes a function give `Parts` where it would give a LazyFrame. They can be
+# As an `output`, it makes a function give partitions in the place of a LazyFrame. They can be
 # read once, and nothing has checked, shuffled or sanitized them: whoever writes them must.
 UNWRITTEN: Any = _Unwritten("", False, [], None)

@@ -15,7 +15,7 @@ from tirai.accounting._accountant import (
     zcdp_rho,
 )
 from tirai.accounting._answers import Stored as Stored
-from tirai.accounting._book import Book as Book
+from tirai.accounting._book import LedgerTransaction as LedgerTransaction
 from tirai.accounting._budget import Budget as Budget
 from tirai.accounting._budget import answer as answer
 from tirai.accounting._budget import checked as checked

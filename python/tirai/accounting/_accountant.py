@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import one_of, positive, real, whole
+from tirai._base.validate import check_choice, check_int, check_number, check_positive
 from tirai.accounting import _pld, _renyi
 from tirai.accounting._classical import advanced_epsilon, basic_epsilon, sums
 from tirai.accounting._orders import epsilon_at, least_delta, least_epsilon
@@ -32,8 +32,8 @@ def epsilon(plan: Plan, *, delta: float, method: str = "pld") -> float:
     `method` is "pld" (privacy-loss distributions, the tightest), "renyi", "zcdp", "advanced" or
     "basic". A step may depend on earlier answers, but the list of steps may not.
     """
-    steps, risk = steps_of(plan), 0.0 if real("delta", delta) == 0 else _delta(delta)
-    bound = _METHODS[one_of("method", method, _METHODS)]
+    steps, risk = steps_of(plan), 0.0 if check_number("delta", delta) == 0 else _delta(delta)
+    bound = _METHODS[check_choice("method", method, _METHODS)]
     return bound(steps, risk) if steps else 0.0
 
 
@@ -41,7 +41,7 @@ def delta(plan: Plan, *, epsilon: float) -> float:
     """A delta for which all of `plan` is (epsilon, delta)-DP, by privacy-loss distributions."""
     steps, cost = steps_of(plan), between("epsilon", epsilon, 0, 1e100)
     failure = _renyi.failure(steps)
-    if _bounded(steps) and sums(steps)[0] <= real("epsilon", cost):
+    if _bounded(steps) and sums(steps)[0] <= check_number("epsilon", cost):
         return min(failure, upward(sums(steps)[1]), 1.0)
     rough = min(1.0, failure + least_delta(lambda b: _renyi.cumulant(steps, b), cost, _ROUNDS)[0])
     return _pld.delta(steps, cost, rough) if _fits_a_grid(steps) else rough
@@ -72,7 +72,7 @@ def zcdp_epsilon(*, rho: float, delta: float) -> float:
 
 def zcdp_rho(*, epsilon: float, delta: float) -> float:
     """The greatest rho for which rho-zCDP gives (epsilon, delta)-DP."""
-    return float(rho_for(positive("epsilon", epsilon), Fraction(_delta(delta))))
+    return float(rho_for(check_positive("epsilon", epsilon), Fraction(_delta(delta))))
 
 
 def sgd_epsilon(*, noise_multiplier: float, sample_rate: float, steps: int, delta: float) -> float:
@@ -91,7 +91,7 @@ def calibrate(
     """The least noise multiplier z, to 0.1%, for which `plan(z)` is (epsilon, delta)-DP."""
     if not callable(plan):
         raise InvalidType("plan must be a function of the noise, such as lambda z: Gaussian(z).")
-    target = float(positive("epsilon", epsilon))
+    target = float(check_positive("epsilon", epsilon))
     return _least_noise(lambda z: _epsilon(plan(z), delta=delta, method=method), target)
 
 
@@ -158,12 +158,12 @@ def _fits_a_grid(steps: list[Step]) -> bool:
 
 
 def _sgd(sample_rate: float, steps: int) -> Callable[[float], Gaussian]:
-    times = whole("steps", steps, 0, MOST_STEPS)
+    times = check_int("steps", steps, 0, MOST_STEPS)
     return lambda noise: Gaussian(noise, sample_rate=sample_rate, times=times)
 
 
 def _delta(value: float) -> float:
-    if not _LEAST_DELTA <= (risk := float(real("delta", value))) < 1:
+    if not _LEAST_DELTA <= (risk := float(check_number("delta", value))) < 1:
         raise InvalidValue(f"delta must be at least {_LEAST_DELTA} and less than 1, not {value}.")
     return risk
 

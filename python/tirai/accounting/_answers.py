@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai.accounting._book import Book
+from tirai.accounting._book import LedgerTransaction
 from tirai.accounting._charge import NOTHING, Charge
 from tirai.accounting._ledger import Ledger
 
@@ -32,7 +32,7 @@ class Request:
         if self.name is not None and not (0 < len(self.name) <= 200 and self.name.isprintable()):
             raise InvalidValue("name must be 1 to 200 printable characters.")
 
-    def pay(self, book: Book) -> int:
+    def pay(self, book: LedgerTransaction) -> int:
         """Charges the release, unless its name has paid already. Gives the charge's number."""
         book.fix_scope(self.unit, self.time)
         where = f" for the {self.ledger.terms.period} of {self.period}" if self.period else ""
@@ -117,7 +117,7 @@ def extend_once(
     return known.head(rows)
 
 
-def _require_own_name(request: Request, book: Book) -> None:
+def _require_own_name(request: Request, book: LedgerTransaction) -> None:
     """Started anew from tonight, a stream would publish old values at the cost of later periods."""
     if request.name is not None and (first := book.first_other_use(request.name, request.query)):
         raise InvalidValue(

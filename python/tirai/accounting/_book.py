@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from tirai._base.errors import InvalidValue
-from tirai.accounting._charge import NOTHING, Charge, Terms
+from tirai.accounting._charge import NOTHING, BudgetLimits, Charge
 
 APPLICATION_ID = int.from_bytes(b"tira")
 VERSION = 1
@@ -33,11 +33,11 @@ class Entry(NamedTuple):
     state: str
 
 
-class Book:
+class LedgerTransaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
 
-    def start(self, terms: Terms) -> None:
+    def start(self, terms: BudgetLimits) -> None:
         self._run(f"PRAGMA application_id = {APPLICATION_ID}")
         self._run(f"PRAGMA user_version = {VERSION}")
         for table in _TABLES:
@@ -53,12 +53,12 @@ class Book:
         marks = self._run("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
         return marks[0], marks[1]
 
-    def terms(self) -> tuple[str, Terms]:
+    def terms(self) -> tuple[str, BudgetLimits]:
         """A random identity, which tells this ledger from a later one at its path, and terms."""
         [(identity, epsilon, delta, *rest)] = self._run(
             "SELECT identity, epsilon, delta, composition, period FROM budget"
         )
-        return identity, Terms(Fraction(epsilon), Fraction(delta), *rest)
+        return identity, BudgetLimits(Fraction(epsilon), Fraction(delta), *rest)
 
     def scope(self) -> tuple[str | None, str | None]:
         """The unit and the time column, once a charge has fixed them."""

@@ -13,10 +13,10 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
-from tirai._base.validate import Number, one_of, positive, share
+from tirai._base.validate import Number, check_choice, check_positive, check_probability
 from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
+from tirai.accounting._charge import BudgetLimits
 from tirai.accounting._charge import Charge as Charge
-from tirai.accounting._charge import Terms
 from tirai.accounting._ledger import FileLedger, Ledger, MemoryLedger
 from tirai.accounting._lifetime import Lifetime, lifetime
 from tirai.accounting._periods import PERIODS, as_date, first_day
@@ -56,11 +56,11 @@ class Budget:
         ledger: FilePath | None = None,
         period: str | None = None,
     ) -> None:
-        terms = Terms(
-            positive("epsilon", epsilon),
-            share("delta", delta),
-            one_of("composition", composition, ("sum", "zcdp")),
-            None if period is None else one_of("period", period, PERIODS),
+        terms = BudgetLimits(
+            check_positive("epsilon", epsilon),
+            check_probability("delta", delta),
+            check_choice("composition", composition, ("sum", "zcdp")),
+            None if period is None else check_choice("period", period, PERIODS),
         )
         if composition == "zcdp" and terms.delta == 0:
             raise InvalidValue("composition='zcdp' needs a delta above 0, such as 1e-9.")

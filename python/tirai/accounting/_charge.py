@@ -44,7 +44,7 @@ NOTHING = Charge.pure(Fraction(0))
 
 
 @dataclass(frozen=True)
-class Terms:
+class BudgetLimits:
     """What a budget was made with. They never change."""
 
     epsilon: Fraction

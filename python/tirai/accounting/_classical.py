@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import real, whole
+from tirai._base.validate import check_int, check_number
 from tirai.accounting._steps import UP, Gaussian, Guarantee, Plan, Step, once, steps_of, upward
 
 
@@ -15,36 +15,36 @@ def basic(plan: Plan) -> Guarantee:
 
 def group(plan: Plan, *, size: int) -> Guarantee:
     """What `basic(plan)` promises to `size` units together, such as a household."""
-    size = whole("size", size, 1)
+    size = check_int("size", size, 1)
     one = basic(plan)
     if size == 1:
         return one
-    delta = upward(real("delta", one.delta) * size)
+    delta = upward(check_number("delta", one.delta) * size)
     if one.delta and one.epsilon:
         # The geometric sum of exp(i * epsilon) over i < size, in a form that cannot overflow.
         rest = math.expm1(-size * one.epsilon) / math.expm1(-one.epsilon)
         delta = math.exp(min(0, math.log(one.delta * rest) + (size - 1) * one.epsilon)) * UP
-    return _guarantee(upward(real("epsilon", one.epsilon) * size), delta)
+    return _guarantee(upward(check_number("epsilon", one.epsilon) * size), delta)
 
 
 def sums(steps: list[Step]) -> tuple[Fraction, Fraction]:
     """Of epsilon and of delta, read as decimals."""
     epsilon = delta = Fraction(0)
     for each_epsilon, each_delta, times in _runs(steps):
-        epsilon += real("epsilon", each_epsilon) * times
-        delta += real("delta", each_delta) * times
+        epsilon += check_number("epsilon", each_epsilon) * times
+        delta += check_number("delta", each_delta) * times
     return epsilon, delta
 
 
 def basic_epsilon(steps: list[Step], delta: float) -> float:
     epsilon, needed = sums(steps)
-    return upward(epsilon) if needed <= real("delta", delta) else math.inf
+    return upward(epsilon) if needed <= check_number("delta", delta) else math.inf
 
 
 def advanced_epsilon(steps: list[Step], delta: float) -> float:
     """A run's loss lies within epsilon of 0 and has a mean of at most epsilon tanh(epsilon / 2),
     so Azuma's inequality bounds their sum."""
-    runs, slack = _runs(steps), float(real("delta", delta) - sums(steps)[1])
+    runs, slack = _runs(steps), float(check_number("delta", delta) - sums(steps)[1])
     if slack <= 0:
         return basic_epsilon(steps, delta)
     mean = sum(times * epsilon * math.tanh(epsilon / 2) for epsilon, _, times in runs)

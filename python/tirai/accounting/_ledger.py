@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._base.files import FilePath
-from tirai.accounting._book import APPLICATION_ID, VERSION, Book
-from tirai.accounting._charge import Charge, Terms
+from tirai.accounting._book import APPLICATION_ID, VERSION, LedgerTransaction
+from tirai.accounting._charge import BudgetLimits, Charge
 
 _PATIENCE = 60  # seconds to wait for another writer
 _DAMAGE = (ArithmeticError, AttributeError, TypeError, ValueError)
@@ -27,7 +27,7 @@ class FileLedger:
             self._identity, self.terms = book.terms()
 
     @classmethod
-    def create(cls, path: FilePath, terms: Terms) -> "FileLedger":
+    def create(cls, path: FilePath, terms: BudgetLimits) -> "FileLedger":
         target = _absolute(path)
         if os.path.lexists(target) or os.path.lexists(f"{target}-journal"):
             raise FileError(
@@ -39,7 +39,7 @@ class FileLedger:
         return cls(target)
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Book]:
+    def transaction(self, *, write: bool) -> Iterator[LedgerTransaction]:
         """A writer excludes all others from its first read, and is on disk when the block ends."""
         with self._connected("BEGIN IMMEDIATE" if write else "BEGIN") as book:
             if book.terms()[0] != self._identity:
@@ -50,7 +50,7 @@ class FileLedger:
             yield book
 
     @contextmanager
-    def _connected(self, begin: str) -> Iterator[Book]:
+    def _connected(self, begin: str) -> Iterator[LedgerTransaction]:
         if not os.path.lexists(self.path):
             raise FileError(
                 f"There is no ledger at {self.path}. Check the path. Only for a new budget, "
@@ -74,7 +74,7 @@ class MemoryLedger:
 
     path = None
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: BudgetLimits) -> None:
         self.terms = terms
         self._process: int | None = os.getpid()
         self._lock = threading.Lock()
@@ -86,7 +86,7 @@ class MemoryLedger:
         _LIVE[self._identity] = self
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Book]:
+    def transaction(self, *, write: bool) -> Iterator[LedgerTransaction]:
         # Checked before the lock is taken, as a fork may have copied it while it was held.
         if self._process != os.getpid():
             if write:
@@ -95,11 +95,11 @@ class MemoryLedger:
                     "or no longer exists. Give it a ledger=, which processes can share. Nothing "
                     "was spent."
                 )
-            yield Book(self._connection)
+            yield LedgerTransaction(self._connection)
             return
         with self._lock, self._connection:
             self._connection.execute("BEGIN")
-            yield Book(self._connection)
+            yield LedgerTransaction(self._connection)
 
     def __reduce__(self) -> tuple[object, ...]:
         with self.transaction(write=False) as book:
@@ -110,7 +110,7 @@ Ledger = FileLedger | MemoryLedger
 _LIVE: "weakref.WeakValueDictionary[str, MemoryLedger]" = weakref.WeakValueDictionary()
 
 
-def _find(identity: str, terms: Terms, totals: dict[str, Charge]) -> MemoryLedger:
+def _find(identity: str, terms: BudgetLimits, totals: dict[str, Charge]) -> MemoryLedger:
     """The ledger that was copied or pickled, or else a record of its totals."""
     ledger = _LIVE.get(identity)
     if ledger is None:
@@ -125,7 +125,7 @@ def _find(identity: str, terms: Terms, totals: dict[str, Charge]) -> MemoryLedge
 
 
 @contextmanager
-def _transaction(path: Path, begin: str) -> Iterator[Book]:
+def _transaction(path: Path, begin: str) -> Iterator[LedgerTransaction]:
     try:
         # mode=rw never creates a file.
         connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=_PATIENCE, uri=True)
@@ -134,7 +134,7 @@ def _transaction(path: Path, begin: str) -> Iterator[Book]:
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA fullfsync = ON")
             connection.execute(begin)
-            yield Book(connection)
+            yield LedgerTransaction(connection)
     except TiraiError:
         raise
     except sqlite3.OperationalError as error:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, share
-from tirai.accounting._charge import NOTHING, Charge, Terms
+from tirai._base.validate import Number, check_probability
+from tirai.accounting._charge import NOTHING, BudgetLimits, Charge
 from tirai.accounting._steps import upward
 from tirai.accounting._zcdp import THRESHOLD_SHARE
 
@@ -25,7 +25,7 @@ class Lifetime:
         return f"epsilon {self.epsilon:g}, delta {self.delta:g}, over {periods}"
 
 
-def lifetime(terms: Terms, totals: Collection[Charge], delta: Number | None) -> Lifetime:
+def lifetime(terms: BudgetLimits, totals: Collection[Charge], delta: Number | None) -> Lifetime:
     total = sum(totals, NOTHING)
     if delta is None and terms.composition == "sum":
         return Lifetime(_float(total.epsilon), min(_float(total.delta), 1.0), len(totals))
@@ -34,7 +34,7 @@ def lifetime(terms: Terms, totals: Collection[Charge], delta: Number | None) -> 
         fixed = terms.delta * (1 - THRESHOLD_SHARE)
         risk, for_noise = fixed + total.failure, fixed / 2
     else:
-        risk = share("delta", delta)
+        risk = check_probability("delta", delta)
         for_noise = risk / 2
         if not risk or for_noise < total.failure:
             raise InvalidValue(

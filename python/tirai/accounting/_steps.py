@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import real, share, whole
+from tirai._base.validate import check_int, check_number, check_probability
 
 MOST_STEPS = 10**9
 LEAST_NOISE, MOST_NOISE = 1e-6, 1e12
@@ -23,7 +23,7 @@ class _Repeated:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sample_rate", between("sample_rate", self.sample_rate, 0, 1))
-        object.__setattr__(self, "times", whole("times", self.times, 0, MOST_STEPS))
+        object.__setattr__(self, "times", check_int("times", self.times, 0, MOST_STEPS))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Guarantee(_Repeated):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "epsilon", between("epsilon", self.epsilon, 0, 1e100))
-        object.__setattr__(self, "delta", float(share("delta", self.delta)))
+        object.__setattr__(self, "delta", float(check_probability("delta", self.delta)))
 
 
 Step = Gaussian | Laplace | Guarantee
@@ -79,7 +79,7 @@ def steps_of(plan: Plan) -> list[Step]:
         if step.times and step.sample_rate:
             kind = type(step), tuple(item for item in vars(step).items() if item[0] != "times")
             counts[kind] = counts.get(kind, 0) + step.times
-    whole("The number of steps", sum(counts.values()), 0, MOST_STEPS)
+    check_int("The number of steps", sum(counts.values()), 0, MOST_STEPS)
     return [kind(**dict(fields), times=times) for (kind, fields), times in counts.items()]
 
 
@@ -87,7 +87,7 @@ def steps_of(plan: Plan) -> list[Step]:
 def once(step: Laplace | Guarantee) -> tuple[float, float]:
     """The (epsilon, delta) of one run, amplified by its sampling."""
     if isinstance(step, Laplace):
-        epsilon, delta = upward(1 / real("noise_multiplier", step.noise_multiplier)), 0.0
+        epsilon, delta = upward(1 / check_number("noise_multiplier", step.noise_multiplier)), 0.0
     else:
         epsilon, delta = step.epsilon, step.delta
     rate = step.sample_rate
@@ -105,7 +105,7 @@ def upward(amount: Fraction) -> float:
 
 
 def between(name: str, value: object, least: float, most: float) -> float:
-    number = float(real(name, value))
+    number = float(check_number(name, value))
     if not least <= number <= most:
         raise InvalidValue(f"{name} must be from {least:g} to {most:g}, not {value}.")
     return number

@@ -10,7 +10,15 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue, OutOfReach
 from tirai._base.progress import progress
-from tirai._base.validate import Number, listing, one_of, positive, real, require_column, whole
+from tirai._base.validate import (
+    Number,
+    check_choice,
+    check_int,
+    check_number,
+    check_positive,
+    listing,
+    require_column,
+)
 from tirai._columns.sanitize import own_bytes
 from tirai._io.frames import Frame, collect
 from tirai._io.opening import as_source
@@ -19,7 +27,7 @@ from tirai._io.sink import Target, Where
 from tirai._io.source import Source
 from tirai.anonymity._generalization import Anonymized, Generalization, release
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import Ladder, naming_the_row
+from tirai.anonymity._ladder import EncodedHierarchy, naming_the_row
 from tirai.anonymity._lattices import HeldLattice, Lattice, Reached, lattice_of, opened
 from tirai.anonymity._levels import pinned
 from tirai.anonymity._mondrian import Boxes, discernibility, partition, relabel
@@ -114,8 +122,8 @@ def anonymize(
     - `output`: a file, folder or `tirai.Output` to write to, in a random order of rows. With
       "optimal", the table then need not fit in memory.
     """
-    one_of("method", method, METHODS), one_of("metric", metric, METRICS)
-    seconds = min(float(positive("time_limit", time_limit)), 1e9)
+    check_choice("method", method, METHODS), check_choice("metric", metric, METRICS)
+    seconds = min(float(check_positive("time_limit", time_limit)), 1e9)
     quasi = list(quasi) if isinstance(quasi, Iterator) else quasi
     target, computed = None if output is None else Target.checked(output, frame), computes(quasi)
     sensitive = list(sensitive) if isinstance(sensitive, Iterator) else sensitive
@@ -130,7 +138,7 @@ def anonymize(
         needs = Requirement(k, l, diversity, c, t, secrets, [], person, max_suppression)
         weighing = _weights(_by_column("weights", weights, hierarchies), hierarchies)
         caps = {
-            name: whole("A level", cap, 0)
+            name: check_int("A level", cap, 0)
             for name, cap in _by_column("max_levels", max_levels, hierarchies).items()
         }
         sharing.require_columns(table.schema)
@@ -140,8 +148,8 @@ def anonymize(
     given = collect(frame, checked) if method == "mondrian" else opened(frame, target, checked)
     table, hierarchies, requirement, declared, weighing, caps = checked(given)
     table, outlet = admit(table, list(hierarchies), requirement, sharing, target)
-    on_a_line = ordered_columns(as_source(table), requirement.sensitive, declared)
-    requirement = replace(requirement, ordered=on_a_line)
+    ordinal_columns = ordered_columns(as_source(table), requirement.sensitive, declared)
+    requirement = replace(requirement, ordered=ordinal_columns)
     lattice = lattice_of(table, list(hierarchies), requirement)
     _require_reachable_as_one_class(lattice.reached(None), requirement)
     if method == "mondrian" and isinstance(lattice, HeldLattice):
@@ -224,13 +232,13 @@ def _by_column(
 
 
 def _weights(given: Mapping[str, Number], names: Iterable[str]) -> list[float]:
-    weights = [real("A weight", given.get(name, 1)) for name in names]
+    weights = [check_number("A weight", given.get(name, 1)) for name in names]
     if min(weights) < 0 or max(weights) == 0:
         raise InvalidValue("No weight may be negative, and one must be above 0.")
     return [float(weight / max(weights)) for weight in weights]
 
 
-def _capped(ladder: Ladder, cap: int | None) -> Ladder:
+def _capped(ladder: EncodedHierarchy, cap: int | None) -> EncodedHierarchy:
     return ladder if cap is None else replace(ladder, groups=ladder.groups[: cap + 1])
 
 
@@ -251,7 +259,7 @@ def _require_reachable_as_one_class(reached: Reached, requirement: Requirement) 
 
 
 def _out_of_reach(
-    lattice: Lattice, ladders: list[Ladder], requirement: Requirement, capped: bool
+    lattice: Lattice, ladders: list[EncodedHierarchy], requirement: Requirement, capped: bool
 ) -> OutOfReach:
     """Says what the coarsest levels reach, and what suppression would do the rest."""
     tops, rows = [len(ladder.groups) - 1 for ladder in ladders], lattice.rows

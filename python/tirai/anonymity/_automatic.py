@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._columns.headings import read_heading, words
-from tirai._columns.text import interpret, is_text, parse, spell
+from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity._hierarchy import Hierarchy
 from tirai.anonymity._levels import DATE_PARTS, Common, Everything
 
@@ -25,7 +25,7 @@ _RARE = (0.001, 0.01, 0.03, 0.1, 0.25)
 def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hierarchy:
     """Takes the distinct values of a column, and how many rows hold each."""
     rows, values = rows[values.is_not_null().to_numpy()], values.drop_nulls()
-    typed = interpret(values, strict=not is_code(values.name))
+    typed = infer_dtype(values, strict=not is_code(values.name))
     if len(values) > 1 and (width := _code_width(values, typed)):
         return Hierarchy.prefixes(width)
     if typed.dtype in (pl.Date, pl.Datetime):
@@ -34,7 +34,7 @@ def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hi
         return Hierarchy.bands(*widths)
 
     warn_of_strays(values)
-    ranked = pl.DataFrame({"value": spell(values), "rows": rows}).sort(
+    ranked = pl.DataFrame({"value": to_text(values), "rows": rows}).sort(
         "rows", "value", descending=[True, False]
     )
     kept = {int((rows >= max(k, share * rows.sum())).sum()) for share in _RARE}
@@ -78,7 +78,7 @@ def _code_width(values: pl.Series, typed: pl.Series) -> int:
     named = _POSTCODE.search(values.name)
     if not named and not is_text(typed.dtype):
         return 0
-    text = spell(values)
+    text = to_text(values)
     lengths = text.str.len_chars().to_numpy()
     patterned = lengths.min() == lengths.max() and text.str.contains(r"^[A-Z]*\d[\dA-Z .-]*$").all()
     return int(lengths.max()) if (named or patterned) and lengths.max() <= 12 else 0

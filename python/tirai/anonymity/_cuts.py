@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import classes
-from tirai._columns.text import spell
+from tirai._columns.codes import factorize
+from tirai._columns.text import to_text
 from tirai.anonymity._ladder import Numbers
 
 Mask = NDArray[np.bool_]
@@ -48,7 +48,7 @@ def rounded_ends(
     The ranges of the `only_column` of a table do not overlap, and they stay so where they can.
     """
     if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
-        text = spell(values)
+        text = to_text(values)
         return _text_end(text, rare, low, high, -1), _text_end(text, rare, high, low, 1)
     line = _Times(values) if values.dtype.is_temporal() else _Numbers(values)
     finite = line.finite()
@@ -109,7 +109,7 @@ class _Numbers(_Line):
         self._floats = values.dtype.is_float()
         # Widened directly, 0.7 would fall below the cut 0.7.
         short = values.dtype in (pl.Float16, pl.Float32)
-        self.points = (spell(values) if short else values).cast(pl.Float64).to_numpy()
+        self.points = (to_text(values) if short else values).cast(pl.Float64).to_numpy()
         self._whole = whole = bool((np.floor(self.points) == self.points).all())
         finite = self.finite()
         gaps = np.diff(finite)
@@ -223,18 +223,18 @@ def _round_end(
 def _written(line: _Line, values: pl.Series, ends: Points, ranks: Numbers, way: int) -> End:
     """An end that did not move is spelled from its value, which a float may not hold exactly."""
     moved = np.flatnonzero(ends != line.points[ranks])
-    found = classes([pl.Series(ends[moved])])
-    cuts = ends[moved][found.leaders]
+    found = factorize([pl.Series(ends[moved])])
+    cuts = ends[moved][found.first_rows]
     reach, spelling = ranks.astype(np.int64), ranks.copy()
     beyond = np.searchsorted(line.points, cuts, "right" if way > 0 else "left")
-    reach[moved] = (beyond - (way > 0))[found.of_row]
-    spelling[moved] = len(values) + found.of_row
+    reach[moved] = (beyond - (way > 0))[found.group_ids]
+    spelling[moved] = len(values) + found.group_ids
     return End(pl.concat([_spelled(values), line.spell(cuts)]).gather(spelling), reach)
 
 
 def _spelled(values: pl.Series) -> pl.Series:
     """A time keeps its fraction of a second, without which it might not cover its rows."""
-    return values.dt.to_string("%H:%M:%S%.f") if values.dtype == pl.Time else spell(values)
+    return values.dt.to_string("%H:%M:%S%.f") if values.dtype == pl.Time else to_text(values)
 
 
 def _text_end(text: pl.Series, rare: Mask, ranks: Numbers, others: Numbers, way: int) -> End:

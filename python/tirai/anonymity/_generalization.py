@@ -10,11 +10,11 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, read_document, write_document
-from tirai._base.validate import listing, whole
+from tirai._base.validate import check_int, listing
 from tirai._io.frames import Frame
 from tirai._io.sink import Target, Where
 from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import Ladder, naming_the_row
+from tirai.anonymity._ladder import EncodedHierarchy, naming_the_row
 from tirai.anonymity._lattices import Lattice, lattice_of, opened
 from tirai.anonymity._levels import KINDS, Level, check_level
 from tirai.anonymity._outlet import Names, Outlet, Sharing, Table, admit, require_roles
@@ -191,7 +191,7 @@ class Generalization:
         def parse(document: dict[str, Any]) -> Generalization:
             columns = {
                 str(entry["name"]): (
-                    whole("level", entry["level"], 0, 64),
+                    check_int("level", entry["level"], 0, 64),
                     check_level(KINDS[entry["kind"]](**entry["terms"])) if entry["level"] else None,
                     float(entry["weight"]),
                 )
@@ -215,7 +215,7 @@ class Generalization:
 def release(
     plan: Generalization,
     lattice: Lattice,
-    ladders: list[Ladder],
+    ladders: list[EncodedHierarchy],
     rungs: list[int],
     outlet: Outlet,
     method: str,

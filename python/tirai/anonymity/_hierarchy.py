@@ -13,8 +13,8 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath, read_text
-from tirai._base.validate import Number, one_of, positive, real, whole
-from tirai._columns.text import spell
+from tirai._base.validate import Number, check_choice, check_int, check_number, check_positive
+from tirai._columns.text import to_text
 from tirai.anonymity._levels import (
     DATE_PARTS,
     Cuts,
@@ -50,9 +50,9 @@ class Hierarchy:
     def bands(cls, *levels: Number | Iterable[Number]) -> "Hierarchy":
         """Each level is a width or a list of cuts: `bands(10, [40])` gives 30-39, then <40."""
         made = [
-            Cuts([_decimal(cut) for cut in sorted({real("A cut", cut) for cut in level})])
+            Cuts([_decimal(cut) for cut in sorted({check_number("A cut", cut) for cut in level})])
             if isinstance(level, Iterable) and not isinstance(level, str)
-            else Width(_decimal(positive("A band's width", level)))
+            else Width(_decimal(check_positive("A band's width", level)))
             for level in levels
         ]
         if not made or Cuts([]) in made:
@@ -73,14 +73,16 @@ class Hierarchy:
     @classmethod
     def prefixes(cls, width: int, keep: Iterable[int] | None = None) -> "Hierarchy":
         """For codes of `width` characters: 40115, then 4011*, 401** and so on, or only `keep`."""
-        width = whole("width", width, 1, _MOST_LEVELS)
-        lengths = range(1, width) if keep is None else {whole("keep", n, 1, width) for n in keep}
+        width = check_int("width", width, 1, _MOST_LEVELS)
+        lengths = (
+            range(1, width) if keep is None else {check_int("keep", n, 1, width) for n in keep}
+        )
         return cls((*(Prefix(n, width) for n in sorted(lengths, reverse=True)), Everything()))
 
     @classmethod
     def dates(cls, *parts: str) -> "Hierarchy":
         """From "hour", "day", "month", "quarter", "year", "5 years", "decade" and "20 years"."""
-        chosen = {one_of("A date part", part, DATE_PARTS) for part in parts} or DATE_PARTS[2:]
+        chosen = {check_choice("A date part", part, DATE_PARTS) for part in parts} or DATE_PARTS[2:]
         return cls((*(DatePart(part) for part in DATE_PARTS if part in chosen), Everything()))
 
     @classmethod
@@ -90,7 +92,7 @@ class Hierarchy:
             raise InvalidType('mapping takes a dict, such as {"Bandung": ["West Java", "Java"]}.')
         lines = [
             [
-                spell(pl.Series([value]))[0] or "",
+                to_text(pl.Series([value]))[0] or "",
                 *map(str, up if isinstance(up, list | tuple) else [up]),
             ]
             for value, up in labels.items()

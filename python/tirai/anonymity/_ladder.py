@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._io.frames import Frame
 from tirai._io.opening import as_source
 from tirai.anonymity._automatic import choose_hierarchy
@@ -20,7 +20,7 @@ Numbers = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
-class Ladder:
+class EncodedHierarchy:
     hierarchy: Hierarchy
     # The distinct value that each entry has.
     codes: Numbers
@@ -30,7 +30,7 @@ class Ladder:
 
     def first_values(self, level: int) -> Numbers:
         """A value of each group at that level."""
-        return classes([pl.Series(self.groups[level])]).leaders
+        return factorize([pl.Series(self.groups[level])]).first_rows
 
     def has_bands(self, level: int) -> bool:
         """Whether labels at that level can be ranges, which a spreadsheet would take for dates."""
@@ -38,22 +38,26 @@ class Ladder:
         return level > 0 and isinstance(levels[level - 1], Width | Cuts | DatePart | Lookup)
 
 
-def climb(series: pl.Series, rows: NDArray[Any], hierarchy: Hierarchy | None, k: int) -> Ladder:
+def encode_hierarchy(
+    series: pl.Series, rows: NDArray[Any], hierarchy: Hierarchy | None, k: int
+) -> EncodedHierarchy:
     """Takes each entry's value and rows. Chooses a hierarchy where there is none."""
-    found = classes([series])
-    values = series.gather(found.leaders)
+    found = factorize([series])
+    values = series.gather(found.first_rows)
     if hierarchy is None:
-        hierarchy = choose_hierarchy(values, np.bincount(found.of_row, rows).astype(np.float64), k)
+        hierarchy = choose_hierarchy(
+            values, np.bincount(found.group_ids, rows).astype(np.float64), k
+        )
     groups, labels = [np.arange(len(values), dtype=np.uint32)], [values]
     members = typed_for(levels_of(hierarchy), values)
     # Levels are nested, so one member of each group is enough to label the next level.
     for level in levels_of(hierarchy):
         named = level.label(members)
-        merged = classes([named])
-        groups.append(merged.of_row[groups[-1]])
-        labels.append(named.gather(merged.leaders))
-        members = members.gather(merged.leaders)
-    return Ladder(hierarchy, found.of_row, groups, labels)
+        merged = factorize([named])
+        groups.append(merged.group_ids[groups[-1]])
+        labels.append(named.gather(merged.first_rows))
+        members = members.gather(merged.first_rows)
+    return EncodedHierarchy(hierarchy, found.group_ids, groups, labels)
 
 
 @contextmanager

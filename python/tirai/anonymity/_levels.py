@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._columns.codes import classes
-from tirai._columns.text import interpret, is_text, parse, spell
+from tirai._columns.codes import factorize
+from tirai._columns.text import infer_dtype, is_text, parse, to_text
 
 _CALENDAR = {"hour": "%Y-%m-%d %Hh", "day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
 _YEARS = {"5 years": 5, "decade": 10, "20 years": 20}
@@ -36,13 +36,13 @@ def between(low: object, high: object) -> str:
 
 
 def _numbers(values: pl.Series) -> pl.Series:
-    numbers = interpret(values)
+    numbers = infer_dtype(values)
     if is_text(numbers.dtype):
         numbers = parse(values, pl.Float64())
     if not numbers.dtype.is_numeric() or numbers.null_count() > values.null_count():
         raise InvalidType(f"Bands need numbers, and {values.name!r} holds something else. Cast it.")
     if numbers.dtype in (pl.Float16, pl.Float32):
-        numbers = spell(numbers)  # Widened directly, 0.7 would fall below the edge 0.7.
+        numbers = to_text(numbers)  # Widened directly, 0.7 would fall below the edge 0.7.
     return numbers if numbers.dtype.is_integer() else numbers.cast(pl.Float64)
 
 
@@ -60,19 +60,19 @@ class Width:
         numbers, width = _numbers(values), Decimal(self.width)
         if numbers.dtype.is_integer() and width == int(width):
             bands = numbers.cast(pl.Int128) // int(width)
-            found = classes([bands])
-            starts = [None if n is None else n * int(width) for n in bands.gather(found.leaders)]
+            found = factorize([bands])
+            starts = [None if n is None else n * int(width) for n in bands.gather(found.first_rows)]
             labels = [s if s is None else between(s, s + int(width) - 1) for s in starts]
         else:
             bands = self._of_floats(numbers.cast(pl.Float64), width)
-            found = classes([bands])
+            found = factorize([bands])
             labels = [
                 f"[{_show(int(n) * width)}, {_show((int(n) + 1) * width)})"
                 if n is not None and np.isfinite(n)
                 else n and str(n)
-                for n in bands.gather(found.leaders)
+                for n in bands.gather(found.first_rows)
             ]
-        return pl.Series(labels, dtype=pl.String).gather(found.of_row)
+        return pl.Series(labels, dtype=pl.String).gather(found.group_ids)
 
     @staticmethod
     def _of_floats(numbers: pl.Series, width: Decimal) -> pl.Series:
@@ -119,7 +119,9 @@ class Prefix:
     width: int
 
     def label(self, values: pl.Series) -> pl.Series:
-        text = spell(values).str.zfill(self.width) if values.dtype.is_integer() else spell(values)
+        text = (
+            to_text(values).str.zfill(self.width) if values.dtype.is_integer() else to_text(values)
+        )
         return text.str.slice(0, self.keep).str.pad_end(max(self.width, self.keep + 1), "*")
 
     def __str__(self) -> str:
@@ -131,9 +133,9 @@ class DatePart:
     part: str
 
     def label(self, values: pl.Series) -> pl.Series:
-        dates = interpret(values)
+        dates = infer_dtype(values)
         if dates.null_count() == len(dates):
-            return spell(dates)
+            return to_text(dates)
         if dates.dtype not in ((pl.Datetime,) if self.part == "hour" else (pl.Date, pl.Datetime)):
             kind = values.dtype.base_type()  # An Enum would print its values.
             raise InvalidType(
@@ -171,7 +173,7 @@ class Lookup:
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             keys = parse(keys, values.dtype)
         else:
-            wanted = spell(values)
+            wanted = to_text(values)
         table = pl.DataFrame({"key": keys, "label": list(self.labels.values())}).drop_nulls()
         table = table.unique("key", keep="first")
         return wanted.replace_strict(
@@ -191,7 +193,7 @@ class Common:
     values: list[str]
 
     def label(self, values: pl.Series) -> pl.Series:
-        text = spell(values)
+        text = to_text(values)
         return text.set(~text.is_in(self.values) & text.is_not_null(), OTHER)
 
     def __str__(self) -> str:
@@ -226,7 +228,7 @@ def typed_for(levels: Sequence[Level], values: pl.Series) -> pl.Series:
     """`values` in the type that `levels` read them as, which a part of them might not spell."""
     if any(isinstance(level, Width | Cuts) for level in levels):
         return _numbers(values)
-    return interpret(values) if any(isinstance(level, DatePart) for level in levels) else values
+    return infer_dtype(values) if any(isinstance(level, DatePart) for level in levels) else values
 
 
 def says_nothing(labels: pl.Series, values: int) -> bool:

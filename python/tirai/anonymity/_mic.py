@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import positive
-from tirai._columns.codes import classes, ranks
+from tirai._base.validate import check_positive
+from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered, require_flat
 from tirai._io.frames import Frame, collect
 
@@ -21,7 +21,7 @@ def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
     with a number or a date leaves out the rows where that is null or NaN. Other columns are
     unordered categories, null among them, and their spelling does not matter.
     """
-    exponent, clumps = float(positive("alpha", alpha)), float(positive("c", c))
+    exponent, clumps = float(check_positive("alpha", alpha)), float(check_positive("c", c))
     table = collect(frame)
     if "column" in table.columns:
         raise InvalidValue("The result names its first column 'column'. Rename the frame's.")
@@ -36,5 +36,5 @@ def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
 
 def _variable(series: pl.Series) -> tuple[NDArray[np.uint32], bool]:
     if not is_ordered(series.dtype):
-        return classes([series]).of_row, False
+        return factorize([series]).group_ids, False
     return ranks(series.fill_nan(None) if series.dtype.is_float() else series, _MISSING)[0], True

@@ -8,14 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._columns.codes import Classes, classes, ranks
+from tirai._columns.codes import Factorized, factorize, ranks
 from tirai._columns.frames import is_ordered
 from tirai._columns.sanitize import own_bytes
-from tirai._columns.text import interpret, spell
+from tirai._columns.text import infer_dtype, to_text
 from tirai.anonymity._automatic import is_code, warn_of_strays
 from tirai.anonymity._cuts import Mask, rounded_ends
 from tirai.anonymity._hierarchy import Hierarchy, reads_numbers_or_dates
-from tirai.anonymity._ladder import Numbers, climb
+from tirai.anonymity._ladder import Numbers, encode_hierarchy
 from tirai.anonymity._levels import says_nothing
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._rollup import Rollup
@@ -43,7 +43,7 @@ class Labels(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    of_row: Numbers
+    group_ids: Numbers
     # For each column, its labels and the number of each box's label.
     labels: list[tuple[pl.Series, Numbers]]
     loss: float
@@ -80,11 +80,11 @@ def _cut(
     rows = np.bincount(box_of_entry, rollup.rows).astype(np.int64)
     labels, spreads, hidden = [], [], []
     for name, axis, low, high in zip(names, axes, lows, highs, strict=True):
-        spans = classes([pl.Series(low), pl.Series(high)])
-        low, high = low[spans.leaders], high[spans.leaders]
+        spans = factorize([pl.Series(low), pl.Series(high)])
+        low, high = low[spans.first_rows], high[spans.first_rows]
         made = _lists(axis, low, high) if axis.listed else _ranges(axis, low, high, len(axes) == 1)
-        labels.append((own_bytes(made.text).alias(name), spans.of_row))
-        spreads.append(int(made.spreads[spans.of_row] @ rows))
+        labels.append((own_bytes(made.text).alias(name), spans.group_ids))
+        spreads.append(int(made.spreads[spans.group_ids] @ rows))
         if says_nothing(made.text, axis.values.count()):
             hidden.append(name)
     sizes = [(weight, len(axis.values)) for axis, weight in zip(axes, weights, strict=True)]
@@ -102,18 +102,20 @@ def _still_meets(boxes: Boxes, rollup: Rollup, requirement: Requirement) -> bool
     if requirement.person is None or not by_weight:
         return True
     class_of_entry = np.empty_like(rollup.rows)
-    class_of_entry[rollup.entry_of_row] = _classes(boxes).of_row[boxes.of_row]
+    class_of_entry[rollup.entry_of_row] = _classes(boxes).group_ids[boxes.group_ids]
     return all(map(requirement.allows, rollup.measure(class_of_entry, requirement.c)[1]))
 
 
-def _classes(boxes: Boxes) -> Classes:
+def _classes(boxes: Boxes) -> Factorized:
     """Boxes with the same labels are one class."""
-    return classes(pl.Series(classes([labels]).of_row[of_box]) for labels, of_box in boxes.labels)
+    return factorize(
+        pl.Series(factorize([labels]).group_ids[of_box]) for labels, of_box in boxes.labels
+    )
 
 
 def relabel(table: pl.DataFrame, boxes: Boxes) -> pl.DataFrame:
     for labels, of_box in boxes.labels:
-        table = table.with_columns(labels[of_box[boxes.of_row]])
+        table = table.with_columns(labels[of_box[boxes.group_ids]])
     return table
 
 
@@ -121,7 +123,7 @@ def discernibility(boxes: Boxes, classes_left: int) -> int:
     """Takes the number of classes that the recount found."""
     if classes_left == len(boxes.labels[0][1]):
         return boxes.discernibility
-    sizes = _classes(boxes).sum(np.bincount(boxes.of_row))
+    sizes = _classes(boxes).sum(np.bincount(boxes.group_ids))
     return int(sizes @ sizes)
 
 
@@ -134,7 +136,7 @@ def _axis(series: pl.Series, rollup: Rollup, hierarchy: Hierarchy | None, k: int
         return Axis(positions, values, rare)
 
     measured = reads_numbers_or_dates(hierarchy) if hierarchy else not is_code(series.name)
-    typed = interpret(series, strict=measured)
+    typed = infer_dtype(series, strict=measured)
     if is_ordered(typed.dtype):
         return ranked(typed)
     axis = ranked(series)
@@ -145,7 +147,7 @@ def _axis(series: pl.Series, rollup: Rollup, hierarchy: Hierarchy | None, k: int
     elif len(axis.values) <= _MOST_LISTED_BY_HIERARCHY:
         return _grouped(axis, rollup, hierarchy, k)
     # The first letters of a value are a cut only in the order of the alphabet.
-    return ranked(spell(series)) if series.dtype == pl.Enum and axis.rare.any() else axis
+    return ranked(to_text(series)) if series.dtype == pl.Enum and axis.rare.any() else axis
 
 
 def _pooled(axis: Axis) -> Axis:
@@ -163,7 +165,7 @@ def _pooled(axis: Axis) -> Axis:
 
 def _grouped(axis: Axis, rollup: Rollup, hierarchy: Hierarchy, k: int) -> Axis:
     """A rare category is listed only with all of a group that k people are in."""
-    ladder = climb(axis.values, np.ones(len(axis.values)), hierarchy, 1)
+    ladder = encode_hierarchy(axis.values, np.ones(len(axis.values)), hierarchy, 1)
     by_label = [
         ranks(labels)[0][groups]
         for labels, groups in zip(ladder.labels, ladder.groups, strict=True)
@@ -183,7 +185,7 @@ def _grouped(axis: Axis, rollup: Rollup, hierarchy: Hierarchy, k: int) -> Axis:
 
 def _lists(axis: Axis, low: Numbers, high: Numbers) -> Labels:
     assert axis.listed is not None
-    text, last = spell(axis.values), len(axis.values) - 1
+    text, last = to_text(axis.values), len(axis.values) - 1
     names, (firsts, lasts) = text.fill_null("null").to_list(), axis.listed
     spans = [
         (int(min(firsts[a], firsts[b])), int(max(lasts[a], lasts[b])))

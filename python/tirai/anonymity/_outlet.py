@@ -9,12 +9,12 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
-from tirai._columns.frames import only, side_by_side
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import is_text
 from tirai._dp.person_key import require_unit
-from tirai._engine.ops import ROWS, tally
-from tirai._engine.table import Held, Parts
+from tirai._engine.ops import ROWS, count_by
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.opening import as_source
 from tirai._io.sink import Target
 from tirai._io.source import Partitioned, Source
@@ -93,22 +93,24 @@ class Outlet:
 
         The columns `labelled` hold no text but their own labels.
         """
-        table = only(table, self._leaving(table.schema))
+        table = select_columns(table, self._leaving(table.schema))
         if self.target is not None:
-            return self.target.write(Held(table), table.schema, shuffle=True, labels=self.banded)
+            return self.target.write(
+                InMemoryTable(table), table.schema, shuffle=True, labels=self.banded
+            )
         if not (dropped or labelled or self.left_out):
             return table
         # Any column may share a buffer with one that was hidden.
-        return side_by_side(
+        return frame_from_series(
             cells
             if cells.name in labelled
-            else sanitize(side_by_side([cells]), public_levels=not dropped).to_series()
+            else sanitize(frame_from_series([cells]), public_levels=not dropped).to_series()
             for cells in table
         )
 
     def parted(
         self,
-        rows: Parts,
+        rows: PartitionedTable,
         schema: pl.Schema,
         dropped: bool,
         recount: Callable[[Table], Risk],
@@ -118,13 +120,13 @@ class Outlet:
         if self.target is None:
             table = rows.collect()
             found = recount(table)
-            return sanitize(only(table, leaving), public_levels=not dropped), found
+            return sanitize(select_columns(table, leaving), public_levels=not dropped), found
         if len(leaving) == len(schema):
             return self.target.write_checked(
                 rows, schema, recount, shuffle=True, labels=self.banded
             )
         # The recount needs the person, who is not written.
-        rows = rows.keep()
+        rows = rows.persist()
         found = recount(Source.of(rows, schema))
         return self.target.write(
             rows.columns(list(leaving)), leaving, shuffle=True, labels=self.banded
@@ -191,14 +193,14 @@ def _without(schema: pl.Schema, names: Collection[str]) -> pl.Schema:
 
 
 def _stored(table: Source) -> Source:
-    return Source.of(table.read().keep(), table.schema)
+    return Source.of(table.read().persist(), table.schema)
 
 
 def _narrowed(table: Table, schema: pl.Schema) -> Table:
     if len(schema) == len(table.schema):
         return table
     if isinstance(table, pl.DataFrame):
-        return only(table, schema)
+        return select_columns(table, schema)
     if table.rereads:
         return Partitioned(schema, True, table.read)
     return Source.of(table.read(schema), schema)
@@ -212,4 +214,4 @@ def _repeats(table: Source, name: str) -> bool:
         return not (is_missing(keys) | are_answers(keys)).all()
 
     keys = table.read([name]).map(lambda part: part.to_series().to_frame("key"))
-    return any(tally(keys, ["key"]).each(of_part))
+    return any(count_by(keys, ["key"]).each(of_part))

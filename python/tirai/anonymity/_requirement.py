@@ -9,7 +9,7 @@ import polars as pl
 
 from tirai import _core
 from tirai._base.errors import InvalidValue, TiraiError
-from tirai._base.validate import Number, one_of, positive, real, whole
+from tirai._base.validate import Number, check_choice, check_int, check_number, check_positive
 from tirai._io.frames import Frame
 from tirai._io.select import Columns, Roles, computes, select
 from tirai.anonymity._risk import Risk, risk
@@ -34,10 +34,10 @@ class Requirement:
     def __post_init__(self) -> None:
         """Checks the fields, and makes plain numbers of them."""
         plain = {
-            "k": whole("k", self.k, 1),
-            "l": None if self.l is None else whole("l", self.l, 1),
-            "diversity": one_of("diversity", self.diversity, DIVERSITIES),
-            "c": float(positive("c", self.c)),
+            "k": check_int("k", self.k, 1),
+            "l": None if self.l is None else check_int("l", self.l, 1),
+            "diversity": check_choice("diversity", self.diversity, DIVERSITIES),
+            "c": float(check_positive("c", self.c)),
             "t": None if self.t is None else _fraction("t", self.t),
             "max_suppression": _fraction("max_suppression", self.max_suppression),
         }
@@ -113,6 +113,6 @@ def sensitive_names(frame: Frame, sensitive: Columns | None) -> list[str]:
 
 
 def _fraction(name: str, value: Number) -> float:
-    if not 0 <= real(name, value) <= 1:
+    if not 0 <= check_number(name, value) <= 1:
         raise InvalidValue(f"{name} must be from 0 to 1, not {value}.")
-    return float(real(name, value))
+    return float(check_number(name, value))

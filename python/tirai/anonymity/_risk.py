@@ -12,11 +12,11 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.progress import progress
-from tirai._base.validate import positive, whole
+from tirai._base.validate import check_int, check_positive
 from tirai._columns.codes import physical
-from tirai._columns.text import is_text, spell
-from tirai._engine.ops import ROWS, attach, tally
-from tirai._engine.table import Parts
+from tirai._columns.text import is_text, to_text
+from tirai._engine.ops import ROWS, count_by, left_join
+from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.select import Columns, Roles, select
 from tirai.anonymity._classes import HeldClasses, PartedClasses
@@ -32,7 +32,7 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     """
     roles = Roles.of(frame, {"quasi": quasi})
 
-    def smallest(parts: Parts) -> int | None:
+    def smallest(parts: PartitionedTable) -> int | None:
         if parts.whole is None:
             return min(_census(parts, roles.tags[0]), default=None)
         return _core.smallest_class(physical(parts.whole))
@@ -135,8 +135,11 @@ def risk(
     - `riskiest`: how many row numbers to give, from the smallest classes.
     - `singling_out`: find the smallest sets, of up to this many columns, that leave someone alone.
     """
-    threshold, constant = whole("threshold", threshold, 1), float(positive("c", c))
-    riskiest, singling_out = whole("riskiest", riskiest, 0), whole("singling_out", singling_out, 0)
+    threshold, constant = check_int("threshold", threshold, 1), float(check_positive("c", c))
+    riskiest, singling_out = (
+        check_int("riskiest", riskiest, 0),
+        check_int("singling_out", singling_out, 0),
+    )
     roles = Roles.of(frame, {"quasi": quasi, "sensitive": sensitive, "person": person})
     columns, secrets, people = roles.empty()
     if len(people) > 1:
@@ -149,7 +152,7 @@ def risk(
     declared, parts = declared_order(roles.names[1], ordered), roles.read()
     found: HeldClasses | PartedClasses
     if parts.whole is None:
-        lasting = parts.keep() if riskiest else parts
+        lasting = parts.persist() if riskiest else parts
         found = PartedClasses(roles, lasting, declared, constant, bool(riskiest or crowd))
     else:
         found = HeldClasses(roles, parts.whole, declared, constant)
@@ -175,7 +178,7 @@ def risk(
     return result
 
 
-def _census(parts: Parts, quasi: list[str]) -> dict[int, int]:
+def _census(parts: PartitionedTable, quasi: list[str]) -> dict[int, int]:
     """How many classes have each size, ascending."""
     if parts.whole is not None:
         return dict(_core.census(physical(parts.whole)))
@@ -221,7 +224,9 @@ def _with_disclosures(result: Risk, columns: list[pl.Series], worst: list[Disclo
     )
 
 
-def _in_population(found: Parts, columns: list[pl.Series], crowd: Roles) -> Parts:
+def _in_population(
+    found: PartitionedTable, columns: list[pl.Series], crowd: Roles
+) -> PartitionedTable:
     """The classes, each with the size that it has in the population if that is more."""
     [others], keys, spelled = crowd.empty(), quasi_keys(len(columns)), []
     if [series.name for series in others] != [series.name for series in columns]:
@@ -236,16 +241,16 @@ def _in_population(found: Parts, columns: list[pl.Series], crowd: Roles) -> Part
             )
 
     def alike(part: pl.DataFrame) -> pl.DataFrame:
-        return part.with_columns(spell(part[key]) for key in spelled)
+        return part.with_columns(to_text(part[key]) for key in spelled)
 
     parts = crowd.read()
     named = parts.map(lambda part: alike(pl.DataFrame(dict(zip(keys, part, strict=True)))))
-    counted = tally(named, keys).map(lambda part: part.rename({ROWS: "crowd"}))
+    counted = count_by(named, keys).map(lambda part: part.rename({ROWS: "crowd"}))
     larger = pl.max_horizontal(SIZE, "crowd")
-    return attach(found.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
+    return left_join(found.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
 
 
-def _riskiest(sizes: Parts, count: int) -> tuple[int, ...]:
+def _riskiest(sizes: PartitionedTable, count: int) -> tuple[int, ...]:
     """The first rows of the smallest classes."""
     Best = tuple[int, pl.DataFrame]
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai.anonymity._sensitive import code_sensitive
 
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
@@ -55,13 +55,13 @@ def roll_up(
     """`person` is one column or none. `ordered` has the distances that are declared."""
     if quasi[0].is_empty():
         raise InvalidValue(NO_ROWS)
-    found = classes([*quasi, *sensitive, *person])
+    found = factorize([*quasi, *sensitive, *person])
 
     def of_entries(series: pl.Series) -> pl.Series:
-        return series if len(found.leaders) == len(series) else series.gather(found.leaders)
+        return series if len(found.first_rows) == len(series) else series.gather(found.first_rows)
 
     coded = [code_sensitive(of_entries(series), ordered.get(series.name)) for series in sensitive]
-    people = classes([of_entries(person[0])]).of_row if person else None
+    people = factorize([of_entries(person[0])]).group_ids if person else None
     entries = _core.Entries(found.sizes, people, coded)
     values = [of_entries(series) for series in quasi]
-    return Rollup(found.of_row, found.sizes, values, entries, [by for _, by in coded])
+    return Rollup(found.group_ids, found.sizes, values, entries, [by for _, by in coded])

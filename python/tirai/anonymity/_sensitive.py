@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType
 from tirai._base.validate import require_column
-from tirai._columns.codes import classes, ranks
+from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered
 from tirai._columns.headings import words
-from tirai._columns.text import interpret, is_text
+from tirai._columns.text import infer_dtype, is_text
 from tirai._engine.ops import distinct
 from tirai._io.source import Source
 from tirai.anonymity._automatic import is_code, warn_of_strays
@@ -52,14 +52,14 @@ def code_sensitive(series: pl.Series, ordered: bool | None) -> tuple[NDArray[np.
     if not is_text(series.dtype):
         present = _present(series)
         return ranks(present, NULL)[0], is_measured(present) if ordered is None else ordered
-    found = classes([series])
-    values = series.gather(found.leaders)
+    found = factorize([series])
+    values = series.gather(found.first_rows)
     keys = _folded(values)
     if ordered is not False:
         typed = _typed(values, keys)
         if ordered := ordered or _is_measured(typed):
             keys = _in_order(typed, keys)
-    return ranks(keys, NULL)[0][found.of_row], bool(ordered)
+    return ranks(keys, NULL)[0][found.group_ids], bool(ordered)
 
 
 def is_missing(values: pl.Series) -> pl.Series:
@@ -155,7 +155,7 @@ def _typed(values: pl.Series, keys: pl.Series) -> pl.Series:
     if isinstance(values.dtype, pl.Enum):
         return values
     present = values.cast(pl.String).str.strip_chars().set(keys.is_null(), None)
-    return interpret(present, strict=not is_code(values.name))
+    return infer_dtype(present, strict=not is_code(values.name))
 
 
 def _is_measured(typed: pl.Series) -> bool:

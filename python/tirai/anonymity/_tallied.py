@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import classes, physical, places, within_class
-from tirai._columns.frames import only
+from tirai._columns.codes import factorize, index_of, physical, within_class
+from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
-from tirai._engine.ops import ROWS, distinct, regrouped
-from tirai._engine.table import Parts
+from tirai._engine.ops import ROWS, distinct, repartition_counts
+from tirai._engine.table import PartitionedTable
 from tirai.anonymity._rollup import NO_ROWS, Worst
 from tirai.anonymity._sensitive import NULL, code_sensitive
 
@@ -47,7 +47,7 @@ class Tallied:
     Entries of one person, or without people those of one class, share a part.
     """
 
-    entries: Parts
+    entries: PartitionedTable
     quasi: list[str]
     secrets: list[Secret]
     by_person: bool
@@ -55,7 +55,7 @@ class Tallied:
     @classmethod
     def of(
         cls,
-        parts: Parts,
+        parts: PartitionedTable,
         quasi: Sequence[str],
         sensitive: Sequence[tuple[str, str, bool | None]],
         person: str | None,
@@ -68,7 +68,7 @@ class Tallied:
         named = parts.map(
             lambda part: pl.DataFrame(dict(zip(own, map(part.get_column, theirs), strict=True)))
         )
-        entries = regrouped(named, own, keys if person is None else [PERSON])
+        entries = repartition_counts(named, own, keys if person is None else [PERSON])
 
         known = {}
         for at, (_, name, declared) in enumerate(sensitive):
@@ -80,12 +80,12 @@ class Tallied:
 
         def coded(part: pl.DataFrame) -> pl.DataFrame:
             return part.with_columns(
-                pl.Series(column, codes[places([values], [part[column]])])
+                pl.Series(column, codes[index_of([values], [part[column]])])
                 for column, (values, codes) in known.items()
             )
 
         return cls(
-            entries.map(coded).keep() if known else entries, keys, secrets, person is not None
+            entries.map(coded).persist() if known else entries, keys, secrets, person is not None
         )
 
     def keys(self) -> list[str]:
@@ -97,13 +97,13 @@ class Tallied:
 
         def changed(part: pl.DataFrame) -> pl.DataFrame:
             return pl.DataFrame(dict(zip(quasi, change(part), strict=True))).hstack(
-                only(part, others)
+                select_columns(part, others)
             )
 
         table = replace(self, entries=self.entries.map(changed), quasi=quasi)
         if self.by_person:
             return table
-        return replace(table, entries=regrouped(table.entries, table.keys(), quasi))
+        return replace(table, entries=repartition_counts(table.entries, table.keys(), quasi))
 
     def references(self) -> list[Weights]:
         """For each sensitive column, the weight of each value in the whole table, and of null."""
@@ -122,14 +122,14 @@ class Tallied:
         quasi = self.quasi
 
         def of_part(part: pl.DataFrame) -> Counter[int]:
-            keys, rows = only(part, quasi), part[ROWS].to_numpy()
+            keys, rows = select_columns(part, quasi), part[ROWS].to_numpy()
             if rows.max(initial=1) == 1:
                 return Counter(dict(_core.census(physical(keys))))
-            return count_sizes(pl.DataFrame({SIZE: classes(keys).sum(rows)}))
+            return count_sizes(pl.DataFrame({SIZE: factorize(keys).sum(rows)}))
 
         return self.entries.sum(of_part)
 
-    def classes(self, c: float = 1, enough: int = 0, keyed: bool = True) -> Parts:
+    def classes(self, c: float = 1, enough: int = 0, keyed: bool = True) -> PartitionedTable:
         """For each class: its `SIZE` and `ROWS`, if `keyed` its key, and each secret's fields.
 
         With people, an l of `enough` or more may be given as less than it is, but not under that.
@@ -138,17 +138,19 @@ class Tallied:
         references = self.references()
         if self.by_person:
             weighed = entries.map_numbered(partial(_weighed, quasi, secrets, enough))
-            entries = regrouped(weighed, [*quasi, *(s.name for s in secrets), _WITNESS], quasi)
+            entries = repartition_counts(
+                weighed, [*quasi, *(s.name for s in secrets), _WITNESS], quasi
+            )
         return entries.map(partial(_measured, quasi, secrets, references, c, enough, keyed))
 
-    def measure(self, c: float, keyed: bool) -> tuple[Parts, list[Worst]]:
+    def measure(self, c: float, keyed: bool) -> tuple[PartitionedTable, list[Worst]]:
         """The classes, and the worst of them for each sensitive column, exactly."""
         enough, secrets = 8, self.secrets
         while True:
             found = self.classes(c, enough, keyed)
             if not secrets:
                 return found, []
-            found = found.keep()
+            found = found.persist()
             if not found.height():
                 raise InvalidValue(NO_ROWS)
             least = found.fold(_extremes, lambda a, b: _extremes(pl.concat([a, b]))).row(
@@ -168,9 +170,9 @@ class Tallied:
 
 def count_sizes(found: pl.DataFrame, amount: str | None = None) -> Counter[int]:
     """For each `SIZE`, the classes that have it, or the sum of their `amount`."""
-    sizes = classes([found[SIZE]])
+    sizes = factorize([found[SIZE]])
     totals = sizes.sizes if amount is None else sizes.sum(found[amount].to_numpy())
-    return Counter(dict(zip(found[SIZE].gather(sizes.leaders), totals.tolist(), strict=True)))
+    return Counter(dict(zip(found[SIZE].gather(sizes.first_rows), totals.tolist(), strict=True)))
 
 
 def quasi_keys(count: int) -> list[str]:
@@ -187,12 +189,12 @@ def _shares(
     part: pl.DataFrame, quasi: list[str], secret: Secret
 ) -> tuple[Weights, NDArray[np.uint32]]:
     """Spreads each person in a class over their values. Also gives the entries with a share."""
-    rows, own = part[ROWS].to_numpy(), classes(only(part, [*quasi, PERSON]))
-    links = classes([pl.Series(own.of_row), part[secret.name]])
-    whole = own.sum(rows)[own.of_row[links.leaders]]
+    rows, own = part[ROWS].to_numpy(), factorize(select_columns(part, [*quasi, PERSON]))
+    links = factorize([pl.Series(own.group_ids), part[secret.name]])
+    whole = own.sum(rows)[own.group_ids[links.first_rows]]
     weights = np.zeros(part.height, np.uint64)
-    weights[links.leaders] = (np.uint64(_core.PERSON) * links.sum(rows) + whole // 2) // whole
-    return weights, links.leaders
+    weights[links.first_rows] = (np.uint64(_core.PERSON) * links.sum(rows) + whole // 2) // whole
+    return weights, links.first_rows
 
 
 def _weighed(
@@ -205,18 +207,18 @@ def _weighed(
     """
     amounts = [
         part[ROWS],
-        pl.Series(SIZE, classes(only(part, [*quasi, PERSON])).firsts(), pl.UInt64),
+        pl.Series(SIZE, factorize(select_columns(part, [*quasi, PERSON])).firsts(), pl.UInt64),
     ]
     witnesses = np.zeros(part.height, np.uint64)
     for secret in secrets:
         weights, links = _shares(part, quasi, secret)
         amounts.append(pl.Series(secret.field("weight"), weights))
         if enough:
-            cells = classes(only(part, [*quasi, secret.name])).of_row
+            cells = factorize(select_columns(part, [*quasi, secret.name])).group_ids
             witnesses[links[within_class(cells[links]) < enough]] = 1
     if witnesses.any():
-        witnesses *= classes([part[PERSON]]).of_row + np.uint64((number << 32) + 1)
-    keys = only(part, [*quasi, *(secret.name for secret in secrets)])
+        witnesses *= factorize([part[PERSON]]).group_ids + np.uint64((number << 32) + 1)
+    keys = select_columns(part, [*quasi, *(secret.name for secret in secrets)])
     return keys.hstack([pl.Series(_WITNESS, witnesses), *amounts])
 
 
@@ -229,7 +231,7 @@ def _measured(
     keyed: bool,
     part: pl.DataFrame,
 ) -> pl.DataFrame:
-    found, by_person = classes(only(part, quasi)), _WITNESS in part
+    found, by_person = factorize(select_columns(part, quasi)), _WITNESS in part
     rows = found.sum(part[ROWS].to_numpy())
     sizes = found.sum(part[SIZE].to_numpy()) if by_person else rows
     fields: dict[str, object] = {SIZE: sizes, ROWS: rows}
@@ -238,16 +240,16 @@ def _measured(
         weights = part[secret.field("weight") if by_person else ROWS].to_numpy()
         listed = np.append(np.arange(secret.values, dtype=np.uint32), np.uint32(NULL))
         values, entropy, recursive, t = _core.profiles(
-            found.of_row, len(rows), (codes, weights), (listed, reference), secret.ordered, c
+            found.group_ids, len(rows), (codes, weights), (listed, reference), secret.ordered, c
         )
         l = values
         if by_person and enough and part.height:
             shown = (part[_WITNESS] > 0).to_numpy()
-            people = classes([part[_WITNESS].filter(shown)]).of_row
+            people = factorize([part[_WITNESS].filter(shown)]).group_ids
             links = _core.Entries(np.ones(len(people), np.uint32), people, [(codes[shown], False)])
-            l = links.matched(found.of_row[shown], len(rows), NULL)
+            l = links.matched(found.group_ids[shown], len(rows), NULL)
         measures = {"values": values, "l": l, "t": t}
         measures |= {"entropy": np.minimum(entropy, l), "recursive": np.minimum(recursive, l)}
         fields |= {secret.field(measure): each for measure, each in measures.items()}
     table = pl.DataFrame(fields)
-    return only_rows(only(part, quasi), found.firsts()).hstack(table) if keyed else table
+    return only_rows(select_columns(part, quasi), found.firsts()).hstack(table) if keyed else table

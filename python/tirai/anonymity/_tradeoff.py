@@ -9,7 +9,7 @@ import polars as pl
 from tirai._base import charts
 from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._base.files import FilePath
-from tirai._base.validate import whole
+from tirai._base.validate import check_int
 from tirai._io.frames import Frame, collect
 from tirai._io.select import Roles
 from tirai.anonymity._anonymize import Quasi, anonymize
@@ -62,7 +62,7 @@ def tradeoff(
     **as_anonymize: Any,
 ) -> Tradeoff:
     """Anonymizes at each of `ks`, with the other arguments of `tirai.anonymize`."""
-    if not isinstance(ks, Iterable) or not (sizes := sorted({whole("k", k, 1) for k in ks})):
+    if not isinstance(ks, Iterable) or not (sizes := sorted({check_int("k", k, 1) for k in ks})):
         raise InvalidValue("ks must list at least one k.")
     if as_anonymize.get("output") is not None:
         raise InvalidValue("tradeoff writes no table. Choose a k, and give output= to anonymize.")

@@ -14,7 +14,7 @@ import numpy as np
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.progress import progress
-from tirai._base.validate import Number, share, whole
+from tirai._base.validate import Number, check_int, check_probability
 from tirai.audit._bound_event import choose_event
 from tirai.audit._bound_runs import Runs, all_at_once, one_by_one
 from tirai.audit._bound_scores import learn_scores
@@ -74,8 +74,11 @@ def distinguish(
     """As `lower_bound`, with the event that told the inputs apart and how often it came up."""
     if not callable(mechanism):
         raise InvalidType(f"mechanism must be a function, not {type(mechanism).__name__}.")
-    trials, slack = whole("trials", trials, 10, 10**10), float(share("delta", delta))
-    if not 0 < (sure := float(share("confidence", confidence))) < 1:
+    trials, slack = (
+        check_int("trials", trials, 10, 10**10),
+        float(check_probability("delta", delta)),
+    )
+    if not 0 < (sure := float(check_probability("confidence", confidence))) < 1:
         raise InvalidValue(f"confidence must be between 0 and 1, such as 0.95, not {confidence}.")
     done = 0
 

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, real
+from tirai._base.validate import Number, check_number
 from tirai.audit._exact_table import Row, Table, checked_table, fraction
 
 Neighbours = Callable[[Any, Any], bool] | Iterable[tuple[Any, Any]] | None
@@ -77,7 +77,11 @@ def exact_delta(
     """
     if (epsilon is None) == (ratio is None):
         raise InvalidValue("Give either epsilon= or ratio=, which is e to the power epsilon.")
-    allowed = fraction("ratio", ratio) if epsilon is None else _exp_below(real("epsilon", epsilon))
+    allowed = (
+        fraction("ratio", ratio)
+        if epsilon is None
+        else _exp_below(check_number("epsilon", epsilon))
+    )
     if allowed < 1:
         raise InvalidValue(f"ratio must be at least 1, not {ratio}.")
     table = checked_table(mechanism)

@@ -16,7 +16,7 @@ from tirai._io.opening import as_source
 from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS, Common
 from tirai.cli._outputs import check_outputs, escape_option, partition_option, table_output
 from tirai.cli._respelling import to_respell
-from tirai.cli._sensitive import distance_options, on_a_line
+from tirai.cli._sensitive import distance_options, ordinal_columns
 from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, names, reads_tables
 
 _SHARING = ("person", "unit", "drop", "keep")
@@ -168,7 +168,7 @@ def anonymize(
         for name, given in hierarchies.items()
     }
     table = reader.open(file)
-    ordered = on_a_line(reader, as_source(table), sensitive, ordered, unordered)
+    ordered = ordinal_columns(reader, as_source(table), sensitive, ordered, unordered)
     respelled = to_respell(reader, as_source(table), columns, ordered)
     table = reader.respelled(table, respelled)
     options |= {"sensitive": sensitive or None, "ordered": ordered}

@@ -10,7 +10,7 @@ import tirai
 from tirai._base.files import FilePath
 from tirai._io.opening import as_source
 from tirai.cli._respelling import to_respell
-from tirai.cli._sensitive import distance_options, on_a_line
+from tirai.cli._sensitive import distance_options, ordinal_columns
 from tirai.cli._tables import TABLE, Reader, names, reads_tables
 
 
@@ -52,7 +52,7 @@ def risk(
     """Measure how easily the people in FILE can be singled out."""
     table = reader.open(file, [*quasi, *sensitive, *filter(None, [person])])
     source = as_source(table)
-    ordered = on_a_line(reader, source, sensitive, ordered, unordered)
+    ordered = ordinal_columns(reader, source, sensitive, ordered, unordered)
     # A quasi-identifier is only compared, so its spelling matters only beside another table's.
     compared = dict.fromkeys(quasi if population else ())
     crowd = None

@@ -24,7 +24,7 @@ def distance_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def on_a_line(
+def ordinal_columns(
     reader: Reader,
     table: Source,
     sensitive: list[str],

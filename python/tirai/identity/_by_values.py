@@ -10,7 +10,7 @@ from tirai.identity._checksums import CPF, IMEI
 from tirai.identity._in_text import names_a_code_system
 from tirai.identity._kinds import KINDS, Finding
 from tirai.identity._profile import MOST, Profile
-from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, Shape, Sought
+from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, PatternRecognizer, Sought
 
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95
@@ -38,7 +38,7 @@ def by_shape(column: Profile) -> Finding | None:
 
 
 def _rests_on_a_checksum(shape: Sought, column: Profile) -> bool:
-    if isinstance(shape, Shape):
+    if isinstance(shape, PatternRecognizer):
         return shape.check is not None
     return shape in (CPF, IMEI) and column.is_numeric
 

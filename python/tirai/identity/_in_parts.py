@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from tirai._columns.sanitize import own_bytes
-from tirai._engine.ops import tally
-from tirai._engine.table import Parts
+from tirai._engine.ops import count_by
+from tirai._engine.table import PartitionedTable
 from tirai._io.source import Source
 from tirai.identity import _in_text
 from tirai.identity._checksums import count_by_form, doubtful_forms, forms_of_codes
@@ -43,12 +43,12 @@ def _count(cells: pl.Series, shapes: Sequence[Sought], whole: Whole) -> Counter[
 
 
 def _exactly(table: Source, name: str, shapes: Sequence[Sought]) -> Counter[str]:
-    parts = table.read([name]).keep()
+    parts = table.read([name]).persist()
     whole = Whole(True, _forms_of_codes(parts), _is_a_code_system(parts))
     return parts.sum(lambda part: _count(part.to_series(), shapes, whole))
 
 
-def _forms_of_codes(parts: Parts) -> frozenset[int]:
+def _forms_of_codes(parts: PartitionedTable) -> frozenset[int]:
     doubtful = parts.fold(
         lambda part: doubtful_forms(_in_text.numbers_of_forms(part.to_series(), None)),
         lambda ours, theirs: ours | theirs,
@@ -56,11 +56,11 @@ def _forms_of_codes(parts: Parts) -> frozenset[int]:
     if not doubtful:
         return doubtful
     numbers = parts.map(lambda part: _in_text.numbers_of_forms(part.to_series(), doubtful))
-    distinct = tally(numbers, ["form", "value", "valid"])
+    distinct = count_by(numbers, ["form", "value", "valid"])
     return forms_of_codes(pl.concat(distinct.each(count_by_form)))
 
 
-def _is_a_code_system(parts: Parts) -> bool:
+def _is_a_code_system(parts: PartitionedTable) -> bool:
     def some(text: pl.Series) -> pl.Series:
         """As many as it takes to tell, with any that differ among them."""
         enough = _in_text.CODE_SYSTEM_ROWS

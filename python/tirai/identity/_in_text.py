@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._base.validate import one_of, require_column
-from tirai._columns.codes import classes, repeats_much
+from tirai._base.validate import check_choice, require_column
+from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.text import is_text
 from tirai._io.frames import Frame, collect
 from tirai.identity._checksums import (
@@ -26,7 +26,7 @@ from tirai.identity._shapes import (
     PART_OF_DATE,
     URL,
     UUID,
-    Shape,
+    PatternRecognizer,
     Sought,
     anywhere,
 )
@@ -68,7 +68,7 @@ def find_identifiers(
     """
     wanted = set(_KINDS) - {"date"}
     if kinds is not None:
-        wanted = {one_of("kinds", kind, _KINDS) for kind in _several(kinds)}
+        wanted = {check_choice("kinds", kind, _KINDS) for kind in _several(kinds)}
     named = None if columns is None else _several(columns)
 
     def names_in(table: pl.DataFrame) -> list[str]:
@@ -118,7 +118,7 @@ def _guilty_cells(
 
     Cells that `are_numbers` can have a checksum, and no other shape.
     """
-    patterns = [shape.pattern for shape in shapes if isinstance(shape, Shape)]
+    patterns = [shape.pattern for shape in shapes if isinstance(shape, PatternRecognizer)]
     shaped = f"{UNUSUAL}|{anywhere('|'.join(patterns))}" if patterns else UNUSUAL
     values = _values(text)
     suspects = values.clear()
@@ -207,7 +207,7 @@ def _as_text(cells: pl.Series, long: bool | None) -> pl.Series | None:
 
 def _values(text: pl.Series) -> pl.Series:
     """Every value at least once, as String."""
-    distinct = text.gather(classes([text]).leaders) if repeats_much(text) else text
+    distinct = text.gather(factorize([text]).first_rows) if repeats_much(text) else text
     return distinct.cast(pl.String).alias("text")
 
 

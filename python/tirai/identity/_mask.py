@@ -3,8 +3,8 @@
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import whole
-from tirai._columns.text import spell
+from tirai._base.validate import check_int
+from tirai._columns.text import to_text
 from tirai._io.frames import Frame, collect
 from tirai._io.select import Columns
 from tirai.identity._columns import chosen, replaced
@@ -18,7 +18,10 @@ def mask(
     A value so short that it would show whole is overwritten whole. Nulls stay null. What is kept,
     and each value's length, can still single a person out.
     """
-    start, end = whole("keep_start", keep_start, 0, 1000), whole("keep_end", keep_end, 0, 1000)
+    start, end = (
+        check_int("keep_start", keep_start, 0, 1000),
+        check_int("keep_end", keep_end, 0, 1000),
+    )
     if not isinstance(fill, str) or len(fill) != 1 or not fill.isprintable():
         raise InvalidValue(f"fill must be one character, such as '*', not {fill!r}.")
     text = pl.first()
@@ -28,5 +31,5 @@ def mask(
     masked = text.str.head(head).str.pad_end(length - tail, fill) + text.str.slice(length - tail)
     table = collect(frame, lambda empty: chosen(empty, columns))
     return replaced(
-        table, (spell(c).to_frame().select(masked).to_series() for c in chosen(table, columns))
+        table, (to_text(c).to_frame().select(masked).to_series() for c in chosen(table, columns))
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from tirai._engine.ops import ROWS, distinct
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 
 _EPOCH = dt.date(1970, 1, 1)
 _YEAR = 366
@@ -41,7 +41,7 @@ _LONG_AGO, _FAR_AHEAD = _days("1905-01-01 2045-01-01")
 _LAST_ROUND_YEAR = 2000
 
 
-def find_placeholders(dated: Parts, timed: bool) -> list[int]:
+def find_placeholders(dated: PartitionedTable, timed: bool) -> list[int]:
     """The placeholders among the days of a column, however it is cut into parts.
 
     `dated` has each row's `day` and `person`. Days that are `timed` came with a time of day, so a
@@ -98,7 +98,7 @@ def _with_surroundings(days: pl.DataFrame) -> pl.DataFrame:
     return days.with_columns(usual=usual, within_five_years=within(rows, 5 * _YEAR))
 
 
-def _of_many_people(dated: Parts, peaks: pl.DataFrame) -> list[int]:
+def _of_many_people(dated: PartitionedTable, peaks: pl.DataFrame) -> list[int]:
     """One person's birth date is in all of their rows, and is no less real for that."""
     if peaks.is_empty():
         return []

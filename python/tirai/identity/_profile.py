@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tirai._columns.headings import read_heading
 from tirai._columns.lexicon import FLAGS, MISSING, NAMES
-from tirai._columns.text import spell
+from tirai._columns.text import to_text
 from tirai.identity._folding import are_unusual, folded
 from tirai.identity._shapes import COMPACT_DATE, DATE
 
@@ -30,7 +30,7 @@ class Profile:
         # Polars reads some names, such as "*", as patterns.
         present = column.alias("").drop_nulls()
         self.column = present.filter(present != "") if present.dtype == pl.String else present
-        text = spell(self.column.gather(sampled_rows(len(self.column)))).str.strip_chars()
+        text = to_text(self.column.gather(sampled_rows(len(self.column)))).str.strip_chars()
         text = text.str.head(2000).str.replace(r"^(-?[0-9]+)\.0*$", "$1").drop_nulls()
         if (unusual := are_unusual(text)).any():
             text = folded(text).zip_with(unusual, text)

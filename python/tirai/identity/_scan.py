@@ -5,7 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 import polars as pl
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._io.frames import Frame, collect
 from tirai.identity._by_name import by_name
 from tirai.identity._by_values import are_coordinates, as_dates, by_content, by_shape
@@ -66,7 +66,9 @@ def _judge(column: pl.Series, profile: Profile | None) -> Finding:
 def _recodings(table: pl.DataFrame, findings: dict[str, Finding]) -> dict[str, Finding]:
     """Columns that say the same as a quasi or sensitive one, as a diagnosis's code does."""
     rows = sampled_rows(table.height)
-    samples = {name: classes([table.get_column(name).alias("").gather(rows)]) for name in findings}
+    samples = {
+        name: factorize([table.get_column(name).alias("").gather(rows)]) for name in findings
+    }
     # With fewer values, or with nearly as many as rows, two columns agree by chance.
     counts = {n: len(s.sizes) for n, s in samples.items() if 2 < len(s.sizes) <= len(rows) / 5}
     unknown = [name for name in counts if findings[name] is _NOTHING]
@@ -75,7 +77,7 @@ def _recodings(table: pl.DataFrame, findings: dict[str, Finding]) -> dict[str, F
     for name, other in product(unknown, telling):
         limit = 1.1 * min(counts[name], counts[other])
         if max(counts[name], counts[other]) <= limit:
-            pairs = samples[name].of_row * counts[other] + samples[other].of_row
+            pairs = samples[name].group_ids * counts[other] + samples[other].group_ids
             if np.count_nonzero(np.bincount(pairs)) <= limit:
                 recoded[name] = Finding(findings[other].kind, f"It is a recoding of {other!r}.")
     return recoded

@@ -13,7 +13,7 @@ _AFTER = r"(?:$|[^0-9A-Za-z.]|\.(?:$|[^0-9]))"
 
 
 @dataclass(frozen=True)
-class Shape:
+class PatternRecognizer:
     kind: str
     plural: str
     pattern: str
@@ -32,7 +32,7 @@ class Shape:
         return text.str.contains(anywhere(self.pattern))
 
 
-Sought = Shape | Checksummed
+Sought = PatternRecognizer | Checksummed
 
 
 def anywhere(pattern: str) -> str:
@@ -44,9 +44,11 @@ def _shape(
     plural: str,
     *forms: str,
     check: Callable[[pl.Series], pl.Series] | None = None,
-) -> Shape:
+) -> PatternRecognizer:
     # ASCII digits keep the automaton small.
-    return Shape(kind, plural, "(?:" + "|".join(forms).replace(r"\d", "[0-9]") + ")", check)
+    return PatternRecognizer(
+        kind, plural, "(?:" + "|".join(forms).replace(r"\d", "[0-9]") + ")", check
+    )
 
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import whole
-from tirai._columns.codes import classes
+from tirai._base.validate import check_int
+from tirai._columns.codes import factorize
 from tirai._columns.text import is_text
-from tirai._engine.table import Held, Parts
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.frames import Frame, collect
 from tirai._io.select import Columns, select
 from tirai.identity._columns import chosen, replaced
@@ -44,7 +44,7 @@ def shift_dates(
     Whoever knows one true date of a person knows all the others.
     """
     tokens = Tokens(key, "shift", domain)
-    reach = whole("max_days", max_days, 1, 3650)
+    reach = check_int("max_days", max_days, 1, 3650)
 
     def people_of(table: pl.DataFrame) -> pl.Series:
         people = select(table, person=person)[0]
@@ -58,13 +58,15 @@ def shift_dates(
 
     def shifted(dates: pl.Series) -> pl.Series:
         days = _days(dates)
-        dated = Held(pl.DataFrame({"day": days, "person": people}))
+        dated = InMemoryTable(pl.DataFrame({"day": days, "person": people}))
         return _shift(dates, days, offsets, find_placeholders(dated, _is_timed(dates.dtype)))
 
     return replaced(table, map(shifted, chosen(table, columns)))
 
 
-def placeholders_of(parts: Parts, name: str, dtype: pl.DataType, person: str) -> list[int]:
+def placeholders_of(
+    parts: PartitionedTable, name: str, dtype: pl.DataType, person: str
+) -> list[int]:
     """What `shift_dates` leaves as it is in the column `name`, were the table held whole."""
 
     def dated(part: pl.DataFrame) -> pl.DataFrame:
@@ -84,17 +86,19 @@ def shift_part(
     max_days: int,
 ) -> pl.DataFrame:
     """`shift_dates` for some rows of a table, given the `placeholders_of` each column to shift."""
-    offsets = _offsets(people, Tokens(key, "shift", domain), whole("max_days", max_days, 1, 3650))
+    offsets = _offsets(
+        people, Tokens(key, "shift", domain), check_int("max_days", max_days, 1, 3650)
+    )
     columns = map(part.get_column, placeholders)
     return replaced(part, (_shift(c, _days(c), offsets, placeholders[c.name]) for c in columns))
 
 
 def _offsets(people: pl.Series, tokens: Tokens, reach: int) -> pl.Series:
     """From -reach to reach, without 0. The remainder of 60 bits is uniform to within 2^-47."""
-    distinct = classes([people])
-    bits = tokens(people.gather(distinct.leaders)).str.head(15).str.to_integer(base=16)
+    distinct = factorize([people])
+    bits = tokens(people.gather(distinct.first_rows)).str.head(15).str.to_integer(base=16)
     days = bits % (2 * reach) - reach
-    return (days + (days >= 0)).gather(distinct.of_row)
+    return (days + (days >= 0)).gather(distinct.group_ids)
 
 
 def _is_timed(dtype: pl.DataType) -> bool:

@@ -5,8 +5,8 @@ from typing import overload
 import polars as pl
 
 from tirai import _core
-from tirai._columns.codes import classes, repeats_much
-from tirai._columns.frames import only
+from tirai._columns.codes import factorize, repeats_much
+from tirai._columns.frames import select_columns
 from tirai._io.frames import Frame, collect, is_dask
 from tirai._io.opening import as_source
 from tirai._io.select import Columns, Roles
@@ -57,7 +57,7 @@ def pseudonymize(
 
     def with_tokens(part: pl.DataFrame) -> pl.DataFrame:
         ids = (part.get_column(tag).alias(name) for tag, name in tags.items())
-        return replaced(only(part, names), map(Tokens.derived(own_key), ids))
+        return replaced(select_columns(part, names), map(Tokens.derived(own_key), ids))
 
     schema = with_tokens(pl.DataFrame(schema=roles.source.schema)).schema
     if target is not None:
@@ -83,8 +83,8 @@ class Tokens:
     def __call__(self, ids: pl.Series) -> pl.Series:
         spell_ids(ids.clear())  # A type is refused before any work.
         if repeats_much(ids):
-            distinct = classes([ids])
-            return self._each(ids.gather(distinct.leaders)).gather(distinct.of_row)
+            distinct = factorize([ids])
+            return self._each(ids.gather(distinct.first_rows)).gather(distinct.group_ids)
         return self._each(ids)
 
     def _each(self, ids: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.files import FilePath
-from tirai._base.validate import listing, whole
+from tirai._base.validate import check_int, listing
 from tirai._columns.sanitize import own_bytes
 from tirai._io.frames import Frame, collect
 from tirai._io.select import Columns
@@ -60,7 +60,7 @@ class Vault:
         least `digits` random digits, which are on the disk before this returns.
         """
         require_domain(domain)
-        least_digits = whole("digits", digits, 1, MOST_DIGITS)
+        least_digits = check_int("digits", digits, 1, MOST_DIGITS)
         if not isinstance(prefix, str) or not re.fullmatch(r"[^\W\d][\w-]{0,30}(?<!\d)", prefix):
             raise InvalidValue(
                 "prefix must be a short word that starts with a letter and does not end in a "

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator  # type: ignore[import-untyped]
 
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai.learn._table import Table, target_of
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 
 
 class NotFitted(TiraiError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -63,7 +63,7 @@ class Private(BaseEstimator):  # type: ignore[misc]
         """A seed is never saved: it would let a reader remove the noise."""
         return {**super().__getstate__(), "seed": None}
 
-    def _record(self, terms: Terms, unit: str, names: list[str], named: bool) -> None:
+    def _record(self, terms: PrivacyParameters, unit: str, names: list[str], named: bool) -> None:
         self.epsilon_, self.delta_, self.unit_ = float(terms.epsilon), float(terms.delta), unit
         self._names, self._named, self.n_features_in_ = names, named, len(names)
         self.__dict__.pop("feature_names_in_", None)

@@ -12,7 +12,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import canonical
 from tirai._columns.text import is_text
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.learn._table import Table, batches, codes, public_values
 from tirai.mechanisms import Floats, checked_bounds
 from tirai.synth import MOST_CATEGORIES, Bounds, Values, common_categories
@@ -102,7 +102,9 @@ class Declared:
         listed = sum(len(each) for each in self.categories.values() if each is not None)
         return len(self.bounds) + listed + len(self.categories) + 1
 
-    def bought(self, table: Table, kept: Mask, allowances: list[Allowance], room: int) -> Features:
+    def bought(
+        self, table: Table, kept: Mask, allowances: list[BudgetShare], room: int
+    ) -> Features:
         """Takes one of `allowances` for each `unknown` column, and buys up to `room` categories."""
 
         def cells(name: str) -> pl.Series:
@@ -134,14 +136,14 @@ def known_values(name: str, declared: object, dtype: pl.DataType, pure: bool) ->
     return listed
 
 
-def bought_values(cells: pl.Series, allowance: Allowance, most: int) -> pl.Series:
+def bought_values(cells: pl.Series, allowance: BudgetShare, most: int) -> pl.Series:
     """The values whose noisy count passes a threshold, or the `most` with the greatest."""
     if cells.dtype.is_float():
         cells = canonical(cells).fill_nan(None)
     return common_categories(Values.held(cells), allowance, most)
 
 
-def _bought_bounds(cells: pl.Series, allowance: Allowance) -> Ends:
+def _bought_bounds(cells: pl.Series, allowance: BudgetShare) -> Ends:
     """Zero or a power of two at either end, from a noisy histogram of magnitudes."""
     values = cells.cast(pl.Float64).to_numpy()
     values = values[(values != 0) & ~np.isnan(values)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tirai._base.errors import InvalidValue
 from tirai._base.optional import optional
-from tirai._base.validate import Number, one_of, whole
+from tirai._base.validate import Number, check_choice, check_int
 from tirai.accounting import Budget, between, spend
 from tirai.learn._federated_updates import Weights
 from tirai.learn._noisy_sums import (
@@ -20,7 +20,7 @@ from tirai.learn._noisy_sums import (
     gaussian_terms,
     plan_for,
 )
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import keys_for
 
 
@@ -51,12 +51,12 @@ def federated_averaging(
     """
     base = optional("flwr.serverapp.strategy", "flower").Strategy
     terms = gaussian_terms(epsilon, delta, budget)
-    clients, patience = whole("clients", clients, 1), between("wait", wait, 0, 1e9)
+    clients, patience = check_int("clients", clients, 1), between("wait", wait, 0, 1e9)
     plan = plan_for(
         terms,
         terms,
-        one_of("unit", unit, ("client", "person")),
-        whole("rounds", rounds, 1, 10**6),
+        check_choice("unit", unit, ("client", "person")),
+        check_int("rounds", rounds, 1, 10**6),
         between("sample_rate", sample_rate, 1e-9, 1),
         checked_clip(clip),
     )
@@ -68,7 +68,12 @@ class _Rounds:
     """The methods of a `Strategy`, which can be a base class only once Flower is loaded."""
 
     def __init__(
-        self, sums: NoisySums, terms: Terms, budget: Budget | None, clients: int, wait: float
+        self,
+        sums: NoisySums,
+        terms: PrivacyParameters,
+        budget: Budget | None,
+        clients: int,
+        wait: float,
     ) -> None:
         self._sums, self._terms, self._budget = sums, terms, budget
         self._clients, self._wait = clients, wait
@@ -89,7 +94,7 @@ class _Rounds:
     ) -> Any:
         """As Flower's. By default it runs all the rounds that are left."""
         rounds = max(self._sums.steps_left, 1) if num_rounds is None else num_rounds
-        self._sums.require(whole("num_rounds", rounds, 1))
+        self._sums.require(check_int("num_rounds", rounds, 1))
         Weights(initial_arrays)
         base = optional("flwr.serverapp.strategy", "flower").Strategy
         return base.start(self, grid, initial_arrays, rounds, *rest, **named)

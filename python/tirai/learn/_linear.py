@@ -11,8 +11,8 @@ from scipy import special  # type: ignore[import-untyped]
 from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-untyped]
 
 from tirai._base.errors import InvalidValue, TiraiError
-from tirai._base.validate import Number, one_of, whole
-from tirai._dp.randomness import keys
+from tirai._base.validate import Number, check_choice, check_int
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import Budget, between, spend
 from tirai.learn._estimator import Private
 from tirai.learn._features import Declared
@@ -21,7 +21,7 @@ from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, target_of
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import HINGE, LOGISTIC, SQUARED, Loss
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 from tirai.learn._training import Training
 from tirai.mechanisms import Floats, Unit, checked_epsilon
 
@@ -37,7 +37,7 @@ class _Linear(Private):
         """scikit-learn reads parameters from each signature, and wants them kept as they came."""
         self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
-    def _train(self, table: Table, target: Labels | Amounts, terms: Terms) -> None:
+    def _train(self, table: Table, target: Labels | Amounts, terms: PrivacyParameters) -> None:
         max_rows = 1 if self.person is not None and self.max_rows is None else self.max_rows
         unit = Unit.of(pl.Schema(table.schema), self.person, max_rows)
         checked_epsilon(terms.for_one_of(unit.rows).epsilon)
@@ -47,22 +47,22 @@ class _Linear(Private):
             self._method(terms),
             self._loss,
             unit,
-            None if self.rows is None else whole("rows", self.rows, 1),
+            None if self.rows is None else check_int("rows", self.rows, 1),
             self._setting("regularization", 1e-3, 1e12),
         )
         training.require_room(target)
-        secrets = keys(self.seed, self.budget)
+        secrets = rng_seeds(self.seed, self.budget)
         spend(self.budget, terms.charge, unit.name)
 
         self._model = training.run(table, target, terms, secrets)
         self._record(terms, unit.name, list(schema), table.named)
         self.coef_names_ = self._model.names
 
-    def _method(self, terms: Terms) -> Descent | Perturbation:
-        method = one_of("method", self.method, ("auto", "sgd", "output", "objective"))
+    def _method(self, terms: PrivacyParameters) -> Descent | Perturbation:
+        method = check_choice("method", self.method, ("auto", "sgd", "output", "objective"))
         descent = Descent(
             self._setting("epochs", 1e-3, 1e6),
-            None if self.batch_size is None else whole("batch_size", self.batch_size, 1),
+            None if self.batch_size is None else check_int("batch_size", self.batch_size, 1),
             self._setting("learning_rate", 1e-12, 1e6),
             self._setting("clip", 1e-6, 1e3),
         )
@@ -112,7 +112,10 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
-        table, terms = Table(X, private=True), Terms.of(self.epsilon, self.delta, self.budget)
+        table, terms = (
+            Table(X, private=True),
+            PrivacyParameters.of(self.epsilon, self.delta, self.budget),
+        )
         labels = Labels(target_of(y, table.height, self.classes), self.classes, terms.delta == 0)
         self._train(table, labels, terms)
         self.classes_ = labels.classes.to_numpy(writable=True)
@@ -198,7 +201,10 @@ class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
-        table, terms = Table(X, private=True), Terms.of(self.epsilon, self.delta, self.budget)
+        table, terms = (
+            Table(X, private=True),
+            PrivacyParameters.of(self.epsilon, self.delta, self.budget),
+        )
         self._train(table, Amounts(target_of(y, table.height, [0.0]), self.target_bounds), terms)
         self.coef_, self.intercept_ = self._model.weights[0], float(self._model.intercept[0])
         return self

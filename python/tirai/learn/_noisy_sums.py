@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidValue
 from tirai._base.validate import Number
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 from tirai.accounting import Budget, between, sgd_noise_multiplier
 from tirai.learn._task import SLACK, SMOOTHING
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import Floats
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.
@@ -49,8 +49,10 @@ class Plan:
         )
 
 
-def gaussian_terms(epsilon: Number, delta: Number | None, budget: Budget | None) -> Terms:
-    terms = Terms.of(epsilon, delta, budget)
+def gaussian_terms(
+    epsilon: Number, delta: Number | None, budget: Budget | None
+) -> PrivacyParameters:
+    terms = PrivacyParameters.of(epsilon, delta, budget)
     if terms.delta == 0:
         raise InvalidValue(
             "This training adds Gaussian noise, so it needs a delta above 0, such as 1e-9, and a "
@@ -63,7 +65,14 @@ def checked_clip(clip: Number) -> float:
     return between("clip", clip, 1e-9, 1e9)
 
 
-def plan_for(stated: Terms, left: Terms, unit: str, steps: int, rate: float, clip: float) -> Plan:
+def plan_for(
+    stated: PrivacyParameters,
+    left: PrivacyParameters,
+    unit: str,
+    steps: int,
+    rate: float,
+    clip: float,
+) -> Plan:
     """`left` is what remains of the `stated` terms for the steps."""
     usable = left.for_one_of(1)
     multiplier = sgd_noise_multiplier(
@@ -104,7 +113,7 @@ def clipped_sum(parts: Sequence[Any], clip: float, xp: Any = np) -> Any:
 class NoisySums:
     """Carries out a plan that has been paid for, and no more."""
 
-    def __init__(self, plan: Plan, keys: Keys) -> None:
+    def __init__(self, plan: Plan, keys: RngSeeds) -> None:
         self.plan, self.steps_left, self._keys = plan, plan.steps, keys
         variance = (Fraction(plan.noise_multiplier) * GRID) ** 2 + SMOOTHING
         self._noise = _core.Sampler.gaussian(variance)

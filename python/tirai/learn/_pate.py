@@ -16,15 +16,15 @@ from sklearn.dummy import DummyClassifier  # type: ignore[import-untyped]
 from sklearn.utils.metaestimators import available_if  # type: ignore[import-untyped]
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, share, whole
-from tirai._columns.text import spell
-from tirai._dp.share import Allowance
+from tirai._base.validate import Number, check_int, check_probability
+from tirai._columns.text import to_text
+from tirai._dp.share import BudgetShare
 from tirai.accounting import Budget, spend
 from tirai.identity import Tokens
 from tirai.learn._estimator import Private
 from tirai.learn._table import Table, codes, public_values, target_of
 from tirai.learn._targets import Labels
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import Floats, column_type, keys_for
 
 Integers = NDArray[np.int64]
@@ -68,12 +68,18 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, *, public: Any) -> Self:
         """Charges `budget`, then trains. `public` has X's features, and gets no protection."""
-        table, terms = Table(X, private=True), Terms.of(self.epsilon, self.delta, self.budget)
+        table, terms = (
+            Table(X, private=True),
+            PrivacyParameters.of(self.epsilon, self.delta, self.budget),
+        )
         y = target_of(y, table.height, self.classes)
         if public_values("y", self.classes, y.dtype) is None:
             raise InvalidValue("PATE needs the labels to be public. List them in classes=.")
-        labels, count = Labels(y, self.classes, True), whole("teachers", self.teachers, 2, 10**6)
-        needed = float(share("threshold", self.threshold)) * count
+        labels, count = (
+            Labels(y, self.classes, True),
+            check_int("teachers", self.teachers, 2, 10**6),
+        )
+        needed = float(check_probability("threshold", self.threshold)) * count
         if self.person is not None:
             column_type(self.person, pl.Schema(table.schema))
         unit = "row" if self.person is None else "person"
@@ -83,7 +89,7 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
         if unlabelled.height < 2 or unlabelled.named != table.named:
             raise InvalidValue("public must have at least two rows, and be a frame if X is one.")
         dice = keys_for(self.seed, self.budget)
-        allowance, charge = Allowance.whole(terms.epsilon, terms.delta, 1, dice)
+        allowance, charge = BudgetShare.whole(terms.epsilon, terms.delta, 1, dice)
         queries = self._queries(allowance, count, unlabelled.height)
         trial = unlabelled.rows(np.arange(max(queries, _TRIAL_ROWS)) % unlabelled.height, names)
         _rehearse(trial, labels.classes, teacher=self.teacher, student=student)
@@ -151,9 +157,9 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
             )
             raise
 
-    def _queries(self, allowance: Allowance, teachers: int, most: int) -> int:
+    def _queries(self, allowance: BudgetShare, teachers: int, most: int) -> int:
         if self.queries is not None:
-            return min(whole("queries", self.queries, 1), most)
+            return min(check_int("queries", self.queries, 1), most)
         times = _NOISE * teachers / allowance.sigma(2)
         return min(max(math.ceil(times if allowance.pure else times**2), _LEAST_QUERIES), most)
 
@@ -162,12 +168,12 @@ def assign(ids: pl.Series, teachers: int, key: bytes | None) -> Integers:
     """Each ID's teacher, by a keyed hash of the ID alone. A null or empty one gets `teachers`."""
     # Polars cannot spell every date.
     ids = ids.to_physical() if ids.dtype.is_temporal() else ids
-    tokens = Tokens(key or secrets.token_bytes(32), "token", "teachers")(spell(ids))
+    tokens = Tokens(key or secrets.token_bytes(32), "token", "teachers")(to_text(ids))
     numbers = tokens.str.head(15).str.to_integer(base=16) % teachers
     return numbers.fill_null(teachers).to_numpy(writable=True)
 
 
-def confident_vote(votes: Integers, needed: float, allowance: Allowance) -> tuple[Any, Any]:
+def confident_vote(votes: Integers, needed: float, allowance: BudgetShare) -> tuple[Any, Any]:
     """The rows whose greatest count passes `needed` after noise, and each one's noisy winner.
 
     One teacher changes a row's greatest count by at most 1, and two of its counts by 1 each.

@@ -14,7 +14,7 @@ import numpy as np
 from tirai import _core
 from tirai._dp.calibrate import for_gaussian, for_laplace
 from tirai._dp.gaussian_curve import greatest_ratio
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.learn._scaling import ROW_WEIGHT, Examples, typical
 from tirai.learn._solver import minimize
 from tirai.learn._task import SLACK, SMOOTHING, Task
@@ -32,9 +32,9 @@ _MARGIN = 1 + 1e-9
 class Perturbation:
     objective: bool
 
-    def for_moments(self, task: Task) -> Allowance:
+    def for_moments(self, task: Task) -> BudgetShare:
         share = task.epsilon * _FOR_MOMENTS, task.delta * _FOR_MOMENTS
-        return Allowance.whole(*share, ROW_WEIGHT, task.keys)[0]
+        return BudgetShare.whole(*share, ROW_WEIGHT, task.keys)[0]
 
     def fit(self, examples: Examples, task: Task) -> Floats:
         left = 1 - _FOR_MOMENTS
@@ -44,7 +44,7 @@ class Perturbation:
             # Laplace noise is sized for an L1 norm, which is small where rows are sparse.
             left -= _FOR_L1
             lengths = examples.lengths(1)
-            allowance, _ = Allowance.whole(
+            allowance, _ = BudgetShare.whole(
                 task.epsilon * _FOR_L1, task.delta, ROW_WEIGHT, task.keys
             )
             most = math.sqrt(examples.cells.shape[1])

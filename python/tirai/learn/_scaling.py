@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.learn._features import MISSING, STEPS, Cells
 from tirai.learn._table import batches
 from tirai.mechanisms import Floats
@@ -56,7 +56,7 @@ class Scaling:
 
 
 def standardize(
-    cells: Cells, targets: NDArray[np.float32], sizes: list[int], allowance: Allowance
+    cells: Cells, targets: NDArray[np.float32], sizes: list[int], allowance: BudgetShare
 ) -> tuple[Examples, Scaling]:
     """Rewrites `cells` so that the numbers are centred and a typical row has a length of 1."""
     count = cells.shape[1] - len(sizes)
@@ -92,7 +92,7 @@ def standardize(
     return Examples(cells, targets, count, sizes, hot), scaling
 
 
-def moments(places: NDArray[Any], allowance: Allowance) -> tuple[Floats, Floats, Floats]:
+def moments(places: NDArray[Any], allowance: BudgetShare) -> tuple[Floats, Floats, Floats]:
     """Each column's noisy mean, a variance that errs high, and the mean's noise, from 0 to 1.
 
     A place u adds u², 2u(1 - u) and (1 - u)² to three sums. Those come to 1, so the count of the
@@ -119,7 +119,7 @@ def moments(places: NDArray[Any], allowance: Allowance) -> tuple[Floats, Floats,
     return means, np.maximum(means * (1 - means) - middle / 2 / present, 0) + errors, errors
 
 
-def typical(values: Floats, low: float, high: float, allowance: Allowance) -> float:
+def typical(values: Floats, low: float, high: float, allowance: BudgetShare) -> float:
     """The noisy geometric mean of `values`, each clipped to public bounds."""
     levels = np.searchsorted(np.geomspace(low, high, _LEVELS + 1)[1:-1], values).astype(np.int16)
     levels *= (STEPS + 1) // _LEVELS

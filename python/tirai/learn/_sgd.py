@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tirai import _core
 from tirai._dp.gaussian_curve import greatest_ratio
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.accounting import MOST_STEPS, UP, Gaussian, calibrate
 from tirai.learn._scaling import ROW_WEIGHT, Examples
 from tirai.learn._task import SLACK, SMOOTHING, Task
@@ -47,11 +47,11 @@ class Descent:
     learning_rate: float | None
     clip: float | None
 
-    def for_moments(self, task: Task) -> Allowance:
+    def for_moments(self, task: Task) -> BudgetShare:
         """`fit` counts this as one more Gaussian step."""
         # Its variances are over 2^44, so the slack covers their smoothing.
         rho = _moments_ratio(task.epsilon, task.delta) ** 2 / 2 * (1 - SLACK)
-        return Allowance(rho, Fraction(0), False, ROW_WEIGHT, task.keys)
+        return BudgetShare(rho, Fraction(0), False, ROW_WEIGHT, task.keys)
 
     def fit(self, examples: Examples, task: Task) -> Floats:
         weights = _core.descend(examples, self.plan(task, examples.features), next(task.keys))

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.learn._features import STEPS, Declared, Mask, bought_values, known_values
 from tirai.learn._scaling import moments
 from tirai.learn._table import Table, codes
@@ -34,7 +34,7 @@ class Labels:
     def outputs(self) -> int:
         return len(self.classes) if len(self.classes) > 2 else 1
 
-    def keep(self, kept: Mask, allowances: list[Allowance], outputs: int = _MOST_CLASSES) -> Mask:
+    def keep(self, kept: Mask, allowances: list[BudgetShare], outputs: int = _MOST_CLASSES) -> Mask:
         """Classes that are bought need no more than so many `outputs`."""
         if self.unknown:
             most = min(max(outputs, 2), _MOST_CLASSES)
@@ -42,7 +42,7 @@ class Labels:
         self.codes = codes(self._y, self.classes)
         return np.asarray(kept & (self.codes < len(self.classes)))
 
-    def values(self, kept: Mask, task: Task, allowance: Allowance) -> NDArray[np.float32]:
+    def values(self, kept: Mask, task: Task, allowance: BudgetShare) -> NDArray[np.float32]:
         return np.asarray(self.codes[kept], np.float32)
 
     def restore(self, weights: Any, intercept: Any) -> tuple[Any, Any]:
@@ -64,11 +64,11 @@ class Amounts:
         self._declared = Declared.of(self._table.schema, ends, None, True)
         self.unknown = self._declared.unknown
 
-    def keep(self, kept: Mask, allowances: list[Allowance], outputs: int) -> Mask:
+    def keep(self, kept: Mask, allowances: list[BudgetShare], outputs: int) -> Mask:
         self._features = self._declared.bought(self._table, kept, allowances, room=0)
         return np.asarray(kept & self._table.column("y").is_not_null().to_numpy())
 
-    def values(self, kept: Mask, task: Task, allowance: Allowance) -> NDArray[np.float32]:
+    def values(self, kept: Mask, task: Task, allowance: BudgetShare) -> NDArray[np.float32]:
         """In units of the error beyond which the loss is linear. Less noise affords more."""
         places = self._features.encode(self._table, kept)[:, :1]
         (centre,), (variance,), _ = moments(places, allowance.take(0.3))

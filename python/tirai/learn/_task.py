@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 
 # Held back from epsilon and delta. It pays for the gap between integer and continuous noise.
 SLACK = Fraction(1, 2**20)
@@ -35,4 +35,4 @@ class Task:
     epsilon: Fraction
     delta: Fraction
     regularization: float | None
-    keys: Keys
+    keys: RngSeeds

@@ -15,12 +15,14 @@ _LEAST_DELTA = Fraction(1, 10**100)
 
 
 @dataclass(frozen=True)
-class Terms:
+class PrivacyParameters:
     epsilon: Fraction
     delta: Fraction
 
     @classmethod
-    def of(cls, epsilon: Number, delta: Number | None, budget: Budget | None) -> "Terms":
+    def of(
+        cls, epsilon: Number, delta: Number | None, budget: Budget | None
+    ) -> "PrivacyParameters":
         terms = cls(checked_epsilon(epsilon), checked_delta(delta, budget))
         if 0 < terms.delta < _LEAST_DELTA:
             raise InvalidValue(f"delta must be 0 or at least 1e-100, not {delta}.")
@@ -31,13 +33,17 @@ class Terms:
         """Any (epsilon, delta)-DP release is (epsilon² / 2)-zCDP, except with a chance of delta."""
         return Charge(self.epsilon, self.delta, self.epsilon**2 / 2, self.delta)
 
-    def for_one_of(self, rows: int) -> "Terms":
+    def for_one_of(self, rows: int) -> "PrivacyParameters":
         """What a row may get for that many together to get these terms, by group privacy."""
         if rows == 1:
-            return Terms(min(self.epsilon, _MOST_EPSILON), self.delta)
+            return PrivacyParameters(min(self.epsilon, _MOST_EPSILON), self.delta)
         epsilon = min(self.epsilon, _MOST_FOR_GROUPS)
-        return Terms(epsilon / rows, self.delta / rows / Fraction(math.exp(epsilon) * 1.001))
+        return PrivacyParameters(
+            epsilon / rows, self.delta / rows / Fraction(math.exp(epsilon) * 1.001)
+        )
 
-    def split(self, share: Fraction, of_delta: Fraction) -> tuple["Terms", "Terms"]:
-        part = Terms(self.epsilon * share, self.delta * of_delta)
-        return part, Terms(self.epsilon - part.epsilon, self.delta - part.delta)
+    def split(
+        self, share: Fraction, of_delta: Fraction
+    ) -> tuple["PrivacyParameters", "PrivacyParameters"]:
+        part = PrivacyParameters(self.epsilon * share, self.delta * of_delta)
+        return part, PrivacyParameters(self.epsilon - part.epsilon, self.delta - part.delta)

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tirai._base.optional import optional
-from tirai._base.validate import Number, one_of, whole
-from tirai._dp.randomness import Keys
-from tirai._dp.share import Allowance
+from tirai._base.validate import Number, check_choice, check_int
+from tirai._dp.randomness import RngSeeds
+from tirai._dp.share import BudgetShare
 from tirai.accounting import MOST_STEPS, Budget, spend
 from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, plan_for
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
 from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_probe import Probe
@@ -54,9 +54,9 @@ def make_private(
     """
     optional("opacus", "torch")
     terms, bound = gaussian_terms(epsilon, delta, budget), checked_clip(clip)
-    epochs = whole("epochs", epochs, 1, 10**6)
-    declared = None if rows is None else whole("rows", rows, 1)
-    one_of("loss_reduction", loss_reduction, ("mean", "sum"))
+    epochs = check_int("epochs", epochs, 1, 10**6)
+    declared = None if rows is None else check_int("rows", rows, 1)
+    check_choice("loss_reduction", loss_reduction, ("mean", "sum"))
     require_supported(model)
     require_new_optimizer(optimizer, model)
     require_plain_loader(loader)
@@ -82,8 +82,10 @@ def make_private(
     return model, optimizer, PrivateLoader(loader, steps, per_epoch)
 
 
-def _noisy_count(rows: int, terms: Terms, keys: Keys) -> tuple[int, Terms]:
+def _noisy_count(
+    rows: int, terms: PrivacyParameters, keys: RngSeeds
+) -> tuple[int, PrivacyParameters]:
     """The count, and what is left of the terms."""
     part, left = terms.split(_FOR_COUNT, Fraction(0))
-    noisy = Allowance.whole(part.epsilon, part.delta, 1, keys)[0].measure(np.array([rows]))
+    noisy = BudgetShare.whole(part.epsilon, part.delta, 1, keys)[0].measure(np.array([rows]))
     return int(min(max(noisy.counts[0], 1), 2**32)), left

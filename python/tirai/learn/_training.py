@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._dp.randomness import Keys
-from tirai._dp.share import Allowance
+from tirai._dp.randomness import RngSeeds
+from tirai._dp.share import BudgetShare
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
 from tirai.learn._scaling import Scaling, standardize
@@ -16,7 +16,7 @@ from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, batches, codes
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task
-from tirai.learn._terms import Terms
+from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import Floats, Unit, require_numeric
 
 # The core's limit, in src/learn/examples.rs.
@@ -74,13 +74,17 @@ class Training:
                 "feature and class. Merge some categories or classes."
             )
 
-    def run(self, table: Table, target: Labels | Amounts, terms: Terms, keys: Keys) -> Linear:
+    def run(
+        self, table: Table, target: Labels | Amounts, terms: PrivacyParameters, keys: RngSeeds
+    ) -> Linear:
         kept, terms = self._limited(table, keys), terms.for_one_of(self.unit.rows)
 
-        allowances: list[Allowance] = []
+        allowances: list[BudgetShare] = []
         if unknown := self.declared.unknown + target.unknown:
             part, terms = terms.split(_FOR_UNDECLARED, Fraction(1, 2))
-            allowances = Allowance.whole(part.epsilon, part.delta, 1, keys)[0].split(*[1] * unknown)
+            allowances = BudgetShare.whole(part.epsilon, part.delta, 1, keys)[0].split(
+                *[1] * unknown
+            )
         least = self.declared.least_features
         kept = target.keep(kept, allowances, _MOST_WEIGHTS // least)
         room = _MOST_WEIGHTS // target.outputs - least
@@ -88,7 +92,7 @@ class Training:
 
         if (rows := self.rows) is None:
             part, terms = terms.split(_FOR_COUNT, Fraction(0))
-            allowance, _ = Allowance.whole(part.epsilon, part.delta, 1, keys)
+            allowance, _ = BudgetShare.whole(part.epsilon, part.delta, 1, keys)
             noisy = allowance.measure(np.array([np.count_nonzero(kept)]))
             rows = int(min(max(noisy.counts[0], noisy.sigma, 1), 2**32))
 
@@ -107,7 +111,7 @@ class Training:
         restored = target.restore(*_in_own_units(weights, features, scaling))
         return Linear(features, low + scaling.centres * (high - low), *restored, softmax)
 
-    def _limited(self, table: Table, keys: Keys) -> Mask:
+    def _limited(self, table: Table, keys: RngSeeds) -> Mask:
         if self.unit.person is None:
             return np.ones(table.height, bool)
         name = self.unit.person

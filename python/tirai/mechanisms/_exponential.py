@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, whole
-from tirai._dp.randomness import keys
+from tirai._base.validate import Number, check_int
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import Vector, as_series, flag, require_numeric
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity
@@ -70,8 +70,8 @@ def _choose(
     finite = _finite(as_series("scores", scores))
     if not len(finite):
         raise InvalidValue("There are no scores. Give one for each public candidate.")
-    k = whole("k", k, 1, len(finite))
-    key = next(keys(seed, budget))
+    k = check_int("k", k, 1, len(finite))
+    key = next(rng_seeds(seed, budget))
     # A draw's privacy loss lies in a range of epsilon / k, which makes rho its square over 8.
     spend(budget, Charge(cost, Fraction(0), cost**2 / (8 * k)))
     return _core.Sampler.rank(finite, k, cost / (k * reach), key)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, share, whole
+from tirai._base.validate import Number, check_int, check_probability
 from tirai._io.frames import Frame, collect
 from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import (
@@ -58,8 +58,8 @@ class ReusableHoldout(Uncopyable):
         budget: Budget | None = None,
         seed: int | None = None,
     ) -> None:
-        cost, tolerated = checked_epsilon(epsilon), share("tolerance", tolerance)
-        overfits = whole("max_overfits", max_overfits, 1)
+        cost, tolerated = checked_epsilon(epsilon), check_probability("tolerance", tolerance)
+        overfits = check_int("max_overfits", max_overfits, 1)
         self._training, held = collect(training), collect_private(holdout)
         if self._training.schema != held.schema:
             raise InvalidValue(

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from polars.datatypes import DataTypeClass
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import real
-from tirai._columns.codes import classes
+from tirai._base.validate import check_number
+from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._io.folders import opened_privately
 from tirai._io.frames import Frame, as_polars, collect
@@ -72,7 +72,7 @@ def checked_bounds(bounds: object) -> tuple[float, float]:
     ends = (bounds.low, bounds.high) if isinstance(bounds, Bounds) else bounds
     if not isinstance(ends, tuple | list) or len(ends) != 2:
         raise InvalidType("bounds must be a pair of public numbers, such as (0, 100).")
-    low, high = (float(real("A bound", end)) for end in ends)
+    low, high = (float(check_number("A bound", end)) for end in ends)
     if not 1e-290 <= high - low <= 1e290:
         raise InvalidValue(f"bounds must go from low to high, 1e-290 to 1e290 apart, not {ends}.")
     return low, high
@@ -103,7 +103,7 @@ def as_list(name: str, categories: object) -> list[Any]:
 def categories_of(name: str, categories: list[Any], dtype: pl.DataType) -> pl.Series:
     """Public categories in the type of the values that they are for."""
     listed = typed(name, categories, require_flat(pl.Series(name, dtype=dtype)).dtype).alias(name)
-    if len(classes([listed]).leaders) < len(listed):
+    if len(factorize([listed]).first_rows) < len(listed):
         raise InvalidValue(f"The categories of {name!r} repeat a value. List each once.")
     return listed
 
@@ -111,4 +111,4 @@ def categories_of(name: str, categories: list[Any], dtype: pl.DataType) -> pl.Se
 def positions(values: pl.Series, categories: pl.Series) -> NDArray[np.uint32]:
     """Where each value is among the categories. Any other value gets a greater number."""
     together = categories.clone().append(values.cast(stored(values.dtype)))
-    return classes([together]).of_row[len(categories) :]
+    return factorize([together]).group_ids[len(categories) :]

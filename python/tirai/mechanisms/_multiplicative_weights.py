@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, whole
-from tirai._dp.share import Allowance
+from tirai._base.validate import Number, check_int
+from tirai._dp.share import BudgetShare
 from tirai._io.frames import Frame
 from tirai.accounting import Budget, spend
 from tirai.mechanisms._inputs import (
@@ -64,13 +64,13 @@ def multiplicative_weights(
     Each round measures a query that is answered badly. By default, larger tables get more rounds.
     """
     cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
-    rounds = None if rounds is None else whole("rounds", rounds, 1, _MOST_ROUNDS)
+    rounds = None if rounds is None else check_int("rounds", rounds, 1, _MOST_ROUNDS)
     table = open_private(frame)
     dtypes = table.collect_schema()
     axes, unit = _axes(schema, dtypes), Unit.of(dtypes, person, max_rows)
     cells = _cells(axes)
     masks = _masks(cells, as_list("queries", queries))
-    allowance, charge = Allowance.whole(cost, risk, unit.rows, keys_for(seed, budget))
+    allowance, charge = BudgetShare.whole(cost, risk, unit.rows, keys_for(seed, budget))
     data = unit.read(table, cells.columns)
 
     spend(budget, charge, unit.name)
@@ -80,7 +80,7 @@ def multiplicative_weights(
     return Histogram(_counts(masks, weights), float(cost), float(risk), unit.name, cells, weights)
 
 
-def _fit(histogram: Floats, masks: Masks, rounds: int | None, allowance: Allowance) -> Floats:
+def _fit(histogram: Floats, masks: Masks, rounds: int | None, allowance: BudgetShare) -> Floats:
     truth = _counts(masks, histogram).astype(np.int64)
     noisy_total = allowance.take(0.05).measure(histogram.sum(keepdims=True))
     total = float(np.clip(noisy_total.counts[0], 1, 2**40))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, whole
+from tirai._base.validate import Number, check_int
 from tirai.accounting import Budget, Charge, extend
 from tirai.mechanisms._inputs import Floats, Vector, as_series, require_numeric
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
@@ -114,7 +114,7 @@ def _horizon(horizon: int | None, known: int, name: str | None) -> int:
         raise InvalidValue(f"A running total takes 1 to {_MOST_STEPS:,} values, not {known:,}.")
     if horizon is None and name is not None:
         raise InvalidValue("A named running total needs horizon=: the most values it will have.")
-    most = known if horizon is None else whole("horizon", horizon, 1, _MOST_STEPS)
+    most = known if horizon is None else check_int("horizon", horizon, 1, _MOST_STEPS)
     if known > most:
         raise InvalidValue(
             f"There are {known:,} values, and the horizon is {most:,}. Start a new running total "

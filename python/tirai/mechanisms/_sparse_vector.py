@@ -10,8 +10,8 @@ from typing import NoReturn
 
 from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
-from tirai._base.validate import Number, real, whole
-from tirai._dp.randomness import Keys
+from tirai._base.validate import Number, check_int, check_number
+from tirai._dp.randomness import RngSeeds
 from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._inputs import flag
 from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
@@ -30,7 +30,7 @@ class NoisyZero:
     """
 
     def __init__(
-        self, epsilon: Fraction, reach: int, count: int, monotonic: bool, keys: Keys
+        self, epsilon: Fraction, reach: int, count: int, monotonic: bool, keys: RngSeeds
     ) -> None:
         shifts = count * (1 if monotonic else 2)
         # The split that gives a comparison the least variance.
@@ -87,9 +87,9 @@ class SparseVector(Uncopyable):
         budget: Budget | None = None,
         seed: int | None = None,
     ) -> None:
-        self._threshold = real("threshold", threshold)
+        self._threshold = check_number("threshold", threshold)
         self._step = checked_sensitivity(sensitivity) / _STEPS
-        cost, count = checked_epsilon(epsilon), whole("max_above", max_above, 1)
+        cost, count = checked_epsilon(epsilon), check_int("max_above", max_above, 1)
         one_way, keys = flag("monotonic", monotonic), keys_for(seed, budget)
         spend(budget, Charge.pure(cost))
         self._zero = NoisyZero(cost, _STEPS, count, one_way, keys)

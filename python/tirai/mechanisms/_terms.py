@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, positive, share, whole
+from tirai._base.validate import Number, check_int, check_positive, check_probability
 from tirai._columns.frames import require_flat
 from tirai._dp.calibrate import _sensitivity
-from tirai._dp.randomness import Keys, keys
+from tirai._dp.randomness import RngSeeds, rng_seeds
 from tirai.accounting import Budget, checked
 from tirai.mechanisms._inputs import collect_private, column_type
 from tirai.synth import limit_rows
@@ -45,7 +45,7 @@ class Unit:
             )
         dtype = column_type(person, schema)
         require_flat(pl.Series(person, dtype=dtype))
-        return cls(person, whole("max_rows", max_rows, 1, 10**6))
+        return cls(person, check_int("max_rows", max_rows, 1, 10**6))
 
     @property
     def name(self) -> str:
@@ -57,12 +57,12 @@ class Unit:
         wanted = [at for at, name in enumerate(names) if name in columns or name == self.person]
         return collect_private(table.lazy().select(pl.nth(wanted)))
 
-    def limit(self, data: pl.DataFrame, keys: Keys) -> pl.DataFrame:
+    def limit(self, data: pl.DataFrame, keys: RngSeeds) -> pl.DataFrame:
         return data if self.person is None else limit_rows(data, self.person, self.rows, next(keys))
 
 
 def checked_epsilon(epsilon: Number) -> Fraction:
-    cost = positive("epsilon", epsilon)
+    cost = check_positive("epsilon", epsilon)
     if not Fraction(1, 10**6) <= cost <= 10**12:
         raise InvalidValue(f"These mechanisms take an epsilon from 1e-6 to 1e12, not {epsilon}.")
     return cost
@@ -71,17 +71,17 @@ def checked_epsilon(epsilon: Number) -> Fraction:
 def checked_delta(delta: Number | None, budget: Budget | None) -> Fraction:
     """By default 1e-9, or 0 on a budget that has no delta."""
     if delta is not None:
-        return share("delta", delta)
+        return check_probability("delta", delta)
     payer = checked(budget)
     return Fraction(0) if payer is not None and payer.delta == 0 else Fraction(1, 10**9)
 
 
 def checked_sensitivity(sensitivity: Number) -> Fraction:
-    if not 1e-100 <= float(positive("sensitivity", sensitivity)) <= 1e100:
+    if not 1e-100 <= float(check_positive("sensitivity", sensitivity)) <= 1e100:
         raise InvalidValue(f"sensitivity must be from 1e-100 to 1e100, not {sensitivity}.")
     return _sensitivity(sensitivity)
 
 
-def keys_for(seed: int | None, budget: Budget | None) -> Keys:
-    """`keys`, called from the depth at which its warning points to the user's line."""
-    return keys(seed, budget)
+def keys_for(seed: int | None, budget: Budget | None) -> RngSeeds:
+    """`rng_seeds`, called from the depth at which its warning points to the user's line."""
+    return rng_seeds(seed, budget)

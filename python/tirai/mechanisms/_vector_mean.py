@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, one_of, positive, real
+from tirai._base.validate import Number, check_choice, check_number, check_positive
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
 from tirai._io.frames import Frame
 from tirai.accounting import Budget, spend
@@ -47,8 +47,8 @@ def vector_mean(
     Laplace noise that is larger by the root of the dimension.
     """
     cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
-    order = 1 if one_of("norm", norm, ("l1", "l2")) == "l1" else 2
-    reach = float(positive("radius", radius))
+    order = 1 if check_choice("norm", norm, ("l1", "l2")) == "l1" else 2
+    reach = float(check_positive("radius", radius))
     if not 1e-100 <= reach <= 1e100:
         raise InvalidValue(f"radius must be from 1e-100 to 1e100, not {radius}.")
     table = open_private(frame)
@@ -128,7 +128,7 @@ def _center(center: Iterable[Number] | None, dimensions: int) -> Floats:
         raise InvalidValue(f"A vector has 1 to {_MOST_DIMENSIONS:,} numbers, not {dimensions:,}.")
     if center is None:
         return np.zeros(dimensions)
-    middle = np.array([float(real("center", x)) for x in as_list("center", center)])
+    middle = np.array([float(check_number("center", x)) for x in as_list("center", center)])
     if len(middle) != dimensions:
         raise InvalidValue(f"center has {len(middle)} numbers, and the vectors {dimensions}.")
     return middle

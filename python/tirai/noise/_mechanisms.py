@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType
-from tirai._base.validate import Number, real
+from tirai._base.validate import Number, check_number
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
-from tirai._dp.randomness import keys
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import Budget, spend
 
 Values = TypeVar("Values", int, float, NDArray[Any], pl.Series)
@@ -64,11 +64,11 @@ def require_numbers(**arguments: object) -> None:
     """Calibration checks its arguments only when it is not cached, and needs them hashable."""
     for name, value in arguments.items():
         if not isinstance(value, _PLAIN):
-            real(name, value)
+            check_number(name, value)
 
 
 def _release(x: Values, calibrate: Calibrate, budget: Budget | None, seed: int | None) -> Values:
-    key = None if seed is None else next(keys(seed, budget))
+    key = None if seed is None else next(rng_seeds(seed, budget))
     if isinstance(x, float):
         noise = calibrate(1, True)
         spend(budget, noise.charge)

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from tirai import _core
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 from tirai.queries._noise import Share, cautious_count
 from tirai.queries._plan import Plan
 from tirai.queries._sample import Cells, Sample
@@ -25,7 +25,7 @@ _NOISE_IN_SCALES = 2
 _MOST_CUT, _CUT_OF_PRIVATE_GROUPS = Fraction(1, 4), Fraction(1, 20)
 
 
-def choose_limits(sample: Sample, plan: Plan, keys: Keys) -> tuple[int, int]:
+def choose_limits(sample: Sample, plan: Plan, keys: RngSeeds) -> tuple[int, int]:
     """`max_groups` and `max_rows`.
 
     Raising a limit by one adds noise to every group, and pays only while it gives back more rows
@@ -53,7 +53,7 @@ def choose_limits(sample: Sample, plan: Plan, keys: Keys) -> tuple[int, int]:
 
 
 def choose_limit(
-    needs: Counter[int], most: int, cut: Fraction, epsilon: Fraction, keys: Keys
+    needs: Counter[int], most: int, cut: Fraction, epsilon: Fraction, keys: RngSeeds
 ) -> int:
     """A small limit, up to `most`, that not many more than `cut` people pass.
 

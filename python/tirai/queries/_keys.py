@@ -13,8 +13,8 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.serialize import dump_dtype, dump_values, load_values
 from tirai._base.validate import require_column
-from tirai._columns.codes import classes
-from tirai._columns.frames import require_flat, side_by_side
+from tirai._columns.codes import factorize
+from tirai._columns.frames import frame_from_series, require_flat
 from tirai._io.frames import Frame, collect
 
 PublicKeys = Frame | Mapping[str, Iterable[Any]] | Iterable[Any]
@@ -76,11 +76,11 @@ def matching(public: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.Data
     for name in dtypes:
         require_column(name, public.columns)
     columns = [_as(require_flat(public[name]), dtype) for name, dtype in dtypes.items()]
-    if len(classes(columns).leaders) < public.height:
+    if len(factorize(columns).first_rows) < public.height:
         raise InvalidValue(
             "Public keys must be unique, or one row would count twice. Use .unique() on them."
         )
-    return side_by_side(columns)
+    return frame_from_series(columns)
 
 
 def _as(public: pl.Series, dtype: pl.DataType) -> pl.Series:

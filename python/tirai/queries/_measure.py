@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 from tirai.queries._auto import choose_bounds
 from tirai.queries._moments import Estimate, Moments, count_from, lone_sum, weights
 from tirai.queries._noise import Integers, Noise, Share
@@ -16,7 +16,7 @@ from tirai.queries._statistics import Range
 
 
 @dataclass
-class Survey:
+class Measurements:
     """Holds private rows, and gathers nothing but noisy values from them.
 
     `one_each` is a sample of one row a unit.
@@ -26,7 +26,7 @@ class Survey:
     one_each: Sample
     schema: pl.Schema
     plan: Plan
-    keys: Keys
+    keys: RngSeeds
     bought: dict[str, Range | None] = field(default_factory=dict)
     _estimates: dict[str, Estimate] = field(default_factory=dict)
     _moments: list[Moments] = field(default_factory=list)

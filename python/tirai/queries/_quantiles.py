@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 from tirai.queries._moments import ONE, Estimate
 from tirai.queries._noise import Noise, Share
 from tirai.queries._sample import Cells
@@ -60,7 +60,7 @@ def quantiles(
     wanted: Sequence[float],
     share: Share,
     miss: float,
-    keys: Keys,
+    keys: RngSeeds,
 ) -> list[Estimate]:
     """Three searches for each group and quantile: its low end, its value and its high end.
 

@@ -10,8 +10,15 @@ from fractions import Fraction
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, listing, positive, real, share, whole
-from tirai._dp.randomness import keys
+from tirai._base.validate import (
+    Number,
+    check_int,
+    check_number,
+    check_positive,
+    check_probability,
+    listing,
+)
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import answer, stored
 from tirai.queries._accuracy import accuracy
 from tirai.queries._answer import Answer, Notes, notes_of, pack, time_of, unpack
@@ -70,7 +77,7 @@ class PrivateGroups:
         epsilon. Their `context` is whatever public facts the caller wants kept with the answer.
         """
         source, plan = self._source, replace(plan, checking=bool(checks))
-        random, now = keys(seed, source.budget), dt.datetime.now(dt.UTC)
+        random, now = rng_seeds(seed, source.budget), dt.datetime.now(dt.UTC)
         wanted = [*self._by, *(s._column for s in plan.statistics if s._reads_a_column())]
         data = source.read(wanted, plan.selecting)
 
@@ -110,14 +117,14 @@ class PrivateGroups:
         For a quantile it is in q. Where groups are selected, a last row gives their threshold.
         """
         plan = self._plan(statistics, epsilon, delta, confidence)
-        size = None if rows is None else whole("rows", rows, 1)
+        size = None if rows is None else check_int("rows", rows, 1)
         return accuracy(plan, self._source.schema, size)
 
     def _plan(
         self, given: Iterable[object], epsilon: Number, delta: Number | None, confidence: Number
     ) -> Plan:
         source, statistics = self._source, self._statistics(given)
-        cost, sure = positive("epsilon", epsilon), real("confidence", confidence)
+        cost, sure = check_positive("epsilon", epsilon), check_number("confidence", confidence)
         if not Fraction(1, 10**6) <= cost <= 10**12:
             raise InvalidValue(f"A query takes an epsilon from 1e-6 to 1e12, not {epsilon}.")
         if not 0.5 <= sure <= 1 - 1e-12:
@@ -127,7 +134,7 @@ class PrivateGroups:
         selecting = bool(self._by) and self._groups is None
         if delta is None:
             delta = _DEFAULT_DELTA if selecting and source.budget.delta else 0
-        if (risk := share("delta", delta)) == 0 and selecting:
+        if (risk := check_probability("delta", delta)) == 0 and selecting:
             raise InvalidValue(
                 "Which groups exist is private. List them with group_by(..., keys=), or give the "
                 "budget and the query a delta, such as 1e-9, to have them selected."

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from tirai._columns.frames import side_by_side
-from tirai._dp.randomness import Keys
-from tirai._engine.table import Parts
+from tirai._columns.frames import frame_from_series
+from tirai._dp.randomness import RngSeeds
+from tirai._engine.table import PartitionedTable
 from tirai.queries._answer import Notes
 from tirai.queries._auto import choose_limits
 from tirai.queries._keys import published
-from tirai.queries._measure import Survey
+from tirai.queries._measure import Measurements
 from tirai.queries._moments import Estimate
 from tirai.queries._noise import Integers, Noise, cautious_count
 from tirai.queries._plan import UNREADABLE, Plan
@@ -20,14 +20,14 @@ from tirai.queries._unreadable import Check, unreadable_shares
 
 
 def release(
-    data: Parts,
+    data: PartitionedTable,
     schema: pl.Schema,
     person: str | None,
     by: Sequence[str],
     groups: pl.DataFrame | None,
     plan: Plan,
     checks: Sequence[Check],
-    keys: Keys,
+    keys: RngSeeds,
 ) -> tuple[pl.DataFrame, Notes]:
     """Gives the noisy table, and the other noisy outcomes.
 
@@ -45,7 +45,7 @@ def release(
         one_each = sample_of(data, person, by, groups)
         one_each.bound((1, 1), next(keys))
 
-    survey, threshold = Survey(sample, one_each, schema, plan, keys), None
+    survey, threshold = Measurements(sample, one_each, schema, plan, keys), None
     unreadable: dict[str, float | None] = {}
     for measurement, share in shares.items():
         if measurement == plan.selection:
@@ -58,7 +58,7 @@ def release(
         else:
             survey.take(measurement, share)
 
-    table = side_by_side([*map(_as_text, () if groups is None else groups), *survey.columns()])
+    table = frame_from_series([*map(_as_text, () if groups is None else groups), *survey.columns()])
     return table, {
         "noise": "gaussian" if share.gaussian else "laplace",
         "max_groups": share.groups,
@@ -71,7 +71,7 @@ def release(
 
 
 def _select(
-    sample: Sample, noise: Noise, threshold: int, keys: Keys
+    sample: Sample, noise: Noise, threshold: int, keys: RngSeeds
 ) -> tuple[pl.DataFrame, Integers]:
     """Keeps the groups of many units, in the order of their keys. Gives those and noisy counts."""
 
@@ -81,7 +81,7 @@ def _select(
 
     found, counts = sample.select(judge)
     # Rebuilt last: sorting moves no text in its buffer, where it lies in the order of the rows.
-    return side_by_side(map(published, found)), counts
+    return frame_from_series(map(published, found)), counts
 
 
 def _selected(counts: Integers, margin: int, threshold: int) -> Estimate:

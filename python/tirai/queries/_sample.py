@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._columns.codes import physical
-from tirai._columns.frames import canonical, only, side_by_side
-from tirai._engine.ops import ROWS, stand_out, tally
-from tirai._engine.table import Parts, key_of_part
+from tirai._columns.frames import canonical, frame_from_series, select_columns
+from tirai._engine.ops import ROWS, count_by, stand_out
+from tirai._engine.table import PartitionedTable, partition_seed
 from tirai.queries._noise import Integers
 
 _READ_IN_PLACE = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32, pl.Float64)
@@ -60,7 +60,7 @@ class Sample(ABC):
 
 
 def sample_of(
-    data: Parts, person: str | None, by: Sequence[str], keys: pl.DataFrame | None
+    data: PartitionedTable, person: str | None, by: Sequence[str], keys: pl.DataFrame | None
 ) -> Sample:
     if data.whole is not None:
         return _HeldSample(data.whole, person, by, keys)
@@ -159,7 +159,9 @@ class _HeldSample(Sample):
     def keep(self, groups: NDArray[np.intp]) -> pl.DataFrame:
         """Gives their keys."""
         self.rows.keep(groups.astype(np.uint32))
-        return side_by_side(map(canonical, only(self._data, self._by)[self.rows.examples()]))
+        return frame_from_series(
+            map(canonical, select_columns(self._data, self._by)[self.rows.examples()])
+        )
 
     def _people(self) -> _core.People:
         if self._known is None:
@@ -183,14 +185,14 @@ class _Recipe:
     def __call__(self, number: int, part: pl.DataFrame) -> _HeldSample:
         sample = _HeldSample(part, self.person, self.by, self.keys, self.selected)
         if self.bounds:
-            sample.bound(self.bounds[0], key_of_part(self.bounds[1], number))
+            sample.bound(self.bounds[0], partition_seed(self.bounds[1], number))
         if self.selected:
             sample.rows.keep_listed()
         return sample
 
 
 class _PartedSample(Sample):
-    def __init__(self, data: Parts, recipe: _Recipe) -> None:
+    def __init__(self, data: PartitionedTable, recipe: _Recipe) -> None:
         self._data, self._recipe = data, recipe
 
     @property
@@ -225,8 +227,8 @@ class _PartedSample(Sample):
             keys = pl.DataFrame(dict(zip(own, sample.keep(present), strict=True)))
             return keys.hstack([pl.Series(ROWS, units, pl.UInt64)])
 
-        passed, noisy = stand_out(tally(self._data.map_numbered(occupied), own), ROWS, judge)
-        found = pl.DataFrame(dict(zip(recipe.by, only(passed, own), strict=True)))
+        passed, noisy = stand_out(count_by(self._data.map_numbered(occupied), own), ROWS, judge)
+        found = pl.DataFrame(dict(zip(recipe.by, select_columns(passed, own), strict=True)))
         order = _in_order(found)
         self._recipe = replace(recipe, keys=found[order], selected=True)
         return found[order], noisy[order]

@@ -8,7 +8,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._engine.ops import by_person
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source as OpenedTable
 from tirai.accounting import Budget
@@ -44,7 +44,7 @@ class Source:
         schema = pl.Schema({**self.schema, **made})
         return replace(self, schema=schema, steps=(*self.steps, step))
 
-    def read(self, wanted: Iterable[str], selecting: bool) -> Parts:
+    def read(self, wanted: Iterable[str], selecting: bool) -> PartitionedTable:
         """The period's rows, in the columns that it takes to make `wanted`, stored by person.
 
         The steps are not part of this plan. Polars would move a filter ahead of the caller's own
@@ -60,14 +60,14 @@ class Source:
                 period = table.filter(within(self.time, table.schema[self.time], self.days))
                 # Only the column itself shows a damaged page, for which Polars skips the filter.
                 parts = period.read([*names, self.time]).columns(names)
-            parts = parts.keep() if self.person is None else by_person(parts, self.person)
+            parts = parts.persist() if self.person is None else by_person(parts, self.person)
             if parts.height() > _MOST_ROWS:
                 raise InvalidValue(f"A query takes at most {_MOST_ROWS:,} rows. Filter the frame.")
             if selecting:
                 parts.require_room(_BYTES_TO_COUNT_A_GROUP)
         return parts
 
-    def transform(self, data: Parts, wanted: Iterable[str]) -> Parts:
+    def transform(self, data: PartitionedTable, wanted: Iterable[str]) -> PartitionedTable:
         names = list(dict.fromkeys([*wanted, *([] if self.person is None else [self.person])]))
         steps = [step.apply for step in self.steps]
 

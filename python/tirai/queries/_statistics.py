@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, real
+from tirai._base.validate import Number, check_number
 from tirai.synth import Bounds
 
 Range = tuple[float, float]
@@ -82,7 +82,7 @@ def quantile(column: str, q: Number, *, bounds: Declared) -> Statistic:
 
     All quantiles of one column and `bounds` in a query cost as much as one.
     """
-    if not 0 < (share := real("q", q)) < 1:
+    if not 0 < (share := check_number("q", q)) < 1:
         raise InvalidValue(f"q must be greater than 0 and less than 1, not {q}.")
     name = f"{column}_p{_short(float(100 * share))}"
     return replace(_bounded("quantile", column, bounds), _q=float(share), _name=name)
@@ -100,7 +100,9 @@ def histogram(column: str, edges: Iterable[Number]) -> Statistic:
     """
     if not isinstance(edges, Iterable) or isinstance(edges, str):
         raise InvalidType(f"edges must be a list of numbers, not {type(edges).__name__}.")
-    points = tuple(float(e if e in (-math.inf, math.inf) else real("An edge", e)) for e in edges)
+    points = tuple(
+        float(e if e in (-math.inf, math.inf) else check_number("An edge", e)) for e in edges
+    )
     if not 2 <= len(points) <= _MOST_BINS + 1 or any(a >= b for a, b in pairwise(points)):
         raise InvalidValue(f"edges must ascend, and make 1 to {_MOST_BINS:,} bins.")
     return Statistic("histogram", column, _text("column", column), _edges=points)
@@ -120,7 +122,7 @@ def _range(bounds: object) -> Range | None:
             'bounds must be a public (low, high), or "auto" to buy one. Do not take them from the '
             "table's own least and greatest values."
         )
-    low, high = (float(real("A bound", end)) for end in bounds)
+    low, high = (float(check_number("A bound", end)) for end in bounds)
     # So that the square of the width is a float too.
     if not (high - low >= 1e-100 and max(-low, high) <= 1e100):
         raise InvalidValue(f"bounds must ascend and lie within ±1e100, unlike {low:g}, {high:g}.")

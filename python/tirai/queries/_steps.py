@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import listing, one_of
-from tirai._columns.frames import require_flat, side_by_side
+from tirai._base.validate import check_choice, listing
+from tirai._columns.frames import frame_from_series, require_flat
 from tirai.queries._expressions import Checked, check
 from tirai.queries._keys import digest_rows, matching
 
@@ -67,7 +67,7 @@ def computing(given: Iterable[object], named: Mapping[str, object], schema: pl.S
 def joining(
     public: pl.DataFrame, left: list[str], right: list[str], how: str, schema: pl.Schema
 ) -> Step:
-    kind: Any = one_of("how", how, ("inner", "left", "semi", "anti"))
+    kind: Any = check_choice("how", how, ("inner", "left", "semi", "anti"))
     if not left or not len(set(left)) == len(set(right)) == len(left) == len(right):
         raise InvalidValue("join needs as many distinct names on the left as on the right.")
     keys = matching(
@@ -76,7 +76,7 @@ def joining(
     added = [require_flat(s) for s in public if s.name not in right and how in ("inner", "left")]
     if clashes := [series.name for series in added if series.name in schema]:
         raise InvalidValue(f"Both tables have {listing(clashes)}. Rename or drop the public one.")
-    other = side_by_side([*map(pl.Series.alias, keys, left), *added])
+    other = frame_from_series([*map(pl.Series.alias, keys, left), *added])
     return Step(
         lambda frame: frame.join(other.lazy(), left, kind, coalesce=True, maintain_order="left"),
         left,

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import whole
+from tirai._base.validate import check_int
 from tirai._dp.person_key import require_unit
 from tirai._io.folders import opened_privately
 from tirai._io.frames import Frame, collect
@@ -71,7 +71,7 @@ def private(
         if objects := [name for name, dtype in schema.items() if dtype == pl.Object]:
             table = table.with_columns([pl.lit(None).alias(name) for name in objects])
         # This comes last, so that a refused call leaves a stream unread.
-        table = table.lasting()
+        table = table.persist()
     return PrivateTable(Source(table, budget, person, *limits, time, days, schema), (), None)
 
 
@@ -84,7 +84,7 @@ def _limit(name: str, value: object) -> Limit:
         if value != "auto":
             raise InvalidValue(f'{name} must be an integer or "auto", not {value!r}.')
         return "auto"
-    return 1 if value is None else whole(name, value, 1, MOST_LIMIT)
+    return 1 if value is None else check_int(name, value, 1, MOST_LIMIT)
 
 
 def _period(budget: Budget, time: str | None, schema: pl.Schema) -> tuple[dt.date, dt.date] | None:

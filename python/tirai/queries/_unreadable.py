@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
-from tirai._dp.randomness import Keys
+from tirai._dp.randomness import RngSeeds
 from tirai._engine.ops import by_person
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai.queries._noise import Noise, Share
 from tirai.queries._sample import Cells, sample_of
 
@@ -27,12 +27,14 @@ class Check(NamedTuple):
     """
 
     label: str
-    cells: Parts
+    cells: PartitionedTable
     by_person: bool
     outlasts: bool = False
 
 
-def unreadable_shares(checks: Sequence[Check], share: Share, keys: Keys) -> dict[str, float | None]:
+def unreadable_shares(
+    checks: Sequence[Check], share: Share, keys: RngSeeds
+) -> dict[str, float | None]:
     """For each label, the noisy share of unreadable cells, or `None` unless it is clearly large.
 
     Each check is a histogram of two counts. A person counts in it once, with a random one of their
@@ -43,7 +45,7 @@ def unreadable_shares(checks: Sequence[Check], share: Share, keys: Keys) -> dict
     return {check.label: _measure(check, noise, keys) for check in checks}
 
 
-def _measure(check: Check, noise: Noise, keys: Keys) -> float | None:
+def _measure(check: Check, noise: Noise, keys: RngSeeds) -> float | None:
     def noisy(count: int) -> int:
         return int(noise.add(np.array([count]), next(keys))[0])
 
@@ -55,7 +57,7 @@ def _measure(check: Check, noise: Noise, keys: Keys) -> float | None:
     return unreadable_share(unreadable, noisy((counts or _counts(check, keys))[0]), margin)
 
 
-def _counts(check: Check, keys: Keys) -> list[int]:
+def _counts(check: Check, keys: RngSeeds) -> list[int]:
     """The units whose cell is readable, and those whose cell is not."""
     if check.by_person:
         sample = sample_of(by_person(check.cells, PERSON), PERSON, (), None)

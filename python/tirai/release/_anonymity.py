@@ -28,7 +28,7 @@ from tirai.release._selection import Rows
 
 
 @dataclass(frozen=True)
-class Coarsened:
+class Generalized:
     # The quasi-identifiers as they are released, beside the rows of the source.
     labels: Grid
     generalization: Generalization | None
@@ -64,9 +64,9 @@ def load_pins(policy: Policy, create: bool) -> dict[str, Generalization]:
 
 def anonymize_all(
     tables: dict[str, Rows], links: Links, pins: dict[str, Generalization]
-) -> dict[str, Coarsened]:
+) -> dict[str, Generalized]:
     """A table that loses rows to another's suppression is anonymized again, until none does."""
-    done: dict[str, Coarsened] = {}
+    done: dict[str, Generalized] = {}
     while stale := [
         (rows, rows.table.anonymize)
         for name, rows in tables.items()
@@ -79,7 +79,9 @@ def anonymize_all(
     return done
 
 
-def _anonymize(rows: Rows, terms: Anonymize, offered: int, pin: Generalization | None) -> Coarsened:
+def _anonymize(
+    rows: Rows, terms: Anonymize, offered: int, pin: Generalization | None
+) -> Generalized:
     if not (given := rows.left):
         raise GateFailed(f"{rows.name} has no row left to anonymize ({rows.losses()}).")
     quasi, sensitive = rows.quasi, rows.table.named("sensitive") if terms.given("l", "t") else []
@@ -94,7 +96,7 @@ def _anonymize(rows: Rows, terms: Anonymize, offered: int, pin: Generalization |
         table |= rows.repeated_person.named(person)
     need = Requirement(
         *(terms.k, terms.l, terms.diversity, terms.c, terms.t),
-        *(sensitive, on_a_line(rows, sensitive), person, terms.max_suppression),
+        *(sensitive, ordinal_columns(rows, sensitive), person, terms.max_suppression),
     )
     if given < offered:
         left = need.most_dropped(offered) - rows.removed["suppressed"]
@@ -108,7 +110,7 @@ def _anonymize(rows: Rows, terms: Anonymize, offered: int, pin: Generalization |
     loss = 1 - (1 - result.loss) * given / offered
     labels, losses = found.labels(quasi), found.losses()
     costs = loss, losses, found.hidden()
-    return Coarsened(labels, result.generalization, offered, rows.left, *costs, result._banded)
+    return Generalized(labels, result.generalization, offered, rows.left, *costs, result._banded)
 
 
 def _pinned(rows: Rows, table: Frame, need: Requirement, pin: Generalization) -> Anonymized[Any]:
@@ -141,7 +143,7 @@ def _searched(rows: Rows, table: Frame, need: Requirement, terms: Anonymize) -> 
         raise GateFailed(f"{rows.name}: {error}") from None
 
 
-def on_a_line(rows: Rows, sensitive: list[str]) -> list[str]:
+def ordinal_columns(rows: Rows, sensitive: list[str]) -> list[str]:
     """The columns whose t uses ordered distance, as the policy says or else by their values."""
     declared = {name: rows.table.columns[name].ordered for name in sensitive}
     listed = rows.listed

@@ -13,14 +13,14 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import TiraiError
-from tirai._columns.codes import places, within_class
-from tirai._columns.frames import only
-from tirai._columns.text import spell
+from tirai._columns.codes import index_of, within_class
+from tirai._columns.frames import select_columns
+from tirai._columns.text import to_text
 from tirai.audit import Exposure, exposure
 from tirai.release._columns import COMPARABLE
 from tirai.release._grid import Grid, Mask
 from tirai.release._links import Links
-from tirai.release._products import Noised, Product, RealRows
+from tirai.release._products import DpOutput, Microdata, OutputTable
 from tirai.release._samples import some_rows
 from tirai.release._selection import Rows
 from tirai.release._shuffle import plain
@@ -69,7 +69,7 @@ def hold_out(tables: dict[str, Rows], links: Links, share: float) -> dict[str, G
             continue
         if rows.table.person:
             ids = rows.source.select([rows.table.person])
-            held = ids.mask(lambda part: spell(part.to_series()).hash(0) / 2.0**64 < share)
+            held = ids.mask(lambda part: to_text(part.to_series()).hash(0) / 2.0**64 < share)
         elif rows.people:
             held = rows.people.rows(chosen)
         else:
@@ -83,17 +83,17 @@ def hold_out(tables: dict[str, Rows], links: Links, share: float) -> dict[str, G
     return {name: Groups(tables[name].kept.copy(), each) for name, each in control.items()}
 
 
-def attack(products: list[Product], groups: dict[str, Groups]) -> Iterator[Finding]:
+def attack(products: list[OutputTable], groups: dict[str, Groups]) -> Iterator[Finding]:
     for product in products:
         if product.name in groups and _columns(product):
             yield from _findings(product, groups[product.name])
 
 
-def _columns(product: Product) -> list[str]:
+def _columns(product: OutputTable) -> list[str]:
     return [name for name in product.rows.table.named(*COMPARABLE) if name in product.schema]
 
 
-def _findings(product: Product, groups: Groups) -> list[Finding]:
+def _findings(product: OutputTable, groups: Groups) -> list[Finding]:
     def note(text: str) -> Finding:
         return Finding(product.name, "note", text)
 
@@ -111,12 +111,12 @@ def _findings(product: Product, groups: Groups) -> list[Finding]:
         sampled = "The people come from a sample, in which it is easier to single one out."
         findings.append(note(sampled))
     if product.height > _MOST_SEARCHED:
-        findings.append(note(_PARTLY_REAL if isinstance(product, RealRows) else _PARTLY_SYNTHETIC))
+        findings.append(note(_PARTLY_REAL if isinstance(product, Microdata) else _PARTLY_SYNTHETIC))
     # The last note is true of every attack, and the page has it once.
     return findings + [note(text) for text in found.notes[:-1]]
 
 
-def _exposure(product: Product, groups: Groups) -> Exposure:
+def _exposure(product: OutputTable, groups: Groups) -> Exposure:
     rows, table, columns = product.rows, product.rows.table, _columns(product)
     real, people = rows.listed.select(columns), rows.people or rows.repeated_person
     key, person = real.spare("k"), real.spare("w")
@@ -128,7 +128,7 @@ def _exposure(product: Product, groups: Groups) -> Exposure:
 
     members, control = known(groups.members), known(groups.control)
     terms: dict[str, Any]
-    if isinstance(product, RealRows):
+    if isinstance(product, Microdata):
         cells = product.unshuffled.select(columns)
         searched = _searched(product, cells, members[key])
         released = pl.DataFrame(map(plain, cells.take(searched, key)))
@@ -153,7 +153,7 @@ def _exposure(product: Product, groups: Groups) -> Exposure:
     )
 
 
-def _searched(product: RealRows, cells: Grid, members: pl.Series) -> Mask:
+def _searched(product: Microdata, cells: Grid, members: pl.Series) -> Mask:
     """All released rows or, of too many, a sample in which no small class has become smaller."""
     kept, quasi = product.rows.kept, product.rows.table.named("quasi")
     if product.height <= _MOST_SEARCHED:
@@ -166,7 +166,7 @@ def _searched(product: RealRows, cells: Grid, members: pl.Series) -> Mask:
         own = labels.take(searched).unique(maintain_order=True)
         seen = np.zeros(own.height + 1, np.uint32)
         for part in labels.read(kept, "row"):
-            found = places(own, only(part, own.columns))
+            found = index_of(own, select_columns(part, own.columns))
             wanted = np.flatnonzero((found < own.height) & (seen[found] < _OF_EACH_CLASS))
             earlier = seen[found[wanted]] + within_class(found[wanted])
             searched[part["row"].to_numpy()[wanted[earlier < _OF_EACH_CLASS]]] = True
@@ -174,7 +174,7 @@ def _searched(product: RealRows, cells: Grid, members: pl.Series) -> Mask:
     return searched | some_rows(kept, _MOST_SEARCHED // 2)
 
 
-def _of_synthetic(product: Noised) -> dict[str, Any]:
+def _of_synthetic(product: DpOutput) -> dict[str, Any]:
     """No row is anyone's own, so there is no linkage. No scan picks a column from private cells."""
     terms = product.rows.table.synthesize
     target = [terms.target] if terms and terms.target else []

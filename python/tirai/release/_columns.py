@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from tirai._base.validate import listing, one_of
+from tirai._base.validate import check_choice, listing
 from tirai.anonymity import Hierarchy
 from tirai.identity import KINDS
 from tirai.release._section import Count, File, Section
@@ -65,14 +65,14 @@ class Column(Section):
 
     @model_validator(mode="after")
     def _options_fit_the_word(self) -> Self:
-        allowed = _OPTIONS[one_of("a column", self.word, _OPTIONS)]
+        allowed = _OPTIONS[check_choice("a column", self.word, _OPTIONS)]
         if stray := sorted(self.model_fields_set - {"word", *allowed}):
             takes = f"takes {listing(allowed)}" if allowed else "takes no option"
             raise ValueError(f"{stray[0]!r} does not go with {self.word!r}, which {takes}")
         if self.word in PSEUDONYMS and not self.domain:
             raise ValueError(f'name its domain: {{ as = "{self.word}", domain = "patient" }}')
         if self.word == "invent":
-            one_of("kind", self.kind, INVENTED)
+            check_choice("kind", self.kind, INVENTED)
         for kind in (*self.allow, *self.given("kind").values()):
             if kind not in KINDS:
                 raise ValueError(f"there is no kind {kind!r}. Use {listing(KINDS, len(KINDS))}")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tirai._columns.codes import classes, repeats_much
-from tirai._columns.text import is_text, spell
-from tirai._engine.ops import attach
-from tirai._engine.table import Parts
+from tirai._columns.codes import factorize, repeats_much
+from tirai._columns.text import is_text, to_text
+from tirai._engine.ops import left_join
+from tirai._engine.table import PartitionedTable
 from tirai.release._dates import instants, readable_instants
 from tirai.release._grid import Grid, Mask, cellwise, mask_of
 from tirai.release._inputs import Input
@@ -87,17 +87,17 @@ class Records:
 
         withdrawals = self._grid.select(["person", "withdrawn"]).read(strays).map(loosely)
         last = _latest(withdrawals.map(pl.DataFrame.drop_nulls), "person")
-        both = attach(
+        both = left_join(
             self._grid.select(["person", "granted"]).read().map(loosely), last, ["person"]
         )
         return ~mask_of(both, lambda part: part["granted"] <= part["withdrawn"])
 
 
-def _latest(times: Parts, key: str) -> Parts:
+def _latest(times: PartitionedTable, key: str) -> PartitionedTable:
     def latest(part: pl.DataFrame) -> pl.DataFrame:
         return part.group_by(key, maintain_order=True).max()
 
-    return times.regroup([key], latest).map(latest)
+    return times.repartition([key], latest).map(latest)
 
 
 def _loosely(ids: pl.Series) -> pl.Series:
@@ -107,9 +107,9 @@ def _loosely(ids: pl.Series) -> pl.Series:
 
 def _folded(cells: pl.Series) -> pl.Series:
     def folded(values: pl.Series) -> pl.Series:
-        return spell(values).str.strip_chars().str.to_lowercase().replace("", None)
+        return to_text(values).str.strip_chars().str.to_lowercase().replace("", None)
 
     if cells.dtype != pl.String or not repeats_much(cells):
         return folded(cells)
-    found = classes([cells])
-    return folded(cells.gather(found.leaders)).gather(found.of_row)
+    found = factorize([cells])
+    return folded(cells.gather(found.first_rows)).gather(found.group_ids)

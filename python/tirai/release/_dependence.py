@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.frames import is_ordered
-from tirai._columns.text import interpret, spell
+from tirai._columns.text import infer_dtype, to_text
 from tirai.identity import KINDS
 from tirai.release._dates import instants
 from tirai.release._grid import Mask, Numbers
@@ -32,7 +32,7 @@ class Cells:
 
     @cached_property
     def codes(self) -> Numbers:
-        return classes([self.cells]).of_row
+        return factorize([self.cells]).group_ids
 
     @cached_property
     def present(self) -> Mask:
@@ -46,7 +46,7 @@ class Cells:
     @cached_property
     def words(self) -> pl.Series:
         """With a space on both sides of each word, so that only whole words are found in it."""
-        plain = spell(self.cells).str.to_lowercase().str.replace_all(r"[^\pL\pN]+", " ")
+        plain = to_text(self.cells).str.to_lowercase().str.replace_all(r"[^\pL\pN]+", " ")
         return " " + plain.str.strip_chars() + " "
 
     @cached_property
@@ -66,7 +66,7 @@ class Cells:
     @cached_property
     def numbers(self) -> pl.Series | None:
         # The column may not even be released, so its spelling is no reason to stop.
-        typed = interpret(self.cells, strict=False)
+        typed = infer_dtype(self.cells, strict=False)
         if not is_ordered(typed.dtype) or typed.n_unique() < 10:
             return None
         return typed.to_physical().cast(pl.Float64).fill_nan(None)
@@ -131,12 +131,14 @@ def _predicts(column: Cells, secret: Cells, people: Numbers) -> Mask | None:
         return None
     rows = _one_of_each(rows, people, column.codes, secret.codes)
     ours, theirs = column.codes[rows], secret.codes[rows]
-    pairs = classes([pl.Series(ours), pl.Series(theirs)])
-    size = np.bincount(ours)[ours[pairs.leaders]]
+    pairs = factorize([pl.Series(ours), pl.Series(theirs)])
+    size = np.bincount(ours)[ours[pairs.first_rows]]
     # Rows without a value count here: a column that is filled for one sex only shows it.
     holders = _one_of_each(np.flatnonzero(secret.present), people, secret.codes)
     everyone = len(_one_of_each(holders, people))
-    usual = np.minimum(np.bincount(secret.codes[holders])[theirs[pairs.leaders]] / everyone, 0.999)
+    usual = np.minimum(
+        np.bincount(secret.codes[holders])[theirs[pairs.first_rows]] / everyone, 0.999
+    )
     share = np.minimum(pairs.sizes / size, 1 - 1e-9)
     surprise = size * (
         share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual))
@@ -144,12 +146,12 @@ def _predicts(column: Cells, secret: Cells, people: Numbers) -> Mask | None:
     telling = (size >= 5) & (share >= 0.95) & (usual <= 0.8)
     telling &= surprise > math.log(1e4 * len(size))
     hits = np.zeros(len(people), bool)
-    hits[rows[telling[pairs.of_row]]] = True
+    hits[rows[telling[pairs.group_ids]]] = True
     return hits if 20 * len(np.unique(people[hits])) >= everyone else None
 
 
 def _one_of_each(rows: NDArray[np.intp], *columns: Numbers) -> NDArray[np.intp]:
-    return rows[classes(pl.Series(column[rows]) for column in columns).leaders]
+    return rows[factorize(pl.Series(column[rows]) for column in columns).first_rows]
 
 
 def _tracks(column: Cells, secret: Cells, people: Numbers) -> Mask | None:

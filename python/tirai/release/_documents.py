@@ -22,7 +22,7 @@ from tirai.release._earlier_codes import Stamps
 from tirai.release._gate import Verdict
 from tirai.release._giveaways import EXAMINED, Giveaway
 from tirai.release._policy import Policy
-from tirai.release._products import Noised, Product, RealRows
+from tirai.release._products import DpOutput, Microdata, OutputTable
 from tirai.release._report import BY_SAFE_HARBOR
 from tirai.release._samples import some_rows
 from tirai.release._selection import REASONS, Rows
@@ -41,14 +41,14 @@ class Facts:
     policy: Policy
     as_of: dt.date
     dry_run: bool
-    products: list[Product]
+    products: list[OutputTable]
     verdict: Verdict
     # Of the products that were written.
     files: dict[str, File]
 
 
 def for_recipient(facts: Facts) -> Document:
-    noised = [product for product in facts.products if isinstance(product, Noised)]
+    noised = [product for product in facts.products if isinstance(product, DpOutput)]
     return {
         "format": "tirai recipient report",
         "version": VERSION,
@@ -64,22 +64,24 @@ def for_recipient(facts: Facts) -> Document:
     }
 
 
-def _as_of(facts: Facts, product: Product) -> dt.date:
+def _as_of(facts: Facts, product: OutputTable) -> dt.date:
     """A stored answer is as of the run that drew it."""
-    return product.repeats.as_of if isinstance(product, Noised) and product.repeats else facts.as_of
+    return (
+        product.repeats.as_of if isinstance(product, DpOutput) and product.repeats else facts.as_of
+    )
 
 
 def _total(amounts: list[float]) -> float | None:
     return float(sum(Fraction(str(amount)) for amount in amounts)) if amounts else None
 
 
-def _table(facts: Facts, product: Product) -> Document:
+def _table(facts: Facts, product: OutputTable) -> Document:
     file = facts.files.get(product.name)
-    found, noised = facts.verdict.risks.get(product.name), isinstance(product, Noised)
+    found, noised = facts.verdict.risks.get(product.name), isinstance(product, DpOutput)
     return {
         "name": product.name,
         "as_of": _as_of(facts, product).isoformat(),
-        "repeated": isinstance(product, Noised) and product.repeats is not None,
+        "repeated": isinstance(product, DpOutput) and product.repeats is not None,
         "file": file and file.name,
         "sha256": file and file.sha256,
         "escaped": file.escaped if file else {},
@@ -87,10 +89,10 @@ def _table(facts: Facts, product: Product) -> Document:
         "unit": "person" if product.rows.table.person else "row",
         "k": found and found.k,
         "required_k": product.rows.table.required_k() if found else None,
-        "class_sizes": _bands(found, product) if found and isinstance(product, RealRows) else [],
-        "epsilon": product.epsilon if isinstance(product, Noised) else None,
-        "delta": product.delta if isinstance(product, Noised) else None,
-        "margins": _margins(product) if isinstance(product, Noised) and product.statistic else {},
+        "class_sizes": _bands(found, product) if found and isinstance(product, Microdata) else [],
+        "epsilon": product.epsilon if isinstance(product, DpOutput) else None,
+        "delta": product.delta if isinstance(product, DpOutput) else None,
+        "margins": _margins(product) if isinstance(product, DpOutput) and product.statistic else {},
         "columns": [
             {"name": name, "treatment": _wording.treatment(facts.policy, product, name)}
             for name in product.schema
@@ -98,7 +100,7 @@ def _table(facts: Facts, product: Product) -> Document:
     }
 
 
-def _margins(product: Noised) -> dict[str, float]:
+def _margins(product: DpOutput) -> dict[str, float]:
     """Half of each statistic's interval as a share of its value, in the median group."""
     answers = product.parts.collect().drop(
         product.statistic.group_by if product.statistic else [], strict=False
@@ -112,7 +114,7 @@ def _margins(product: Noised) -> dict[str, float]:
     return {name: float(np.median(each)) for name, each in finite.items() if len(each)}
 
 
-def _bands(found: Risk, product: RealRows) -> list[Document]:
+def _bands(found: Risk, product: Microdata) -> list[Document]:
     """How many people, or rows, are in classes of each size. One band starts at k."""
     edges = sorted({*_EDGES, product.rows.table.required_k()})
     return [
@@ -151,8 +153,8 @@ def for_approver(
     }
 
 
-def _source(facts: Facts, rows: Rows, product: Product | None) -> Document:
-    real = product if isinstance(product, RealRows) else None
+def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
+    real = product if isinstance(product, Microdata) else None
     before = _risk_before(facts.policy, rows) if real and real.name in facts.verdict.risks else None
     coarsened = real.coarsened if real else None
     return {
@@ -183,7 +185,7 @@ def _source(facts: Facts, rows: Rows, product: Product | None) -> Document:
         "class_sizes": _bands(before, real) if before and real else [],
         "loss": coarsened and coarsened.loss,
         "column_loss": coarsened.column_losses if coarsened else {},
-        "column_distance": _distances(product) if isinstance(product, Noised) else {},
+        "column_distance": _distances(product) if isinstance(product, DpOutput) else {},
     }
 
 
@@ -208,7 +210,7 @@ def _holds(rows: Rows, name: str) -> str:
     return KINDS[rows.kinds[name]].noun if rows.kinds else "(not scanned)"
 
 
-def _distances(product: Noised) -> dict[str, float]:
+def _distances(product: DpOutput) -> dict[str, float]:
     """The total variation distance of each synthetic column from the real one."""
     rows, learned = product.rows, product.rows.table.named("private")
     if product.statistic or not (rows.left and product.height):

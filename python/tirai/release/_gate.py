@@ -7,20 +7,20 @@ import polars as pl
 
 from tirai._columns.frames import spare_name
 from tirai._columns.text import is_text
-from tirai._engine._local import Streamed
-from tirai._engine.table import Held, Parts
+from tirai._engine._local import LocalTable
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.opening import as_source
 from tirai._io.source import Source
 from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS, find_in_parts
 from tirai.identity._in_text import _KINDS as IN_TEXT
-from tirai.release._anonymity import on_a_line
+from tirai.release._anonymity import ordinal_columns
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._errors import GateFailed
 from tirai.release._giveaways import Giveaway
 from tirai.release._key_copies import KeyCopy
 from tirai.release._policy import Policy
-from tirai.release._products import Product, RealRows
+from tirai.release._products import Microdata, OutputTable
 from tirai.release._wording import giveaway_sentence, names
 
 
@@ -47,7 +47,7 @@ class Verdict:
 
 def gate(
     policy: Policy,
-    products: list[Product],
+    products: list[OutputTable],
     written: Mapping[str, pl.LazyFrame],
     found: Disclosures,
 ) -> Verdict:
@@ -59,7 +59,7 @@ def gate(
     for product in products:
         height, cells = _read_back(product, written.get(product.name))
         findings = [_height(product, height), *_identifiers(policy, product, cells)]
-        if isinstance(product, RealRows):
+        if isinstance(product, Microdata):
             findings += [*_kinds(product), *_giveaways(policy, product, found.giveaways)]
             findings += _key_copies(product, found.key_copies)
             if product.rows.table.named("quasi") and 0 < height == product.height:
@@ -77,14 +77,14 @@ def gate(
 Finding = tuple[str, bool]
 
 
-def _read_back(product: Product, file: pl.LazyFrame | None) -> tuple[int, Source]:
+def _read_back(product: OutputTable, file: pl.LazyFrame | None) -> tuple[int, Source]:
     """The height, and the columns that could spell an identifier or that have a threshold."""
     table = product.rows.table
     counted = table.named("quasi", "sensitive")
     shown = [name for name in table.named(*AS_WRITTEN, "private") if name in product.schema]
     wanted = [name for name in shown if name in counted or _can_spell(product, name)]
     if file is None:
-        cells = product.parts.columns(wanted or list(product.schema)[:1]).keep()
+        cells = product.parts.columns(wanted or list(product.schema)[:1]).persist()
         schema = pl.Schema({name: product.schema[name] for name in wanted})
         return cells.height(), Source.of(cells, schema)
     height, plan = file.select(pl.len()).collect().item(), file.select(wanted)
@@ -96,26 +96,26 @@ def _read_back(product: Product, file: pl.LazyFrame | None) -> tuple[int, Source
         if product.schema[name] == pl.String and product.rows.kinds[name] != "free_text"
     ]
     whole = plan.with_columns(coded).collect(engine="streaming")
-    return height, Source.of(Held(whole), whole.schema)
+    return height, Source.of(InMemoryTable(whole), whole.schema)
 
 
-def _can_spell(product: Product, name: str) -> bool:
+def _can_spell(product: OutputTable, name: str) -> bool:
     """Real numbers of 13 digits can be cards. Noisy ones pass a checksum only by chance."""
     dtype = product.schema[name]
     whole = dtype.is_integer() or dtype.is_decimal()
-    return is_text(dtype) or (isinstance(product, RealRows) and (whole or dtype == pl.Binary))
+    return is_text(dtype) or (isinstance(product, Microdata) and (whole or dtype == pl.Binary))
 
 
-def _height(product: Product, height: int) -> Finding:
+def _height(product: OutputTable, height: int) -> Finding:
     least = product.rows.table.gate.min_rows
-    least = int(isinstance(product, RealRows)) if least is None else least
+    least = int(isinstance(product, Microdata)) if least is None else least
     if height != product.height:
         return f"{product.height:,} rows were written, and {height:,} read back.", False
-    why = f" ({product.rows.losses()})" if height < least and isinstance(product, RealRows) else ""
+    why = f" ({product.rows.losses()})" if height < least and isinstance(product, Microdata) else ""
     return f"It has {height:,} rows, and needs at least {least:,}{why}.", height >= least
 
 
-def _identifiers(policy: Policy, product: Product, cells: Source) -> Iterator[Finding]:
+def _identifiers(policy: Policy, product: OutputTable, cells: Source) -> Iterator[Finding]:
     shown = [name for name in cells.schema if _can_spell(product, name)]
     if not shown:
         return
@@ -127,7 +127,7 @@ def _identifiers(policy: Policy, product: Product, cells: Source) -> Iterator[Fi
         yield f"No cell of {names(shown)} holds an identifier of a known shape.", True
 
 
-def _kinds(product: RealRows) -> Iterator[Finding]:
+def _kinds(product: Microdata) -> Iterator[Finding]:
     """Names have no shape to search for, so a column is also judged as a whole."""
     rows = product.rows
     for name in rows.table.named("keep", "sensitive") if rows.table.personal else ():
@@ -136,7 +136,7 @@ def _kinds(product: RealRows) -> Iterator[Finding]:
             yield _allowed(f"{name!r} looks like {KINDS[kind].noun}", name, kind, product)
 
 
-def _allowed(finding: str, name: str, kind: str, product: Product) -> Finding:
+def _allowed(finding: str, name: str, kind: str, product: OutputTable) -> Finding:
     if kind in product.rows.table.columns[name].allow:
         return f"{finding}, which the policy allows.", True
     return (
@@ -145,7 +145,7 @@ def _allowed(finding: str, name: str, kind: str, product: Product) -> Finding:
     )
 
 
-def _giveaways(policy: Policy, product: RealRows, found: list[Giveaway]) -> Iterator[Finding]:
+def _giveaways(policy: Policy, product: Microdata, found: list[Giveaway]) -> Iterator[Finding]:
     for giveaway in found:
         for name in (name for table, name in giveaway.by if table == product.name):
             if KINDS[giveaway.kind].role == "identifier":
@@ -155,13 +155,13 @@ def _giveaways(policy: Policy, product: RealRows, found: list[Giveaway]) -> Iter
                 yield f"{giveaway_sentence(giveaway)} Drop or coarsen {name!r}.", False
 
 
-def _key_copies(product: RealRows, found: list[KeyCopy]) -> Iterator[Finding]:
+def _key_copies(product: Microdata, found: list[KeyCopy]) -> Iterator[Finding]:
     for _, name, parent, key in (copy for copy in found if copy.table == product.name):
         finding = f"{name!r} holds values of the key {parent}.{key}, which is not released as it is"
         yield _allowed(finding, name, "key", product)
 
 
-def _risk(product: RealRows, cells: Source) -> Risk:
+def _risk(product: Microdata, cells: Source) -> Risk:
     table, terms = product.rows.table, product.rows.table.anonymize
     measured = any(section.given("l", "t") for section in table.thresholds())
     quasi, sensitive = table.named("quasi"), table.named("sensitive") if measured else []
@@ -170,19 +170,21 @@ def _risk(product: RealRows, cells: Source) -> Risk:
         counted, person = [*quasi, *sensitive], spare_name(cells.schema)
         schema = {name: cells.schema[name] for name in counted} | {person: pl.UInt32()}
         batches = _beside(cells.read(counted), people, person)
-        both = Streamed.once(batches) if people.whole is None else Held(pl.concat(batches))
+        both = (
+            LocalTable.once(batches) if people.whole is None else InMemoryTable(pl.concat(batches))
+        )
         cells = Source.of(both, pl.Schema(schema))
     return risk(
         cells,
         quasi,
         sensitive=sensitive or None,
-        ordered=on_a_line(product.rows, sensitive),
+        ordered=ordinal_columns(product.rows, sensitive),
         person=person,
         c=terms.c if terms else 3,
     )
 
 
-def _beside(cells: Parts, people: Parts, name: str) -> Iterator[pl.DataFrame]:
+def _beside(cells: PartitionedTable, people: PartitionedTable, name: str) -> Iterator[pl.DataFrame]:
     """The two have the same rows, and are cut at different ones."""
     waiting, more = pl.Series(name, dtype=pl.UInt32), iter(people)
     for part in cells:
@@ -192,7 +194,7 @@ def _beside(cells: Parts, people: Parts, name: str) -> Iterator[pl.DataFrame]:
         waiting = waiting.slice(part.height)
 
 
-def _thresholds(product: RealRows, found: Risk) -> Iterator[Finding]:
+def _thresholds(product: Microdata, found: Risk) -> Iterator[Finding]:
     table, k = product.rows.table, product.rows.table.required_k()
     unit = "people" if table.person else "rows"
     yield f"Its smallest class has {found.k:,} {unit}, and needs {k:,}.", found.k >= k

@@ -8,13 +8,13 @@ from itertools import starmap
 import numpy as np
 import polars as pl
 
-from tirai._engine.ops import attach
-from tirai._engine.table import Held, Parts
+from tirai._engine.ops import left_join
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai.release._columns import COMPARABLE
 from tirai.release._dependence import Cells, examine
 from tirai.release._grid import Grid, Mask, Numbers, detached
 from tirai.release._numbering import Numbered
-from tirai.release._products import RealRows
+from tirai.release._products import Microdata
 from tirai.release._prose import PERSON, ROW, repeated_in_prose
 from tirai.release._samples import some_rows
 from tirai.release._selection import Rows, as_spelled
@@ -35,7 +35,7 @@ class Giveaway:
     people: int
 
 
-def find_giveaways(products: list[RealRows], tables: dict[str, Rows]) -> list[Giveaway]:
+def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[Giveaway]:
     found: dict[tuple[str, str, str], dict[tuple[str, str], Numbers]] = defaultdict(dict)
     for product in products:
         for column, secret, how, people in _hits(product, tables):
@@ -51,7 +51,7 @@ def find_giveaways(products: list[RealRows], tables: dict[str, Rows]) -> list[Gi
 
 
 def _hits(
-    product: RealRows, tables: dict[str, Rows]
+    product: Microdata, tables: dict[str, Rows]
 ) -> Iterator[tuple[Cells, Cells, str, Numbers]]:
     """Each column that gives a secret away, how, and for which people."""
     rows, cells = product.rows, product.unshuffled
@@ -69,7 +69,7 @@ def _hits(
         return
     people = _people(rows)
 
-    def read(columns: dict[str, Cells], where: Mask) -> Parts:
+    def read(columns: dict[str, Cells], where: Mask) -> PartitionedTable:
         grid = _columns(cells, columns) | _columns(rows.source, hidden[0])
         # Rows are read by their columns, so there must be one.
         whose = people or (None if grid.names else rows.people)
@@ -130,8 +130,8 @@ def _is_looked_up(rows: Rows, other: Rows) -> bool:
 
 
 def _with_their_rows(
-    parts: Parts, rows: Rows, where: Mask, others: list[tuple[Rows, dict[str, Cells]]]
-) -> Parts:
+    parts: PartitionedTable, rows: Rows, where: Mask, others: list[tuple[Rows, dict[str, Cells]]]
+) -> PartitionedTable:
     if not (others and rows.people):
         return parts
     parts = parts.zip(rows.people.named("link").read(where), pl.DataFrame.hstack)
@@ -141,8 +141,8 @@ def _with_their_rows(
         grid = _columns(other.source, secrets) | other.people.named("link")
         theirs = grid.read(other.people.rows(wanted)).map(detached)
         if (whole := theirs.shrink_whole(lambda part: part)) is not None:
-            theirs = Held(whole)
-        parts = attach(parts.map(_widened), theirs.map(_widened), ["link"])
+            theirs = InMemoryTable(whole)
+        parts = left_join(parts.map(_widened), theirs.map(_widened), ["link"])
     return parts
 
 

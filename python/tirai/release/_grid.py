@@ -11,10 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.frames import only, side_by_side, spare_name
+from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact_buffers
-from tirai._engine._local import Streamed
-from tirai._engine.table import Parts
+from tirai._engine._local import LocalTable
+from tirai._engine.table import PartitionedTable
 from tirai._io.source import Source
 
 Mask = NDArray[np.bool_]
@@ -25,7 +25,7 @@ Change = Callable[[pl.DataFrame], pl.DataFrame]
 class _Stored(NamedTuple):
     """The column `name` of `parts`. With `values`, its cells are positions among those."""
 
-    parts: Parts
+    parts: PartitionedTable
     name: str
     dtype: pl.DataType
     values: pl.Series | None = None
@@ -39,13 +39,13 @@ class Grid:
     _columns: dict[str, _Stored]
 
     @classmethod
-    def of(cls, parts: Parts, schema: Mapping[str, pl.DataType]) -> "Grid":
+    def of(cls, parts: PartitionedTable, schema: Mapping[str, pl.DataType]) -> "Grid":
         """Reads the parts, once."""
-        kept = parts.keep()
+        kept = parts.persist()
         heights = kept.columns(list(schema)[:1]).each(len)
         return cls(list(itertools.accumulate(heights, initial=0)), {}).aligned(kept, schema)
 
-    def aligned(self, parts: Parts, schema: Mapping[str, pl.DataType]) -> "Grid":
+    def aligned(self, parts: PartitionedTable, schema: Mapping[str, pl.DataType]) -> "Grid":
         """Takes lasting parts that are cut as these are."""
         types = schema if parts.whole is None else parts.whole.schema
         return Grid(self.starts, {name: _Stored(parts, name, types[name]) for name in schema})
@@ -89,7 +89,7 @@ class Grid:
         """`change` works on each row alone. Its result is stored, or made anew for each pass."""
         schema = change(pl.DataFrame(schema=self.schema)).schema
         parts = cellwise(self.read(), change)
-        return self.aligned(parts.keep() if keep else parts, schema)
+        return self.aligned(parts.persist() if keep else parts, schema)
 
     def standing_for(self, values: Mapping[str, pl.Series | None]) -> "Grid":
         """The same numbers, as positions among other values or, with `None`, as themselves."""
@@ -104,25 +104,25 @@ class Grid:
     def numbers(self) -> "Grid":
         return self.standing_for(dict.fromkeys(self.values))
 
-    def read(self, where: Mask | None = None, place: str | None = None) -> Parts:
+    def read(self, where: Mask | None = None, place: str | None = None) -> PartitionedTable:
         """The rows `where`, as that is now, with their positions in the column `place`."""
-        stores: dict[Parts, dict[str, str]] = {}
+        stores: dict[PartitionedTable, dict[str, str]] = {}
         for name, each in self._columns.items():
             stores.setdefault(each.parts, {})[name] = each.name
         groups = (
             parts.columns(list(dict.fromkeys(names.values()))).map(partial(_renamed, names))
             for parts, names in stores.items()
         )
-        joined = reduce(lambda a, b: a.zip(b, lambda x, y: side_by_side([*x, *y])), groups)
+        joined = reduce(lambda a, b: a.zip(b, lambda x, y: frame_from_series([*x, *y])), groups)
         starts, names, values = self.starts, self.names, self.values
         spans = itertools.pairwise(starts)
         bits = None if where is None or where.all() else [np.packbits(where[a:b]) for a, b in spans]
 
         def chosen(number: int, part: pl.DataFrame) -> pl.DataFrame:
-            part = only(part, names)
+            part = select_columns(part, names)
             if place is not None:
                 places = np.arange(starts[number], starts[number + 1], dtype=np.uint32)
-                part = side_by_side([*part, pl.Series(place, places)])
+                part = frame_from_series([*part, pl.Series(place, places)])
             if bits is not None:
                 part = part.filter(np.unpackbits(bits[number], count=part.height).view(bool))
             return looked_up(values, part)
@@ -144,7 +144,7 @@ class Grid:
         return mask_of(self.read(), test)
 
 
-def mask_of(parts: Parts, test: Callable[[pl.DataFrame], pl.Series]) -> Mask:
+def mask_of(parts: PartitionedTable, test: Callable[[pl.DataFrame], pl.Series]) -> Mask:
     """A null fails the test."""
     return np.concatenate(parts.each(lambda part: test(part).fill_null(False).to_numpy()))
 
@@ -152,7 +152,7 @@ def mask_of(parts: Parts, test: Callable[[pl.DataFrame], pl.Series]) -> Mask:
 def looked_up(values: Mapping[str, pl.Series], part: pl.DataFrame) -> pl.DataFrame:
     if not values:
         return part
-    return side_by_side(
+    return frame_from_series(
         values[cells.name].gather(cells).alias(cells.name) if cells.name in values else cells
         for cells in part
     )
@@ -163,16 +163,16 @@ def detached(rows: pl.DataFrame) -> pl.DataFrame:
     return compact_buffers(rows)
 
 
-def is_here(parts: Parts) -> bool:
-    return parts.whole is not None or isinstance(parts, Streamed)
+def is_here(parts: PartitionedTable) -> bool:
+    return parts.whole is not None or isinstance(parts, LocalTable)
 
 
-def here(parts: Parts) -> Parts:
+def here(parts: PartitionedTable) -> PartitionedTable:
     """Parts that this machine works through, whether or not they lie on a cluster."""
-    return parts if is_here(parts) else Streamed.of(lambda: parts)
+    return parts if is_here(parts) else LocalTable.of(lambda: parts)
 
 
-def cellwise(parts: Parts, change: Change) -> Parts:
+def cellwise(parts: PartitionedTable, change: Change) -> PartitionedTable:
     """`parts.map`, for a `change` whose errors count the cells that it cannot use."""
 
     def changed(part: pl.DataFrame) -> pl.DataFrame:
@@ -185,4 +185,4 @@ def cellwise(parts: Parts, change: Change) -> Parts:
 
 
 def _renamed(names: Mapping[str, str], part: pl.DataFrame) -> pl.DataFrame:
-    return side_by_side(part.get_column(old).alias(new) for new, old in names.items())
+    return frame_from_series(part.get_column(old).alias(new) for new, old in names.items())

@@ -12,7 +12,7 @@ from tirai._base.errors import InputChanged, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.validate import require_column
 from tirai._engine import sizes
-from tirai._engine.table import Held, Parts
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.formats.first_line import require_some_column
 from tirai._io.formats.registry import has_types
 from tirai._io.frames import Frame
@@ -63,12 +63,14 @@ class Input:
         for name in names:
             require_column(name, self.schema)
 
-    def read(self, names: Iterable[str]) -> Parts:
+    def read(self, names: Iterable[str]) -> PartitionedTable:
         """One pass over those columns or, without any, over the first."""
         names = self._ordered(names)
         if self.path and Path(self.path).is_file() and self._fits(Path(self.path), names):
             table = self._reader.read(self.path, names, private=self._private)
-            return Held(self._reader.respelled(table, self._respelled, private=self._private))
+            return InMemoryTable(
+                self._reader.respelled(table, self._respelled, private=self._private)
+            )
         source = self._reader.respelled(self._source, self._respelled, private=self._private)
         return source.read(names)
 
@@ -89,10 +91,10 @@ class Input:
             rows, top = file.select(pl.len()).collect().item(), file.head(1000).collect()
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return False  # Reading it says why, and quotes no cell.
-        each = sizes.weight(pl.DataFrame({name: top.get_column(name) for name in names}))
+        each = sizes.estimated_bytes(pl.DataFrame({name: top.get_column(name) for name in names}))
         return bool(rows * each <= _ONE_FILE * sizes.HELD * top.height)
 
-    def sample(self, parts: Parts) -> tuple[pl.DataFrame, int]:
+    def sample(self, parts: PartitionedTable) -> tuple[pl.DataFrame, int]:
         """The `scanned` rows of a pass over files, and the number of all its rows."""
         height = self._source.read(list(self.schema)[:1]).height()
         wanted, found, start = scanned(height), [], 0

@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.sanitize import own_bytes
-from tirai._columns.text import is_text, spell
-from tirai._engine.table import Parts
+from tirai._columns.text import is_text, to_text
+from tirai._engine.table import PartitionedTable
 from tirai.identity import KINDS
 from tirai.release._column_names import names_a_quantity, points_to_someone
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
-from tirai.release._products import RealRows
+from tirai.release._products import Microdata
 from tirai.release._selection import Rows
 
 # About this many cells of a column are examined, spread over all that are not null.
@@ -37,7 +37,7 @@ class KeyCopy(NamedTuple):
     key: str
 
 
-def find_key_copies(products: list[RealRows], tables: dict[str, Rows]) -> list[KeyCopy]:
+def find_key_copies(products: list[Microdata], tables: dict[str, Rows]) -> list[KeyCopy]:
     keys = [(rows, name) for rows in tables.values() for name in _replaced_keys(rows, tables)]
     if not keys:
         return []
@@ -66,7 +66,7 @@ def _replaced_keys(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
             yield name
 
 
-def _shown(product: RealRows, tables: dict[str, Rows]) -> Iterator[tuple[str, pl.Series]]:
+def _shown(product: Microdata, tables: dict[str, Rows]) -> Iterator[tuple[str, pl.Series]]:
     """Some distinct cells of each column that is released as it is, but for keys that are kept."""
     table, grid = product.rows.table, product.unshuffled
     references = [each for rows in tables.values() for each in rows.table.references()]
@@ -86,14 +86,14 @@ def _shown(product: RealRows, tables: dict[str, Rows]) -> Iterator[tuple[str, pl
             yield name, _sample(grid.select([name]).read(), most)
 
 
-def _sample(column: Parts, most: int) -> pl.Series:
+def _sample(column: PartitionedTable, most: int) -> pl.Series:
     return pl.concat(column.each(lambda part: _some(part.to_series(), most)))
 
 
 def _some(cells: pl.Series, most: int) -> pl.Series:
     cells = cells.drop_nulls()
     places = np.random.default_rng(0).choice(len(cells), min(len(cells), most), replace=False)
-    return own_bytes(spell(cells.gather(np.sort(places))).unique())
+    return own_bytes(to_text(cells.gather(np.sort(places))).unique())
 
 
 class _Terms(NamedTuple):
@@ -116,12 +116,14 @@ def _terms(cells: pl.Series) -> _Terms:
 def _numbers(cells: pl.Series) -> pl.Series:
     """Null for what is no whole number. A null among integers makes pandas write 7 as 7.0."""
     if not cells.dtype.is_integer():
-        cells = spell(cells).str.strip_suffix(".0")
+        cells = to_text(cells).str.strip_suffix(".0")
     numbers = cells.cast(pl.Int64, strict=False)
     return numbers.set(~numbers.is_between(-(2**62), 2**62).fill_null(True), None)
 
 
-def _holding(keys: Parts, shown: dict[tuple[str, str], _Terms]) -> Iterator[tuple[str, str]]:
+def _holding(
+    keys: PartitionedTable, shown: dict[tuple[str, str], _Terms]
+) -> Iterator[tuple[str, str]]:
     sample = _sample(keys, 1000)
     numbers = _numbers(sample)
     if numbers.count():
@@ -131,7 +133,7 @@ def _holding(keys: Parts, shown: dict[tuple[str, str], _Terms]) -> Iterator[tupl
 
 
 def _holding_texts(
-    keys: Parts, sample: pl.Series, shown: dict[tuple[str, str], _Terms]
+    keys: PartitionedTable, sample: pl.Series, shown: dict[tuple[str, str], _Terms]
 ) -> Iterator[tuple[str, str]]:
     """One long key with a digit is no accident. Of words or short codes, half must be keys."""
     lengths = sample.str.len_chars()
@@ -143,7 +145,7 @@ def _holding_texts(
     }
     spellings = pl.concat([sample.clear(), *candidates.values()])
     spellings = pl.concat([spellings, spellings.str.to_lowercase(), spellings.str.to_uppercase()])
-    known = _among(keys, spellings.unique(), spell).str.to_lowercase().implode()
+    known = _among(keys, spellings.unique(), to_text).str.to_lowercase().implode()
     for place, texts in candidates.items():
         hits = texts.filter(texts.str.to_lowercase().is_in(known))
         telling = hits.str.contains(r"[0-9@]") & (hits.str.len_chars() >= 6)
@@ -152,7 +154,7 @@ def _holding_texts(
 
 
 def _holding_numbers(
-    keys: Parts, sample: pl.Series, shown: dict[tuple[str, str], _Terms]
+    keys: PartitionedTable, sample: pl.Series, shown: dict[tuple[str, str], _Terms]
 ) -> Iterator[tuple[str, str]]:
     ends = pl.concat(keys.each(lambda part: _ends(_numbers(part.to_series())))).drop_nulls()
     low, high = (int(end) for end in _ends(ends))
@@ -213,7 +215,9 @@ def _ends(numbers: pl.Series) -> pl.Series:
     return pl.Series([numbers.min(), numbers.max()], dtype=pl.Int64)
 
 
-def _among(keys: Parts, wanted: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
+def _among(
+    keys: PartitionedTable, wanted: pl.Series, read: Callable[[pl.Series], pl.Series]
+) -> pl.Series:
     """Those of `wanted` that are keys. Mostly none could be, and then no key is read."""
 
     def found(part: pl.DataFrame) -> pl.Series:

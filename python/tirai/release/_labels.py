@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.sanitize import only_rows
-from tirai._engine.ops import ROWS, merged
-from tirai._engine.table import Parts
+from tirai._engine.ops import ROWS, aggregate
+from tirai._engine.table import PartitionedTable
 from tirai.anonymity import says_nothing
 from tirai.release._grid import Grid, Mask
 from tirai.release._shuffle import laid_anew, plain
@@ -26,7 +26,9 @@ class Relabelled:
     Where labels go `by_value`, one pass reads all. Mondrian's go by row, and are in memory.
     """
 
-    def __init__(self, parts: Parts, place: str, numbers: dict[str, str], by_value: bool) -> None:
+    def __init__(
+        self, parts: PartitionedTable, place: str, numbers: dict[str, str], by_value: bool
+    ) -> None:
         self._by_row, self._place = None if by_value else parts.collect(), place
         self._spans, self._pairs = parts.fold(partial(_seen, place, numbers, by_value), _merge)
 
@@ -50,14 +52,14 @@ class Relabelled:
     def _of_rows(self, quasi: Grid, table: pl.DataFrame) -> Grid:
         labels, numbers, starts = {}, {}, quasi.starts
         for name in quasi.names:
-            found, numbers[name] = classes([table[name]]), np.zeros(quasi.height, np.uint32)
-            numbers[name][table[self._place].to_numpy()] = found.of_row
-            labels[name] = laid_anew(table[name].gather(found.leaders))
+            found, numbers[name] = factorize([table[name]]), np.zeros(quasi.height, np.uint32)
+            numbers[name][table[self._place].to_numpy()] = found.group_ids
+            labels[name] = laid_anew(table[name].gather(found.first_rows))
         whole = pl.DataFrame(numbers)
         parts = (
             quasi.numbers().read().map_numbered(lambda at, _: whole[starts[at] : starts[at + 1]])
         )
-        return quasi.aligned(parts.keep(), whole.schema).standing_for(labels)
+        return quasi.aligned(parts.persist(), whole.schema).standing_for(labels)
 
     def losses(self) -> dict[str, float]:
         return {name: _loss(pairs) for name, pairs in self._pairs.items()}
@@ -79,7 +81,7 @@ def _seen(
         spans.append((int(at[0]), int(at[-1]), np.packbits(present)))
     for number, name in numbers.items():
         both = pl.DataFrame({"value": part[number], "label": part[name]})
-        found = classes([both["value"]] if by_value else both)
+        found = factorize([both["value"]] if by_value else both)
         firsts = only_rows(both, found.firsts())
         rows = pl.Series(ROWS, found.sizes, pl.UInt64)
         pairs[name] = firsts.with_columns(plain(firsts["label"]), rows)
@@ -90,11 +92,11 @@ def _merge(
     ours: tuple[list[_Span], _Pairs], theirs: tuple[list[_Span], _Pairs]
 ) -> tuple[list[_Span], _Pairs]:
     both = {name: pl.concat([pairs, theirs[1][name]]) for name, pairs in ours[1].items()}
-    return ours[0] + theirs[0], {n: merged(each, ["value", "label"]) for n, each in both.items()}
+    return ours[0] + theirs[0], {n: aggregate(each, ["value", "label"]) for n, each in both.items()}
 
 
 def _loss(pairs: pl.DataFrame) -> float:
     """The mean of (g - 1) / (m - 1), where a row's label stands for g of the m released values."""
-    labels, rows = classes([pairs["label"]]), pairs[ROWS].to_numpy()
-    others = int((labels.sizes[labels.of_row] - 1) @ rows)
+    labels, rows = factorize([pairs["label"]]), pairs[ROWS].to_numpy()
+    others = int((labels.sizes[labels.group_ids] - 1) @ rows)
     return others / (int(rows.sum()) * max(pairs["value"].n_unique() - 1, 1))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.frames import side_by_side
+from tirai._columns.frames import frame_from_series
 from tirai.anonymity import DatePart
 from tirai.release import _safe_harbor
 from tirai.release._dates import readable_instants
@@ -45,7 +45,9 @@ def changed(
 ) -> pl.DataFrame:
     """Some rows of the columns that change, after their changes."""
     steps = ((cells, changes[cells.name]) for cells in part)
-    done = side_by_side(step(cells).alias(cells.name) if step else cells for cells, step in steps)
+    done = frame_from_series(
+        step(cells).alias(cells.name) if step else cells for cells, step in steps
+    )
     return _safe_harbor.pool_the_oldest(done, kinds, today) if policy.preset else done
 
 

@@ -11,11 +11,11 @@ import polars as pl
 
 from tirai import queries
 from tirai._base.errors import UnreadableCells
-from tirai._base.validate import positive
+from tirai._base.validate import check_positive
 from tirai._columns.declared_types import declared_type, points_may_group
-from tirai._dp.randomness import keys
-from tirai._engine._local import Streamed
-from tirai._engine.table import Held, Parts
+from tirai._dp.randomness import rng_seeds
+from tirai._engine._local import LocalTable
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.reader import Reader
 from tirai._io.source import Source
 from tirai._io.unwritten import UNWRITTEN
@@ -39,7 +39,7 @@ _FOR_DATES = Fraction(1, 20)
 
 
 class Outcome(NamedTuple):
-    parts: Parts
+    parts: PartitionedTable
     findings: tuple[Finding, ...] = ()
     repeats: Provenance | None = None
 
@@ -63,7 +63,7 @@ class NoisedJob(ABC):
     def run(self, data: Data, budget: Budget) -> Outcome: ...
 
     def dry_run(self, budget: Budget) -> Outcome:
-        return Outcome(Held(pl.DataFrame()))
+        return Outcome(InMemoryTable(pl.DataFrame()))
 
     def data(self, period_times: Grid | None) -> Data:
         """The listed columns, with the person and the period that the mechanisms go by."""
@@ -108,7 +108,7 @@ class StatisticJob(NoisedJob):
 
     def run(self, data: Data, budget: Budget) -> Outcome:
         answer, notes = self._answer(data, self.texts, budget)
-        parts = Held(pl.DataFrame([self._whole_if_declared(column) for column in answer]))
+        parts = InMemoryTable(pl.DataFrame([self._whole_if_declared(column) for column in answer]))
         if answer.repeated:
             return self.dry_run(budget)._replace(parts=parts)
         return Outcome(parts, self._findings(notes["unreadable"]))
@@ -204,16 +204,16 @@ class SyntheticJob(NoisedJob):
 
     @property
     def _for_dates(self) -> Fraction:
-        return positive("epsilon", self.terms.epsilon) * _FOR_DATES * bool(self.texts)
+        return check_positive("epsilon", self.terms.epsilon) * _FOR_DATES * bool(self.texts)
 
     def _check_dates(self, budget: Budget) -> tuple[Finding, ...]:
         spend(budget, Charge.pure(self._for_dates), "person" if self.rows.table.person else "row")
         checks, share = [text.check for text in self.texts], Share(self._for_dates, False, 1, 1)
-        return self._findings(unreadable_shares(checks, share, keys(None, budget)))
+        return self._findings(unreadable_shares(checks, share, rng_seeds(None, budget)))
 
-    def _copy(self, data: Data, budget: Budget) -> Parts:
+    def _copy(self, data: Data, budget: Budget) -> PartitionedTable:
         table, terms = self.rows.table, self.terms.given(*Synthesize.model_fields)
-        terms["epsilon"] = positive("epsilon", self.terms.epsilon) - self._for_dates
+        terms["epsilon"] = check_positive("epsilon", self.terms.epsilon) - self._for_dates
         facts = {name: table.columns[name].fact() for name in table.released()}
         # The cells are in their plain spelling by now. Only what their points mean may be open.
         given = table.reader()
@@ -227,4 +227,4 @@ class SyntheticJob(NoisedJob):
             **self._unit(),
             **terms,
         )
-        return Streamed.once(iter(batches.columns(table.released()))).keep()
+        return LocalTable.once(iter(batches.columns(table.released()))).persist()

@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._columns.sanitize import only_rows
 from tirai._columns.text import is_text
-from tirai._engine.table import Held, Parts
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai.release._grid import Grid, Mask, Numbers, here, is_here
 
 MOST_ROWS = 2**32 - 2
@@ -37,10 +37,10 @@ class Numbered:
         return zip(spans, (part.to_series().to_numpy() for part in self._parts), strict=True)
 
     @cached_property
-    def _parts(self) -> Parts:
+    def _parts(self) -> PartitionedTable:
         """The masks are on this machine, so a cluster sends its numbers, once."""
         parts = self.grid.read()
-        return parts if is_here(parts) else here(parts).keep()
+        return parts if is_here(parts) else here(parts).persist()
 
     def named(self, name: str) -> Grid:
         return self.grid.named({name: NUMBER})
@@ -108,32 +108,34 @@ def _numbered(keys: Sequence[Grid]) -> tuple[list[Numbered], Callable[[], pl.Dat
     if offsets[-1] > MOST_ROWS:
         raise InvalidValue(f"Linked tables may have {MOST_ROWS:,} rows in all. Release fewer.")
 
-    def stored(numbers: Sequence[Parts], count: int) -> list[Numbered]:
+    def stored(numbers: Sequence[PartitionedTable], count: int) -> list[Numbered]:
         # Few values take few bytes, through every later pass.
         dtype = pl.Series(np.zeros(0, np.min_scalar_type(count))).dtype
-        kept = (each.map(lambda part: part.cast(dtype)).keep() for each in numbers)
+        kept = (each.map(lambda part: part.cast(dtype)).persist() for each in numbers)
         pairs = zip(keys, kept, strict=True)
         return [Numbered(grid.aligned(each, {NUMBER: dtype}), count) for grid, each in pairs]
 
     if all(each.whole is not None for each in tables):
         whole = pl.concat([null, *(each.collect() for each in tables)], rechunk=False)
-        found = classes(whole)
-        spans = (found.of_row[start:end] for start, end in itertools.pairwise(offsets))
-        numbers: list[Parts] = [Held(pl.DataFrame({NUMBER: each})) for each in spans]
+        found = factorize(whole)
+        spans = (found.group_ids[start:end] for start, end in itertools.pairwise(offsets))
+        numbers: list[PartitionedTable] = [
+            InMemoryTable(pl.DataFrame({NUMBER: each})) for each in spans
+        ]
         return stored(numbers, len(found.sizes)), lambda: only_rows(whole, found.firsts())
 
     # Each part sends each of its keys once, so that a common key crowds no part.
     starts = [np.add(each.starts, offset) for each, offset in zip(keys, offsets, strict=False)]
     sent = [t.map_numbered(partial(_leaders, s)) for t, s in zip(tables, starts, strict=True)]
-    sent.append(Held(_leaders(np.zeros(1, np.uint32), 0, null)))
+    sent.append(InMemoryTable(_leaders(np.zeros(1, np.uint32), 0, null)))
     sent.sort(key=lambda parts: parts.whole is not None)
-    met = reduce(lambda a, b: a.chain(b), sent).regroup(null.columns).map(_with_first)
-    answers = met.columns([_AT, _FIRST]).keep()
+    met = reduce(lambda a, b: a.chain(b), sent).repartition(null.columns).map(_with_first)
+    answers = met.columns([_AT, _FIRST]).persist()
     count, rank = _ranking(answers, offsets[-1])
 
-    def numbers_of(table: Parts, own: Numbers) -> Parts:
+    def numbers_of(table: PartitionedTable, own: Numbers) -> PartitionedTable:
         later = pl.col(_AT).is_between(own[0], own[-1], "left") & (pl.col(_AT) != pl.col(_FIRST))
-        back = answers.map(lambda part: part.filter(later)).route(
+        back = answers.map(lambda part: part.filter(later)).shuffle(
             lambda part: np.searchsorted(own, part[_AT].to_numpy(), "right") - 1, len(own) - 1
         )
         return table.map_numbered(partial(_led, own)).zip(back, partial(_ranked, rank))
@@ -146,19 +148,19 @@ def _numbered(keys: Sequence[Grid]) -> tuple[list[Numbered], Callable[[], pl.Dat
 
 
 def _leaders(starts: Numbers, number: int, part: pl.DataFrame) -> pl.DataFrame:
-    found = classes(part)
-    distinct = part if len(found.leaders) == part.height else only_rows(part, found.firsts())
-    return distinct.with_columns(pl.Series(_AT, found.leaders + np.uint32(starts[number])))
+    found = factorize(part)
+    distinct = part if len(found.first_rows) == part.height else only_rows(part, found.firsts())
+    return distinct.with_columns(pl.Series(_AT, found.first_rows + np.uint32(starts[number])))
 
 
 def _with_first(part: pl.DataFrame) -> pl.DataFrame:
-    found = classes(part.drop(_AT))
-    least = np.full(len(found.leaders), MOST_ROWS, np.uint32)
-    np.minimum.at(least, found.of_row, part[_AT].to_numpy())
-    return part.with_columns(pl.Series(_FIRST, least.take(found.of_row)))
+    found = factorize(part.drop(_AT))
+    least = np.full(len(found.first_rows), MOST_ROWS, np.uint32)
+    np.minimum.at(least, found.group_ids, part[_AT].to_numpy())
+    return part.with_columns(pl.Series(_FIRST, least.take(found.group_ids)))
 
 
-def _ranking(answers: Parts, rows: int) -> tuple[int, Callable[[Numbers], Numbers]]:
+def _ranking(answers: PartitionedTable, rows: int) -> tuple[int, Callable[[Numbers], Numbers]]:
     """The number of keys, and how many first appear before a position, from a bit for each row."""
     is_first = np.zeros(rows + -rows % 32, bool)
     for part in answers.columns([_FIRST]):
@@ -176,8 +178,8 @@ def _ranking(answers: Parts, rows: int) -> tuple[int, Callable[[Numbers], Number
 
 def _led(starts: Numbers, number: int, part: pl.DataFrame) -> pl.DataFrame:
     """For each row, the position of the first in this part that has its key."""
-    found = classes(part)
-    return pl.DataFrame({_AT: (found.leaders + np.uint32(starts[number])).take(found.of_row)})
+    found = factorize(part)
+    return pl.DataFrame({_AT: (found.first_rows + np.uint32(starts[number])).take(found.group_ids)})
 
 
 def _ranked(

@@ -5,19 +5,19 @@ from typing import Any
 
 import polars as pl
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 
 
-def on_demand(tables: Mapping[str, Parts]) -> dict[str, pl.DataFrame]:
+def on_demand(tables: Mapping[str, PartitionedTable]) -> dict[str, pl.DataFrame]:
     held = {name: parts.whole for name, parts in tables.items() if parts.whole is not None}
     return held if len(held) == len(tables) else _Tables(tables)
 
 
 class _Tables(dict[str, Any]):
-    """No method gives out the `Parts` that stand in for a table until it is first looked up."""
+    """No method gives out the partitions that stand in for a table until it is looked up."""
 
     def __getitem__(self, name: str) -> Any:
-        if isinstance(table := super().__getitem__(name), Parts):
+        if isinstance(table := super().__getitem__(name), PartitionedTable):
             self[name] = table = table.collect()
         return table
 

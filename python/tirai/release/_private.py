@@ -12,7 +12,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._engine import sizes
 from tirai._engine._spill import require_room
-from tirai._engine.table import Held
+from tirai._engine.table import InMemoryTable
 from tirai._io.source import Source
 from tirai.accounting import NOTHING, Budget, span
 from tirai.release._errors import GateFailed
@@ -20,7 +20,7 @@ from tirai.release._foregone import sure_failures
 from tirai.release._grid import Grid, is_here
 from tirai.release._noised_jobs import Data, NoisedJob, StatisticJob, SyntheticJob
 from tirai.release._policy import Consent, Policy
-from tirai.release._products import Noised, Provenance
+from tirai.release._products import DpOutput, Provenance
 from tirai.release._rehearsal import rehearse
 from tirai.release._repeats import answer_names
 from tirai.release._selection import Rows
@@ -55,7 +55,7 @@ def noised(
     dry_run: bool,
     now: Provenance | None = None,
     consent: tuple[Consent, Grid] | None = None,
-) -> list[Noised]:
+) -> list[DpOutput]:
     """Nothing is spent unless the budget can pay for everything, and the gate can be passed.
 
     `now` is kept with each answer that the ledger stores. `consent` has the records as they were
@@ -84,7 +84,7 @@ def noised(
         cost = float(charge.epsilon), float(charge.delta)
         asked = job.statistic if isinstance(job, StatisticJob) else None
         products.append(
-            Noised(
+            DpOutput(
                 job.name, job.rows, made.parts, *shape, *cost, asked, made.repeats, made.findings
             )
         )
@@ -128,8 +128,8 @@ def _require_room(jobs: list[tuple[NoisedJob, Data]]) -> None:
     """A mechanism finds a full disk before its own charge, but after those of the others."""
     working, copies = 0, 0
     for job, rows in jobs:
-        parts = rows.read() if isinstance(rows, Source) else Held(pl.DataFrame())
-        size = parts.sum(sizes.weight)
+        parts = rows.read() if isinstance(rows, Source) else InMemoryTable(pl.DataFrame())
+        size = parts.sum(sizes.estimated_bytes)
         if is_here(parts):
             working = max(working, 2 * size)
         if isinstance(job, SyntheticJob):

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._columns.frames import only, side_by_side
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import own_bytes, trim_levels
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai.identity import placeholders_of
-from tirai.release._anonymity import Coarsened
+from tirai.release._anonymity import Generalized
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._grid import Grid, cellwise, looked_up
 from tirai.release._numbering import coded
@@ -27,16 +27,16 @@ class _Table:
 
     name: str
     rows: Rows
-    parts: Parts
+    parts: PartitionedTable
     schema: pl.Schema
     height: int
 
 
 @dataclass(frozen=True)
-class RealRows(_Table):
-    coarsened: Coarsened | None
+class Microdata(_Table):
+    coarsened: Generalized | None
     # Whose each row is, or `None` where no class is counted or to count rows is to count people.
-    people: Parts | None
+    people: PartitionedTable | None
 
     @property
     def unshuffled(self) -> Grid:
@@ -57,7 +57,7 @@ class Provenance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Noised(_Table):
+class DpOutput(_Table):
     """A synthetic table or, with a `statistic`, its answers."""
 
     epsilon: float
@@ -78,13 +78,13 @@ class Noised(_Table):
         return pl.concat(found)
 
 
-Product = RealRows | Noised
+OutputTable = Microdata | DpOutput
 
 
 class Shuffled:
     """The kept rows. Their place in an export would show when a person came, or their name."""
 
-    def __init__(self, rows: Rows, coarsened: Coarsened | None) -> None:
+    def __init__(self, rows: Rows, coarsened: Generalized | None) -> None:
         table, grid = rows.table, rows.listed | coarsened.labels if coarsened else rows.listed
         self._rows, self._coarsened = rows, coarsened
         self._id, self._number = grid.spare("i"), grid.spare("n")
@@ -101,20 +101,20 @@ class Shuffled:
         self._grid, numbers = grid, grid.numbers()
         self._parts = shuffled(numbers.read(rows.kept), table.named(*AS_WRITTEN))
 
-    def product(self, pseudonyms: Pseudonyms) -> RealRows:
+    def product(self, pseudonyms: Pseudonyms) -> Microdata:
         rows, grid, person = self._rows, self._grid, self._id
         table, names, codes = rows.table, rows.listed.names, rows.table.named("code")
         placeholders = self._placeholders
         values = grid.values | {name: pseudonyms.codes(rows, grid, name) for name in codes}
 
         def finished(part: pl.DataFrame) -> pl.DataFrame:
-            cells = looked_up(values, only(part, names))
+            cells = looked_up(values, select_columns(part, names))
             # The codes would lie in their buffer in the order of the export.
-            cells = side_by_side(own_bytes(c) if c.name in codes else plain(c) for c in cells)
+            cells = frame_from_series(own_bytes(c) if c.name in codes else plain(c) for c in cells)
             whose = part.get_column(person, default=None)
             return pseudonyms.apply(table, cells, whose, placeholders)
 
         schema = finished(pl.DataFrame(schema=grid.numbers().schema)).schema
         people = self._parts.columns([self._number]) if self._number in grid.names else None
         parts, schema = trim_levels(cellwise(self._parts, finished), schema)
-        return RealRows(rows.name, rows, parts, schema, rows.left, self._coarsened, people)
+        return Microdata(rows.name, rows, parts, schema, rows.left, self._coarsened, people)

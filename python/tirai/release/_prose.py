@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai.release._dependence import Cells, beyond_chance, fewest_repeats, matches, may_give_away
 from tirai.release._grid import Numbers
 from tirai.release._samples import scrambled
@@ -28,7 +28,10 @@ class _Repeats(NamedTuple):
 
 
 def repeated_in_prose(
-    parts: Parts, prose: dict[str, Cells], secrets: dict[str, Cells], sample: pl.DataFrame
+    parts: PartitionedTable,
+    prose: dict[str, Cells],
+    secrets: dict[str, Cells],
+    sample: pl.DataFrame,
 ) -> Iterator[tuple[Cells, Cells, Numbers]]:
     """Each text and secret that meet far more often than that text and one from the `sample`.
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from tirai._base.errors import BudgetExceeded
 from tirai._base.validate import listing
-from tirai.accounting import Book, Budget, Charge
+from tirai.accounting import Budget, Charge, LedgerTransaction
 
 
 class _Stop(Exception):
@@ -17,11 +17,11 @@ class _Stop(Exception):
 class _StandIn:
     """A ledger that writes in a transaction that is already open, and stops whoever has paid."""
 
-    def __init__(self, budget: Budget, book: Book) -> None:
+    def __init__(self, budget: Budget, book: LedgerTransaction) -> None:
         self.terms, self.path, self._book = budget._ledger.terms, budget._ledger.path, book
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Book]:
+    def transaction(self, *, write: bool) -> Iterator[LedgerTransaction]:
         yield self._book
         if write:
             raise _Stop

@@ -3,15 +3,15 @@
 import numpy as np
 import polars as pl
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.sanitize import compact_column, own_bytes
 from tirai._columns.text import is_text
 from tirai._engine import shuffle
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai.release._grid import Numbers, here
 
 
-def shuffled(parts: Parts, shown: list[str]) -> Parts:
+def shuffled(parts: PartitionedTable, shown: list[str]) -> PartitionedTable:
     """The same on every pass. The buffers of the `shown` columns hold nothing but their cells."""
 
     def gathered(cells: pl.Series, order: Numbers) -> pl.Series:
@@ -40,12 +40,12 @@ def _has_buffers(cells: pl.Series) -> bool:
 
 def _distinct(cells: pl.Series) -> tuple[pl.Series, Numbers]:
     """The values in a random order, and the place of each cell among them."""
-    found = classes([cells])
-    order = np.random.default_rng().permutation(len(found.leaders))
+    found = factorize([cells])
+    order = np.random.default_rng().permutation(len(found.first_rows))
     places = np.empty(len(order), np.uint32)
     places[order] = np.arange(len(order))
     values = own_bytes(plain(cells.filter(found.firsts())).rechunk().gather(order))
-    return values.rechunk(), places.take(found.of_row)
+    return values.rechunk(), places.take(found.group_ids)
 
 
 def plain(cells: pl.Series) -> pl.Series:

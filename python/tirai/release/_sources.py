@@ -10,7 +10,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
 from tirai._base.validate import listing
-from tirai._columns.frames import only, require_flat
+from tirai._columns.frames import require_flat, select_columns
 from tirai._dp.person_key import person_keys
 from tirai._io.frames import Frame
 from tirai.identity import scan
@@ -167,7 +167,7 @@ def _scanned(
     flat = (name for name, dtype in given.schema.items() if not dtype.is_nested())
     source = given.stored([*needed, *(name for name in flat if kinds[name] != "other")])
     if source.height != height or not source.take(scanned(height)).equals(
-        only(sample, source.names)
+        select_columns(sample, source.names)
     ):
         raise InputChanged("The table")
     return source, sample, kinds

@@ -16,7 +16,7 @@ from tirai._io.redaction import before_the_charge
 from tirai.accounting import Budget
 from tirai.identity import Vault
 from tirai.release import _output, _sources
-from tirai.release._anonymity import Coarsened, anonymize_all, load_pins
+from tirai.release._anonymity import Generalized, anonymize_all, load_pins
 from tirai.release._attacks import attack, hold_out
 from tirai.release._consent import Records
 from tirai.release._documents import Facts, for_approver, for_recipient
@@ -28,7 +28,7 @@ from tirai.release._links import Links, clear_self_references
 from tirai.release._on_demand import on_demand
 from tirai.release._policy import Policy
 from tirai.release._private import noised, open_budget
-from tirai.release._products import Product, Provenance, Shuffled
+from tirai.release._products import OutputTable, Provenance, Shuffled
 from tirai.release._pseudonyms import Pseudonyms, pinned_key
 from tirai.release._report import Report, draft_report
 from tirai.release._run import Release
@@ -88,7 +88,7 @@ def carry_out(
         links, records = _select(job, tables, consent)
     groups = hold_out(tables, links, policy.attacks.hold_out) if policy.attacks else {}
     coarsened = anonymize_all(tables, links, pins)
-    products: list[Product]
+    products: list[OutputTable]
     found, vault = Disclosures([], []), None
     if budget is not None:
         now = Provenance(job.as_of, selection(policy))
@@ -121,8 +121,8 @@ def carry_out(
 
 
 def _real_rows(
-    job: Job, tables: dict[str, Rows], coarsened: dict[str, Coarsened], key: bytes
-) -> tuple[list[Product], Disclosures, Vault | None]:
+    job: Job, tables: dict[str, Rows], coarsened: dict[str, Generalized], key: bytes
+) -> tuple[list[OutputTable], Disclosures, Vault | None]:
     for rows in tables.values():
         clear_self_references(rows)
     drafts = [Shuffled(r, coarsened.get(r.name)) for r in tables.values() if r.listed.names]
@@ -156,7 +156,7 @@ def _select(
 
 
 def _write_and_gate(
-    job: Job, products: list[Product], draft: Path | None, found: Disclosures
+    job: Job, products: list[OutputTable], draft: Path | None, found: Disclosures
 ) -> tuple[Verdict, dict[str, File]]:
     if job.dry_run and job.policy.private:
         return Verdict([], {}), {}

@@ -8,11 +8,11 @@ import polars as pl
 
 from tirai._base.atomic import sync
 from tirai._base.optional import optional
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.formats.registry import has_types, write_draft
 from tirai._io.pipe import pipe
 from tirai.release._policy import Policy
-from tirai.release._products import Noised, Product, RealRows
+from tirai.release._products import DpOutput, Microdata, OutputTable
 
 
 class File(NamedTuple):
@@ -23,29 +23,29 @@ class File(NamedTuple):
     escaped: dict[str, int]
 
 
-def file_name(policy: Policy, product: Product) -> str:
+def file_name(policy: Policy, product: OutputTable) -> str:
     source = product.rows.table.file
     usual = "parquet" if source is None or has_types(source) else "csv"
     return f"{product.name}.{policy.format or usual}"
 
 
-def write(policy: Policy, product: Product, path: Path) -> dict[str, int]:
+def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
     """Gives the escaped cells of each column."""
-    coarsened = product.coarsened if isinstance(product, RealRows) else None
+    coarsened = product.coarsened if isinstance(product, Microdata) else None
     return write_draft(
         *(product.parts, path, path.name, _write_parquet if has_types(path) else None),
         labels=coarsened.banded if coarsened else (),
         escape_formulas=policy.escape_formulas,
-        public_levels=isinstance(product, Noised),
+        public_levels=isinstance(product, DpOutput),
     )
 
 
-def _write_parquet(parts: Parts, path: Path) -> None:
+def _write_parquet(parts: PartitionedTable, path: Path) -> None:
     """Higher levels of Zstandard only search tokens in vain: slower, and no smaller."""
     pipe(parts, lambda rows: rows.sink_parquet(path, compression_level=1))
 
 
-def as_written(product: Product, path: Path) -> pl.LazyFrame:
+def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
     """Not by the reader of inputs, which tidies cells and so could merge classes."""
     if has_types(path):
         return pl.scan_parquet(path, glob=False)

@@ -9,7 +9,7 @@ from tirai.release import _safe_harbor
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._giveaways import Giveaway
 from tirai.release._policy import Policy
-from tirai.release._products import Noised, Product, RealRows
+from tirai.release._products import DpOutput, Microdata, OutputTable
 
 _TREATMENTS = {
     "keep": "as it is",
@@ -30,8 +30,8 @@ def names(items: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def treatment(policy: Policy, product: Product, name: str) -> str:
-    if isinstance(product, Noised) and product.statistic:
+def treatment(policy: Policy, product: OutputTable, name: str) -> str:
+    if isinstance(product, DpOutput) and product.statistic:
         if name in product.statistic.group_by:
             return "a group"
         bound = name.endswith(("_low", "_high"))
@@ -44,9 +44,9 @@ def treatment(policy: Policy, product: Product, name: str) -> str:
     return "; ".join(filter(None, ("quasi-identifier", ruled, _level(product, name))))
 
 
-def _level(product: Product, name: str) -> str:
+def _level(product: OutputTable, name: str) -> str:
     """A level's own text can name values of the table."""
-    if not isinstance(product, RealRows) or not product.coarsened:
+    if not isinstance(product, Microdata) or not product.coarsened:
         return "not generalized"
     generalization = product.coarsened.generalization
     if generalization is None:
@@ -61,11 +61,11 @@ def _level(product: Product, name: str) -> str:
     return spoken.get(type(level)) or f"{'by ' * isinstance(level, DatePart)}{level}"
 
 
-def guaranteed(policy: Policy, products: list[Product]) -> Iterator[str]:
+def guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]:
     for product in products:
-        yield from _privacy(product) if isinstance(product, Noised) else _anonymity(product)
+        yield from _privacy(product) if isinstance(product, DpOutput) else _anonymity(product)
     # A stored answer carries the sentences of the run that drew it, and those must hold for all.
-    firsts = (product.repeats if isinstance(product, Noised) else None for product in products)
+    firsts = (product.repeats if isinstance(product, DpOutput) else None for product in products)
     first, *others = (each.selection if each else selection(policy) for each in firsts)
     yield from (sentence for sentence in first if all(sentence in each for each in others))
     if policy.uses("token"):
@@ -102,7 +102,7 @@ def selection(policy: Policy) -> list[str]:
     return sentences
 
 
-def _anonymity(product: RealRows) -> Iterator[str]:
+def _anonymity(product: Microdata) -> Iterator[str]:
     table, k = product.rows.table, product.rows.table.required_k()
     if k > 1:
         yield (
@@ -123,7 +123,7 @@ def _anonymity(product: RealRows) -> Iterator[str]:
         )
 
 
-def _privacy(product: Noised) -> Iterator[str]:
+def _privacy(product: DpOutput) -> Iterator[str]:
     table = product.rows.table
     unit = "all the rows of any one person" if table.person else "any one row"
     within = " in one period" if table.period_column else ""
@@ -138,8 +138,8 @@ def _privacy(product: Noised) -> Iterator[str]:
     )
 
 
-def not_guaranteed(policy: Policy, products: list[Product]) -> Iterator[str]:
-    real = [product for product in products if isinstance(product, RealRows)]
+def not_guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]:
+    real = [product for product in products if isinstance(product, Microdata)]
     if not real:
         yield from _limits_of_privacy(products)
         return
@@ -170,7 +170,7 @@ def not_guaranteed(policy: Policy, products: list[Product]) -> Iterator[str]:
     )
 
 
-def _limits_of_anonymity(product: RealRows, anonymous: list[str]) -> Iterator[str]:
+def _limits_of_anonymity(product: Microdata, anonymous: list[str]) -> Iterator[str]:
     table, name = product.rows.table, product.name
     if name not in anonymous:
         exposed = (
@@ -204,7 +204,7 @@ def _limits_of_anonymity(product: RealRows, anonymous: list[str]) -> Iterator[st
         )
 
 
-def _limits_of_privacy(products: list[Product]) -> Iterator[str]:
+def _limits_of_privacy(products: list[OutputTable]) -> Iterator[str]:
     yield (
         "Every figure has noise in it, and small groups and rare values are distorted or absent. "
         "Values are clipped to bounds, and only so many of a person's rows count: intervals cover "
@@ -221,7 +221,7 @@ def _limits_of_privacy(products: list[Product]) -> Iterator[str]:
             "that came later do not change them."
         )
     for product in products:
-        if isinstance(product, Noised) and product.repeats:
+        if isinstance(product, DpOutput) and product.repeats:
             yield (
                 f"The table {product.name} repeats the figures that were made as of "
                 f"{product.repeats.as_of}. What is said of who is included holds for that day."

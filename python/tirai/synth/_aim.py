@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.share import Allowance, Noisy
+from tirai._dp.share import BudgetShare, Noisy
 from tirai.synth._table import CodedTable, Conditional, Marginal
 
 # The plan at the start. Rounds get dearer, and so fewer, once they teach little.
@@ -28,7 +28,7 @@ _FAVOUR = 3
 
 def fit_aim(
     table: CodedTable,
-    allowance: Allowance,
+    allowance: BudgetShare,
     favoured: list[Marginal],
     max_cells: int,
     admits: Callable[[Marginal], bool] = lambda _: True,
@@ -141,7 +141,7 @@ class _Pool:
         sigma: float,
         count: int,
         max_cells: float,
-        allowance: Allowance,
+        allowance: BudgetShare,
     ) -> list[Marginal]:
         """Up to `count` candidates, by what measuring them with noise `sigma` would gain."""
         weights, marginals = np.array(list(self._weights.values())), list(self._weights)

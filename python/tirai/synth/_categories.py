@@ -7,14 +7,14 @@ from tirai import _core
 from tirai._columns.codes import physical
 from tirai._columns.declared_types import as_listed
 from tirai._columns.sanitize import own_bytes
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import MOST_CATEGORIES, stored
 from tirai.synth._values import Counts, Histogram, Values
 
 
 def measure_categories(
-    column: Values, dtype: pl.DataType, declared: pl.Series | None, allowance: Allowance
+    column: Values, dtype: pl.DataType, declared: pl.Series | None, allowance: BudgetShare
 ) -> Histogram:
     listed = common_categories(column, allowance.take(0.75)) if declared is None else declared
     values = pl.Series([None], dtype=stored(dtype))
@@ -31,7 +31,7 @@ def measure_categories(
 
 
 def common_categories(
-    column: Values, allowance: Allowance, most: int = MOST_CATEGORIES
+    column: Values, allowance: BudgetShare, most: int = MOST_CATEGORIES
 ) -> pl.Series:
     """The values that many people hold. They are sorted, as their order in the table is private."""
     values, noisy = column.common(pl.Series.is_not_null, allowance)

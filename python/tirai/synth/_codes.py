@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes
 from tirai.synth._values import Counts
 
@@ -38,7 +38,7 @@ class HeldCodes:
 class PartedCodes:
     """The columns of `parts` are named by their numbers. A score is taken from merged counts."""
 
-    parts: Parts
+    parts: PartitionedTable
     sizes: list[int]
     groups: list[Codes] | None = None
 

@@ -16,7 +16,7 @@ from tirai._base.optional import optional
 from tirai._base.validate import require_column
 from tirai._columns.codes import ranks
 from tirai._columns.frames import is_ordered, require_flat
-from tirai._columns.text import is_text, spell
+from tirai._columns.text import is_text, to_text
 from tirai._io.frames import Frame, collect
 from tirai.synth._column import Codes
 
@@ -157,7 +157,7 @@ def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
         parts = [part.cast(pl.String if is_text(part.dtype) else pl.Float64) for part in parts]
     positions, values = ranks(pl.concat(parts))
     real = np.bincount(positions[: len(parts[0])], minlength=len(values))
-    held, text = np.flatnonzero(real), spell(values).fill_null("null")
+    held, text = np.flatnonzero(real), to_text(values).fill_null("null")
     if is_ordered(values.dtype) and len(held) > _MOST_VALUES:
         quantiles = np.searchsorted(np.cumsum(real), np.arange(1, _GROUPS) * real.sum() / _GROUPS)
         starts = np.unique([0, *(quantiles + 1), len(values) - values.null_count()])

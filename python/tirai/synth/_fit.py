@@ -9,11 +9,19 @@ from typing import Any, overload
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue, TiraiError
-from tirai._base.validate import Number, listing, one_of, positive, require_column, share, whole
+from tirai._base.validate import (
+    Number,
+    check_choice,
+    check_int,
+    check_positive,
+    check_probability,
+    listing,
+    require_column,
+)
 from tirai._columns.frames import require_flat
 from tirai._dp.person_key import require_unit
-from tirai._dp.randomness import keys
-from tirai._dp.share import Allowance
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.share import BudgetShare
 from tirai._io.frames import Frame
 from tirai._io.opening import as_source
 from tirai._io.redaction import before_the_charge
@@ -90,9 +98,9 @@ def fit(
     - `max_cells`: the most numbers in the model. Time and memory grow with it.
     """
     cost, risk = _guarantee(epsilon, delta, checked(budget))
-    method = "aim" if one_of("method", method, METHODS) == "auto" else method
-    degree = _DEGREES.get(method, 0) if degree is None else whole("degree", degree, 1, 8)
-    max_cells = whole("max_cells", max_cells, 1, 10**8)
+    method = "aim" if check_choice("method", method, METHODS) == "auto" else method
+    degree = _DEGREES.get(method, 0) if degree is None else check_int("degree", degree, 1, 8)
+    max_cells = check_int("max_cells", max_cells, 1, 10**8)
     rows_each = _rows_each(person, max_rows)
     given = opened(frame)
     data = as_source(given.frame) if isinstance(given, Untyped) else given
@@ -118,7 +126,7 @@ def fit(
     if budget is not None:
         rules.require_satisfiable(typing.dtypes, modelled)
     favoured = _favoured(list(modelled), target, workload, method)
-    allowance, charge = Allowance.whole(cost, risk, rows_each, keys(seed, budget))
+    allowance, charge = BudgetShare.whole(cost, risk, rows_each, rng_seeds(seed, budget))
     unit = "row" if person is None else "person"
 
     # The table is read once and stored, so that no fault of its own can come after the charge.
@@ -126,7 +134,7 @@ def fit(
         parts = data.read([*modelled, *([] if person is None else [person])])
         if person is not None:
             parts = limit_people(parts, person, rows_each, next(allowance.keys))
-        parts = parts.columns(list(modelled)).keep()
+        parts = parts.columns(list(modelled)).persist()
         typed_bytes = _BYTES_OF_A_TYPED_CELL * len(typing.parsed)
         parts.require_room(2 * len(modelled) + _BYTES_TO_COUNT_A_VALUE + typed_bytes)
 
@@ -220,12 +228,12 @@ def _report_text(names: list[str], budget: Budget | None) -> None:
 def _guarantee(
     epsilon: Number, delta: Number | None, budget: Budget | None
 ) -> tuple[Fraction, Fraction]:
-    cost = positive("epsilon", epsilon)
+    cost = check_positive("epsilon", epsilon)
     if not 1e-9 <= float(cost) <= 1e12:
         raise InvalidValue(f"Synthesis takes an epsilon from 1e-9 to 1e12, not {epsilon}.")
     if delta is None:
         delta = 0 if budget is not None and budget.delta == 0 else 1e-9
-    return cost, share("delta", delta)
+    return cost, check_probability("delta", delta)
 
 
 def _rows_each(person: str | None, max_rows: int | None) -> int:
@@ -234,7 +242,7 @@ def _rows_each(person: str | None, max_rows: int | None) -> int:
             "person= and max_rows= go together: the column that says whose a row is, and how "
             "many of a person's rows to use. Noise grows with max_rows."
         )
-    return 1 if max_rows is None else whole("max_rows", max_rows, 1, 10**6)
+    return 1 if max_rows is None else check_int("max_rows", max_rows, 1, 10**6)
 
 
 def _favoured(

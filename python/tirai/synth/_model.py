@@ -9,8 +9,8 @@ import polars as pl
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import listing, require_column, whole
-from tirai._engine._local import Streamed
+from tirai._base.validate import check_int, listing, require_column
+from tirai._engine._local import LocalTable
 from tirai._io.sink import Target, Where
 from tirai.synth import _storage
 from tirai.synth._column import Column
@@ -107,7 +107,7 @@ class Model:
         batches = (batch(at, min(at + step, wanted)) for at in range(0, max(wanted, 1), step))
         target = Target.checked(output)
         target.require_fit(self.schema, rows=wanted)
-        return target.write(Streamed.of(lambda: batches), self.schema, public_levels=True)
+        return target.write(LocalTable.of(lambda: batches), self.schema, public_levels=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
@@ -166,7 +166,7 @@ class Model:
 
 def wanted_rows(rows: int, output: Where | None) -> int:
     """A frame in memory holds fewer than a file."""
-    return whole("rows", rows, 0) if output is None else whole("rows", rows, 0, MOST_ROWS)
+    return check_int("rows", rows, 0) if output is None else check_int("rows", rows, 0, MOST_ROWS)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.share import Allowance, Noisy
+from tirai._dp.share import BudgetShare, Noisy
 from tirai.synth._denoise import project
 from tirai.synth._table import CodedTable, Conditional, Marginal
 
@@ -20,7 +20,7 @@ _MOST_OFFERS_A_STEP = 20_000
 
 
 def fit_privbayes(
-    table: CodedTable, allowance: Allowance, degree: int, max_cells: int
+    table: CodedTable, allowance: BudgetShare, degree: int, max_cells: int
 ) -> list[Conditional]:
     for_structure, for_counts = allowance.split(0.25, 0.75)
     sigma = for_counts.sigma(len(table.sizes))
@@ -51,7 +51,7 @@ def choose_families(
     offer: Offer,
     noise: tuple[float, float],
     max_cells: int,
-    allowance: Allowance,
+    allowance: BudgetShare,
 ) -> list[Marginal]:
     """Each column after its parents, as (*parents, child), by the exponential mechanism.
 

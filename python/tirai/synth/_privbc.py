@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._columns.frames import is_ordered
-from tirai._dp.share import Allowance
+from tirai._dp.share import BudgetShare
 from tirai.accounting import Floats
 from tirai.synth._clusters import cluster_columns, relation_matrix
 from tirai.synth._column import Codes
@@ -23,7 +23,7 @@ _GROUPS = 4
 
 
 def fit_privbc(
-    table: CodedTable, allowance: Allowance, degree: int, max_cells: int
+    table: CodedTable, allowance: BudgetShare, degree: int, max_cells: int
 ) -> list[Conditional]:
     for_dependence, for_structure, for_counts = allowance.split(0.05, 0.2, 0.75)
     dependence = noisy_mic(table, for_dependence)
@@ -34,7 +34,7 @@ def fit_privbc(
 def fit_related(
     table: CodedTable,
     related: NDArray[np.bool_],
-    allowances: tuple[Allowance, Allowance],
+    allowances: tuple[BudgetShare, BudgetShare],
     degree: int,
     max_cells: int,
 ) -> list[Conditional]:
@@ -49,7 +49,7 @@ def fit_related(
     return field.fit(table.rows, 80)
 
 
-def noisy_mic(table: CodedTable, allowance: Allowance) -> Floats:
+def noisy_mic(table: CodedTable, allowance: BudgetShare) -> Floats:
     """The MIC of every pair of columns, from a noisy table of at most 4 by 4 groups."""
     groups = [_coarsen(table, column) for column in range(len(table.sizes))]
     sizes = [int(group.max()) + 1 for group in groups]

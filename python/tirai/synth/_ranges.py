@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._dp.share import Allowance, Noisy
+from tirai._dp.share import BudgetShare, Noisy
 from tirai.accounting import Floats
 from tirai.synth import _line
 from tirai.synth._column import Cells, Codes
@@ -37,7 +37,7 @@ class _Ranges(NamedTuple):
         numbers[np.searchsorted(edges, self.lows) + 1] = np.arange(len(self.lows))
         return numbers[_core.locate(points, edges.tolist())]
 
-    def measure(self, points: Values, allowance: Allowance) -> Noisy:
+    def measure(self, points: Values, allowance: BudgetShare) -> Noisy:
         counts = points.histogram(lambda each: self.locate(each.to_numpy()), len(self.lows))
         return allowance.measure(counts)
 
@@ -53,7 +53,7 @@ class _Ranges(NamedTuple):
 
 
 def measure_ranges(
-    column: Values, dtype: pl.DataType, known: Range, rows: float, allowance: Allowance
+    column: Values, dtype: pl.DataType, known: Range, rows: float, allowance: BudgetShare
 ) -> Histogram:
     """`rows` is a noisy count of the table's rows."""
     whole = not dtype.is_float()
@@ -96,7 +96,9 @@ def measure_ranges(
     return column.measure(cells, coder, allowance)
 
 
-def _magnitudes(points: Values, limits: _line.Limits, whole: bool, allowance: Allowance) -> _Ranges:
+def _magnitudes(
+    points: Values, limits: _line.Limits, whole: bool, allowance: BudgetShare
+) -> _Ranges:
     """The ranges between successive powers of two, of either sign, that hold many points."""
     powers = np.ldexp(1.0, np.arange(0 if whole else -1074, 1023))
     end = _line.after(np.array([limits[1]]), whole)[0]
@@ -122,7 +124,7 @@ def _magnitudes(points: Values, limits: _line.Limits, whole: bool, allowance: Al
 
 
 def _round_unit(
-    points: Values, dtype: pl.DataType, steps: list[float], allowance: Allowance
+    points: Values, dtype: pl.DataType, steps: list[float], allowance: BudgetShare
 ) -> float:
     """The coarsest of `steps` that nearly every value is a multiple of, or 0."""
 
@@ -144,7 +146,7 @@ def _round_unit(
     return 0.0
 
 
-def _spikes(points: Values, allowance: Allowance) -> list[float]:
+def _spikes(points: Values, allowance: BudgetShare) -> list[float]:
     """The single values that many people hold."""
     values, noisy = points.common(pl.Series.is_finite, allowance)
     ranked = sorted(zip(noisy, values, strict=True), reverse=True)
@@ -152,7 +154,7 @@ def _spikes(points: Values, allowance: Allowance) -> list[float]:
 
 
 def _zoom(
-    points: Values, ranges: _Ranges, spikes: list[float], whole: bool, allowance: Allowance
+    points: Values, ranges: _Ranges, spikes: list[float], whole: bool, allowance: BudgetShare
 ) -> _Ranges:
     """Finds where in each range the points crowd: cuts it up, and joins the sparse pieces again."""
     sigma = allowance.sigma()

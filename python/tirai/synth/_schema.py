@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import one_of, require_column
+from tirai._base.validate import check_choice, require_column
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import is_text
 from tirai.synth import _line
@@ -120,7 +120,7 @@ def _same(held: Any, given: Any) -> bool:
 
 def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declaration:
     if isinstance(fact, str):
-        if one_of(f"schema[{name!r}], as a string,", fact, (*KINDS, TEXT)) != TEXT:
+        if check_choice(f"schema[{name!r}], as a string,", fact, (*KINDS, TEXT)) != TEXT:
             return Invented.checked(name, dtype, fact)
         if not is_text(dtype):
             raise InvalidType(f"Column {name!r} has the type {dtype}, not text. Cast it to String.")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.serialize import dump_dtype, dump_values, load_dtype, load_values
-from tirai._base.validate import positive, share, whole
+from tirai._base.validate import check_int, check_positive, check_probability
 from tirai.synth._column import Bin, Cells, Column
 from tirai.synth._invented import KINDS, MOST_ROWS, Invented
 from tirai.synth._rules import Rules
@@ -89,9 +89,9 @@ def _parse(document: dict[str, Any]) -> Fitted:
     rules = Rules(Rules.checked(dtypes, document["orderings"], []).orderings, impossible)
     facts = {name: kind(document[name]) for name, kind in _FACTS.items()}
     (
-        whole("rows", facts["rows"], 0, MOST_ROWS),
-        positive("epsilon", facts["epsilon"]),
-        share("delta", facts["delta"]),
+        check_int("rows", facts["rows"], 0, MOST_ROWS),
+        check_positive("epsilon", facts["epsilon"]),
+        check_probability("delta", facts["delta"]),
     )
     if pl.Series([column.name for column in columns]).n_unique() < max(len(columns), 1):
         raise ValueError("the columns need distinct names")

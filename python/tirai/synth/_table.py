@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.share import Allowance, Noisy
-from tirai._engine.table import Parts
+from tirai._dp.share import BudgetShare, Noisy
+from tirai._engine.table import PartitionedTable
 from tirai.synth._bins import make_bins
 from tirai.synth._categories import measure_categories
 from tirai.synth._codes import HeldCodes, PartedCodes
@@ -44,7 +44,7 @@ class CodedTable:
     def cells(self, marginal: Marginal) -> int:
         return math.prod([self.sizes[column] for column in marginal])
 
-    def measure(self, marginals: Sequence[Marginal], allowance: Allowance) -> list[Noisy]:
+    def measure(self, marginals: Sequence[Marginal], allowance: BudgetShare) -> list[Noisy]:
         noisy = allowance.measure(self.private.count(marginals), len(marginals))
         ends = np.cumsum([self.cells(marginal) for marginal in marginals])
         return [noisy._replace(counts=part) for part in np.split(noisy.counts, ends[:-1])]
@@ -62,10 +62,10 @@ class CodedTable:
 
 
 def code_table(
-    table: Parts,
+    table: PartitionedTable,
     dtypes: pl.Schema,
     known: dict[str, Categories | Range],
-    allowance: Allowance,
+    allowance: BudgetShare,
     unreadable: Mapping[str, int] | None = None,
 ) -> CodedTable:
     """Takes from 12% of the allowance, if every column is declared, to 30%, if none is.
@@ -108,7 +108,7 @@ def code_table(
     totals, precisions = np.transpose(estimates)
     sizes = [len(each.column.bins) for each in binned]
     return CodedTable(
-        HeldCodes(held, sizes) if held else PartedCodes(table.map(coded).keep(), sizes),
+        HeldCodes(held, sizes) if held else PartedCodes(table.map(coded).persist(), sizes),
         [each.column for each in binned],
         sizes,
         [each.noisy for each in binned],

@@ -10,10 +10,10 @@ import polars as pl
 
 from tirai._base.validate import listing
 from tirai._columns.declared_types import declared_type, points_may_group, read_as
-from tirai._columns.frames import side_by_side, spare_name
+from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
-from tirai._dp.share import Allowance
-from tirai._engine.table import Parts
+from tirai._dp.share import BudgetShare
+from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet, opened_privately
 from tirai._io.formats.first_line import require_some_column
 from tirai._io.formats.registry import has_types
@@ -64,7 +64,7 @@ def opened(frame: Frame, reader: Reader | None = None) -> Source | Untyped:
 class Read(NamedTuple):
     """A private table with its types."""
 
-    table: Parts
+    table: PartitionedTable
     dtypes: pl.Schema
     # The exact, private count of unreadable cells in each column that was text.
     unreadable: dict[str, int]
@@ -132,7 +132,7 @@ class Typing:
         parsed = [name for name in text if not is_text(dtypes[name])]
         return cls(dtypes, parsed, numbers, unknown, ordered, untyped.reader, untyped.partition_by)
 
-    def read(self, table: Parts, columns: int, allowance: Allowance) -> Read:
+    def read(self, table: PartitionedTable, columns: int, allowance: BudgetShare) -> Read:
         """Takes the share of the allowance that the votes need, in a table of so many columns."""
         if not self.parsed:
             return Read(table, self.dtypes, {}, {})
@@ -150,9 +150,9 @@ class Typing:
                 if name in voted and failed.any():
                     failed &= ~says_missing(text).fill_null(False)
                 found[prefix + name] = failed.alias(prefix + name)
-            return side_by_side(found.values())
+            return frame_from_series(found.values())
 
-        table = table.map(read).keep()
+        table = table.map(read).persist()
         counts = {name: table.columns([prefix + name]).sum(_marked) for name in typed}
         if worded := [n for n, each in voted.items() if n in typed and each.has(Spelling.MISSING)]:
             warnings.warn(
@@ -163,11 +163,11 @@ class Typing:
         return Read(table, dtypes, counts, {name: votes[name].doubt() for name in self.unknown})
 
     def _vote(
-        self, table: Parts, columns: int, allowance: Allowance
+        self, table: PartitionedTable, columns: int, allowance: BudgetShare
     ) -> tuple[pl.Schema, dict[str, Votes]]:
         whole = allowance.amount
 
-        def taking(share: float) -> Callable[[], Allowance]:
+        def taking(share: float) -> Callable[[], BudgetShare]:
             return lambda: allowance.take(share / columns * float(whole / allowance.amount))
 
         first, second = taking(_vote.FIRST_COUNT), taking(_vote.SECOND_COUNT)

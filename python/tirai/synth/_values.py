@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._dp.share import Allowance, Noisy
-from tirai._engine.ops import ROWS, shrunk, stand_out, tally
-from tirai._engine.table import Held, Parts
+from tirai._dp.share import BudgetShare, Noisy
+from tirai._engine.ops import ROWS, count_by, shrunk, stand_out
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai.accounting import Floats
 from tirai.synth._column import Cells, Codes
 
@@ -36,7 +36,7 @@ class Histogram(NamedTuple):
 class Values:
     """Each part has values and, if it has been merged, the rows that each stands for."""
 
-    def __init__(self, parts: Parts, unreadable: int | None = None) -> None:
+    def __init__(self, parts: PartitionedTable, unreadable: int | None = None) -> None:
         """`unreadable` is how many of the nulls were text that is not of the column's type."""
         self._parts, self._unreadable = parts, unreadable
         # The last cells that `measure` found, if those are one for each row of a table in memory.
@@ -44,16 +44,16 @@ class Values:
 
     @classmethod
     def held(cls, series: pl.Series) -> "Values":
-        return cls(Held(series.to_frame(_VALUE)))
+        return cls(InMemoryTable(series.to_frame(_VALUE)))
 
     @classmethod
-    def of(cls, table: Parts, name: str, unreadable: int | None = None) -> "Values":
+    def of(cls, table: PartitionedTable, name: str, unreadable: int | None = None) -> "Values":
         """A column of few values is read once, however often it is then counted."""
         if table.whole is not None:
-            return cls(Held(table.whole.get_column(name).to_frame(_VALUE)), unreadable)
+            return cls(InMemoryTable(table.whole.get_column(name).to_frame(_VALUE)), unreadable)
         parts = table.columns([name]).map(lambda part: part.to_series().to_frame(_VALUE))
         few = parts.shrink_whole(partial(shrunk, keys=[_VALUE]))
-        return cls(parts if few is None else Held(few), unreadable)
+        return cls(parts if few is None else InMemoryTable(few), unreadable)
 
     def map(self, change: Callable[[pl.Series], pl.Series]) -> "Values":
         return Values(self._parts.map(lambda p: p.with_columns(change(p[_VALUE]).alias(_VALUE))))
@@ -62,7 +62,7 @@ class Values:
         """The rows in each of `cells`. A value that is placed at `cells` counts in none."""
         return self._parts.sum(lambda part: _count(part, place(part[_VALUE]), cells + 1))[:cells]
 
-    def measure(self, cells: Cells, coder: Coder, allowance: Allowance) -> Histogram:
+    def measure(self, cells: Cells, coder: Coder, allowance: BudgetShare) -> Histogram:
         """Unreadable cells are counted apart from the nulls, in a cell of the same histogram.
 
         A row is still in one cell, so their count costs nothing more.
@@ -85,11 +85,11 @@ class Values:
         return _count(whole, self.codes, cells) if counts is None else counts
 
     def common(
-        self, counted: Callable[[pl.Series], pl.Series], allowance: Allowance
+        self, counted: Callable[[pl.Series], pl.Series], allowance: BudgetShare
     ) -> tuple[pl.Series, Floats]:
         """The values that many people hold, of those that are `counted`, and their noisy counts."""
         present = self._parts.map(lambda part: part.filter(counted(part[_VALUE])))
-        found, noisy = stand_out(tally(present, [_VALUE]), ROWS, allowance.sieve())
+        found, noisy = stand_out(count_by(present, [_VALUE]), ROWS, allowance.sieve())
         return found[_VALUE], noisy
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.declared_types import FALSE_ALARM, SMALL_SHARE
-from tirai._dp.share import Allowance, Noisy
+from tirai._dp.share import BudgetShare, Noisy
 from tirai._engine.ops import ROWS, shrunk
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai.synth._spellings import Spelling, count_spellings
 from tirai.synth._values import Values
 
@@ -108,11 +108,11 @@ class Votes:
 class Ballot(NamedTuple):
     """One private column, and how its cells are rewritten before they are counted."""
 
-    table: Parts
+    table: PartitionedTable
     name: str
     respell: Respell
 
-    def poll(self, first: Allowance, second: Callable[[], Allowance]) -> Votes:
+    def poll(self, first: BudgetShare, second: Callable[[], BudgetShare]) -> Votes:
         """Takes the `second` allowance only where the first leaves doubt."""
         name, respell = self.name, self.respell
 
@@ -124,7 +124,7 @@ class Ballot(NamedTuple):
         votes = Votes(first.measure(counts), first.rows)
         return votes if votes.are_conclusive() else Votes(second().measure(counts), first.rows)
 
-    def elect(self, votes: Votes, search: Callable[[], Allowance]) -> pl.DataType | None:
+    def elect(self, votes: Votes, search: Callable[[], BudgetShare]) -> pl.DataType | None:
         """The type of a column of which nothing is declared, or `None` if nothing is clear."""
         if votes.has(Spelling.CODE):
             return pl.String()
@@ -139,7 +139,7 @@ class Ballot(NamedTuple):
         return votes.number_type(pl.Int64()) if leader == NUMBERS else votes.date_type()
 
     def _holds_categories(
-        self, votes: Votes, leader: Family, others: Family, allowance: Allowance
+        self, votes: Votes, leader: Family, others: Family, allowance: BudgetShare
     ) -> bool:
         """For a column of numbers or dates and other text, which its common values decide.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.formats.header import pick
 from tirai._io.options import Options
 from tirai._io.pipe import pipe
@@ -15,5 +15,5 @@ def read(path: Path, _options: Options, columns: Collection[str] | None) -> pl.D
     return pick(path, pl.scan_ipc(path, glob=False), columns)
 
 
-def write(parts: Parts, path: Path) -> None:
+def write(parts: PartitionedTable, path: Path) -> None:
     pipe(parts, lambda rows: rows.sink_ipc(path))

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tirai._columns.codes import classes
-from tirai._columns.frames import side_by_side
+from tirai._columns.codes import factorize
+from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 
 # Spreadsheets pass over blanks, and some read the full-width signs as the plain ones.
 _FORMULA = r"^( *[\t\r]|[\s\x00-\x1f\ufeff\u200b]*[-=+@\uff0d\uff1d\uff0b\uff20])"
@@ -27,7 +27,7 @@ _MONTH = r"^[0-9]{4}-[0-9]{2}$"
 
 
 def write(
-    parts: Parts, path: Path, labels: Collection[str] = (), escape_formulas: bool = True
+    parts: PartitionedTable, path: Path, labels: Collection[str] = (), escape_formulas: bool = True
 ) -> dict[str, int]:
     """Gives the number of escaped cells, with the header's, of each column that has any.
 
@@ -40,10 +40,10 @@ def write(
             return cells
         cells = cells.cast(pl.String)
         if labelled:
-            found = classes([cells])
-            distinct = cells.gather(found.leaders)
+            found = factorize([cells])
+            distinct = cells.gather(found.first_rows)
             if not (spelled := spell_bands(distinct)).equals(distinct):
-                cells = spelled.gather(found.of_row)
+                cells = spelled.gather(found.group_ids)
             if not len(_formulas(spelled)):
                 return cells
         if escape_formulas and len(live := _formulas(cells)):
@@ -56,8 +56,8 @@ def write(
         for number, part in enumerate(parts):
             if number == 0:
                 header = (inert(pl.Series(name, [name])) for name in part.columns)
-                side_by_side(header).write_csv(file, separator=separator, include_header=False)
-            rows = side_by_side(inert(cells, cells.name in labels) for cells in part)
+                frame_from_series(header).write_csv(file, separator=separator, include_header=False)
+            rows = frame_from_series(inert(cells, cells.name in labels) for cells in part)
             rows.write_csv(file, separator=separator, include_header=False)
     return dict(escaped)
 

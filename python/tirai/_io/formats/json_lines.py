@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.formats.header import pick
 from tirai._io.options import Options
 
@@ -54,13 +54,13 @@ def _quoted_if_inexact(found: re.Match[str]) -> str:
     return number if Decimal(repr(float(number))) == Decimal(number) else f'"{number}"'
 
 
-def write(parts: Parts, path: Path) -> None:
+def write(parts: PartitionedTable, path: Path) -> None:
     """JSON has no NaN or infinity, so a column with one becomes text, and gains no nulls."""
 
     def unbounded(part: pl.DataFrame) -> set[str]:
         return {s.name for s in part if s.dtype.is_float() and not s.is_finite().all()}
 
-    parts = parts.keep()
+    parts = parts.persist()
     names = parts.fold(unbounded, lambda these, those: these | those)
     with path.open("wb") as file:
         for part in parts:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from tirai._engine.table import Parts
+from tirai._engine.table import PartitionedTable
 from tirai._io.formats.header import pick
 from tirai._io.formats.int96 import scan_keeping_times
 from tirai._io.formats.lakehouse import require_plain_files
@@ -20,5 +20,5 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     return pick(path, scan_keeping_times(name, files, options.private)(parallel="auto"), columns)
 
 
-def write(parts: Parts, path: Path) -> None:
+def write(parts: PartitionedTable, path: Path) -> None:
     pipe(parts, lambda rows: rows.sink_parquet(path))

@@ -11,11 +11,11 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidType
 from tirai._base.files import FilePath, replacing
-from tirai._base.validate import one_of
+from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact_buffers, compact_nested, is_flat, leaves, trim_levels
-from tirai._columns.text import spell
+from tirai._columns.text import to_text
 from tirai._engine._local import with_schema
-from tirai._engine.table import Held, Parts
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.folders import is_parquet
 from tirai._io.formats import arrow, csv, csv_writing, json_lines, parquet, xlsx
 from tirai._io.options import Options
@@ -23,7 +23,7 @@ from tirai._io.options import Options
 
 class Format(NamedTuple):
     read: Callable[[Path, Options, Collection[str] | None], pl.DataFrame]
-    write: Callable[[Parts, Path], object]
+    write: Callable[[PartitionedTable, Path], object]
     description: str
 
 
@@ -81,18 +81,18 @@ def require_storable(
             write_draft(trial, Path(folder, f"trial{ending}"), name)
 
 
-def write(table: pl.DataFrame | Parts, path: FilePath) -> None:
+def write(table: pl.DataFrame | PartitionedTable, path: FilePath) -> None:
     """Writes the whole file, or leaves `path` as it was."""
-    one_of("The output's ending", Path(path).suffix.lower(), ENDINGS)
+    check_choice("The output's ending", Path(path).suffix.lower(), ENDINGS)
     with replacing(path) as draft:
         write_draft(table, draft, path)
 
 
 def write_draft(
-    table: pl.DataFrame | Parts,
+    table: pl.DataFrame | PartitionedTable,
     draft: Path,
     name: FilePath,
-    writer: Callable[[Parts, Path], None] | None = None,
+    writer: Callable[[PartitionedTable, Path], None] | None = None,
     *,
     labels: Collection[str] = (),
     escape_formulas: bool = True,
@@ -106,7 +106,10 @@ def write_draft(
     - `escape_formulas`: whether text that a spreadsheet would run gets an apostrophe in a CSV.
     - `public_levels`: whether an Enum keeps the levels that no row has.
     """
-    parts, form = Held(table) if isinstance(table, pl.DataFrame) else table, format_of(draft)
+    parts, form = (
+        InMemoryTable(table) if isinstance(table, pl.DataFrame) else table,
+        format_of(draft),
+    )
     try:
         if has_types(draft):
             parts = parts if public_levels else trim_levels(*with_schema(parts))[0]
@@ -130,4 +133,4 @@ def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:
         raise InvalidType(f"{path} cannot hold the nested column {series.name!r}. Write .parquet.")
     if series.dtype.is_nested() and any(s.dtype == pl.Binary for s in leaves(series.clear())):
         raise InvalidType(f"{path} cannot hold the bytes in {series.name!r}. Write .parquet.")
-    return spell(series) if series.dtype in (pl.Binary, pl.Duration) else series
+    return to_text(series) if series.dtype in (pl.Binary, pl.Duration) else series

@@ -12,9 +12,9 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidValue
 from tirai._base.optional import optional
-from tirai._base.validate import listing, one_of
-from tirai._columns.text import spell
-from tirai._engine.table import Parts
+from tirai._base.validate import check_choice, listing
+from tirai._columns.text import to_text
+from tirai._engine.table import PartitionedTable
 from tirai._io.formats.cells import below_header
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
 from tirai._io.formats.header import MOST_COLUMNS, chosen, header_names, title_cure, width
@@ -31,7 +31,7 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
         book = excel.read_excel(path)
         if options.sheet is None and len(book.sheet_names) != 1:
             raise InvalidValue(f"{path} has the sheets {listing(book.sheet_names)}. Pass --sheet.")
-        sheet = one_of("--sheet", options.sheet or book.sheet_names[0], book.sheet_names)
+        sheet = check_choice("--sheet", options.sheet or book.sheet_names[0], book.sheet_names)
         cells = _with_zeros(_cells(book, sheet), path, sheet)
     except (excel.FastExcelError, zipfile.BadZipFile):
         raise FileError(
@@ -112,7 +112,7 @@ def require_size(rows: int, columns: int) -> None:
         )
 
 
-def write(parts: Parts, path: Path) -> None:
+def write(parts: PartitionedTable, path: Path) -> None:
     table = pl.DataFrame()
     for part in parts:
         table = table.vstack(part) if table.width else part
@@ -137,7 +137,7 @@ def _storable(series: pl.Series) -> pl.Series:
             return series
     if series.dtype == pl.Date and series.is_between(dt.date(1900, 3, 1), dt.date.max).all():
         return series
-    text = series if series.dtype == pl.Boolean else spell(series)
+    text = series if series.dtype == pl.Boolean else to_text(series)
     if text.dtype == pl.String and text.str.len_chars().gt(_MOST_CHARACTERS).any():
         raise InvalidValue(
             f"Column {series.name!r} has a cell of over {_MOST_CHARACTERS:,} characters, which a "

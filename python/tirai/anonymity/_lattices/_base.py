@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 
 from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._ladder import Ladder
+from tirai.anonymity._ladder import EncodedHierarchy
 from tirai.anonymity._outlet import Outlet
 from tirai.anonymity._risk import Risk
 from tirai.anonymity._rollup import Worst
@@ -41,19 +41,26 @@ class Released(NamedTuple):
 class Lattice(Protocol):
     rows: int
 
-    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[Ladder]:
+    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[EncodedHierarchy]:
         """Can be called once."""
 
-    def reached(self, ladders: list[Ladder] | None) -> Reached:
+    def reached(self, ladders: list[EncodedHierarchy] | None) -> Reached:
         """At the top of the ladders or, without any, as one class."""
 
     def search(
-        self, ladders: list[Ladder], weights: list[float], metric: str, seconds: float, tick: Tick
+        self,
+        ladders: list[EncodedHierarchy],
+        weights: list[float],
+        metric: str,
+        seconds: float,
+        tick: Tick,
     ) -> Found | None: ...
 
-    def outcome(self, ladders: list[Ladder], weights: list[float], rungs: list[int]) -> Outcome: ...
+    def outcome(
+        self, ladders: list[EncodedHierarchy], weights: list[float], rungs: list[int]
+    ) -> Outcome: ...
 
     def release(
-        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome, outlet: Outlet
+        self, ladders: list[EncodedHierarchy], rungs: list[int], outcome: Outcome, outlet: Outlet
     ) -> Released:
         """The relabelled rows, and their recount. Nothing is written unless that confirms them."""

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.frames import canonical
 from tirai._columns.sanitize import only_rows
 from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._ladder import Ladder, climb
+from tirai.anonymity._ladder import EncodedHierarchy, encode_hierarchy
 from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick
 from tirai.anonymity._levels import says_nothing
 from tirai.anonymity._outlet import Outlet
@@ -25,20 +25,30 @@ class HeldLattice:
         self._table, self._quasi, self._needs = table, quasi, requirement
         self.rollup, self.rows = requirement.roll_up(table, quasi), table.height
 
-    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[Ladder]:
+    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[EncodedHierarchy]:
         columns = zip(self.rollup.quasi, hierarchies, strict=True)
         self.rollup = replace(self.rollup, quasi=[])
-        return [climb(cells, self.rollup.rows, each, self._needs.k) for cells, each in columns]
+        return [
+            encode_hierarchy(cells, self.rollup.rows, each, self._needs.k)
+            for cells, each in columns
+        ]
 
-    def reached(self, ladders: list[Ladder] | None) -> Reached:
+    def reached(self, ladders: list[EncodedHierarchy] | None) -> Reached:
         of_entry = self.rollup.rows * 0
         if ladders:
-            of_entry = classes(pl.Series(each.groups[-1][each.codes]) for each in ladders).of_row
+            of_entry = factorize(
+                pl.Series(each.groups[-1][each.codes]) for each in ladders
+            ).group_ids
         sizes, worst = self.rollup.measure(of_entry, self._needs.c)
         return Reached(int(sizes.min()), len(sizes), worst)
 
     def search(
-        self, ladders: list[Ladder], weights: list[float], metric: str, seconds: float, tick: Tick
+        self,
+        ladders: list[EncodedHierarchy],
+        weights: list[float],
+        metric: str,
+        seconds: float,
+        tick: Tick,
     ) -> Found | None:
         limit = self._needs.most_dropped(self.rows)
         dimensions = _dimensions(ladders, weights)
@@ -46,12 +56,14 @@ class HeldLattice:
             dimensions, self._needs.core(), limit, metric, seconds, tick
         )
 
-    def outcome(self, ladders: list[Ladder], weights: list[float], rungs: list[int]) -> Outcome:
+    def outcome(
+        self, ladders: list[EncodedHierarchy], weights: list[float], rungs: list[int]
+    ) -> Outcome:
         dimensions = _dimensions(ladders, weights)
         return Outcome(*self.rollup.entries.outcome(dimensions, rungs, self._needs.core()))
 
     def release(
-        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome, outlet: Outlet
+        self, ladders: list[EncodedHierarchy], rungs: list[int], outcome: Outcome, outlet: Outlet
     ) -> Released:
         table, names, kept = self._table, self._quasi, outcome.verdicts
         entry_of_row = self.rollup.entry_of_row
@@ -79,6 +91,6 @@ class HeldLattice:
         return Released(outlet.held(table, labelled, bool(outcome.dropped)), found, hidden)
 
 
-def _dimensions(ladders: list[Ladder], weights: list[float]) -> list[_core._Dimension]:
+def _dimensions(ladders: list[EncodedHierarchy], weights: list[float]) -> list[_core._Dimension]:
     pairs = zip(ladders, weights, strict=True)
     return [(each.codes, each.groups, 0, weight) for each, weight in pairs]

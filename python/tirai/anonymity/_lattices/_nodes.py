@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._engine.ops import ROWS, attach, tally
-from tirai._engine.table import Parts
-from tirai.anonymity._ladder import Ladder
+from tirai._engine.ops import ROWS, count_by, left_join
+from tirai._engine.table import PartitionedTable
+from tirai.anonymity._ladder import EncodedHierarchy
 from tirai.anonymity._requirement import Requirement
 from tirai.anonymity._tallied import SIZE, Secret, Tallied
 
@@ -28,7 +28,7 @@ class Coded:
     table: Tallied
     low: Node
 
-    def at(self, ladders: Sequence[Ladder], node: Node) -> "Coded":
+    def at(self, ladders: Sequence[EncodedHierarchy], node: Node) -> "Coded":
         if node == self.low:
             return self
         steps = {
@@ -62,12 +62,12 @@ class Counted(NamedTuple):
     # The least discernibility of this node and of every coarser one.
     floor: int
     # The keys of the classes that are dropped, a round at a time.
-    dropped: list[Parts]
+    dropped: list[PartitionedTable]
 
 
 @dataclass(frozen=True)
 class Counter:
-    ladders: list[Ladder]
+    ladders: list[EncodedHierarchy]
     weights: list[float]
     # For each column, the rows that have each value.
     histograms: list[NDArray[np.uint64]]
@@ -124,16 +124,18 @@ class Counter:
             if settled or self.rows - kept.rows > limit:
                 return Counted(kept, first.hopeless, first.floor, dropped)
             rest = without(table.entries, keys, dropped[-1:])
-            table, left = replace(table, entries=rest.keep()), kept.rows
+            table, left = replace(table, entries=rest.persist()), kept.rows
 
 
-def without(parts: Parts, keys: list[str], dropped: list[Parts]) -> Parts:
+def without(
+    parts: PartitionedTable, keys: list[str], dropped: list[PartitionedTable]
+) -> PartitionedTable:
     """The rows whose `keys` are not those of a dropped class. No name may start like a key."""
     gone = f"{keys[0]} is gone"
     for classes in dropped:
         named = classes.map(lambda part: pl.DataFrame(dict(zip(keys, part, strict=True))))
-        marked = tally(named, keys).map(lambda part: part.rename({ROWS: gone}))
-        parts = attach(parts, marked, keys).map(lambda p: p.filter(p[gone].is_null()).drop(gone))
+        marked = count_by(named, keys).map(lambda part: part.rename({ROWS: gone}))
+        parts = left_join(parts, marked, keys).map(lambda p: p.filter(p[gone].is_null()).drop(gone))
     return parts
 
 

@@ -14,14 +14,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InputChanged, InvalidValue
-from tirai._columns.codes import places
+from tirai._columns.codes import index_of
 from tirai._columns.frames import canonical, spare_name
 from tirai._engine.ops import ROWS, distinct
 from tirai._io.opening import as_source
 from tirai._io.select import Roles
 from tirai._io.source import Source
 from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._ladder import Ladder, Numbers, climb
+from tirai.anonymity._ladder import EncodedHierarchy, Numbers, encode_hierarchy
 from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick
 from tirai.anonymity._lattices._nodes import Coded, Counter, without
 from tirai.anonymity._lattices._search import Search
@@ -59,13 +59,13 @@ class PartedLattice:
                 pl.Series(key, _places(known, part[key])) for key, known in values.items()
             )
         )
-        self._coded = Coded(replace(table, entries=coded.keep()), (0,) * len(quasi))
+        self._coded = Coded(replace(table, entries=coded.persist()), (0,) * len(quasi))
 
-    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[Ladder]:
+    def climb(self, hierarchies: Sequence[Hierarchy | None]) -> list[EncodedHierarchy]:
         columns = zip(self._values, self._histograms, hierarchies, strict=True)
-        return [climb(*each, self._needs.k) for each in columns]
+        return [encode_hierarchy(*each, self._needs.k) for each in columns]
 
-    def reached(self, ladders: list[Ladder] | None) -> Reached:
+    def reached(self, ladders: list[EncodedHierarchy] | None) -> Reached:
         if ladders:
             table = self._coded.at(ladders, tuple(len(each.groups) - 1 for each in ladders)).table
         else:
@@ -75,18 +75,25 @@ class PartedLattice:
         return Reached(int(min(size for size, _ in each)), sum(count for _, count in each), worst)
 
     def search(
-        self, ladders: list[Ladder], weights: list[float], metric: str, seconds: float, tick: Tick
+        self,
+        ladders: list[EncodedHierarchy],
+        weights: list[float],
+        metric: str,
+        seconds: float,
+        tick: Tick,
     ) -> Found | None:
         search = Search(self._counter(ladders, weights), metric, time.monotonic() + seconds, tick)
         return search.run(self._coded)
 
-    def outcome(self, ladders: list[Ladder], weights: list[float], rungs: list[int]) -> Outcome:
+    def outcome(
+        self, ladders: list[EncodedHierarchy], weights: list[float], rungs: list[int]
+    ) -> Outcome:
         counter = self._counter(ladders, weights)
         counted = counter.count(self._coded, tuple(rungs), self.rows)
         return Outcome(counted.dropped, *counter.cost(counted.kept))
 
     def release(
-        self, ladders: list[Ladder], rungs: list[int], outcome: Outcome, outlet: Outlet
+        self, ladders: list[EncodedHierarchy], rungs: list[int], outcome: Outcome, outlet: Outlet
     ) -> Released:
         # Longer than any of the user's names.
         mark = spare_name(self._schema)
@@ -102,7 +109,9 @@ class PartedLattice:
         columns = list(zip(self._quasi, ladders, rungs, self._histograms, strict=True))
         hidden: list[str] = []
 
-        def is_hidden(table: Source, ladder: Ladder, rung: int, counts: NDArray[Any]) -> bool:
+        def is_hidden(
+            table: Source, ladder: EncodedHierarchy, rung: int, counts: NDArray[Any]
+        ) -> bool:
             labels, values = ladder.labels[rung], ladder.labels[0]
             sizes = np.bincount(ladder.groups[rung], counts)[labels.is_not_null().to_numpy()]
             # The rows are read only if all but one label may have gone with the dropped rows.
@@ -124,7 +133,7 @@ class PartedLattice:
 
         return Released(*outlet.parted(rows, schema, bool(outcome.dropped), recount), hidden)
 
-    def _counter(self, ladders: list[Ladder], weights: list[float]) -> Counter:
+    def _counter(self, ladders: list[EncodedHierarchy], weights: list[float]) -> Counter:
         return Counter(ladders, weights, self._histograms, self._needs, self.rows)
 
 
@@ -133,7 +142,7 @@ _Step = tuple[str, pl.Series, Numbers, pl.Series | None]
 
 
 def _places(known: pl.Series, cells: pl.Series) -> Numbers:
-    found = places([known], [cells])
+    found = index_of([known], [cells])
     if np.any(found == len(known)):
         raise InputChanged("The table")
     return found

@@ -14,9 +14,9 @@ import numpy as np
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import classes
-from tirai._engine.ops import ROWS, merged, small_enough
-from tirai._engine.table import Held
+from tirai._columns.codes import factorize
+from tirai._engine.ops import ROWS, aggregate, small_enough
+from tirai._engine.table import InMemoryTable
 from tirai.anonymity._lattices._base import Found, Tick
 from tirai.anonymity._lattices._nodes import Coded, Counted, Counter, Node, Totals
 from tirai.anonymity._tallied import PERSON
@@ -80,9 +80,9 @@ class Search:
 
     def _settled(self, coded: Coded) -> Coded:
         """Merged and stored, in memory if it fits."""
-        merge = partial(merged, keys=coded.table.keys())
-        entries = coded.table.entries.map(merge).keep()
-        entries = Held(entries.collect()) if small_enough(entries) else entries
+        merge = partial(aggregate, keys=coded.table.keys())
+        entries = coded.table.entries.map(merge).persist()
+        entries = InMemoryTable(entries.collect()) if small_enough(entries) else entries
         return replace(coded, table=replace(coded.table, entries=entries))
 
     def _score(self, node: Node, loss: float, discernibility: int) -> Score:
@@ -146,7 +146,7 @@ class Search:
         cells = table.entries.collect()
         entries = _core.Entries(
             cells[ROWS].to_numpy().astype(np.uint32),
-            classes([cells[PERSON]]).of_row if table.by_person else None,
+            factorize([cells[PERSON]]).group_ids if table.by_person else None,
             [(cells[secret.name].to_numpy(), secret.ordered) for secret in table.secrets],
         )
         columns = zip(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, listing, share, whole
+from tirai._base.validate import Number, check_int, check_probability, listing
 from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit.attacks import _tables
@@ -53,8 +53,8 @@ class Attacker:
         seed: int = 0,
         strict: bool = True,
     ) -> None:
-        self._confidence, self._seed = checked_confidence(confidence), whole("seed", seed, 0)
-        trials = whole("trials", trials, 1)
+        self._confidence, self._seed = checked_confidence(confidence), check_int("seed", seed, 0)
+        trials = check_int("trials", trials, 1)
         if isinstance(released, Anonymized):
             hierarchies = hierarchies or released.hierarchies
             released = released.frame
@@ -131,7 +131,7 @@ class Attacker:
         known, column = [name for name in given if name != secret], self._columns[secret]
         if not known:
             raise InvalidValue(f"To infer {secret!r}, the attacker must know another column.")
-        allowed = int(share("tolerance", tolerance) * self._unit)
+        allowed = int(check_probability("tolerance", tolerance) * self._unit)
 
         def guessed(arm: Arm) -> Chances:
             found, truth = arm.search(known, arm.table[secret]), column.known[arm.targets]
@@ -145,7 +145,7 @@ class Attacker:
 
         With a control group, `epsilon` is the least that explains the result at that `delta`.
         """
-        slack = float(share("delta", delta))
+        slack = float(check_probability("delta", delta))
         members, others = (arm.nearest(self._names).distance for arm in self._arms)
         attack = by_threshold(
             members, others, self.columns, self._confidence, self._seed, held_out=self._held_out

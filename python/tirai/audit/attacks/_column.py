@@ -7,9 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._columns.codes import classes, ranks
+from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered
-from tirai._columns.text import interpret, is_text, parse, spell
+from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity import OTHER, Hierarchy, Lookup, levels_of
 from tirai.audit.attacks._csv_cells import as_before_csv
 from tirai.audit.attacks._labels import covered, read_value
@@ -48,14 +48,16 @@ def encode(
     named = [pl.Series(each.labels.values(), dtype=pl.String) for each in _lookups(hierarchy)]
     cells = as_before_csv(cells, [values, *named])
     values, cells = _comparable(values.alias(released.name), cells, strict and hierarchy is None)
-    plain = cells if cells.dtype == values.dtype != pl.String else read_value(spell(cells), values)
+    plain = (
+        cells if cells.dtype == values.dtype != pl.String else read_value(to_text(cells), values)
+    )
     level = _level(hierarchy, values, cells, plain)
     if level is not None:
         plain = plain.clear(len(plain))
     is_label = (plain.is_null() & cells.is_not_null()).to_numpy()
 
     places, line = ranks(pl.concat([values, plain, values.clear(1)]))
-    codes, labels = places[len(values) : -1], spell(cells.filter(is_label))
+    codes, labels = places[len(values) : -1], to_text(cells.filter(is_label))
     runs = covered(labels, line, _labelled(level, line) if level else None)
     unread = ~np.isin(np.arange(len(labels)), runs["number"].to_numpy())
     # What is left of the values goes to one last code, which all unread labels share.
@@ -83,30 +85,30 @@ def stack(parts: list[pl.Series]) -> pl.Series:
     typed = [part for part in parts if part.dtype != pl.Null] or parts
     if all(part.dtype == typed[0].dtype for part in typed):
         return pl.concat([part.cast(typed[0].dtype) for part in parts])
-    return interpret(pl.concat([spell(part) for part in parts]), strict=False)
+    return infer_dtype(pl.concat([to_text(part) for part in parts]), strict=False)
 
 
 def _distinct(series: pl.Series) -> tuple[Numbers, pl.Series]:
-    found = classes([series])
-    return found.of_row, series.gather(found.leaders).alias("")
+    found = factorize([series])
+    return found.group_ids, series.gather(found.first_rows).alias("")
 
 
 def _comparable(values: pl.Series, cells: pl.Series, strict: bool) -> tuple[pl.Series, pl.Series]:
     """Gives the real values the type that they spell, as one table may have come from a CSV."""
     if is_text(values.dtype) or values.dtype == pl.Null:
-        typed = interpret(values.cast(pl.String), strict=strict and values.dtype != pl.Enum)
+        typed = infer_dtype(values.cast(pl.String), strict=strict and values.dtype != pl.Enum)
         values = values if typed.dtype == pl.String and values.dtype == pl.Enum else typed
     if (starred := _as_prefixes(values, cells)) is not None:
         return values, starred
     if cells.dtype == values.dtype:
         return values, cells
-    text = spell(cells)
+    text = to_text(cells)
     floats = parse(text, pl.Float64())
     whole = values.dtype.is_integer() and parse(text, values.dtype).count() == floats.count()
     if (values.dtype.is_numeric() and not whole) or (
         values.dtype == pl.String and cells.dtype.is_numeric()
     ):
-        numbers = parse(spell(values), pl.Float64())
+        numbers = parse(to_text(values), pl.Float64())
         values = numbers if numbers.count() == values.count() else values
     return values, text
 
@@ -115,10 +117,10 @@ def _as_prefixes(values: pl.Series, cells: pl.Series) -> pl.Series | None:
     """Adds the stars to codes of one width that were all cut short, as three-digit ZIPs are."""
     if not all(is_text(each.dtype) or each.dtype.is_integer() for each in (values, cells)):
         return None
-    kept, widths = (spell(each).drop_nulls().str.len_chars().unique() for each in (cells, values))
+    kept, widths = (to_text(each).drop_nulls().str.len_chars().unique() for each in (cells, values))
     if not (len(widths) == len(kept) == 1 and 0 < kept[0] < widths[0]):
         return None
-    text, starts = spell(cells), spell(values).str.head(kept[0])
+    text, starts = to_text(cells), to_text(values).str.head(kept[0])
     # A rare area may have been given a code that no real one starts with, such as 000.
     known = text.drop_nulls().is_in(starts.implode())
     return text.str.pad_end(widths[0], "*") if 2 * known.sum() > len(known) else None
@@ -147,7 +149,7 @@ def _lookups(hierarchy: Hierarchy | None) -> list[Lookup]:
 
 def _labelled(level: Lookup, line: pl.Series) -> pl.Series:
     """The control group may hold values that the hierarchy lacks. Those get no label of its."""
-    missing = dict.fromkeys(set(spell(line).drop_nulls()) - set(level.labels), OTHER)
+    missing = dict.fromkeys(set(to_text(line).drop_nulls()) - set(level.labels), OTHER)
     return Lookup(level.labels | missing).label(line)
 
 

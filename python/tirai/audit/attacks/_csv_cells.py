@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tirai._columns.text import is_text, spell
+from tirai._columns.text import is_text, to_text
 from tirai._io.formats.csv_writing import spell_bands, unescaped
 
 
@@ -16,7 +16,7 @@ def as_before_csv(cells: pl.Series, known: list[pl.Series]) -> pl.Series:
     text = cells.cast(pl.String)
     if not (text.str.starts_with("'") | text.str.contains(" to ", literal=True)).any():
         return cells
-    own = pl.concat([spell(part) for part in known]).drop_nulls()
+    own = pl.concat([to_text(part) for part in known]).drop_nulls()
     bands = own.filter(own.str.contains(r"^[0-9][^-]*-")).unique()
     plain = unescaped(text).replace(spell_bands(bands), bands)
     return text.zip_with(text.is_in(own.implode()).fill_null(False), plain)

@@ -60,7 +60,7 @@ def arms(
 def _targets(people: Numbers, trials: int, random: np.random.Generator) -> Numbers:
     """One row each of some people, so that the trials are independent."""
     order = random.permutation(len(people)).astype(np.uint32)
-    rows = order[distinct([people[order]]).leaders]
+    rows = order[distinct([people[order]]).first_rows]
     return random.choice(rows, min(trials, len(rows)), replace=False)
 
 
@@ -70,5 +70,5 @@ def _labelled_alike(columns: Mapping[str, Column], table: Rows, released: Rows) 
     if not names:
         return table
     found = distinct([table[name] for name in names])
-    fitting = nearest(columns, released, take(table, found.leaders, names)).answer
-    return {**table, **take(released, fitting[found.of_row], names)}
+    fitting = nearest(columns, released, take(table, found.first_rows, names)).answer
+    return {**table, **take(released, fitting[found.group_ids], names)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tirai._base.progress import progress
-from tirai._base.validate import Number, listing, share
+from tirai._base.validate import Number, check_probability, listing
 from tirai._io.frames import Frame, collect
 from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit.attacks._attack import Attack
@@ -83,7 +83,7 @@ def exposure(
     `tirai.scan` suggests `quasi` and `sensitive` where they are not given; an empty list leaves
     their attacks out. The other arguments are those of `Attacker`.
     """
-    share("delta", delta)
+    check_probability("delta", delta)
     table = collect(real)
     attacker = Attacker(
         table,

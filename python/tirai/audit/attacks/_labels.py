@@ -11,7 +11,7 @@ from typing import Literal
 import polars as pl
 
 from tirai._columns.frames import is_ordered
-from tirai._columns.text import parse, spell
+from tirai._columns.text import parse, to_text
 from tirai.anonymity import DATE_PARTS, DatePart, Prefix
 
 # Each shape of a range, and the sides on which its ends are sought.
@@ -45,7 +45,7 @@ def read_value(text: pl.Series, values: pl.Series) -> pl.Series:
     if values.dtype == pl.Boolean or is_ordered(values.dtype):
         return parse(text, values.dtype)
     known = values.drop_nulls().unique()
-    return text.replace_strict(spell(known), known, default=None, return_dtype=known.dtype)
+    return text.replace_strict(to_text(known), known, default=None, return_dtype=known.dtype)
 
 
 def _durations(text: pl.Series, dtype: pl.Duration) -> pl.Series:
@@ -113,7 +113,7 @@ def _lists(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
     lists = labels.filter(label.str.contains(" or "))
     if is_ordered(values.dtype) or lists.is_empty() or len(values) > _MOST_LISTED:
         return []
-    members = " or " + spell(values).fill_null("null") + " or "
+    members = " or " + to_text(values).fill_null("null") + " or "
     within = (" or " + label + " or ").str.extract_many(members.to_list(), overlapping=True)
     lists = lists.with_columns(label=within).filter(label.list.len() > 1)
     return [_matching(lists.explode("label"), members)]
@@ -157,7 +157,7 @@ def _text_ranges(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
     ends, null = ends.drop_nulls("high"), len(values) - 1
     if is_ordered(values.dtype) or ends.is_empty() or not null:
         return []
-    text = spell(values.head(null))
+    text = to_text(values.head(null))
     order, line = text.arg_sort(), text.sort()
     first = line.search_sorted(ends["low"], "left").cast(pl.Int64)
     last = line.search_sorted(ends["high"], "right").cast(pl.Int64) - 1

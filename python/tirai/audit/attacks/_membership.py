@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, share, whole
+from tirai._base.validate import Number, check_int, check_probability
 from tirai.audit.attacks._attack import Attack, checked_confidence, compare
 
 Scores = NDArray[np.floating[Any]] | NDArray[np.uint32]
@@ -28,8 +28,8 @@ def membership_from_scores(
     the same population. Either high or low scores may point to members.
     """
     scores = _checked("members", members), _checked("control", control)
-    slack, sure = float(share("delta", delta)), checked_confidence(confidence)
-    attack = by_threshold(*scores, [], sure, whole("seed", seed, 0), either_way=True)
+    slack, sure = float(check_probability("delta", delta)), checked_confidence(confidence)
+    attack = by_threshold(*scores, [], sure, check_int("seed", seed, 0), either_way=True)
     return with_epsilon(attack, slack)
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._columns.codes import Classes, classes
+from tirai._columns.codes import Factorized, factorize
 from tirai.audit.attacks._column import Column, Numbers
 
 NONE = 2**32 - 1
@@ -43,7 +43,7 @@ def nearest(
     owners = without and only(without[0], skips)
     # Equal rows are searched as one.
     found = distinct([*(table[n] for n in names), *(x for x in (answers, owners) if x is not None)])
-    rows = found.leaders
+    rows = found.first_rows
     return Nearest(
         *_core.nearest(
             [(columns[name].axis, table[name][rows], queries[name]) for name in names],
@@ -56,8 +56,8 @@ def nearest(
     )
 
 
-def distinct(codes: Sequence[Numbers]) -> Classes:
-    return classes(map(pl.Series, codes))
+def distinct(codes: Sequence[Numbers]) -> Factorized:
+    return factorize(map(pl.Series, codes))
 
 
 def only(people: Numbers, wanted: Numbers) -> Numbers:

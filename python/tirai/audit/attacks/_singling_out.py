@@ -26,7 +26,9 @@ def telling_sets(released: Rows, names: list[str], seed: int) -> list[list[str]]
             if size == 1
             else [random.choice(names, size, replace=False).tolist() for _ in range(_SETS_TRIED)]
         )
-        sets.append(max(tried, key=lambda some: len(distinct([sample[n] for n in some]).leaders)))
+        sets.append(
+            max(tried, key=lambda some: len(distinct([sample[n] for n in some]).first_rows))
+        )
     return sets
 
 

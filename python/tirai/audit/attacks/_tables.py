@@ -7,7 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import listing, require_column
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._io.frames import Frame, collect
 from tirai.anonymity import Hierarchy
@@ -97,7 +97,7 @@ def coded_key(tables: Tables, key: str, unit: int) -> Column:
     known, released = _known(tables, key), _cells(tables, "released", key)
     if any(part.has_nulls() for part in known):
         raise InvalidValue(f"The key {key!r} has nulls. Fill them in, or drop those rows.")
-    numbers = pl.Series(classes([stack([*known, as_before_csv(released, known)])]).of_row)
+    numbers = pl.Series(factorize([stack([*known, as_before_csv(released, known)])]).group_ids)
     return encode([numbers.head(-len(released))], numbers.tail(len(released)), None, unit)
 
 
@@ -108,7 +108,7 @@ def people_of(tables: Tables, person: str | None) -> Numbers:
     cells = stack(_known(tables, person))
     if cells.has_nulls():
         raise InvalidValue(f"Column {person!r} has nulls. Fill them in, or drop those rows.")
-    people, members = classes([cells]).of_row, tables["real"].height
+    people, members = factorize([cells]).group_ids, tables["real"].height
     if (people[members:] <= people[:members].max()).any():
         raise InvalidValue(
             "Someone is in both the real table and the control group. Split by person, not by row."

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from tirai._columns.text import spell
+from tirai._columns.text import to_text
 from tirai.identity import KINDS, Profile
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._policy import Table
@@ -78,7 +78,7 @@ def _rule(kind: str, column: Profile, today: dt.date) -> Rule | None:
     if kind == "year":
         return partial(_years.clip_years, earliest=earliest)
     if kind == "age_group":
-        top = _ages.top_group(spell(column.column).unique())
+        top = _ages.top_group(to_text(column.column).unique())
         return partial(_ages.coarse_groups, top=top)
     if kind in _ages.PER_YEAR:
         return partial(_ages.coarse_ages, kind=kind)

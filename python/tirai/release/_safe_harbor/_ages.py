@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.frames import side_by_side
+from tirai._columns.frames import frame_from_series
 from tirai._columns.headings import read_heading, words
-from tirai._columns.text import spell
+from tirai._columns.text import to_text
 from tirai.release._safe_harbor._years import unread
 
 OLDEST = 90
@@ -33,7 +33,7 @@ _VERY_OLD = "ninet(?:y|ies)|hundred|nonagenarian|centenarian"
 
 
 def _tidied(cells: pl.Series) -> pl.Series:
-    return spell(cells).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return to_text(cells).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
 
 
 def read_ages(cells: pl.Series, kind: str) -> pl.Series:
@@ -42,7 +42,7 @@ def read_ages(cells: pl.Series, kind: str) -> pl.Series:
         return cells.dt.total_seconds() / (86_400 * PER_YEAR["age_days"]) * PER_YEAR[kind]
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64).fill_nan(None)
-    ages = spell(cells).cast(pl.Float64, strict=False).fill_nan(None)
+    ages = to_text(cells).cast(pl.Float64, strict=False).fill_nan(None)
     if ages.null_count() == cells.null_count():
         return ages
     text = _tidied(cells)
@@ -94,7 +94,7 @@ def top_group(labels: pl.Series) -> int:
 
 
 def coarse_groups(cells: pl.Series, top: int) -> pl.Series:
-    labels, text = spell(cells), _tidied(cells)
+    labels, text = to_text(cells), _tidied(cells)
     exact = read_ages(cells, "age").floor().cast(pl.Int64, strict=False)
     oldest = (exact.fill_null(_least(text)) >= top) | (_bounds(text).list.max() > OLDEST)
     oldest = oldest.fill_null(False) | text.str.contains(_VERY_OLD).fill_null(False)
@@ -131,7 +131,7 @@ def pool_the_oldest(part: pl.DataFrame, kinds: Mapping[str, str], today: dt.date
         too_old = ((cells / PER_YEAR[kind]).floor() + since > OLDEST).fill_null(False)
         return cells.set(too_old, math.ceil(OLDEST * PER_YEAR[kind]))
 
-    return side_by_side(map(pooled, part))
+    return frame_from_series(map(pooled, part))
 
 
 def _paired(age: str, years: Mapping[str, pl.Series]) -> list[pl.Series]:

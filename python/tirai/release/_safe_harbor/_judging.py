@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._columns.headings import (
     ABOUT,
     AMOUNT,
@@ -222,4 +222,4 @@ def _belong_to_one_person(cells: pl.Series, whose: pl.Series | None) -> bool:
     """Whether hardly any value occurs beside two people."""
     if whose is None:
         return False
-    return len(classes([cells, whose]).sizes) <= 1.1 * cells.n_unique()
+    return len(factorize([cells, whose]).sizes) <= 1.1 * cells.n_unique()

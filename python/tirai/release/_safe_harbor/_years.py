@@ -7,7 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._columns.lexicon import MISSING
-from tirai._columns.text import is_text, parse, spell
+from tirai._columns.text import is_text, parse, to_text
 from tirai.identity import MOST, Profile
 from tirai.release._dates import instants
 
@@ -30,7 +30,7 @@ def calendar_years(cells: pl.Series) -> pl.Series:
     """Of dates in any type or spelling, or null. A year of two digits is not guessed."""
     if cells.dtype in (pl.Date, pl.Datetime, pl.Null):
         return instants(cells).dt.year()
-    text = spell(cells)
+    text = to_text(cells)
     years = instants(text).dt.year()
     for spelling in _SPELLINGS:
         if years.null_count() > text.null_count():
@@ -69,7 +69,7 @@ def _birth_years(cells: pl.Series, two_digits: bool) -> pl.Series:
 
 
 def _whole(cells: pl.Series) -> pl.Series:
-    numbers = cells if cells.dtype.is_numeric() else spell(cells).str.strip_chars()
+    numbers = cells if cells.dtype.is_numeric() else to_text(cells).str.strip_chars()
     years = numbers.cast(pl.Float64, strict=False).floor().cast(pl.Int32, strict=False)
     return years.set((years > 9999).fill_null(False), None)
 
@@ -78,7 +78,7 @@ def unread(cells: pl.Series, read: pl.Series) -> int:
     """How many cells hold something, and could not be read."""
     if read.null_count() == cells.null_count():
         return 0
-    lost = spell(cells.filter(read.is_null())).str.strip_chars().str.to_lowercase()
+    lost = to_text(cells.filter(read.is_null())).str.strip_chars().str.to_lowercase()
     return int((~lost.is_in(["", "0", "0000-00-00", *MISSING])).sum())
 
 

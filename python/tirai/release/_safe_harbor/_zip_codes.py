@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tirai._columns.text import spell
+from tirai._columns.text import to_text
 from tirai.identity import Profile, are_unusual, folded
 
 # The 2020 census has no ZIP Code Tabulation Area in these, and so no count.
@@ -54,7 +54,7 @@ def areas(cells: pl.Series) -> pl.Series:
 
 
 def _tidied(cells: pl.Series) -> pl.Series:
-    text = spell(cells)
+    text = to_text(cells)
     if are_unusual(text).any():
         text = folded(text)
     return text.str.strip_chars(" \t\r\n'").str.replace(r"\.0*$", "")

@@ -11,9 +11,9 @@ import polars as pl
 
 from tirai._columns.headings import NAME, PERSON, THING, words
 from tirai._columns.lexicon import FLAGS, HEALTH, MISSING, NAMES
-from tirai._columns.text import is_text, spell
-from tirai._engine.ops import ROWS, tally
-from tirai._engine.table import Parts
+from tirai._columns.text import is_text, to_text
+from tirai._engine.ops import ROWS, count_by
+from tirai._engine.table import PartitionedTable
 from tirai.release._column_names import is_measure, names_a_measure
 from tirai.release._numbering import Numbered
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
@@ -52,7 +52,7 @@ class Census:
         self.seen, self.kind = table.profiles[name], table.kinds[name]
         self.words = set(self.seen.heading.words)
 
-    def cells(self) -> Parts:
+    def cells(self) -> PartitionedTable:
         """With their numbers in the plain spelling."""
         written = self.table.whole.named({_VALUE: self.name}).read()
         return written.map(partial(self.table.reader.respelled, names=[_VALUE]))
@@ -63,14 +63,14 @@ class Census:
         column = self.table.whole.named({_VALUE: self.name})
         if self.people:
             pairs = (column | self.people.named(_PERSON)).read()
-            cells = tally(pairs, [_VALUE, _PERSON]).columns([_VALUE])
+            cells = count_by(pairs, [_VALUE, _PERSON]).columns([_VALUE])
         else:
             cells = column.read()
-        counted = tally(cells, [_VALUE]).keep()
+        counted = count_by(cells, [_VALUE]).persist()
         if counted.height() > _MOST_CODES:
             return None
         found = counted.collect()
-        found = found.with_columns(spell(found[_VALUE]).alias(_VALUE))
+        found = found.with_columns(to_text(found[_VALUE]).alias(_VALUE))
         return found.filter(~_is_missing(found[_VALUE]))
 
     @property
@@ -228,7 +228,7 @@ def _twins(column: Census) -> Iterator[Census]:
     for name in table.of_kind("health", "other"):
         if name != column.name and table.profiles[name].distinct == column.seen.distinct:
             both = table.whole.named({_VALUE: column.name, _PERSON: name}).read()
-            pairs = tally(both, [_VALUE, _PERSON]).collect().drop(ROWS).drop_nulls(_VALUE)
+            pairs = count_by(both, [_VALUE, _PERSON]).collect().drop(ROWS).drop_nulls(_VALUE)
             if pairs[_VALUE].is_unique().all() and not pairs[_PERSON].has_nulls():
                 yield Census(table, name, column.people)
 

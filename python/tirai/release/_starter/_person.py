@@ -5,9 +5,9 @@ from itertools import chain
 
 import polars as pl
 
-from tirai._columns.codes import classes
+from tirai._columns.codes import factorize
 from tirai._dp.person_key import person_keys
-from tirai._engine.ops import tally
+from tirai._engine.ops import count_by
 from tirai.release._column_names import names_a_quantity
 from tirai.release._numbering import KEY
 from tirai.release._starter._nouns import (
@@ -187,7 +187,7 @@ def _fixes_traits(table: Scanned, key: str) -> bool:
 
 def _agree(table: Scanned, key: str, traits: list[str]) -> bool:
     sample = table.sample(traits, 10_000)
-    if classes(sample).sizes.max() > 0.7 * sample.height:
+    if factorize(sample).sizes.max() > 0.7 * sample.height:
         return False
     count = table.count(key)
     # Some people move, and some cells are mistyped.
@@ -206,4 +206,4 @@ def _combinations(table: Scanned, key: str, others: list[str]) -> int:
     """How many distinct rows those columns have where `key` is not null."""
     columns = table.whole.named({KEY: key} | {str(at): name for at, name in enumerate(others)})
     rows = columns.read().map(lambda part: part.filter(pl.col(KEY).is_not_null()))
-    return tally(rows, columns.names).height()
+    return count_by(rows, columns.names).height()

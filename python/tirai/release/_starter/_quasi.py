@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from tirai._base.errors import OtherSpelling, OutOfReach
-from tirai._columns.codes import classes
-from tirai._columns.frames import only, spare_name
-from tirai._columns.text import interpret
+from tirai._columns.codes import factorize
+from tirai._columns.frames import select_columns, spare_name
+from tirai._columns.text import infer_dtype
 from tirai.anonymity import anonymize
 from tirai.release._starter._harmless import K
 from tirai.release._starter._nouns import is_named_as_key
@@ -52,7 +52,7 @@ def misspelling(table: Scanned, name: str) -> str | None:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            interpret(table.frame.get_column(name))
+            infer_dtype(table.frame.get_column(name))
     except OtherSpelling as error:
         return str(error).partition(" In a policy")[0]
     return None
@@ -78,7 +78,7 @@ def _recodes(sample: pl.DataFrame, name: str, others: list[str]) -> bool:
     """Whether it says the same as one of the others, as `education_num` does of `education`."""
 
     def count(*names: str) -> int:
-        return len(classes(map(sample.get_column, names)).sizes)
+        return len(factorize(map(sample.get_column, names)).sizes)
 
     own = count(name)
     return 2 < own <= sample.height / K and any(
@@ -104,9 +104,9 @@ class _Outcome:
 
 def _trial(sample: pl.DataFrame, terms: Quasi, person: str | None) -> _Outcome | None:
     """`None` if the table is too small, or has cells that only the release itself will report."""
-    rows = only(sample, terms.columns)
+    rows = select_columns(sample, terms.columns)
     if person:
-        numbers, person = classes([sample.get_column(person)]).of_row, spare_name(rows.columns)
+        numbers, person = factorize([sample.get_column(person)]).group_ids, spare_name(rows.columns)
         rows = rows.with_columns(pl.Series(person, numbers))
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.headings import read_heading
-from tirai._columns.text import spell
+from tirai._columns.text import to_text
 from tirai.release._column_names import RELATIONS
 from tirai.release._numbering import KEY, as_keys, numbered
 from tirai.release._starter._nouns import (
@@ -82,7 +82,7 @@ def _candidates(tables: Sequence[Scanned], parent: Scanned, key: str) -> Iterato
     wanted = pl.concat(samples.values()).unique().implode()
 
     def among_wanted(part: pl.DataFrame) -> pl.DataFrame:
-        values = spell(part[KEY])
+        values = to_text(part[KEY])
         return values.filter(values.is_in(wanted)).to_frame()
 
     known = parent.keys(key).map(among_wanted).collect()[KEY].implode()
@@ -98,7 +98,7 @@ def _sampled_values(table: Scanned, column: str) -> pl.Series:
     if not (table.can_join(column) or cells.dtype.is_numeric()):
         return pl.Series(KEY, [], pl.String)
     # An export turns a column of integers with gaps into floats.
-    return spell(cells).str.replace(r"\.0+$", "").drop_nulls().unique()
+    return to_text(cells).str.replace(r"\.0+$", "").drop_nulls().unique()
 
 
 def _evidence(

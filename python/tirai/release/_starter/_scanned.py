@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tirai._base.files import FilePath
-from tirai._columns.frames import only
+from tirai._columns.frames import select_columns
 from tirai._columns.headings import TERMS
 from tirai._columns.text import is_text
 from tirai._dp.person_key import is_person_key
-from tirai._engine.ops import ROWS, tally
-from tirai._engine.table import Held, Parts
+from tirai._engine.ops import ROWS, count_by
+from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.reader import Reader
 from tirai.identity import Profile, scan
 from tirai.release._grid import Grid
@@ -105,7 +105,7 @@ class Scanned:
         """All rows, as they are written."""
         if self.frame.height < self.height:
             return self.given.stored(self.profiles)
-        return Grid.of(Held(self.written), self.written.schema)
+        return Grid.of(InMemoryTable(self.written), self.written.schema)
 
     def can_join(self, name: str) -> bool:
         dtype = self.written.schema[name]
@@ -123,7 +123,7 @@ class Scanned:
     def decimal_keys(self) -> list[str]:
         return [n for n in self.profiles if is_named_as_key(n) and self._has_decimals(n)]
 
-    def keys(self, name: str) -> Parts:
+    def keys(self, name: str) -> PartitionedTable:
         """The cells of a column that are not null, as `KEY`."""
         column = self.whole.select([name])
         spelled = as_keys(column)[0] if self.can_join(name) else column.named({KEY: name})
@@ -131,7 +131,7 @@ class Scanned:
 
     def count(self, name: str) -> Count:
         if name not in self._counts:
-            sums = tally(self.keys(name), [KEY]).each(lambda part: (part[ROWS].sum(), len(part)))
+            sums = count_by(self.keys(name), [KEY]).each(lambda part: (part[ROWS].sum(), len(part)))
             self._counts[name] = Count(*(int(sum(each)) for each in zip(*sums, strict=True)))
         return self._counts[name]
 
@@ -180,5 +180,5 @@ class Scanned:
 
     def sample(self, names: list[str], rows: int) -> pl.DataFrame:
         """At most `rows` rows of those columns, the same each time."""
-        columns = only(self.frame, names)
+        columns = select_columns(self.frame, names)
         return columns.sample(rows, seed=0) if columns.height > rows else columns

@@ -137,19 +137,19 @@ def _parents_first(tables: list[Placed]) -> list[Placed]:
 
 def _choose_people(tables: list[Placed]) -> None:
     """All `person` columns of a policy hold the same IDs, so only one kind of people has them."""
-    leaders = _leaders(tables)
-    if not all(_are_alike(leaders[0], other) for other in leaders[1:]):
-        for each in leaders:
+    first_rows = _leaders(tables)
+    if not all(_are_alike(first_rows[0], other) for other in first_rows[1:]):
+        for each in first_rows:
             each.candidates = (each.guess.column or "",)
         return
     for each in tables:
-        each.person = _person(each, leaders[0]) if leaders else None
+        each.person = _person(each, first_rows[0]) if first_rows else None
         if len(tables) > 1 and each.person and not each.table.can_join(each.person):
             each.person = None
         if not each.person and not any(parent.person for _, parent in each.parents()):
             doubts = (name for name in each.guess.candidates if name not in each.links)
             # Beside a table of people, a table that is not tied to them claims no k.
-            each.candidates = () if leaders else tuple(doubts)
+            each.candidates = () if first_rows else tuple(doubts)
 
 
 def _leaders(tables: list[Placed]) -> list[Placed]:
@@ -174,8 +174,8 @@ def _leaders(tables: list[Placed]) -> list[Placed]:
     keyed = [each for each in roots if each.guess.column and each.guess.rank == best]
     # People without a key can still be followed by that of their household.
     keyed = keyed or [each for each in roots if each.guess.column and each.guess.noun in HOUSEHOLDS]
-    leaders = [each for each in keyed if claim(each) == max(map(claim, keyed))]
-    return [each for each in leaders if not any(p in leaders for _, p in each.parents())]
+    first_rows = [each for each in keyed if claim(each) == max(map(claim, keyed))]
+    return [each for each in first_rows if not any(p in first_rows for _, p in each.parents())]
 
 
 def _are_alike(one: Placed, other: Placed) -> bool:
