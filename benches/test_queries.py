@@ -61,7 +61,9 @@ def test_by_person_with_bought_limits(race):
 
 def test_a_median_by_row(race):
     frame = visits()
-    groups = tirai.private(frame, tirai.Budget(99)).group_by("group", keys=range(GROUPS))
+    groups = tirai.private(frame, tirai.Budget(99), unit="row").group_by(
+        "group", keys=range(GROUPS)
+    )
     race(
         lambda: groups.agg(tirai.median("x", bounds=(0, 100)), epsilon=1),
         {"polars": lambda: frame.group_by("group").agg(pl.median("x"))},
