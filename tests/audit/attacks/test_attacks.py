@@ -8,7 +8,7 @@ import pytest
 import tirai
 from scipy import stats
 from tirai.audit import Attacker, exposure, membership_from_scores
-from tirai.audit.attacks._attack import compare
+from tirai.audit._attacks.attack import compare
 
 QUASI = ["age", "zip", "job"]
 

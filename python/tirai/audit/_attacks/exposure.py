@@ -10,9 +10,9 @@ from tirai._base.progress import progress
 from tirai._base.validate import Number, check_probability, listing
 from tirai._io.frames import Frame, collect
 from tirai.anonymity import Anonymized, Hierarchy
-from tirai.audit.attacks._attack import Attack
-from tirai.audit.attacks._attacker import Attacker
-from tirai.audit.attacks._tables import Names, listed
+from tirai.audit._attacks.attack import Attack
+from tirai.audit._attacks.attacker import Attacker
+from tirai.audit._attacks.tables import Names, listed
 from tirai.identity import scan
 
 _CAVEAT = (

@@ -9,13 +9,13 @@ from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_int, check_probability, listing
 from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
-from tirai.audit.attacks import _tables
-from tirai.audit.attacks._attack import Attack, Chances, checked_confidence, compare
-from tirai.audit.attacks._experiment import Arm, arms
-from tirai.audit.attacks._membership import by_threshold, with_epsilon
-from tirai.audit.attacks._search import take
-from tirai.audit.attacks._singling_out import singled_out, telling_sets
-from tirai.audit.attacks._tables import Names, listed
+from tirai.audit._attacks import tables as _tables
+from tirai.audit._attacks.attack import Attack, Chances, checked_confidence, compare
+from tirai.audit._attacks.experiment import Arm, arms
+from tirai.audit._attacks.membership import by_threshold, with_epsilon
+from tirai.audit._attacks.search import take
+from tirai.audit._attacks.singling_out import singled_out, telling_sets
+from tirai.audit._attacks.tables import Names, listed
 
 # A column with more than this share of unread cells is worth a note.
 _UNREAD = 0.05

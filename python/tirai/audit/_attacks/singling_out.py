@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai.audit.attacks._experiment import Arm
-from tirai.audit.attacks._search import Rows, distinct, nearest, only, take
+from tirai.audit._attacks.experiment import Arm
+from tirai.audit._attacks.search import Rows, distinct, nearest, only, take
 
 _SETS_TRIED = 16
 _ROWS_READ = 20_000

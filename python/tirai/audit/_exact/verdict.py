@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_number
-from tirai.audit._exact_table import Row, Table, checked_table, fraction
+from tirai.audit._exact.table import Row, Table, checked_table, fraction
 
 Neighbours = Callable[[Any, Any], bool] | Iterable[tuple[Any, Any]] | None
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._columns.codes import Factorized, factorize
-from tirai.audit.attacks._column import Column, Numbers
+from tirai.audit._attacks.column import Column, Numbers
 
 NONE = 2**32 - 1
 Rows = Mapping[str, Numbers]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai.audit._bound_runs import Floats, Runs
+from tirai.audit._empirical.runs import Floats, Runs
 
 # Takes one number of each run.
 _Measure = Callable[[NDArray[Any]], NDArray[Any]]

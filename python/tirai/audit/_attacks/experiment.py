@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tirai.audit.attacks._column import Column, Numbers
-from tirai.audit.attacks._search import NONE, Nearest, Rows, distinct, nearest, take
+from tirai.audit._attacks.column import Column, Numbers
+from tirai.audit._attacks.search import NONE, Nearest, Rows, distinct, nearest, take
 
 
 @dataclass(frozen=True)

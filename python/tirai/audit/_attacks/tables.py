@@ -11,8 +11,8 @@ from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._io.frames import Frame, collect
 from tirai.anonymity import Hierarchy
-from tirai.audit.attacks._column import Column, Numbers, encode, stack
-from tirai.audit.attacks._csv_cells import as_before_csv
+from tirai.audit._attacks.column import Column, Numbers, encode, stack
+from tirai.audit._attacks.csv_cells import as_before_csv
 
 Names = str | Iterable[str]
 Tables = dict[str, pl.DataFrame]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
-from tirai.audit.attacks._attack import Attack, checked_confidence, compare
+from tirai.audit._attacks.attack import Attack, checked_confidence, compare
 
 Scores = NDArray[np.floating[Any]] | NDArray[np.uint32]
 

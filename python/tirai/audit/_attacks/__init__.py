@@ -1,0 +1,1 @@
+"""Attacks that measure what a released table gives away."""
