@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_series_equal
+from tirai._dp.rowwise._allowed import RULES
 from tirai._engine.table import InMemoryTable
-from tirai.queries._allowed import RULES
 
 x, y, s, d = map(pl.col, "xysd")
 FRAME = pl.DataFrame(

@@ -12,10 +12,10 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_number
 from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
+from tirai._dp.rowwise import column_type as column_type
 from tirai._io.folders import opened_privately
 from tirai._io.frames import Frame, as_polars, collect
 from tirai._io.redaction import before_the_charge
-from tirai.queries import column_type as column_type
 from tirai.synth import Bounds, stored, typed
 
 Floats = NDArray[np.float64]

@@ -1,7 +1,6 @@
 """Private statistics on a table. The public names are exported by `tirai`."""
 
 from tirai.queries._answer import Answer, Notes, notes_of, time_of
-from tirai.queries._expressions import column_type
 from tirai.queries._noise import Share
 from tirai.queries._query import PrivateGroups
 from tirai.queries._statistics import (
@@ -14,7 +13,6 @@ from tirai.queries._statistics import (
     sum,
     variance,
 )
-from tirai.queries._steps import computing, within
 from tirai.queries._table import PrivateTable, private
 from tirai.queries._unreadable import FLAG, PERSON, Check, unreadable_shares
 
@@ -27,8 +25,6 @@ __all__ = [
     "PrivateGroups",
     "PrivateTable",
     "Share",
-    "column_type",
-    "computing",
     "count",
     "count_people",
     "histogram",
@@ -41,5 +37,4 @@ __all__ = [
     "time_of",
     "unreadable_shares",
     "variance",
-    "within",
 ]

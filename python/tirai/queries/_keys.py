@@ -1,9 +1,7 @@
-"""Public tables that private rows are matched with: the keys of groups, and the sides of joins."""
+"""The keys of groups: those that are listed as public, and those that are published."""
 
-import hashlib
-import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -11,10 +9,8 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.serialize import dump_dtype, dump_values, load_values
-from tirai._base.validate import require_column
-from tirai._columns.codes import factorize
-from tirai._columns.frames import frame_from_series, require_flat
+from tirai._base.serialize import dump_values, load_values
+from tirai._dp.rowwise import matching
 from tirai._io.frames import Frame, collect
 
 PublicKeys = Frame | Mapping[str, Iterable[Any]] | Iterable[Any]
@@ -71,44 +67,7 @@ def _combinations(columns: list[pl.Series]) -> pl.DataFrame:
     return reduce(lambda a, b: a.join(b, how="cross", maintain_order="left_right"), frames)
 
 
-def matching(public: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Those columns in the private columns' types. No two of their rows may be equal."""
-    for name in dtypes:
-        require_column(name, public.columns)
-    columns = [_as(require_flat(public[name]), dtype) for name, dtype in dtypes.items()]
-    if len(factorize(columns).first_rows) < public.height:
-        raise InvalidValue(
-            "Public keys must be unique, or one row would count twice. Use .unique() on them."
-        )
-    return frame_from_series(columns)
-
-
-def _as(public: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """It is always the public side that is cast: a private value must never fail a cast."""
-    try:
-        cast = public.cast(dtype)
-        if public.dtype in (dtype, pl.Null) or cast.cast(public.dtype).equals(public):
-            return cast
-    except pl.exceptions.PolarsError:
-        pass
-    raise InvalidType(
-        f"The public values of {public.name!r} do not all fit the private column's type, {dtype}."
-    )
-
-
 def published(keys: pl.Series) -> pl.Series:
     """Only the values: no dictionary, and no buffer of the private table."""
     dtype = pl.String() if isinstance(keys.dtype, pl.Categorical) else keys.dtype
     return load_values(dump_values(keys), dtype).alias(keys.name)
-
-
-def digest(columns: Sequence[pl.Series]) -> str:
-    """Stands for public values in the text of a query, alike under every version of Polars."""
-    plain = [s.explode() if isinstance(s.dtype, pl.List) else s for s in columns]
-    cells = [(s.name, dump_dtype(s.dtype), dump_values(require_flat(s))) for s in plain]
-    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()
-
-
-def digest_rows(public: pl.DataFrame, keys: Sequence[str]) -> str:
-    """The same for a table in any order: `unique` and sets give another in each process."""
-    return digest(public.sort(keys).get_columns())

@@ -19,16 +19,14 @@ from tirai._base.validate import (
     listing,
 )
 from tirai._dp.randomness import rng_seeds
+from tirai._dp.rowwise import digest_rows, flat, flat_type
 from tirai.accounting import answer, stored
 from tirai.queries._accuracy import accuracy
 from tirai.queries._answer import Answer, Notes, notes_of, pack, time_of, unpack
-from tirai.queries._expressions import flat_type
-from tirai.queries._keys import digest_rows
 from tirai.queries._plan import Limit, Plan
 from tirai.queries._release import release
 from tirai.queries._source import Source
 from tirai.queries._statistics import Statistic
-from tirai.queries._steps import flat
 from tirai.queries._unreadable import Check
 
 _DEFAULT_DELTA = Fraction(1, 10**9)

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tirai._base.errors import InvalidValue, TiraiError
+from tirai._dp.rowwise import Step, rehearse, within
 from tirai._engine.ops import by_person
 from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source as OpenedTable
 from tirai.accounting import Budget
-from tirai.queries._expressions import rehearse
 from tirai.queries._plan import Limit
-from tirai.queries._steps import Step, within
 
 # Sums in fixed point must stay within 64 bits.
 _MOST_ROWS = 2**32 - 2

@@ -9,15 +9,15 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_int
+from tirai._dp import rowwise
 from tirai._dp.person_key import require_unit
+from tirai._dp.rowwise import flat_type
 from tirai._io.folders import opened_privately
 from tirai._io.frames import Frame, collect
 from tirai._io.opening import as_source
 from tirai._io.redaction import before_the_charge
 from tirai.accounting import Budget, checked, span
-from tirai.queries import _steps
 from tirai.queries._auto import MOST_LIMIT
-from tirai.queries._expressions import flat_type
 from tirai.queries._keys import PublicKeys, public_keys
 from tirai.queries._plan import Limit
 from tirai.queries._query import PrivateGroups
@@ -110,13 +110,13 @@ class PrivateTable(PrivateGroups):
 
     def filter(self, *conditions: pl.Expr | Iterable[pl.Expr], **equal: object) -> "PrivateTable":
         """Keeps the rows where all conditions hold. Each must look at one row at a time."""
-        return self._then(_steps.filtering(conditions, equal, self.schema))
+        return self._then(rowwise.filtering(conditions, equal, self.schema))
 
     def with_columns(
         self, *columns: pl.Expr | Iterable[pl.Expr], **named: object
     ) -> "PrivateTable":
         """Adds or replaces columns, but not the person's. Each must look at one row at a time."""
-        return self._then(_steps.computing(columns, named, self.schema))
+        return self._then(rowwise.computing(columns, named, self.schema))
 
     def join(
         self,
@@ -132,13 +132,13 @@ class PrivateTable(PrivateGroups):
             raise InvalidType("Only a public table can be joined. Join private ones beforehand.")
         if on is not None and (left_on is not None or right_on is not None):
             raise InvalidValue("join takes on=, or left_on= and right_on=, but not both.")
-        left, right = (_steps.flat([on if own is None else own]) for own in (left_on, right_on))
+        left, right = (rowwise.flat([on if own is None else own]) for own in (left_on, right_on))
         if any(name is None for name in left + right):
             raise InvalidValue("join needs on=, or both left_on= and right_on=.")
         for name in left:
             flat_type(name, self.schema)
         with before_the_charge():
-            return self._then(_steps.joining(collect(public), left, right, how, self.schema))
+            return self._then(rowwise.joining(collect(public), left, right, how, self.schema))
 
     def group_by(self, *by: str | Sequence[str], keys: PublicKeys | None = None) -> PrivateGroups:
         """One answer for each group.
@@ -147,12 +147,12 @@ class PrivateTable(PrivateGroups):
         values, which are combined. Each gets an answer, and other rows are dropped. Enums and
         Booleans give their own. Without keys, groups of many units are selected, with a delta.
         """
-        names = _steps.flat(by)
+        names = rowwise.flat(by)
         dtypes = dict(zip(names, [flat_type(name, self.schema) for name in names], strict=True))
         if not names or len(dtypes) < len(names):
             raise InvalidValue("group_by takes one or more distinct column names.")
         with before_the_charge():
             return PrivateGroups(self._source, tuple(names), public_keys(keys, dtypes))
 
-    def _then(self, step: _steps.Step) -> "PrivateTable":
+    def _then(self, step: rowwise.Step) -> "PrivateTable":
         return replace(self, _source=self._source.then(step))

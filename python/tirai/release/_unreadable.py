@@ -14,7 +14,8 @@ import polars as pl
 
 from tirai._columns.declared_types import declared_type, may_be_thousands, points_may_group
 from tirai._columns.text import is_text
-from tirai.queries import FLAG, PERSON, Check, within
+from tirai._dp.rowwise import within
+from tirai.queries import FLAG, PERSON, Check
 from tirai.release._dates import instants
 from tirai.release._declared import declared_values
 from tirai.release._grid import Grid, Mask

@@ -11,8 +11,8 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_choice, listing
 from tirai._columns.frames import frame_from_series, require_flat
-from tirai.queries._expressions import Checked, check
-from tirai.queries._keys import digest_rows, matching
+from tirai._dp.rowwise._expressions import Checked, check
+from tirai._dp.rowwise._public import digest_rows, matching
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 

@@ -14,9 +14,9 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.serialize import dump_dtype
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
-from tirai.queries._allowed import RULES, SPELLINGS, Operand, Rule
-from tirai.queries._keys import digest
-from tirai.queries._rounding import ARITHMETIC, spread, with_inputs
+from tirai._dp.rowwise._allowed import RULES, SPELLINGS, Operand, Rule
+from tirai._dp.rowwise._public import digest
+from tirai._dp.rowwise._rounding import ARITHMETIC, spread, with_inputs
 
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _NAMESPACES = ("Boolean", "Pow", "StringExpr", "TemporalExpr")

@@ -1,0 +1,22 @@
+"""Transformations of private rows that look at one row at a time, and can fail on none.
+
+Tables that are neighbours before such a step are neighbours after it.
+"""
+
+from tirai._dp.rowwise._expressions import column_type, flat_type, rehearse
+from tirai._dp.rowwise._public import digest_rows, matching
+from tirai._dp.rowwise._steps import Step, computing, filtering, flat, joining, within
+
+__all__ = [
+    "Step",
+    "column_type",
+    "computing",
+    "digest_rows",
+    "filtering",
+    "flat",
+    "flat_type",
+    "joining",
+    "matching",
+    "rehearse",
+    "within",
+]
