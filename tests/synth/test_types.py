@@ -103,7 +103,7 @@ def test_the_votes_and_counts_are_paid_for_within_the_budget(delta, monkeypatch)
         raise StopIteration(allowance.amount)
 
     monkeypatch.setattr(_core, "Sampler", Watched)
-    monkeypatch.setattr("tirai.synth._fit.fit_privbayes", stop)
+    monkeypatch.setattr("tirai.synth._execute.fit_privbayes", stop)
     table = text(who=list(map(str, range(ROWS))), age=AGES, rate=RATES, doors=COLUMNS["doors"][0])
     schema = {"rate": tirai.Bounds(0, 1)} | ({} if delta else {"doors": ["2"]})
     with pytest.raises(StopIteration) as left:
@@ -121,7 +121,7 @@ def test_the_vote_takes_little_of_the_budget_of_a_wide_table(monkeypatch):
         left.append(allowance.amount / rho_for(Fraction(1), Fraction(9, 10**10)))
         raise StopIteration
 
-    monkeypatch.setattr("tirai.synth._fit.code_table", stop)
+    monkeypatch.setattr("tirai.synth._execute.code_table", stop)
     with pytest.raises(StopIteration):
         fitted(text(**{f"x{n}": AGES[:100] for n in range(100)}))
     assert left[0] > 0.9

@@ -1,7 +1,7 @@
 """A fitted model. All that it holds is differentially private, so sampling costs nothing more."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -11,6 +11,7 @@ from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_int, listing, require_column
 from tirai._engine._local import LocalTable
+from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Target, Where
 from tirai.synth import _storage
 from tirai.synth._column import Column
@@ -86,9 +87,21 @@ class Model:
         they are written there in batches, and a LazyFrame that reads them is returned.
         """
         wanted = wanted_rows(self.rows if rows is None else rows, output)
+        if output is None:
+            return self._sampler(wanted, where)(0, wanted)
+        table, target = sample_partitioned(self, wanted, where), Target.checked(output)
+        target.require_fit(self.schema, rows=wanted)
+        return target.write(table, self.schema, public_levels=True)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as versioned JSON. The file is as safe to share as a sample."""
+        _storage.save(self._fitted, path)
+
+    def _sampler(self, rows: int, where: Condition) -> Callable[[int, int], pl.DataFrame]:
+        """Gives a function that draws the rows from one number up to another, of so many `rows`."""
         invented = [each for each in self._fitted.columns if isinstance(each, Invented)]
         for each in invented:
-            each.check(wanted)
+            each.check(rows)
         random = self._seeded or np.random.default_rng()
         conditions = self._fitted.rules.obeyed() + self._condition(where)
 
@@ -101,17 +114,7 @@ class Model:
             columns = {s.name: s for s in (*table, *(each.make(start, end) for each in invented))}
             return pl.DataFrame({each.name: columns[each.name] for each in self._fitted.columns})
 
-        if output is None:
-            return batch(0, wanted)
-        step = max(_WRITTEN_CELLS // len(self._fitted.columns), 1)
-        batches = (batch(at, min(at + step, wanted)) for at in range(0, max(wanted, 1), step))
-        target = Target.checked(output)
-        target.require_fit(self.schema, rows=wanted)
-        return target.write(LocalTable.of(lambda: batches), self.schema, public_levels=True)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model as versioned JSON. The file is as safe to share as a sample."""
-        _storage.save(self._fitted, path)
+        return batch
 
     def _draw(self, rows: int, random: np.random.Generator) -> pl.DataFrame:
         codes = zip(self._columns, self._network.sample(rows, random.bytes(32)), strict=True)
@@ -162,6 +165,16 @@ class Model:
             f"Model({self.method}, {len(self._fitted.columns)} columns, about {self.rows:,} rows; "
             f"epsilon={self.epsilon:g}, delta={self.delta:g} for each {self.unit}{sparse})"
         )
+
+
+def sample_partitioned(
+    model: Model, rows: int | None = None, where: Condition = None
+) -> PartitionedTable:
+    """Samples `rows` rows as the table is read. Each pass draws new rows, so read it only once."""
+    wanted = model.rows if rows is None else rows
+    batch, step = model._sampler(wanted, where), max(_WRITTEN_CELLS // len(model.schema), 1)
+    starts = range(0, max(wanted, 1), step)
+    return LocalTable.of(lambda: (batch(at, min(at + step, wanted)) for at in starts))
 
 
 def wanted_rows(rows: int, output: Where | None) -> int:

@@ -45,7 +45,6 @@ class Untyped(Opened):
     _: KW_ONLY
     reader: Reader = field(default_factory=Reader)
     vote: bool = True
-    partition_by: Collection[str] = ()
 
     def collect(self) -> pl.DataFrame:
         return as_source(self.frame).collect()
@@ -87,24 +86,28 @@ class Typing:
     ordered: list[list[str]] = field(default_factory=list)
     reader: Reader = field(default_factory=Reader)
     partition_by: Collection[str] = ()
+    is_text: bool = False
 
     @classmethod
     def planned(
         cls,
-        untyped: Untyped,
+        dtypes: pl.Schema,
+        reader: Reader,
+        vote: bool,
+        partition_by: Collection[str],
         schema: Schema,
         orderings: Sequence[Iterable[str]],
         impossible: Sequence[Mapping[str, Any]],
     ) -> "Typing":
         """Arguments that make no sense are passed over, and are refused by their own checks."""
-        dtypes = pl.Schema(as_source(untyped.frame).schema)
-        require_some_column([*map(str, schema), *untyped.partition_by], dtypes)
+        dtypes = pl.Schema(dtypes)
+        require_some_column([*map(str, schema), *partition_by], dtypes)
         text = [name for name, dtype in dtypes.items() if is_text(dtype) and dtype != pl.Enum]
         numbers: dict[str, Bounds | None] = {}
         unknown = []
         for name in text:
             fact, ruled_out = schema.get(name), _ruled_out(name, impossible)
-            if fact is None and not untyped.vote:
+            if fact is None and not vote:
                 continue
             if isinstance(fact, Bounds):
                 dtype = declared_type([fact.low, fact.high, *ruled_out])
@@ -130,7 +133,7 @@ class Typing:
             elif known in (pl.Date, pl.Datetime, pl.Time):
                 dtypes.update(dict.fromkeys(members, known))
         parsed = [name for name in text if not is_text(dtypes[name])]
-        return cls(dtypes, parsed, numbers, unknown, ordered, untyped.reader, untyped.partition_by)
+        return cls(dtypes, parsed, numbers, unknown, ordered, reader, partition_by, True)
 
     def read(self, table: PartitionedTable, columns: int, allowance: BudgetShare) -> Read:
         """Takes the share of the allowance that the votes need, in a table of so many columns."""
