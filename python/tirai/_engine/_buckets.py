@@ -30,6 +30,7 @@ class Bucket:
 
     def parts(self, shrink: Change | None) -> Iterator[pl.DataFrame]:
         parts = joined(self._gathered([place]) for place in self.places)
+        parts = parts if self.places else iter([self.load()])
         return map(shrink, parts) if shrink else parts
 
     def _gathered(self, places: list[Place]) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from tirai._base.errors import InputChanged
 from tirai._base.optional import optional
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._engine import sizes
+from tirai._engine._local import LocalTable
 from tirai._engine._pieces import gather, rows_in, scatter
 from tirai._engine._spill import dump, load
 from tirai._engine.hashing import by_hash, fingerprint
@@ -47,6 +48,22 @@ class DaskTable(PartitionedTable):
     def __iter__(self) -> Iterator[pl.DataFrame]:
         # Kept first, or what the parts share would be computed anew for each.
         return (value.compute() for value in self.persist()._delayed())
+
+    @staticmethod
+    def adopt(table: PartitionedTable) -> PartitionedTable:
+        return DaskTable(_delayed(table), lambda _, part: part)
+
+    @staticmethod
+    def repartition_alike(tables: Sequence[PartitionedTable], by: str) -> list[PartitionedTable]:
+        kept = [table.persist() for table in tables]
+        count = max(math.ceil(sum(each.sum(estimated_bytes) for each in kept) / sizes.PART), 1)
+        return [each.shuffle(by_hash([by], count, 0, spread_nulls=True), count) for each in kept]
+
+    def to_local(self) -> PartitionedTable:
+        return LocalTable.adopt(self)
+
+    def disk_needed(self) -> int:
+        return 0
 
     def collect(self) -> pl.DataFrame:
         return stacked(dask.compute(*self._delayed()))
@@ -169,6 +186,9 @@ class _Kept(DaskTable):
 
     def persist(self) -> DaskTable:
         return self
+
+    def collect_if_small(self) -> pl.DataFrame | None:
+        return self.collect() if self.sum(estimated_bytes) <= sizes.HELD // 2 else None
 
 
 def _stamp(part: pl.DataFrame) -> int:

@@ -38,10 +38,55 @@ _MOST_CUTS = 4
 
 class LocalTable(PartitionedTable):
     def __init__(
-        self, loads: Callable[[], Iterable[Load]], height: int | None = None, stored: int = 0
+        self,
+        loads: Callable[[], Iterable[Load]],
+        height: int | None = None,
+        stored: int = 0,
+        size: float = math.inf,
     ) -> None:
         """Parts that are stored know their rows, and their bytes on disk."""
         self._loads, self._height, self._bytes = loads, height, stored
+        self._size = size
+
+    @staticmethod
+    def adopt(table: PartitionedTable) -> "LocalTable":
+        return table if isinstance(table, LocalTable) else LocalTable.of(lambda: table)
+
+    @staticmethod
+    def repartition_alike(tables: Sequence["LocalTable"], by: str) -> list[PartitionedTable]:
+        def cut(tables: Sequence[LocalTable], ways: int, cuts: int) -> Iterator[list[Bucket]]:
+            address = by_hash([by], ways, cuts, spread_nulls=True)
+            last: list[Bucket] = []
+            for each in zip(*(table._buckets(address, ways) for table in tables), strict=True):
+                size = sum(bucket.size for bucket in each)
+                if size > sizes.HELD // 2 and cuts < _MOST_CUTS:
+                    again = [LocalTable.of(partial(bucket.parts, None)) for bucket in each]
+                    yield from cut(again, min(math.ceil(size / sizes.PART), sizes.FAN), cuts + 1)
+                elif last and size + sum(bucket.size for bucket in last) <= sizes.PART:
+                    last = list(map(Bucket.extend, last, each))
+                else:
+                    if last:
+                        yield last
+                    last = list(each)
+            if last:
+                yield last
+
+        return [_stored(list(each)) for each in zip(*cut(tables, sizes.FAN, 1), strict=True)]
+
+    def collect_if_small(self) -> pl.DataFrame | None:
+        return self.collect() if self._size <= sizes.HELD else None
+
+    def in_turn(self) -> Iterator[pl.DataFrame]:
+        return in_turn(self)
+
+    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
+        return with_schema(self)
+
+    def known_height(self) -> int | None:
+        return self._height
+
+    def persist_without_disk(self) -> PartitionedTable | None:
+        return None if self._height is None else self
 
     @staticmethod
     def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "LocalTable":
@@ -77,8 +122,9 @@ class LocalTable(PartitionedTable):
 
     def persist(self) -> PartitionedTable:
         spool = SpillFile()
-        heights, stored = zip(*self._results(lambda p: (len(p), spool.put_columns(p))), strict=True)
-        return _Kept(spool, stored, sum(heights))
+        found = self._results(lambda p: (len(p), estimated_bytes(p), spool.put_columns(p)))
+        heights, size, stored = zip(*found, strict=True)
+        return _Kept(spool, stored, sum(heights), sum(size))
 
     def height(self) -> int:
         return super().height() if self._height is None else self._height
@@ -196,9 +242,11 @@ class LocalTable(PartitionedTable):
 class _Kept(LocalTable):
     """Stored by column, so that a pass reads only those that it needs."""
 
-    def __init__(self, spool: SpillFile, stored: Sequence[dict[str, Cells]], height: int) -> None:
+    def __init__(
+        self, spool: SpillFile, stored: Sequence[dict[str, Cells]], height: int, size: float
+    ) -> None:
         loads = [partial(spool.get_columns, part) for part in stored]
-        super().__init__(lambda: loads, height, spool.size)
+        super().__init__(lambda: loads, height, spool.size, size)
         self._spool, self._stored = spool, stored
 
     def persist(self) -> PartitionedTable:
@@ -206,12 +254,14 @@ class _Kept(LocalTable):
 
     def columns(self, names: Sequence[str]) -> PartitionedTable:
         stored = [{name: part[name] for name in names} for part in self._stored]
-        return _Kept(self._spool, stored, self.height())
+        return _Kept(self._spool, stored, self.height(), self._size)
 
 
 def _stored(buckets: list[Bucket]) -> PartitionedTable:
     height, size = sum(b.height for b in buckets), sum(p.size for b in buckets for p in b.places)
-    return LocalTable(lambda: [bucket.load for bucket in buckets], height, size)
+    return LocalTable(
+        lambda: [bucket.load for bucket in buckets], height, size, sum(b.size for b in buckets)
+    )
 
 
 def in_turn(parts: PartitionedTable) -> Iterator[pl.DataFrame]:

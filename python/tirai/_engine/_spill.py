@@ -6,8 +6,6 @@ if the process is killed. It lies where `tempfile` puts things, which TMPDIR set
 
 import errno
 import io
-import os
-import shutil
 import tempfile
 import threading
 import weakref
@@ -23,9 +21,10 @@ from tirai._base.errors import FileError, InvalidType
 from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import only_rows
+from tirai._engine.disk import HINT, temporary_folder
+from tirai._engine.disk import require_room as require_room
 
 _NARROW = [(pl.UInt8, 0, 2**8), (pl.Int16, -(2**15), 2**15), (pl.Int32, -(2**31), 2**31)]
-_CURE = "Free some space there, or set TMPDIR to a folder on a larger disk."
 
 
 class Place(NamedTuple):
@@ -43,7 +42,7 @@ class Cells(NamedTuple):
 
 class SpillFile:
     def __init__(self) -> None:
-        folder = _folder()
+        folder = temporary_folder()
         with _using_the_disk():
             self._file = tempfile.TemporaryFile(prefix="tirai-", buffering=0, dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -122,25 +121,11 @@ def load(stored: bytes) -> pl.DataFrame:
     return pl.read_ipc_stream(stored)
 
 
-def require_room(size: int) -> None:
-    if shutil.disk_usage(folder := _folder()).free < size:
-        raise FileError(
-            f"This needs up to {size / 1e9:.1f} GB more for temporary files in {folder}. {_CURE}"
-        )
-
-
-def _folder() -> str:
-    """`tempfile` would pass over a TMPDIR that it cannot use, and put raw rows on another disk."""
-    if (chosen := os.environ.get("TMPDIR")) and not os.access(f"{chosen}/.", os.W_OK):
-        raise FileError(f"TMPDIR is {chosen}, which is not a folder that you can write. Make it.")
-    return tempfile.gettempdir()
-
-
 @contextmanager
 def _using_the_disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise FileError(
-            f"Cannot use a temporary file in {tempfile.gettempdir()}: {error.strerror}. {_CURE}"
+            f"Cannot use a temporary file in {tempfile.gettempdir()}: {error.strerror}. {HINT}"
         ) from None

@@ -19,7 +19,7 @@ def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> NDArray[np.uint
     return _core.row_hashes(physical(plain), seed)
 
 
-def by_hash(by: Sequence[str], count: int, seed: int) -> Partitioner:
+def by_hash(by: Sequence[str], count: int, seed: int, spread_nulls: bool = False) -> Partitioner:
     """A process that hashed in another way would split a class or a person, and so is refused."""
 
     def probe() -> int:
@@ -34,6 +34,9 @@ def by_hash(by: Sequence[str], count: int, seed: int) -> Partitioner:
         found >>= np.uint64(32)
         found *= np.uint64(count)
         found >>= np.uint64(32)
+        if spread_nulls and (key := frame.get_column(by[0])).has_nulls():
+            nulls = key.is_null().arg_true().to_numpy()
+            found[nulls] = nulls % count
         return found
 
     return address

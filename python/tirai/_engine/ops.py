@@ -1,5 +1,6 @@
 """Counts that are merged across parts, and what is looked up in them."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,16 +10,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._base.errors import InputChanged
-from tirai._columns.codes import factorize, index_of, marking, physical
+from tirai._base.errors import InputChanged, InvalidValue
+from tirai._columns.codes import factorize, marking, physical
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import only_rows, own_bytes
 from tirai._engine import sizes as _sizes
-from tirai._engine.table import PartitionedTable, stacked
+from tirai._engine.joins import left_join as left_join
+from tirai._engine.table import Change, PartitionedTable, Result
 
 # The amount that counts rows. Callers give their columns names of their own making.
 ROWS = "rows"
-_PART, _SLOT = "part", "slot"
 _SAMPLE = 2**13
 
 
@@ -71,10 +72,18 @@ def repartition_counts(
     return parts.map(shrink).repartition(by, shrink)
 
 
+def colocate(table: PartitionedTable, keys: Sequence[str], by: Sequence[str]) -> PartitionedTable:
+    """Brings the rows that are equal in `by`, which is some of `keys`, into one partition.
+
+    Rows that have to move may be merged on the way, as by `aggregate`. A partition that comes
+    without an amount has one row for each row of the table.
+    """
+    return table if table.whole is not None else repartition_counts(table, keys, by)
+
+
 def count_by(parts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
     """The whole table `aggregate`."""
-    grouped = parts if parts.whole is not None else repartition_counts(parts, keys, keys)
-    return grouped.map(partial(aggregate, keys=keys))
+    return colocate(parts, keys, keys).map(partial(aggregate, keys=keys))
 
 
 def distinct(parts: PartitionedTable, keys: Sequence[str]) -> pl.DataFrame:
@@ -89,49 +98,23 @@ def by_person(table: PartitionedTable, person: str) -> PartitionedTable:
     return table.map(lambda part: part.filter(part[person].is_not_null())).repartition([person])
 
 
-def left_join(
-    parts: PartitionedTable, table: PartitionedTable, keys: Sequence[str]
-) -> PartitionedTable:
-    """Each row with the other columns of the row of `table` that has its key, or with nulls.
+def with_row_index(table: PartitionedTable, name: str) -> PartitionedTable:
+    """Stores the table, and numbers its rows from 0 in a new first column of 32 bits."""
+    stored = table.persist()
+    starts = list(itertools.accumulate(stored.each(len), initial=0))
+    return stored.map_numbered(lambda number, part: part.with_row_index(name, starts[number]))
 
-    The keys of `table` are distinct. If it is not held, `parts` is stored first.
-    """
 
-    def looked_up(rows: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
-        found = index_of(select_columns(known, keys), select_columns(rows, keys))
-        return rows.hstack(stacked([known.drop(keys), known.drop(keys).clear(1)])[found])
+def map_cells(table: PartitionedTable, change: Change) -> PartitionedTable:
+    """`table.map`, for a `change` whose errors count the cells that it cannot use."""
 
-    if (whole := table.whole) is not None:
-        return parts.map(lambda part: looked_up(part, whole))
+    def changed(part: pl.DataFrame) -> pl.DataFrame:
+        try:
+            return change(part)
+        except InvalidValue as error:
+            raise InvalidValue(f"{error} Only one batch of the rows was counted.") from None
 
-    # Each part asks once for each of its keys, so that a common key crowds no part.
-    def questions(number: int, part: pl.DataFrame) -> pl.DataFrame:
-        asked = only_rows(
-            select_columns(part, keys), factorize(select_columns(part, keys)).firsts()
-        )
-        return asked.with_columns(pl.lit(number, pl.UInt32).alias(_PART)).with_row_index(_SLOT)
-
-    def answers(both: pl.DataFrame) -> pl.DataFrame:
-        asks = both[_PART].is_not_null()
-        known = both.filter(~asks).drop(_PART, _SLOT)
-        return looked_up(select_columns(both, [*keys, _PART, _SLOT]).filter(asks), known).drop(keys)
-
-    def answered(part: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
-        own = factorize(select_columns(part, keys))
-        if found.height != len(own.first_rows):
-            raise InputChanged("The table")
-        return part.hstack(found.sort(_SLOT).drop(_PART, _SLOT)[own.group_ids])
-
-    parts = parts.persist()
-    asked = parts.columns(keys).map_numbered(questions)
-    empties = [*table.each(pl.DataFrame.clear)[:1], *asked.each(pl.DataFrame.clear)]
-
-    def widened(frame: pl.DataFrame) -> pl.DataFrame:
-        return pl.concat([*empties[:2], frame], how="diagonal", rechunk=False)
-
-    both = asked.map(widened).chain(table.map(widened)).repartition(keys)
-    found = both.map(answers).shuffle(lambda frame: frame[_PART].to_numpy(), len(empties) - 1)
-    return parts.zip(found, answered)
+    return table.map(change if table.whole is not None else changed)
 
 
 def stand_out(
@@ -167,3 +150,18 @@ def stand_out(
 def small_enough(parts: PartitionedTable) -> bool:
     """Whether stored parts of numbers may be brought together for one piece of work."""
     return parts.sum(_sizes.estimated_bytes) <= 2 * _sizes.HELD
+
+
+def cached(
+    table: PartitionedTable, prepare: Callable[[int, pl.DataFrame], Result]
+) -> Callable[[int, pl.DataFrame], Result]:
+    """`prepare`, for use on each pass over `table`. For a table in memory it runs once, now."""
+    if table.whole is None:
+        return prepare
+    prepared = prepare(0, table.whole)
+    return lambda _number, _part: prepared
+
+
+def merge_counts(counts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
+    """As `count_by`, where no partition holds a key twice. A single one is left as it is."""
+    return counts if counts.whole is not None else count_by(counts, keys)

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._columns.frames import select_columns
+from tirai._engine.sizes import estimated_bytes
 
 Result = TypeVar("Result")
 Change = Callable[[pl.DataFrame], pl.DataFrame]
@@ -84,6 +85,34 @@ class PartitionedTable(ABC):
     def chain(self, other: "PartitionedTable") -> "PartitionedTable":
         """These parts, and then the others."""
 
+    def collect_if_small(self) -> pl.DataFrame | None:
+        """The whole table, if it is known to fit in memory. Otherwise no row is read."""
+        return None
+
+    def known_height(self) -> int | None:
+        """The number of rows, if it takes no pass to find."""
+        return None
+
+    def persist_without_disk(self) -> "PartitionedTable | None":
+        """As `persist`, or `None` and nothing is read if that would take this machine's disk."""
+        return self.persist()
+
+    def to_local(self) -> "PartitionedTable":
+        """The same partitions, on which all further work is done in this process."""
+        return self
+
+    def disk_needed(self) -> int:
+        """The bytes of this machine's disk that storing and then repartitioning it may take."""
+        return 2 * self.sum(estimated_bytes)
+
+    def in_turn(self) -> Iterator[pl.DataFrame]:
+        """The partitions, without working ahead, for a reader that does so itself."""
+        return iter(self)
+
+    def with_schema(self) -> tuple["PartitionedTable", pl.Schema]:
+        """Reads the first partition for its schema. The table given back can be read once."""
+        return self.to_local().with_schema()
+
     def require_room(self, bytes_a_row: int) -> None:  # noqa: B027
         """Raises if the disk could not take these stored parts again, with that much more."""
 
@@ -136,6 +165,15 @@ class InMemoryTable(PartitionedTable):
 
     def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
         return self
+
+    def collect_if_small(self) -> pl.DataFrame:
+        return self._frame
+
+    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
+        return self, self._frame.schema
+
+    def known_height(self) -> int:
+        return self._frame.height
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame:
         return shrink(self._frame)
