@@ -2,7 +2,7 @@
 
 from tirai.identity._folding import are_unusual, folded
 from tirai.identity._in_parts import find_in_parts
-from tirai.identity._in_text import find_identifiers
+from tirai.identity._in_text import KINDS_IN_TEXT, find_identifiers
 from tirai.identity._keys import fingerprint, read_key
 from tirai.identity._kinds import KINDS
 from tirai.identity._mask import mask
@@ -14,6 +14,7 @@ from tirai.identity._vault import Vault
 
 __all__ = [
     "KINDS",
+    "KINDS_IN_TEXT",
     "MOST",
     "Profile",
     "Tokens",

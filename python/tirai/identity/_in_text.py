@@ -35,7 +35,8 @@ _SHAPES = (*DISTINCTIVE, *ANNOUNCED, DATE, PART_OF_DATE)
 CODE_SYSTEM_ROWS = 50
 # A float has enough digits for a card and holds none, so it pays to set a column of them aside.
 _FRACTION = r"^-?(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9]{1,15}|[0-9]{3}\.[0-9]{1,14})$"
-_KINDS = list(dict.fromkeys(shape.kind for shape in _SHAPES))
+KINDS_IN_TEXT = list(dict.fromkeys(shape.kind for shape in _SHAPES))
+_KINDS = KINDS_IN_TEXT
 _FOUND = pl.Schema(
     {"column": pl.String, "kind": pl.String, "rows": pl.Int64, "first_row": pl.Int64}
 )
@@ -66,9 +67,9 @@ def find_identifiers(
     No cell is in the result. The default is every column, and every kind but "date". An empty
     result proves little: most names, and whatever is written in an unusual way, are not found.
     """
-    wanted = set(_KINDS) - {"date"}
+    wanted = set(KINDS_IN_TEXT) - {"date"}
     if kinds is not None:
-        wanted = {check_choice("kinds", kind, _KINDS) for kind in _several(kinds)}
+        wanted = {check_choice("kinds", kind, KINDS_IN_TEXT) for kind in _several(kinds)}
     named = None if columns is None else _several(columns)
 
     def names_in(table: pl.DataFrame) -> list[str]:
