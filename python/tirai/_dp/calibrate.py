@@ -5,23 +5,20 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
-from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_positive, check_probability
 from tirai._dp.gaussian_curve import greatest_ratio
+from tirai._dp.noise import Noise
 from tirai.accounting import Charge, rho_for
 
 # The exponents of the smallest float, and of the largest step that the core takes.
 _FINEST, _COARSEST = -1074, 960
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Noise counted in steps of `2 ** grid`. `spread` is its Laplace scale or Gaussian variance."""
+@dataclass(frozen=True, kw_only=True)
+class Calibration(Noise):
+    """Noise that is a whole release, and what that costs."""
 
-    sampler: _core.Sampler
-    grid: int
-    spread: Fraction
     charge: Charge
 
 
@@ -30,8 +27,7 @@ def for_laplace(epsilon: Number, sensitivity: Number, size: int, floats: bool) -
     """For `size` values that differ by at most `sensitivity` in L1 between neighbours."""
     cost, reach = check_positive("epsilon", epsilon), _sensitivity(sensitivity)
     grid, steps = _on_grid(reach, reach / cost, size) if floats else (0, reach)
-    scale = steps / cost
-    return Calibration(_core.Sampler.laplace(scale), grid, scale, Charge.pure(cost))
+    return Calibration("laplace", steps, steps / cost, grid, charge=Charge.pure(cost))
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -58,7 +54,7 @@ def for_gaussian(
     if rho := rho_for(cost, risk):
         variance = min(variance, steps**2 / (2 * rho))
     charge = Charge(cost, risk, steps**2 / (2 * variance))
-    return Calibration(_core.Sampler.gaussian(variance), grid, variance, charge)
+    return Calibration("gaussian", steps**2, variance, grid, charge=charge)
 
 
 def _sensitivity(value: Number) -> Fraction:

@@ -1,129 +1,139 @@
-"""A share of a fit's budget. All of synthesis's privacy arithmetic is in this file."""
+"""A share of a release's budget, which is used up by the noise that it pays for."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai import _core
+from tirai._base.arrays import Floats, Integers
+from tirai._dp.noise import Noise
+from tirai._dp.noise import Noisy as Noisy
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
-from tirai.accounting import THRESHOLD_SHARE, Charge, Floats, rho_for
-
-
-class Noisy(NamedTuple):
-    """Counts with independent noise of standard deviation about `sigma`."""
-
-    counts: Floats
-    sigma: float
-    laplace: bool
-
-    def tail(self, chance: float, cells: int = 1) -> float:
-        """What the noise of `cells` cells together passes with no more than about that chance."""
-        gaussian = math.sqrt(-2 * cells * math.log(2 * chance))
-        laplace = -math.log(2 * chance) / math.sqrt(2) if self.laplace else 0.0
-        return self.sigma * max(gaussian, laplace)
+from tirai._dp.selection import Selection
+from tirai.accounting import Charge
 
 
 @dataclass
 class BudgetShare:
-    """An `amount` of epsilon if `pure`, else of zCDP's rho, and a chance of `failure`.
+    """An `amount` of epsilon if `pure`, else of zCDP's rho, and a delta for partition selection.
 
     Both compose by adding, however adaptively they are spent. Each method that reads private data
-    uses up the allowance, and the parts of a split never sum to more than the whole. One unit of
-    privacy adds or removes at most `rows` rows.
+    uses up the share, and the parts of a split never sum to more than the whole. One unit of
+    privacy has up to `rows` rows in each of up to `groups` groups.
     """
 
     amount: Fraction
-    failure: Fraction
+    delta_selection: Fraction
     pure: bool
     rows: int
-    keys: RngSeeds
+    seeds: RngSeeds
+    groups: int = 1
+
+    @classmethod
+    def of(cls, charge: Charge, rows: int, seeds: RngSeeds) -> "BudgetShare":
+        """All that a `PrivacyParameters.divisible_charge` pays for."""
+        pure = charge.delta == 0
+        return cls(
+            charge.epsilon if pure else charge.rho, charge.delta_selection, pure, rows, seeds
+        )
+
+    def take(self, share: float | Fraction) -> "BudgetShare":
+        """Moves that part of what is left into a new share. A `Fraction` is taken exactly."""
+        amount, delta = (
+            left if share >= 1 else min(left, Fraction(left * share))
+            for left in (self.amount, self.delta_selection)
+        )
+        if amount <= 0:
+            raise RuntimeError("A share of the budget was spent twice.")
+        self.amount -= amount
+        self.delta_selection -= delta
+        return replace(self, amount=amount, delta_selection=delta)
+
+    def split(self, *weights: float | Fraction) -> list["BudgetShare"]:
+        return [self.take(weight / sum(weights[at:])) for at, weight in enumerate(weights)]
+
+    # These say what noise the share can pay for, and spend nothing.
+
+    def for_rows(self, weight: int = 1, tables: int = 1) -> Noise:
+        """For that many tables, in each of which a row adds up to `weight`, in L1, to a group."""
+        return self._noise(self.groups * tables, self.rows * weight)
+
+    def for_people(self) -> Noise:
+        """For one count a group, in which a unit counts once."""
+        return self._noise(self.groups, 1)
+
+    def for_units(self, tables: int = 1) -> Noise:
+        """For that many histograms of all groups together, in each of which a unit counts once."""
+        return self._noise(tables, 1)
+
+    def sigma(self, marginals: int = 1) -> float:
+        """The noise that `measure` would add. For estimates only, so never quite zero."""
+        return max(self.for_rows(tables=marginals).sigma, 1e-3)
+
+    def _noise(self, parts: int, change: int) -> Noise:
+        """For totals of which a unit changes that many disjoint `parts`, each by `change` in L1."""
+        if self.pure:
+            return Noise.laplace(parts * change, self.amount)
+        squared = Fraction(parts * change**2)
+        return Noise("gaussian", squared, squared / (2 * self.amount))
+
+    # These use the share up.
+
+    def spend(self, noise: Noise) -> Callable[[NDArray[Any]], Integers]:
+        """Pays for one measurement. The function adds `noise` to its cells, each of them once."""
+        if noise.gaussian == self.pure or noise.cost > self.take(1).amount:
+            raise RuntimeError("The noise costs more than its share of the budget.")
+        measurement = object()
+        return lambda exact: noise.add(exact, next(self.seeds), measurement)
+
+    def measure(self, counts: NDArray[Any], marginals: int = 1) -> Noisy:
+        """Adds noise to the cells of that many histograms, in each of which a row counts once."""
+        spent = self.take(1)
+        sigma, add_noise = spent.sigma(marginals), spent.spend(spent.for_rows(tables=marginals))
+        return Noisy(add_noise(counts).astype(np.float64), sigma, self.pure)
+
+    def selection(self, choices: int, sensitivity: int) -> Selection:
+        """Pays for that many choices, among scores that a row moves by up to `sensitivity`."""
+        epsilon = self.take(1).amount / choices
+        if not self.pure:
+            # A choice costs rho = epsilon^2 / 8.
+            square = 8 * epsilon
+            epsilon = Fraction(
+                math.isqrt(square.numerator * square.denominator), square.denominator
+            )
+        apart = Fraction(2 * sensitivity * self.rows * self.groups)
+        return Selection(apart, epsilon / apart, self.seeds)
+
+    # TO GO, once nothing uses them.
 
     @classmethod
     def whole(
         cls, epsilon: Fraction, delta: Fraction, rows: int, keys: RngSeeds
     ) -> tuple["BudgetShare", Charge]:
-        """All of an (epsilon, delta), and what it costs a budget."""
-        if delta == 0:
-            return cls(epsilon, delta, True, rows, keys), Charge.pure(epsilon)
-        failure = delta * THRESHOLD_SHARE
-        rho = rho_for(epsilon, delta - failure)
-        return cls(rho, failure, False, rows, keys), Charge(epsilon, delta, rho, failure)
+        charge = PrivacyParameters(epsilon, delta).divisible_charge
+        return cls.of(charge, rows, keys), charge
 
-    def take(self, share: float) -> "BudgetShare":
-        """Moves that share of what is left into a new allowance."""
-        amount, failure = (
-            left if share >= 1 else min(left, Fraction(float(left) * share))
-            for left in (self.amount, self.failure)
-        )
-        if amount <= 0:
-            raise RuntimeError("An allowance was spent twice.")
-        self.amount -= amount
-        self.failure -= failure
-        return replace(self, amount=amount, failure=failure)
-
-    def split(self, *weights: float) -> list["BudgetShare"]:
-        return [self.take(weight / sum(weights[at:])) for at, weight in enumerate(weights)]
-
-    def sigma(self, marginals: int = 1) -> float:
-        """The noise that `measure` would add. For estimates only, so never quite zero."""
-        spread = float(self._spread(marginals))
-        return max(spread * math.sqrt(2) if self.pure else math.sqrt(spread), 1e-3)
-
-    def _spread(self, marginals: int) -> Fraction:
-        """The Laplace scale, for an L1 of rows * marginals, or the Gaussian variance."""
-        if self.pure:
-            return self.rows * marginals / self.amount
-        return self.rows**2 * marginals / (2 * self.amount)
-
-    def measure(self, counts: NDArray[Any], marginals: int = 1) -> Noisy:
-        """Adds noise to the cells of that many histograms, in each of which a row counts once."""
-        return self._measuring(marginals)(counts)
-
-    def _measuring(self, marginals: int) -> Callable[[NDArray[Any]], Noisy]:
-        """Spends all. The function is for the cells of one measurement, each of them once."""
-        spent = self.take(1)
-        sigma, spread = spent.sigma(marginals), spent._spread(marginals)
-        sampler = _core.Sampler.laplace(spread) if self.pure else _core.Sampler.gaussian(spread)
-
-        def measure(counts: NDArray[Any]) -> Noisy:
-            noisy = sampler.integers(counts.astype(np.int64), next(self.keys))
-            return Noisy(noisy.astype(np.float64), sigma, self.pure)
-
-        return measure
-
-    def sieve(self) -> Callable[[NDArray[Any]], Floats]:
-        """Takes the count of each value that occurs, once. Gives it noisy, or zero if that is low.
-
-        The values that both of two neighbours hold are a Gaussian histogram. The unit that they
-        differ by holds at most `rows` others, each at most `rows` times, and the discrete Gaussian
-        passes t with chance at most exp(-t^2 / 2 sigma^2). So one of those shows with chance at
-        most `failure`.
-        """
-        if self.pure or self.failure == 0:
-            return lambda counts: np.zeros(len(counts))
-        chance = self.failure / self.rows
-        log_inverse = math.log(chance.denominator) - math.log(chance.numerator)
-        measure = self._measuring(1)
-
-        def sift(counts: NDArray[Any]) -> Floats:
-            noisy = measure(counts)
-            threshold = self.rows + noisy.sigma * math.sqrt(2 * log_inverse) * (1 + 1e-9)
-            return np.where(noisy.counts > threshold, noisy.counts, 0.0)
-
-        return sift
+    @property
+    def keys(self) -> RngSeeds:
+        return self.seeds
 
     def rate(self, choices: int, sensitivity: int) -> Fraction:
-        """The rate for that many runs of the exponential mechanism, given a row's sensitivity."""
-        epsilon = self.take(1).amount / choices
-        if not self.pure:
-            # Its range is bounded, so it costs rho = epsilon^2 / 8 (Cesar and Rogers 2021).
-            square = 8 * epsilon
-            epsilon = Fraction(
-                math.isqrt(square.numerator * square.denominator), square.denominator
-            )
-        return epsilon / (2 * sensitivity * self.rows)
+        return self.selection(choices, sensitivity).rate
+
+    def sieve(self) -> Callable[[NDArray[Any]], Floats]:
+        if self.pure or self.delta_selection == 0:
+            return lambda counts: np.zeros(len(counts))
+        noise = self.for_rows()
+        threshold = self.rows + noise.threshold(self.delta_selection / self.rows)
+        add_noise = self.spend(noise)
+
+        def sift(counts: NDArray[Any]) -> Floats:
+            noisy = add_noise(counts)
+            return np.where(noisy >= threshold, noisy, 0.0)
+
+        return sift

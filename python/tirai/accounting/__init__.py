@@ -3,6 +3,7 @@
 For releases that are chosen as the answers come in, use `tirai.Budget`.
 """
 
+from tirai._base.arrays import Floats as Floats
 from tirai.accounting._accountant import (
     calibrate,
     delta,
@@ -17,10 +18,14 @@ from tirai.accounting._accountant import (
 from tirai.accounting._answers import Stored as Stored
 from tirai.accounting._book import LedgerTransaction as LedgerTransaction
 from tirai.accounting._budget import Budget as Budget
+from tirai.accounting._budget import PlannedCharge as PlannedCharge
 from tirai.accounting._budget import answer as answer
 from tirai.accounting._budget import checked as checked
 from tirai.accounting._budget import extend as extend
+from tirai.accounting._budget import for_day as for_day
 from tirai.accounting._budget import has_ledger as has_ledger
+from tirai.accounting._budget import ledger_path as ledger_path
+from tirai.accounting._budget import require_affordable as require_affordable
 from tirai.accounting._budget import span as span
 from tirai.accounting._budget import spend as spend
 from tirai.accounting._budget import stored as stored
@@ -34,7 +39,6 @@ from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace
 from tirai.accounting._steps import between as between
 from tirai.accounting._zcdp import THRESHOLD_SHARE as THRESHOLD_SHARE
-from tirai.accounting._zcdp import Floats as Floats
 from tirai.accounting._zcdp import rho_for as rho_for
 
 __all__ = [

@@ -1,19 +1,22 @@
 """A privacy budget that holds when each release is chosen after seeing the earlier ones.
 
-Mechanisms use `checked`, `span`, `spend`, `answer`, `stored` and `extend`, and `noise._keys.keys`.
+The functions below the class are the interface that mechanisms and releases use.
 """
 
 import copy
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue
 from tirai._base.files import FilePath
-from tirai._base.validate import Number, check_choice, check_positive, check_probability
+from tirai._base.validate import Number, check_choice, check_positive, check_probability, listing
 from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
 from tirai.accounting._charge import BudgetLimits
 from tirai.accounting._charge import Charge as Charge
@@ -152,8 +155,12 @@ def checked(budget: object) -> Budget | None:
     return budget
 
 
+def ledger_path(budget: Budget | None) -> Path | None:
+    return None if (payer := checked(budget)) is None else payer._ledger.path
+
+
 def has_ledger(budget: Budget | None) -> bool:
-    return (payer := checked(budget)) is not None and payer._ledger.path is not None
+    return ledger_path(budget) is not None
 
 
 def span(budget: Budget) -> tuple[dt.date, dt.date] | None:
@@ -165,6 +172,48 @@ def span(budget: Budget) -> tuple[dt.date, dt.date] | None:
             f"This budget has a total for each {budget.period}. Say which, with budget.on(day)."
         )
     return budget._start, first_day(budget.period, budget._start, 1)
+
+
+def for_day(budget: Budget, day: dt.date) -> Budget:
+    """The budget of `day`, unless this one has no periods or is for one period already."""
+    return budget.on(day) if budget.period and budget._start is None else budget
+
+
+class PlannedCharge(NamedTuple):
+    """What a mechanism will pass to `spend` or `answer`."""
+
+    charge: Charge
+    unit: str | None
+    time: str | None = None
+    name: str | None = None
+    query: str = ""
+
+
+class _RollBack(Exception):
+    pass
+
+
+def require_affordable(budget: Budget, planned: Mapping[str, PlannedCharge]) -> dict[str, Charge]:
+    """Raises what paying for all of `planned`, in turn, would raise. Nothing is spent.
+
+    An error names the first label that cannot be paid for. Gives each label's charge, which for a
+    name that the budget holds already is the one that it was paid with.
+    """
+    charges: dict[str, Charge] = {}
+    with suppress(_RollBack), budget._ledger.transaction(write=True) as book:
+        for label, each in planned.items():
+            request = _request(budget, *each)
+            try:
+                request.pay(book)
+            except BudgetExceeded as error:
+                after = f" after {listing(charges)}" if charges else ""
+                raise BudgetExceeded(
+                    f"The budget cannot pay for {label!r}{after}. {error}"
+                ) from None
+            held = book.named(request.period, each.name) if each.name else None
+            charges[label] = held.charge if held else each.charge
+        raise _RollBack
+    return charges
 
 
 def spend(

@@ -11,14 +11,14 @@ from tirai.accounting._zcdp import THRESHOLD_SHARE, epsilon_for, rho_for
 
 # Sums of unlike fractions grow without end. Any float, read as a decimal and squared, is coarser.
 _FINEST = 10**700
-_SPOKEN = {"rho": "a zCDP rho of", "failure": "a delta for thresholds of"}
+_SPOKEN = {"rho": "a zCDP rho of", "delta_selection": "a delta for thresholds of"}
 
 
 @dataclass(frozen=True)
 class Charge:
     """What one release costs, in two forms that are each true of it.
 
-    It is (epsilon, delta)-DP. It is also rho-zCDP, except with probability `failure`.
+    It is (epsilon, delta)-DP. It is also rho-zCDP, except with probability `delta_selection`.
     `shared` is the part of epsilon whose noise also covers other periods, as a running total's
     does. Over periods it adds up as epsilon, never as rho.
     """
@@ -26,7 +26,7 @@ class Charge:
     epsilon: Fraction
     delta: Fraction
     rho: Fraction
-    failure: Fraction = Fraction(0)
+    delta_selection: Fraction = Fraction(0)
     shared: Fraction = Fraction(0)
 
     @classmethod
@@ -34,7 +34,7 @@ class Charge:
         return cls(epsilon, Fraction(0), epsilon**2 / 2)
 
     def __iter__(self) -> Iterator[Fraction]:
-        return iter((self.epsilon, self.delta, self.rho, self.failure, self.shared))
+        return iter((self.epsilon, self.delta, self.rho, self.delta_selection, self.shared))
 
     def __add__(self, other: "Charge") -> "Charge":
         return Charge(*(_rounded_up(a + b) for a, b in zip(self, other, strict=True)))
@@ -74,7 +74,7 @@ class BudgetLimits:
         if self.composition == "sum":
             return {"epsilon": self.epsilon, "delta": self.delta}
         failure = self.delta * THRESHOLD_SHARE
-        return {"rho": rho_for(self.epsilon, self.delta - failure), "failure": failure}
+        return {"rho": rho_for(self.epsilon, self.delta - failure), "delta_selection": failure}
 
 
 def _rounded_up(amount: Fraction) -> Fraction:

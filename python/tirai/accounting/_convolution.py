@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tirai._base.arrays import Floats
 from tirai.accounting._losses import Losses
 from tirai.accounting._orders import least
-from tirai.accounting._zcdp import Floats
 
 MOST_POINTS, ROUNDS = 2**21, 13
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tirai._base.arrays import Floats
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace, Step
-from tirai.accounting._zcdp import Floats
 
 _ROUNDING, _DENSE = 2.0**-50, 256
 

@@ -11,9 +11,8 @@ from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from tirai._base.arrays import Floats
 
 # The share of delta that is kept for noisy thresholds, which fail with some probability and so
 # are not zCDP. A filter is only valid if this is fixed before the first query.
