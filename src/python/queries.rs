@@ -6,7 +6,7 @@ use super::noise::Key;
 use super::run::{run, run_here};
 use crate::Error;
 use crate::noise::Source;
-use crate::queries::{self, Limits, Scale};
+use crate::queries::{self, ContributionBounds, Scale};
 use crate::table::Column;
 
 type Totals<'py> = Bound<'py, PyArray1<i64>>;
@@ -118,9 +118,9 @@ impl People {
         key: Key,
     ) -> PyResult<(Totals<'py>, i64)> {
         let people = self.0.take().ok_or_else(used)?;
-        let limits = Limits { groups: max_groups, rows: max_rows };
+        let bounds = ContributionBounds { groups: max_groups, rows: max_rows };
         let (each, all) =
-            run(py, |stop| people.bound(&mut rows.0, limits, &Source::new(key)?, stop))?;
+            run(py, |stop| people.bound(&mut rows.0, bounds, &Source::new(key)?, stop))?;
         Ok((each.into_pyarray(py), all))
     }
 }

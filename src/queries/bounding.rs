@@ -1,8 +1,8 @@
 //! Bounds what each person adds to a query, by random sampling.
 
-use super::dice::Dice;
 use super::people::Visit;
 use super::sums::add_up;
+use super::uniform::UniformSampler;
 use super::{People, Rows};
 use crate::error::require;
 use crate::machine::zeroed;
@@ -10,7 +10,7 @@ use crate::noise::Source;
 use crate::{Result, Stop};
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct ContributionBounds {
     pub groups: u32,
     /// In each group.
     pub rows: u32,
@@ -53,11 +53,17 @@ impl Tally {
 
     /// Keeps a uniform sample of the groups, and of the rows in each. Counts the person in those.
     #[inline(always)]
-    fn sample(&mut self, visits: &[Visit], limits: Limits, people: &mut [i64], dice: &mut Dice) {
+    fn sample(
+        &mut self,
+        visits: &[Visit],
+        bounds: ContributionBounds,
+        people: &mut [i64],
+        rng: &mut UniformSampler,
+    ) {
         let (distinct, most) = self.count(visits);
-        let (groups, kept) = (&mut self.groups[..distinct], distinct.min(limits.groups as usize));
+        let (groups, kept) = (&mut self.groups[..distinct], distinct.min(bounds.groups as usize));
         let (rows, quotas) = (self.rows.as_mut_slice(), self.quotas.as_mut_slice());
-        if kept == distinct && most <= limits.rows {
+        if kept == distinct && most <= bounds.rows {
             for &mut group in groups {
                 people[group as usize] += 1;
                 rows[group as usize] = 0;
@@ -67,15 +73,15 @@ impl Tally {
         // Draws those to keep to the front, or those to drop to the back if they are fewer.
         if kept <= distinct - kept {
             (0..kept)
-                .for_each(|at| groups.swap(at, at + dice.below((distinct - at) as u32) as usize));
+                .for_each(|at| groups.swap(at, at + rng.below((distinct - at) as u32) as usize));
         } else {
             (kept..distinct)
                 .rev()
-                .for_each(|at| groups.swap(at, dice.below(at as u32 + 1) as usize));
+                .for_each(|at| groups.swap(at, rng.below(at as u32 + 1) as usize));
         }
         for &group in &groups[..kept] {
             people[group as usize] += 1;
-            quotas[group as usize] = rows[group as usize].min(limits.rows);
+            quotas[group as usize] = rows[group as usize].min(bounds.rows);
         }
         // Selection sampling: a row is kept with chance (still to keep) / (still to see).
         let dropped = self.dropped.as_mut_slice();
@@ -83,7 +89,7 @@ impl Tally {
             let (left, quota) =
                 (&mut rows[visit.group as usize], &mut quotas[visit.group as usize]);
             let undecided = quota.wrapping_sub(1) < *left - 1;
-            let keep = if undecided { dice.below(*left) < *quota } else { *quota > 0 };
+            let keep = if undecided { rng.below(*left) < *quota } else { *quota > 0 };
             *quota -= u32::from(keep);
             *left -= 1;
             dropped[visit.row as usize / 64] |= u64::from(!keep) << (visit.row % 64);
@@ -105,24 +111,24 @@ impl People {
         Ok(workers.into_iter().flat_map(|(_, found)| found).unzip())
     }
 
-    /// Drops from `rows`, which these people were made from, all that pass the limits. Returns the
+    /// Drops from `rows`, which these people were made from, all that pass the bounds. Returns the
     /// people left in each group, and the people in all.
     ///
     /// What a person keeps is a uniform sample, whose distribution depends on their own rows only.
     pub fn bound(
         self,
         rows: &mut Rows,
-        limits: Limits,
+        bounds: ContributionBounds,
         source: &Source,
         stop: &Stop,
     ) -> Result<(Vec<i64>, i64)> {
-        require(limits.groups > 0 && limits.rows > 0, "The limits must be positive.")?;
+        require(bounds.groups > 0 && bounds.rows > 0, "The bounds must be positive.")?;
         require(rows.groups() == self.groups, "The groups have changed.")?;
         let start = || Ok((Tally::new(self.groups, rows.len())?, zeroed(self.groups)?, 0));
         let workers = self.fold(stop, start, |(tally, people, all), number, partition| {
-            let mut dice = Dice::new(source.stream(number as u64));
+            let mut rng = UniformSampler::new(source.stream(number as u64));
             for visits in partition.people() {
-                tally.sample(visits, limits, people, &mut dice);
+                tally.sample(visits, bounds, people, &mut rng);
                 *all += 1;
             }
         })?;

@@ -1,12 +1,12 @@
 //! The exact totals behind private queries, and the bounds on what one person adds to them.
 
 mod bounding;
-mod dice;
 mod people;
 mod rows;
 mod sums;
+mod uniform;
 
-pub use bounding::Limits;
+pub use bounding::ContributionBounds;
 pub use people::People;
 pub use rows::Rows;
 pub use sums::{Scale, UNIT};

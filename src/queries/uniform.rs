@@ -2,12 +2,12 @@
 
 use crate::noise::Stream;
 
-pub(super) struct Dice {
+pub(super) struct UniformSampler {
     stream: Stream,
     halves: Vec<u32>,
 }
 
-impl Dice {
+impl UniformSampler {
     pub fn new(stream: Stream) -> Self {
         Self { stream, halves: Vec::new() }
     }
