@@ -56,11 +56,13 @@ impl Rows {
         self.slots.len() - self.keys
     }
 
-    /// Keeps the `chosen` groups, and numbers them in that order.
+    /// Keeps the `chosen` groups, and numbers them in that order. Choosing `self.groups()` gives
+    /// an empty group, as for a key that only other partitions of the table hold.
     pub fn keep(&mut self, chosen: &[u32]) -> Result<()> {
-        require(chosen.iter().all(|&group| (group as usize) < self.groups), "No such group.")?;
+        require(chosen.iter().all(|&group| group as usize <= self.groups), "No such group.")?;
         let mut renumbered = vec![chosen.len() as u32; self.groups + 1];
         chosen.iter().zip(0..).for_each(|(&old, new)| renumbered[old as usize] = new);
+        renumbered[self.groups] = chosen.len() as u32;
         self.group_of_slot.iter_mut().for_each(|group| *group = renumbered[*group as usize]);
         self.groups = chosen.len();
         Ok(())
