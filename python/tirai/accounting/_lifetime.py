@@ -32,13 +32,13 @@ def lifetime(terms: BudgetLimits, totals: Collection[Charge], delta: Number | No
     # The odometer's share of delta must not depend on how much the thresholds came to take.
     if delta is None:
         fixed = terms.delta * (1 - THRESHOLD_SHARE)
-        risk, for_noise = fixed + total.failure, fixed / 2
+        risk, for_noise = fixed + total.delta_selection, fixed / 2
     else:
         risk = check_probability("delta", delta)
         for_noise = risk / 2
-        if not risk or for_noise < total.failure:
+        if not risk or for_noise < total.delta_selection:
             raise InvalidValue(
-                f"delta must be above 0, and at least {_float(2 * total.failure)}: twice the sum "
+                f"delta must be above 0, and at least {_float(2 * total.delta_selection)}: twice the sum "
                 "of the chances that a threshold fails. Or leave it out."
             )
     epsilon = _odometer(_float(total.rho), for_noise) + _float(total.shared)
