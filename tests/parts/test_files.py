@@ -242,7 +242,7 @@ def test_outputs_that_would_mix_with_other_files_are_refused_at_once(folder, peo
     (tmp_path / "taken").mkdir()
     (tmp_path / "taken" / "old.parquet").touch()
     for output, message in {
-        folder / "out": "is the input, or lies in it",
+        folder / "out": "is an input or another output, or lies in the folder",
         tmp_path / "taken": "not an empty folder",
         tmp_path / "no" / "out": "there is no folder",
         tmp_path / "out.txt": "ending",
@@ -271,7 +271,7 @@ def test_a_folder_that_is_not_one_table_is_refused_without_a_cell(folder, people
     people.write_parquet(tmp_path / "starred", partition_by="area")
     with pytest.raises(tirai.TiraiError, match="Spell that %2A"):
         tirai.risk(tmp_path / "starred", "age")
-    for path, message in {tmp_path / "a.csv": "scan_csv", tmp_path / "a.pq": "missing"}.items():
+    for path, message in {tmp_path / "a.csv": "No such file", tmp_path / "a.pq": "missing"}.items():
         with pytest.raises(tirai.TiraiError, match=message):
             tirai.risk(path, "age")
 

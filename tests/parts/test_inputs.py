@@ -94,7 +94,7 @@ def test_no_output_replaces_or_joins_a_file_behind_a_frame(files, name):
     opened, output = READERS[name]
     frame = opened()
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-    with pytest.raises(tirai.TiraiError, match="is the input"):
+    with pytest.raises(tirai.TiraiError, match="is an input"):
         tirai.pseudonymize(frame, "age", output=output, **TOKENS)
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     assert tirai.pseudonymize(frame, "age", output="other.pq", **TOKENS).collect().height >= 38
@@ -104,13 +104,13 @@ def test_no_output_replaces_or_joins_a_file_behind_a_frame(files, name):
 def test_no_output_replaces_an_open_file_or_the_file_of_a_stream(files):
     with Path("a.csv").open("rb") as file:
         for frame in (pl.scan_csv(file), pyarrow.csv.open_csv(file)):
-            with pytest.raises(tirai.TiraiError, match="is the input"):
+            with pytest.raises(tirai.TiraiError, match="is an input"):
                 Target.checked("a.csv", frame)
 
 
 def test_no_manifest_replaces_an_input(files):
     TABLE.write_ndjson("out.manifest.json")
-    with pytest.raises(tirai.TiraiError, match="is the input"):
+    with pytest.raises(tirai.TiraiError, match="is an input"):
         Target.checked("out", pl.scan_ndjson("out.manifest.json"))
 
 

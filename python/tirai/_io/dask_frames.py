@@ -11,9 +11,9 @@ import polars as pl
 from tirai._base.errors import InvalidType
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.text import is_text
-from tirai._engine._dask import DaskTable
+from tirai._engine.create import from_dask
 from tirai._engine.table import PartitionedTable
-from tirai._io.frames import collect
+from tirai._io.redaction import converting
 
 
 def schema_of(frame: Any) -> pl.Schema:
@@ -50,10 +50,10 @@ def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> PartitionedTabl
             )
         return series.cast(dtype)
 
-    def converted(_: int, partition: Any) -> pl.DataFrame:
+    def converted(partition: Any) -> pl.DataFrame:
         return frame_from_series(map(as_declared, select_columns(_converted(partition), names)))
 
-    return DaskTable(frame[list(names)].to_delayed(), converted)
+    return from_dask(frame[list(names)].to_delayed(), converted)
 
 
 def _fits(series: pl.Series, dtype: pl.DataType) -> bool:
@@ -71,4 +71,5 @@ def _fits(series: pl.Series, dtype: pl.DataType) -> bool:
 
 
 def _converted(partition: Any) -> pl.DataFrame:
-    return collect(partition.reset_index(drop=True))
+    with converting():
+        return pl.DataFrame(partition.reset_index(drop=True))

@@ -3,16 +3,17 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
 
-from tirai._base.errors import FileError, InputChanged, TiraiError
+from tirai._base.errors import FileError, InputChanged
 from tirai._base.files import FilePath
+from tirai._base.redaction import redact_errors
 from tirai._columns.text import parse
 from tirai._io.formats.int96 import Scan, scan_keeping_times
 from tirai._io.formats.lakehouse import require_plain_files, require_plain_objects
@@ -22,7 +23,6 @@ _HIDDEN = (".", "_")
 PARQUET_ENDINGS = (".parquet", ".pq")
 NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
 _KEY_TYPES = (pl.Int64(), pl.Float64(), pl.Date(), pl.Datetime("us"))
-Given = TypeVar("Given")
 
 
 def is_uri(path: FilePath) -> bool:
@@ -42,7 +42,7 @@ def is_parquet(path: FilePath) -> bool:
 
 @dataclass(frozen=True)
 class Files:
-    """The files are listed once. They can be passed on in the place of their path.
+    """The files are listed once.
 
     `stamps` has the size and time of each local one, and `keys` the values of each partition key.
     """
@@ -55,8 +55,6 @@ class Files:
     @classmethod
     def at(cls, path: FilePath, *, private: bool = False) -> "Files":
         """If `private`, no cell of a file decides on a type or an error."""
-        if isinstance(path, Files):
-            return path
         refuse_local_uri(name := os.fspath(path))
         with _reading(name):
             root, found = _objects(name) if is_uri(name) else _local(Path(name))
@@ -73,9 +71,6 @@ class Files:
             frame = _partitioned(root, found, keys, scan) if nested else scan()
             frame.collect_schema()
         return cls(name, frame, stamps, keys)
-
-    def __fspath__(self) -> str:
-        return self.name
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -96,9 +91,10 @@ class Files:
                 raise InputChanged(f"A file of {self.name}")
 
 
-def opened_privately(frame: Given) -> Given | Files:
-    """For a DP call: a path as `Files` that no cell has shaped, and any other frame as it is."""
-    return Files.at(frame, private=True) if isinstance(frame, str | os.PathLike) else frame
+def opened_privately(frame: Any) -> Any:
+    from tirai._io.opening import open_table
+
+    return open_table(frame, private=True) if isinstance(frame, str | os.PathLike) else frame
 
 
 def parquet_objects(pattern: str, options: dict[str, Any] | None = None) -> pl.LazyFrame:
@@ -192,11 +188,6 @@ def _objects(uri: str) -> tuple[str, list[str]]:
 
 
 def _local(path: Path) -> tuple[str, list[str]]:
-    if not is_parquet(path):
-        raise FileError(
-            f"{path} is not a folder, or a .parquet file. Give any other file as a frame, such as "
-            "by polars.scan_csv."
-        )
     root = path.absolute().as_posix()
     if not path.is_dir():
         require_plain_files(str(path), [root])
@@ -242,18 +233,11 @@ def _stamp(file: str) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    """What Polars says may quote a cell."""
-    try:
-        yield
-    except TiraiError:
-        raise
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        if is_uri(name):
-            cause = "check the address and the credentials, and that it names whole Parquet files"
-        elif Path(name).is_dir():
-            cause = "it must hold only whole Parquet files, all with the same columns and types"
-        else:
-            cause = "it is missing, or is not a whole Parquet file"
-        raise FileError(f"Cannot read {name}: {cause}.") from None
+def _reading(name: str) -> AbstractContextManager[None]:
+    if is_uri(name):
+        cause = "check the address and the credentials, and that it names whole Parquet files"
+    elif Path(name).is_dir():
+        cause = "it must hold only whole Parquet files, all with the same columns and types"
+    else:
+        cause = "it is missing, or is not a whole Parquet file"
+    return redact_errors(f"Cannot read {name}: {cause}.", FileError, also=(OSError,))

@@ -1,16 +1,13 @@
-"""The kinds of frame that a user may pass, and how each is brought into memory."""
+"""The kinds of frame that a user may pass."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Protocol, cast
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import polars as pl
 
-from tirai._base.errors import InvalidType, TiraiError, Unreadable
 from tirai._base.files import FilePath
-from tirai._io.streams import Stream, scans_stream, watching
+from tirai._io.source import Source
 
 
 class ArrowStream(Protocol):
@@ -29,7 +26,7 @@ class Opened(ABC):
     def collect(self) -> pl.DataFrame: ...
 
 
-Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Opened
+Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Source | Opened
 Check = Callable[[pl.DataFrame], object]
 
 
@@ -54,65 +51,11 @@ def is_stream(frame: object) -> bool:
     return hasattr(frame, "__arrow_c_stream__") and not in_memory
 
 
-@contextmanager
-def converting() -> Iterator[None]:
-    try:
-        yield
-    except TiraiError:
-        raise
-    except (TypeError, ValueError, pl.exceptions.PolarsError):
-        # The cause would quote a cell.
-        raise InvalidType(
-            "The table cannot be converted to Arrow. Give each column one type, such as by "
-            "astype('string') on a pandas column of mixed objects. If it is a stream, check that "
-            "it can be read to its end."
-        ) from None
-
-
-@contextmanager
-def without_panic() -> Iterator[None]:
-    """For running the caller's own plan. A panic is no `Exception`, so few programs catch it."""
-    try:
-        yield
-    except pl.exceptions.PanicException as error:
-        raise Unreadable(
-            "Polars broke down on the frame. If one of its files is damaged, replace it."
-        ) from error
-
-
-def as_polars(frame: Frame, check: Check | None = None) -> pl.DataFrame | pl.LazyFrame:
-    """For work that needs the table in memory.
-
-    A stream can be read only once, so `check` first gets its columns without rows, and can refuse
-    the caller's arguments. It is not called for any other frame.
-    """
-    if isinstance(frame, pl.LazyFrame) and scans_stream(frame) and check:
-        check(pl.DataFrame(schema=frame.collect_schema()))
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame
-    if isinstance(frame, Opened | str | os.PathLike) or is_dask(frame):
-        from tirai._io.opening import as_source
-
-        return as_source(frame).collect()
-    if isinstance(frame, pl.Series) or not hasattr(frame, "__arrow_c_stream__"):
-        raise InvalidType(
-            "frame must be a Polars DataFrame or LazyFrame, a Dask DataFrame, a table with an "
-            "Arrow stream (pandas, PyArrow, DuckDB) or the path of Parquet files, not "
-            f"{type(frame).__name__}."
-        )
-    with converting():
-        if not is_stream(frame) or is_relation(frame):
-            return pl.DataFrame(cast(ArrowStream, frame))
-        stream = Stream(frame)
-    if check:
-        check(pl.DataFrame(schema=stream.schema))
-    with converting(), watching(plan := stream.start()):
-        return plan.collect()
+def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
+    return frame if isinstance(frame, pl.LazyFrame) else collect(frame)
 
 
 def collect(frame: Frame, check: Check | None = None) -> pl.DataFrame:
-    table = as_polars(frame, check)
-    if isinstance(table, pl.DataFrame):
-        return table
-    with without_panic(), watching(table):
-        return table.collect()
+    from tirai._io import opening
+
+    return opening.collect(frame, check)

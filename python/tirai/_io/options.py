@@ -1,14 +1,28 @@
-"""How a file is written. Each field is a flag of every command, and a key of a policy."""
+"""How a file is written. Each option is a flag of every command, and a key of a policy."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
+import polars as pl
+
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath
 from tirai._base.validate import check_choice, check_int
-from tirai._io.spelling import check_date_formats, has_short_year
+from tirai._columns.frames import frame_from_series
+from tirai._columns.text import is_text
+from tirai._io.spelling import (
+    check_date_formats,
+    has_short_year,
+    plain_dates,
+    plain_numbers,
+    refuse_unclear_points,
+    require_one_century,
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     separator: str | None = None
     quote: str = '"'
@@ -57,6 +71,87 @@ class Options:
     def leaves_century_open(self) -> bool:
         """Whether a date format has a two-digit year, and `first_year` does not say its century."""
         return self.first_year is None and any(map(has_short_year, self.date_format))
+
+    @property
+    def points_may_group(self) -> bool:
+        """Whether nothing that is said of the file rules out that its 1.234 means 1234."""
+        return self.decimal != "." and not self.thousands
+
+    def may_respell(self, private: bool) -> bool:
+        """Whether `respelled` could rewrite or refuse any column."""
+        rewrites = self.date_format or self.thousands or self.decimal == ","
+        return bool(rewrites) or (self._leaves_points_open and not private)
+
+    def respelled(
+        self, table: pl.DataFrame, names: Collection[str], *, private: bool = False
+    ) -> pl.DataFrame:
+        """Rewrites the numbers and dates of the columns `names`, which a job uses as such.
+
+        Unless `private`, it refuses a column whose century or decimal mark the options leave open.
+        """
+
+        def respell(cells: pl.Series) -> pl.Series:
+            if cells.name not in names or cells.dtype not in (pl.String, pl.Categorical):
+                return cells
+            text = cells.cast(pl.String)
+            if self.leaves_century_open and not private:
+                require_one_century(text, self.date_format)
+            if self._leaves_points_open and not private:
+                refuse_unclear_points(text)
+            return self.plain(text).cast(cells.dtype)
+
+        if not (names and self.may_respell(private)):
+            return table
+        return frame_from_series(map(respell, table))
+
+    def plain(self, text: pl.Series) -> pl.Series:
+        """Rewrites each cell that fits the options to 1234.5 or 2024-12-31. It cannot raise."""
+        plain, cells = text.to_frame("cells"), pl.col("cells")
+        if self.date_format:
+            plain = plain.select(cells=plain_dates(cells, self.date_format, self.first_year))
+        if self.thousands or self.decimal == ",":
+            plain = plain.select(cells=plain_numbers(cells, self.decimal or ".", self.thousands))
+        return plain.to_series().alias(text.name)
+
+    def with_nulls(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Reads the texts of `null` as null, in every column of text."""
+
+        def without_texts(cells: pl.Series) -> pl.Series:
+            if not is_text(cells.dtype):
+                return cells
+            meant = cells.alias("").cast(pl.String).is_in(list(self.null)).fill_null(False)
+            return cells.zip_with(~meant, cells.clear(1)) if meant.any() else cells
+
+        return frame_from_series(map(without_texts, table)) if self.null else table
+
+    def as_type(self, kind: "type[Options]") -> "Options":
+        return kind(**{option.name: getattr(self, option.name) for option in fields(Options)})
+
+    @property
+    def _leaves_points_open(self) -> bool:
+        """Whether 1.234 could mean 1234. Semicolons mostly go with a decimal comma."""
+        return self.points_may_group and (self.decimal == "," or self.separator == ";")
+
+
+@dataclass(frozen=True)
+class Input(Options):
+    """A file, folder or cloud URI to read, where a bare path does not say how it is written.
+
+    - `separator`, `quote`: between and around the cells of a CSV. `quote=""` reads quotes as text.
+    - `encoding`: that of a CSV or of JSON Lines.
+    - `skip_lines`: the number of lines above the header.
+    - `header`: whether the first line is the header, even if it looks like a row.
+    - `sheet`: the one to read, of a workbook that has several.
+    - `null`: the texts that mean null, such as "NA".
+    - `decimal`, `thousands`: the marks in numbers.
+    - `date_format`: one or more spellings of dates, such as "%d/%m/%Y".
+    - `first_year`: two-digit years lie in the hundred years from this one.
+    """
+
+    path: FilePath
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
 
 
 class PrivateOptions(Options):

@@ -14,10 +14,12 @@ from typing import Any
 
 import polars as pl
 
+from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath
 from tirai._io import plans
 from tirai._io.folders import is_uri
 from tirai._io.frames import is_dask, is_relation, is_stream
+from tirai._io.source import Source
 from tirai._io.streams import is_reader
 
 _PATTERN = re.compile(r"[*?[]")
@@ -37,6 +39,21 @@ def files_behind(frame: object) -> list[str]:
     return list(dict.fromkeys(each for name in names for each in (name, *_matches(name))))
 
 
+def require_apart(outputs: Iterable[FilePath | None], inputs: Iterable[object]) -> None:
+    """Refuses an output that would replace or join an input, or an earlier one of `outputs`.
+
+    An input is a path or any frame. `None` is passed over in both.
+    """
+    taken = [file for each in inputs for file in files_behind(each)]
+    for path in filter(None, outputs):
+        if overlaps(path, taken):
+            raise InvalidValue(
+                f"{path} is an input or another output, or lies in the folder of an input. "
+                "Write elsewhere."
+            )
+        taken.append(os.fspath(path))
+
+
 def overlaps(output: FilePath, inputs: Iterable[FilePath]) -> bool:
     """Whether `output` is one of the inputs, by any link, or would be read as a part of one."""
     name, others = os.fspath(output), [os.fspath(each) for each in inputs]
@@ -54,7 +71,9 @@ def overlaps(output: FilePath, inputs: Iterable[FilePath]) -> bool:
 
 
 def _names(frame: Any) -> Iterator[str]:
-    if isinstance(frame, str | os.PathLike):
+    if isinstance(frame, Source):
+        yield from _names(frame.origin.given)
+    elif isinstance(frame, str | os.PathLike):
         yield os.fspath(frame)
     elif isinstance(frame, pl.LazyFrame):
         yield from _of_plan(frame)

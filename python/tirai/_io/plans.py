@@ -23,6 +23,16 @@ def steps(plan: pl.LazyFrame) -> str:
     return ""
 
 
+def scans_python(plan: pl.LazyFrame) -> bool:
+    """Whether a source of the plan is written in Python, as a stream's or a dataset's is."""
+    return "PYTHON SCAN" in steps(plan)
+
+
+def repeats_parquet(plan: pl.LazyFrame) -> bool:
+    """Whether it scans Parquet, and calls no Python, which may give other rows on a second run."""
+    return "Parquet SCAN" in (text := steps(plan)) and "python" not in text.lower()
+
+
 def scanned_files(plan: pl.LazyFrame) -> list[str]:
     """The files of its scans, as Polars has listed them. It does not tell those of Arrow scans."""
     return [path for node in _leaves(plan) for path in getattr(node, "paths", ())]

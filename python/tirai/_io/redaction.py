@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import polars as pl
 
-from tirai._base.errors import FileError, InvalidValue, TiraiError, Unreadable
-from tirai._io.frames import without_panic
+from tirai._base.errors import FileError, InvalidType, TiraiError, Unreadable
+from tirai._base.redaction import CANNOT_READ, redact_errors
 from tirai._io.streams import reading_private_rows
 
 
@@ -15,28 +15,36 @@ from tirai._io.streams import reading_private_rows
 def planning() -> Iterator[None]:
     """A fault in the caller's own plan is told from one in the code that reads its batches."""
     try:
-        with without_panic():
-            yield
+        yield
     except TiraiError:
         raise
+    except pl.exceptions.PanicException as error:
+        raise Unreadable(
+            "Polars broke down on the frame. If one of its files is damaged, replace it."
+        ) from error
     except (pl.exceptions.PolarsError, OSError) as error:
         # Without the tags by which tirai tells columns apart.
         cause = re.sub(r"#+\d+\.\d+\.", "", str(error).partition("\n")[0])
         raise Unreadable(f"Polars could not give the columns: {cause}") from error
 
 
+def converting() -> AbstractContextManager[None]:
+    """For taking over the table of another library."""
+    return redact_errors(
+        "The table cannot be converted to Arrow. Give each column one type, such as by "
+        "astype('string') on a pandas column of mixed objects. If it is a stream, check that "
+        "it can be read to its end.",
+        InvalidType,
+        also=(TypeError, ValueError),
+    )
+
+
 @contextmanager
 def before_the_charge() -> Iterator[None]:
-    """For reading private rows. What Polars says may quote a cell, so only its kind is kept."""
+    """For reading private rows. An error quotes no cell, and says that nothing was spent."""
     try:
-        with planning(), reading_private_rows():
+        with redact_errors(f"{CANNOT_READ} Nothing was spent."), planning(), reading_private_rows():
             yield
-    except Unreadable as error:
-        kind = type(error.__cause__ or error).__name__
-        raise InvalidValue(
-            f"Polars could not read the frame ({kind}). Collect it yourself to see why. "
-            "Nothing was spent."
-        ) from None
     except FileError as error:
         error.add_note("Nothing was spent.")
         raise

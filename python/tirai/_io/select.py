@@ -10,7 +10,7 @@ from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat, spare_name
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
-from tirai._io.opening import as_source
+from tirai._io.opening import open_table
 from tirai._io.source import Source
 
 Columns = str | pl.Expr | Iterable[str | pl.Expr]
@@ -27,7 +27,7 @@ class Roles:
     @classmethod
     def of(cls, frame: Frame, roles: Mapping[str, Columns | None]) -> "Roles":
         """A role of `None` has no column."""
-        source = as_source(frame)
+        source = open_table(frame, columns=plain_names(*roles.values()))
         # Prefixes keep apart two expressions on one column, and tell the roles apart afterwards.
         mark = spare_name(source.schema)
         wanted = [_expressions(role, each, source.schema) for role, each in roles.items()]
@@ -69,6 +69,13 @@ def select(frame: Frame, **roles: Columns | None) -> list[list[pl.Series]]:
     """The columns of each role, in memory."""
     found = Roles.of(frame, roles)
     return found.split(found.read().collect()) if any(found.tags) else found.empty()
+
+
+def plain_names(*columns: object) -> list[str] | None:
+    """The names in these arguments, or `None` if an expression may use any column."""
+    lists = (each if isinstance(each, list | tuple | dict) else [each] for each in columns)
+    names = [name for each in lists for name in each if name is not None]
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def computes(columns: object) -> bool:

@@ -2,35 +2,37 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import polars as pl
 
 from tirai._base.atomic import committing, contents, require_writable
-from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
+from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.files import FilePath, replacing
 from tirai._base.optional import optional
+from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact_nested, trim_levels
 from tirai._columns.text import is_text
-from tirai._engine._local import LocalTable
+from tirai._engine.pipe import pipe
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
+from tirai._io.formats import xlsx
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.registry import ENDINGS, has_types, is_csv, require_storable, write_draft
 from tirai._io.layout import Written, manifest_of, manifest_path, partitions, require_keys
-from tirai._io.opening import as_source
-from tirai._io.origins import files_behind, overlaps
-from tirai._io.pipe import pipe
-from tirai._io.reader import Reader
+from tirai._io.opening import collect, open_table
+from tirai._io.options import Input
+from tirai._io.origins import require_apart
 from tirai._io.source import Source
 
 Checked = TypeVar("Checked")
+_LONGEST_FILE_NAME = 255
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ Where = FilePath | Output
 
 
 @dataclass(frozen=True, repr=False)
-class Target:
+class Sink:
     """An output that has been checked as far as it can be before any work is done."""
 
     path: str
@@ -68,37 +70,32 @@ class Target:
     # That of the `Output`, which `write` fills.
     escaped: dict[str, int] = field(default_factory=dict)
 
-    @classmethod
-    def checked(cls, where: Where, frame: object = None) -> "Target":
-        """`frame` is the input, which the output must not replace or join."""
-        if isinstance(where, Target):
-            where._require_apart(frame)
-            return where
-        output = where if isinstance(where, Output) else Output(where)
-        if not isinstance(output.path, str | os.PathLike):
-            raise InvalidType(
-                f"output must be a path or a tirai.Output, not {type(where).__name__}."
-            )
-        by, name = output.partition_by, os.fspath(output.path)
-        refuse_local_uri(name)
-        keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
-        ending = Path(name).suffix.lower()
-        is_folder = bool(keys) or not ending or name.endswith(("/", os.sep))
-        # A folder may be named like a Parquet file, as Spark's are, but not like a file of text.
-        if ending in PARQUET_ENDINGS or ending not in ENDINGS:
-            is_folder = is_folder or os.path.isdir(name)  # noqa: PTH112
-        if not is_folder:
-            check_choice(
-                "The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS
-            )
-        if ending == ".xlsx" and not is_folder:
-            optional("xlsxwriter", "xlsx")
-        options = None if output.storage_options is None else dict(output.storage_options)
-        path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
-        target = cls(path, is_folder, keys, options, output.escape_formulas, output.escaped)
-        target._require_apart(frame)
-        target._require_free()
-        return target
+    @staticmethod
+    def checked(where: Any, frame: object = None) -> "Sink":
+        sink: Sink = open_sink(where, frame)
+        return sink
+
+    @property
+    def paths(self) -> list[str]:
+        """All that it writes: the file, or the folder and its manifest."""
+        return [self.path, manifest_path(self.path)] if self.is_folder else [self.path]
+
+    @property
+    def most_rows(self) -> int | None:
+        """How many rows it can hold, if there is a limit."""
+        return xlsx.MOST_ROWS if self._ending == ".xlsx" else None
+
+    def require_values(self, values: pl.Series) -> None:
+        """Refuses values of a column that could not be written, such as declared categories."""
+        if self._ending == ".xlsx":
+            xlsx.storable(values)
+        elif values.name in self.partition_by:
+            for folder, _ in partitions(values.to_frame(), [values.name]):
+                if len(folder.encode()) - 1 > _LONGEST_FILE_NAME and not is_uri(self.path):
+                    raise InvalidValue(
+                        f"A category of {values.name!r} is too long to name a folder. Shorten it, "
+                        "or partition by another column."
+                    )
 
     def require_fit(
         self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
@@ -111,7 +108,7 @@ class Target:
         types = pl.Schema(
             {**schema, **{name: pl.String() for name in schema if name in relabelled}}
         )
-        require_storable(self.path, types, rows, ".parquet" if self.is_folder else None)
+        require_storable(self.path, types, rows, self._ending)
         if self.partition_by and (both := set(self._keys_above) & set(schema)):
             raise InvalidValue(
                 f"A folder in {self.path} would be read as the column {min(both)!r}. "
@@ -148,20 +145,20 @@ class Target:
         public_levels: bool = False,
     ) -> tuple[pl.LazyFrame, Any]:
         """Nothing appears if `check` of the table raises. Also gives its result."""
-        self.require_fit(schema, rows=0 if parts.whole is None else parts.whole.height)
-        plain = not (is_uri(self.path) or self.partition_by) and isinstance(parts, LocalTable)
-        found, later = None, plain and self._is_parquet
+        self.require_fit(schema, rows=parts.known_height() or 0)
         if not public_levels and (self.is_folder or has_types(self.path)):
             parts, schema = trim_levels(parts, schema)
-        if shuffle:
-            parts = shuffled(parts)
+        parts = shuffled(parts) if shuffle else parts
+        stored = parts.persist_without_disk() if check else None
+        # Parquet on this machine is checked from its own bytes, if that spares a spill.
+        later = stored is None and self._is_parquet and not (is_uri(self.path) or self.partition_by)
+        found = None
         if check and not later:
-            parts = parts if shuffle else parts.persist()
+            parts = stored or (parts if shuffle else parts.persist())
             found = check(Source.of(parts, schema))
         with self._writing(parts, labels) as (draft, files):
             if check and later:
-                # Parquet on this machine is checked from its own bytes, and needs no spool.
-                found = check(as_source(draft))
+                found = check(open_table(draft))
         return self._scan(schema, files), found
 
     @contextmanager
@@ -240,7 +237,12 @@ class Target:
 
     @property
     def _is_parquet(self) -> bool:
-        return self.is_folder or Path(self.path).suffix.lower() in PARQUET_ENDINGS
+        return self._ending in PARQUET_ENDINGS
+
+    @property
+    def _ending(self) -> str:
+        """That of its files."""
+        return ".parquet" if self.is_folder else Path(self.path).suffix.lower()
 
     @property
     def _keys_above(self) -> dict[str, pl.DataType]:
@@ -263,7 +265,7 @@ class Target:
         if not self._is_parquet:
             typed = schema if has_types(self.path) else dict.fromkeys(schema, pl.String)
             return pl.defer(
-                partial(Reader(header=True).read, self.path), schema=typed, validate_schema=False
+                partial(collect, Input(self.path, header=True)), schema=typed, validate_schema=False
             )
         # Polars takes an empty key for null unless it is read as a String.
         coded = [name for name in self.partition_by if is_text(schema[name])]
@@ -280,12 +282,6 @@ class Target:
         return table.select(pl.selectors.by_name(schema)).with_columns(
             pl.selectors.by_name(name).cast(schema[name]) for name in coded
         )
-
-    def _require_apart(self, frame: object) -> None:
-        inputs = files_behind(frame)
-        for path in (self.path, *[manifest_path(self.path)] * self.is_folder):
-            if overlaps(path, inputs):
-                raise InvalidValue(f"{path} is the input, or lies in it. Write elsewhere.")
 
     def _require_free(self) -> None:
         """A folder is never added to or replaced: old files would pass for part of the table."""
@@ -308,14 +304,54 @@ class Target:
             found = parquet_objects(f"{self.path}/**/*.parquet", self.options)
             return not found.head(1).collect().is_empty()
 
-    @contextmanager
-    def _in_the_cloud(self) -> Iterator[None]:
-        try:
-            yield
-        except TiraiError:
-            raise
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise FileError(
-                f"Cannot write {self.path} ({type(error).__name__}). Check the address and the "
-                "credentials. Files there without a manifest are not a whole table: remove them."
-            ) from None
+    def _in_the_cloud(self) -> AbstractContextManager[None]:
+        return redact_errors(
+            f"Cannot write {self.path} ({{kind}}). Check the address and the credentials. Files "
+            "there without a manifest are not a whole table: remove them.",
+            FileError,
+            also=(OSError,),
+        )
+
+
+Target = Sink
+
+
+@overload
+def open_sink(target: None, *inputs: object) -> None: ...
+@overload
+def open_sink(target: Where | Sink, *inputs: object) -> Sink: ...
+def open_sink(target: Where | Sink | None, *inputs: object) -> Sink | None:
+    """Refuses, before any work is done, an output that could not be written or must not be.
+
+    `inputs` are the frames and paths that it must not replace or join. `None` gives `None`.
+    """
+    if target is None:
+        return None
+    sink = target if isinstance(target, Sink) else _sink_at(target)
+    if sink.path:
+        require_apart(sink.paths, inputs)
+    if sink is not target:
+        sink._require_free()
+    return sink
+
+
+def _sink_at(target: Where) -> Sink:
+    """Another kind of output, such as a database, gets a case here that gives its own `Sink`."""
+    output = target if isinstance(target, Output) else Output(target)
+    if not isinstance(output.path, str | os.PathLike):
+        raise InvalidType(f"output must be a path or a tirai.Output, not {type(target).__name__}.")
+    by, name = output.partition_by, os.fspath(output.path)
+    refuse_local_uri(name)
+    keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
+    ending = Path(name).suffix.lower()
+    is_folder = bool(keys) or not ending or name.endswith(("/", os.sep))
+    # A folder may be named like a Parquet file, as Spark's are, but not like a file of text.
+    if ending in PARQUET_ENDINGS or ending not in ENDINGS:
+        is_folder = is_folder or os.path.isdir(name)  # noqa: PTH112
+    if not is_folder:
+        check_choice("The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS)
+    if ending == ".xlsx" and not is_folder:
+        optional("xlsxwriter", "xlsx")
+    options = None if output.storage_options is None else dict(output.storage_options)
+    path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
+    return Sink(path, is_folder, keys, options, output.escape_formulas, output.escaped)

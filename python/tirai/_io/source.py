@@ -1,37 +1,58 @@
-"""A table that can be read in parts, a pass at a time."""
+"""An opened table, which is read in partitions, one pass at a time."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai._base.errors import InputChanged, InvalidValue, Unreadable
+from tirai._base.redaction import redact_errors
+from tirai._base.validate import require_column
 from tirai._columns.frames import select_columns
-from tirai._engine._local import LocalTable, in_turn
+from tirai._columns.sanitize import compact_buffers
+from tirai._engine.create import from_partitions
 from tirai._engine.hashing import fingerprint
 from tirai._engine.table import Change, PartitionedTable, Result
-from tirai._io.frames import Opened
+from tirai._io.formats.first_line import require_some_column
+from tirai._io.options import Options
 from tirai._io.redaction import planning
 
+_CANNOT_COMPUTE = "Polars could not compute an expression ({kind}). Try it on some rows to see why."
 
-class Source(Opened, ABC):
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Origin:
+    """What `open_table` was given. It stays with every `Source` that is derived from that one."""
+
+    given: object = None
+    # Those of a frame are the defaults, since options describe a file.
+    options: Options = field(default_factory=Options)
+    private: bool = False
+    # Whether it is a file that declares no types, such as a CSV, so that every column is text.
+    untyped: bool = False
+    respelled: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Source(ABC):
+    """What `open_table` gives. Deriving one from another reads no row of a large table."""
+
     schema: pl.Schema
     # Whether another pass is no more than reading the same files again.
     rereads: bool
+    origin: Origin = field(default_factory=Origin, kw_only=True)
 
     @staticmethod
     def of(parts: PartitionedTable, schema: pl.Schema) -> "Source":
-        """Takes parts that can be read again and again."""
+        """Takes partitions that can be read again and again."""
         return _Stored(schema, False, parts.columns)
 
     def read(self, names: Iterable[str] | None = None) -> PartitionedTable:
         """One pass over those columns, of which there must be one, or over all."""
         return self._read(list(dict.fromkeys(self.schema if names is None else names)))
-
-    def compare(self, names: Sequence[str], work: Callable[[PartitionedTable], Result]) -> Result:
-        """`work` on those columns, in which numbers may stand for text. It may be run twice."""
-        return work(self.read(names))
 
     @abstractmethod
     def _read(self, names: Sequence[str]) -> PartitionedTable: ...
@@ -45,29 +66,65 @@ class Source(Opened, ABC):
     def collect(self) -> pl.DataFrame:
         return self.read().collect()
 
+    def compare(self, names: Sequence[str], work: Callable[[PartitionedTable], Result]) -> Result:
+        """`work` on those columns, in which numbers may stand for text. It may be run twice."""
+        return work(self.read(names))
+
     def persist(self) -> "Source":
-        """The same table, spooled if it could be read only once."""
+        """The same table, stored if it could be read only once."""
         return self
 
     def map_cells(self, change: Change) -> "Source":
         """`change` takes any of the columns, and keeps their names, types and rows."""
-        return Partitioned(self.schema, self.rereads, lambda names: self.read(names).map(change))
+        return self._reading(self.schema, lambda names: self.read(names).map(change))
 
-    def twice(
-        self, names: Sequence[str]
-    ) -> tuple[PartitionedTable, Callable[[], PartitionedTable]]:
-        """A pass over `names`, and a later one over all columns that fails if those changed."""
+    def respelled(self, names: Iterable[str]) -> "Source":
+        """The same table, with the numbers and dates of `names` in their plain spelling.
+
+        A column is rewritten once however often it is named, and a name that the table lacks is
+        ignored. If the options of reading have nothing to rewrite or check, this gives `self`.
+        """
+        options, private, done = self.origin.options, self.origin.private, self.origin.respelled
+        if not ((new := set(names) - done) and options.may_respell(private)):
+            return self
+        table = self.map_cells(lambda part: options.respelled(part, new, private=private))
+        return replace(table, origin=replace(self.origin, respelled=done | new))
+
+    def require_columns(self, names: Sequence[str]) -> None:
+        """Refuses a name that the table lacks, without listing the cells of a doubtful header."""
+        if self.origin.private and self.origin.untyped:
+            require_some_column(names, self.schema)
+        for name in names:
+            require_column(name, self.schema)
+
+    def sample(self, most: int) -> tuple[pl.DataFrame, int]:
+        """The `sampled_rows` of the table, and the number of all its rows. It takes two passes."""
+        table = self.snapshot(first := list(self.schema)[:1])
+        height = table.read(first).height()
+        wanted, found, start = sampled_rows(height, most), [], 0
+        for part in table.read():
+            # Rows that have been added fail the snapshot, at the end of the pass.
+            if (end := start + part.height) <= height:
+                found.append(compact_buffers(part.filter(wanted[start:end])))
+            start = end
+        return pl.concat(found), height
+
+    def snapshot(self, names: Sequence[str]) -> "Source":
+        """The same table, for several passes that must all find the same cells in `names`.
+
+        A table that can be read again is watched, and a pass over those columns raises
+        `InputChanged` at its end if they differ from the first. Any other table is stored now.
+        """
         if not self.rereads:
-            kept = self.read().persist()
-            return kept.columns(names), lambda: kept
+            return replace(Source.of(self.read().persist(), self.schema), origin=self.origin)
         first: list[int] = []
 
-        def watched(columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+        def watched(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
             found = 0
             try:
-                for part in in_turn(self.read(columns)):
+                for part in self.read([*columns, *names]).in_turn():
                     found = (found + fingerprint(select_columns(part, names))) % 2**64
-                    yield part
+                    yield select_columns(part, columns)
             except Unreadable as error:
                 if first:
                     raise Unreadable(
@@ -78,16 +135,24 @@ class Source(Opened, ABC):
             if found != first[0]:
                 raise InputChanged("The table")
 
-        def again(columns: Sequence[str] | None = None) -> PartitionedTable:
-            return LocalTable.of(lambda: watched(columns))
+        return self._reading(self.schema, lambda columns: from_partitions(lambda: watched(columns)))
 
-        return again(names), again
+    def twice(
+        self, names: Sequence[str]
+    ) -> tuple[PartitionedTable, Callable[[], PartitionedTable]]:
+        table = self.snapshot(names)
+        return table.read(names), table.read
+
+    def _reading(
+        self, schema: pl.Schema, reader: Callable[[Sequence[str]], PartitionedTable]
+    ) -> "Source":
+        return Partitioned(schema, self.rereads, reader, origin=self.origin)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Partitioned(Source):
-    schema: pl.Schema
-    rereads: bool
+    """A table of which `reader` gives the named columns. Any new kind of source can be one."""
+
     reader: Callable[[Sequence[str]], PartitionedTable]
 
     def _read(self, names: Sequence[str]) -> PartitionedTable:
@@ -115,24 +180,23 @@ class Partitioned(Source):
 
         def read(names: Sequence[str]) -> PartitionedTable:
             def stepped(part: pl.DataFrame) -> pl.DataFrame:
-                try:
+                # It is redacted here, since a worker logs its errors.
+                with redact_errors(_CANNOT_COMPUTE, Unreadable):
                     return select_columns(step(part.lazy()).collect(engine="in-memory"), names)
-                except pl.exceptions.PolarsError as error:
-                    # What Polars says may quote a cell, and a worker logs its errors.
-                    raise Unreadable(
-                        f"Polars could not compute an expression ({type(error).__name__}). Try it "
-                        "on some rows to see why."
-                    ) from None
 
-            return self.read(n for n in self.schema if selects or n in inputs or n in names).map(
-                stepped
-            )
+            needed = (name for name in self.schema if selects or name in inputs or name in names)
+            return self.read(needed).map(stepped)
 
-        return Partitioned(schema, self.rereads, read)
+        return self._reading(schema, read)
 
 
 class _Stored(Partitioned):
-    def twice(
-        self, names: Sequence[str]
-    ) -> tuple[PartitionedTable, Callable[[], PartitionedTable]]:
-        return self.read(names), self.read
+    def snapshot(self, names: Sequence[str]) -> Source:
+        return self
+
+
+def sampled_rows(height: int, most: int) -> NDArray[np.bool_]:
+    """Marks up to `most` rows, which are the same each time for a table of that height."""
+    wanted = np.zeros(height, bool)
+    wanted[np.random.default_rng(0).choice(height, min(height, most), False)] = True
+    return wanted

@@ -85,11 +85,6 @@ def scan_anew(relation: Any) -> pl.LazyFrame:
     return plan
 
 
-def scans_stream(plan: pl.LazyFrame) -> bool:
-    """Reads nothing, and raises if the stream has been begun."""
-    return bool(_unread(plan))
-
-
 @contextmanager
 def watching(plan: pl.LazyFrame) -> Iterator[None]:
     """For running a plan. It fails if a stream that it scans turns out to have been read."""

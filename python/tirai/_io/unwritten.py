@@ -16,9 +16,6 @@ class _Unwritten(Target):
     ) -> None:
         pass
 
-    def _require_apart(self, frame: object) -> None:
-        pass
-
     def write_checked(
         self,
         parts: PartitionedTable,

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
+from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.header import pick
 from tirai._io.formats.int96 import scan_keeping_times
 from tirai._io.formats.lakehouse import require_plain_files
 from tirai._io.options import Options
-from tirai._io.pipe import pipe
 
 
 def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:

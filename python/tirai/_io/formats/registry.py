@@ -14,8 +14,8 @@ from tirai._base.files import FilePath, replacing
 from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact_buffers, compact_nested, is_flat, leaves, trim_levels
 from tirai._columns.text import to_text
-from tirai._engine._local import with_schema
-from tirai._engine.table import InMemoryTable, PartitionedTable
+from tirai._engine.create import from_frame
+from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet
 from tirai._io.formats import arrow, csv, csv_writing, json_lines, parquet, xlsx
 from tirai._io.options import Options
@@ -107,12 +107,12 @@ def write_draft(
     - `public_levels`: whether an Enum keeps the levels that no row has.
     """
     parts, form = (
-        InMemoryTable(table) if isinstance(table, pl.DataFrame) else table,
+        from_frame(table) if isinstance(table, pl.DataFrame) else table,
         format_of(draft),
     )
     try:
         if has_types(draft):
-            parts = parts if public_levels else trim_levels(*with_schema(parts))[0]
+            parts = parts if public_levels else trim_levels(*parts.with_schema())[0]
             parts = parts.map(compact_buffers if form is _ARROW else compact_nested)
         else:
             parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))

@@ -20,7 +20,7 @@ from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, 
 from tirai._io.formats.header import MOST_COLUMNS, chosen, header_names, title_cure, width
 from tirai._io.options import Options
 
-_MOST_ROWS = 1_048_575
+MOST_ROWS = 1_048_575
 _MOST_CHARACTERS = 32_767
 _PADDED = r"0{2,}(\\?-0+)*"
 
@@ -105,9 +105,9 @@ def _with_zeros(cells: pl.DataFrame, path: Path, sheet: str) -> pl.DataFrame:
 
 
 def require_size(rows: int, columns: int) -> None:
-    if rows > _MOST_ROWS or columns > MOST_COLUMNS:
+    if rows > MOST_ROWS or columns > MOST_COLUMNS:
         raise InvalidValue(
-            f"A sheet holds at most {_MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
+            f"A sheet holds at most {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. "
             "Write .csv or .parquet."
         )
 
@@ -117,7 +117,7 @@ def write(parts: PartitionedTable, path: Path) -> None:
     for part in parts:
         table = table.vstack(part) if table.width else part
         require_size(table.height, table.width)
-    columns = [_storable(series) for series in table]
+    columns = [storable(series) for series in table]
     # In memory, it leaves no temporary file of cells behind.
     with optional("xlsxwriter", "xlsx").Workbook(path, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
@@ -129,7 +129,7 @@ def write(parts: PartitionedTable, path: Path) -> None:
             sheet.write_column(1, at, series.to_list(), day if series.dtype == pl.Date else None)
 
 
-def _storable(series: pl.Series) -> pl.Series:
+def storable(series: pl.Series) -> pl.Series:
     """A column that Excel would change becomes text: it keeps 15 digits, and days from 1900 on."""
     if series.dtype.is_integer() or series.dtype == pl.Float64:
         numbers = series.cast(pl.Float64)
@@ -144,3 +144,6 @@ def _storable(series: pl.Series) -> pl.Series:
             "sheet cannot hold. Write .csv or .parquet."
         )
     return text
+
+
+_MOST_ROWS, _storable = MOST_ROWS, storable

@@ -1,0 +1,36 @@
+"""Keeps the cells of a table out of errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from tirai._base.errors import InvalidValue, TiraiError, Unreadable
+
+# A panic is no `Exception`, so few programs would catch it.
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+CANNOT_READ = "Polars could not read the frame ({kind}). Collect it yourself to see why."
+
+
+@contextmanager
+def redact_errors(
+    message: str = CANNOT_READ,
+    error: type[TiraiError] = InvalidValue,
+    *,
+    also: tuple[type[Exception], ...] = (),
+) -> Iterator[None]:
+    """Raises `error(message)` in the place of any error of Polars, whose text may quote a cell.
+
+    `{kind}` in the message becomes the name of the replaced error's type. The types in `also` are
+    replaced too. tirai's own errors pass, apart from `Unreadable`, which quotes Polars.
+    """
+    try:
+        yield
+    except (Unreadable, *POLARS_ERRORS, *also) as fault:
+        if isinstance(fault, Unreadable):
+            kind = type(fault.__cause__ or fault)
+        elif isinstance(fault, TiraiError):
+            raise
+        else:
+            kind = type(fault)
+        raise error(message.replace("{kind}", kind.__name__)) from None
