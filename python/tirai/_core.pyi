@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from polars import DataFrame, Series
-
-from tirai.learn._scaling import Examples
-from tirai.learn._sgd import Plan
 
 _Key: TypeAlias = bytes | None
 _U16: TypeAlias = NDArray[np.uint16]
@@ -149,6 +146,7 @@ FIXED_ONE: int
 
 # A scale is an origin, a factor, and the least and most steps.
 class Rows:
+    def kept(self) -> NDArray[np.bool_]: ...
     @staticmethod
     def together(rows: int) -> Rows: ...
     @staticmethod
@@ -225,9 +223,26 @@ def nearest(
 CLIPPED: int
 FEATURE_UNIT: int
 
-def descend(examples: Examples, plan: Plan, key: _Key) -> _F64: ...
+class _Examples(Protocol):
+    @property
+    def cells(self) -> NDArray[np.int16]: ...
+    @property
+    def targets(self) -> NDArray[np.float32]: ...
+    @property
+    def numbers(self) -> int: ...
+    @property
+    def sizes(self) -> list[int]: ...
+    @property
+    def hot(self) -> int: ...
+
+# A named tuple with the fields of `Plan` in src/python/learn.rs.
+_Descent: TypeAlias = tuple[
+    str, int, int, int, float, float, float, float, float, Fraction, Fraction | None
+]
+
+def descend(examples: _Examples, plan: _Descent, key: _Key) -> _F64: ...
 def loss_gradient(
-    examples: Examples,
+    examples: _Examples,
     shares: _F64,
     loss: str,
     positive: int,
