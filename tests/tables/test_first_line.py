@@ -50,7 +50,7 @@ def test_a_row_is_not_taken_for_the_header_or_quoted(tmp_path, name, lines):
     path = saved(tmp_path / name, lines)
     first = lines[0].split(",")
     for columns in (None, first[:1], ["age"]):
-        with pytest.raises(tirai.TiraiError, match=r"a row, not a header.*--header") as raised:
+        with pytest.raises(tirai.TiraiError, match=r"a row, not a header.*header=True") as raised:
             Reader().read(path, columns)
         assert "SECRET" not in str(raised.value).replace(str(path), "")
     assert Reader(header=True).read(path).columns == first
@@ -137,7 +137,7 @@ def test_under_dp_no_row_decides_whether_a_file_has_one_column(tmp_path):
     (path := tmp_path / "in.csv").write_text("note\n" + "a;b\n" * 9)
     assert Reader().read(path, private=True).height == 9
     path.write_text("age;sex\n")
-    with pytest.raises(tirai.TiraiError, match="--separator ';'"):
+    with pytest.raises(tirai.TiraiError, match="separator=';'"):
         Reader().read(path, private=True)
 
 

@@ -59,13 +59,13 @@ def test_random_cells_read_back_as_the_csv_module_wrote_them(read):
     [
         ("a,b\n1,2\nSECRET,2,3\n", "Line 3 .* more cells"),
         ("a,b,\n1,2,\n1,2,SECRET\n", "Line 3 .* more cells"),
-        ('a,b\n1,2\n1,5" SECRET\n3,4\n5,6" x\n', "Line 3 .* --quote ''"),
+        ('a,b\n1,2\n1,5" SECRET\n3,4\n5,6" x\n', "Line 3 .* quote=''"),
         ('a,b\n1,2\n1,"SECRET\n3,4\n', "Line 3 .* stray quote"),
-        (b"a,b\n" + b"1,2\n" * 99 + b"1,SECRET\xe9\n", "Line 101 .* --encoding"),
-        ("Export\n\na,b\nSECRET,2\n1,2\n", "--skip-lines 2"),
-        ("Export\na;b\nSECRET;2\n1;2\n", "--separator ';'.* --skip-lines 1"),
-        ("a;b\n1,5;SECRET,5\n2,5;3,5\n", r"--separator ';'\.$"),
-        ("a|b\nSECRET|2\n", r"--separator '\|'"),
+        (b"a,b\n" + b"1,2\n" * 99 + b"1,SECRET\xe9\n", "Line 101 .* encoding="),
+        ("Export\n\na,b\nSECRET,2\n1,2\n", "skip_lines=2"),
+        ("Export\na;b\nSECRET;2\n1;2\n", "separator=';'.* skip_lines=1"),
+        ("a;b\n1,5;SECRET,5\n2,5;3,5\n", r"separator=';'\)\.$"),
+        ("a|b\nSECRET|2\n", r"separator='\|'"),
         ("SECRET,SECRET\n1,2\n", "Columns 1 and 2"),
         ("", "is empty"),
     ],
@@ -105,7 +105,7 @@ def test_declared_spellings_are_rewritten_cell_by_cell(read):
 def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read, tmp_path):
     table = read("pay;rate\n1.234;1.234\n800;0.5\n", separator=";")
     open_marks = Reader(separator=";")
-    with pytest.raises(OtherSpelling, match=r"'pay'.*--decimal '\.' or --decimal ','"):
+    with pytest.raises(OtherSpelling, match=r"'pay'.*decimal='\.'.* or .*decimal=','"):
         open_marks.respelled(table, ["pay"])
     assert_frame_equal(open_marks.respelled(table, ["rate"]), table)
     assert_frame_equal(Reader(separator=";", decimal=".").respelled(table, ["pay"]), table)
@@ -149,7 +149,7 @@ def test_two_digit_years_lie_in_the_hundred_years_from_the_first(first):
     [("seen", "03/04/68", "%d/%m/%y"), ("seen", "03/04/68", "%D"), ("BirthDate", "03/04/15", "%D")],
 )
 def test_a_century_in_doubt_is_not_guessed(name, cell, shape):
-    with pytest.raises(tirai.TiraiError, match="--first-year") as raised:
+    with pytest.raises(tirai.TiraiError, match="first_year=") as raised:
         dates(name, ["01/02/85", cell], date_format=shape)
     assert cell not in str(raised.value)
 
@@ -163,7 +163,7 @@ def test_under_dp_two_digit_years_need_their_century_whatever_the_rows(tmp_path)
     (path := tmp_path / "in.csv").write_text("seen\n")
     pl.DataFrame({"seen": ["01/02/24"]}).write_parquet(typed := tmp_path / "in.parquet")
     for each in (path, typed):
-        with pytest.raises(tirai.TiraiError, match="--first-year"):
+        with pytest.raises(tirai.TiraiError, match="first_year="):
             Reader(date_format="%d/%m/%y").open(each, private=True)
     assert Reader(date_format="%d/%m/%y", first_year=1930).read(path, private=True).is_empty()
 
@@ -243,9 +243,9 @@ def test_a_sheet_reads_as_it_is_shown(tmp_path):
         sheet.write("E5", dt.datetime(2020, 1, 2, 3, 4), book.add_format({"num_format": 22}))
         sheet.write("F5", 0.123456789012)
         sheet.write_row("B7", [" 00501", 34, "NA", True, "1.50"])
-    with pytest.raises(tirai.TiraiError, match="--sheet"):
+    with pytest.raises(tirai.TiraiError, match="sheet="):
         Reader().read(path)
-    with pytest.raises(tirai.TiraiError, match="--skip-lines 3"):
+    with pytest.raises(tirai.TiraiError, match="skip_lines=3"):
         Reader(sheet="people").read(path)
     expected = {
         "zip": ["02180", "00501"],

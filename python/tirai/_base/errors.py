@@ -1,8 +1,16 @@
 """Every error that tirai raises. docs/guarantees.md says which can hold a private cell."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tirai._base.wording import FRONT_END, FrontEnd, spell
+
 
 class TiraiError(Exception):
     """The base of every error that tirai raises."""
+
+    def __str__(self) -> str:
+        return spell(super().__str__())
 
 
 class InvalidValue(TiraiError, ValueError):
@@ -49,3 +57,16 @@ class InputChanged(FileError):
             f"{self.args[0]} changed while it was being read, so there is no result. Run again on "
             "input that holds still: a copy, or a LazyFrame that gives the same rows each time."
         )
+
+
+@contextmanager
+def front_end(name: FrontEnd) -> Iterator[None]:
+    """Messages name options in the words of that front end, also once an error has left it."""
+    token = FRONT_END.set(name)
+    try:
+        yield
+    except TiraiError as error:
+        error.args = tuple(spell(each) if isinstance(each, str) else each for each in error.args)
+        raise
+    finally:
+        FRONT_END.reset(token)

@@ -3,7 +3,6 @@
 It never converts them: only the user knows what 01/02/2024 and 1,234 mean.
 """
 
-import json
 import warnings
 from collections.abc import Mapping
 from typing import NoReturn
@@ -11,6 +10,7 @@ from typing import NoReturn
 import polars as pl
 
 from tirai._base.errors import OtherSpelling
+from tirai._base.wording import option, worded
 
 # The marks between thousands, each with the characters that pass for it.
 GROUP_MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
@@ -33,6 +33,9 @@ _DATE_LIKE = (
     r"|\d\d?[- ]?\pL{3,9}[- ]?(\d\d){1,2}|\pL{3,9} \d\d?,? \d{4})([T ]\d.*)?"
 )
 _DECORATED = r"[-+(\u2212]?\p{Sc}? ?\d[\d,.\uff0e]* ?[%\p{Sc}]?[-)]?"
+_UNORDERED = worded(
+    python="leave it out of ordered=", command="name it in --unordered", policy="ordered = false"
+)
 
 
 def matches(text: pl.Series, pattern: str) -> pl.Series:
@@ -121,27 +124,11 @@ def _number_options(decimal: str, thousands: str | None) -> dict[str, str]:
 def refuse(series: pl.Series, fault: str, *choices: Mapping[str, object]) -> NoReturn:
     """Each of `choices` is a set of options of reading that would cure the `fault`."""
     which = ", whichever the file means" if len(choices) > 1 else ""
-    flags = " or ".join(map(_as_flags, choices))
-    keys = " or ".join(map(_as_policy_key, choices))
+    options = " or ".join(option(**each) for each in choices)
     raise OtherSpelling(
-        f"Column {series.name!r} {fault}. Pass {flags}{which}. In a policy, that is {keys}. In a "
-        "frame, cast the column. If it holds codes, give it a hierarchy, or name it in "
-        "--unordered if it is sensitive (in a policy, ordered = false; in Python, leave it out of "
-        "ordered=)."
+        f"Column {series.name!r} {fault}. Pass {options}{which}. In a frame, cast the column. If "
+        f"it holds codes, give it a hierarchy or, if it is sensitive, {_UNORDERED}."
     )
-
-
-def _as_flags(options: Mapping[str, object]) -> str:
-    return " ".join(
-        f"--{name.replace('_', '-')} {value!r}"
-        for name, given in options.items()
-        for value in (given if isinstance(given, list) else [given])
-    )
-
-
-def _as_policy_key(options: Mapping[str, object]) -> str:
-    pairs = (f"{name} = {json.dumps(value)}" for name, value in options.items())
-    return f"read = {{ {', '.join(pairs)} }}"
 
 
 def _warn_of_categories(series: pl.Series, cause: str, plain: str) -> None:

@@ -8,6 +8,7 @@ import polars as pl
 from tirai._base.errors import FileError, InvalidValue, TiraiError
 from tirai._base.files import FilePath
 from tirai._base.redaction import POLARS_ERRORS, redact_errors
+from tirai._base.wording import option
 from tirai._columns.frames import select_columns
 from tirai._engine import sizes
 from tirai._engine.create import from_frame
@@ -77,7 +78,8 @@ def _read(
         cause = error.strerror or f"it is missing, or is not {form.description}"
         raise FileError(f"Cannot read {path}: {cause}.") from None
     except UnicodeError:
-        raise FileError(f"{path} is not {options.encoding} text. Pass its --encoding.") from None
+        cure = f"Pass its own encoding, by {option(encoding=...)}."
+        raise FileError(f"{path} is not {options.encoding} text. {cure}") from None
     return _checked(path, table, options, numbered=True)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.validate import check_choice, check_int
+from tirai._base.wording import option_name
 from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text
 from tirai._io.spelling import (
@@ -47,25 +48,25 @@ class Options:
         if self.separator == "\\t":
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and not _is_mark(self.separator):
-            raise InvalidValue(f"--separator must be one character, not {self.separator!r}.")
+            raise _must("separator", f"be one character, not {self.separator!r}")
         if self.quote == self.separator or not (self.quote == "" or _is_mark(self.quote)):
-            raise InvalidValue("--quote must be one character other than the separator, or ''.")
+            raise _must("quote", "be one character other than the separator, or ''")
         try:
             "".encode(self.encoding)
         except (LookupError, TypeError, ValueError):
-            raise InvalidValue(
-                f"--encoding must be a name such as cp1252 or utf-16, not {self.encoding!r}."
+            raise _must(
+                "encoding", f"be a name such as cp1252 or utf-16, not {self.encoding!r}"
             ) from None
-        check_int("--skip-lines", self.skip_lines, 0)
+        check_int(option_name("skip_lines"), self.skip_lines, 0)
         if self.decimal is not None:
-            check_choice("--decimal", self.decimal, (".", ","))
+            check_choice(option_name("decimal"), self.decimal, (".", ","))
         if self.thousands is not None:
-            check_choice("--thousands", self.thousands, (",", ".", " ", "'"))
+            check_choice(option_name("thousands"), self.thousands, (",", ".", " ", "'"))
             if self.thousands == (self.decimal or "."):
-                raise InvalidValue("--thousands must differ from --decimal, whose default is '.'.")
+                raise _must("thousands", f"differ from {option_name('decimal')}, by default '.'")
         check_date_formats(self.date_format)
         if self.first_year is not None:
-            check_int("--first-year", self.first_year, 1000, 9900)
+            check_int(option_name("first_year"), self.first_year, 1000, 9900)
 
     @property
     def leaves_century_open(self) -> bool:
@@ -125,7 +126,7 @@ class Options:
         return frame_from_series(map(without_texts, table)) if self.null else table
 
     def as_type(self, kind: "type[Options]") -> "Options":
-        return kind(**{option.name: getattr(self, option.name) for option in fields(Options)})
+        return kind(**{each.name: getattr(self, each.name) for each in fields(Options)})
 
     @property
     def _leaves_points_open(self) -> bool:
@@ -158,6 +159,10 @@ class PrivateOptions(Options):
     """Those of a file that is read under DP, where no row may decide on an error or a warning."""
 
     private = True
+
+
+def _must(name: str, what: str) -> InvalidValue:
+    return InvalidValue(f"{option_name(name)} must {what}.")
 
 
 def _is_mark(text: object) -> bool:

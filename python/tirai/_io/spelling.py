@@ -13,14 +13,13 @@ from itertools import permutations
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._base.wording import option, option_name
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern, refuse
+from tirai._columns.headings import TERMS, read_heading
 
 # Each of its parts could be taken for any other.
 _SAMPLE = dt.datetime(2001, 2, 3, 4, 5, 6, tzinfo=dt.UTC)
-CENTURY_CURE = (
-    "Give the earliest year that they can mean, such as --first-year 1930 or, in a policy, "
-    "read = { first_year = 1930 }."
-)
+CENTURY_CURE = f"Give the earliest year that they can mean, such as {option(first_year=1930)}."
 
 
 def plain_numbers(cells: pl.Expr, decimal: str, thousands: str | None) -> pl.Expr:
@@ -58,9 +57,6 @@ def require_one_century(cells: pl.Series, formats: Sequence[str]) -> None:
 
     Unlike the rewriting, this depends on the cells, so no DP call may use it.
     """
-    # The package of identity imports this one.
-    from tirai._columns.headings import TERMS, read_heading
-
     dates = [_instants(pl.nth(0), shape).dt.date() for shape in formats if has_short_year(shape)]
     latest = cells.unique().to_frame().select(pl.max_horizontal(dates).max()).item()
     if latest is None:
@@ -103,7 +99,8 @@ def check_date_formats(formats: Sequence[str]) -> None:
             read = None
         if not read or not _SAMPLE.isoformat().startswith(read[:13]):
             raise InvalidValue(
-                f"--date-format needs a year, a month and a day, as in '%d/%m/%Y', not {shape!r}."
+                f"{option_name('date_format')} needs a year, a month and a day, as in '%d/%m/%Y', "
+                f"not {shape!r}."
             )
     for shape, other in permutations(formats, 2):
         if (read := _read_back(shape, other)) and not read.startswith(str(_SAMPLE.date())):

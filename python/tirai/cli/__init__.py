@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from tirai import __version__
-from tirai._base.errors import TiraiError
+from tirai import BudgetExceeded, TiraiError, __version__
+from tirai._base.errors import front_end
 from tirai.cli._anonymize import anonymize
 from tirai.cli._audit import audit
 from tirai.cli._budget import budget
@@ -18,10 +18,10 @@ from tirai.cli._release import release
 from tirai.cli._risk import risk
 from tirai.cli._scan import scan
 from tirai.cli._synth import synth
+from tirai.release import GateFailed
 
-
-class _BadInput(click.ClickException):
-    exit_code = 2
+# Any other error of tirai's is bad input, and exits with 2.
+_EXIT_CODES = {BudgetExceeded: 3, GateFailed: 4}
 
 
 class _Commands(click.Group):
@@ -38,9 +38,12 @@ class _Commands(click.Group):
                 usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
                 ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
             try:
-                return super().invoke(ctx)
+                with front_end("command"):
+                    return super().invoke(ctx)
             except TiraiError as error:
-                raise _BadInput(str(error)) from error
+                shown = click.ClickException(str(error))
+                shown.exit_code = _EXIT_CODES.get(type(error), 2)
+                raise shown from error
 
 
 @click.group(cls=_Commands, commands=[risk, anonymize, synth, scan, release, budget, audit])

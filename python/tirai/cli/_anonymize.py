@@ -1,6 +1,5 @@
 """`tirai anonymize`"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,16 @@ from click.core import ParameterSource
 
 import tirai
 from tirai._base import charts
-from tirai._base.atomic import require_writable
 from tirai._base.files import FilePath
 from tirai._base.validate import listing
 from tirai._io.opening import as_source
 from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS, Common
-from tirai.cli._outputs import check_outputs, escape_option, partition_option, table_output
+from tirai.cli._outputs import checked_output, escape_option, partition_option
 from tirai.cli._respelling import to_respell
 from tirai.cli._sensitive import distance_options, ordinal_columns
-from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, names, reads_tables
+from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, by_column, names, reads_tables
 
+_by_column = by_column
 _SHARING = ("person", "unit", "drop", "keep")
 _WITH_APPLY = {
     "file",
@@ -29,20 +28,6 @@ _WITH_APPLY = {
     *_SHARING,
     *vars(Reader()),
 }
-
-
-def _by_column(convert: Callable[[str], object]) -> Callable[..., dict[str, object]]:
-    """The callback of an option that takes COLUMN=VALUE."""
-
-    def callback(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, object]:
-        if not all("=" in pair for pair in pairs):
-            raise click.BadParameter("write it as COLUMN=VALUE.")
-        try:
-            return {name: convert(text) for name, text in (pair.split("=", 1) for pair in pairs)}
-        except (ValueError, ArithmeticError) as error:
-            raise click.BadParameter(str(error)) from error
-
-    return callback
 
 
 def _hierarchy(text: str) -> tirai.Hierarchy | Path:
@@ -87,7 +72,7 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
     "--hierarchy",
     "hierarchies",
     multiple=True,
-    callback=_by_column(_hierarchy),
+    callback=by_column(_hierarchy),
     metavar="COLUMN=WHAT",
     help="An ARX file, bands:5,10,20, prefixes:5 or dates:month,year.",
 )
@@ -95,7 +80,7 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
     "--weight",
     "weights",
     multiple=True,
-    callback=_by_column(float),
+    callback=by_column(float),
     metavar="COLUMN=N",
     help="How much a column's loss counts.",
 )
@@ -103,7 +88,7 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
     "--max-level",
     "max_levels",
     multiple=True,
-    callback=_by_column(int),
+    callback=by_column(int),
     metavar="COLUMN=N",
     help="The highest level of a column.",
 )
@@ -132,10 +117,12 @@ def anonymize(
 ) -> None:
     """Coarsen FILE until every row hides among k, with the least loss."""
     files = [given for given in hierarchies.values() if isinstance(given, Path)]
-    check_outputs([file, apply, *files], path, save, chart)
-    for new in filter(None, (save, chart)):
-        require_writable(new)
-    output = table_output(file, path, partition_by, escape_formulas)
+    output = (
+        tirai.Output(path, partition_by=partition_by, escape_formulas=escape_formulas)
+        if path
+        else None
+    )
+    checked_output(output, [file, apply, *files], save, chart)
     if apply:
         context = click.get_current_context()
         given = {

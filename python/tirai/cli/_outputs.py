@@ -9,8 +9,8 @@ from tirai._base.atomic import require_writable
 from tirai._base.errors import FileError, InvalidValue
 from tirai._base.files import FilePath
 from tirai._io.folders import is_uri
-from tirai._io.origins import overlaps
-from tirai._io.sink import Output, Target
+from tirai._io.origins import overlaps, require_apart
+from tirai._io.sink import Output, Target, open_sink
 from tirai.cli._tables import names
 
 partition_option = click.option(
@@ -25,6 +25,17 @@ escape_option = click.option(
     default=True,
     help="In a CSV, put an apostrophe before text that a spreadsheet would run. On by default.",
 )
+
+
+def checked_output(
+    output: Output | None, inputs: Sequence[FilePath | None], *files: Path | None
+) -> Output | None:
+    """Refuses, before any work is done, an `output` or `files` that cannot or must not be made."""
+    sink = open_sink(output, *inputs)
+    require_apart(files, [*inputs, *(sink.paths if sink else ())])
+    for file in filter(None, files):
+        require_writable(file)
+    return output
 
 
 def table_output(

@@ -13,10 +13,6 @@ class _OverBudget(click.ClickException):
     exit_code = 3
 
 
-class _GateFailed(click.ClickException):
-    exit_code = 4
-
-
 @click.command()
 @click.argument("policy", type=EXISTING)
 @click.option("--dry-run", is_flag=True, help="Check everything; spend and write nothing.")
@@ -36,10 +32,5 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
 
     if not dry_run and load(policy).output is None:
         raise click.UsageError(f'{policy} names no folder to write. Add output = "release".')
-    try:
-        day = as_of.date() if as_of else None
-        click.echo(tirai.release.run(policy, as_of=day, pin=pin, dry_run=dry_run))
-    except tirai.BudgetExceeded as error:
-        raise _OverBudget(str(error)) from error
-    except tirai.release.GateFailed as error:
-        raise _GateFailed(str(error)) from error
+    day = as_of.date() if as_of else None
+    click.echo(tirai.release.run(policy, as_of=day, pin=pin, dry_run=dry_run))

@@ -13,7 +13,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, replacing
 from tirai._io.folders import is_uri
-from tirai.cli._outputs import check_outputs
+from tirai.cli._outputs import checked_output
 from tirai.cli._tables import NEW, TABLE, Reader, reads_tables
 
 
@@ -29,7 +29,7 @@ def scan(
     from tirai.release._starter import Scanned, starter
 
     files = [file, *more]
-    check_outputs(files, output)
+    checked_output(None, files, output)
     if output and output.exists():
         raise InvalidValue(f"{output} exists, and may have been reviewed. Write to a new file.")
     plain = asdict(Reader())

@@ -69,3 +69,17 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def names(_context: click.Context, _option: click.Parameter, lists: tuple[str, ...]) -> list[str]:
     """The callback of an option that takes names, with commas between them or by repeating it."""
     return [name.strip() for listed in lists for name in listed.split(",") if name.strip()]
+
+
+def by_column(convert: Callable[[str], object]) -> Callable[..., dict[str, object]]:
+    """The callback of an option that takes COLUMN=VALUE."""
+
+    def callback(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, object]:
+        if not all("=" in pair for pair in pairs):
+            raise click.BadParameter("write it as COLUMN=VALUE.")
+        try:
+            return {name: convert(text) for name, text in (pair.split("=", 1) for pair in pairs)}
+        except (ValueError, ArithmeticError) as error:
+            raise click.BadParameter(str(error)) from error
+
+    return callback

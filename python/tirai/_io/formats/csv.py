@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from tirai._base.errors import FileError, InvalidValue
+from tirai._base.wording import option
 from tirai._io.formats.cells import below_header
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
@@ -94,10 +95,7 @@ def _as_utf8(path: Path, encoding: str) -> Path | bytes:
     """A UTF-8 file is read in place. A pipe can be read only once."""
     if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
         return path if path.is_file() else path.read_bytes()
-    try:
-        return path.read_bytes().decode(encoding).encode()
-    except UnicodeError:
-        raise FileError(f"{path} is not {encoding} text. Pass its own --encoding.") from None
+    return path.read_bytes().decode(encoding).encode()
 
 
 def _scan(text: _Text, header: Line) -> pl.LazyFrame:
@@ -127,8 +125,10 @@ def _scan(text: _Text, header: Line) -> pl.LazyFrame:
 def _require_one_column(text: _Text, name: str, private: bool) -> None:
     """Under DP, only a separator in the one `name` may show that the table is wider."""
     marks = [mark for mark in _SEPARATORS if mark in name and mark != text.separator]
-    by_name = f"Pass --separator {marks[0]!r}, or {text.separator!r} if it is one." if marks else ""
-    if cure := by_name if private else _cure(text):
+    cure = "" if private else _cure(text)
+    if private and marks:
+        cure = f"Pass {option(separator=marks[0])}, or {text.separator!r} if it is one."
+    if cure:
         raise InvalidValue(f"The first line of {text.path} reads as one column. {cure}")
 
 
@@ -145,7 +145,7 @@ def _cure(text: _Text) -> str:
     marks = text.separator + _SEPARATORS.replace(text.quote or "\n", "")
     best = max(marks, key=evenness)
     title = title_cure(replace(text, separator=best).top())
-    return title if best == text.separator else f"Pass --separator {best!r}. {title}".strip()
+    return title if best == text.separator else f"Pass {option(separator=best)}. {title}".strip()
 
 
 def _fault(text: _Text, named: int, cells_in_header: int) -> FileError:
@@ -166,12 +166,12 @@ def _fault(text: _Text, named: int, cells_in_header: int) -> FileError:
 def _stray_quote(path: Path, line: str) -> FileError:
     return FileError(
         f"{line} of {path} has a stray quote. Quote that cell and double the quotes in it, or "
-        "pass --quote '' if the file quotes no cell."
+        f"pass {option(quote='')} if the file quotes no cell."
     )
 
 
 def _not_text(path: Path, line: int) -> FileError:
     return FileError(
-        f"Line {line:,} of {path} is not UTF-8 text. Pass --encoding, such as cp1252 or utf-16. "
-        "If it is no CSV, its name must end in .parquet, .arrow, .jsonl or .xlsx."
+        f"Line {line:,} of {path} is not UTF-8 text. Pass {option(encoding=...)}, such as cp1252 "
+        "or utf-16. If it is no CSV, its name must end in .parquet, .arrow, .jsonl or .xlsx."
     )

@@ -7,13 +7,15 @@ speak for one or the other. Under DP the rows have no say. No error quotes a cel
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._base.wording import option
+from tirai._columns.headings import NAME, TERMS
 from tirai._io.formats.header import Line, title_cure, width
 from tirai._io.options import Options
 
@@ -50,6 +52,7 @@ _KINDS_NAMED_APART = (
     *("email", "phone", "national_id", "postcode", "region", "place", "address"),
     *("birth_year", "birth_date", "age", "finance", "name", "date"),
 )
+_USUAL_NAMES = NAME.union({"gender"}, *(TERMS[kind].sure for kind in _KINDS_NAMED_APART))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +125,7 @@ def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, option
     raise InvalidValue(
         f"Line {number} of {path} seems to be a row, not a header: {cause}. Column names are "
         f"public, so its cells would be too. {title or 'Add a line of names above it.'} If it is "
-        "the header, pass --header."
+        f"the header, pass {option(header=True)}."
     )
 
 
@@ -185,7 +188,7 @@ def refuse_repeated_header(
         raise InvalidValue(
             f"The first line of {path} comes again among its rows ({count:,} in all), as a header "
             "does where files were joined. Remove the repeats, or add a header if it is a row. To "
-            "read them as rows, pass --header."
+            f"read them as rows, pass {option(header=True)}."
         )
 
 
@@ -255,12 +258,4 @@ def _is_usual_name(text: str) -> bool:
     words = re.findall(r"[^\W\d_]+", spaced.casefold())
     if words == ["no"]:
         return text.endswith(".")
-    return bool(words) and (words[-1] in _NOUNS.split() or "".join(words) in _usual_names())
-
-
-@cache
-def _usual_names() -> frozenset[str]:
-    # The package of identity imports this one.
-    from tirai._columns.headings import NAME, TERMS
-
-    return NAME.union({"gender"}, *(TERMS[kind].sure for kind in _KINDS_NAMED_APART))
+    return bool(words) and (words[-1] in _NOUNS.split() or "".join(words) in _USUAL_NAMES)

@@ -7,6 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import require_column
+from tirai._base.wording import option, option_name
 
 MOST_COLUMNS = 16_384
 
@@ -22,13 +23,16 @@ def width(cells: Sequence[str]) -> int:
 def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
     """The names in the first of `lines`. The others only serve to say where the header is."""
     if not lines:
-        raise InvalidValue(f"{path} is empty, or --skip-lines skips all of it.")
+        raise InvalidValue(f"{path} is empty, or {option_name('skip_lines')} skips all of it.")
     number, cells = lines[0]
     require_few_columns(path, width(cells))
     if not _is_full(cells, width(cells)):
         raise InvalidValue(
             f"Most cells of line {number} of {path} are empty, so it is not a header. "
-            + (title_cure(lines) or "Name the columns, or pass --skip-lines if it is a title.")
+            + (
+                title_cure(lines)
+                or f"Name the columns or, for a title, pass {option(skip_lines=...)}."
+            )
         )
     places: dict[str, int] = {}
     for at, cell in enumerate(cells[: width(cells)], 1):
@@ -47,7 +51,7 @@ def title_cure(lines: Sequence[Line]) -> str:
     start = next((number for number, cells in lines if _is_full(cells, usual)), lines[0][0])
     if start == lines[0][0]:
         return ""
-    return f"If the header is line {start}, pass --skip-lines {start - 1}."
+    return f"If the header is line {start}, pass {option(skip_lines=start - 1)}."
 
 
 def _is_full(cells: Sequence[str], columns: int) -> bool:

@@ -13,6 +13,7 @@ import polars as pl
 from tirai._base.errors import FileError, InvalidValue
 from tirai._base.optional import optional
 from tirai._base.validate import check_choice, listing
+from tirai._base.wording import option, option_name
 from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.cells import below_header
@@ -29,9 +30,12 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     excel = optional("fastexcel", "xlsx")
     try:
         book = excel.read_excel(path)
-        if options.sheet is None and len(book.sheet_names) != 1:
-            raise InvalidValue(f"{path} has the sheets {listing(book.sheet_names)}. Pass --sheet.")
-        sheet = check_choice("--sheet", options.sheet or book.sheet_names[0], book.sheet_names)
+        sheets = book.sheet_names
+        if options.sheet is None and len(sheets) != 1:
+            raise InvalidValue(
+                f"{path} has the sheets {listing(sheets)}. Pass {option(sheet=...)}."
+            )
+        sheet = check_choice(option_name("sheet"), options.sheet or sheets[0], sheets)
         cells = _with_zeros(_cells(book, sheet), path, sheet)
     except (excel.FastExcelError, zipfile.BadZipFile):
         raise FileError(

@@ -1,0 +1,41 @@
+"""An error names an option in the words of whoever is calling."""
+
+import pickle
+from pathlib import Path
+
+import polars as pl
+import pytest
+import tirai
+from click.testing import CliRunner
+from tirai._base.errors import front_end
+from tirai._io.options import Input
+from tirai.cli import main
+
+
+@pytest.fixture(autouse=True)
+def titled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text("Export\nage;zip\n30;A\n30;A\n")
+
+
+def test_python_is_told_the_keywords_that_read_the_file():
+    with pytest.raises(tirai.TiraiError, match=r"Input\(path, separator=';'\).*skip_lines=1"):
+        tirai.k_anonymity("a.csv", "age")
+    assert tirai.k_anonymity(Input("a.csv", separator=";", skip_lines=1), "age") == 2
+
+
+def test_a_command_is_told_the_flags():
+    said = CliRunner().invoke(main, "risk a.csv --quasi age").stderr
+    assert "Pass --separator ';'. If the header is line 2, pass --skip-lines 1." in said
+
+
+def test_an_error_from_another_thread_is_spelled_for_the_caller(little_memory):
+    pl.DataFrame({"zip": ["A"] * 4000, "pay": ["1,234", "2,500"] * 2000}).write_parquet("a.parquet")
+    said = CliRunner().invoke(main, "risk a.parquet --quasi zip --sensitive pay").stderr
+    assert "Pass --decimal '.' --thousands ',' or --decimal ','" in said
+
+
+def test_an_error_keeps_its_words_when_it_is_pickled():
+    with pytest.raises(tirai.TiraiError) as raised, front_end("command"):
+        Input("a.csv", skip_lines=-1)
+    assert str(pickle.loads(pickle.dumps(raised.value))).startswith("--skip-lines must be")
