@@ -3,26 +3,25 @@
 A frame carries more than it shows. A filter, a slice or a gather shares the buffers of its text, a
 null only masks the value under it, and an Enum lists every level in its type. Pickles and Arrow
 files keep all of that, and Parquet keeps the levels, and a nested column's hidden values.
+
+A result that is returned passes through `sanitize`, and a file through the sink, which does the
+same for each partition. `compact` and `only_rows` serve within a job, and leave the types alone.
 """
 
 import io
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType
-from tirai._columns.frames import (
-    frame_from_series,
-)
+from tirai._columns.frames import frame_from_series
 
-if TYPE_CHECKING:
-    from tirai._engine.table import PartitionedTable
-
+Cells = TypeVar("Cells", pl.DataFrame, pl.Series)
 # For each column, and each Enum in its type, the levels that occur.
-_Levels = dict[str, list[set[str]]]
+Levels = dict[str, list[set[str]]]
 
 
 def sanitize(frame: pl.DataFrame, *, public_levels: bool = False) -> pl.DataFrame:
@@ -30,49 +29,38 @@ def sanitize(frame: pl.DataFrame, *, public_levels: bool = False) -> pl.DataFram
 
     An Enum keeps the levels that occur, in their order, or all of them if `public_levels`.
     """
-    frame = compact_buffers(frame)
-    if public_levels:
-        return frame
-    return _cast(frame, _trimmed(frame.schema, _levels(frame)))
+    frame = compact(frame)
+    return frame if public_levels else recode(frame, with_levels(frame.schema, enum_levels(frame)))
 
 
-def trim_levels(
-    parts: "PartitionedTable", schema: Mapping[str, pl.DataType]
-) -> tuple["PartitionedTable", pl.Schema]:
-    """Gives each Enum the levels that occur in any part. If there is one, the parts are stored."""
-    names = [name for name, dtype in schema.items() if _has_enum(dtype)]
-    if not names:
-        return parts, pl.Schema(schema)
-
-    def merged(ours: _Levels, theirs: _Levels) -> _Levels:
-        return {name: list(map(set.union, ours[name], theirs[name])) for name in ours}
-
-    parts = parts.persist()
-    trimmed = _trimmed(schema, parts.columns(names).fold(_levels, merged))
-    changed = {name: trimmed[name] for name in names}
-    return parts.map(lambda part: _cast(compact_nested(part), changed)), trimmed
-
-
-def compact_buffers(frame: pl.DataFrame) -> pl.DataFrame:
+def compact(cells: Cells) -> Cells:
     """The same cells and types, in buffers that hold nothing else."""
-    return frame_from_series(map(compact_column, frame)) if frame.width else frame
+    if isinstance(cells, pl.Series):
+        return _compact_column(cells)
+    return frame_from_series(map(_compact_column, cells)) if cells.width else cells
+
+
+def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:
+    """A filter that leaves nothing of the other rows in the buffers of text and binary columns."""
+    mask = pl.Series(kept)
+    return frame_from_series(_compact_text(series.filter(mask)) for series in table)
 
 
 def compact_nested(frame: pl.DataFrame) -> pl.DataFrame:
     """Enough for Parquet, whose pages, dictionaries and statistics of a flat column are exact."""
     if all(map(is_flat, frame.dtypes)):
         return frame
-    return frame_from_series(s if is_flat(s.dtype) else compact_column(s) for s in frame)
+    return frame_from_series(s if is_flat(s.dtype) else _compact_column(s) for s in frame)
 
 
-def compact_column(cells: pl.Series) -> pl.Series:
+def _compact_column(cells: pl.Series) -> pl.Series:
     dtype = cells.dtype
     if isinstance(dtype, pl.BaseExtension):
-        return compact_column(cells.ext.storage()).ext.to(dtype)
+        return _compact_column(cells.ext.storage()).ext.to(dtype)
     if dtype.is_nested():
-        return _compact_nested(cells)
+        return _through_parquet(cells)
     if isinstance(dtype, pl.String | pl.Binary):
-        return own_bytes(cells)
+        return _compact_text(cells)
     # Polars exports only those values of a flat Categorical that its cells have.
     if not cells.has_nulls() or isinstance(dtype, pl.Null | pl.Object):
         return cells
@@ -80,10 +68,32 @@ def compact_column(cells: pl.Series) -> pl.Series:
     shown = cells.is_not_null()
     if (first := shown.arg_max()) is None or not shown[first]:
         return cells.clear(len(cells))
-    return null_unless(shown, cells.zip_with(shown, cells.slice(first, 1)))
+    return _null_unless(shown, cells.zip_with(shown, cells.slice(first, 1)))
 
 
-def _compact_nested(cells: pl.Series) -> pl.Series:
+def _compact_text(series: pl.Series) -> pl.Series:
+    """Text or binary in new buffers, which hold nothing but its own values.
+
+    Polars keeps values of over 12 bytes in buffers that a filter, a gather or a slice of strings
+    shares. Arrow files and pickles can hold those whole.
+    """
+    if not isinstance(series.dtype, pl.String | pl.Binary):
+        return series
+    empty = pl.Series(series.name, [""], pl.String).cast(series.dtype)
+    if series.is_empty():
+        return empty.clear()  # Polars would hand it back as it is.
+    if not series.has_nulls():
+        return series + empty
+    # The text under a null would be copied too.
+    shown = series.is_not_null()
+    return _null_unless(shown, series.zip_with(shown, empty) + empty)
+
+
+def _null_unless(shown: pl.Series, cells: pl.Series) -> pl.Series:
+    return pl.select(pl.when(shown).then(cells.alias("cells"))).to_series().alias(cells.name)
+
+
+def _through_parquet(cells: pl.Series) -> pl.Series:
     """Parquet's pages list only the values that show, so a trip through it leaves the rest."""
     file = io.BytesIO()
     try:
@@ -117,19 +127,21 @@ def _enums(cells: pl.Series) -> list[pl.Series]:
     return [each for each in leaves(cells) if isinstance(each.dtype, pl.Enum)]
 
 
-def _has_enum(dtype: pl.DataType) -> bool:
+def has_enum(dtype: pl.DataType) -> bool:
     return bool(_enums(pl.Series(dtype=dtype))) if dtype.is_nested() else dtype == pl.Enum
 
 
-def _levels(frame: pl.DataFrame) -> _Levels:
+def enum_levels(frame: pl.DataFrame) -> Levels:
     return {
         cells.name: [set(each.unique().drop_nulls()) for each in _enums(cells)]
         for cells in frame
-        if _has_enum(cells.dtype)
+        if has_enum(cells.dtype)
     }
 
 
-def _trimmed(schema: Mapping[str, pl.DataType], levels: _Levels) -> pl.Schema:
+def with_levels(schema: Mapping[str, pl.DataType], levels: Levels) -> pl.Schema:
+    """The schema in which each Enum has only its `levels`, in their order."""
+
     def trimmed(name: str) -> pl.DataType:
         found = iter(levels[name])
         return _with_enums(
@@ -154,7 +166,8 @@ def _with_enums(dtype: Any, change: Callable[[pl.Enum], pl.DataType]) -> pl.Data
     return cast(pl.DataType, dtype)
 
 
-def _cast(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+def recode(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Casts the columns of `schema` to their types there, which differ only in Enums' levels."""
     if all(frame.schema[name] == dtype for name, dtype in schema.items()):
         return frame
     return frame_from_series(
@@ -169,29 +182,10 @@ def _recoded(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     return cells.cast(dtype)
 
 
-def own_bytes(series: pl.Series) -> pl.Series:
-    """Text or binary in new buffers, which hold nothing but its own values.
-
-    Polars keeps values of over 12 bytes in buffers that a filter, a gather or a slice of strings
-    shares. Arrow files and pickles can hold those whole.
-    """
-    if not isinstance(series.dtype, pl.String | pl.Binary):
-        return series
-    empty = pl.Series(series.name, [""], pl.String).cast(series.dtype)
-    if series.is_empty():
-        return empty.clear()  # Polars would hand it back as it is.
-    if not series.has_nulls():
-        return series + empty
-    # The text under a null would be copied too.
-    shown = series.is_not_null()
-    return null_unless(shown, series.zip_with(shown, empty) + empty)
+own_bytes = compact_column = compact_buffers = compact
 
 
-def null_unless(shown: pl.Series, cells: pl.Series) -> pl.Series:
-    return pl.select(pl.when(shown).then(cells.alias("cells"))).to_series().alias(cells.name)
+def trim_levels(parts: Any, schema: Any) -> Any:
+    from importlib import import_module
 
-
-def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:
-    """A filter that leaves nothing of the other rows in the buffers of text and binary columns."""
-    mask = pl.Series(kept)
-    return frame_from_series(own_bytes(series.filter(mask)) for series in table)
+    return import_module("tirai._io.levels").trim_levels(parts, schema)

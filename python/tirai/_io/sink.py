@@ -16,7 +16,7 @@ from tirai._base.files import FilePath, replacing
 from tirai._base.optional import optional
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_choice
-from tirai._columns.sanitize import compact_nested, trim_levels
+from tirai._columns.sanitize import compact_nested
 from tirai._columns.text import is_text
 from tirai._engine.pipe import pipe
 from tirai._engine.shuffle import shuffled
@@ -26,6 +26,7 @@ from tirai._io.formats import xlsx
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.registry import ENDINGS, has_types, is_csv, require_storable, write_draft
 from tirai._io.layout import Written, manifest_of, manifest_path, partitions, require_keys
+from tirai._io.levels import trim_levels
 from tirai._io.opening import collect, open_table
 from tirai._io.options import Input
 from tirai._io.origins import require_apart

@@ -12,7 +12,7 @@ from tirai._base.errors import InputChanged, InvalidValue, Unreadable
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import require_column
 from tirai._columns.frames import select_columns
-from tirai._columns.sanitize import compact_buffers
+from tirai._columns.sanitize import compact
 from tirai._engine.create import from_partitions
 from tirai._engine.hashing import fingerprint
 from tirai._engine.table import Change, PartitionedTable, Result
@@ -105,7 +105,7 @@ class Source(ABC):
         for part in table.read():
             # Rows that have been added fail the snapshot, at the end of the pass.
             if (end := start + part.height) <= height:
-                found.append(compact_buffers(part.filter(wanted[start:end])))
+                found.append(compact(part.filter(wanted[start:end])))
             start = end
         return pl.concat(found), height
 

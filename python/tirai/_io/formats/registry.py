@@ -12,12 +12,13 @@ import polars as pl
 from tirai._base.errors import FileError, InvalidType
 from tirai._base.files import FilePath, replacing
 from tirai._base.validate import check_choice
-from tirai._columns.sanitize import compact_buffers, compact_nested, is_flat, leaves, trim_levels
+from tirai._columns.sanitize import compact, compact_nested, is_flat, leaves
 from tirai._columns.text import to_text
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet
 from tirai._io.formats import arrow, csv, csv_writing, json_lines, parquet, xlsx
+from tirai._io.levels import trim_levels
 from tirai._io.options import Options
 
 
@@ -113,7 +114,7 @@ def write_draft(
     try:
         if has_types(draft):
             parts = parts if public_levels else trim_levels(*parts.with_schema())[0]
-            parts = parts.map(compact_buffers if form is _ARROW else compact_nested)
+            parts = parts.map(compact if form is _ARROW else compact_nested)
         else:
             parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
         if form is _CSV and writer is None:
