@@ -15,8 +15,8 @@ from tirai._base.errors import FileError, InputChanged
 from tirai._base.files import FilePath
 from tirai._base.redaction import redact_errors
 from tirai._columns.text import parse
-from tirai._io.formats.int96 import Scan, scan_keeping_times
-from tirai._io.formats.lakehouse import require_plain_files, require_plain_objects
+from tirai._io.int96 import Scan, scan_keeping_times
+from tirai._io.lakehouse import require_plain_files, require_plain_objects
 
 # Spark, Hive and Dask start the names of drafts and of metadata with these.
 _HIDDEN = (".", "_")

@@ -8,8 +8,8 @@ import polars as pl
 from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.header import pick
-from tirai._io.formats.int96 import scan_keeping_times
-from tirai._io.formats.lakehouse import require_plain_files
+from tirai._io.int96 import scan_keeping_times
+from tirai._io.lakehouse import require_plain_files
 from tirai._io.options import Options
 
 
