@@ -16,7 +16,7 @@ from tirai._engine import hashing
 from tirai._engine.ops import by_person
 from tirai._io.opening import as_source
 from tirai._io.sink import Target
-from tirai.queries import _noise, _sample
+from tirai.queries import _bounded_rows, _noise
 
 ROWS = np.arange(3000)
 FRAME = pl.DataFrame({"who": ROWS % 100, "age": ROWS * 7 % 61, "zip": ROWS * 11 % 307})
@@ -58,7 +58,7 @@ def kill_in(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     "place",
-    [(lambda: hashing, "hashes"), (lambda: _sample._Recipe, "__call__")],
+    [(lambda: hashing, "hashes"), (lambda: _bounded_rows._Recipe, "__call__")],
     ids=["shuffling", "bounding"],
 )
 def test_a_killed_worker_makes_no_second_release_and_no_person_count_twice(

@@ -8,9 +8,9 @@ import numpy as np
 
 from tirai import _core
 from tirai._dp.randomness import RngSeeds
+from tirai.queries._bounded_rows import Cells, Sample
 from tirai.queries._noise import Share, cautious_count
 from tirai.queries._plan import Plan
-from tirai.queries._sample import Cells, Sample
 from tirai.queries._statistics import Range
 
 MOST_LIMIT = 2**20

@@ -7,11 +7,11 @@ import polars as pl
 
 from tirai._dp.randomness import RngSeeds
 from tirai.queries._auto import choose_bounds
+from tirai.queries._bounded_rows import Cells, Sample
 from tirai.queries._moments import Estimate, Moments, count_from, lone_sum, weights
 from tirai.queries._noise import Integers, Noise, Share
 from tirai.queries._plan import Measurement, Plan
 from tirai.queries._quantiles import quantiles
-from tirai.queries._sample import Cells, Sample
 from tirai.queries._statistics import Range
 
 

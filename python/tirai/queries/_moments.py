@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai.accounting import Floats
+from tirai.queries._bounded_rows import Cells
 from tirai.queries._noise import Integers, Noise, Share
-from tirai.queries._sample import Cells
 from tirai.queries._statistics import Range
 
 ONE = _core.FIXED_ONE

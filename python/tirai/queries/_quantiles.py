@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from tirai._dp.randomness import RngSeeds
+from tirai.queries._bounded_rows import Cells
 from tirai.queries._moments import ONE, Estimate
 from tirai.queries._noise import Noise, Share
-from tirai.queries._sample import Cells
 from tirai.queries._statistics import Range
 
 _FAN, _MOST_LEVELS = 16, 4

@@ -23,9 +23,9 @@ from tirai._dp.rowwise import digest_rows, flat, flat_type
 from tirai.accounting import answer, stored
 from tirai.queries._accuracy import accuracy
 from tirai.queries._answer import Answer, Notes, notes_of, pack, time_of, unpack
+from tirai.queries._execute import release
 from tirai.queries._plan import Limit, Plan
-from tirai.queries._release import release
-from tirai.queries._source import Source
+from tirai.queries._private_rows import Source
 from tirai.queries._statistics import Statistic
 from tirai.queries._unreadable import Check
 

@@ -20,8 +20,8 @@ from tirai.accounting import Budget, checked, span
 from tirai.queries._auto import MOST_LIMIT
 from tirai.queries._keys import PublicKeys, public_keys
 from tirai.queries._plan import Limit
+from tirai.queries._private_rows import Source
 from tirai.queries._query import PrivateGroups
-from tirai.queries._source import Source
 
 
 def private(

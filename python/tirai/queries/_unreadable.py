@@ -11,8 +11,8 @@ from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
 from tirai._dp.randomness import RngSeeds
 from tirai._engine.ops import by_person
 from tirai._engine.table import PartitionedTable
+from tirai.queries._bounded_rows import Cells, sample_of
 from tirai.queries._noise import Noise, Share
-from tirai.queries._sample import Cells, sample_of
 
 FLAG, PERSON = "unreadable", "person"
 

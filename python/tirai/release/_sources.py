@@ -15,12 +15,12 @@ from tirai._dp.person_key import person_keys
 from tirai._io.frames import Frame
 from tirai.identity import scan
 from tirai.release._columns import Column
-from tirai.release._declared import declared_types
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input, scanned
 from tirai.release._minimize import changed, minimized
 from tirai.release._numbering import KEY, MOST_ROWS, numbered
 from tirai.release._policy import Policy, Source, Table
+from tirai.release._private import declared_types
 from tirai.release._selection import Rows, as_spelled
 
 

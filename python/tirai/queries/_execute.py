@@ -10,12 +10,12 @@ from tirai._dp.randomness import RngSeeds
 from tirai._engine.table import PartitionedTable
 from tirai.queries._answer import Notes
 from tirai.queries._auto import choose_limits
+from tirai.queries._bounded_rows import Sample, sample_of
 from tirai.queries._keys import published
 from tirai.queries._measure import Measurements
 from tirai.queries._moments import Estimate
 from tirai.queries._noise import Integers, Noise, cautious_count
 from tirai.queries._plan import UNREADABLE, Plan
-from tirai.queries._sample import Sample, sample_of
 from tirai.queries._unreadable import Check, unreadable_shares
 
 

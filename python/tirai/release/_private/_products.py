@@ -16,15 +16,15 @@ from tirai._engine.table import InMemoryTable
 from tirai._io.source import Source
 from tirai.accounting import NOTHING, Budget, span
 from tirai.release._errors import GateFailed
-from tirai.release._foregone import sure_failures
 from tirai.release._grid import Grid, is_here
-from tirai.release._noised_jobs import Data, NoisedJob, StatisticJob, SyntheticJob
 from tirai.release._policy import Consent, Policy
+from tirai.release._private._foregone import sure_failures
+from tirai.release._private._jobs import Data, NoisedJob, StatisticJob, SyntheticJob
+from tirai.release._private._rehearsal import rehearse
+from tirai.release._private._repeats import answer_names
+from tirai.release._private._unreadable import Texts, failed
 from tirai.release._products import DpOutput, Provenance
-from tirai.release._rehearsal import rehearse
-from tirai.release._repeats import answer_names
 from tirai.release._selection import Rows
-from tirai.release._unreadable import Texts, failed
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:

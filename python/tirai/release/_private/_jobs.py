@@ -21,15 +21,15 @@ from tirai._io.source import Source
 from tirai._io.unwritten import UNWRITTEN
 from tirai.accounting import Budget, Charge, spend, stored
 from tirai.queries import Answer, Notes, PrivateGroups, Share, notes_of, unreadable_shares
-from tirai.release import _repeats
-from tirai.release._declared import declared_values
 from tirai.release._errors import GateFailed
-from tirai.release._foregone import Foreseen
 from tirai.release._grid import Grid
 from tirai.release._policy import Statistic, Synthesize
+from tirai.release._private import _repeats
+from tirai.release._private._foregone import Foreseen
+from tirai.release._private._typed import declared_values
+from tirai.release._private._unreadable import Finding, TextColumn, failed
 from tirai.release._products import Provenance
 from tirai.release._selection import Rows
-from tirai.release._unreadable import Finding, TextColumn, failed
 from tirai.synth import Untyped, synthesize
 
 Data = pl.DataFrame | Source

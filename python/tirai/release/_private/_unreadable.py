@@ -17,9 +17,9 @@ from tirai._columns.text import is_text
 from tirai._dp.rowwise import within
 from tirai.queries import FLAG, PERSON, Check
 from tirai.release._dates import instants
-from tirai.release._declared import declared_values
 from tirai.release._grid import Grid, Mask
 from tirai.release._policy import Consent, Source, Statistic
+from tirai.release._private._typed import declared_values
 from tirai.release._selection import Rows
 
 Finding = tuple[str, bool]

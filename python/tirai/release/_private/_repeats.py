@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tirai.accounting import Budget, Stored, stored
 from tirai.queries import Notes, notes_of, time_of
+from tirai.release._private._unreadable import TextColumn
 from tirai.release._products import Provenance
-from tirai.release._unreadable import TextColumn
 
 
 def context(now: Provenance | None, texts: Sequence[TextColumn]) -> Notes:
