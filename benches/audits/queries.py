@@ -6,9 +6,10 @@ from functools import partial
 import polars as pl
 import tirai
 from tirai._dp.randomness import rng_seeds
-from tirai._engine.table import InMemoryTable
-from tirai.queries._noise import Share
-from tirai.queries._unreadable import FLAG, PERSON, Check, unreadable_shares
+from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
+from tirai.accounting import Charge
+from tirai.release._private._unreadable import Check, TextColumn, count_unreadable
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import (
@@ -67,12 +68,11 @@ def _bought_groups(table, *, epsilon, seed):
 
 def _unreadable(table, *, epsilon, seed):
     """The counts behind a release's gate, of two columns, with all of epsilon."""
-    cells = InMemoryTable(
-        table.frame.select(pl.col("who").alias(PERSON), pl.col("pay").is_null().alias(FLAG))
-    )
-    checks = [Check(label, cells, bool(table.unit)) for label in "ab"]
-    share = Share(Fraction(epsilon), False, 1, 1)
-    return tuple(unreadable_shares(checks, share, rng_seeds(seed, None)).values())
+    cells = from_frame(table.frame.select("who", pl.col("pay").is_null()))
+    columns = [TextColumn("table", None, name, pl.Float64()) for name in "ab"]
+    checks = [Check(column, cells, "pay", table.unit.get("person")) for column in columns]
+    share = BudgetShare.of(Charge.pure(Fraction(epsilon)), 1, rng_seeds(seed))
+    return tuple(count_unreadable(checks, share).values())
 
 
 def _with_unreadable(pair):

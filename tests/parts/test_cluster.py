@@ -12,11 +12,12 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
+from tirai._dp.recording import recording
 from tirai._engine import hashing
 from tirai._engine.ops import by_person
 from tirai._io.opening import as_source
 from tirai._io.sink import Target
-from tirai.queries import _bounded_rows, _noise
+from tirai.queries import _bounded_rows
 
 ROWS = np.arange(3000)
 FRAME = pl.DataFrame({"who": ROWS % 100, "age": ROWS * 7 % 61, "zip": ROWS * 11 % 307})
@@ -58,24 +59,18 @@ def kill_in(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     "place",
-    [(lambda: hashing, "hashes"), (lambda: _bounded_rows._Recipe, "__call__")],
+    [(lambda: hashing, "hashes"), (lambda: _bounded_rows._Partition, "bound")],
     ids=["shuffling", "bounding"],
 )
 def test_a_killed_worker_makes_no_second_release_and_no_person_count_twice(
-    table, kill_in, place, tmp_path, monkeypatch
+    table, kill_in, place, tmp_path
 ):
-    draws = []
-
-    def add(self, totals, key, real=_noise.Noise.add):
-        draws.append(totals.tolist())
-        return real(self, totals, key)
-
-    monkeypatch.setattr(_noise.Noise, "add", add)
     kill_in(*place)
     budget = tirai.Budget(2, ledger=tmp_path / "ledger.db")
     private = tirai.private(table, budget, person="who", max_groups=1, max_rows=3)
-    private.agg(tirai.count(), epsilon=1)
-    assert (draws, budget.spent) == ([[300]], 1)
+    with recording() as draws:
+        private.agg(tirai.count(), epsilon=1)
+    assert ([draw.exact.tolist() for draw in draws], budget.spent) == ([[300]], 1)
 
 
 def test_a_worker_killed_as_it_writes_leaves_the_same_release(table, kill_in, tmp_path):

@@ -235,3 +235,15 @@ def test_other_frames_with_an_arrow_stream_are_taken(rich, worked_example):
     keys = worked_example.select("city").unique().sort("city").to_arrow()
     found = table.group_by("city", keys=keys).agg(tirai.count(), **EXACT)
     assert found["count"].to_list() == [5, 3]
+
+
+def test_a_csv_is_text_until_it_is_cast_and_no_cell_is_refused(rich, tmp_path):
+    (path := tmp_path / "t.csv").write_text("city,pay\na,1\na,3\nb,8\nb,unknown\n")
+    table, pay = tirai.private(path, rich), tirai.mean("pay", bounds=(0, 10))
+    assert table.schema == {"city": pl.String, "pay": pl.String}
+    with pytest.raises(tirai.TiraiError, match=r"cast\(pl.Float64, strict=False\)"):
+        table.agg(pay, epsilon=1)
+    table = table.with_columns(pl.col("pay").cast(pl.Float64, strict=False))
+    found = table.group_by("city", keys=["a", "b"]).agg(tirai.count(), pay, epsilon=1e6)
+    assert found["count"].to_list() == [2, 2]
+    assert found["pay_mean"].to_list() == pytest.approx([2, 8], abs=0.01)

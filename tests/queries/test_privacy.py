@@ -12,9 +12,10 @@ import polars as pl
 import pytest
 import tirai
 from scipy import stats
+from tirai._dp.contributions import estimate_contribution_bound
+from tirai._dp.noise import Noise
+from tirai._dp.recording import recording
 from tirai.accounting._zcdp import rho_for
-from tirai.queries._auto import choose_limit
-from tirai.queries._noise import Noise
 
 BOUNDS = (-10, 30)
 EVERYTHING = [
@@ -65,31 +66,30 @@ def test_a_million_rows_of_an_extreme_value_move_no_answer_past_its_sensitivity(
 
 
 @pytest.fixture
-def loss(monkeypatch):
+def loss():
     """The privacy loss between two runs of a query: epsilon and rho, summed over all its noise.
 
     The second run is handed the first one's draws, so both take one path.
     """
 
+    def totals(draw):
+        """Partition selection records its counts beside their keys."""
+        keyed = isinstance(draw.exact, pl.DataFrame)
+        return draw.exact.sort(pl.all())[:, -1].to_numpy().astype(int) if keyed else draw.exact
+
     def measure(query, first, second):
-        taken, add, total = [], Noise.add, [Fraction(0), Fraction(0)]
-
-        def record(noise, totals, key):
-            taken.append((noise, totals.copy(), add(noise, totals, key)))
-            return taken[-1][2]
-
-        def replay(noise, totals, key):
-            before, exact, noisy = taken.pop(0)
-            assert before == noise
-            gaps = [abs(int(gap)) for gap in (totals - exact).flat]
-            cost = sum(gap * gap for gap in gaps) / (2 * noise.spread) if noise.gaussian else None
-            total[noise.gaussian] += sum(gaps) / noise.spread if cost is None else cost
-            return noisy
-
-        for stand_in, frame in ((record, first), (replay, second)):
-            monkeypatch.setattr(Noise, "add", stand_in)
-            query(frame)
-        monkeypatch.setattr(Noise, "add", add)
+        with recording() as taken:
+            query(first)
+        with recording(replay=taken) as replayed:
+            query(second)
+        total = [Fraction(0), Fraction(0)]
+        for before, after in zip(taken, replayed, strict=True):
+            assert before.scale == after.scale
+            gaps = [abs(int(gap)) for gap in (totals(after) - totals(before)).flat]
+            if before.mechanism == "gaussian":
+                total[1] += sum(gap * gap for gap in gaps) / (2 * before.scale)
+            else:
+                total[0] += sum(gaps) / before.scale
         return total
 
     return measure
@@ -166,9 +166,12 @@ def test_groups_and_rows_are_sampled_uniformly(rich):
 def test_thresholds_and_margins_hold_for_the_exact_distribution(gaussian, spread):
     z = np.arange(-2000, 2001)
     mass = np.exp(-(z**2) / (2 * float(spread)) if gaussian else -np.abs(z) / float(spread))
-    mass, noise = mass / mass.sum(), Noise(gaussian, spread)
+    mass, noise = (
+        mass / mass.sum(),
+        Noise("gaussian" if gaussian else "laplace", Fraction(1), spread),
+    )
     for chance in (0.3, 0.05, 1e-9):
-        assert mass[z >= noise.rare(Fraction(chance))].sum() <= chance
+        assert mass[z >= noise.threshold(Fraction(chance))].sum() <= chance
         assert mass[np.abs(z) > noise.margin(chance)].sum() <= chance
         assert mass[np.abs(z) > noise.margin(chance) - 2].sum() > chance
 
@@ -253,8 +256,8 @@ def test_a_new_person_changes_the_chance_of_each_limit_by_at_most_epsilon(monkey
 
         found = []
         monkeypatch.setattr(tirai._core, "select", softmax)
-        monkeypatch.setattr("tirai.queries._auto.cautious_count", lambda *_: 40)
-        choose_limit(Counter(needs), 1000, cut, Fraction(1), iter([None, None]))
+        monkeypatch.setattr("tirai._dp.contributions.cautious_count", lambda *_: 40)
+        estimate_contribution_bound(Counter(needs), 1000, cut, Fraction(1), iter([None, None]))
         return found[0]
 
     needs = np.random.default_rng(0).geometric(0.05, 40).tolist()

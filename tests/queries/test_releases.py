@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai.queries import _answer, _query
+from tirai.queries import _answer, _execute
 
 COUNT, INCOME = tirai.count(), tirai.mean("income", bounds=(0, 20))
 PLACES = pl.DataFrame({"city": ["Bandung", "Surabaya"], "port": [False, True]})
@@ -209,14 +209,14 @@ def test_a_repeat_says_so_and_when_it_was_computed(worked_example):
 
 
 def test_the_loser_of_a_race_gets_a_repeat(worked_example, monkeypatch):
-    budget, release, winners = tirai.Budget(1), _query.release, []
+    budget, measure, winners = tirai.Budget(1), _execute.measure, []
 
     def overtaken(*arguments):
         monkeypatch.undo()
         winners.append(named(worked_example, budget))
-        return release(*arguments)
+        return measure(*arguments)
 
-    monkeypatch.setattr(_query, "release", overtaken)
+    monkeypatch.setattr(_execute, "measure", overtaken)
     loser = named(worked_example, budget)
     assert (loser.repeated, winners[0].repeated) == (True, False)
     assert loser.computed == winners[0].computed

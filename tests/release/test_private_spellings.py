@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.queries import _noise
+from tirai._dp.recording import recording
 from tirai.release import GateFailed
 
 ROWS, DAY = 3000, dt.date(2026, 3, 20)
@@ -104,18 +104,12 @@ def test_the_command_tells_decimal_commas_from_points_between_thousands():
     assert [run(",", "--decimal=,"), run(".", "--decimal=.")] == pytest.approx([5, 5], abs=0.3)
 
 
-def test_undated_rows_double_the_noise_of_a_persons_count_in_a_period(release, monkeypatch):
+def test_undated_rows_double_the_noise_of_a_persons_count_in_a_period(release):
     """Without their rows of the period, a person moves from the readable count to the other."""
-    scales, add = [], _noise.Noise.add
-
-    def watched(noise, totals, key):
-        scales.append(noise.spread)
-        return add(noise, totals, key)
-
-    monkeypatch.setattr(_noise.Noise, "add", watched)
     frame = pl.DataFrame({"id": [1, 1], "day": [str(DAY), "soon"]})
     terms = {"statistics": {"s": {"epsilon": 1, "count": True}}, "period_column": "day"}
-    for unit in ({}, {"person": "id", "max_rows": 1}):
-        options = {"budget": tirai.Budget(1, period="month"), "as_of": DAY}
-        release(frame, {}, **terms, **unit, options=options)
-    assert scales[1::2] == [10, 20]
+    with recording() as draws:
+        for unit in ({}, {"person": "id", "max_rows": 1}):
+            options = {"budget": tirai.Budget(1, period="month"), "as_of": DAY}
+            release(frame, {}, **terms, **unit, options=options)
+    assert [draw.scale for draw in draws[1::2]] == [10, 20]

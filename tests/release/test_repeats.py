@@ -29,11 +29,12 @@ def run(release, monkeypatch):
     def products(budget, now, statistics, frame=FRAME, dry_run=False):
         made = []
 
-        def noised(*arguments, **_):
-            made.extend(_private.noised(*arguments[:4], now))
+        def make_products(*arguments):
+            made.extend(_private.make_products(*arguments))
             return made
 
-        monkeypatch.setattr(_steps, "noised", noised)
+        monkeypatch.setattr(_steps, "make_products", make_products)
+        monkeypatch.setattr(_private._products, "selection", lambda _: now.selection)
         terms = {"person": "id", "max_rows": 1, "period_column": "day", "statistics": statistics}
         options = {"budget": budget, "as_of": now.as_of, "dry_run": dry_run}
         release(frame, COLUMNS, **terms, options=options)

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
+from tirai._dp.recording import recording
 from tirai._engine import sizes
-from tirai.queries import _noise
 from tirai.release import GateFailed
 
 ROWS, DAY = 4000, dt.date(2026, 3, 20)
@@ -109,20 +109,14 @@ def test_one_person_cannot_fail_the_gate_however_many_rows_are_theirs(release):
     assert release(frame, PAY, **terms, options={"budget": tirai.Budget(20)}).tables["s"].height
 
 
-def test_the_counts_take_a_tenth_of_epsilon_and_typed_columns_pay_nothing(release, monkeypatch):
-    scales, add = [], _noise.Noise.add
-
-    def watched(noise, totals, key):
-        scales.append(noise.spread)
-        return add(noise, totals, key)
-
-    monkeypatch.setattr(_noise.Noise, "add", watched)
+def test_the_counts_take_a_tenth_of_epsilon_and_typed_columns_pay_nothing(release):
     columns = by(1, 2)[0] | {"y": {"as": "private", "categories": [3]}}
     statistics = {"s": COUNT["s"] | {"group_by": ["x", "y"]}}
-    for dtype in (pl.Int64, pl.String):
-        frame = pl.DataFrame({"x": [1], "y": [3]}).cast(dtype)
-        release(frame, columns, statistics=statistics, options={"budget": tirai.Budget(1)})
-    assert scales == [1, Fraction(10, 9), 20, 20]
+    with recording() as draws:
+        for dtype in (pl.Int64, pl.String):
+            frame = pl.DataFrame({"x": [1], "y": [3]}).cast(dtype)
+            release(frame, columns, statistics=statistics, options={"budget": tirai.Budget(1)})
+    assert [draw.scale for draw in draws] == [1, Fraction(10, 9), 20, 20]
 
 
 def test_counting_does_not_change_the_charge_on_a_zcdp_budget(release):

@@ -1,9 +1,14 @@
-"""Private statistics on a table. The public names are exported by `tirai`."""
+"""Private statistics on a table.
 
-from tirai.queries._answer import Answer, Notes, notes_of, time_of
-from tirai.queries._noise import Share
-from tirai.queries._query import PrivateGroups
+`tirai` exports the names for users. A release also calls `plan` and `execute`, the two halves of
+`agg`, so that it can ask a budget about all of its products before it pays for one.
+"""
+
+from tirai.queries._answer import AnswerMetadata, QueryAnswer, QueryGuarantee, stored_metadata
+from tirai.queries._execute import execute
+from tirai.queries._query import PrivateGroups, plan
 from tirai.queries._statistics import (
+    Statistic,
     count,
     count_people,
     histogram,
@@ -14,27 +19,24 @@ from tirai.queries._statistics import (
     variance,
 )
 from tirai.queries._table import PrivateTable, private
-from tirai.queries._unreadable import FLAG, PERSON, Check, unreadable_shares
 
 __all__ = [
-    "FLAG",
-    "PERSON",
-    "Answer",
-    "Check",
-    "Notes",
+    "AnswerMetadata",
     "PrivateGroups",
     "PrivateTable",
-    "Share",
+    "QueryAnswer",
+    "QueryGuarantee",
+    "Statistic",
     "count",
     "count_people",
+    "execute",
     "histogram",
     "mean",
     "median",
-    "notes_of",
+    "plan",
     "private",
     "quantile",
+    "stored_metadata",
     "sum",
-    "time_of",
-    "unreadable_shares",
     "variance",
 ]

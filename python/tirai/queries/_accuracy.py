@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._dp.partition_selection import selection_threshold
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.share import BudgetShare
 from tirai.queries._moments import ONE, Estimate, Moments, count_margin
-from tirai.queries._noise import Share
 from tirai.queries._plan import Measurement, Plan
 from tirai.queries._quantiles import Leaves
 from tirai.queries._statistics import Statistic
@@ -17,7 +19,7 @@ _SCHEMA = {"statistic": pl.String, "error": pl.Float64, "of": pl.String}
 _MEANS = np.linspace(0, 1, 21)
 
 
-def accuracy(plan: Plan, schema: pl.Schema, rows: int | None) -> pl.DataFrame:
+def accuracy(plan: Plan, rows: int | None) -> pl.DataFrame:
     measurements = plan.measurements()
     if "auto" in (plan.max_groups, plan.max_rows) or "magnitudes" in (m.kind for m in measurements):
         raise InvalidValue(
@@ -28,23 +30,23 @@ def accuracy(plan: Plan, schema: pl.Schema, rows: int | None) -> pl.DataFrame:
             "The error of a mean, variance or quantile depends on the size of its group. Give "
             "rows=, a public guess of that size."
         )
-    shares = plan.shares(int(plan.max_groups), int(plan.max_rows))
+    shares = plan.shares(int(plan.max_groups), int(plan.max_rows), rng_seeds(None))
     imagined = {m: _imagine(plan, m, shares[m], rows or 0) for m in shares if m.kind == "moments"}
 
     def error(statistic: Statistic) -> float:
-        source = plan.source(statistic)
-        if source is None:
-            return math.floor(count_margin(list(imagined.values()), plan.miss) + 0.5)
-        if source in imagined:
-            return _widest(getattr(imagined[source], statistic._kind)(plan.miss))
-        share = shares[source]
-        if source.bounds is None:
-            noise = share.for_people() if source.kind == "people" else share.for_rows()
-            return noise.margin(plan.miss)
-        if source.kind == "sum":
-            return share.for_rows(ONE).margin(plan.miss) / ONE * max(map(abs, source.bounds))
-        leaves = Leaves.between(source.bounds, schema[source.column])
-        return min(1.0, leaves.rank_error(statistic._q, share, plan.miss) / (rows or 1))
+        measurement = plan.measurement_of(statistic)
+        if measurement is None:
+            return math.floor(count_margin(list(imagined.values()), plan.alpha) + 0.5)
+        if measurement in imagined:
+            return _widest(getattr(imagined[measurement], statistic._kind)(plan.alpha))
+        share = shares[measurement]
+        if measurement.bounds is None:
+            noise = share.for_people() if measurement.kind == "people" else share.for_rows()
+            return noise.margin(plan.alpha)
+        if measurement.kind == "sum":
+            return share.for_rows(ONE).margin(plan.alpha) / ONE * max(map(abs, measurement.bounds))
+        leaves = Leaves.between(measurement.bounds, plan.source.schema[measurement.column])
+        return min(1.0, leaves.rank_error(statistic._q, share, plan.alpha) / (rows or 1))
 
     table = [
         (name, float(error(statistic)), "q" if statistic._kind == "quantile" else "value")
@@ -52,11 +54,12 @@ def accuracy(plan: Plan, schema: pl.Schema, rows: int | None) -> pl.DataFrame:
         for name in statistic._outputs()
     ]
     if plan.selection is not None:
-        table.append(("threshold", float(plan.threshold(shares[plan.selection])), "group size"))
+        _, threshold = selection_threshold(shares[plan.selection], of_units=True)
+        table.append(("threshold", float(threshold), "group size"))
     return pl.DataFrame(table, _SCHEMA, orient="row")
 
 
-def _imagine(plan: Plan, measurement: Measurement, share: Share, rows: int) -> Moments:
+def _imagine(plan: Plan, measurement: Measurement, share: BudgetShare, rows: int) -> Moments:
     """Groups of that size whose values all lie at one place, or at the two bounds."""
     v, zero = _MEANS, 0 * _MEANS
     cells = np.column_stack([1 - v, v, zero])

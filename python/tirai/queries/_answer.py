@@ -6,16 +6,14 @@ import html
 import json
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
-from tirai.accounting import Stored
+from tirai.accounting import Budget, stored
 from tirai.queries._plan import Plan
-
-Notes = dict[str, Any]
 
 _VERSION = 1
 # No answer has this column, as a name with a null character is refused.
@@ -25,10 +23,10 @@ _SAFE_DELTA = 1 / 20
 
 
 @dataclass(frozen=True)
-class Guarantee:
+class QueryGuarantee:
     """What an answer cost, whom it protects, and the choices behind it. All of it is safe to show.
 
-    `bounds` holds those that were bought. `threshold` is the noisy count of units that a group
+    `bounds` holds those that were estimated. `threshold` is the noisy count of units that a group
     needed, or `None` for public groups. `period` is the first day of the budget's period.
     """
 
@@ -48,7 +46,7 @@ class Guarantee:
         lines = [f"epsilon {self.epsilon:g}, delta {self.delta:g} for each {self.unit}{when}."]
         if self.unit == "person":
             lines.append(f"Sampled to max_groups={self.max_groups}, max_rows={self.max_rows}.")
-        lines += [f"Bought for {name!r}: bounds={ends}." for name, ends in self.bounds.items()]
+        lines += [f"Estimated for {name!r}: bounds={ends}." for name, ends in self.bounds.items()]
         if self.threshold is not None:
             units = "people" if self.unit == "person" else "rows"
             lines.append(f"Groups of fewer than about {self.threshold:,} {units} are left out.")
@@ -59,7 +57,7 @@ class Guarantee:
         return "\n".join(lines)
 
 
-class Answer(pl.DataFrame):
+class QueryAnswer(pl.DataFrame):
     """The keys, the statistics, then each statistic's interval as `NAME_low` and `NAME_high`.
 
     - `guarantee`: what it cost, and whom it protects.
@@ -69,7 +67,7 @@ class Answer(pl.DataFrame):
     A copy or a pickle has these too. Frames that are derived from it do not.
     """
 
-    guarantee: Guarantee
+    guarantee: QueryGuarantee
     computed: dt.datetime
     repeated: bool
 
@@ -98,17 +96,25 @@ class Answer(pl.DataFrame):
     def __reduce__(self) -> tuple[object, ...]:
         return _with_attributes, (pl.DataFrame(self), self._attributes())
 
-    def __copy__(self) -> "Answer":
+    def __copy__(self) -> "QueryAnswer":
         return _with_attributes(self, self._attributes())
 
-    def __deepcopy__(self, memo: Any = None) -> "Answer":
+    def __deepcopy__(self, memo: Any = None) -> "QueryAnswer":
         return _with_attributes(self, copy.deepcopy(self._attributes(), memo))
 
 
-def _with_attributes(cells: pl.DataFrame, attributes: dict[str, Any]) -> Answer:
-    answer = Answer(cells)
+def _with_attributes(cells: pl.DataFrame, attributes: dict[str, Any]) -> QueryAnswer:
+    answer = QueryAnswer(cells)
     vars(answer).update(attributes)
     return answer
+
+
+class AnswerMetadata(NamedTuple):
+    """When an answer was computed, what the plan's `check` gave, and the plan's `context`."""
+
+    computed: dt.datetime
+    checked: dict[str, Any]
+    context: dict[str, Any]
 
 
 def pack(table: pl.DataFrame, **notes: object) -> pl.DataFrame:
@@ -117,35 +123,45 @@ def pack(table: pl.DataFrame, **notes: object) -> pl.DataFrame:
     return pl.concat([table, last], how="diagonal", rechunk=True)
 
 
-def notes_of(packed: pl.DataFrame) -> Notes:
-    """Only `version`, and what `Guarantee` needs, are sure to be there."""
+def _notes_of(packed: pl.DataFrame) -> dict[str, Any]:
+    """Only `version`, and what `QueryGuarantee` needs, are sure to be there."""
     if _NOTES not in packed.columns:
         raise InvalidValue("The name is taken by a release that is no query. Choose a new name.")
-    notes: Notes = json.loads(packed[_NOTES][-1])
+    notes: dict[str, Any] = json.loads(packed[_NOTES][-1])
     if notes["version"] != _VERSION:
         raise InvalidValue("This answer was stored by a newer tirai. Upgrade to read it.")
     return notes
 
 
-def time_of(stored: Stored) -> dt.datetime:
-    """When an answer was computed or, if it does not say, when it was paid for."""
-    computed = notes_of(stored.answer).get("computed")
-    return dt.datetime.fromisoformat(computed) if computed else stored.charged
+def stored_metadata(budget: Budget, name: str) -> AnswerMetadata | None:
+    """Of the answer that `budget` holds under `name`, if any. It is released, so this is free."""
+    first = stored(budget, name)
+    return first and _metadata(_notes_of(first.answer), first.charged)
+
+
+def _metadata(notes: dict[str, Any], charged: dt.datetime) -> AnswerMetadata:
+    """An answer that does not say when it was computed gets the time at which it was `charged`."""
+    computed = dt.datetime.fromisoformat(notes["computed"]) if "computed" in notes else charged
+    return AnswerMetadata(computed, notes.get("unreadable", {}), notes.get("context") or {})
 
 
 def unpack(
-    packed: pl.DataFrame, plan: Plan, period: dt.date | None, computed: dt.datetime, repeated: bool
-) -> Answer:
+    packed: pl.DataFrame, plan: Plan, now: dt.datetime
+) -> tuple[QueryAnswer, AnswerMetadata]:
     """Also warns, from noisy values alone, so that a retry warns as the first try did."""
-    notes, answer = notes_of(packed), Answer(packed.drop(_NOTES)[:-1])
-    answer.computed, answer.repeated = computed, repeated
-    answer.guarantee = Guarantee(
-        "person" if plan.by_person else "row",
+    source, notes, answer = plan.source, _notes_of(packed), QueryAnswer(packed.drop(_NOTES)[:-1])
+    # Whoever loses a race for the name has computed too, and gets the winner's answer.
+    answer.repeated = notes.get("computed") != now.isoformat()
+    first = stored_metadata(source.budget, plan.name) if plan.name and answer.repeated else None
+    metadata = first or _metadata(notes, now)
+    answer.computed = metadata.computed
+    answer.guarantee = QueryGuarantee(
+        source.unit.name,
         float(plan.epsilon),
         float(plan.delta),
-        period,
+        source.days[0] if source.days else None,
         notes["noise"],
-        float(1 - plan.miss),
+        float(1 - plan.alpha),
         notes["max_groups"],
         notes["max_rows"],
         {name: ends and tuple(ends) for name, ends in notes["bounds"].items()},
@@ -160,8 +176,8 @@ def unpack(
         )
     if unknown := [name for name, ends in notes["bounds"].items() if ends is None]:
         warnings.warn(
-            f"Too few values to buy bounds for {listing(unknown)} at this epsilon, so their "
-            "statistics are null. Declare bounds=(low, high).",
+            f"Too few values to estimate bounds for {listing(unknown)} at this epsilon, so "
+            "their statistics are null. Declare bounds=(low, high).",
             stacklevel=4,
         )
-    return answer
+    return answer, metadata

@@ -1,95 +1,109 @@
-"""A query's one look at the private rows, as its stages. The charge has been made by now."""
+"""Runs a plan: reads the table, charges the budget, and only then draws noise."""
 
-from collections.abc import Sequence
+import datetime as dt
+from collections import Counter
+from fractions import Fraction
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tirai._columns.frames import frame_from_series
-from tirai._dp.randomness import RngSeeds
+from tirai._dp.contributions import estimate_contribution_bound
+from tirai._dp.noise import cautious_count
+from tirai._dp.randomness import RngSeeds, rng_seeds
+from tirai._dp.unit import MOST_CONTRIBUTIONS
 from tirai._engine.table import PartitionedTable
-from tirai.queries._answer import Notes
-from tirai.queries._auto import choose_limits
-from tirai.queries._bounded_rows import Sample, sample_of
-from tirai.queries._keys import published
+from tirai.accounting import answer
+from tirai.queries._answer import AnswerMetadata, QueryAnswer, pack, unpack
+from tirai.queries._bounded_rows import BoundedRows
 from tirai.queries._measure import Measurements
-from tirai.queries._moments import Estimate
-from tirai.queries._noise import Integers, Noise, cautious_count
-from tirai.queries._plan import UNREADABLE, Plan
-from tirai.queries._unreadable import Check, unreadable_shares
+from tirai.queries._plan import CHECK, Plan
+
+# The typical error of a count that shares its table with a mean.
+_NOISE_IN_SCALES = 2
+# The shares of people that a bound aims to cut: at most, and where the groups cannot be counted.
+_MOST_CUT, _CUT_OF_PRIVATE_GROUPS = Fraction(1, 4), Fraction(1, 20)
 
 
-def release(
-    data: PartitionedTable,
-    schema: pl.Schema,
-    person: str | None,
-    by: Sequence[str],
-    groups: pl.DataFrame | None,
-    plan: Plan,
-    checks: Sequence[Check],
-    keys: RngSeeds,
-) -> tuple[pl.DataFrame, Notes]:
-    """Gives the noisy table, and the other noisy outcomes.
+def execute(plan: Plan, seed: int | None = None) -> tuple[QueryAnswer, AnswerMetadata]:
+    """Charges `plan.charge` and gives the answer, or gives the one stored under its name, free."""
+    source = plan.source
+    seeds, now = rng_seeds(seed, source.budget), dt.datetime.now(dt.UTC)
+    wanted = [*plan.by, *(s._column for s in plan.statistics if s._reads_a_column())]
+    table = source.read(wanted, plan.selecting)
 
-    `data` may lie on a cluster. It gives exact totals, and all noise is drawn here.
+    def compute() -> pl.DataFrame:
+        cells, outcomes = measure(plan, source.transform(table, wanted), seeds)
+        return pack(cells, **outcomes, computed=now.isoformat(), context=plan.context)
+
+    charge, unit, time, name, query = plan.planned_charge
+    packed = answer(source.budget, charge, unit, compute, name=name, query=query, time=time)
+    return unpack(packed, plan, now)
+
+
+def measure(
+    plan: Plan, table: PartitionedTable, seeds: RngSeeds
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """A query's one look at the private rows. Gives the noisy table, and the other noisy outcomes.
+
+    `table` may lie on a cluster. It gives exact totals, and all noise is drawn in this process.
     """
-    sample, limits = sample_of(data, person, by, groups), (1, 1)
+    person = plan.source.unit.person
+    rows, max_groups, max_rows = BoundedRows(table, person, plan.by, plan.keys), 1, 1
     if person is not None:
-        limits = choose_limits(sample, plan, keys)
-        sample.bound(limits, next(keys))
-    shares = plan.shares(*limits)
-    size = cautious_count(sample.all_units(), plan.for_the_size, next(keys)) if plan.delta else 0
+        max_groups, max_rows = _contribution_bounds(rows, plan, seeds)
+        rows.bound(max_groups, max_rows, next(seeds))
+    shares = plan.shares(max_groups, max_rows, seeds)
+    size = cautious_count(rows.all_units(), plan.for_the_size, next(seeds)) if plan.delta else 0
 
-    one_each = sample
+    one_each = rows
     if person is not None and any(measurement.kind == "magnitudes" for measurement in shares):
-        one_each = sample_of(data, person, by, groups)
-        one_each.bound((1, 1), next(keys))
+        one_each = BoundedRows(table, person, plan.by, plan.keys)
+        one_each.bound(1, 1, next(seeds))
 
-    survey, threshold = Measurements(sample, one_each, schema, plan, keys), None
-    unreadable: dict[str, float | None] = {}
+    taken, threshold, checked = Measurements(rows, one_each, plan, plan.keys), None, {}
     for measurement, share in shares.items():
         if measurement == plan.selection:
-            noise, threshold = share.for_people(), plan.threshold(share)
-            groups, counts = _select(sample, noise, threshold, keys)
-            survey.record(measurement, _selected(counts, noise.margin(plan.miss), threshold))
-            size = max(size, int(counts.sum()) // share.groups)
-        elif measurement == UNREADABLE:
-            unreadable = unreadable_shares(checks, share, keys)
+            threshold, units = taken.select(share)
+            size = max(size, units // max_groups)
+        elif plan.check and measurement == CHECK:
+            checked = plan.check(share)
         else:
-            survey.take(measurement, share)
+            taken.take(measurement, share)
 
-    table = frame_from_series([*map(_as_text, () if groups is None else groups), *survey.columns()])
-    return table, {
-        "noise": "gaussian" if share.gaussian else "laplace",
-        "max_groups": share.groups,
-        "max_rows": share.rows,
-        "bounds": survey.bought,
+    return frame_from_series(taken.columns()), {
+        "noise": "laplace" if share.pure else "gaussian",
+        "max_groups": max_groups,
+        "max_rows": max_rows,
+        "bounds": taken.bounds,
         "threshold": threshold,
         "size": size,
-        "unreadable": unreadable,
+        "unreadable": checked,
     }
 
 
-def _select(
-    sample: Sample, noise: Noise, threshold: int, keys: RngSeeds
-) -> tuple[pl.DataFrame, Integers]:
-    """Keeps the groups of many units, in the order of their keys. Gives those and noisy counts."""
+def _contribution_bounds(rows: BoundedRows, plan: Plan, seeds: RngSeeds) -> tuple[int, int]:
+    """`max_groups` and `max_rows`, each estimated if it is "auto".
 
-    def judge(units: Integers) -> Integers:
-        noisy = noise.add(units, next(keys))
-        return np.where(noisy >= threshold, noisy, 0)
+    Raising a bound by one adds noise to every group, and pays only while it gives back more rows
+    than that noise comes to. So a bound should cut about that many people.
+    """
+    max_groups, max_rows = plan.max_groups, plan.max_rows
+    if max_groups != "auto" and max_rows != "auto":
+        return max_groups, max_rows
+    their_groups, their_rows = rows.contributions()
 
-    found, counts = sample.select(judge)
-    # Rebuilt last: sorting moves no text in its buffer, where it lies in the order of the rows.
-    return frame_from_series(map(published, found)), counts
+    def estimate(needs: Counter[int], most: int, other_bound: int) -> int:
+        if plan.selecting:
+            cut = _CUT_OF_PRIVATE_GROUPS * needs.total()
+        else:
+            noise = _NOISE_IN_SCALES * rows.groups * other_bound / plan.for_a_measurement
+            cut = min(noise, _MOST_CUT * needs.total())
+        return estimate_contribution_bound(needs, most, cut, plan.for_a_bound, seeds)
 
-
-def _selected(counts: Integers, margin: int, threshold: int) -> Estimate:
-    """A count near the threshold may be a small group's lucky draw, so its interval starts at 1."""
-    lucky = counts - margin <= threshold
-    return Estimate(counts, np.where(lucky, 1, counts - margin), counts + margin)
-
-
-def _as_text(keys: pl.Series) -> pl.Series:
-    """The codes of a Categorical would show the order in which its values were first seen."""
-    return published(keys) if isinstance(keys.dtype, pl.Categorical) else keys
+    if max_groups == "auto":
+        most = MOST_CONTRIBUTIONS if plan.selecting else min(rows.groups, MOST_CONTRIBUTIONS)
+        max_groups = estimate(their_groups, most, 1)
+    if max_rows == "auto":
+        max_rows = estimate(their_rows, MOST_CONTRIBUTIONS, max_groups)
+    return max_groups, max_rows

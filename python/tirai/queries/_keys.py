@@ -11,7 +11,8 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.serialize import dump_values, load_values
 from tirai._dp.rowwise import matching
-from tirai._io.frames import Frame, collect
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 
 PublicKeys = Frame | Mapping[str, Iterable[Any]] | Iterable[Any]
 

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai.accounting import Floats
-from tirai.queries._bounded_rows import Cells
-from tirai.queries._noise import Integers, Noise, Share
+from tirai._base.arrays import Floats, Integers
+from tirai._dp.noise import Noise
+from tirai._dp.share import BudgetShare
+from tirai.queries._bounded_rows import BoundedColumn
 from tirai.queries._statistics import Range
 
 ONE = _core.FIXED_ONE
@@ -33,18 +34,16 @@ class Estimate(NamedTuple):
         return cls(value, value - margin, value + margin)
 
 
-def lone_sum(
-    column: Cells, bounds: Range, share: Share, miss: float, key: bytes | None
-) -> Estimate:
+def lone_sum(column: BoundedColumn, bounds: Range, share: BudgetShare, alpha: float) -> Estimate:
     """A sum that shares its measurement with nothing."""
     step = max(-bounds[0], bounds[1]) / ONE
     scale = 0.0, 1 / step, round(bounds[0] / step), round(bounds[1] / step)
     noise = share.for_rows(ONE)
-    noisy = noise.add(column.moments(scale)[2::4], key)
-    return Estimate.around(noisy * step, noise.margin(miss) * step)
+    noisy = share.spend(noise)(column.moments(scale)[2::4])
+    return Estimate.around(noisy * step, noise.margin(alpha) * step)
 
 
-def weights(column: Cells, bounds: Range, squares: bool) -> Integers:
+def _weights(column: BoundedColumn, bounds: Range, squares: bool) -> Integers:
     """The exact cells of each group. A row adds `ONE` to them in all, and takes from none."""
     scale = bounds[0], ONE / (bounds[1] - bounds[0]), 0, ONE
     every, present, first, second = column.moments(scale).reshape(-1, 4).T
@@ -55,34 +54,36 @@ def weights(column: Cells, bounds: Range, squares: bool) -> Integers:
 
 @dataclass(frozen=True)
 class Moments:
-    """Noisy `weights`, in rows."""
+    """The noisy weights of each group, in rows."""
 
     cells: Floats
     noise: Noise
     bounds: Range
 
     @classmethod
-    def measure(cls, exact: Integers, bounds: Range, share: Share, key: bytes | None) -> "Moments":
+    def measure(
+        cls, column: BoundedColumn, bounds: Range, squares: bool, share: BudgetShare
+    ) -> "Moments":
         noise = share.for_rows(ONE)
-        return cls(noise.add(exact, key) / ONE, noise, bounds)
+        return cls(share.spend(noise)(_weights(column, bounds, squares)) / ONE, noise, bounds)
 
-    def sum(self, miss: float) -> Estimate:
+    def sum(self, alpha: float) -> Estimate:
         values = np.linspace(*self.bounds, self.cells.shape[1] - 1)
-        margin = self.noise.reach(miss) / ONE * math.hypot(*values)
+        margin = self.noise.half_width(alpha) / ONE * math.hypot(*values)
         return Estimate.around(self.cells[:, :-1] @ values, margin)
 
-    def mean(self, miss: float) -> Estimate:
+    def mean(self, alpha: float) -> Estimate:
         low, high = self.bounds
-        return Estimate(*(np.clip(low + x * (high - low), low, high) for x in self._place(miss)))
+        return Estimate(*(np.clip(low + x * (high - low), low, high) for x in self._place(alpha)))
 
-    def variance(self, miss: float) -> Estimate:
+    def variance(self, alpha: float) -> Estimate:
         """The interval covers the squared distance from each plausible mean."""
 
         def around(mean: Floats) -> tuple[Floats, Floats, Floats]:
             squares = np.column_stack([mean**2, mean**2 - mean, (1 - mean) ** 2])
-            return self._average(squares, 0.9 * miss, 0.25)
+            return self._average(squares, 0.9 * alpha, 0.25)
 
-        mean, least, most = self._place(0.1 * miss)
+        mean, least, most = self._place(0.1 * alpha)
         value, low, high = around(mean)
         for other in np.linspace(least, most, 9):
             _, lower, higher = around(other)
@@ -90,41 +91,41 @@ class Moments:
         width = self.bounds[1] - self.bounds[0]
         return Estimate(value * width**2, low * width**2, high * width**2)
 
-    def _place(self, miss: float) -> tuple[Floats, Floats, Floats]:
-        return self._average(np.linspace(0, 1, self.cells.shape[1] - 1)[None, :], miss, 1.0)
+    def _place(self, alpha: float) -> tuple[Floats, Floats, Floats]:
+        return self._average(np.linspace(0, 1, self.cells.shape[1] - 1)[None, :], alpha, 1.0)
 
-    def _average(self, values: Floats, miss: float, most: float) -> tuple[Floats, Floats, Floats]:
+    def _average(self, values: Floats, alpha: float, most: float) -> tuple[Floats, Floats, Floats]:
         """The average of `values` weighted by the cells, which lies from 0 to `most`.
 
         At the true average r, the sum of (values - r) * cells is pure noise. The interval holds
         each r for which that is believable (Fieller's method), the roots of a quadratic.
         """
-        cells, reach = self.cells[:, :-1], (self.noise.reach(miss) / ONE) ** 2
+        cells, spread = self.cells[:, :-1], (self.noise.half_width(alpha) / ONE) ** 2
         count = cells.sum(axis=1)
-        leading = count**2 - reach * cells.shape[1]
+        leading = count**2 - spread * cells.shape[1]
         known = (count > 0) & (leading > 0)
         ratio = np.full(len(count), most / 2)
         np.divide((cells * values).sum(axis=1), count, out=ratio, where=count > 0)
         gaps, leading = values - ratio[:, None], np.where(known, leading, 1)
-        shift = -reach * gaps.sum(axis=1) / leading
-        radius = np.sqrt(shift**2 + reach * (gaps**2).sum(axis=1) / leading)
+        shift = -spread * gaps.sum(axis=1) / leading
+        radius = np.sqrt(shift**2 + spread * (gaps**2).sum(axis=1) / leading)
         low = np.where(known, ratio + shift - radius, 0)
         high = np.where(known, ratio + shift + radius, most)
         return np.clip(ratio, 0, most), np.clip(low, 0, most), np.clip(high, 0, most)
 
 
-def count_from(tables: list[Moments], miss: float) -> Estimate:
+def count_from(tables: list[Moments], alpha: float) -> Estimate:
     """The rows of each group, averaged over tables that have the same noise in a cell."""
     totals = [table.cells.sum(axis=1) for table in tables]
     value = np.average(totals, axis=0, weights=_precisions(tables))
-    margin = count_margin(tables, miss)
+    margin = count_margin(tables, alpha)
     value, low, high = np.rint(value), np.ceil(value - margin), np.floor(value + margin)
     ends = value, np.minimum(low, value), np.maximum(high, value)
     return Estimate(*(end.astype(np.int64) for end in ends))
 
 
-def count_margin(tables: list[Moments], miss: float) -> float:
-    return tables[0].noise.reach(miss) / ONE / math.sqrt(sum(_precisions(tables)))
+def count_margin(tables: list[Moments], alpha: float) -> float:
+    return tables[0].noise.half_width(alpha) / ONE / math.sqrt(sum(_precisions(tables)))
 
 
 def _precisions(tables: list[Moments]) -> list[float]:

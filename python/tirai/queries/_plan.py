@@ -1,28 +1,34 @@
 """What a query measures, and how it shares its (epsilon, delta) out. Reads no private data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from tirai.accounting import THRESHOLD_SHARE, Charge, rho_for
-from tirai.queries._noise import Share
+import polars as pl
+
+from tirai._dp.randomness import RngSeeds
+from tirai._dp.rowwise import digest_rows
+from tirai._dp.share import BudgetShare
+from tirai._dp.unit import BoundOrAuto
+from tirai.accounting import THRESHOLD_SHARE, Charge, PlannedCharge, rho_for
+from tirai.queries._private_rows import PrivateRows
 from tirai.queries._statistics import Range, Statistic
 
-Limit = int | Literal["auto"]
+# Spends the share that it is given on noisy outcomes of the caller's own, which are plain JSON.
+Check = Callable[[BudgetShare], dict[str, Any]]
 
-# Shares of epsilon that are spent first, as pure DP: on each "auto" limit, and on the count that
-# says whether a delta is small enough.
-_FOR_A_LIMIT, _FOR_THE_SIZE = Fraction(1, 10), Fraction(1, 100)
-# The share of the rest that counts unreadable cells, where there is text to check.
-_FOR_CHECKS = Fraction(1, 10)
+# Shares of epsilon that are spent first, as pure DP: on each "auto" contribution bound, and on the
+# count that says whether a delta is small enough.
+_FOR_A_BOUND, _FOR_THE_SIZE = Fraction(1, 10), Fraction(1, 100)
+# The share of the rest that a caller's check gets.
+_FOR_THE_CHECK = Fraction(1, 10)
 
 
 class Measurement(NamedTuple):
     """One noisy table, from which one or more statistics are read.
 
-    `kind` is "people", "rows", "sum", "moments", "tree", "histogram", "magnitudes" or
-    "unreadable".
+    `kind` is "people", "rows", "sum", "moments", "tree", "histogram", "magnitudes" or "check".
     """
 
     kind: str
@@ -35,33 +41,52 @@ class Measurement(NamedTuple):
         return Fraction(1, 2) if self.kind == "magnitudes" else Fraction(1)
 
 
-PEOPLE, ROWS, UNREADABLE = Measurement("people"), Measurement("rows"), Measurement("unreadable")
+PEOPLE, ROWS, CHECK = Measurement("people"), Measurement("rows"), Measurement("check")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Plan:
-    """`selecting` says whether the groups are private, and `zcdp` whether the budget adds rho.
+    """The `statistics` of `source`, grouped `by` some columns, whose `keys` may be public.
 
-    `checking` says whether unreadable cells are counted too. That does not change the charge.
+    An interval misses with a chance of `alpha`. `queries.plan` describes the last three fields.
     """
 
+    source: PrivateRows
+    by: Sequence[str]
+    keys: pl.DataFrame | None
     statistics: Sequence[Statistic]
     epsilon: Fraction
     delta: Fraction
-    miss: float
-    by_person: bool
-    max_groups: Limit
-    max_rows: Limit
-    selecting: bool
-    zcdp: bool
-    checking: bool = False
+    alpha: float
+    name: str | None
+    check: Check | None
+    context: Mapping[str, Any] | None
+
+    @property
+    def selecting(self) -> bool:
+        """Whether the groups are private, so that partition selection has to find them."""
+        return bool(self.by) and self.keys is None
 
     @property
     def selection(self) -> Measurement | None:
         """The count of units that decides which groups are published."""
-        return (PEOPLE if self.by_person else ROWS) if self.selecting else None
+        return (ROWS if self.source.unit.person is None else PEOPLE) if self.selecting else None
 
-    def source(self, statistic: Statistic) -> Measurement | None:
+    @property
+    def max_groups(self) -> BoundOrAuto:
+        """No one is in more groups than there are."""
+        bound = self.source.unit.max_groups
+        if self.selecting:
+            return bound
+        groups = 1 if self.keys is None else self.keys.height
+        return 1 if groups == 1 else bound if bound == "auto" else min(bound, groups)
+
+    @property
+    def max_rows(self) -> BoundOrAuto:
+        only_people = all(statistic._kind == "people" for statistic in self.statistics)
+        return 1 if only_people else self.source.unit.max_rows
+
+    def measurement_of(self, statistic: Statistic) -> Measurement | None:
         """Where a statistic is read from. A count with `None` comes free with the moments."""
         kind, place = statistic._kind, (statistic._column, statistic._bounds)
         match kind:
@@ -75,14 +100,14 @@ class Plan:
             case "histogram":
                 return Measurement("histogram", statistic._column, edges=statistic._edges)
         alone = kind == "sum" and not any(
-            self.source(other) in (None, Measurement("moments", *place))
+            self.measurement_of(other) in (None, Measurement("moments", *place))
             for other in self.statistics
             if other._kind != "sum"
         )
         return Measurement("sum" if alone else "moments", *place)
 
     def readers(self, measurement: Measurement | None) -> list[Statistic]:
-        return [s for s in self.statistics if self.source(s) == measurement]
+        return [s for s in self.statistics if self.measurement_of(s) == measurement]
 
     def columns(self) -> list[tuple[str, str, int]]:
         """The answer's columns: each one's name, its statistic's, and its place in an estimate."""
@@ -92,7 +117,7 @@ class Plan:
 
     def measurements(self) -> list[Measurement]:
         """In the order in which they are taken."""
-        read = [source for source in map(self.source, self.statistics) if source]
+        read = [m for m in map(self.measurement_of, self.statistics) if m]
         unbounded = [m for m in read if m.kind in ("sum", "moments", "tree") and not m.bounds]
         first = [self.selection] if self.selection else []
         magnitudes = [Measurement("magnitudes", m.column) for m in unbounded]
@@ -100,13 +125,13 @@ class Plan:
 
     def _weights(self) -> dict[Measurement, Fraction]:
         weights = {m: m.weight for m in self.measurements()}
-        if self.checking:
-            weights[UNREADABLE] = sum(weights.values()) * _FOR_CHECKS / (1 - _FOR_CHECKS)
+        if self.check:
+            weights[CHECK] = sum(weights.values()) * _FOR_THE_CHECK / (1 - _FOR_THE_CHECK)
         return weights
 
     @property
-    def for_a_limit(self) -> Fraction:
-        return self.epsilon * _FOR_A_LIMIT
+    def for_a_bound(self) -> Fraction:
+        return self.epsilon * _FOR_A_BOUND
 
     @property
     def for_the_size(self) -> Fraction:
@@ -117,48 +142,68 @@ class Plan:
         return self._rest / sum(self._weights().values())
 
     @property
-    def _purchases(self) -> list[Fraction]:
-        limits = [self.max_groups, self.max_rows].count("auto")
-        return [self.for_the_size, *[self.for_a_limit] * limits]
+    def _spent_first(self) -> list[Fraction]:
+        bounds = [self.max_groups, self.max_rows].count("auto")
+        return [self.for_the_size, *[self.for_a_bound] * bounds]
 
     @property
     def _rest(self) -> Fraction:
-        return self.epsilon - sum(self._purchases)
+        return self.epsilon - sum(self._spent_first)
 
-    def failure(self, gaussian: bool) -> Fraction:
+    def _delta_selection(self, gaussian: bool) -> Fraction:
         """The most chance that a group which one unit alone is in gets published."""
         return self.delta * (THRESHOLD_SHARE if gaussian else 1) * self.selecting
+
+    @property
+    def _zcdp(self) -> bool:
+        return self.source.budget.composition == "zcdp"
 
     @property
     def _rho(self) -> Fraction:
         if not self.delta:
             return Fraction(0)
         # A zCDP budget keeps the thresholds' share of its delta, whether or not they use it.
-        kept = self.delta * THRESHOLD_SHARE if self.zcdp else self.failure(True)
+        kept = self.delta * THRESHOLD_SHARE if self._zcdp else self._delta_selection(True)
         return min(rho_for(self._rest, self.delta - kept), self._rest**2 / 2)
 
+    @property
     def charge(self) -> Charge:
-        """It covers either kind of noise, where bought limits decide between them."""
-        if self.zcdp and self._rho:
-            rho = self._rho + sum(epsilon**2 / 2 for epsilon in self._purchases)
-            return Charge(self.epsilon, self.delta, rho, self.failure(True))
-        return Charge(self.epsilon, self.delta, self.epsilon**2 / 2, self.failure(False))
+        """It covers either kind of noise, since estimated contribution bounds may decide that."""
+        if self._zcdp and self._rho:
+            rho = self._rho + sum(epsilon**2 / 2 for epsilon in self._spent_first)
+            return Charge(self.epsilon, self.delta, rho, self._delta_selection(True))
+        return Charge(self.epsilon, self.delta, self.epsilon**2 / 2, self._delta_selection(False))
 
-    def shares(self, groups: int, rows: int) -> dict[Measurement, Share]:
-        """What each measurement may spend under those limits, in the kind of noise that is less."""
+    @property
+    def planned_charge(self) -> PlannedCharge:
+        source, query = self.source, "" if self.name is None else self._text()
+        return PlannedCharge(self.charge, source.unit.name, source.time_scope(), self.name, query)
+
+    def shares(self, groups: int, rows: int, seeds: RngSeeds) -> dict[Measurement, BudgetShare]:
+        """What each measurement may spend under those bounds, in the kind of noise that is less."""
+
+        def share(amount: Fraction, pure: bool, selects: bool = False) -> BudgetShare:
+            delta = self._delta_selection(not pure) * selects
+            return BudgetShare(amount, delta, pure, rows, seeds, groups)
+
         weights = self._weights()
         total = sum(weights.values())
-        amount, gaussian = self._rest / total, False
-        if rho := self._rho / total:
-            sigmas = [Share(x, x is rho, groups, rows).for_rows().sigma for x in (rho, amount)]
-            if self.zcdp or sigmas[0] < sigmas[1]:
-                amount, gaussian = rho, True
-        return {m: Share(amount * each, gaussian, groups, rows) for m, each in weights.items()}
+        amount, pure = self._rest / total, True
+        if (rho := self._rho / total) and (
+            self._zcdp or share(rho, False).for_rows().sigma < share(amount, True).for_rows().sigma
+        ):
+            amount, pure = rho, False
+        return {m: share(amount * each, pure, m == self.selection) for m, each in weights.items()}
 
-    def threshold(self, share: Share) -> int:
-        """The least noisy count of units at which a group is published.
-
-        The groups that both of two neighbours hold are a noisy histogram. The unit that they
-        differ by is alone in at most `share.groups` others, where the count is one.
-        """
-        return 1 + share.for_people().rare(self.failure(share.gaussian) / share.groups)
+    def _text(self) -> str:
+        """All that defines a release except its rows. Ledgers hold it, so it must never change."""
+        unit = self.source.unit
+        keys = None if self.keys is None else digest_rows(self.keys, self.by)
+        return ".".join(
+            [
+                f"private({unit.person!r}, {unit.max_groups!r}, {unit.max_rows!r})",
+                *(step.text() for step in self.source.steps),
+                f"group_by({list(self.by)}, {keys})",
+                f"agg({', '.join(map(repr, self.statistics))}, miss={self.alpha!r})",
+            ]
+        )

@@ -7,37 +7,40 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tirai._base.errors import InvalidValue, TiraiError
+from tirai._base.redaction import redact_errors
 from tirai._dp.rowwise import Step, rehearse, within
+from tirai._dp.unit import BoundOrAuto, PrivacyUnit
 from tirai._engine.ops import by_person
 from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
-from tirai._io.source import Source as OpenedTable
+from tirai._io.source import Source
 from tirai.accounting import Budget
-from tirai.queries._plan import Limit
 
 # Sums in fixed point must stay within 64 bits.
 _MOST_ROWS = 2**32 - 2
 _BYTES_TO_COUNT_A_GROUP = 24
+_POLARS_FAILED = (
+    "Polars failed on an expression that tirai allows. The charge stands. Please report the "
+    "expression."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Source:
+class PrivateRows:
     """`schema` is that after the `steps`. `days` are the ends of the budget's period."""
 
-    table: OpenedTable
+    table: Source
     budget: Budget
-    person: str | None
-    max_groups: Limit
-    max_rows: Limit
+    unit: PrivacyUnit[BoundOrAuto]
     time: str | None
     days: tuple[dt.date, dt.date] | None
     schema: pl.Schema
     steps: tuple[Step, ...] = ()
 
-    def then(self, step: Step) -> "Source":
-        if self.person in step.writes:
+    def then(self, step: Step) -> "PrivateRows":
+        if (person := self.unit.person) in step.writes:
             raise InvalidValue(
-                f"The column {self.person!r} says whose each row is, and cannot be overwritten."
+                f"The column {person!r} says whose each row is, and cannot be overwritten."
             )
         made = rehearse(step.apply, pl.Schema({name: self.schema[name] for name in step.reads}))
         schema = pl.Schema({**self.schema, **made})
@@ -49,7 +52,8 @@ class Source:
         The steps are not part of this plan. Polars would move a filter ahead of the caller's own
         expressions, and whether those fail would then depend on it.
         """
-        needed = {*wanted, self.person, *(name for step in self.steps for name in step.reads)}
+        person = self.unit.person
+        needed = {*wanted, person, *(name for step in self.steps for name in step.reads)}
         table, every = self.table, list(self.table.schema)
         names = [name for name in every if name in needed] or every[:1]
         with before_the_charge():
@@ -59,7 +63,7 @@ class Source:
                 period = table.filter(within(self.time, table.schema[self.time], self.days))
                 # Only the column itself shows a damaged page, for which Polars skips the filter.
                 parts = period.read([*names, self.time]).columns(names)
-            parts = parts.persist() if self.person is None else by_person(parts, self.person)
+            parts = parts.persist() if person is None else by_person(parts, person)
             if parts.height() > _MOST_ROWS:
                 raise InvalidValue(f"A query takes at most {_MOST_ROWS:,} rows. Filter the frame.")
             if selecting:
@@ -67,20 +71,15 @@ class Source:
         return parts
 
     def transform(self, data: PartitionedTable, wanted: Iterable[str]) -> PartitionedTable:
-        names = list(dict.fromkeys([*wanted, *([] if self.person is None else [self.person])]))
+        names = [name for name in dict.fromkeys([*wanted, self.unit.person]) if name is not None]
         steps = [step.apply for step in self.steps]
 
         def transformed(part: pl.DataFrame) -> pl.DataFrame:
             plan = part.lazy()
             for step in steps:
                 plan = step(plan)
-            try:
+            with redact_errors(_POLARS_FAILED, TiraiError):
                 return plan.select(names or pl.nth(0)).collect(engine="in-memory")
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-                raise TiraiError(
-                    "Polars failed on an expression that tirai allows. The charge stands. Please "
-                    "report the expression."
-                ) from None
 
         return data.map(transformed)
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._dp.randomness import RngSeeds
-from tirai.queries._bounded_rows import Cells
+from tirai._dp.noise import Noise
+from tirai._dp.share import BudgetShare
+from tirai.queries._bounded_rows import BoundedColumn
 from tirai.queries._moments import ONE, Estimate
-from tirai.queries._noise import Noise, Share
 from tirai.queries._statistics import Range
 
 _FAN, _MOST_LEVELS = 16, 4
@@ -42,25 +42,22 @@ class Leaves(NamedTuple):
     def levels(self) -> int:
         return next(depth for depth in range(1, _MOST_LEVELS + 1) if _FAN**depth >= self.size)
 
-    def noise(self, share: Share) -> Noise:
+    def noise(self, share: BudgetShare) -> Noise:
         return share.for_rows(ONE, self.levels)
 
-    def reach(self, share: Share, miss: float) -> float:
-        """In rows, for each unit of the weights' norm. Every level has a share of `miss`."""
-        return self.noise(share).reach(miss / self.levels) / ONE
+    def half_width(self, share: BudgetShare, alpha: float) -> float:
+        """In rows, for each unit of the weights' norm. Every level has a share of `alpha`."""
+        return self.noise(share).half_width(alpha / self.levels) / ONE
 
-    def rank_error(self, q: float, share: Share, miss: float) -> float:
+    def rank_error(self, q: float, share: BudgetShare, alpha: float) -> float:
         """About how many rows lie between a quantile and an end of its interval."""
-        return self.reach(share, miss) * math.sqrt(self.levels * _FAN * max(q, 1 - q) ** 2 / 2)
+        return self.half_width(share, alpha) * math.sqrt(
+            self.levels * _FAN * max(q, 1 - q) ** 2 / 2
+        )
 
 
 def quantiles(
-    column: Cells,
-    bounds: Range,
-    wanted: Sequence[float],
-    share: Share,
-    miss: float,
-    keys: RngSeeds,
+    column: BoundedColumn, bounds: Range, wanted: Sequence[float], share: BudgetShare, alpha: float
 ) -> list[Estimate]:
     """Three searches for each group and quantile: its low end, its value and its high end.
 
@@ -68,9 +65,9 @@ def quantiles(
     search stops at the first edge of a level where that is in doubt. So it can go wrong at only
     one edge a level, the first past the quantile, and so can the high search, from the other side.
     """
-    leaves, groups = Leaves.between(bounds, column.dtype), column.sample.groups
+    leaves, groups = Leaves.between(bounds, column.dtype), column.rows.groups
     scale = leaves.first, leaves.density, 0, leaves.size - 1
-    noise, reach = leaves.noise(share), leaves.reach(share, miss)
+    half_width, add_noise = leaves.half_width(share, alpha), share.spend(leaves.noise(share))
 
     shape = len(wanted), 3, groups, 1
     q = np.reshape(wanted, (-1, 1, 1, 1))
@@ -81,12 +78,12 @@ def quantiles(
     cuts = np.arange(_FAN + 1)
     for _ in range(leaves.levels):
         exact = column.tree_level(scale, leaves.levels, opened).reshape(-1, _FAN)
-        noisy = noise.add(exact * ONE, next(keys)) / ONE
+        noisy = add_noise(exact * ONE) / ONE
         before = np.pad(noisy.cumsum(axis=1), [(0, 0), (1, 0)])[node]
         after = before[..., -1:] - before
 
         leans = (balance + (1 - q) * before - q * after)[..., 1:-1]
-        doubt = reach * np.sqrt(variance + (1 - q) ** 2 * cuts + q**2 * cuts[::-1])[..., 1:-1]
+        doubt = half_width * np.sqrt(variance + (1 - q) ** 2 * cuts + q**2 * cuts[::-1])[..., 1:-1]
         low = np.logical_and.accumulate(leans < -doubt, axis=-1)[:, 0].sum(axis=-1)
         high = np.logical_or.accumulate((leans < doubt)[..., ::-1], axis=-1)[:, 2].sum(axis=-1)
         child = np.stack([low, (leans[:, 1] < 0).sum(axis=-1), high], axis=1)[..., None]

@@ -23,7 +23,7 @@ class Statistic:
     _kind: str
     _name: str
     _column: str = ""
-    _bounds: Range | None = None  # None where they are bought.
+    _bounds: Range | None = None  # None where they are estimated.
     _q: float = 0.5
     _edges: tuple[float, ...] = ()
 
@@ -67,7 +67,7 @@ def sum(column: str, *, bounds: Declared) -> Statistic:
 def mean(column: str, *, bounds: Declared) -> Statistic:
     """The mean of `column`, as `{column}_mean`. Nulls and NaNs are left out.
 
-    Values are clipped to `bounds`: a public `(low, high)`, or "auto" to buy one with the budget.
+    Values are clamped to `bounds`: a public `(low, high)`, or "auto" to estimate one privately.
     """
     return _bounded("mean", column, bounds)
 
@@ -119,8 +119,8 @@ def _range(bounds: object) -> Range | None:
         bounds = bounds.low, bounds.high
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
         raise InvalidType(
-            'bounds must be a public (low, high), or "auto" to buy one. Do not take them from the '
-            "table's own least and greatest values."
+            'bounds must be a public (low, high), or "auto" to estimate one. Do not take them '
+            "from the table's own least and greatest values."
         )
     low, high = (float(check_number("A bound", end)) for end in bounds)
     # So that the square of the width is a float too.

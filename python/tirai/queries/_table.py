@@ -8,19 +8,15 @@ from typing import Literal
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import check_int
 from tirai._dp import rowwise
-from tirai._dp.person_key import require_unit
 from tirai._dp.rowwise import flat_type
-from tirai._io.folders import opened_privately
-from tirai._io.frames import Frame, collect
-from tirai._io.opening import as_source
+from tirai._dp.unit import BoundOrAuto, check_grouped_unit
+from tirai._io.frames import Frame
+from tirai._io.opening import collect, open_table
 from tirai._io.redaction import before_the_charge
 from tirai.accounting import Budget, checked, span
-from tirai.queries._auto import MOST_LIMIT
 from tirai.queries._keys import PublicKeys, public_keys
-from tirai.queries._plan import Limit
-from tirai.queries._private_rows import Source
+from tirai.queries._private_rows import PrivateRows
 from tirai.queries._query import PrivateGroups
 
 
@@ -30,41 +26,34 @@ def private(
     *,
     person: str | None = None,
     unit: Literal["row"] | None = None,
-    max_groups: Limit | None = None,
-    max_rows: Limit | None = None,
+    max_groups: BoundOrAuto | None = None,
+    max_rows: BoundOrAuto | None = None,
     time: str | None = None,
 ) -> "PrivateTable":
     """A view of `frame` whose only answers are differentially private, and charged to `budget`.
 
+    - `frame`: a table, or the path of one. The columns of a file without types, such as a CSV, are
+      text until `with_columns` casts them: no type is guessed from private cells.
     - `person`: protect all rows that share this column, and not just one row. Rows where it is
       null are dropped.
     - `unit`: "row" protects single rows although a column is named like a person's key, such as
       `patient_id`. Such a frame is refused without this or `person`.
     - `max_groups`, `max_rows`: each query uses a random sample of a person's groups, and of their
-      rows in each. "auto" buys a limit with a tenth of the query's epsilon.
+      rows in each. "auto" estimates a bound with a tenth of the query's epsilon.
     - `time`: on `budget.on(day)`, the date or time column that says which period a row is in.
     """
     if checked(budget) is None:
         raise InvalidType("private needs a tirai.Budget to charge.")
     with before_the_charge():
         # Expressions are checked against these types, whatever is later done to `frame` in place.
-        table = as_source(opened_privately(frame))
+        table = open_table(frame, private=True)
         # Public values are added to a Categorical's dictionary. A small one could overflow, or not.
         if small := [name for name, dtype in table.schema.items() if _is_small(dtype)]:
             table = table.with_columns([pl.selectors.by_name(small).cast(pl.String)])
         schema = table.schema
     if not schema:
         raise InvalidValue("The frame has no columns.")
-    require_unit(schema, person, unit)
-    if not (person is None) == (max_groups is None) == (max_rows is None):
-        raise InvalidValue(
-            "person=, max_groups= and max_rows= go together: the column that says whose a row is, "
-            "how many groups a person may count in, and with how many rows in each. Give numbers, "
-            'or "auto" to buy them. Noise grows with both.'
-        )
-    if person is not None:
-        flat_type(person, schema)
-    limits = _limit("max_groups", max_groups), _limit("max_rows", max_rows)
+    protected = check_grouped_unit(schema, person, max_groups, max_rows, unit)
     days = _period(budget, time, schema)
     with before_the_charge():
         # No query reads objects. They cannot be stored, and the size decides whether a table is.
@@ -72,19 +61,11 @@ def private(
             table = table.with_columns([pl.lit(None).alias(name) for name in objects])
         # This comes last, so that a refused call leaves a stream unread.
         table = table.persist()
-    return PrivateTable(Source(table, budget, person, *limits, time, days, schema), (), None)
+    return PrivateTable(PrivateRows(table, budget, protected, time, days, schema), (), None)
 
 
 def _is_small(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Categorical) and dtype.categories.physical() != pl.UInt32
-
-
-def _limit(name: str, value: object) -> Limit:
-    if isinstance(value, str):
-        if value != "auto":
-            raise InvalidValue(f'{name} must be an integer or "auto", not {value!r}.')
-        return "auto"
-    return 1 if value is None else check_int(name, value, 1, MOST_LIMIT)
 
 
 def _period(budget: Budget, time: str | None, schema: pl.Schema) -> tuple[dt.date, dt.date] | None:

@@ -17,7 +17,7 @@ from tirai.identity import scan
 from tirai.release._columns import Column
 from tirai.release._grid import Grid
 from tirai.release._inputs import Input, scanned
-from tirai.release._minimize import changed, minimized
+from tirai.release._minimize import Changes, changed, minimized
 from tirai.release._numbering import KEY, MOST_ROWS, numbered
 from tirai.release._policy import Policy, Source, Table
 from tirai.release._private import declared_types
@@ -79,9 +79,10 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
     for column in needed:
         require_flat(pl.Series(column, dtype=given.schema[column]))
     kinds: dict[str, str] = {}
+    changes: Changes
     if policy.private:
         _require_person(suspects)
-        source, changes = given.stored(needed), declared_types(table)
+        source, changes = given.stored(needed), {**declared_types(table)}
     else:
         source, sample, kinds = _scanned(policy, table, given, needed)
         _require_person([key for key in suspects if _repeats(source.named({KEY: key}))])

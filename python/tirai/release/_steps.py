@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from tirai._base.atomic import committing, require_writable
 from tirai._base.errors import InvalidValue
 from tirai._base.optional import optional
@@ -13,6 +15,7 @@ from tirai._io.folders import is_uri
 from tirai._io.frames import Frame
 from tirai._io.origins import files_behind
 from tirai._io.redaction import before_the_charge
+from tirai._io.source import Source
 from tirai.accounting import Budget
 from tirai.identity import Vault
 from tirai.release import _output, _sources
@@ -27,14 +30,13 @@ from tirai.release._key_copies import find_key_copies
 from tirai.release._links import Links, clear_self_references
 from tirai.release._on_demand import on_demand
 from tirai.release._policy import Policy
-from tirai.release._private import noised, open_budget
-from tirai.release._products import OutputTable, Provenance, Shuffled
+from tirai.release._private import InputTable, make_products, open_budget
+from tirai.release._products import OutputTable, Shuffled
 from tirai.release._pseudonyms import Pseudonyms, pinned_key
 from tirai.release._report import Report, draft_report
 from tirai.release._run import Release
 from tirai.release._selection import Rows, apply_retention
 from tirai.release._table_files import File, as_written, digest, file_name, write
-from tirai.release._wording import selection
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,10 @@ def carry_out(
     products: list[OutputTable]
     found, vault = Disclosures([], []), None
     if budget is not None:
-        now = Provenance(job.as_of, selection(policy))
         times = records and records.as_read
-        checked = (policy.consent, times) if policy.consent and times else None
-        products = [*noised(policy.purpose, tables, budget, job.dry_run, now, checked)]
+        as_read = Source.of(times.read(), times.schema) if times else None
+        given = list(map(_for_dp, tables.values()))
+        products = [*make_products(policy, given, as_read, budget, job.as_of, job.dry_run)]
     else:
         products, found, vault = _real_rows(job, tables, coarsened, key)
 
@@ -118,6 +120,15 @@ def carry_out(
                 levels.save(drafts.file(path, private=True))
     released = on_demand({product.name: product.parts for product in products})
     return Release(released, approver, recipient, output, approval)
+
+
+def _for_dp(rows: Rows) -> InputTable:
+    kept, starts, mask = rows.source.spare("kept"), rows.source.starts, rows.kept
+    parts = rows.source.read().map_numbered(
+        lambda at, part: part.hstack([pl.Series(kept, mask[starts[at] : starts[at + 1]])])
+    )
+    schema = pl.Schema({**rows.source.schema, kept: pl.Boolean()})
+    return InputTable(rows.name, rows.table, Source.of(parts, schema), kept, rows)
 
 
 def _real_rows(

@@ -1,6 +1,10 @@
-"""The differentially private products of a release: synthetic tables and statistics."""
+"""The differentially private products of a release: synthetic tables and statistics.
 
-from tirai.release._private._products import noised, open_budget
-from tirai.release._private._typed import declared_types
+Consent, retention and foreign keys have already run. Each decides on a person's rows from that
+person's rows alone, so neighbouring exports are still neighbours here.
+"""
 
-__all__ = ["declared_types", "noised", "open_budget"]
+from tirai.release._private._products import make_products, open_budget
+from tirai.release._private._typed import InputTable, declared_types
+
+__all__ = ["InputTable", "declared_types", "make_products", "open_budget"]

@@ -1,230 +1,187 @@
-"""How each differentially private product is made: a statistic, or a synthetic table."""
+"""Plans each differentially private product: a statistic, or a synthetic table."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from tirai import queries
+from tirai import queries, synth
 from tirai._base.errors import UnreadableCells
 from tirai._base.validate import check_positive
-from tirai._columns.declared_types import declared_type, points_may_group
+from tirai._columns.declared_types import declared_type
 from tirai._dp.randomness import rng_seeds
-from tirai._engine._local import LocalTable
-from tirai._engine.table import InMemoryTable, PartitionedTable
-from tirai._io.reader import Reader
+from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
+from tirai._engine.table import PartitionedTable
+from tirai._io.options import Options
 from tirai._io.source import Source
-from tirai._io.unwritten import UNWRITTEN
-from tirai.accounting import Budget, Charge, spend, stored
-from tirai.queries import Answer, Notes, PrivateGroups, Share, notes_of, unreadable_shares
+from tirai.accounting import Budget, Charge, PlannedCharge, spend
 from tirai.release._errors import GateFailed
-from tirai.release._grid import Grid
-from tirai.release._policy import Statistic, Synthesize
-from tirai.release._private import _repeats
-from tirai.release._private._foregone import Foreseen
-from tirai.release._private._typed import declared_values
-from tirai.release._private._unreadable import Finding, TextColumn, failed
+from tirai.release._policy import Statistic, Synthesize, Table
+from tirai.release._private._repeats import answer_names, context, provenance
+from tirai.release._private._typed import InputTable, TypedTable, declared_values
+from tirai.release._private._unreadable import Check, Finding, count_unreadable, failed, findings_of
 from tirai.release._products import Provenance
-from tirai.release._selection import Rows
-from tirai.synth import Untyped, synthesize
-
-Data = pl.DataFrame | Source
 
 # The share of a synthetic table's epsilon that counts unreadable dates of consent and retention.
 _FOR_DATES = Fraction(1, 20)
 
 
 class Outcome(NamedTuple):
-    parts: PartitionedTable
+    """A product's rows, what the gate is to add, and the run that it repeats, if any."""
+
+    parts: PartitionedTable = from_frame(pl.DataFrame())
     findings: tuple[Finding, ...] = ()
     repeats: Provenance | None = None
 
 
-@dataclass(frozen=True)
-class NoisedJob(ABC):
-    """Makes the product `name` from `rows`, and counts the unreadable cells of `texts`."""
+class Job(NamedTuple):
+    """The plan of the product `name` of a table. `run` reads `source`, and pays the `charges`."""
 
     name: str
-    rows: Rows
-    texts: list[TextColumn]
-
-    @abstractmethod
-    def charges(self, empty: pl.DataFrame) -> dict[str, Callable[[Budget], object]]:
-        """A call for each charge that `run` makes, under a name for it. None reads a row."""
-
-    @abstractmethod
-    def foreseen(self, empty: pl.DataFrame, budget: Budget) -> Foreseen: ...
-
-    @abstractmethod
-    def run(self, data: Data, budget: Budget) -> Outcome: ...
-
-    def dry_run(self, budget: Budget) -> Outcome:
-        return Outcome(InMemoryTable(pl.DataFrame()))
-
-    def data(self, period_times: Grid | None) -> Data:
-        """The listed columns, with the person and the period that the mechanisms go by."""
-        rows = self.rows
-        table = self._listed() | rows.source.select(rows.table.given("person").values())
-        if period_times is not None:
-            table |= period_times
-        if not table.names:
-            table = rows.source.select(rows.source.names[:1]).mapped(
-                lambda part: pl.repeat(True, part.height, eager=True).to_frame("row")
-            )
-        return table.source(rows.kept)
-
-    def _listed(self) -> Grid:
-        return self.rows.listed
-
-    def _unit(self) -> dict[str, Any]:
-        """A person's key among the source's columns has stopped the release before this."""
-        table = self.rows.table
-        return table.given("person", "max_rows") if table.person else {"unit": "row"}
-
-    def _findings(self, shares: dict[str, float | None]) -> tuple[Finding, ...]:
-        return tuple(t.finding(shares[t.label]) for t in self.texts if t.label in shares)
+    given: InputTable
+    source: Source
+    terms: Statistic | Synthesize
+    charges: dict[str, PlannedCharge]
+    run: Callable[[], Outcome]
+    # What is public beforehand: its number of rows, if known, and the values of some columns.
+    height: int | None
+    values: list[pl.Series]
+    # All but the figures of the answer that the ledger holds, if it holds one.
+    dry_run: Outcome = Outcome()
 
 
-@dataclass(frozen=True)
-class StatisticJob(NoisedJob):
-    """Under the name `stored_as`, a second run in one period gets the first one's answer, free."""
+def plan_statistics(
+    typed: TypedTable, dates: Sequence[Check], budget: Budget, purpose: str, now: Provenance
+) -> Iterator[Job]:
+    """On a ledger with periods, a second run in one period gets the first one's answers, free."""
+    statistics = typed.given.table.statistics
+    checks = {name: typed.checks_of(statistic, dates) for name, statistic in statistics.items()}
+    # Policies share a ledger, and none may get the answer that is stored for another.
+    contexts = {f"{n} of {typed.given.name} for {purpose}": context(now, checks[n]) for n in checks}
+    names = answer_names(budget, contexts) if budget.period else [None] * len(checks)
+    for name, stored_as in zip(statistics, names, strict=True):
+        yield _plan_statistic(name, typed, checks[name], budget, stored_as, now)
 
-    statistic: Statistic
-    stored_as: str | None
-    now: Provenance | None
 
-    def charges(self, empty: pl.DataFrame) -> dict[str, Callable[[Budget], object]]:
-        return {self.name: partial(self._answer, empty, [])}
+def _plan_statistic(
+    name: str,
+    typed: TypedTable,
+    checks: list[Check],
+    budget: Budget,
+    stored_as: str | None,
+    now: Provenance,
+) -> Job:
+    given, table, source = typed.given, typed.given.table, typed.for_statistics
+    terms, columns = table.statistics[name], table.columns
+    max_groups = (terms.max_groups or 1) if table.person else None
+    rows = queries.private(
+        source, budget, max_groups=max_groups, time=table.period_column, **_unit(table)
+    )
+    by = {column: columns[column].categories or [] for column in terms.group_by}
+    groups = rows.group_by(*by, keys=by if all(by.values()) else None) if by else rows
+    measures = [queries.count()] * terms.count + [queries.count_people()] * terms.people
+    for measure, column in terms.measured():
+        measures.append(getattr(queries, measure)(column, bounds=columns[column].fact()))
+    plan = queries.plan(
+        groups,
+        measures,
+        terms.epsilon,
+        terms.delta,
+        name=stored_as,
+        check=(lambda share: count_unreadable(checks, share)) if checks else None,
+        context=context(now, checks),
+    )
 
-    def foreseen(self, empty: pl.DataFrame, budget: Budget) -> Foreseen:
-        if not self.statistic.group_by:
-            return Foreseen(1, [])
-        groups = self._groups(empty, budget)._groups
-        return Foreseen(None, []) if groups is None else Foreseen(len(groups), list(groups))
-
-    def run(self, data: Data, budget: Budget) -> Outcome:
-        answer, notes = self._answer(data, self.texts, budget)
-        parts = InMemoryTable(pl.DataFrame([self._whole_if_declared(column) for column in answer]))
+    def run() -> Outcome:
+        answer, metadata = queries.execute(plan)
+        cells = (_whole_if_declared(c, given) if c.name in by else c for c in answer)
+        parts = from_frame(pl.DataFrame(list(cells)))
         if answer.repeated:
-            return self.dry_run(budget)._replace(parts=parts)
-        return Outcome(parts, self._findings(notes["unreadable"]))
+            return _repeat(metadata, checks)._replace(parts=parts)
+        return Outcome(parts, findings_of(checks, metadata.checked))
 
-    def dry_run(self, budget: Budget) -> Outcome:
-        """All but the figures of the answer that the ledger holds, if it holds one."""
-        outcome = super().dry_run(budget)
-        if not (first := self.stored_as and stored(budget, self.stored_as)):
-            return outcome
-        repeats = _repeats.provenance(first)
-        again = (
-            f" This repeats the count of {repeats.as_of}. If the file has been corrected since, "
-            "rename the statistic to count and pay again."
-        )
-        findings = self._findings(notes_of(first.answer).get("unreadable", {}))
-        findings = tuple((text if passed else text + again, passed) for text, passed in findings)
-        return outcome._replace(findings=findings, repeats=repeats)
-
-    def _groups(self, data: Data, budget: Budget) -> PrivateGroups:
-        table, statistic = self.rows.table, self.statistic
-        private = queries.private(
-            data,
-            budget,
-            max_groups=(statistic.max_groups or 1) if table.person else None,
-            time=table.period_column,
-            **self._unit(),
-        )
-        if not (by := {name: table.columns[name].categories or [] for name in statistic.group_by}):
-            return private
-        return private.group_by(*by, keys=by if all(by.values()) else None)
-
-    def _answer(self, data: Data, texts: list[TextColumn], budget: Budget) -> tuple[Answer, Notes]:
-        statistic, columns = self.statistic, self.rows.table.columns
-        measures = [queries.count()] * statistic.count + [queries.count_people()] * statistic.people
-        for measure, name in statistic.measured():
-            measures.append(getattr(queries, measure)(name, bounds=columns[name].fact()))
-        groups = self._groups(data, budget)
-        return groups._answer(
-            groups._plan(measures, statistic.epsilon, statistic.delta, 0.95),
-            self.stored_as,
-            checks=[text.check for text in texts],
-            context=_repeats.context(self.now, texts),
-        )
-
-    def _whole_if_declared(self, column: pl.Series) -> pl.Series:
-        """Text between whole bounds is read with its fractions. Groups without any are integers."""
-        if column.name not in self.statistic.group_by or not column.dtype.is_float():
-            return column
-        declared = declared_type(declared_values(self.rows.table.columns[column.name]))
-        if not declared.is_integer() or self.rows.source.schema[column.name].is_float():
-            return column
-        whole = column.cast(declared, strict=False)
-        return whole if whole.cast(column.dtype).equals(column) else column
+    height = None if plan.selecting else 1 if plan.keys is None else plan.keys.height
+    keys = [] if plan.keys is None else list(plan.keys)
+    first = stored_as and queries.stored_metadata(budget, stored_as)
+    dry_run = _repeat(first, checks) if first else Outcome()
+    return Job(name, given, source, terms, {name: plan.planned_charge}, run, height, keys, dry_run)
 
 
-@dataclass(frozen=True)
-class SyntheticJob(NoisedJob):
-    """The fit itself reads the `declared` columns, and counts their unreadable cells."""
+def _repeat(first: queries.AnswerMetadata, checks: list[Check]) -> Outcome:
+    repeats = provenance(first)
+    again = (
+        f" This repeats the count of {repeats.as_of}. If the file has been corrected since, "
+        "rename the statistic to count and pay again."
+    )
+    found = findings_of(checks, first.checked)
+    found = tuple((text if passed else text + again, passed) for text, passed in found)
+    return Outcome(findings=found, repeats=repeats)
 
-    terms: Synthesize
-    declared: list[TextColumn]
 
-    def charges(self, empty: pl.DataFrame) -> dict[str, Callable[[Budget], object]]:
-        dates = {f"the dates of {self.name}": self._check_dates} if self.texts else {}
-        return {**dates, self.name: partial(self._copy, empty)}
+def _whole_if_declared(keys: pl.Series, given: InputTable) -> pl.Series:
+    """Text between whole bounds is read with its fractions. Groups without any are integers."""
+    declared = declared_type(declared_values(given.table.columns[keys.name]))
+    was_float = given.source.schema[keys.name].is_float()
+    if was_float or not (keys.dtype.is_float() and declared.is_integer()):
+        return keys
+    whole = keys.cast(declared, strict=False)
+    return whole if whole.cast(keys.dtype).equals(keys) else keys
 
-    def foreseen(self, empty: pl.DataFrame, budget: Budget) -> Foreseen:
-        columns = self.rows.table.columns
-        listed = {name: columns[name].categories for name in self.rows.table.named("private")}
-        shown = [pl.Series(name, each, strict=False) for name, each in listed.items() if each]
-        return Foreseen(None, shown if self.terms.rows != 0 else [])
 
-    def run(self, data: Data, budget: Budget) -> Outcome:
-        findings = self._check_dates(budget) if self.texts else ()
+def plan_synthetic(
+    typed: TypedTable, terms: Synthesize, dates: Sequence[Check], budget: Budget
+) -> Job:
+    """The `dates` are checked under a charge of their own, so that a failure costs only that."""
+    name, table, source = typed.given.name, typed.given.table, typed.for_synthesis()
+    epsilon, unit = check_positive("epsilon", terms.epsilon), "person" if table.person else "row"
+    for_dates = Charge.pure(epsilon * _FOR_DATES * bool(dates))
+    arguments = terms.given(*Synthesize.model_fields)
+    arguments["epsilon"] = epsilon - for_dates.epsilon
+    facts = {column: table.columns[column].fact() for column in table.released()}
+    # The cells are in their plain spelling by now. Only what their points mean may be open.
+    options = table.reader()
+    decimal = options.decimal if options.points_may_group else "."
+    plan = synth.plan(
+        source.schema,
+        schema={column: fact for column, fact in facts.items() if fact is not None},
+        budget=budget,
+        text=Options(separator=";" if options.separator == ";" else None, decimal=decimal),
+        vote=False,
+        **_unit(table),
+        **arguments,
+    )
+
+    def run() -> Outcome:
+        findings: tuple[Finding, ...] = ()
+        if dates:
+            spend(budget, for_dates, unit)
+            share = BudgetShare.of(for_dates, 1, rng_seeds(None))
+            findings = findings_of(dates, count_unreadable(dates, share))
         if not failed(findings):
             try:
-                return Outcome(self._copy(data, budget), findings)
+                rows = synth.sample_partitioned(synth.execute(plan, source, budget), terms.rows)
+                return Outcome(rows.columns(table.released()).persist(), findings)
             except UnreadableCells as error:
                 shares = vars(error)["columns"]
-                findings = tuple(
-                    t.finding(shares[t.name]) for t in self.declared if t.name in shares
-                ) or ((str(error), False),)
-        failures = "".join(f"\n  {self.name}: {sentence}" for sentence in failed(findings))
+                found = [
+                    text.finding(shares[n]) for n, text in typed.declared.items() if n in shares
+                ]
+                findings = tuple(found or [(str(error), False)])
+        failures = "".join(f"\n  {name}: {sentence}" for sentence in failed(findings))
         raise GateFailed(
             "The release failed its gate, so there is none. The budget that it cost stays spent."
             + failures
         )
 
-    def _listed(self) -> Grid:
-        source = self.rows.source
-        names = [text.name for text in self.declared if source.schema[text.name] != pl.Enum]
-        return self.rows.listed | source.select(names)
+    charges = {f"the dates of {name}": PlannedCharge(for_dates, unit)} if dates else {}
+    charges[name] = PlannedCharge(plan.charge, unit)
+    listed = {column: table.columns[column].categories for column in table.named("private")}
+    shown = [pl.Series(column, each, strict=False) for column, each in listed.items() if each]
+    return Job(name, typed.given, source, terms, charges, run, None, shown * (terms.rows != 0))
 
-    @property
-    def _for_dates(self) -> Fraction:
-        return check_positive("epsilon", self.terms.epsilon) * _FOR_DATES * bool(self.texts)
 
-    def _check_dates(self, budget: Budget) -> tuple[Finding, ...]:
-        spend(budget, Charge.pure(self._for_dates), "person" if self.rows.table.person else "row")
-        checks, share = [text.check for text in self.texts], Share(self._for_dates, False, 1, 1)
-        return self._findings(unreadable_shares(checks, share, rng_seeds(None, budget)))
-
-    def _copy(self, data: Data, budget: Budget) -> PartitionedTable:
-        table, terms = self.rows.table, self.terms.given(*Synthesize.model_fields)
-        terms["epsilon"] = check_positive("epsilon", self.terms.epsilon) - self._for_dates
-        facts = {name: table.columns[name].fact() for name in table.released()}
-        # The cells are in their plain spelling by now. Only what their points mean may be open.
-        given = table.reader()
-        decimal = given.decimal if points_may_group(given) else "."
-        reader = Reader(separator=";" if given.separator == ";" else None, decimal=decimal)
-        batches: Any = synthesize(
-            Untyped(data, vote=False, reader=reader),
-            schema={name: fact for name, fact in facts.items() if fact is not None},
-            budget=budget,
-            output=UNWRITTEN,
-            **self._unit(),
-            **terms,
-        )
-        return LocalTable.once(iter(batches.columns(table.released()))).persist()
+def _unit(table: Table) -> dict[str, Any]:
+    """A person's key among the source's columns has stopped the release before this."""
+    return table.given("person", "max_rows") if table.person else {"unit": "row"}

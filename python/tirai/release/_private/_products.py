@@ -1,30 +1,23 @@
-"""The differentially private products of a release: synthetic tables and statistics.
-
-Consent, retention and foreign keys have already run. Each decides on a person's rows from that
-person's rows alone, so neighbouring exports are still neighbours here.
-"""
+"""Plans every product of a release, asks the budget about them all at once, and makes them."""
 
 import datetime as dt
-from collections.abc import Iterator
-
-import polars as pl
+from collections.abc import Iterator, Sequence
 
 from tirai._base.errors import InvalidValue
+from tirai._columns.text import is_text
 from tirai._engine import sizes
-from tirai._engine._spill import require_room
-from tirai._engine.table import InMemoryTable
+from tirai._engine.disk import require_room
+from tirai._io.opening import open_table
 from tirai._io.source import Source
-from tirai.accounting import NOTHING, Budget, span
+from tirai.accounting import NOTHING, Budget, for_day, require_affordable, span
+from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._errors import GateFailed
-from tirai.release._grid import Grid, is_here
-from tirai.release._policy import Consent, Policy
-from tirai.release._private._foregone import sure_failures
-from tirai.release._private._jobs import Data, NoisedJob, StatisticJob, SyntheticJob
-from tirai.release._private._rehearsal import rehearse
-from tirai.release._private._repeats import answer_names
-from tirai.release._private._unreadable import Texts, failed
+from tirai.release._policy import Policy, Statistic, Synthesize
+from tirai.release._private._jobs import Job, plan_statistics, plan_synthetic
+from tirai.release._private._typed import InputTable, TypedTable, consent_check
+from tirai.release._private._unreadable import failed
 from tirai.release._products import DpOutput, Provenance
-from tirai.release._selection import Rows
+from tirai.release._wording import selection
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:
@@ -45,95 +38,86 @@ def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | 
                 f"tables.{name}: period_column, which dates each row, goes with a ledger that has "
                 "periods, and such a ledger pays for statistics only. Nothing was spent."
             )
-    return budget.on(day) if budget.period and budget._start is None else budget
+    return for_day(budget, day)
 
 
-def noised(
-    purpose: str,
-    tables: dict[str, Rows],
+def make_products(
+    policy: Policy,
+    tables: Sequence[InputTable],
+    consent_times: Source | None,
     budget: Budget,
+    as_of: dt.date,
     dry_run: bool,
-    now: Provenance | None = None,
-    consent: tuple[Consent, Grid] | None = None,
 ) -> list[DpOutput]:
     """Nothing is spent unless the budget can pay for everything, and the gate can be passed.
 
-    `now` is kept with each answer that the ledger stores. `consent` has the records as they were
-    read, if their times are text. A product whose findings fail the gate is the last: those after
-    it are neither made nor paid for.
+    `consent_times` has the records of consent as they were read, if their times are text. A product
+    whose findings fail the gate is the last: those after it are neither made nor paid for.
     """
-    texts = Texts(tables, consent, span(budget))
-    jobs = list(_jobs(purpose, texts, budget, now))
-    # The statistics of a table read the same rows.
-    sharing = {(job.rows.name, type(job)): job for job in jobs}
-    shared = {key: job.data(texts.period_times) for key, job in sharing.items()}
-    data = {job.name: shared[job.rows.name, type(job)] for job in jobs}
-    empty = {name: pl.DataFrame(schema=table.schema) for name, table in data.items()}
-
-    calls = {job.name: job.charges(empty[job.name]) for job in jobs}
-    stored = {j.name: j.stored_as for j in jobs if isinstance(j, StatisticJob) and j.stored_as}
-    charges = rehearse(budget, {k: v for each in calls.values() for k, v in each.items()}, stored)
-    _refuse_sure_failures(jobs, empty, budget)
-    _require_room([(job, data[job.name]) for job in sharing.values()])
+    jobs = list(_plan(policy, tables, consent_times, budget, Provenance(as_of, selection(policy))))
+    charges = require_affordable(budget, {k: v for job in jobs for k, v in job.charges.items()})
+    if failures := [f"\n  {job.name}: {each}" for job in jobs for each in _sure_failures(job)]:
+        raise GateFailed(f"The release would fail its gate. Nothing was spent.{''.join(failures)}")
+    _require_room(jobs)
 
     products = []
     for job in jobs:
-        made = job.dry_run(budget) if dry_run else job.run(data[job.name], budget)
-        shape = next(iter(made.parts)).schema, made.parts.height()
-        charge = sum((charges[name] for name in calls[job.name]), NOTHING)
+        parts, findings, repeats = job.dry_run if dry_run else job.run()
+        shape = next(iter(parts)).schema, parts.height()
+        charge = sum((charges[label] for label in job.charges), NOTHING)
         cost = float(charge.epsilon), float(charge.delta)
-        asked = job.statistic if isinstance(job, StatisticJob) else None
+        statistic = job.terms if isinstance(job.terms, Statistic) else None
         products.append(
-            DpOutput(
-                job.name, job.rows, made.parts, *shape, *cost, asked, made.repeats, made.findings
-            )
+            DpOutput(job.name, job.given.rows, parts, *shape, *cost, statistic, repeats, findings)
         )
-        if failed(made.findings):
+        if failed(findings):
             break
     return products
 
 
-def _jobs(
-    purpose: str, texts: Texts, budget: Budget, now: Provenance | None
-) -> Iterator[NoisedJob]:
-    for rows in texts.tables.values():
-        table = rows.table
-        if table.synthesize:
-            declared = filter(None, (texts.declared(rows, name) for name in table.named("private")))
-            yield SyntheticJob(rows.name, rows, texts.dates, table.synthesize, list(declared))
-        read = {name: texts.of_statistic(rows, each) for name, each in table.statistics.items()}
-        # Policies share a ledger, and none may get the answer that is stored for another.
-        plain = {name: (f"{name} of {rows.name} for {purpose}", read[name]) for name in read}
-        names = answer_names(budget, plain) if budget.period else {}
-        for name, statistic in table.statistics.items():
-            yield StatisticJob(name, rows, read[name], statistic, names.get(name), now)
+def _plan(
+    policy: Policy,
+    tables: Sequence[InputTable],
+    consent_times: Source | None,
+    budget: Budget,
+    now: Provenance,
+) -> Iterator[Job]:
+    typed = [TypedTable(given, span(budget)) for given in tables]
+    # The dates of any table can decide which rows every product gets.
+    dates = [check for table in typed for check in table.date_checks()]
+    if policy.consent and consent_times is not None:
+        dates.append(consent_check(policy.consent, consent_times))
+    for table in typed:
+        if terms := table.given.table.synthesize:
+            yield plan_synthetic(table, terms, dates, budget)
+        yield from plan_statistics(table, dates, budget, policy.purpose, now)
 
 
-def _refuse_sure_failures(
-    jobs: list[NoisedJob], empty: dict[str, pl.DataFrame], budget: Budget
-) -> None:
-    failures = [
-        f"\n  {job.name}: {failure}"
-        for job in jobs
-        for failure in (
-            *sure_failures(job.rows.table, job.foreseen(empty[job.name], budget)),
-            *failed(job.dry_run(budget).findings),
-        )
-    ]
-    if failures:
-        raise GateFailed(f"The release would fail its gate. Nothing was spent.{''.join(failures)}")
+def _sure_failures(job: Job) -> Iterator[str]:
+    """The checks of the gate that the product would fail whatever its noise."""
+    table = job.given.table
+    if job.height is not None and job.height < (least := table.gate.min_rows or 0):
+        yield f"It would have {job.height:,} rows, and gate.min_rows is {least:,}. Lower that."
+    kinds = [kind for kind in KINDS_IN_TEXT if kind != "date"]
+    for values in (each for each in job.values if is_text(each.dtype)):
+        for name, kind, _ in find_in_parts(open_table(values.to_frame()), [values.name], kinds):
+            if kind not in table.columns[name].allow:
+                yield (
+                    f"The categories of {name!r} hold {KINDS[kind].noun}. Remove those or, if that "
+                    f'is harmless, give it allow = ["{kind}"].'
+                )
+    yield from failed(job.dry_run.findings)
 
 
-def _require_room(jobs: list[tuple[NoisedJob, Data]]) -> None:
+def _require_room(jobs: list[Job]) -> None:
     """A mechanism finds a full disk before its own charge, but after those of the others."""
     working, copies = 0, 0
-    for job, rows in jobs:
-        parts = rows.read() if isinstance(rows, Source) else InMemoryTable(pl.DataFrame())
-        size = parts.sum(sizes.estimated_bytes)
-        if is_here(parts):
-            working = max(working, 2 * size)
-        if isinstance(job, SyntheticJob):
-            wanted, width = job.terms.rows, 8 * len(job.rows.table.released())
-            copies += size if wanted is None else wanted * width
+    # The statistics of a table read the same rows.
+    for job in {id(job.source): job for job in jobs}.values():
+        rows = job.source.read()
+        working = max(working, rows.disk_needed())
+        if isinstance(job.terms, Synthesize):
+            wanted, width = job.terms.rows, 8 * len(job.given.table.released())
+            copies += rows.sum(sizes.estimated_bytes) if wanted is None else wanted * width
     if working + copies > sizes.HELD:
         require_room(working + copies)

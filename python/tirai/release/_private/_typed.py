@@ -1,20 +1,37 @@
-"""The types of the columns that a differentially private release reads."""
+"""Gives the columns that a differentially private release reads the types that its policy declares.
 
-from functools import partial
-from typing import Any
+No type is guessed from a private cell. So which columns are text that is read as something else,
+and is checked for unreadable cells, depends on their types and the policy alone.
+"""
+
+import datetime as dt
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from tirai._columns.declared_types import as_declared
+from tirai._columns.declared_types import as_declared, declared_type
+from tirai._columns.frames import spare_name
+from tirai._columns.text import is_text
+from tirai._dp.rowwise import within
+from tirai._engine.table import PartitionedTable
+from tirai._io.source import Source
 from tirai.release._columns import Column
-from tirai.release._dates import in_calendar
-from tirai.release._minimize import Changes
-from tirai.release._policy import Table
+from tirai.release._dates import in_calendar, instants
+from tirai.release._policy import Consent, Statistic, Table
+from tirai.release._private._unreadable import Check, TextColumn
+from tirai.release._selection import Rows
 
 
-def declared_types(table: Table) -> Changes:
-    """No type is guessed from a private cell: text stays text unless the policy declares more."""
-    return {name: partial(_typed, table.columns[name]) for name in table.released()}
+class InputTable(NamedTuple):
+    """A `source` of all rows as they were read, whose column `kept` marks those that are used."""
+
+    name: str
+    table: Table
+    source: Source
+    kept: str
+    rows: Rows
 
 
 def declared_values(column: Column) -> list[Any]:
@@ -22,6 +39,124 @@ def declared_values(column: Column) -> list[Any]:
     return column.categories or list(column.given("low", "high").values())
 
 
-def _typed(column: Column, cells: pl.Series) -> pl.Series:
+def declared_types(table: Table) -> dict[str, Callable[[pl.Series], pl.Series]]:
+    """What gives each released column its type. Text stays text unless the policy declares more."""
+    return {name: partial(_as_declared, table.columns[name]) for name in table.released()}
+
+
+def _as_declared(column: Column, cells: pl.Series) -> pl.Series:
     typed = as_declared(cells, declared_values(column), bounds=not column.categories)
     return in_calendar(typed.cells)
+
+
+class TypedTable:
+    """What the products of one table read. `days` are the ends of the budget's period, if any.
+
+    `declared` are the columns of text that are declared to be something else, and `dates` are those
+    that date the rows for retention or for periods.
+    """
+
+    def __init__(self, given: InputTable, days: tuple[dt.date, dt.date] | None) -> None:
+        self.given, self._days = given, days
+        table, schema, where = given.table, given.source.schema, f"tables.{given.name}"
+        self.declared: dict[str, TextColumn] = {}
+        for name in table.released():
+            column, values = table.columns[name], declared_values(table.columns[name])
+            if values and is_text(schema[name]) and not is_text(declared_type(values)):
+                dtype = _as_declared(column, pl.Series(dtype=schema[name])).dtype
+                bounded = dtype.is_float() and not column.categories
+                most = max(map(abs, values)) if bounded and table.reader().points_may_group else 0
+                self.declared[name] = TextColumn(where, table, name, dtype, most)
+        dated = table.retention.column if table.retention else None, table.period_column
+        self.dates = {
+            name: TextColumn(where, table, name, pl.Date())
+            for name in dated
+            if name is not None and is_text(schema[name])
+        }
+
+    def for_synthesis(self) -> Source:
+        """The kept rows. The fit itself reads declared text, and counts its unreadable cells."""
+        _, table, source, kept, _ = self.given
+        types = declared_types(table)
+        as_read = [table.person, *(n for n in self.declared if source.schema[n] != pl.Enum)]
+        names = [name for name in dict.fromkeys([*types, table.person]) if name is not None]
+
+        def typed(part: pl.DataFrame) -> pl.DataFrame:
+            part = part.filter(part[kept])
+            return pl.DataFrame({n: part[n] if n in as_read else types[n](part[n]) for n in names})
+
+        schema = typed(pl.DataFrame(schema=source.schema)).schema
+        return Source.of(source.read([*names, kept]).map(typed), schema)
+
+    @cached_property
+    def for_statistics(self) -> Source:
+        """The kept rows, with the person and the period that queries go by."""
+        kept, (rows, schema) = self.given.kept, self._stored
+        flags = set(map(self._flag, self.given.source.schema))
+        names = [name for name in schema if name not in flags]
+        rows = rows.columns(names).map(lambda part: part.filter(part[kept]))
+        return Source.of(rows, pl.Schema({name: schema[name] for name in names}))
+
+    def checks_of(self, statistic: Statistic, dates: Sequence[Check]) -> list[Check]:
+        """Of the text that it groups by or measures, and the `dates` that decide on its rows."""
+        names = [*statistic.group_by, *(name for _, name in statistic.measured())]
+        own = [self._check(self.declared[name]) for name in names if name in self.declared]
+        return list({check.column.label: check for check in [*own, *dates]}.values())
+
+    def date_checks(self) -> list[Check]:
+        return [self._check(column) for column in self.dates.values()]
+
+    def _check(self, column: TextColumn) -> Check:
+        table = self.given.table
+        outlasts = bool(self._days and table.person) and column.name == table.period_column
+        return Check(column, self._stored[0], self._flag(column.name), table.person, outlasts)
+
+    def _flag(self, name: str) -> str:
+        return spare_name(self.given.source.schema) + name
+
+    @cached_property
+    def _stored(self) -> tuple[PartitionedTable, pl.Schema]:
+        """All rows: the typed columns that statistics read, and the flags of unreadable cells.
+
+        Dates are checked in dropped rows too. No row of another period is checked: that period's
+        budget does not pay for this run. A row that is in no period is checked in each.
+        """
+        _, table, source, kept, _ = self.given
+        types = declared_types(table) if table.statistics else {}
+        declared = {name: self.declared[name] for name in types if name in self.declared}
+        dates, days, period = self.dates, self._days, table.period_column
+        as_read = [kept] if table.person is None else [kept, table.person]
+        flag = {name: self._flag(name) for name in declared | dates}
+
+        def typed(part: pl.DataFrame) -> pl.DataFrame:
+            cells = {name: change(part[name]) for name, change in types.items()}
+            times = {name: instants(part[name]) for name in {*dates, period} if name is not None}
+            inside = pl.repeat(True, part.height, eager=True)
+            if period is not None and days is not None:
+                in_period = within("time", times[period].dtype, days)
+                inside = times[period].to_frame("time").select(in_period).to_series()
+            for name, column in (declared | dates).items():
+                if name not in dates:
+                    found, counted = cells[name], inside.fill_null(False) & part[kept]
+                else:
+                    found, counted = times[name], inside.fill_null(name == period)
+                flags = column.flags(part[name], found)
+                cells[flag[name]] = flags if counted.all() else flags.set(~counted, None)
+            cells |= {name: part[name] for name in as_read}
+            return pl.DataFrame(cells | ({} if period is None else {period: times[period]}))
+
+        schema = typed(pl.DataFrame(schema=source.schema)).schema
+        names = [*types, *dates, *as_read, *table.given("period_column").values()]
+        return source.read(names).map(typed).persist(), schema
+
+
+def consent_check(consent: Consent, records: Source) -> Check:
+    """A grant with an unreadable time counts for nothing, so the time of each record is checked."""
+    person, time = consent.person_column, consent.time_column
+    column, flag = TextColumn("consent", consent, time, pl.Date()), spare_name([person])
+
+    def flagged(part: pl.DataFrame) -> pl.DataFrame:
+        flags = column.flags(part[time], instants(part[time]))
+        return pl.DataFrame({flag: flags, person: part[person]})
+
+    return Check(column, records.read([person, time]).map(flagged).persist(), flag, person)

@@ -1,47 +1,37 @@
-"""Finds the text that a differentially private release reads as numbers or dates.
+"""Counts, with noise, the cells of text that are not of the type that a release reads them as.
 
-A cell that cannot be read so becomes null, or drops its row, and no cell may raise an error. So
-such cells are counted with noise, and the gate fails where they are many. Which columns are
-counted depends on their types and the policy alone.
+Such a cell becomes null, or drops its row, and no cell may raise an error. So the gate fails where
+a noisy count shows that they are many.
 """
 
-import datetime as dt
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from fractions import Fraction
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from tirai._columns.declared_types import declared_type, may_be_thousands, points_may_group
-from tirai._columns.text import is_text
-from tirai._dp.rowwise import within
-from tirai.queries import FLAG, PERSON, Check
-from tirai.release._dates import instants
-from tirai.release._grid import Grid, Mask
-from tirai.release._policy import Consent, Source, Statistic
-from tirai.release._private._typed import declared_values
-from tirai.release._selection import Rows
+from tirai._base.arrays import Integers
+from tirai._columns.declared_types import FALSE_ALARM, may_be_thousands, unreadable_share
+from tirai._dp.contributions import bound_contributions
+from tirai._dp.share import BudgetShare
+from tirai._dp.unit import PrivacyUnit
+from tirai._engine.table import PartitionedTable
+from tirai.release._policy import Source
 
+# A sentence for the gate, and whether it passes.
 Finding = tuple[str, bool]
-# A period's first day, and the first day after it.
-Days = tuple[dt.date, dt.date]
-
-_TEXT, _TYPED = "text", "typed"
 
 
 @dataclass(frozen=True)
 class TextColumn:
-    """The column `name` of the policy's section `where`, which is read as `dtype`."""
+    """The column `name` of the policy's `section`, which is at `where`. It is read as `dtype`."""
 
     where: str
-    source: Source
+    section: Source
     name: str
     dtype: pl.DataType
-    # Its `_TEXT`, its `PERSON` if rows have one, and its `_TYPED` cells, or else they are dates.
-    cells: Grid
-    counted: Mask | None = None
-    # Whether it dates the rows for a ledger's periods. Rows without a date are counted in each.
-    dates_periods: bool = False
     # A cell such as 1.234 counts as unreadable if 1234 is at most this.
     doubtful_up_to: float = 0
 
@@ -52,16 +42,19 @@ class TextColumn:
     @property
     def reading(self) -> str:
         """All that the policy says of how to read it."""
-        return f"{self.dtype} {self.source.read.model_dump_json(exclude_none=True)}"
+        return f"{self.dtype} {self.section.read.model_dump_json(exclude_none=True)}"
 
-    @cached_property
-    def check(self) -> Check:
-        flags = self.cells.read(self.counted).map(partial(_flags, self.doubtful_up_to))
-        by_person = PERSON in self.cells.names
-        return Check(self.label, flags, by_person, outlasts=by_person and self.dates_periods)
+    def flags(self, text: pl.Series, typed: pl.Series) -> pl.Series:
+        """Whether each cell is unreadable, or null where it is null or blank."""
+        text, missing = text.cast(pl.String), typed.is_null()
+        if self.doubtful_up_to >= 1000:
+            missing |= may_be_thousands(text, typed, self.doubtful_up_to)
+        if not missing.any():
+            return missing
+        return missing.set(missing & text.str.strip_chars().eq("").fill_null(True), None)
 
     def finding(self, share: float | None) -> Finding:
-        noun, cure = _wording(self.dtype)
+        noun, hint = _wording(self.dtype)
         if share is None:
             return (
                 f"A noisy count does not show many cells of {self.name!r} that are not {noun}.",
@@ -73,105 +66,62 @@ class TextColumn:
         )
         return (
             f"By a noisy count, about {share:.0%} of the filled cells of {self.name!r} are not "
-            f"{noun}. Say in {self.where} {cure}what means null, as read = "
+            f"{noun}. Say in {self.where} {hint}what means null, as read = "
             '{ null = "NA" }.' + doubt * (self.doubtful_up_to >= 1000),
             False,
         )
 
 
-@dataclass(frozen=True)
-class Texts:
-    """The text columns of a release. `consent` has the records, if their times are text."""
+class Check(NamedTuple):
+    """A `column` whose `TextColumn.flags` are the column `flag` of the stored `rows`.
 
-    tables: Mapping[str, Rows]
-    consent: tuple[Consent, Grid] | None
-    days: Days | None
+    Each flag must depend on its own unit alone. With `outlasts`, a person may still have flags once
+    their unit, which is their rows in one period, is removed.
+    """
 
-    def of_statistic(self, rows: Rows, statistic: Statistic) -> list[TextColumn]:
-        """Those that it groups by or measures, and the dates that decide which rows it gets."""
-        names = dict.fromkeys([*statistic.group_by, *(name for _, name in statistic.measured())])
-        found = [column for name in names if (column := self.declared(rows, name))]
-        return list({column.label: column for column in [*found, *self.dates]}.values())
+    column: TextColumn
+    rows: PartitionedTable
+    flag: str
+    person: str | None
+    outlasts: bool = False
 
-    def declared(self, rows: Rows, name: str) -> TextColumn | None:
-        """`None` unless the column is text that is declared to be something else."""
-        values = declared_values(rows.table.columns[name])
-        if not values or is_text(declared_type(values)) or not is_text(rows.source.schema[name]):
+
+def count_unreadable(checks: Sequence[Check], share: BudgetShare) -> dict[str, float | None]:
+    """For each label, the noisy share of unreadable cells, or `None` unless it is clearly large.
+
+    Each check is a histogram of two counts. A person counts in it once, with a random one of their
+    cells, so its sensitivity is one whatever the bounds on their rows. One who outlasts their unit
+    can move from one count to the other, which changes both.
+    """
+    noise = share.for_units(sum(1 + check.outlasts for check in checks))
+    add_noise, margin = share.spend(noise), noise.threshold(Fraction(FALSE_ALARM))
+
+    def measure(rows: PartitionedTable, flag: str, person: str | None) -> float | None:
+        def counts() -> Integers:
+            """The units whose cell is readable, and those whose cell is not."""
+            filled = rows.columns([flag] if person is None else [flag, person])
+            filled = filled.map(lambda part: part.filter(part[flag].is_not_null()))
+            sample = bound_contributions(filled, PrivacyUnit(person, 1, 1), share.seeds)
+            return sample.sum(lambda part: np.array([(~part[flag]).sum(), part[flag].sum()]))
+
+        # If no cell is unreadable, no sample has one, and the other count is all but never needed.
+        exact = counts() if rows.columns([flag]).sum(lambda part: part[flag].sum()) else None
+        [unreadable] = add_noise(np.array([0]) if exact is None else exact[1:]).tolist()
+        if unreadable < margin:
             return None
-        cells = _cells(rows, name) | rows.listed.named({_TYPED: name})
-        counted = rows.kept if self._period is None else rows.kept & self._period[1]
-        table, dtype = rows.table, rows.listed.schema[name]
-        bounded = dtype.is_float() and not table.columns[name].categories
-        most = max(map(abs, values)) if bounded and points_may_group(table.reader()) else 0
-        where = f"tables.{rows.name}"
-        return TextColumn(where, table, name, dtype, cells, counted, doubtful_up_to=most)
+        [readable] = add_noise((counts() if exact is None else exact)[:1]).tolist()
+        return unreadable_share(unreadable, readable, margin)
 
-    @cached_property
-    def dates(self) -> list[TextColumn]:
-        """Those of consent, retention and periods. They are counted in dropped rows too."""
-        found = [column for rows in self.tables.values() for column in self._dates_of(rows)]
-        if self.consent:
-            consent, records = self.consent
-            cells = records.named({PERSON: consent.person_column, _TEXT: consent.time_column})
-            found.append(TextColumn("consent", consent, consent.time_column, pl.Date(), cells))
-        return found
+    return {column.label: measure(rows, flag, person) for column, rows, flag, person, _ in checks}
 
-    def _dates_of(self, rows: Rows) -> Iterator[TextColumn]:
-        """No row of another period is counted: that period's budget does not pay for this run."""
-        table, where = rows.table, f"tables.{rows.name}"
-        dated = table.retention.column if table.retention else None
-        for name in dict.fromkeys([dated, table.period_column]):
-            if name is None or not is_text(rows.source.schema[name]):
-                continue
-            cells, counted, dates_periods = _cells(rows, name), None, False
-            if self._period is not None:
-                times, counted, undated = self._period
-                if dates_periods := name == table.period_column:
-                    cells, counted = cells | times, counted | undated
-            yield TextColumn(where, table, name, pl.Date(), cells, counted, dates_periods)
 
-    @cached_property
-    def period_times(self) -> Grid | None:
-        """The `period_column` as instants. A policy with one has a single table."""
-        rows = next(iter(self.tables.values()))
-        if not (name := rows.table.period_column):
-            return None
-        return rows.source.select([name]).mapped(
-            lambda part: instants(part.to_series()).to_frame(name), keep=True
-        )
-
-    @cached_property
-    def _period(self) -> tuple[Grid, Mask, Mask] | None:
-        """Those times, the rows that are in the budget's period, and the rows that are in none."""
-        if self.period_times is None or self.days is None:
-            return None
-        times = self.period_times.named({_TYPED: self.period_times.names[0]})
-        inside = within(_TYPED, times.schema[_TYPED], self.days)
-        return (
-            times,
-            times.mask(lambda part: part.select(inside).to_series()),
-            times.mask(lambda part: part[_TYPED].is_null()),
-        )
+def findings_of(checks: Iterable[Check], shares: Mapping[str, float | None]) -> tuple[Finding, ...]:
+    columns = (check.column for check in checks)
+    return tuple(each.finding(shares[each.label]) for each in columns if each.label in shares)
 
 
 def failed(findings: Iterable[Finding]) -> list[str]:
     return [sentence for sentence, passed in findings if not passed]
-
-
-def _cells(rows: Rows, name: str) -> Grid:
-    return rows.source.named({_TEXT: name} | ({PERSON: who} if (who := rows.table.person) else {}))
-
-
-def _flags(doubtful_up_to: float, part: pl.DataFrame) -> pl.DataFrame:
-    """A row for each cell that is neither null nor blank."""
-    text = part[_TEXT].cast(pl.String)
-    missing = (part[_TYPED] if _TYPED in part.columns else instants(text)).is_null()
-    if doubtful_up_to >= 1000:
-        missing |= may_be_thousands(text, part[_TYPED], doubtful_up_to)
-    flags = part.drop(_TEXT, _TYPED, strict=False).hstack([missing.alias(FLAG)])
-    if not missing.any():
-        return flags
-    return flags.filter(~missing | text.str.strip_chars().ne("").fill_null(False))
 
 
 def _wording(dtype: pl.DataType) -> tuple[str, str]:
