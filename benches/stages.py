@@ -1,9 +1,10 @@
 """The first and last stage of a synthesis, for trying methods that tirai does not offer."""
 
 import tables
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
-from tirai._engine.table import InMemoryTable
+from tirai._engine.create import from_frame
 from tirai.synth._model import Model
 from tirai.synth._rules import Rules
 from tirai.synth._schema import declarations
@@ -13,9 +14,10 @@ from tirai.synth._table import code_table
 
 def prepared(real, domain, epsilon, delta):
     """The coded table, and the allowance that is left."""
-    allowance, _ = BudgetShare.whole(epsilon, delta, 1, rng_seeds(None))
+    charge = PrivacyParameters(epsilon, delta).divisible_charge
+    allowance = BudgetShare.of(charge, 1, rng_seeds(None))
     known = declarations(real.schema, tables.schema(domain), None, pure=delta == 0)
-    return code_table(InMemoryTable(real), real.schema, known, allowance), allowance
+    return code_table(from_frame(real), real.schema, known, allowance, {}), allowance
 
 
 def sampled(table, network):

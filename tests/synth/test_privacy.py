@@ -9,13 +9,22 @@ import polars as pl
 import pytest
 import tirai
 from tirai import _core
+from tirai._dp.contributions import rows_within_bound
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.partition_selection import select_partitions
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
+from tirai._engine.ops import ROWS
 from tirai.accounting._zcdp import rho_for
-from tirai.synth._people import limit_rows
 
 METHODS = ["privbayes", "privbc", "aim"]
 QUIET = pytest.mark.filterwarnings("ignore:The table is too small", "ignore:Too sparse")
+
+
+def whole_share(delta, rows, seed=None):
+    charge = PrivacyParameters(Fraction(1), Fraction(delta)).divisible_charge
+    return BudgetShare.of(charge, rows, rng_seeds(seed))
 
 
 @pytest.mark.parametrize("delta", [0, 1e-9])
@@ -69,7 +78,7 @@ def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, de
 
 
 def test_an_allowance_cannot_be_spent_twice():
-    allowance, _ = BudgetShare.whole(Fraction(1), Fraction(0), 1, rng_seeds(None))
+    allowance = whole_share(0, 1)
     parts = allowance.split(0.1, 0.2, 0.7)
     assert sum(part.amount for part in parts) == 1
     parts[0].measure(np.zeros(3))
@@ -80,8 +89,9 @@ def test_an_allowance_cannot_be_spent_twice():
 
 @pytest.mark.parametrize("rows", [1, 5])
 def test_a_value_of_one_unit_passes_the_threshold_no_more_often_than_stated(rows):
-    allowance, _ = BudgetShare.whole(Fraction(1), Fraction(1, 10), rows, rng_seeds(0))
-    assert 0 < (allowance.sieve()(np.full(1_000_000, rows)) > 0).mean() * rows <= 0.01
+    counts = from_frame(pl.DataFrame({"value": np.arange(1_000_000), ROWS: rows}))
+    passed = select_partitions(counts, whole_share("1/10", rows, 0), of_units=False)
+    assert 0 < len(passed.keys) / 1_000_000 * rows <= 0.01
 
 
 @QUIET
@@ -116,16 +126,14 @@ def test_each_person_keeps_a_uniform_sample_of_their_rows():
     frame = pl.DataFrame(
         {"who": [n // 10 for n in range(30_000)] + [None, 7777], "n": [*range(10)] * 3000 + [0, 0]}
     )
-    kept = limit_rows(frame, "who", 2, b"seed")
+    kept = frame.filter(rows_within_bound(frame["who"], 2, b"seed"))
     assert Counter(kept["who"].value_counts()["count"]) == {2: 3000, 1: 1}
     assert all(500 < count < 700 for count in kept["n"].value_counts()["count"])
 
 
 def test_noise_grows_with_the_rows_of_a_person():
     sigmas = [
-        BudgetShare.whole(Fraction(1), d, rows, rng_seeds(None))[0].sigma()
-        for d in (Fraction(0), Fraction(1, 10**9))
-        for rows in (1, 7)
+        whole_share(d, rows).sigma() for d in (Fraction(0), Fraction(1, 10**9)) for rows in (1, 7)
     ]
     assert (sigmas[1] / sigmas[0], sigmas[3] / sigmas[2]) == pytest.approx((7, 7))
 

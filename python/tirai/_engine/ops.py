@@ -15,6 +15,7 @@ from tirai._columns.codes import factorize, marking, physical
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import only_rows, own_bytes
 from tirai._engine import sizes as _sizes
+from tirai._engine.create import from_frame
 from tirai._engine.joins import left_join as left_join
 from tirai._engine.table import Change, PartitionedTable, Result
 
@@ -160,6 +161,17 @@ def cached(
         return prepare
     prepared = prepare(0, table.whole)
     return lambda _number, _part: prepared
+
+
+def condense(table: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
+    """For many passes that count `keys`: the table `shrunk` into memory, if it has few of them.
+
+    Any other table, and one that is in memory already, comes back untouched.
+    """
+    if table.whole is not None:
+        return table
+    few = table.shrink_whole(partial(shrunk, keys=keys))
+    return table if few is None else from_frame(few)
 
 
 def merge_counts(counts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:

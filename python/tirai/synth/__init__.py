@@ -1,5 +1,9 @@
 """Differentially private synthetic tables."""
 
+from tirai._dp.domain import MOST_CATEGORIES as MOST_CATEGORIES
+from tirai._dp.domain import Bounds as Bounds
+from tirai._dp.domain import stored_dtype as stored  # noqa: F401
+from tirai._dp.domain import typed_values as typed  # noqa: F401
 from tirai.synth._categories import common_categories as common_categories
 from tirai.synth._destination import ledger_files as ledger_files
 from tirai.synth._evaluate import Evaluation, evaluate
@@ -15,11 +19,7 @@ from tirai.synth._people import limit_rows as limit_rows
 from tirai.synth._plan import METHODS as METHODS
 from tirai.synth._plan import Plan as Plan
 from tirai.synth._plan import plan as plan
-from tirai.synth._schema import MOST_CATEGORIES as MOST_CATEGORIES
-from tirai.synth._schema import Bounds as Bounds
 from tirai.synth._schema import Schema as Schema
-from tirai.synth._schema import stored as stored
-from tirai.synth._schema import typed as typed
 from tirai.synth._schema import with_person as with_person
 from tirai.synth._untyped import Untyped as Untyped
 from tirai.synth._untyped import opened as opened

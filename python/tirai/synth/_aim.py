@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.share import BudgetShare, Noisy
+from tirai._dp.noise import Noisy
+from tirai._dp.share import BudgetShare
 from tirai.synth._table import CodedTable, Conditional, Marginal
 
 # The plan at the start. Rounds get dearer, and so fewer, once they teach little.
@@ -53,7 +54,7 @@ def fit_aim(
             for_choice, for_counts = this_round.split(0.1, 0.9)
             spent = 1 - float(allowance.amount / whole)
             sample = _core.Network(table.sizes, network).sample_table(
-                sample_rows, next(allowance.keys)
+                sample_rows, next(allowance.seeds)
             )
             # The model may grow only as the budget is spent, which leaves room for later rounds.
             chosen = pool.choose(
@@ -146,8 +147,6 @@ class _Pool:
         """Up to `count` candidates, by what measuring them with noise `sigma` would gain."""
         weights, marginals = np.array(list(self._weights.values())), list(self._weights)
         scores = self._candidates.gains(sample, self._table.rows, sigma) * weights
-        rate = allowance.rate(count, _core.UNIT * int(weights.max()))
-        chosen = self._candidates.choose(
-            field, scores, rate, count, max_cells, next(allowance.keys)
-        )
+        selection = allowance.selection(count, _core.UNIT * int(weights.max()))
+        chosen = selection.choose_marginals(self._candidates, field, scores, count, max_cells)
         return [marginals[number] for number in chosen]

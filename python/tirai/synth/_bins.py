@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._dp.share import Noisy
-from tirai.accounting import Floats
+from tirai._base.arrays import Floats
+from tirai._dp.noise import Noisy
 from tirai.synth import _line
 from tirai.synth._column import Bin, Cells, Codes, Column
 from tirai.synth._denoise import project, stands_out, thin_out

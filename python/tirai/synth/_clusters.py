@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai.accounting import Floats
+from tirai._base.arrays import Floats
 
 _WITHIN, _BETWEEN = 0.2, 0.3
 

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai.accounting import Floats
+from tirai._base.arrays import Floats
 from tirai.synth import _line
 
 Codes = NDArray[np.uint16]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tirai._dp.share import Noisy
-from tirai.accounting import Floats
+from tirai._base.arrays import Floats
+from tirai._dp.noise import Noisy
 
 
 def project(counts: Floats, total: float) -> Floats:

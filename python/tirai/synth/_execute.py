@@ -7,6 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
+from tirai._dp.contributions import bound_contributions
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
 from tirai._io.redaction import before_the_charge
@@ -15,7 +16,6 @@ from tirai.accounting import Budget, spend
 from tirai.synth._aim import fit_aim
 from tirai.synth._invented import MOST_ROWS, Invented
 from tirai.synth._model import Model
-from tirai.synth._people import limit_people
 from tirai.synth._plan import Plan
 from tirai.synth._privbayes import fit_privbayes
 from tirai.synth._privbc import fit_privbc
@@ -29,20 +29,19 @@ _BYTES_TO_COUNT_A_VALUE, _BYTES_OF_A_TYPED_CELL = 24, 9
 
 def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None = None) -> Model:
     """Reads `source` once, charges `plan.charge` to the budget, and only then draws noise."""
-    cost, risk, person = plan.charge.epsilon, plan.charge.delta, plan.declared.person
-    typing, rows_each = plan.typing, plan.max_rows
-    allowance, _ = BudgetShare.whole(cost, risk, rows_each, rng_seeds(seed, budget))
+    cost, risk, person = plan.charge.epsilon, plan.charge.delta, plan.unit.person
+    typing, rows_each = plan.typing, plan.unit.max_rows
+    allowance = BudgetShare.of(plan.charge, rows_each, rng_seeds(seed, budget))
 
     # The table is read once and stored, so that no fault of its own can come after the charge.
     with before_the_charge():
         parts = source.read([*plan.modelled, *([] if person is None else [person])])
-        if person is not None:
-            parts = limit_people(parts, person, rows_each, next(allowance.keys))
+        parts = bound_contributions(parts, plan.unit, allowance.seeds)
         parts = parts.columns(plan.modelled).persist()
         typed_bytes = _BYTES_OF_A_TYPED_CELL * len(typing.parsed)
         parts.require_room(2 * len(plan.modelled) + _BYTES_TO_COUNT_A_VALUE + typed_bytes)
 
-    spend(budget, plan.charge, plan.unit)
+    spend(budget, plan.charge, plan.unit.name)
 
     parts, dtypes, unreadable, doubts = typing.read(parts, len(plan.modelled), allowance)
     if risk == 0:
@@ -64,9 +63,9 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
     ]
     numbered = [fact.most_rows for fact in known.values() if isinstance(fact, Invented)]
     rows = min([_rows_and_warnings(table, cost, rows_each), MOST_ROWS, *numbered])
-    guarantee = float(cost), float(risk), plan.unit
+    guarantee = float(cost), float(risk), plan.unit.name
     fitted = Fitted(plan.method, *guarantee, rows, table.sparse, columns, network, rules)
-    return Model(fitted, next(allowance.keys))
+    return Model(fitted, next(allowance.seeds))
 
 
 def _report_text(names: list[str], budget: Budget | None) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tirai._base.arrays import Floats
 from tirai._base.serialize import from_physical
-from tirai.accounting import Floats
 
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _EPOCH = dt.date(1970, 1, 1)

@@ -10,7 +10,7 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_int, listing, require_column
-from tirai._engine._local import LocalTable
+from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Target, Where
 from tirai.synth import _storage
@@ -174,7 +174,7 @@ def sample_partitioned(
     wanted = model.rows if rows is None else rows
     batch, step = model._sampler(wanted, where), max(_WRITTEN_CELLS // len(model.schema), 1)
     starts = range(0, max(wanted, 1), step)
-    return LocalTable.of(lambda: (batch(at, min(at + step, wanted)) for at in starts))
+    return from_partitions(lambda: (batch(at, min(at + step, wanted)) for at in starts))
 
 
 def wanted_rows(rows: int, output: Where | None) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,16 +11,13 @@ from tirai._base.validate import (
     Number,
     check_choice,
     check_int,
-    check_positive,
-    check_probability,
     require_column,
 )
 from tirai._columns.frames import require_flat
-from tirai._dp.person_key import require_unit
-from tirai._dp.randomness import rng_seeds
-from tirai._dp.share import BudgetShare
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.unit import PrivacyUnit, check_unit
 from tirai._io.reader import Reader
-from tirai.accounting import Budget, Charge, checked
+from tirai.accounting import Budget, Charge
 from tirai.synth._invented import Invented
 from tirai.synth._rules import Rules
 from tirai.synth._schema import Categories, Declaration, Range, Schema, declarations, with_person
@@ -59,8 +55,7 @@ class Plan:
     """A synthesis whose arguments are checked. `execute` charges `charge` once, for each `unit`."""
 
     charge: Charge
-    unit: str
-    max_rows: int
+    unit: PrivacyUnit[int]
     declared: Declared
     typing: Typing
     modelled: list[str]
@@ -99,53 +94,29 @@ def plan(
     - `vote`: whether such text gets a type by a noisy vote where none is declared, or stays text.
     - `partition_by`: the columns of such text that need a type which can name a folder.
     """
-    cost, risk = _guarantee(epsilon, delta, checked(budget))
+    privacy = PrivacyParameters.checked(epsilon, delta, budget)
     method = "aim" if check_choice("method", method, METHODS) == "auto" else method
     degree = _DEGREES.get(method, 0) if degree is None else check_int("degree", degree, 1, 8)
     max_cells = check_int("max_cells", max_cells, 1, 10**8)
-    max_rows = _rows_each(person, max_rows)
     if not 1 <= len(dtypes) <= _MOST_COLUMNS:
         raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {len(dtypes)}.")
     for name, dtype in dtypes.items():
         require_flat(pl.Series(name, dtype=dtype))
-    require_unit(dtypes, person, unit)
 
     declared = Declared(with_person(schema, person), person, list(orderings), list(impossible))
     typing = Typing(dtypes)
     if text is not None:
         typing = Typing.planned(dtypes, text, vote, partition_by, declared.schema, *declared[2:])
-    known, modelled, rules = declared.check(typing.dtypes, pure=risk == 0)
+    protected = check_unit(dtypes, person, max_rows, unit)
+    known, modelled, rules = declared.check(typing.dtypes, pure=privacy.delta == 0)
     if budget is not None:
         rules.require_satisfiable(typing.dtypes, modelled)
     for fact in known.values():
         if rows is not None and isinstance(fact, Invented):
             fact.check(rows)
     favoured = _favoured(list(modelled), target, workload, method)
-    charge = BudgetShare.whole(cost, risk, max_rows, rng_seeds(None))[1]
-    unit = "row" if person is None else "person"
-    return Plan(
-        charge, unit, max_rows, declared, typing, [*modelled], method, favoured, degree, max_cells
-    )
-
-
-def _guarantee(
-    epsilon: Number, delta: Number | None, budget: Budget | None
-) -> tuple[Fraction, Fraction]:
-    cost = check_positive("epsilon", epsilon)
-    if not 1e-9 <= float(cost) <= 1e12:
-        raise InvalidValue(f"Synthesis takes an epsilon from 1e-9 to 1e12, not {epsilon}.")
-    if delta is None:
-        delta = 0 if budget is not None and budget.delta == 0 else 1e-9
-    return cost, check_probability("delta", delta)
-
-
-def _rows_each(person: str | None, max_rows: int | None) -> int:
-    if (person is None) != (max_rows is None):
-        raise InvalidValue(
-            "person= and max_rows= go together: the column that says whose a row is, and how "
-            "many of a person's rows to use. Noise grows with max_rows."
-        )
-    return 1 if max_rows is None else check_int("max_rows", max_rows, 1, 10**6)
+    charge, names = privacy.divisible_charge, list(modelled)
+    return Plan(charge, protected, declared, typing, names, method, favoured, degree, max_cells)
 
 
 def _favoured(

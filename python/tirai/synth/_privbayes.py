@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.share import BudgetShare, Noisy
+from tirai._dp.noise import Noisy
+from tirai._dp.share import BudgetShare
 from tirai.synth._denoise import project
 from tirai.synth._table import CodedTable, Conditional, Marginal
 
@@ -61,7 +62,7 @@ def choose_families(
     (sigma, left), width = noise, len(table.sizes)
     most = min(max_cells / width, 2 * table.rows / sigma)
     shares = [(table.shares(column) * _core.UNIT).astype(int).tolist() for column in range(width)]
-    rate = allowance.rate(max(width - 1, 1), 2 * _core.UNIT)
+    selection = allowance.selection(max(width - 1, 1), 2 * _core.UNIT)
 
     chosen: list[Marginal] = [(root,)]
     offered: list[Marginal] = [(column,) for column in range(width) if column != root]
@@ -76,7 +77,7 @@ def choose_families(
             scores = np.append(scores, table.private.scores(offered, shares) - errors)
             children = np.append(children, np.array([family[-1] for family in offered], int))
             open_ = np.flatnonzero(children >= 0)
-            chosen.append(families[open_[_core.select(scores[open_], rate, next(allowance.keys))]])
+            chosen.append(families[open_[selection.choose(scores[open_])]])
             children[children == chosen[-1][-1]], offered = -1, []
             report(len(chosen))
     return chosen

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Floats
 from tirai._columns.frames import is_ordered
 from tirai._dp.share import BudgetShare
-from tirai.accounting import Floats
 from tirai.synth._clusters import cluster_columns, relation_matrix
 from tirai.synth._column import Codes
 from tirai.synth._privbayes import Offer, choose_families
@@ -53,7 +53,7 @@ def noisy_mic(table: CodedTable, allowance: BudgetShare) -> Floats:
     """The MIC of every pair of columns, from a noisy table of at most 4 by 4 groups."""
     groups = [_coarsen(table, column) for column in range(len(table.sizes))]
     sizes = [int(group.max()) + 1 for group in groups]
-    coarse = table.private if sizes == table.sizes else table.private.coarsened(groups, sizes)
+    coarse = table.private if sizes == table.sizes else table.private.coarsen(groups, sizes)
     pairs = list(combinations(range(len(sizes)), 2))
     counts = allowance.measure(coarse.count(pairs), max(len(pairs), 1)).counts.clip(0).tolist()
     dependence, start = np.zeros((len(sizes), len(sizes))), 0

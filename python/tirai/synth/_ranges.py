@@ -1,4 +1,4 @@
-"""The cells of a column of numbers, dates or times, and their noisy counts.
+"""The cells of a column of numbers, dates or times.
 
 Ranges start as the declared bounds, or as the powers of two that many values lie between. Each
 noisy histogram then says which ranges to cut finer for the next.
@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._dp.share import BudgetShare, Noisy
-from tirai.accounting import Floats
+from tirai._base.arrays import Floats
+from tirai._dp.noise import Noisy
+from tirai._dp.share import BudgetShare
 from tirai.synth import _line
 from tirai.synth._column import Cells, Codes
 from tirai.synth._schema import Range
-from tirai.synth._values import Histogram, Values
+from tirai.synth._values import Coder, Values
 
 # Integers that span no more than this get a cell each. Otherwise about this many cells are cut.
 _CELLS = 256
@@ -52,10 +53,10 @@ class _Ranges(NamedTuple):
         return _Ranges(edges[:-1][inside], edges[1:][inside], np.zeros(inside.sum()))
 
 
-def measure_ranges(
+def find_ranges(
     column: Values, dtype: pl.DataType, known: Range, rows: float, allowance: BudgetShare
-) -> Histogram:
-    """`rows` is a noisy count of the table's rows."""
+) -> tuple[Cells, Coder]:
+    """`rows` is a noisy count of the table's rows. The `share` keeps enough to count the cells."""
     whole = not dtype.is_float()
     low, high = (float(end) + 0.0 for end in known.limits)
 
@@ -84,16 +85,15 @@ def measure_ranges(
 
     values = pl.Series([None] if whole else [None, math.nan, math.inf, -math.inf], dtype=dtype)
 
-    def coder(series: pl.Series) -> tuple[Codes, None]:
+    def coder(series: pl.Series) -> Codes:
         raw = _line.to_points(series)
         codes = ranges.locate(clipped(raw)) + np.uint16(len(values))
         if not whole:
             codes[np.isnan(raw)], codes[raw == math.inf], codes[raw == -math.inf] = 1, 2, 3
         codes[series.is_null().to_numpy()] = 0
-        return codes, None
+        return codes
 
-    cells = Cells(values, ranges.lows, ranges.highs, step, known.limits)
-    return column.measure(cells, coder, allowance)
+    return Cells(values, ranges.lows, ranges.highs, step, known.limits), coder
 
 
 def _magnitudes(
@@ -149,7 +149,7 @@ def _round_unit(
 def _spikes(points: Values, allowance: BudgetShare) -> list[float]:
     """The single values that many people hold."""
     values, noisy = points.common(pl.Series.is_finite, allowance)
-    ranked = sorted(zip(noisy, values, strict=True), reverse=True)
+    ranked = sorted(zip(noisy, values.to_series(), strict=True), reverse=True)
     return [float(value) for _, value in ranked[:_MOST_SPIKES]]
 
 

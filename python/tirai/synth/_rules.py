@@ -11,8 +11,9 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import is_ordered
+from tirai._dp.domain import stored_dtype, typed_values
 from tirai.synth import _line
-from tirai.synth._schema import Categories, Range, stored, typed
+from tirai.synth._schema import Categories, Range
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Rules:
 def listed(name: str, values: object, dtype: pl.DataType) -> pl.Series:
     """One value, or a list of them."""
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return typed(name, values if many else [values], stored(dtype))  # type: ignore[arg-type]
+    return typed_values(name, values if many else [values], stored_dtype(dtype))  # type: ignore[arg-type]
 
 
 def matches(entry: Mapping[str, pl.Series]) -> pl.Expr:

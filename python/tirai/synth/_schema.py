@@ -11,31 +11,12 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_choice, require_column
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import is_text
+from tirai._dp.domain import MOST_CATEGORIES, Bounds, typed_values
 from tirai.synth import _line
 from tirai.synth._invented import KINDS, Invented
 
-MOST_CATEGORIES = 30_000
 # Declares that a column's cells are text, whatever they spell. Its categories are learned.
 TEXT = "text"
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """The public range of a column of numbers, dates or times. Both ends are included.
-
-    Private values outside it are clipped to it, silently.
-    """
-
-    low: Any
-    high: Any
-
-    def __post_init__(self) -> None:
-        try:
-            ascending = bool(self.low <= self.high)
-        except TypeError:
-            raise InvalidType(f"{self} needs two numbers, or two dates or times.") from None
-        if not ascending:
-            raise InvalidValue(f"{self} needs a low end that is at most its high end.")
 
 
 Schema = Mapping[str, Iterable[Any] | Bounds | str]
@@ -64,10 +45,8 @@ def declarations(
 ) -> dict[str, Declaration]:
     """What is known of each column without reading it."""
     schema = with_person(schema, person)
-    if person is not None:
-        require_column(person, dtypes)
-        if not is_invented(schema[person]):
-            raise InvalidValue(f"The person column {person!r} is made up. Leave it out of schema=.")
+    if person is not None and not is_invented(schema[person]):
+        raise InvalidValue(f"The person column {person!r} is made up. Leave it out of schema=.")
     for name in schema:
         require_column(name, dtypes)
     return {
@@ -90,34 +69,6 @@ def is_invented(fact: object) -> bool:
     return isinstance(fact, str) and fact != TEXT
 
 
-def stored(dtype: pl.DataType) -> pl.DataType:
-    """The type that a model keeps values in. A Categorical's dictionary is private."""
-    return pl.String() if isinstance(dtype, pl.Categorical) else dtype
-
-
-def typed(name: str, values: Iterable[Any], dtype: pl.DataType) -> pl.Series:
-    """Declared values as a Series of their column's type, which must hold each one as it is."""
-    listed = values.to_list() if isinstance(values, pl.Series) else list(values)
-    listed = [value.item() if hasattr(value, "item") else value for value in listed]
-    series = pl.Series(dtype=stored(dtype))
-    try:
-        given = values if isinstance(values, pl.Series) else pl.Series(listed, strict=False)
-        series = given.cast(stored(dtype))
-        same = dtype.is_float() or all(_same(a, b) for a, b in zip(series, listed, strict=True))
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-        same = False
-    if not same or series.null_count() != sum(value is None for value in listed):
-        raise InvalidType(
-            f"Column {name!r} has the type {dtype}, which cannot hold what is declared for it. "
-            "Declare values of that type, or cast the column."
-        )
-    return series
-
-
-def _same(held: Any, given: Any) -> bool:
-    return bool(held == given) or (isinstance(given, float) and float(held) == given)
-
-
 def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declaration:
     if isinstance(fact, str):
         if check_choice(f"schema[{name!r}], as a string,", fact, (*KINDS, TEXT)) != TEXT:
@@ -128,7 +79,7 @@ def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declar
     if isinstance(fact, Bounds):
         if not is_ordered(dtype):
             raise InvalidType(f"Column {name!r} has the type {dtype}. Declare its categories.")
-        low, high = typed(name, [fact.low, fact.high], dtype).to_physical()
+        low, high = typed_values(name, [fact.low, fact.high], dtype).to_physical()
         least, most = _line.limits(dtype)
         if not (math.isfinite(low) and math.isfinite(high) and low <= most and least <= high):
             raise InvalidValue(f"The bounds of {name!r} must be finite and fit its type.")
@@ -138,7 +89,7 @@ def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declar
             f"schema[{name!r}] must be a list of categories, tirai.Bounds(low, high), "
             f"'text', 'key', 'name' or 'email', not {type(fact).__name__}."
         )
-    listed = typed(name, fact, dtype).unique(maintain_order=True)
+    listed = typed_values(name, fact, dtype).unique(maintain_order=True)
     pair = isinstance(fact, tuple) and is_ordered(dtype) and listed.count() == len(listed) == 2
     if pair and listed.to_physical()[1] - listed.to_physical()[0] > 1:
         raise InvalidValue(

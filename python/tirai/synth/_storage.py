@@ -11,10 +11,10 @@ from tirai import _core
 from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.serialize import dump_dtype, dump_values, load_dtype, load_values
 from tirai._base.validate import check_int, check_positive, check_probability
+from tirai._dp.domain import stored_dtype
 from tirai.synth._column import Bin, Cells, Column
 from tirai.synth._invented import KINDS, MOST_ROWS, Invented
 from tirai.synth._rules import Rules
-from tirai.synth._schema import stored
 from tirai.synth._table import Conditional
 
 _VERSION = 1
@@ -83,7 +83,7 @@ def _parse(document: dict[str, Any]) -> Fitted:
     _core.Network([len(column.bins) for column in modelled.values()], network)
     dtypes = {name: column.dtype for name, column in modelled.items()}
     impossible = [
-        {name: load_values(values, stored(dtypes[name])) for name, values in entry.items()}
+        {name: load_values(values, stored_dtype(dtypes[name])) for name, values in entry.items()}
         for entry in document["impossible"]
     ]
     rules = Rules(Rules.checked(dtypes, document["orderings"], []).orderings, impossible)
@@ -109,7 +109,8 @@ def _parse_column(entry: dict[str, Any]) -> Column | Invented:
         return Invented.checked(name, dtype, KINDS[KINDS.index(entry["invented"])])
     lows, highs = np.array([entry["lows"], entry["highs"]], np.float64).reshape(2, -1)
     limits = entry["limits"] and (entry["limits"][0], entry["limits"][1])
-    cells = Cells(load_values(entry["values"], stored(dtype)), lows, highs, entry["step"], limits)
+    values = load_values(entry["values"], stored_dtype(dtype))
+    cells = Cells(values, lows, highs, entry["step"], limits)
     bins = [Bin(**bin) for bin in entry["bins"]]
     sound = all(
         len(bin.cells) == len(bin.weights) > 0

@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.share import BudgetShare, Noisy
+from tirai._dp.noise import Noisy
+from tirai._dp.share import BudgetShare
+from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
 from tirai.synth._bins import make_bins
-from tirai.synth._categories import measure_categories
-from tirai.synth._codes import HeldCodes, PartedCodes
+from tirai.synth._categories import find_categories
+from tirai.synth._codes import CodedRows
 from tirai.synth._codes import Marginal as Marginal
-from tirai.synth._column import Column
-from tirai.synth._ranges import measure_ranges
+from tirai.synth._column import Codes, Column
+from tirai.synth._ranges import find_ranges
 from tirai.synth._schema import Categories, Range
-from tirai.synth._unreadable import UnreadableCount
-from tirai.synth._values import Values
+from tirai.synth._unreadable import UnreadableCount, measure_unreadable
+from tirai.synth._values import PartitionCoder, Values
 
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]
@@ -30,7 +32,7 @@ Conditional = tuple[int, list[int], NDArray[np.float32]]
 class CodedTable:
     """`private` holds the rows. Every other field is public."""
 
-    private: HeldCodes | PartedCodes
+    private: CodedRows
     columns: list[Column]
     sizes: list[int]
     one_way: list[Noisy]
@@ -66,7 +68,7 @@ def code_table(
     dtypes: pl.Schema,
     known: dict[str, Categories | Range],
     allowance: BudgetShare,
-    unreadable: Mapping[str, int] | None = None,
+    unreadable: Mapping[str, int],
 ) -> CodedTable:
     """Takes from 12% of the allowance, if every column is declared, to 30%, if none is.
 
@@ -80,35 +82,34 @@ def code_table(
     for_columns = allowance.take(sum(weights) / len(weights))
     count = for_columns.take(0.02).measure(np.array([table.height()]))
 
-    held, coders, binned, estimates = [], [], [], [(count.counts[0], count.sigma**-2)]
+    coders, binned, estimates = [], [], [(count.counts[0], count.sigma**-2)]
     unread, listed = {}, {}
     with progress("Learning the columns", len(known)) as report:
         for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
-            values, dtype = Values.of(table, name, (unreadable or {}).get(name)), dtypes[name]
+            values, dtype = Values.of(table, name), dtypes[name]
             if isinstance(fact, Categories):
-                found = measure_categories(values, dtype, fact.values, share)
+                cells, coder = find_categories(values, dtype, fact.values, share)
             else:
-                found = measure_ranges(values, dtype, fact, max(count.counts[0], 0), share)
-            cells, coder, noisy, failed = found
+                cells, coder = find_ranges(values, dtype, fact, max(count.counts[0], 0), share)
+            # One more code stands for all other values.
+            counts, code = values.encode(table, name, coder, len(cells) + 1)
+            if name in unreadable:
+                unread[name] = measure_unreadable(counts, unreadable[name], share)
+            noisy = unread[name].histogram if name in unreadable else share.measure(counts)
             if isinstance(fact, Categories) and not learned[name]:
                 listed[name] = noisy
-            if failed is not None:
-                unread[name] = UnreadableCount(failed, noisy)
             binned.append(make_bins(name, dtype, cells, noisy, learned[name]))
-            coders.append((name, coder, binned[-1].bin_of_cell))
-            if values.codes is not None:
-                held.append(binned[-1].bin_of_cell.take(values.codes))
+            coders.append(_bin_coder(table, code, binned[-1].bin_of_cell))
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
             report(len(binned))
 
-    def coded(part: pl.DataFrame) -> pl.DataFrame:
-        codes = (bins.take(coder(part.get_column(name))[0]) for name, coder, bins in coders)
-        return pl.DataFrame({str(at): each for at, each in enumerate(codes)})
+    def coded(number: int, part: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({str(at): code(number, part) for at, code in enumerate(coders)})
 
     totals, precisions = np.transpose(estimates)
     sizes = [len(each.column.bins) for each in binned]
     return CodedTable(
-        HeldCodes(held, sizes) if held else PartedCodes(table.map(coded).persist(), sizes),
+        CodedRows(table.map_numbered(coded).persist(), sizes),
         [each.column for each in binned],
         sizes,
         [each.noisy for each in binned],
@@ -118,3 +119,7 @@ def code_table(
         unreadable=unread,
         listed=listed,
     )
+
+
+def _bin_coder(table: PartitionedTable, code: PartitionCoder, bin_of_cell: Codes) -> PartitionCoder:
+    return cached(table, lambda number, part: bin_of_cell.take(code(number, part)))

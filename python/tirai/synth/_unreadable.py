@@ -4,15 +4,20 @@ import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from tirai._base.errors import UnreadableCells
 from tirai._base.validate import listing
 from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
-from tirai._dp.share import Noisy
+from tirai._dp.noise import Noisy
+from tirai._dp.share import BudgetShare
+from tirai.synth._values import Counts
 
 # A warning costs the user less than an error, so it needs less evidence.
 _BY_CHANCE = 1e-6
+# Noise alone adds to the nulls, as unreadable cells, with about this chance.
+_NULL_BY_CHANCE = 1e-5
 # So many cells outside the declared categories, for each that is among them.
 _FAR_MORE = 4
 
@@ -22,6 +27,20 @@ class UnreadableCount(NamedTuple):
 
     cells: float
     histogram: Noisy
+
+
+def measure_unreadable(counts: Counts, unreadable: int, share: BudgetShare) -> UnreadableCount:
+    """Measures a histogram in which so many of the nulls are a cell of their own.
+
+    A row is still in one cell, so their count costs nothing more.
+    """
+    counts = np.append(counts.astype(np.int64), unreadable)
+    counts[0] -= unreadable
+    noisy = share.measure(counts)
+    rest, cells = noisy.counts[:-1], float(noisy.counts[-1])
+    if cells > noisy.tail(_NULL_BY_CHANCE):
+        rest[0] += cells
+    return UnreadableCount(cells, noisy._replace(counts=rest))
 
 
 def check_readable(

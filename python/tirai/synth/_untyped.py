@@ -12,6 +12,7 @@ from tirai._base.validate import listing
 from tirai._columns.declared_types import declared_type, points_may_group, read_as
 from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
+from tirai._dp.domain import Bounds
 from tirai._dp.share import BudgetShare
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet, opened_privately
@@ -22,7 +23,7 @@ from tirai._io.opening import as_source
 from tirai._io.reader import Reader
 from tirai._io.source import Source
 from tirai.synth import _vote
-from tirai.synth._schema import Bounds, Schema
+from tirai.synth._schema import Schema
 from tirai.synth._spellings import Spelling, says_missing, without_zero_decimals
 from tirai.synth._unreadable import refuse_unreadable
 from tirai.synth._vote import Ballot, Respell, Votes

@@ -1,100 +1,72 @@
-"""One private column, which is read only as counts. Those add up across the parts of a table."""
+"""One private column, which is read only as counts. Those add up across a table's partitions."""
 
+import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._dp.share import BudgetShare, Noisy
-from tirai._engine.ops import ROWS, count_by, shrunk, stand_out
-from tirai._engine.table import InMemoryTable, PartitionedTable
-from tirai.accounting import Floats
-from tirai.synth._column import Cells, Codes
+from tirai._dp.partition_selection import Selected, select_partitions
+from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
+from tirai._engine.ops import ROWS, cached, condense, count_by
+from tirai._engine.table import PartitionedTable
+from tirai.synth._column import Codes
 
 Counts = NDArray[np.integer[Any]]
-# Gives the cell of each value and, if they come for nothing, how many values each cell has.
-Coder = Callable[[pl.Series], tuple[Codes, Counts | None]]
+# Gives the cell of each value.
+Coder = Callable[[pl.Series], Codes]
+# Gives a code for each row of a partition, from its number and its frame.
+PartitionCoder = Callable[[int, pl.DataFrame], Codes]
 
 _VALUE = "value"
-# Noise alone adds to the nulls, as unreadable cells, with about this chance.
-_BY_CHANCE = 1e-5
 
 
-class Histogram(NamedTuple):
-    """The noisy count of each cell. One more code stands for all other values."""
+class Values(NamedTuple):
+    """Each partition has values and, if it has been merged, the rows that each stands for."""
 
-    cells: Cells
-    coder: Coder
-    noisy: Noisy
-    # For a column that was read from text, the noisy count of the cells that could not be.
-    unreadable: float | None = None
-
-
-class Values:
-    """Each part has values and, if it has been merged, the rows that each stands for."""
-
-    def __init__(self, parts: PartitionedTable, unreadable: int | None = None) -> None:
-        """`unreadable` is how many of the nulls were text that is not of the column's type."""
-        self._parts, self._unreadable = parts, unreadable
-        # The last cells that `measure` found, if those are one for each row of a table in memory.
-        self.codes: Codes | None = None
+    table: PartitionedTable
 
     @classmethod
     def held(cls, series: pl.Series) -> "Values":
-        return cls(InMemoryTable(series.to_frame(_VALUE)))
+        return cls(from_frame(series.to_frame(_VALUE)))
 
     @classmethod
-    def of(cls, table: PartitionedTable, name: str, unreadable: int | None = None) -> "Values":
+    def of(cls, table: PartitionedTable, name: str) -> "Values":
         """A column of few values is read once, however often it is then counted."""
-        if table.whole is not None:
-            return cls(InMemoryTable(table.whole.get_column(name).to_frame(_VALUE)), unreadable)
-        parts = table.columns([name]).map(lambda part: part.to_series().to_frame(_VALUE))
-        few = parts.shrink_whole(partial(shrunk, keys=[_VALUE]))
-        return cls(parts if few is None else InMemoryTable(few), unreadable)
+        column = table.columns([name]).map(lambda part: part.to_series().to_frame(_VALUE))
+        return cls(condense(column, [_VALUE]))
 
     def map(self, change: Callable[[pl.Series], pl.Series]) -> "Values":
-        return Values(self._parts.map(lambda p: p.with_columns(change(p[_VALUE]).alias(_VALUE))))
+        return Values(self.table.map(lambda p: p.with_columns(change(p[_VALUE]).alias(_VALUE))))
 
-    def histogram(self, place: Callable[[pl.Series], Counts], cells: int) -> Counts:
-        """The rows in each of `cells`. A value that is placed at `cells` counts in none."""
-        return self._parts.sum(lambda part: _count(part, place(part[_VALUE]), cells + 1))[:cells]
+    def histogram(self, coder: Coder, cells: int) -> Counts:
+        """The rows in each of `cells`. A value whose code is `cells` counts in none."""
+        return self.table.sum(lambda part: _count(part, coder(part[_VALUE]), cells + 1))[:cells]
 
-    def measure(self, cells: Cells, coder: Coder, allowance: BudgetShare) -> Histogram:
-        """Unreadable cells are counted apart from the nulls, in a cell of the same histogram.
+    def encode(
+        self, table: PartitionedTable, name: str, coder: Coder, cells: int
+    ) -> tuple[Counts, PartitionCoder]:
+        """The `histogram`, and the cell of each row of the `table` that the values are from."""
+        code = cached(table, lambda _, part: coder(part.get_column(name)))
 
-        A row is still in one cell, so their count costs nothing more.
-        """
-        counts = self._code(coder, len(cells) + 1)
-        if self._unreadable is None:
-            return Histogram(cells, coder, allowance.measure(counts))
-        counts = np.append(counts.astype(np.int64), self._unreadable)
-        counts[0] -= self._unreadable
-        noisy = allowance.measure(counts)
-        rest, unreadable = noisy.counts[:-1], float(noisy.counts[-1])
-        if unreadable > noisy.tail(_BY_CHANCE):
-            rest[0] += unreadable
-        return Histogram(cells, coder, noisy._replace(counts=rest), unreadable)
+        def count(number: int, part: pl.DataFrame) -> Counts:
+            merged = ROWS in part.columns
+            codes = coder(part[_VALUE]) if merged else code(number, part.to_series().to_frame(name))
+            return _count(part, codes, cells)
 
-    def _code(self, coder: Coder, cells: int) -> Counts:
-        if (whole := self._parts.whole) is None or whole.width > 1:
-            return self.histogram(lambda values: coder(values)[0], cells)
-        self.codes, counts = coder(whole.to_series())
-        return _count(whole, self.codes, cells) if counts is None else counts
+        return self.table.fold_numbered(count, operator.add), code
 
-    def common(
-        self, counted: Callable[[pl.Series], pl.Series], allowance: BudgetShare
-    ) -> tuple[pl.Series, Floats]:
+    def common(self, counted: Callable[[pl.Series], pl.Series], share: BudgetShare) -> Selected:
         """The values that many people hold, of those that are `counted`, and their noisy counts."""
-        present = self._parts.map(lambda part: part.filter(counted(part[_VALUE])))
-        found, noisy = stand_out(count_by(present, [_VALUE]), ROWS, allowance.sieve())
-        return found[_VALUE], noisy
+        present = self.table.map(lambda part: part.filter(counted(part[_VALUE])))
+        return select_partitions(count_by(present, [_VALUE]), share, of_units=False)
 
 
-def _count(part: pl.DataFrame, places: Counts, cells: int) -> Counts:
-    if part.width == 1:
-        return np.bincount(places, minlength=cells)
+def _count(part: pl.DataFrame, codes: Codes, cells: int) -> Counts:
+    if ROWS not in part.columns:
+        return np.bincount(codes, minlength=cells)
     # Whole numbers under 2^53 add up exactly as floats.
-    return np.bincount(places, part[ROWS].to_numpy(), cells).astype(np.int64)
+    return np.bincount(codes, part[ROWS].to_numpy(), cells).astype(np.int64)

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.declared_types import FALSE_ALARM, SMALL_SHARE
-from tirai._dp.share import BudgetShare, Noisy
+from tirai._dp.noise import Noisy
+from tirai._dp.share import BudgetShare
 from tirai._engine.ops import ROWS, shrunk
 from tirai._engine.table import PartitionedTable
 from tirai.synth._spellings import Spelling, count_spellings
@@ -150,8 +151,8 @@ class Ballot(NamedTuple):
             return votes.rows(others) > votes.rows(leader)
         # Up to about ten categories could lie just under the threshold for common values.
         unseen = 10 * 7 * allowance.sigma()
-        values, noisy = Values.of(self.table, self.name).common(pl.Series.is_not_null, allowance)
-        rows = pl.Series(noisy, dtype=pl.Float64).cast(pl.Int64)
+        keys, noisy = Values.of(self.table, self.name).common(pl.Series.is_not_null, allowance)
+        values, rows = keys.to_series(), pl.Series(noisy, dtype=pl.Int64)
         common = count_spellings(self.respell(values), rows)
         # Many rows are zero in most measurements.
         zeros = float(rows.filter(values.cast(pl.String).cast(pl.Float64, strict=False) == 0).sum())
