@@ -45,7 +45,7 @@ def test_a_year_of_two_digits_is_not_one_of_the_first_century(dtype):
     ],
 )
 def test_the_options_that_an_error_names_read_the_column(cells, expected):
-    with pytest.raises(OtherSpelling, match="Pass read = { d") as raised, front_end("policy"):
+    with pytest.raises(OtherSpelling, match=r"Pass read = \{ d") as raised, front_end("policy"):
         infer_dtype(column := pl.Series("x", cells))
     options = tomllib.loads(re.search(r"read = {.*?}", str(raised.value))[0])["read"]
     cured = Reader(**options).respelled(column.to_frame(), ["x"])
