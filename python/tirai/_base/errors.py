@@ -1,4 +1,4 @@
-"""Every error that tirai raises. docs/guarantees.md says which can hold a private cell."""
+"""Every error that tirai raises."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +38,7 @@ class OutOfReach(InvalidValue):
 
 
 class Unreadable(InvalidValue):
-    """Polars failed on the caller's own frame. What it says may quote a cell."""
+    """Polars failed on the caller's own frame, or on an expression for it."""
 
 
 class OtherSpelling(InvalidValue):

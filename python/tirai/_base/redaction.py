@@ -22,15 +22,12 @@ def redact_errors(
     """Raises `error(message)` in the place of any error of Polars, whose text may quote a cell.
 
     `{kind}` in the message becomes the name of the replaced error's type. The types in `also` are
-    replaced too. tirai's own errors pass, apart from `Unreadable`, which quotes Polars.
+    replaced too. tirai's own errors pass, apart from `Unreadable`, which may quote Polars.
     """
     try:
         yield
     except (Unreadable, *POLARS_ERRORS, *also) as fault:
-        if isinstance(fault, Unreadable):
-            kind = type(fault.__cause__ or fault)
-        elif isinstance(fault, TiraiError):
+        if isinstance(fault, TiraiError) and not isinstance(fault, Unreadable):
             raise
-        else:
-            kind = type(fault)
-        raise error(message.replace("{kind}", kind.__name__)) from None
+        first = fault.__context__ if isinstance(fault, Unreadable) else None
+        raise error(message.replace("{kind}", type(first or fault).__name__)) from None

@@ -1,7 +1,8 @@
 """Frames that are taken apart and put together by column, whatever the names."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import polars as pl
 
@@ -43,3 +44,16 @@ def canonical(series: pl.Series) -> pl.Series:
 def is_ordered(dtype: pl.DataType) -> bool:
     """Whether values of this type lie on a line: numbers, dates, times and durations."""
     return dtype.is_numeric() or dtype.is_temporal()
+
+
+def map_dtype(dtype: Any, change: Callable[[pl.DataType], pl.DataType]) -> pl.DataType:
+    """Applies `change` to each type within `dtype`, depth first, and last to `dtype` itself."""
+    if isinstance(dtype, pl.Map):
+        dtype = pl.Map(map_dtype(dtype.key, change), map_dtype(dtype.value, change))
+    elif isinstance(dtype, pl.List):
+        dtype = pl.List(map_dtype(dtype.inner, change))
+    elif isinstance(dtype, pl.Array):
+        dtype = pl.Array(map_dtype(dtype.inner, change), dtype.size)
+    elif isinstance(dtype, pl.Struct):
+        dtype = pl.Struct({each.name: map_dtype(each.dtype, change) for each in dtype.fields})
+    return change(dtype)

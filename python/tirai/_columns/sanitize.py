@@ -10,14 +10,14 @@ same for each partition. `compact` and `only_rows` serve within a job, and leave
 
 import io
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType
-from tirai._columns.frames import frame_from_series
+from tirai._columns.frames import frame_from_series, map_dtype
 
 Cells = TypeVar("Cells", pl.DataFrame, pl.Series)
 # For each column, and each Enum in its type, the levels that occur.
@@ -151,19 +151,9 @@ def with_levels(schema: Mapping[str, pl.DataType], levels: Levels) -> pl.Schema:
     return pl.Schema({**schema, **{name: trimmed(name) for name in levels}})
 
 
-def _with_enums(dtype: Any, change: Callable[[pl.Enum], pl.DataType]) -> pl.DataType:
+def _with_enums(dtype: pl.DataType, change: Callable[[pl.Enum], pl.DataType]) -> pl.DataType:
     """The type with each Enum changed, in the order of `_enums`."""
-    if isinstance(dtype, pl.Enum):
-        return change(dtype)
-    if isinstance(dtype, pl.Map):
-        return pl.Map(_with_enums(dtype.key, change), _with_enums(dtype.value, change))
-    if isinstance(dtype, pl.List):
-        return pl.List(_with_enums(dtype.inner, change))
-    if isinstance(dtype, pl.Array):
-        return pl.Array(_with_enums(dtype.inner, change), dtype.size)
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({each.name: _with_enums(each.dtype, change) for each in dtype.fields})
-    return cast(pl.DataType, dtype)
+    return map_dtype(dtype, lambda each: change(each) if isinstance(each, pl.Enum) else each)
 
 
 def recode(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Opens a file in any format, a folder or a cloud URI, as the options say that it is written."""
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from tirai._columns.frames import select_columns
 from tirai._engine import sizes
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
-from tirai._io.folders import Files, is_parquet
+from tirai._io.folders import Files, Stamps, is_parquet
 from tirai._io.formats.header import chosen
 from tirai._io.formats.registry import format_of
 from tirai._io.options import Options, PrivateOptions
@@ -38,7 +39,9 @@ def open_path(
         # Under DP the cells cannot show whether the century matters.
         raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_CURE}")
     if not is_parquet(path):
-        return in_memory(_read(Path(path), options or Options(), columns, private))
+        # A pipe has no size or time that could hold still.
+        with Stamps(name := os.fspath(path), filter(os.path.isfile, [name])).unchanged():
+            return in_memory(_read(Path(path), options or Options(), columns, private))
     files = Files.at(path, private=private)
     source = Planned(
         files.frame.collect_schema(), True, files.frame.clone, lambda _: files.reading()

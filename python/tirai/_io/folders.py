@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,16 +40,35 @@ def is_parquet(path: FilePath) -> bool:
     return is_uri(path) or Path(path).is_dir() or Path(path).suffix.lower() in PARQUET_ENDINGS
 
 
+class Stamps:
+    """The sizes and times of local files, which show whether any has changed since."""
+
+    def __init__(self, what: str, files: Iterable[str]) -> None:
+        self._what, self._stamps = what, {file: _stamp(file) for file in files}
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Fails a pass over the files if one changed, which may also be why it cannot be read."""
+        self._require_unchanged()
+        try:
+            yield
+        except FileError:
+            self._require_unchanged()
+            raise
+        self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        if any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+            raise InputChanged(self._what)
+
+
 @dataclass(frozen=True)
 class Files:
-    """The files are listed once.
-
-    `stamps` has the size and time of each local one, and `keys` the values of each partition key.
-    """
+    """Parquet files, which are listed once. `keys` has the values of each partition key."""
 
     name: str
     frame: pl.LazyFrame
-    stamps: dict[str, tuple[int, int] | None]
+    stamps: Stamps
     keys: dict[str, list[str]]
 
     @classmethod
@@ -61,7 +80,8 @@ class Files:
             found.sort()
             if not found:
                 raise FileError(f"{name} holds no Parquet file.")
-            stamps = {} if is_uri(name) else {file: _stamp(file) for file in found}
+            # The error names no file, since the name of a partition is a cell.
+            stamps = Stamps(f"A file of {name}", () if is_uri(name) else found)
             folders = {file.removeprefix(root).rpartition("/")[0] for file in found}
             nested = any("=" in folder for folder in folders)
             if nested and any("*" in folder for folder in folders):
@@ -74,21 +94,8 @@ class Files:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Fails a pass over files that have changed since they were listed."""
-        self._require_unchanged()
-        try:
-            with _reading(self.name):
-                yield
-        except FileError:
-            self._require_unchanged()
-            raise
-        self._require_unchanged()
-
-    def _require_unchanged(self) -> None:
-        for file, stamp in self.stamps.items():
-            if _stamp(file) != stamp:
-                # The name of a partition is a cell.
-                raise InputChanged(f"A file of {self.name}")
+        with self.stamps.unchanged(), _reading(self.name):
+            yield
 
 
 def opened_privately(frame: Any) -> Any:

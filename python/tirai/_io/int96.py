@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import FileError
+from tirai._columns.frames import map_dtype
 
 Scan = Callable[..., pl.LazyFrame]
 
@@ -43,7 +44,7 @@ def scan_keeping_times(name: str, files: Sequence[str], private: bool) -> Scan:
             names = [column for column in names if not _needs_nanoseconds(name, plain, column)]
     if not names:
         return partial(_scan, files)
-    asked = dict(schema) | {n: _coarser(schema[n], as_entries=True) for n in names}
+    asked = dict(schema) | {n: map_dtype(_coarser(schema[n]), _as_entries) for n in names}
     # Some files of a folder may hold plain nanoseconds.
     casts = pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
 
@@ -61,28 +62,22 @@ def _scan(files: Sequence[str], **options: Any) -> pl.LazyFrame:
     return pl.scan_parquet(list(files), **usual | options)
 
 
-def _coarser(dtype: Any, as_entries: bool = False) -> Any:
-    """With microseconds for nanoseconds, at any depth. INT96 has no time zone.
-
-    Polars reads a map's times in the unit that is asked for only if it is asked for `as_entries`.
-    """
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({each.name: _coarser(each.dtype, as_entries) for each in dtype.fields})
-    if isinstance(dtype, pl.Map):
-        key, value = _coarser(dtype.key, as_entries), _coarser(dtype.value, as_entries)
-        return _entries(key, value) if as_entries else pl.Map(key, value)
-    if isinstance(dtype, pl.List):
-        return pl.List(_coarser(dtype.inner, as_entries))
-    return pl.Datetime("us") if dtype == _NANOSECONDS else dtype
+def _coarser(dtype: pl.DataType) -> pl.DataType:
+    """With microseconds for nanoseconds, at any depth. INT96 has no time zone."""
+    return map_dtype(dtype, lambda each: pl.Datetime("us") if each == _NANOSECONDS else each)
 
 
-def _entries(key: Any, value: Any) -> pl.List:
-    return pl.List(pl.Struct({"key": key, "value": value}))
+def _as_entries(dtype: Any) -> Any:
+    """Polars reads a map's times in the unit that is asked for only if it is asked for a list."""
+    if not isinstance(dtype, pl.Map):
+        return dtype
+    return pl.List(pl.Struct({"key": dtype.key, "value": dtype.value}))
 
 
 def _is_int96(file: str, column: str, dtype: pl.DataType) -> bool:
     """Polars shows no physical type, but only INT96 can be read in another unit without a cast."""
-    asked = _scan([file], schema={column: _coarser(dtype, as_entries=True)}, extra_columns="ignore")
+    coarser = map_dtype(_coarser(dtype), _as_entries)
+    asked = _scan([file], schema={column: coarser}, extra_columns="ignore")
     try:
         return not asked.head(1).collect().is_empty()
     except pl.exceptions.SchemaError:
@@ -114,8 +109,8 @@ def _times(cells: pl.Expr, dtype: Any) -> Iterator[pl.Expr]:
         for at, field in enumerate(dtype.fields):
             yield from _times(cells.struct[at], field.dtype)
     elif isinstance(dtype, pl.Map):
-        yield from _times(cells.map.entries(), _entries(dtype.key, dtype.value))
-    elif isinstance(dtype, pl.List):
+        yield from _times(cells.map.entries(), _as_entries(dtype))
+    elif isinstance(dtype, pl.List | pl.Array):
         yield from _times(cells.explode(empty_as_null=True), dtype.inner)
     elif dtype == _NANOSECONDS:
         yield cells

@@ -1,25 +1,18 @@
 """The sources that are Polars plans: frames, Parquet files and Arrow streams."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from tirai._base.errors import FileError, Unreadable
+from tirai._columns.frames import spare_name
 from tirai._engine.create import from_batches, from_frame
 from tirai._engine.table import Change, PartitionedTable, Result
 from tirai._io import plans
-from tirai._io.batches import batches_of
-from tirai._io.redaction import planning
+from tirai._io.redaction import planning, running
 from tirai._io.source import Source
-from tirai._io.streams import watching
-
-
-@contextmanager
-def _running(plan: pl.LazyFrame) -> Iterator[None]:
-    with planning(), watching(plan):
-        yield
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,7 +24,7 @@ class Planned(Source):
     """
 
     start: Callable[[], pl.LazyFrame]
-    guard: Callable[[pl.LazyFrame], AbstractContextManager[None]] = _running
+    guard: Callable[[pl.LazyFrame], AbstractContextManager[None]] = running
 
     def _read(self, names: Sequence[str]) -> PartitionedTable:
         def batches() -> Iterator[pl.DataFrame]:
@@ -47,11 +40,11 @@ class Planned(Source):
             return self.start().select(pl.nth([places[name] for name in names]))
 
     def collect(self) -> pl.DataFrame:
-        if self.guard is not _running:
+        if self.guard is not running:
             return super().collect()  # Only its batches show some damage to a file.
         with planning():
             plan = self.start()
-        with _running(plan):
+        with running(plan):
             return plan.collect()
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
@@ -91,12 +84,12 @@ class Planned(Source):
 
 class _InMemory(Planned):
     def _read(self, names: Sequence[str]) -> PartitionedTable:
-        with planning():
-            return from_frame(self._plan(names).collect(engine="in-memory"))
+        with running(plan := self._plan(names)):
+            return from_frame(plan.collect(engine="in-memory"))
 
     def collect(self) -> pl.DataFrame:
-        with planning():
-            return self.start().collect(engine="in-memory")
+        with running(plan := self.start()):
+            return plan.collect(engine="in-memory")
 
     def persist(self) -> Source:
         return self
@@ -115,3 +108,26 @@ def of_plan(plan: pl.LazyFrame) -> Source:
     with planning():
         schema = plan.collect_schema()
     return Planned(schema, not plans.scans_python(plan), plan.clone().clone)
+
+
+def batches_of(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """At least one batch, in order. They end only if the plan has run to its end.
+
+    Where Polars panics, as on some damaged files, `collect_batches` ends as if there were no more
+    rows, so a marked row is put last, and must arrive. `sink_batches` would raise, but a thread
+    that waits in it after Ctrl-C makes every later query of the process fail.
+    """
+    mark = spare_name(plan.collect_schema())
+    marked = [plan.with_columns(pl.lit(False).alias(mark)), pl.LazyFrame({mark: [True]})]
+    ended, empty = False, True
+    for batch in pl.concat(marked, how="diagonal").collect_batches():
+        # Where it filters by a damaged page, Polars keeps every row and leaves that column short.
+        if any(len(column) != batch.height for column in batch):
+            raise pl.exceptions.PanicException("A column stopped before its end.")
+        if batch.drop_in_place(mark).last():
+            ended, batch = True, batch.head(batch.height - 1)
+        if batch.height or (ended and empty):
+            empty = False
+            yield batch
+    if not ended:
+        raise pl.exceptions.PanicException("The plan stopped before its end.")

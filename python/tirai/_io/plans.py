@@ -11,9 +11,11 @@ from typing import Any
 
 import polars as pl
 
+from tirai._base.redaction import POLARS_ERRORS
+
 # A plan is spelled out with its frames in memory, which is given up at this size.
 _MOST_SPELLED = 2**24
-_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+_FAULTS = (*POLARS_ERRORS, OSError)
 
 
 def steps(plan: pl.LazyFrame) -> str:

@@ -7,25 +7,33 @@ from contextlib import AbstractContextManager, contextmanager
 import polars as pl
 
 from tirai._base.errors import FileError, InvalidType, TiraiError, Unreadable
-from tirai._base.redaction import CANNOT_READ, redact_errors
-from tirai._io.streams import reading_private_rows
+from tirai._base.redaction import CANNOT_READ, POLARS_ERRORS, redact_errors
+from tirai._io.streams import reading_private_rows, watching
+
+_CANNOT_RUN = (
+    "Polars could not give the columns ({kind}). If a file of the frame is damaged, replace it. "
+    "Otherwise collect the frame yourself to see why."
+)
 
 
 @contextmanager
 def planning() -> Iterator[None]:
-    """A fault in the caller's own plan is told from one in the code that reads its batches."""
+    """For finding the types of a plan. That reads no row, so Polars may say what is wrong."""
     try:
         yield
     except TiraiError:
         raise
-    except pl.exceptions.PanicException as error:
-        raise Unreadable(
-            "Polars broke down on the frame. If one of its files is damaged, replace it."
-        ) from error
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (*POLARS_ERRORS, OSError) as error:
         # Without the tags by which tirai tells columns apart.
         cause = re.sub(r"#+\d+\.\d+\.", "", str(error).partition("\n")[0])
         raise Unreadable(f"Polars could not give the columns: {cause}") from error
+
+
+@contextmanager
+def running(plan: pl.LazyFrame) -> Iterator[None]:
+    """For reading the rows of the caller's own plan."""
+    with redact_errors(_CANNOT_RUN, Unreadable, also=(OSError,)), watching(plan):
+        yield
 
 
 def converting() -> AbstractContextManager[None]:
@@ -43,7 +51,10 @@ def converting() -> AbstractContextManager[None]:
 def before_the_charge() -> Iterator[None]:
     """For reading private rows. An error quotes no cell, and says that nothing was spent."""
     try:
-        with redact_errors(f"{CANNOT_READ} Nothing was spent."), planning(), reading_private_rows():
+        with (
+            redact_errors(f"{CANNOT_READ} Nothing was spent.", also=(OSError,)),
+            reading_private_rows(),
+        ):
             yield
     except FileError as error:
         error.add_note("Nothing was spent.")

@@ -18,6 +18,7 @@ from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact_nested
 from tirai._columns.text import is_text
+from tirai._engine.create import from_frame
 from tirai._engine.pipe import pipe
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
@@ -225,7 +226,7 @@ class Sink:
                     )
             elif Path(folder).is_dir():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                write_draft(rows, Path(folder, name), self.path, public_levels=True)
+                write_draft(from_frame(rows), Path(folder, name), self.path, public_levels=True)
             else:
                 raise FileError(
                     f"A worker cannot see {self.path}. Write to storage that all share."

@@ -11,13 +11,17 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidType
 from tirai._base.files import FilePath, replacing
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact, compact_nested, is_flat, leaves
 from tirai._columns.text import to_text
 from tirai._engine.create import from_frame
+from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet
-from tirai._io.formats import arrow, csv, csv_writing, json_lines, parquet, xlsx
+from tirai._io.formats import csv, csv_writing, json_lines, xlsx
+from tirai._io.formats.header import pick
+from tirai._io.int96 import scan_keeping_times
 from tirai._io.levels import trim_levels
 from tirai._io.options import Options
 
@@ -28,9 +32,23 @@ class Format(NamedTuple):
     description: str
 
 
+def _read_parquet(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
+    scan = scan_keeping_times(str(path), [path.absolute().as_posix()], options.private)
+    # Nothing is filtered here, so Polars may choose how to share out the work.
+    return pick(path, scan(parallel="auto"), columns)
+
+
 _CSV = Format(csv.read, csv_writing.write, "CSV")
-_PARQUET = Format(parquet.read, parquet.write, "a whole Parquet file")
-_ARROW = Format(arrow.read, arrow.write, "a whole Arrow file (an Arrow stream is not one)")
+_PARQUET = Format(
+    _read_parquet,
+    lambda parts, path: pipe(parts, lambda rows: rows.sink_parquet(path)),
+    "a whole Parquet file",
+)
+_ARROW = Format(
+    lambda path, _, columns: pick(path, pl.scan_ipc(path, glob=False), columns),
+    lambda parts, path: pipe(parts, lambda rows: rows.sink_ipc(path)),
+    "a whole Arrow file (an Arrow stream is not one)",
+)
 _JSON_LINES = Format(
     json_lines.read,
     json_lines.write,
@@ -79,18 +97,18 @@ def require_storable(
     if others := {column: dtype for column, dtype in schema.items() if not is_flat(dtype)}:
         with tempfile.TemporaryDirectory(prefix="tirai-") as folder:
             trial = pl.DataFrame(schema=others).clear(1)
-            write_draft(trial, Path(folder, f"trial{ending}"), name)
+            write_draft(from_frame(trial), Path(folder, f"trial{ending}"), name)
 
 
 def write(table: pl.DataFrame | PartitionedTable, path: FilePath) -> None:
     """Writes the whole file, or leaves `path` as it was."""
     check_choice("The output's ending", Path(path).suffix.lower(), ENDINGS)
     with replacing(path) as draft:
-        write_draft(table, draft, path)
+        write_draft(from_frame(table) if isinstance(table, pl.DataFrame) else table, draft, path)
 
 
 def write_draft(
-    table: pl.DataFrame | PartitionedTable,
+    parts: PartitionedTable,
     draft: Path,
     name: FilePath,
     writer: Callable[[PartitionedTable, Path], None] | None = None,
@@ -107,10 +125,7 @@ def write_draft(
     - `escape_formulas`: whether text that a spreadsheet would run gets an apostrophe in a CSV.
     - `public_levels`: whether an Enum keeps the levels that no row has.
     """
-    parts, form = (
-        from_frame(table) if isinstance(table, pl.DataFrame) else table,
-        format_of(draft),
-    )
+    form = format_of(draft)
     try:
         if has_types(draft):
             parts = parts if public_levels else trim_levels(*parts.with_schema())[0]
@@ -121,7 +136,7 @@ def write_draft(
             return csv_writing.write(parts, draft, labels, escape_formulas)
         (writer or form.write)(parts, draft)
         return {}
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except POLARS_ERRORS as error:
         # Polars' own message may quote a cell.
         if code := re.search(r"\(os error (\d+)\)", str(error)):
             raise FileError(f"Cannot write {name}: {os.strerror(int(code[1]))}.") from None
