@@ -11,8 +11,8 @@ import tirai
 from tirai._dp.share import BudgetShare, Noisy
 from tirai.learn import LinearRegression, LogisticRegression, _training
 from tirai.learn._features import MISSING, STEPS
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._scaling import ROW_WEIGHT, moments
-from tirai.learn._terms import PrivacyParameters
 
 METHODS = [
     {"method": "sgd", "epochs": 5},

@@ -8,7 +8,7 @@ import tirai
 from scipy import stats
 from tirai._dp.randomness import rng_seeds
 from tirai.learn._noisy_sums import GRID, NoisySums, clipped_sum, plan_for
-from tirai.learn._terms import PrivacyParameters
+from tirai.learn._privacy import PrivacyParameters
 
 TERMS = PrivacyParameters(Fraction(2), Fraction(1, 10**6))
 

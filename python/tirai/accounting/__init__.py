@@ -16,7 +16,6 @@ from tirai.accounting._accountant import (
     zcdp_rho,
 )
 from tirai.accounting._answers import Stored as Stored
-from tirai.accounting._book import LedgerTransaction as LedgerTransaction
 from tirai.accounting._budget import Budget as Budget
 from tirai.accounting._budget import PlannedCharge as PlannedCharge
 from tirai.accounting._budget import answer as answer
@@ -38,6 +37,7 @@ from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
 from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace
 from tirai.accounting._steps import between as between
+from tirai.accounting._transaction import LedgerTransaction as LedgerTransaction
 from tirai.accounting._zcdp import THRESHOLD_SHARE as THRESHOLD_SHARE
 from tirai.accounting._zcdp import rho_for as rho_for
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai.accounting._book import LedgerTransaction
 from tirai.accounting._charge import NOTHING, Charge
 from tirai.accounting._ledger import Ledger
+from tirai.accounting._transaction import LedgerTransaction
 
 
 @dataclass(frozen=True)

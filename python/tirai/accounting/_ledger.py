@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._base.files import FilePath
-from tirai.accounting._book import APPLICATION_ID, VERSION, LedgerTransaction
 from tirai.accounting._charge import BudgetLimits, Charge
+from tirai.accounting._transaction import APPLICATION_ID, VERSION, LedgerTransaction
 
 _PATIENCE = 60  # seconds to wait for another writer
 _DAMAGE = (ArithmeticError, AttributeError, TypeError, ValueError)

@@ -8,8 +8,8 @@ from sklearn import exceptions, metrics  # type: ignore[import-untyped]
 from sklearn.base import BaseEstimator  # type: ignore[import-untyped]
 
 from tirai._base.errors import InvalidValue, TiraiError
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._table import Table, target_of
-from tirai.learn._terms import PrivacyParameters
 
 
 class NotFitted(TiraiError, exceptions.NotFittedError):  # type: ignore[misc]

@@ -20,7 +20,7 @@ from tirai.learn._noisy_sums import (
     gaussian_terms,
     plan_for,
 )
-from tirai.learn._terms import PrivacyParameters
+from tirai.learn._privacy import PrivacyParameters
 from tirai.mechanisms import keys_for
 
 

@@ -17,11 +17,11 @@ from tirai.accounting import Budget, between, spend
 from tirai.learn._estimator import Private
 from tirai.learn._features import Declared
 from tirai.learn._perturbation import Perturbation
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, target_of
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import HINGE, LOGISTIC, SQUARED, Loss
-from tirai.learn._terms import PrivacyParameters
 from tirai.learn._training import Training
 from tirai.mechanisms import Floats, Unit, checked_epsilon
 

@@ -17,8 +17,8 @@ from tirai._base.errors import BudgetExceeded, InvalidValue
 from tirai._base.validate import Number
 from tirai._dp.randomness import RngSeeds
 from tirai.accounting import Budget, between, sgd_noise_multiplier
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._task import SLACK, SMOOTHING
-from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import Floats
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.

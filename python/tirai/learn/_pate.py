@@ -22,9 +22,9 @@ from tirai._dp.share import BudgetShare
 from tirai.accounting import Budget, spend
 from tirai.identity import Tokens
 from tirai.learn._estimator import Private
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._table import Table, codes, public_values, target_of
 from tirai.learn._targets import Labels
-from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import Floats, column_type, keys_for
 
 Integers = NDArray[np.int64]

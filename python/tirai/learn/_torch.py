@@ -12,7 +12,7 @@ from tirai._dp.randomness import RngSeeds
 from tirai._dp.share import BudgetShare
 from tirai.accounting import MOST_STEPS, Budget, spend
 from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, plan_for
-from tirai.learn._terms import PrivacyParameters
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
 from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_probe import Probe

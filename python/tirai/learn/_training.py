@@ -11,12 +11,12 @@ from tirai._dp.randomness import RngSeeds
 from tirai._dp.share import BudgetShare
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
+from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._scaling import Scaling, standardize
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, batches, codes
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task
-from tirai.learn._terms import PrivacyParameters
 from tirai.mechanisms import Floats, Unit, require_numeric
 
 # The core's limit, in src/learn/examples.rs.

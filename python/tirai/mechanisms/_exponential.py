@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
+from tirai._dp.inputs import Vector, as_series, flag, require_numeric
 from tirai._dp.randomness import rng_seeds
 from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._inputs import Vector, as_series, flag, require_numeric
-from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity
+from tirai.mechanisms._private_frame import checked_epsilon, checked_sensitivity
 
 _INTEGERS = np.iinfo(np.int64)
 

@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
-from tirai._dp.rowwise import computing
-from tirai._io.frames import Frame, collect
-from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._inputs import (
+from tirai._dp.inputs import (
     Vector,
     as_series,
     checked_bounds,
@@ -23,8 +20,11 @@ from tirai.mechanisms._inputs import (
     in_steps,
     require_numeric,
 )
+from tirai._dp.rowwise import computing
+from tirai._io.frames import Frame, collect
+from tirai.accounting import Budget, Charge, spend
+from tirai.mechanisms._private_frame import Unit, checked_epsilon, keys_for
 from tirai.mechanisms._sparse_vector import NoisyZero, Uncopyable
-from tirai.mechanisms._terms import Unit, checked_epsilon, keys_for
 from tirai.synth import Bounds
 
 Query = pl.Expr | Callable[[pl.DataFrame], Vector]

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
+from tirai._dp.inputs import Vector, as_list, as_series, categories_of, positions
 from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._inputs import Vector, as_list, as_series, categories_of, positions
-from tirai.mechanisms._terms import checked_epsilon, keys_for
+from tirai.mechanisms._private_frame import checked_epsilon, keys_for
 
 Values = TypeVar("Values", NDArray[Any], pl.Series)
 

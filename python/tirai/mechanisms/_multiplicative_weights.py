@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
-from tirai._dp.share import BudgetShare
-from tirai._io.frames import Frame
-from tirai.accounting import Budget, spend
-from tirai.mechanisms._inputs import (
+from tirai._dp.inputs import (
     Floats,
     as_list,
     categories_of,
@@ -23,7 +20,10 @@ from tirai.mechanisms._inputs import (
     open_private,
     positions,
 )
-from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
+from tirai._dp.share import BudgetShare
+from tirai._io.frames import Frame
+from tirai.accounting import Budget, spend
+from tirai.mechanisms._private_frame import Answer, Unit, checked_delta, checked_epsilon, keys_for
 
 Masks = NDArray[np.bool_]
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
+from tirai._dp.inputs import Floats, Vector, as_series, require_numeric
 from tirai.accounting import Budget, Charge, extend
-from tirai.mechanisms._inputs import Floats, Vector, as_series, require_numeric
-from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
+from tirai.mechanisms._private_frame import checked_epsilon, checked_sensitivity, keys_for
 
 _MOST_STEPS = 10**8
 _GREATEST = 2**62

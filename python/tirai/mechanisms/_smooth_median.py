@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number
-from tirai._io.frames import Frame
-from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._inputs import (
+from tirai._dp.inputs import (
     checked_bounds,
     column_type,
     in_steps,
     open_private,
     require_numeric,
 )
-from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
+from tirai._io.frames import Frame
+from tirai.accounting import Budget, Charge, spend
+from tirai.mechanisms._private_frame import Answer, Unit, checked_delta, checked_epsilon, keys_for
 from tirai.synth import Bounds
 
 STEPS = 2**32 - 1

@@ -11,10 +11,10 @@ from typing import NoReturn
 from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
 from tirai._base.validate import Number, check_int, check_number
+from tirai._dp.inputs import flag
 from tirai._dp.randomness import RngSeeds
 from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._inputs import flag
-from tirai.mechanisms._terms import checked_epsilon, checked_sensitivity, keys_for
+from tirai.mechanisms._private_frame import checked_epsilon, checked_sensitivity, keys_for
 
 # The steps in one sensitivity.
 _STEPS = 2**20

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_choice, check_number, check_positive
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
+from tirai._dp.inputs import Floats, as_list, column_type, open_private, require_numeric
 from tirai._io.frames import Frame
 from tirai.accounting import Budget, spend
-from tirai.mechanisms._inputs import Floats, as_list, column_type, open_private, require_numeric
-from tirai.mechanisms._terms import Answer, Unit, checked_delta, checked_epsilon, keys_for
+from tirai.mechanisms._private_frame import Answer, Unit, checked_delta, checked_epsilon, keys_for
 
 # The steps in one radius. 2^32 rows of them fit in 64 bits.
 STEPS = 2**30

@@ -10,9 +10,9 @@ from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_int, check_positive, check_probability
 from tirai._columns.frames import require_flat
 from tirai._dp.calibrate import _sensitivity
+from tirai._dp.inputs import collect_private, column_type
 from tirai._dp.randomness import RngSeeds, rng_seeds
 from tirai.accounting import Budget, checked
-from tirai.mechanisms._inputs import collect_private, column_type
 from tirai.synth import limit_rows
 
 Value = TypeVar("Value")
