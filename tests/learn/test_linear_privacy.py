@@ -8,10 +8,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import tirai
-from tirai._dp.share import BudgetShare, Noisy
+from tirai._dp.noise import Noisy
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.share import BudgetShare
 from tirai.learn import LinearRegression, LogisticRegression, _training
 from tirai.learn._features import MISSING, STEPS
-from tirai.learn._privacy import PrivacyParameters
+from tirai.learn._privacy import per_row
 from tirai.learn._scaling import ROW_WEIGHT, moments
 
 METHODS = [
@@ -76,7 +78,7 @@ def test_a_model_with_too_many_weights_is_refused_before_the_charge():
         (36, "wxyz", "u=a u=b u=c v=a v=b v=c"),
     ],
 )
-def test_what_is_bought_is_cut_to_the_weights_that_fit(monkeypatch, most, classes, names):
+def test_what_is_estimated_is_cut_to_the_weights_that_fit(monkeypatch, most, classes, names):
     """Each column and the intercept take a feature before any category. Two classes need one."""
     monkeypatch.setattr(_training, "_MOST_WEIGHTS", most)
     cells = np.resize(list("abbccc"), 6000)
@@ -103,7 +105,7 @@ def test_the_ends_of_the_terms_never_spend_without_a_model(method, epsilon, delt
     assert np.isfinite(model.fit(np.eye(3), [1, 2, 3]).coef_).all()
 
 
-def test_labels_too_rare_to_buy_stay_hidden():
+def test_labels_too_rare_to_select_stay_hidden():
     with pytest.warns(UserWarning, match="Declare classes="):
         model = LogisticRegression(epochs=1, seed=0).fit(np.eye(3), ["ann", "bob", "cy"])
     assert len(model.classes_) == 0
@@ -128,20 +130,20 @@ def test_a_row_changes_a_columns_moments_by_no_more_than_the_noise_covers():
 
 
 def test_the_stages_share_exactly_the_terms_and_the_plan_never_sees_the_true_count(monkeypatch):
-    shares, tasks, whole = [], [], BudgetShare.whole
+    shares, tasks, whole = [], [], BudgetShare.of
 
-    def spy(epsilon, delta, *rest):
-        shares.append((epsilon, delta))
-        return whole(epsilon, delta, *rest)
+    def spy(charge, *rest):
+        shares.append((charge.epsilon, charge.delta))
+        return whole(charge, *rest)
 
-    monkeypatch.setattr(BudgetShare, "whole", spy)
+    monkeypatch.setattr(BudgetShare, "of", spy)
     monkeypatch.setattr(_training.Descent, "plan", lambda _, task, __: tasks.append(task) or 1 / 0)
     x = table(np.zeros(1000), ["a"] * 1000)
     for seed, rows in enumerate([None] * 6 + [777]):
         shares.clear()
         with pytest.raises(ZeroDivisionError):
             LogisticRegression(delta=1e-6, rows=rows, seed=seed).fit(x, np.arange(1000) > 9)
-        shares.append((tasks[-1].epsilon, tasks[-1].delta))
+        shares.append((tasks[-1].privacy.epsilon, tasks[-1].privacy.delta))
         assert [sum(each) for each in zip(*shares, strict=True)] == [1, Fraction(1, 10**6)]
     *noisy, declared = (task.rows for task in tasks)
     assert 15 < np.abs(np.array(noisy) - 1000).mean() < 150
@@ -157,7 +159,7 @@ def test_a_person_counts_with_at_most_max_rows_and_pays_by_group_privacy():
     assert model.set_params(seed=0).fit(x, y).score(x[:3000].drop("id"), y[:3000]) > 0.9
     assert model.unit_ == budget.unit == "person"
 
-    row = PrivacyParameters(Fraction(3), Fraction(1, 10**6)).for_one_of(4)
+    row = per_row(PrivacyParameters(Fraction(3), Fraction(1, 10**6)), 4)
     step = tirai.accounting.Guarantee(float(row.epsilon), float(row.delta))
     group = tirai.accounting.group(step, size=4)
     assert group.epsilon <= 3

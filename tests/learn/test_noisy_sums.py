@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import tirai
 from scipy import stats
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai.learn._noisy_sums import GRID, NoisySums, clipped_sum, plan_for
-from tirai.learn._privacy import PrivacyParameters
 
 TERMS = PrivacyParameters(Fraction(2), Fraction(1, 10**6))
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 from tirai import _core, accounting
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai.learn import _perturbation
 from tirai.learn._scaling import Examples
@@ -28,7 +29,8 @@ def features(rows):
 
 
 def fitted(rows, objective, epsilon, delta, ridge, seed=0):
-    task = Task(LOGISTIC, 1, 100, Fraction(epsilon), Fraction(delta), ridge, rng_seeds(seed))
+    privacy = PrivacyParameters(Fraction(epsilon), Fraction(delta))
+    task = Task(LOGISTIC, 1, 100, privacy, ridge, rng_seeds(seed))
     return _perturbation.Perturbation(objective).fit(rows, task)[0]
 
 
@@ -59,7 +61,8 @@ def test_no_row_has_a_gradient_or_a_curvature_past_what_the_noise_covers(monkeyp
 def test_the_solver_meets_its_bound_on_a_badly_conditioned_problem():
     rows = examples(20_000, 12)
     rows.cells[:, 1], rows.cells[:, 2] = rows.cells[:, 0], rows.cells[:, 2] // 300
-    task = Task(LOGISTIC, 1, 20_000, Fraction(1), Fraction(0), None, rng_seeds(None))
+    privacy = PrivacyParameters(Fraction(1), Fraction(0))
+    task = Task(LOGISTIC, 1, 20_000, privacy, None, rng_seeds(None))
     problem, tilt = _perturbation._Problem(rows, np.ones(20_000), 1, task), np.arange(13.0)
     weights, gamma = problem._solve(0.01, tilt, 1)
     x = features(rows)

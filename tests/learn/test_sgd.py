@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 from tirai import _core, accounting
+from tirai._dp.parameters import PrivacyParameters
 from tirai.learn._scaling import ROW_WEIGHT, Examples
 from tirai.learn._sgd import Descent, Plan
 from tirai.learn._task import LOGISTIC, Task
@@ -108,7 +109,9 @@ def test_every_step_has_a_new_sample_and_new_noise_even_with_no_rows():
     ("rows", "epochs", "batch"), [(40_000, None, None), (900, 3, 64), (9, 7, 50)]
 )
 def test_the_noise_that_is_drawn_spends_the_epsilon_and_no_more(rows, epochs, batch):
-    task = Task(LOGISTIC, 1, rows, Fraction(2), Fraction(1, 10**6), None, iter(()))
+    task = Task(
+        LOGISTIC, 1, rows, PrivacyParameters(Fraction(2), Fraction(1, 10**6)), None, iter(())
+    )
     method = Descent(epochs, batch, None, None)
     plan, moments = method.plan(task, 10), method.for_moments(task)
     chance = 1 if plan.gap is None else -math.expm1(-1 / plan.gap)

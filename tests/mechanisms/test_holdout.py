@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai import _core
+from tirai._dp.recording import recording
 from tirai.mechanisms import ReusableHoldout
 
 TRAINING = pl.DataFrame({"same": [0.2, 0.4] * 5000, "overfit": [9.0, 9.0] * 5000})
@@ -47,17 +47,13 @@ def test_selecting_features_on_it_finds_no_signal_in_noise():
     assert holdout.mean(lambda rows: accuracy(rows, reused)) == pytest.approx(0.5, abs=0.04)
 
 
-def test_the_count_comparisons_and_answers_together_cost_epsilon(monkeypatch):
-    scales, real = [], _core.Sampler
-
-    class Recording:
-        @staticmethod
-        def laplace(scale):
-            scales.append(scale)
-            return real.laplace(scale)
-
-    monkeypatch.setattr(_core, "Sampler", Recording)
-    ReusableHoldout(TRAINING, HOLDOUT, epsilon=2, max_overfits=5, person="same", max_rows=3)
+def test_the_count_comparisons_and_answers_together_cost_epsilon():
+    with recording() as draws:
+        people = {"person": "same", "max_rows": 3}
+        holdout = ReusableHoldout(TRAINING, HOLDOUT, epsilon=2, max_overfits=5, **people)
+        while holdout.remaining == 5:
+            holdout.mean(pl.col("overfit"), bounds=(0, 10))
+    scales = [draw.scale for draw in (*draws[:2], *draws[-2:])]
     shifts = [3, 3 * 2**24, 2 * 5 * 3 * 2**24, 5 * 3 * 2**24]
     assert sum(shift / scale for shift, scale in zip(shifts, scales, strict=True)) == 2
 

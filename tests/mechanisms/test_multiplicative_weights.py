@@ -68,7 +68,7 @@ def test_the_steps_together_cost_epsilon_for_a_person(monkeypatch):
     assert (len(costs), sum(costs)) == (9, 2)
 
 
-@pytest.mark.parametrize("epsilon", [1e-6, 1, 1e12])
+@pytest.mark.parametrize("epsilon", [1e-9, 1e-6, 1, 1e12])
 @pytest.mark.parametrize("rows", [0, 50])
 def test_contradictory_measurements_leave_finite_weights(epsilon, rows):
     frame = pl.DataFrame({"x": np.zeros(rows, int)})

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import mechanisms as m
+from tirai._dp.recording import recording
 
 FRAME = pl.DataFrame({"x": np.arange(3000) % 50, "id": np.arange(3000), "text": "a"})
 X = FRAME["x"]
@@ -83,6 +84,18 @@ def test_a_ledger_refuses_a_seed(release, tmp_path):
     assert budget.spent == 0
 
 
+@each
+@pytest.mark.parametrize("epsilon", [1e-9, 1e12])
+def test_the_ends_of_the_range_of_epsilon_give_a_release(release, epsilon):
+    assert np.isfinite(release(epsilon=epsilon)).all()
+
+
+def test_a_median_whose_smooth_bound_cannot_decay_has_noise_for_the_whole_range():
+    with recording() as draws:
+        assert 0 <= median(epsilon=1e-9, delta=1e-100) <= 50
+    assert draws[0].sensitivity == 2**32 - 1
+
+
 @pytest.mark.parametrize("release", ON_ROWS)
 def test_one_person_with_many_rows_counts_as_max_rows(release):
     heavy = pl.DataFrame({"x": [49] * 100_000, "id": -1, "text": "a"}, FRAME.schema)
@@ -132,6 +145,7 @@ def test_one_person_with_many_rows_counts_as_max_rows(release):
         (holdout, {"tolerance": 1}),
         (holdout, {"frame": FRAME.clear()}),
         (direct, {"categories": [1]}),
+        (direct, {"categories": range(2**20), "epsilon": 1e-9}),
         (direct, {"categories": "ab"}),
         (direct, {"categories": ["a", "b"]}),
         (direct, {"categories": [1, "b"]}),

@@ -4,6 +4,7 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 import pytest
+from tirai._dp.parameters import PrivacyParameters
 from tirai.mechanisms import vector_mean
 from tirai.mechanisms._vector_mean import STEPS, calibrate, clipped_sums
 
@@ -40,7 +41,7 @@ def test_a_row_adds_its_own_vector_within_the_radius_exactly(order, width):
 
 @pytest.mark.parametrize(("order", "delta"), [(1, 0), (2, 0), (2, Fraction(1, 10**6))])
 def test_the_noise_covers_a_persons_vectors_and_their_count(order, delta):
-    weight, noise = calibrate(Fraction(1), Fraction(delta), order, 9, 3)
+    weight, noise = calibrate(PrivacyParameters(Fraction(1), Fraction(delta)), order, 9, 3)
     if delta:
         assert noise.charge.rho >= 3**2 * (STEPS**2 + weight**2) / (2 * noise.spread)
     else:

@@ -57,6 +57,13 @@ def for_gaussian(
     return Calibration("gaussian", steps**2, variance, grid, charge=charge)
 
 
+def check_sensitivity(value: Number) -> Fraction:
+    """For a mechanism that also computes with it as a float."""
+    if not 1e-100 <= float(check_positive("sensitivity", value)) <= 1e100:
+        raise InvalidValue(f"sensitivity must be from 1e-100 to 1e100, not {value}.")
+    return _sensitivity(value)
+
+
 def _sensitivity(value: Number) -> Fraction:
     """A float can be read as its decimal or its binary value. Takes the greater."""
     decimal = check_positive("sensitivity", value)

@@ -8,31 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.datatypes import DataTypeClass
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_number
-from tirai._columns.codes import factorize
+from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import require_flat
-from tirai._dp.rowwise import column_type as column_type
-from tirai._io.folders import opened_privately
-from tirai._io.frames import Frame, as_polars, collect
-from tirai._io.redaction import before_the_charge
-from tirai.synth import Bounds, stored, typed
+from tirai._dp.domain import Bounds, stored_dtype, typed_values
 
-Floats = NDArray[np.float64]
 Vector = pl.Series | NDArray[Any]
-
-
-def open_private(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
-    """As `as_polars`, but no cell decides whether it raises, and an empty stream is a table."""
-    with before_the_charge():
-        return as_polars(opened_privately(frame))
-
-
-def collect_private(frame: Frame) -> pl.DataFrame:
-    """As `collect`, but no error quotes a cell."""
-    table = open_private(frame)
-    with before_the_charge():
-        return collect(table)
 
 
 def as_series(name: str, values: object) -> pl.Series:
@@ -57,7 +40,7 @@ def as_series(name: str, values: object) -> pl.Series:
     return pl.Series(name, native)
 
 
-def flag(name: str, value: object) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise InvalidType(f"{name} must be True or False, not {type(value).__name__}.")
     return value
@@ -68,7 +51,7 @@ def require_numeric(name: str, dtype: pl.DataType | DataTypeClass) -> None:
         raise InvalidType(f"{name} must hold numbers, not {dtype}. Cast it first.")
 
 
-def checked_bounds(bounds: object) -> tuple[float, float]:
+def check_bounds(bounds: object) -> tuple[float, float]:
     ends = (bounds.low, bounds.high) if isinstance(bounds, Bounds) else bounds
     if not isinstance(ends, tuple | list) or len(ends) != 2:
         raise InvalidType("bounds must be a pair of public numbers, such as (0, 100).")
@@ -102,13 +85,13 @@ def as_list(name: str, categories: object) -> list[Any]:
 
 def categories_of(name: str, categories: list[Any], dtype: pl.DataType) -> pl.Series:
     """Public categories in the type of the values that they are for."""
-    listed = typed(name, categories, require_flat(pl.Series(name, dtype=dtype)).dtype).alias(name)
+    require_flat(pl.Series(name, dtype=dtype))
+    listed = typed_values(name, categories, dtype).alias(name)
     if len(factorize([listed]).first_rows) < len(listed):
         raise InvalidValue(f"The categories of {name!r} repeat a value. List each once.")
     return listed
 
 
 def positions(values: pl.Series, categories: pl.Series) -> NDArray[np.uint32]:
-    """Where each value is among the categories. Any other value gets a greater number."""
-    together = categories.clone().append(values.cast(stored(values.dtype)))
-    return factorize([together]).group_ids[len(categories) :]
+    """Where each value is among the categories, or their number if it is none of them."""
+    return index_of([categories], [values.cast(stored_dtype(values.dtype))])

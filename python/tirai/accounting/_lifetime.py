@@ -38,8 +38,8 @@ def lifetime(terms: BudgetLimits, totals: Collection[Charge], delta: Number | No
         for_noise = risk / 2
         if not risk or for_noise < total.delta_selection:
             raise InvalidValue(
-                f"delta must be above 0, and at least {_float(2 * total.delta_selection)}: twice the sum "
-                "of the chances that a threshold fails. Or leave it out."
+                f"delta must be above 0, and at least {_float(2 * total.delta_selection)}: twice "
+                "the sum of the chances that a threshold fails. Or leave it out."
             )
     epsilon = _odometer(_float(total.rho), for_noise) + _float(total.shared)
     if total.delta == 0:

@@ -8,7 +8,8 @@ from sklearn import exceptions, metrics  # type: ignore[import-untyped]
 from sklearn.base import BaseEstimator  # type: ignore[import-untyped]
 
 from tirai._base.errors import InvalidValue, TiraiError
-from tirai.learn._privacy import PrivacyParameters
+from tirai._dp.parameters import PrivacyParameters
+from tirai.learn._privacy import check_privacy
 from tirai.learn._table import Table, target_of
 
 
@@ -63,8 +64,11 @@ class Private(BaseEstimator):  # type: ignore[misc]
         """A seed is never saved: it would let a reader remove the noise."""
         return {**super().__getstate__(), "seed": None}
 
-    def _record(self, terms: PrivacyParameters, unit: str, names: list[str], named: bool) -> None:
-        self.epsilon_, self.delta_, self.unit_ = float(terms.epsilon), float(terms.delta), unit
+    def _open(self, X: Any) -> tuple[Table, PrivacyParameters]:
+        return Table(X, private=True), check_privacy(self.epsilon, self.delta, self.budget)
+
+    def _record(self, privacy: PrivacyParameters, unit: str, names: list[str], named: bool) -> None:
+        self.epsilon_, self.delta_, self.unit_ = float(privacy.epsilon), float(privacy.delta), unit
         self._names, self._named, self.n_features_in_ = names, named, len(names)
         self.__dict__.pop("feature_names_in_", None)
         if named:

@@ -1,21 +1,28 @@
-"""What is public of each column, declared or bought, and rows as integers within it."""
+"""What is public of each column, declared or estimated, and rows as integers within it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import canonical
 from tirai._columns.text import is_text
+from tirai._dp.bounds import estimate_bounds, magnitude_edges
+from tirai._dp.domain import MOST_CATEGORIES, Bounds
+from tirai._dp.inputs import (
+    check_bounds,
+)
+from tirai._dp.partition_selection import select_categories
 from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
 from tirai.learn._table import Table, batches, codes, public_values
-from tirai.mechanisms import Floats, checked_bounds
-from tirai.synth import MOST_CATEGORIES, Bounds, Values, common_categories
 
 Cells = NDArray[np.int16]
 Mask = NDArray[np.bool_]
@@ -23,8 +30,8 @@ Ends = tuple[float, float]
 
 # A number is kept as 0 to STEPS between its bounds, or as MISSING.
 STEPS, MISSING = 2**15 - 1, -1
-_POWERS = np.ldexp(1.0, np.arange(-40, 64))
-_MAGNITUDES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
+_MAGNITUDES, _FALSE_ALARM = magnitude_edges(-40, 63), Fraction(1, 10**7)
+_POWERS = _MAGNITUDES[_MAGNITUDES > 0]
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ class Features:
 
 @dataclass(frozen=True)
 class Declared:
-    """As `Features`, with `None` for what is still to be bought."""
+    """As `Features`, with `None` for what is still to be estimated."""
 
     bounds: dict[str, Ends | None]
     categories: dict[str, pl.Series | None]
@@ -87,7 +94,7 @@ class Declared:
             elif dtype == pl.Boolean:
                 declared.bounds[name] = (0.0, 1.0)
             elif dtype.is_numeric():
-                declared.bounds[name] = checked_bounds(ends[name]) if name in ends else None
+                declared.bounds[name] = check_bounds(ends[name]) if name in ends else None
             else:
                 raise InvalidType(f"Column {name!r} has the type {dtype}. Make it a number.")
         return declared
@@ -98,33 +105,31 @@ class Declared:
 
     @property
     def least_features(self) -> int:
-        """As if no category were bought."""
+        """As if no category were estimated."""
         listed = sum(len(each) for each in self.categories.values() if each is not None)
         return len(self.bounds) + listed + len(self.categories) + 1
 
-    def bought(
-        self, table: Table, kept: Mask, allowances: list[BudgetShare], room: int
-    ) -> Features:
-        """Takes one of `allowances` for each `unknown` column, and buys up to `room` categories."""
+    def estimate(self, table: Table, kept: Mask, shares: list[BudgetShare], room: int) -> Features:
+        """Takes one of `shares` for each `unknown` column, and finds up to `room` categories."""
 
         def cells(name: str) -> pl.Series:
             return table.column(name).filter(kept)
 
         bounds = {
-            name: ends or _bought_bounds(cells(name), allowances.pop())
+            name: ends or _estimate_ends(cells(name), shares.pop())
             for name, ends in self.bounds.items()
         }
         categories = {}
         for name, listed in self.categories.items():
             if listed is None:
-                listed = bought_values(cells(name), allowances.pop(), min(room, MOST_CATEGORIES))
+                listed = estimate_values(cells(name), shares.pop(), min(room, MOST_CATEGORIES))
                 room -= len(listed)
             categories[name] = listed
         return Features(bounds, categories)
 
 
 def known_values(name: str, declared: object, dtype: pl.DataType, pure: bool) -> pl.Series | None:
-    """A column's public categories, or `None` if they can be bought."""
+    """A column's public categories, or `None` if they can be estimated."""
     listed = public_values(name, declared, dtype)
     if listed is None and pure:
         raise InvalidValue(
@@ -136,28 +141,22 @@ def known_values(name: str, declared: object, dtype: pl.DataType, pure: bool) ->
     return listed
 
 
-def bought_values(cells: pl.Series, allowance: BudgetShare, most: int) -> pl.Series:
+def estimate_values(cells: pl.Series, share: BudgetShare, most: int) -> pl.Series:
     """The values whose noisy count passes a threshold, or the `most` with the greatest."""
     if cells.dtype.is_float():
         cells = canonical(cells).fill_nan(None)
-    return common_categories(Values.held(cells), allowance, most)
+    return select_categories(from_frame(cells.to_frame("value")), share, most)
 
 
-def _bought_bounds(cells: pl.Series, allowance: BudgetShare) -> Ends:
+def _estimate_ends(cells: pl.Series, share: BudgetShare) -> Ends:
     """Zero or a power of two at either end, from a noisy histogram of magnitudes."""
     values = cells.cast(pl.Float64).to_numpy()
     values = values[(values != 0) & ~np.isnan(values)]
     # Each range holds the end that is farther from zero.
     places = np.searchsorted(_POWERS[:-1], np.abs(values))
     places = np.where(values > 0, len(_POWERS) + places, len(_POWERS) - 1 - places)
-    noisy = allowance.measure(np.bincount(places, minlength=2 * len(_POWERS)))
-    clear = np.flatnonzero(noisy.counts > max(noisy.tail(1e-7), 0))
-    if len(clear) == 0:
-        return 0.0, 1.0
-    # Beside a clear count, weaker evidence of a tail will do.
-    weak = np.flatnonzero(np.concatenate([[True], noisy.counts <= noisy.sigma, [True]])) - 1
-    first, last = weak[weak < clear[0]].max() + 1, weak[weak > clear[-1]].min()
-    return min(float(_MAGNITUDES[first]), 0.0), max(float(_MAGNITUDES[last]), 0.0)
+    counts = np.bincount(places, minlength=2 * len(_POWERS))
+    return estimate_bounds(counts, _MAGNITUDES, share, _FALSE_ALARM) or (0.0, 1.0)
 
 
 def _for_each(bounds: object, schema: dict[str, pl.DataType]) -> object:

@@ -10,18 +10,18 @@ import numpy as np
 from tirai._base.errors import InvalidValue
 from tirai._base.optional import optional
 from tirai._base.validate import Number, check_choice, check_int
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import Budget, between, spend
 from tirai.learn._federated_updates import Weights
 from tirai.learn._noisy_sums import (
     NoisySums,
     Plan,
-    checked_clip,
+    check_clip,
     clipped_sum,
     gaussian_terms,
     plan_for,
 )
-from tirai.learn._privacy import PrivacyParameters
-from tirai.mechanisms import keys_for
 
 
 def federated_averaging(
@@ -50,18 +50,18 @@ def federated_averaging(
       share a budget with other releases by person.
     """
     base = optional("flwr.serverapp.strategy", "flower").Strategy
-    terms = gaussian_terms(epsilon, delta, budget)
+    privacy = gaussian_terms(epsilon, delta, budget)
     clients, patience = check_int("clients", clients, 1), between("wait", wait, 0, 1e9)
     plan = plan_for(
-        terms,
-        terms,
+        privacy,
+        privacy,
         check_choice("unit", unit, ("client", "person")),
         check_int("rounds", rounds, 1, 10**6),
         between("sample_rate", sample_rate, 1e-9, 1),
-        checked_clip(clip),
+        check_clip(clip),
     )
-    sums = NoisySums(plan, keys_for(seed, budget))
-    return type("PrivateFedAvg", (_Rounds, base), {})(sums, terms, budget, clients, patience)
+    sums = NoisySums(plan, rng_seeds(seed, budget))
+    return type("PrivateFedAvg", (_Rounds, base), {})(sums, privacy, budget, clients, patience)
 
 
 class _Rounds:
@@ -70,12 +70,12 @@ class _Rounds:
     def __init__(
         self,
         sums: NoisySums,
-        terms: PrivacyParameters,
+        privacy: PrivacyParameters,
         budget: Budget | None,
         clients: int,
         wait: float,
     ) -> None:
-        self._sums, self._terms, self._budget = sums, terms, budget
+        self._sums, self._terms, self._budget = sums, privacy, budget
         self._clients, self._wait = clients, wait
         self._paid = False
         self._round: tuple[Weights, set[int]] | None = None

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.optional import optional
 from tirai.learn._noisy_sums import MOST_WEIGHTS
-from tirai.mechanisms import Floats
 
 
 class Weights:

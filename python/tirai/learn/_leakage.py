@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
-from tirai._io.frames import Frame, collect
+from tirai._dp.rowwise import column_type
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai.audit import Attack, checked_confidence, compare, membership_from_scores
-from tirai.mechanisms import Floats, column_type
 
 _MOST_VALUES = 256
 

@@ -10,20 +10,22 @@ from numpy.typing import NDArray
 from scipy import special  # type: ignore[import-untyped]
 from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-untyped]
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number, check_choice, check_int
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
+from tirai._dp.unit import check_unit
 from tirai.accounting import Budget, between, spend
 from tirai.learn._estimator import Private
 from tirai.learn._features import Declared
 from tirai.learn._perturbation import Perturbation
-from tirai.learn._privacy import PrivacyParameters
+from tirai.learn._privacy import per_row
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, target_of
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import HINGE, LOGISTIC, SQUARED, Loss
 from tirai.learn._training import Training
-from tirai.mechanisms import Floats, Unit, checked_epsilon
 
 _FEW_CLASSES = (
     "Fewer than two labels were common enough to show through the noise. Declare classes=."
@@ -37,28 +39,28 @@ class _Linear(Private):
         """scikit-learn reads parameters from each signature, and wants them kept as they came."""
         self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
-    def _train(self, table: Table, target: Labels | Amounts, terms: PrivacyParameters) -> None:
+    def _train(self, table: Table, target: Labels | Amounts, privacy: PrivacyParameters) -> None:
         max_rows = 1 if self.person is not None and self.max_rows is None else self.max_rows
-        unit = Unit.of(pl.Schema(table.schema), self.person, max_rows)
-        checked_epsilon(terms.for_one_of(unit.rows).epsilon)
+        unit = check_unit(pl.Schema(table.schema), self.person, max_rows, stop_at_key=False)
+        row_privacy = per_row(privacy, unit.max_rows)
         schema = {name: dtype for name, dtype in table.schema.items() if name != unit.person}
         training = Training(
-            Declared.of(schema, self.bounds, self.categories, terms.delta == 0),
-            self._method(terms),
+            Declared.of(schema, self.bounds, self.categories, privacy.delta == 0),
+            self._method(privacy),
             self._loss,
             unit,
             None if self.rows is None else check_int("rows", self.rows, 1),
             self._setting("regularization", 1e-3, 1e12),
         )
         training.require_room(target)
-        secrets = rng_seeds(self.seed, self.budget)
-        spend(self.budget, terms.charge, unit.name)
+        seeds = rng_seeds(self.seed, self.budget)
+        spend(self.budget, privacy.charge, unit.name)
 
-        self._model = training.run(table, target, terms, secrets)
-        self._record(terms, unit.name, list(schema), table.named)
+        self._model = training.run(table, target, row_privacy, seeds)
+        self._record(privacy, unit.name, list(schema), table.named)
         self.coef_names_ = self._model.names
 
-    def _method(self, terms: PrivacyParameters) -> Descent | Perturbation:
+    def _method(self, privacy: PrivacyParameters) -> Descent | Perturbation:
         method = check_choice("method", self.method, ("auto", "sgd", "output", "objective"))
         descent = Descent(
             self._setting("epochs", 1e-3, 1e6),
@@ -67,8 +69,8 @@ class _Linear(Private):
             self._setting("clip", 1e-6, 1e3),
         )
         tuned = any(value is not None for value in vars(descent).values())
-        if method == "sgd" or (method == "auto" and (terms.delta or tuned)):
-            if terms.delta == 0:
+        if method == "sgd" or (method == "auto" and (privacy.delta or tuned)):
+            if privacy.delta == 0:
                 raise InvalidValue(
                     "DP-SGD needs a delta above 0, such as 1e-9, and a budget that has one. For "
                     "delta=0, use method='objective'."
@@ -112,12 +114,9 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
-        table, terms = (
-            Table(X, private=True),
-            PrivacyParameters.of(self.epsilon, self.delta, self.budget),
-        )
-        labels = Labels(target_of(y, table.height, self.classes), self.classes, terms.delta == 0)
-        self._train(table, labels, terms)
+        table, privacy = self._open(X)
+        labels = Labels(target_of(y, table.height, self.classes), self.classes, privacy.delta == 0)
+        self._train(table, labels, privacy)
         self.classes_ = labels.classes.to_numpy(writable=True)
         self.coef_, self.intercept_ = self._model.weights, self._model.intercept
         if len(self.classes_) < 2:
@@ -146,7 +145,7 @@ class LogisticRegression(_Classifier):
     - `method`: "sgd", "objective" or "output". "auto" is "sgd", or with `delta=0` "objective".
     - `delta`: by default 1e-9, or 0 on a budget that has none.
 
-    What is not declared is bought with a part of epsilon. The other settings are worked out from
+    What is not declared is estimated with a part of epsilon. The other settings are worked out from
     epsilon and the row count. Trying several on private rows costs epsilon for each try.
     """
 
@@ -201,11 +200,8 @@ class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
-        table, terms = (
-            Table(X, private=True),
-            PrivacyParameters.of(self.epsilon, self.delta, self.budget),
-        )
-        self._train(table, Amounts(target_of(y, table.height, [0.0]), self.target_bounds), terms)
+        table, privacy = self._open(X)
+        self._train(table, Amounts(target_of(y, table.height, [0.0]), self.target_bounds), privacy)
         self.coef_, self.intercept_ = self._model.weights[0], float(self._model.intercept[0])
         return self
 

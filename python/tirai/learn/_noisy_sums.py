@@ -10,16 +10,15 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tirai import _core
+from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import BudgetExceeded, InvalidValue
 from tirai._base.validate import Number
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
+from tirai._dp.sgd import SLACK, poisson_sample, smoothed_gaussian
 from tirai.accounting import Budget, between, sgd_noise_multiplier
-from tirai.learn._privacy import PrivacyParameters
-from tirai.learn._task import SLACK, SMOOTHING
-from tirai.mechanisms import Floats
+from tirai.learn._privacy import check_privacy, per_row
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.
 GRID = 2**30
@@ -52,16 +51,16 @@ class Plan:
 def gaussian_terms(
     epsilon: Number, delta: Number | None, budget: Budget | None
 ) -> PrivacyParameters:
-    terms = PrivacyParameters.of(epsilon, delta, budget)
-    if terms.delta == 0:
+    privacy = check_privacy(epsilon, delta, budget)
+    if privacy.delta == 0:
         raise InvalidValue(
             "This training adds Gaussian noise, so it needs a delta above 0, such as 1e-9, and a "
             "budget that has one. Nothing was spent."
         )
-    return terms
+    return privacy
 
 
-def checked_clip(clip: Number) -> float:
+def check_clip(clip: Number) -> float:
     return between("clip", clip, 1e-9, 1e9)
 
 
@@ -73,8 +72,8 @@ def plan_for(
     rate: float,
     clip: float,
 ) -> Plan:
-    """`left` is what remains of the `stated` terms for the steps."""
-    usable = left.for_one_of(1)
+    """`left` is what remains of the `stated` parameters for the steps."""
+    usable = per_row(left, 1)
     multiplier = sgd_noise_multiplier(
         epsilon=float(usable.epsilon * (1 - SLACK)),
         delta=float(usable.delta * (1 - SLACK)),
@@ -113,10 +112,9 @@ def clipped_sum(parts: Sequence[Any], clip: float, xp: Any = np) -> Any:
 class NoisySums:
     """Carries out a plan that has been paid for, and no more."""
 
-    def __init__(self, plan: Plan, keys: RngSeeds) -> None:
-        self.plan, self.steps_left, self._keys = plan, plan.steps, keys
-        variance = (Fraction(plan.noise_multiplier) * GRID) ** 2 + SMOOTHING
-        self._noise = _core.Sampler.gaussian(variance)
+    def __init__(self, plan: Plan, seeds: RngSeeds) -> None:
+        self.plan, self.steps_left, self._seeds = plan, plan.steps, seeds
+        self._noise = smoothed_gaussian(GRID, Fraction(plan.noise_multiplier))
 
     def require(self, steps: int) -> None:
         if steps > self.steps_left:
@@ -126,16 +124,15 @@ class NoisySums:
             )
 
     def sample(self, units: int) -> list[int]:
-        """Takes each of `range(units)` independently. The chance is rounded down, to 2^-64."""
+        """The positions of the units that the next step takes."""
         self.require(1)
         if self.plan.sample_rate == 1:
             return list(range(units))
-        coins = _core.Sampler.coins(units, int(self.plan.sample_rate * 2**64), next(self._keys))
-        return list(np.flatnonzero(coins).tolist())
+        return poisson_sample(units, self.plan.sample_rate, next(self._seeds))
 
-    def release(self, total: NDArray[np.int64]) -> Floats:
+    def release(self, total: Integers) -> Floats:
         """Takes a step: the `clipped_sum` of one sample, with noise, in the vectors' own units."""
         self.require(1)
         self.steps_left -= 1
-        noisy = self._noise.integers(total, next(self._keys))
+        noisy = self._noise.add(total, next(self._seeds), sample_rate=self.plan.sample_rate)
         return noisy.astype(np.float64) * (self.plan.clip / GRID)

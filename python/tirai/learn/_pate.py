@@ -15,19 +15,18 @@ from sklearn.base import ClassifierMixin, clone  # type: ignore[import-untyped]
 from sklearn.dummy import DummyClassifier  # type: ignore[import-untyped]
 from sklearn.utils.metaestimators import available_if  # type: ignore[import-untyped]
 
+from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
 from tirai._columns.text import to_text
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.rowwise import column_type
 from tirai._dp.share import BudgetShare
 from tirai.accounting import Budget, spend
 from tirai.identity import Tokens
 from tirai.learn._estimator import Private
-from tirai.learn._privacy import PrivacyParameters
 from tirai.learn._table import Table, codes, public_values, target_of
 from tirai.learn._targets import Labels
-from tirai.mechanisms import Floats, column_type, keys_for
-
-Integers = NDArray[np.int64]
 
 _FOR_CONFIDENCE = 0.25
 # By default, so many rows are asked about that a count's noise is this share of the teachers.
@@ -68,50 +67,44 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, *, public: Any) -> Self:
         """Charges `budget`, then trains. `public` has X's features, and gets no protection."""
-        table, terms = (
-            Table(X, private=True),
-            PrivacyParameters.of(self.epsilon, self.delta, self.budget),
-        )
+        table, privacy = self._open(X)
         y = target_of(y, table.height, self.classes)
         if public_values("y", self.classes, y.dtype) is None:
             raise InvalidValue("PATE needs the labels to be public. List them in classes=.")
-        labels, count = (
-            Labels(y, self.classes, True),
-            check_int("teachers", self.teachers, 2, 10**6),
-        )
+        labels = Labels(y, self.classes, True)
+        count = check_int("teachers", self.teachers, 2, 10**6)
         needed = float(check_probability("threshold", self.threshold)) * count
         if self.person is not None:
             column_type(self.person, pl.Schema(table.schema))
         unit = "row" if self.person is None else "person"
         names = [name for name in table.schema if name != self.person]
         unlabelled = Table(public).like(names, table.named)
-        student = self.teacher if self.student is None else self.student
+        student = self._student()
         if unlabelled.height < 2 or unlabelled.named != table.named:
             raise InvalidValue("public must have at least two rows, and be a frame if X is one.")
-        dice = keys_for(self.seed, self.budget)
-        allowance, charge = BudgetShare.whole(terms.epsilon, terms.delta, 1, dice)
-        queries = self._queries(allowance, count, unlabelled.height)
+        seeds = rng_seeds(self.seed, self.budget)
+        share = BudgetShare.of(privacy.divisible_charge, 1, seeds)
+        queries = self._queries(share, count, unlabelled.height)
         trial = unlabelled.rows(np.arange(max(queries, _TRIAL_ROWS)) % unlabelled.height, names)
-        _rehearse(trial, labels.classes, teacher=self.teacher, student=student)
+        _smoke_test(trial, labels.classes, teacher=self.teacher, student=student)
         asked = unlabelled.rows(slice(queries), names)
-        spend(self.budget, charge, unit)
+        spend(self.budget, privacy.divisible_charge, unit)
 
-        ids = (
-            pl.Series(np.arange(table.height)) if self.person is None else table.column(self.person)
-        )
-        pupils = assign(ids, count, next(dice))
+        numbers = pl.int_range(table.height, eager=True)
+        ids = numbers if self.person is None else table.column(self.person)
+        pupils = assign(ids, count, next(seeds))
         pupils[~labels.keep(np.ones(table.height, bool), [])] = count
         votes = np.zeros((asked.shape[0], len(labels.classes) + 1), np.int64)
         for rows in np.split(np.argsort(pupils, kind="stable"), _ends(pupils, count))[:count]:
             own = table.rows(rows, names), labels.codes[rows]
-            with _own_randomness(next(dice)):
+            with _own_randomness(next(seeds)):
                 ballot = _ballot(self.teacher, *own, labels.classes, asked)
             votes[np.arange(len(votes)), ballot] += 1
-        answered, answers = confident_vote(votes[:, :-1], needed, allowance)
+        answered, answers = confident_vote(votes[:, :-1], needed, share)
 
         self.classes_ = labels.classes.to_numpy(writable=True)
         self.labels_ = pl.DataFrame({"row": answered, "label": labels.classes.gather(answers)})
-        self._record(terms, unit, names, table.named)
+        self._record(privacy, unit, names, table.named)
         self._teach(student, asked[answered], answers)
         return self
 
@@ -119,11 +112,7 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
         rows = self._table(X).rows(slice(None), self._names)
         return np.asarray(self.student_.predict(rows))
 
-    @available_if(  # type: ignore[untyped-decorator]
-        lambda self: hasattr(
-            self.teacher if self.student is None else self.student, "predict_proba"
-        )
-    )
+    @available_if(lambda self: hasattr(self._student(), "predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`, even one that no vote gave."""
         rows = self._table(X).rows(slice(None), self._names)
@@ -136,6 +125,9 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
         """A teacher or student that was passed in fitted would be saved with what it knows."""
         unfitted = {role: clone(getattr(self, role), safe=False) for role in ("teacher", "student")}
         return {**super().__getstate__(), **unfitted}
+
+    def _student(self) -> Any:
+        return self.teacher if self.student is None else self.student
 
     def _teach(self, student: Any, rows: Any, answers: Integers) -> None:
         """The student guesses the commonest answer, unless it can be trained."""
@@ -157,32 +149,32 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
             )
             raise
 
-    def _queries(self, allowance: BudgetShare, teachers: int, most: int) -> int:
+    def _queries(self, share: BudgetShare, teachers: int, most: int) -> int:
         if self.queries is not None:
             return min(check_int("queries", self.queries, 1), most)
-        times = _NOISE * teachers / allowance.sigma(2)
-        return min(max(math.ceil(times if allowance.pure else times**2), _LEAST_QUERIES), most)
+        times = _NOISE * teachers / share.sigma(2)
+        return min(max(math.ceil(times if share.pure else times**2), _LEAST_QUERIES), most)
 
 
-def assign(ids: pl.Series, teachers: int, key: bytes | None) -> Integers:
+def assign(ids: pl.Series, teachers: int, seed: bytes | None) -> Integers:
     """Each ID's teacher, by a keyed hash of the ID alone. A null or empty one gets `teachers`."""
     # Polars cannot spell every date.
     ids = ids.to_physical() if ids.dtype.is_temporal() else ids
-    tokens = Tokens(key or secrets.token_bytes(32), "token", "teachers")(to_text(ids))
+    tokens = Tokens(seed or secrets.token_bytes(32), "token", "teachers")(to_text(ids))
     numbers = tokens.str.head(15).str.to_integer(base=16) % teachers
     return numbers.fill_null(teachers).to_numpy(writable=True)
 
 
-def confident_vote(votes: Integers, needed: float, allowance: BudgetShare) -> tuple[Any, Any]:
+def confident_vote(votes: Integers, needed: float, share: BudgetShare) -> tuple[Any, Any]:
     """The rows whose greatest count passes `needed` after noise, and each one's noisy winner.
 
     One teacher changes a row's greatest count by at most 1, and two of its counts by 1 each.
     """
-    greatest = allowance.take(_FOR_CONFIDENCE).measure(votes.max(axis=1), len(votes))
+    greatest = share.take(_FOR_CONFIDENCE).measure(votes.max(axis=1), len(votes))
     answered = np.flatnonzero(greatest.counts >= needed)
     if len(answered) == 0:
         return answered, answered
-    noisy = allowance.measure(votes[answered].reshape(-1), 2 * len(answered))
+    noisy = share.measure(votes[answered].reshape(-1), 2 * len(answered))
     return answered, noisy.counts.reshape(len(answered), -1).argmax(axis=1)
 
 
@@ -191,13 +183,13 @@ def _ends(pupils: Integers, teachers: int) -> Integers:
 
 
 @contextmanager
-def _own_randomness(key: bytes | None) -> Iterator[None]:
+def _own_randomness(seed: bytes | None) -> Iterator[None]:
     """scikit-learn draws from NumPy's global generator, as often as a teacher's rows decide.
 
     That would change the other teachers, and show in the student.
     """
     shared = np.random.get_state()
-    np.random.seed(None if key is None else np.frombuffer(key, np.uint32))
+    np.random.seed(None if seed is None else np.frombuffer(seed, np.uint32))
     try:
         yield
     finally:
@@ -221,7 +213,7 @@ def _ballot(teacher: Any, rows: Any, answers: Integers, classes: pl.Series, aske
         return len(classes)
 
 
-def _rehearse(rows: Any, classes: pl.Series, **models: Any) -> None:
+def _smoke_test(rows: Any, classes: pl.Series, **models: Any) -> None:
     """Tries each model on public rows with made-up labels, while a mistake is still free."""
     for role, model in models.items():
         try:

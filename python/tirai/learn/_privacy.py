@@ -1,49 +1,49 @@
-"""What one fit promises and costs."""
+"""The privacy parameters that training takes, and what they leave for each row."""
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
+
+import numpy as np
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number
-from tirai.accounting import Budget, Charge
-from tirai.mechanisms import checked_delta, checked_epsilon
+from tirai._dp.noise import Noisy
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.randomness import RngSeeds
+from tirai._dp.share import BudgetShare
+from tirai.accounting import Budget
 
 # A greater epsilon is charged in full, but buys no less noise than this.
 _MOST_EPSILON, _MOST_FOR_GROUPS = Fraction(10_000), Fraction(100)
-_LEAST_DELTA = Fraction(1, 10**100)
+# The noise is calibrated after the charge, which under these could fail.
+_LEAST_EPSILON, _LEAST_DELTA = Fraction(1, 10**6), Fraction(1, 10**100)
+_FOR_COUNT = Fraction(1, 50)
 
 
-@dataclass(frozen=True)
-class PrivacyParameters:
-    epsilon: Fraction
-    delta: Fraction
+def check_privacy(
+    epsilon: Number, delta: Number | None, budget: Budget | None
+) -> PrivacyParameters:
+    privacy = PrivacyParameters.checked(epsilon, delta, budget)
+    if 0 < privacy.delta < _LEAST_DELTA:
+        raise InvalidValue(f"delta must be 0 or at least 1e-100, not {delta}.")
+    per_row(privacy, 1)
+    return privacy
 
-    @classmethod
-    def of(
-        cls, epsilon: Number, delta: Number | None, budget: Budget | None
-    ) -> "PrivacyParameters":
-        terms = cls(checked_epsilon(epsilon), checked_delta(delta, budget))
-        if 0 < terms.delta < _LEAST_DELTA:
-            raise InvalidValue(f"delta must be 0 or at least 1e-100, not {delta}.")
-        return terms
 
-    @property
-    def charge(self) -> Charge:
-        """Any (epsilon, delta)-DP release is (epsilon² / 2)-zCDP, except with a chance of delta."""
-        return Charge(self.epsilon, self.delta, self.epsilon**2 / 2, self.delta)
-
-    def for_one_of(self, rows: int) -> "PrivacyParameters":
-        """What a row may get for that many together to get these terms, by group privacy."""
-        if rows == 1:
-            return PrivacyParameters(min(self.epsilon, _MOST_EPSILON), self.delta)
-        epsilon = min(self.epsilon, _MOST_FOR_GROUPS)
-        return PrivacyParameters(
-            epsilon / rows, self.delta / rows / Fraction(math.exp(epsilon) * 1.001)
+def per_row(privacy: PrivacyParameters, rows: int) -> PrivacyParameters:
+    """What a row may get for that many together to get `privacy`, by group privacy."""
+    epsilon = min(privacy.epsilon, _MOST_EPSILON if rows == 1 else _MOST_FOR_GROUPS)
+    if epsilon / rows < _LEAST_EPSILON:
+        raise InvalidValue(
+            f"Training takes an epsilon from 1e-6 for each row, not {float(epsilon / rows):g}."
         )
+    growth = 1 if rows == 1 else Fraction(math.exp(epsilon) * 1.001)
+    return PrivacyParameters(epsilon / rows, privacy.delta / rows / growth)
 
-    def split(
-        self, share: Fraction, of_delta: Fraction
-    ) -> tuple["PrivacyParameters", "PrivacyParameters"]:
-        part = PrivacyParameters(self.epsilon * share, self.delta * of_delta)
-        return part, PrivacyParameters(self.epsilon - part.epsilon, self.delta - part.delta)
+
+def count_rows(
+    rows: int, privacy: PrivacyParameters, seeds: RngSeeds
+) -> tuple[Noisy, PrivacyParameters]:
+    """A noisy count of the rows, and what is left of `privacy`."""
+    part, left = privacy.split(_FOR_COUNT, Fraction(0))
+    return BudgetShare.of(part.divisible_charge, 1, seeds).measure(np.array([rows])), left

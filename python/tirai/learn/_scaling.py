@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Floats
 from tirai._dp.share import BudgetShare
 from tirai.learn._features import MISSING, STEPS, Cells
 from tirai.learn._table import batches
-from tirai.mechanisms import Floats
 
 # A row changes a column's three sums by this in all, and so by no more in L2.
 ROW_WEIGHT = STEPS**2
@@ -56,12 +56,12 @@ class Scaling:
 
 
 def standardize(
-    cells: Cells, targets: NDArray[np.float32], sizes: list[int], allowance: BudgetShare
+    cells: Cells, targets: NDArray[np.float32], sizes: list[int], share: BudgetShare
 ) -> tuple[Examples, Scaling]:
     """Rewrites `cells` so that the numbers are centred and a typical row has a length of 1."""
     count = cells.shape[1] - len(sizes)
     numbers, parts = cells[:, :count], batches(len(cells), count)
-    means, variances, errors = moments(numbers, allowance.take(0.8)) if count else np.empty((3, 0))
+    means, variances, errors = moments(numbers, share.take(0.8)) if count else np.empty((3, 0))
     # Subtracting a mean that may be all noise would only lengthen sparse rows.
     centres = np.where(means > 1.5 * errors, means, 0.0)
     # A column of two equally common values keeps the size of a category's feature.
@@ -79,9 +79,7 @@ def standardize(
         wanted = min(count * _SQUARE, _MOST_SQUARE)
         squares = np.concatenate([[], *(_squares(centred(rows, _FINE)) for rows in parts)])
         squares /= _FINE**2
-        square = typical(
-            squares, wanted / _MOST_BOOST, max(float(gains @ gains), wanted), allowance
-        )
+        square = typical(squares, wanted / _MOST_BOOST, max(float(gains @ gains), wanted), share)
         gains *= math.sqrt(max(wanted / square, 1))
         square = max(square, wanted)
     length = math.sqrt(square + len(sizes))
@@ -92,7 +90,7 @@ def standardize(
     return Examples(cells, targets, count, sizes, hot), scaling
 
 
-def moments(places: NDArray[Any], allowance: BudgetShare) -> tuple[Floats, Floats, Floats]:
+def moments(places: NDArray[Any], share: BudgetShare) -> tuple[Floats, Floats, Floats]:
     """Each column's noisy mean, a variance that errs high, and the mean's noise, from 0 to 1.
 
     A place u adds u², 2u(1 - u) and (1 - u)² to three sums. Those come to 1, so the count of the
@@ -106,7 +104,7 @@ def moments(places: NDArray[Any], allowance: BudgetShare) -> tuple[Floats, Float
         squares += np.einsum("ij,ij->j", block, block)
     mixed = 2 * (STEPS * total - squares)
     sums = np.concatenate([squares, mixed, count * ROW_WEIGHT - squares - mixed])
-    noisy = allowance.measure(sums, places.shape[1])
+    noisy = share.measure(sums, places.shape[1])
 
     high, middle, low = noisy.counts.reshape(3, -1)
     present = np.maximum(high + middle + low, 4 * noisy.sigma)
@@ -119,11 +117,11 @@ def moments(places: NDArray[Any], allowance: BudgetShare) -> tuple[Floats, Float
     return means, np.maximum(means * (1 - means) - middle / 2 / present, 0) + errors, errors
 
 
-def typical(values: Floats, low: float, high: float, allowance: BudgetShare) -> float:
+def typical(values: Floats, low: float, high: float, share: BudgetShare) -> float:
     """The noisy geometric mean of `values`, each clipped to public bounds."""
     levels = np.searchsorted(np.geomspace(low, high, _LEVELS + 1)[1:-1], values).astype(np.int16)
     levels *= (STEPS + 1) // _LEVELS
-    share = float(moments(levels[:, None], allowance)[0][0]) + 0.5 / _LEVELS
+    share = float(moments(levels[:, None], share)[0][0]) + 0.5 / _LEVELS
     return float(low * (high / low) ** share)
 
 

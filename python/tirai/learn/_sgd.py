@@ -7,12 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tirai import _core
+from tirai._base.arrays import Floats
 from tirai._dp.gaussian_curve import greatest_ratio
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.sgd import SLACK, descend, smoothed_gaussian
 from tirai._dp.share import BudgetShare
 from tirai.accounting import MOST_STEPS, UP, Gaussian, calibrate
 from tirai.learn._scaling import ROW_WEIGHT, Examples
-from tirai.learn._task import SLACK, SMOOTHING, Task
-from tirai.mechanisms import Floats
+from tirai.learn._task import Task
 
 _STEPS, _BATCH, _LEAST_EPOCHS, _MOMENTUM = 1000, 2048, 5, 0.9
 # The moments get this share of one Gaussian's signal-to-noise ratio. Such shares add up in their
@@ -50,11 +52,11 @@ class Descent:
     def for_moments(self, task: Task) -> BudgetShare:
         """`fit` counts this as one more Gaussian step."""
         # Its variances are over 2^44, so the slack covers their smoothing.
-        rho = _moments_ratio(task.epsilon, task.delta) ** 2 / 2 * (1 - SLACK)
-        return BudgetShare(rho, Fraction(0), False, ROW_WEIGHT, task.keys)
+        rho = _moments_ratio(task.privacy) ** 2 / 2 * (1 - SLACK)
+        return BudgetShare(rho, Fraction(0), False, ROW_WEIGHT, task.seeds)
 
     def fit(self, examples: Examples, task: Task) -> Floats:
-        weights = _core.descend(examples, self.plan(task, examples.features), next(task.keys))
+        weights = descend(examples, self.plan(task, examples.features), next(task.seeds))
         return weights.reshape(task.outputs, -1)
 
     def plan(self, task: Task, features: int) -> Plan:
@@ -64,7 +66,7 @@ class Descent:
         steps = _STEPS if self.epochs is None else round(self.epochs / chance)
         steps = min(max(steps, 1), MOST_STEPS - 1)
         gap = None if chance == 1 else Fraction(-UP / math.log1p(-chance))
-        multiplier = noise_multiplier(task.epsilon, task.delta, chance, steps)
+        multiplier = noise_multiplier(task.privacy, chance, steps)
 
         batch = chance * task.rows
         noise = multiplier / batch / math.sqrt(steps)
@@ -86,21 +88,21 @@ class Descent:
             rate,
             _MOMENTUM,
             rate / (1 - _MOMENTUM) * (task.regularization or 0.0) / task.rows,
-            (Fraction(multiplier) * _core.CLIPPED) ** 2 + SMOOTHING,
+            smoothed_gaussian(_core.CLIPPED, Fraction(multiplier)).spread,
             gap,
         )
 
 
 @lru_cache(maxsize=256)
-def noise_multiplier(epsilon: Fraction, delta: Fraction, chance: float, steps: int) -> float:
+def noise_multiplier(privacy: PrivacyParameters, chance: float, steps: int) -> float:
     """For all the steps and the moments together, by privacy-loss distributions."""
-    moments = Gaussian(float(1 / _moments_ratio(epsilon, delta)) / UP)
+    moments = Gaussian(float(1 / _moments_ratio(privacy)) / UP)
     return calibrate(
         lambda multiplier: [moments, Gaussian(multiplier, sample_rate=chance, times=steps)],
-        epsilon=float(epsilon * (1 - SLACK)),
-        delta=float(delta * (1 - SLACK)),
+        epsilon=float(privacy.epsilon * (1 - SLACK)),
+        delta=float(privacy.delta * (1 - SLACK)),
     )
 
 
-def _moments_ratio(epsilon: Fraction, delta: Fraction) -> Fraction:
-    return greatest_ratio(epsilon, delta) * _FOR_MOMENTS
+def _moments_ratio(privacy: PrivacyParameters) -> Fraction:
+    return greatest_ratio(privacy.epsilon, privacy.delta) * _FOR_MOMENTS

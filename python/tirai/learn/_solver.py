@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import LbfgsInvHessProduct  # type: ignore[import-untyped]
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import TiraiError
-from tirai.mechanisms import Floats
 
 Gradient = Callable[[Floats], Floats]
 

@@ -1,6 +1,7 @@
 """Features and targets as scikit-learn hands them over. Only types and shapes can be refused."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any
 
@@ -8,11 +9,18 @@ import numpy as np
 import polars as pl
 from scipy import sparse  # type: ignore[import-untyped]
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
-from tirai._io.frames import collect
-from tirai.mechanisms import Floats, as_list, as_series, categories_of, collect_private, positions
+from tirai._dp.inputs import (
+    as_list,
+    as_series,
+    categories_of,
+    positions,
+)
+from tirai._io.opening import collect
+from tirai._io.redaction import before_the_charge
 
 _BATCH_CELLS = 2**16
 _PLAIN = (int, float, bytes, np.integer, np.floating, np.bool_)
@@ -25,7 +33,8 @@ class Table:
         self.data: Any
         self.named = isinstance(x, pl.LazyFrame) or hasattr(x, "__arrow_c_stream__")
         if self.named:
-            self.data = collect_private(x) if private else collect(x)
+            with before_the_charge() if private else nullcontext():
+                self.data = collect(x, private=private)
             self.schema = {require_flat(cells).name: cells.dtype for cells in self.data}
         else:
             self.data = _matrix(x)
@@ -118,8 +127,7 @@ def public_values(name: str, declared: object, dtype: pl.DataType) -> pl.Series 
 
 def codes(values: pl.Series, categories: pl.Series) -> Any:
     """Each value's place among the categories, or their number if it is none of them."""
-    places = positions(values.cast(categories.dtype, strict=False), categories)
-    return np.minimum(places, len(categories))
+    return positions(values.cast(categories.dtype, strict=False), categories)
 
 
 def _plain(value: object) -> object:

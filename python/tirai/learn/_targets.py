@@ -8,12 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._dp.inputs import (
+    require_numeric,
+)
 from tirai._dp.share import BudgetShare
-from tirai.learn._features import STEPS, Declared, Mask, bought_values, known_values
+from tirai.learn._features import STEPS, Declared, Mask, estimate_values, known_values
 from tirai.learn._scaling import moments
 from tirai.learn._table import Table, codes
 from tirai.learn._task import Task
-from tirai.mechanisms import require_numeric
 
 _MOST_CLASSES = 1000
 
@@ -34,15 +36,15 @@ class Labels:
     def outputs(self) -> int:
         return len(self.classes) if len(self.classes) > 2 else 1
 
-    def keep(self, kept: Mask, allowances: list[BudgetShare], outputs: int = _MOST_CLASSES) -> Mask:
-        """Classes that are bought need no more than so many `outputs`."""
+    def keep(self, kept: Mask, shares: list[BudgetShare], outputs: int = _MOST_CLASSES) -> Mask:
+        """Classes that are estimated need no more than so many `outputs`."""
         if self.unknown:
             most = min(max(outputs, 2), _MOST_CLASSES)
-            self.classes = bought_values(self._y.filter(kept), allowances.pop(), most)
+            self.classes = estimate_values(self._y.filter(kept), shares.pop(), most)
         self.codes = codes(self._y, self.classes)
         return np.asarray(kept & (self.codes < len(self.classes)))
 
-    def values(self, kept: Mask, task: Task, allowance: BudgetShare) -> NDArray[np.float32]:
+    def values(self, kept: Mask, task: Task, share: BudgetShare) -> NDArray[np.float32]:
         return np.asarray(self.codes[kept], np.float32)
 
     def restore(self, weights: Any, intercept: Any) -> tuple[Any, Any]:
@@ -64,15 +66,15 @@ class Amounts:
         self._declared = Declared.of(self._table.schema, ends, None, True)
         self.unknown = self._declared.unknown
 
-    def keep(self, kept: Mask, allowances: list[BudgetShare], outputs: int) -> Mask:
-        self._features = self._declared.bought(self._table, kept, allowances, room=0)
+    def keep(self, kept: Mask, shares: list[BudgetShare], outputs: int) -> Mask:
+        self._features = self._declared.estimate(self._table, kept, shares, room=0)
         return np.asarray(kept & self._table.column("y").is_not_null().to_numpy())
 
-    def values(self, kept: Mask, task: Task, allowance: BudgetShare) -> NDArray[np.float32]:
+    def values(self, kept: Mask, task: Task, share: BudgetShare) -> NDArray[np.float32]:
         """In units of the error beyond which the loss is linear. Less noise affords more."""
         places = self._features.encode(self._table, kept)[:, :1]
-        (centre,), (variance,), _ = moments(places, allowance.take(0.3))
-        unit = min(variance**0.5 * max(1.5, float(task.rows * task.epsilon) ** 0.25 / 5), 1)
+        (centre,), (variance,), _ = moments(places, share.take(0.3))
+        unit = min(variance**0.5 * max(1.5, float(task.rows * task.privacy.epsilon) ** 0.25 / 5), 1)
         low, high = self._features.bounds["y"]
         self._centre, self._unit = low + centre * (high - low), unit * (high - low)
         return np.asarray((places[:, 0] / np.float32(STEPS) - centre) / unit, np.float32)

@@ -1,16 +1,10 @@
 """What a method of training is told. All of it is public, or noisy already."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import NamedTuple
 
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
-
-# Held back from epsilon and delta. It pays for the gap between integer and continuous noise.
-SLACK = Fraction(1, 2**20)
-# A discrete Gaussian of variance v + SMOOTHING is a continuous one of variance v followed by a
-# random rounding, to within a factor of 1 + 1e-135 on each draw. See docs/guarantees.md.
-SMOOTHING = 16
 
 
 class Loss(NamedTuple):
@@ -32,7 +26,6 @@ class Task:
     loss: Loss
     outputs: int
     rows: int
-    epsilon: Fraction
-    delta: Fraction
+    privacy: PrivacyParameters
     regularization: float | None
-    keys: RngSeeds
+    seeds: RngSeeds

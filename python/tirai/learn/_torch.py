@@ -1,28 +1,21 @@
 """DP-SGD for PyTorch: Opacus's per-example gradients, with tirai's sampling, noise and budget."""
 
 import math
-from fractions import Fraction
 from typing import Any, TypeVar
-
-import numpy as np
 
 from tirai._base.optional import optional
 from tirai._base.validate import Number, check_choice, check_int
-from tirai._dp.randomness import RngSeeds
-from tirai._dp.share import BudgetShare
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import MOST_STEPS, Budget, spend
-from tirai.learn._noisy_sums import NoisySums, checked_clip, gaussian_terms, plan_for
-from tirai.learn._privacy import PrivacyParameters
+from tirai.learn._noisy_sums import NoisySums, check_clip, gaussian_terms, plan_for
+from tirai.learn._privacy import count_rows
 from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
 from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_probe import Probe
 from tirai.learn._torch_steps import Steps, require_new_optimizer
-from tirai.mechanisms import keys_for
 
 Model = TypeVar("Model")
 Optimizer = TypeVar("Optimizer")
-
-_FOR_COUNT = Fraction(1, 50)
 
 
 def make_private(
@@ -47,25 +40,25 @@ def make_private(
     and is refused if it mixes them, remembers them or gives no gradient for each.
 
     - `clip`: the L2 norm that each row's gradient is clipped to.
-    - `rows`: a public estimate of the data set's length. Otherwise 2% of epsilon buys one.
+    - `rows`: a public estimate of the data set's length. Otherwise 2% of epsilon pays for one.
       Neither it nor the loader's `batch_size` may be worked out from `len(dataset)`.
     - `loss_reduction`: whether the loss is the plain "mean" or the "sum" of one term for each row.
       The guarantee rests on this, and on a model that treats each row apart from the others.
     """
     optional("opacus", "torch")
-    terms, bound = gaussian_terms(epsilon, delta, budget), checked_clip(clip)
+    privacy, bound = gaussian_terms(epsilon, delta, budget), check_clip(clip)
     epochs = check_int("epochs", epochs, 1, 10**6)
-    declared = None if rows is None else check_int("rows", rows, 1)
+    count = None if rows is None else check_int("rows", rows, 1)
     check_choice("loss_reduction", loss_reduction, ("mean", "sum"))
     require_supported(model)
     require_new_optimizer(optimizer, model)
     require_plain_loader(loader)
-    keys, dataset = keys_for(seed, budget), loader.dataset
+    seeds = rng_seeds(seed, budget)
 
     gradients = Gradients(model, loss_reduction)
     try:
         Probe(gradients).before_charge(loader)
-        spend(budget, terms.charge, "row")
+        spend(budget, privacy.charge, "row")
     except BaseException:
         gradients.unhook()
         raise
@@ -73,19 +66,13 @@ def make_private(
     if seed is None:
         # Under a known seed, one row would decide which dropout masks the other rows get.
         optional("torch", "torch").seed()
-    count, left = (declared, terms) if declared else _noisy_count(len(dataset), terms, keys)
+    left = privacy
+    if count is None:
+        noisy, left = count_rows(len(loader.dataset), privacy, seeds)
+        count = int(min(max(noisy.counts[0], 1), 2**32))
     batch = min(loader.batch_size, count)
     per_epoch = math.ceil(count / batch)
-    plan = plan_for(terms, left, "row", min(epochs * per_epoch, MOST_STEPS), batch / count, bound)
+    plan = plan_for(privacy, left, "row", min(epochs * per_epoch, MOST_STEPS), batch / count, bound)
     divisor = batch if loss_reduction == "mean" else 1
-    steps = Steps(gradients, optimizer, NoisySums(plan, keys), divisor)
+    steps = Steps(gradients, optimizer, NoisySums(plan, seeds), divisor)
     return model, optimizer, PrivateLoader(loader, steps, per_epoch)
-
-
-def _noisy_count(
-    rows: int, terms: PrivacyParameters, keys: RngSeeds
-) -> tuple[int, PrivacyParameters]:
-    """The count, and what is left of the terms."""
-    part, left = terms.split(_FOR_COUNT, Fraction(0))
-    noisy = BudgetShare.whole(part.epsilon, part.delta, 1, keys)[0].measure(np.array([rows]))
-    return int(min(max(noisy.counts[0], 1), 2**32)), left

@@ -29,10 +29,10 @@ def require_new_optimizer(optimizer: Any, model: Any) -> None:
     if optimizer in _HOOKED:
         raise InvalidValue("This optimizer belongs to an earlier private run. Make a new one.")
     _require_trains(optimizer, model, trainable(model))
-    _rehearse_step(optimizer)
+    _smoke_test_step(optimizer)
 
 
-def _rehearse_step(optimizer: Any) -> None:
+def _smoke_test_step(optimizer: Any) -> None:
     """Takes a step with a copy. The noise is added by a hook, which each step must call once."""
     kind = type(optimizer)
     calls: list[None] = []

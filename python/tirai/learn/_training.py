@@ -1,27 +1,32 @@
-"""Fits a linear model. Every stage that reads the rows gets a share of the terms."""
+"""Fits a linear model. Every stage that reads the rows gets a share of the budget."""
 
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-import polars as pl
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidValue
+from tirai._dp.contributions import rows_within_bound
+from tirai._dp.inputs import (
+    require_numeric,
+)
+from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.share import BudgetShare
+from tirai._dp.unit import PrivacyUnit
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
-from tirai.learn._privacy import PrivacyParameters
+from tirai.learn._privacy import count_rows
 from tirai.learn._scaling import Scaling, standardize
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, batches, codes
 from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task
-from tirai.mechanisms import Floats, Unit, require_numeric
 
 # The core's limit, in src/learn/examples.rs.
 _MOST_WEIGHTS = 2**24
-_FOR_UNDECLARED, _FOR_COUNT = Fraction(1, 4), Fraction(1, 50)
+_FOR_UNDECLARED = Fraction(1, 4)
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,12 @@ class Training:
     declared: Declared
     method: Descent | Perturbation
     loss: Loss
-    unit: Unit
+    unit: PrivacyUnit[int]
     rows: int | None
     regularization: float | None
 
     def require_room(self, target: Labels | Amounts) -> None:
-        """For what is declared. What is bought is cut to the room that is left."""
+        """For what is declared. What is estimated is cut to the room that is left."""
         if self.declared.least_features * target.outputs > _MOST_WEIGHTS:
             raise InvalidValue(
                 f"The model would have over {_MOST_WEIGHTS:,} weights: one for each "
@@ -75,32 +80,27 @@ class Training:
             )
 
     def run(
-        self, table: Table, target: Labels | Amounts, terms: PrivacyParameters, keys: RngSeeds
+        self, table: Table, target: Labels | Amounts, privacy: PrivacyParameters, seeds: RngSeeds
     ) -> Linear:
-        kept, terms = self._limited(table, keys), terms.for_one_of(self.unit.rows)
+        """`privacy` is that of one row."""
+        kept = self._bound_contributions(table, seeds)
 
-        allowances: list[BudgetShare] = []
+        shares: list[BudgetShare] = []
         if unknown := self.declared.unknown + target.unknown:
-            part, terms = terms.split(_FOR_UNDECLARED, Fraction(1, 2))
-            allowances = BudgetShare.whole(part.epsilon, part.delta, 1, keys)[0].split(
-                *[1] * unknown
-            )
+            part, privacy = privacy.split(_FOR_UNDECLARED, Fraction(1, 2))
+            shares = BudgetShare.of(part.divisible_charge, 1, seeds).split(*[1] * unknown)
         least = self.declared.least_features
-        kept = target.keep(kept, allowances, _MOST_WEIGHTS // least)
+        kept = target.keep(kept, shares, _MOST_WEIGHTS // least)
         room = _MOST_WEIGHTS // target.outputs - least
-        features = self.declared.bought(table, kept, allowances, room)
+        features = self.declared.estimate(table, kept, shares, room)
 
         if (rows := self.rows) is None:
-            part, terms = terms.split(_FOR_COUNT, Fraction(0))
-            allowance, _ = BudgetShare.whole(part.epsilon, part.delta, 1, keys)
-            noisy = allowance.measure(np.array([np.count_nonzero(kept)]))
+            noisy, privacy = count_rows(int(np.count_nonzero(kept)), privacy, seeds)
             rows = int(min(max(noisy.counts[0], noisy.sigma, 1), 2**32))
 
         softmax = self.loss == LOGISTIC and target.outputs > 1 and isinstance(self.method, Descent)
         loss = SOFTMAX if softmax else self.loss
-        task = Task(
-            loss, target.outputs, rows, terms.epsilon, terms.delta, self.regularization, keys
-        )
+        task = Task(loss, target.outputs, rows, privacy, self.regularization, seeds)
         for_moments = self.method.for_moments(task)
         targets = target.values(kept, task, for_moments)
         cells = features.encode(table, kept)
@@ -111,14 +111,11 @@ class Training:
         restored = target.restore(*_in_own_units(weights, features, scaling))
         return Linear(features, low + scaling.centres * (high - low), *restored, softmax)
 
-    def _limited(self, table: Table, keys: RngSeeds) -> Mask:
+    def _bound_contributions(self, table: Table, seeds: RngSeeds) -> Mask:
         if self.unit.person is None:
             return np.ones(table.height, bool)
-        name = self.unit.person
-        people = pl.DataFrame([table.column(name)]).with_row_index(f"{name} row")
-        kept = np.zeros(table.height, bool)
-        kept[self.unit.limit(people, keys).to_series().to_numpy()] = True
-        return kept
+        people = table.column(self.unit.person)
+        return rows_within_bound(people, self.unit.max_rows, next(seeds)).to_numpy()
 
 
 def _in_own_units(weights: Floats, features: Features, scaling: Scaling) -> tuple[Floats, Floats]:

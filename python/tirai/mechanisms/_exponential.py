@@ -8,13 +8,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
-from tirai._dp.inputs import Vector, as_series, flag, require_numeric
+from tirai._dp.calibrate import check_sensitivity
+from tirai._dp.inputs import (
+    Vector,
+    as_series,
+    check_flag,
+    require_numeric,
+)
+from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import rng_seeds
+from tirai._dp.selection import Selection
 from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._private_frame import checked_epsilon, checked_sensitivity
 
 _INTEGERS = np.iinfo(np.int64)
 
@@ -64,17 +70,17 @@ def _choose(
     budget: Budget | None,
     seed: int | None,
 ) -> list[int]:
-    cost = checked_epsilon(epsilon)
+    cost = check_epsilon(epsilon)
     # How far the scores of two candidates can move against each other.
-    reach = checked_sensitivity(sensitivity) * (1 if flag("monotonic", monotonic) else 2)
+    apart = check_sensitivity(sensitivity) * (1 if check_flag("monotonic", monotonic) else 2)
     finite = _finite(as_series("scores", scores))
     if not len(finite):
         raise InvalidValue("There are no scores. Give one for each public candidate.")
     k = check_int("k", k, 1, len(finite))
-    key = next(rng_seeds(seed, budget))
+    selection = Selection(apart, cost / (k * apart), rng_seeds(seed, budget))
     # A draw's privacy loss lies in a range of epsilon / k, which makes rho its square over 8.
     spend(budget, Charge(cost, Fraction(0), cost**2 / (8 * k)))
-    return _core.Sampler.rank(finite, k, cost / (k * reach), key)
+    return selection.rank(finite, k)
 
 
 def _finite(scores: pl.Series) -> NDArray[Any]:

@@ -9,23 +9,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
+from tirai._dp.domain import Bounds
 from tirai._dp.inputs import (
     Vector,
     as_series,
-    checked_bounds,
-    collect_private,
+    check_bounds,
     in_steps,
     require_numeric,
 )
+from tirai._dp.noise import Noise
+from tirai._dp.parameters import check_epsilon
+from tirai._dp.randomness import rng_seeds
 from tirai._dp.rowwise import computing
-from tirai._io.frames import Frame, collect
-from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._private_frame import Unit, checked_epsilon, keys_for
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
+from tirai.accounting import Budget, Charge
+from tirai.mechanisms._private_frame import PrivateFrame
 from tirai.mechanisms._sparse_vector import NoisyZero, Uncopyable
-from tirai.synth import Bounds
 
 Query = pl.Expr | Callable[[pl.DataFrame], Vector]
 
@@ -58,28 +60,26 @@ class ReusableHoldout(Uncopyable):
         budget: Budget | None = None,
         seed: int | None = None,
     ) -> None:
-        cost, tolerated = checked_epsilon(epsilon), check_probability("tolerance", tolerance)
+        cost, tolerated = check_epsilon(epsilon), check_probability("tolerance", tolerance)
         overfits = check_int("max_overfits", max_overfits, 1)
-        self._training, held = collect(training), collect_private(holdout)
+        self._training, held = collect(training), PrivateFrame(holdout, person, max_rows)
         if self._training.schema != held.schema:
             raise InvalidValue(
                 "training and holdout must have the same columns, of the same types."
             )
         if self._training.is_empty():
             raise InvalidValue("training has no rows, so it has no means to validate.")
-        unit = Unit.of(held.schema, person, max_rows)
-        self._keys = keys = keys_for(seed, budget)
+        self._seeds = seeds = rng_seeds(seed, budget)
 
-        spend(budget, Charge.pure(cost), unit.name)
+        self._holdout = held.pay_for_rows(held.schema, Charge.pure(cost), budget, seeds)
 
-        self._holdout = unit.limit(held, keys)
-        count_noise = _core.Sampler.laplace(unit.rows / (cost * _FOR_COUNT)).draw(next(keys))
+        for_count = Noise.laplace(held.unit.max_rows, cost * _FOR_COUNT)
         # The steps that the holdout's values span together, by a noisy count of them.
-        self._span = _STEPS * max(self._holdout.height + count_noise, 1)
+        self._span = _STEPS * max(for_count.add_to_big_int(self._holdout.height, next(seeds)), 1)
         self._limit = math.floor(tolerated * self._span)
-        reach = unit.rows * _STEPS
-        self._zero = NoisyZero(cost * _FOR_COMPARISONS, reach, overfits, False, keys)
-        self._noise = _core.Sampler.laplace(overfits * reach / (cost * _FOR_ANSWERS))
+        sensitivity = held.unit.max_rows * _STEPS
+        self._zero = NoisyZero(cost * _FOR_COMPARISONS, sensitivity, overfits, False, seeds)
+        self._noise = Noise.laplace(sensitivity, cost * _FOR_ANSWERS / overfits)
 
     @property
     def remaining(self) -> int:
@@ -92,7 +92,7 @@ class ReusableHoldout(Uncopyable):
         `query` is an expression that `tirai.private` would take, or a function from a frame to a
         Series or array. Of a function, you promise that it treats each row alone and fails on none.
         """
-        low, high = ends = checked_bounds(bounds)
+        low, high = ends = check_bounds(bounds)
         self._zero.require_open()
         evaluate = _as_function(query, self._training.schema)
         trained = int(_places(evaluate, self._training, ends).sum()) / self._training.height
@@ -100,7 +100,7 @@ class ReusableHoldout(Uncopyable):
         gap = _held_sum(evaluate, self._holdout, ends) - round(trained) * self._holdout.height
         place = trained / _STEPS
         if self._zero.is_passed_by(abs(gap) - self._limit):
-            place += (gap + self._noise.draw(next(self._keys))) / self._span
+            place += self._noise.add_to_big_int(gap, next(self._seeds)) / self._span
         return low + (high - low) * max(0, min(place, 1))
 
     def __repr__(self) -> str:

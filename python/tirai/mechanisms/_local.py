@@ -13,9 +13,17 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
-from tirai._dp.inputs import Vector, as_list, as_series, categories_of, positions
+from tirai._dp.inputs import (
+    Vector,
+    as_list,
+    as_series,
+    categories_of,
+    positions,
+)
+from tirai._dp.parameters import check_epsilon
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.recording import record
 from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._private_frame import checked_epsilon, keys_for
 
 Values = TypeVar("Values", NDArray[Any], pl.Series)
 
@@ -29,11 +37,12 @@ _MOST_CATEGORIES, _MOST_BITS = 2**20, 2**32
 class _Protocol:
     """A report supports the true category with chance `_own`, and any other with `_other`."""
 
+    _mechanism: str
     _own: Fraction
     _other: Fraction
 
     def __init__(self, categories: Iterable[Any], epsilon: Number) -> None:
-        self._epsilon = checked_epsilon(epsilon)
+        self._epsilon = check_epsilon(epsilon)
         self._categories = as_list("categories", categories)
         if not 2 <= len(self._categories) <= _MOST_CATEGORIES:
             raise InvalidValue(
@@ -47,6 +56,10 @@ class _Protocol:
         if isinstance(given, np.ndarray) and listed.has_nulls():
             raise InvalidType("A NumPy array cannot hold the category None. Use a Polars Series.")
         return listed
+
+    def _record(self, drawn: NDArray[Any], answers: pl.Series) -> NDArray[Any]:
+        chances = {"own": self._own, "categories": len(self._categories)}
+        return record(drawn, self._mechanism, Fraction(1), self._other, answers, **chances)
 
     def _estimates(self, support: NDArray[Any], reports: int) -> pl.DataFrame:
         own, other, gap = float(self._own), float(self._other), float(self._own - self._other)
@@ -68,6 +81,8 @@ class RandomizedResponse(_Protocol):
     Each report is epsilon-DP for any change of its answer. How many reports there are is public.
     """
 
+    _mechanism = "randomized_response"
+
     def __init__(self, categories: Iterable[Any] = (False, True), *, epsilon: Number) -> None:
         super().__init__(categories, epsilon)
         size = len(self._categories)
@@ -80,18 +95,20 @@ class RandomizedResponse(_Protocol):
     ) -> Values:
         """A report for each value. One that is no category is reported as a random one."""
         answers = as_series("values", values)
-        listed, key = self._listed(values, answers), next(keys_for(seed, budget))
+        listed, rng_seed = self._listed(values, answers), next(rng_seeds(seed, budget))
         spend(budget, Charge.pure(self._epsilon), _UNIT)
 
         if answers.dtype == pl.Boolean and not (listed.has_nulls() or answers.has_nulls()):
-            flips = _core.Sampler.coins(len(answers), self._parts_each, key)
+            flips = _core.Sampler.coins(len(answers), self._parts_each, rng_seed)
+            flips = self._record(flips, answers)
             if isinstance(values, pl.Series):
                 # In one chunk, as below: the layout must not show whether an answer was null.
                 return pl.Series(values.name, flips ^ values.to_numpy())
             flips ^= values
             return flips
         codes = positions(answers, listed)
-        _core.Sampler.redraw(codes, len(listed), len(listed) * self._parts_each, key)
+        _core.Sampler.redraw(codes, len(listed), len(listed) * self._parts_each, rng_seed)
+        codes = self._record(codes, answers)
         if isinstance(values, pl.Series):
             return listed.gather(codes).alias(values.name)
         dtype = None if listed.dtype == pl.String else values.dtype
@@ -114,6 +131,8 @@ class UnaryEncoding(_Protocol):
     Each report is epsilon-DP for any change of its answer. How many reports there are is public.
     """
 
+    _mechanism = "unary_encoding"
+
     def __init__(self, categories: Iterable[Any], *, epsilon: Number) -> None:
         super().__init__(categories, epsilon)
         self._parts_each = _parts_each(self._epsilon, 2)
@@ -124,17 +143,18 @@ class UnaryEncoding(_Protocol):
     ) -> Values:
         """A row of Booleans for each value. One that is no category has no bit of its own."""
         answers = as_series("values", values)
-        listed, keys = self._listed(values, answers), keys_for(seed, budget)
+        listed, seeds = self._listed(values, answers), rng_seeds(seed, budget)
         rows, size = len(answers), len(listed)
         if rows * size > _MOST_BITS:
             raise InvalidValue(f"Randomize at most {_MOST_BITS // size:,} values in one call.")
         spend(budget, Charge.pure(self._epsilon), _UNIT)
 
-        bits = _core.Sampler.coins(rows * size, self._parts_each, next(keys))
+        bits = _core.Sampler.coins(rows * size, self._parts_each, next(seeds))
         codes = positions(answers, listed)
         known = codes < size
         own = (np.arange(0, rows * size, size) + codes)[known]
-        bits[own] = _core.Sampler.coins(rows, PARTS // 2, next(keys))[known]
+        bits[own] = _core.Sampler.coins(rows, PARTS // 2, next(seeds))[known]
+        bits = self._record(bits, answers)
         if isinstance(values, pl.Series):
             return pl.Series(values.name, bits).reshape((rows, size))
         return bits.reshape(rows, size)
@@ -154,4 +174,7 @@ def _parts_each(epsilon: Fraction, size: int) -> int:
     # Past 50 the chance is one part. `exp` is correctly rounded, so the number before is below it.
     exponent = min(epsilon, Fraction(50))
     power = context.exp(context.divide(exponent.numerator, exponent.denominator))
-    return math.ceil(PARTS / (Fraction(context.next_minus(power)) + size - 1))
+    parts = math.ceil(PARTS / (Fraction(context.next_minus(power)) + size - 1))
+    if parts * size >= PARTS:
+        raise InvalidValue(f"Among {size:,} categories, this epsilon tells nothing. Raise it.")
+    return parts

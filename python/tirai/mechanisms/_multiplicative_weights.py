@@ -3,27 +3,28 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai import _core
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
 from tirai._dp.inputs import (
-    Floats,
     as_list,
     categories_of,
-    column_type,
-    open_private,
     positions,
 )
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.rowwise import column_type
 from tirai._dp.share import BudgetShare
 from tirai._io.frames import Frame
-from tirai.accounting import Budget, spend
-from tirai.mechanisms._private_frame import Answer, Unit, checked_delta, checked_epsilon, keys_for
+from tirai.accounting import Budget
+from tirai.mechanisms._private_frame import Answer, PrivateFrame
 
 Masks = NDArray[np.bool_]
 
@@ -63,35 +64,32 @@ def multiplicative_weights(
     value are left out. Queries are evaluated on the combinations of those, never on `frame`.
     Each round measures a query that is answered badly. By default, larger tables get more rounds.
     """
-    cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
+    charge = PrivacyParameters.checked(epsilon, delta, budget).divisible_charge
     rounds = None if rounds is None else check_int("rounds", rounds, 1, _MOST_ROUNDS)
-    table = open_private(frame)
-    dtypes = table.collect_schema()
-    axes, unit = _axes(schema, dtypes), Unit.of(dtypes, person, max_rows)
+    table, seeds = PrivateFrame(frame, person, max_rows), rng_seeds(seed, budget)
+    axes, unit = _axes(schema, table.schema), table.unit
     cells = _cells(axes)
     masks = _masks(cells, as_list("queries", queries))
-    allowance, charge = BudgetShare.whole(cost, risk, unit.rows, keys_for(seed, budget))
-    data = unit.read(table, cells.columns)
 
-    spend(budget, charge, unit.name)
+    histogram = _histogram(table.pay_for_rows(cells.columns, charge, budget, seeds), axes)
 
-    histogram = _histogram(unit.limit(data, allowance.keys), axes)
-    weights = _fit(histogram, masks, rounds, allowance)
-    return Histogram(_counts(masks, weights), float(cost), float(risk), unit.name, cells, weights)
+    weights = _fit(histogram, masks, rounds, BudgetShare.of(charge, unit.max_rows, seeds))
+    guarantee = float(charge.epsilon), float(charge.delta), unit.name
+    return Histogram(_counts(masks, weights), *guarantee, cells, weights)
 
 
-def _fit(histogram: Floats, masks: Masks, rounds: int | None, allowance: BudgetShare) -> Floats:
+def _fit(histogram: Floats, masks: Masks, rounds: int | None, budget: BudgetShare) -> Floats:
     truth = _counts(masks, histogram).astype(np.int64)
-    noisy_total = allowance.take(0.05).measure(histogram.sum(keepdims=True))
+    noisy_total = budget.take(0.05).measure(histogram.sum(keepdims=True))
     total = float(np.clip(noisy_total.counts[0], 1, 2**40))
-    rounds = rounds or _rounds(total / allowance.sigma(), masks, allowance.pure)
+    rounds = rounds or _rounds(total / budget.sigma(), masks, budget.pure)
 
     shares: Floats = np.full(len(histogram), 1 / len(histogram))
     measured: list[tuple[NDArray[np.intp], float]] = []
-    for part in allowance.split(*[1] * rounds):
+    for part in budget.split(*[1] * rounds):
         # The model is public, so a row changes each error by at most 1.
         errors = np.abs(truth - np.rint(total * _counts(masks, shares)).astype(np.int64))
-        worst = _core.select(errors, part.take(0.4).rate(1, 1), next(part.keys))
+        worst = part.take(0.4).selection(1, 1).choose(errors)
         noisy = part.measure(truth[[worst]])
         # No measurement can show that a share is 0 or 1, where the weights could not recover.
         edge = min(max(noisy.sigma / 4, 0.25) / total, 0.5)
@@ -133,14 +131,13 @@ def _counts(masks: Masks, weights: Floats) -> Floats:
 
 
 def _histogram(data: pl.DataFrame, axes: list[pl.Series]) -> Floats:
-    size = math.prod(map(len, axes))
-    cell, listed = np.zeros(data.height, np.uint32), np.ones(data.height, bool)
+    """The rows in each of the `_cells`. A row with an unlisted value is in none."""
+    cell = pl.lit(0, pl.UInt32)
     for axis in axes:
-        codes = positions(data.get_column(axis.name), axis)
-        listed &= codes < len(axis)
-        cell *= len(axis)
-        cell += codes
-    return np.bincount(cell[listed], minlength=size).astype(np.float64)
+        codes = pl.lit(pl.Series(positions(data.get_column(axis.name), axis)))
+        cell = pl.when(codes < len(axis)).then(cell * len(axis) + codes)
+    listed = pl.select(cell).to_series().drop_nulls().to_numpy()
+    return np.bincount(listed, minlength=math.prod(map(len, axes))).astype(np.float64)
 
 
 def _axes(schema: object, dtypes: pl.Schema) -> list[pl.Series]:
@@ -154,19 +151,13 @@ def _axes(schema: object, dtypes: pl.Schema) -> list[pl.Series]:
 
 def _cells(axes: list[pl.Series]) -> pl.DataFrame:
     """Every combination of categories. The last column changes fastest."""
-    sizes = [len(axis) for axis in axes]
-    if not 1 <= (size := math.prod(sizes)) <= _MOST_CELLS:
+    if not 1 <= (size := math.prod(map(len, axes))) <= _MOST_CELLS:
         raise InvalidValue(
             f"The categories must make 1 to {_MOST_CELLS:,} combinations, not {size:,}. For wide "
             "tables use tirai.synthesize with workload=."
         )
-    cell = np.arange(size)
-    return pl.DataFrame(
-        [
-            axis.gather(cell // math.prod(sizes[at + 1 :]) % sizes[at])
-            for at, axis in enumerate(axes)
-        ]
-    )
+    cross = partial(pl.DataFrame.join, how="cross", maintain_order="left_right")
+    return reduce(cross, (axis.to_frame() for axis in axes))
 
 
 def _masks(cells: pl.DataFrame, queries: list[Any]) -> Masks:

@@ -1,19 +1,19 @@
-"""What a release promises, for whom, and the answer that says so."""
+"""A private frame, whose rows are given only for a charge, and the answer that is made of them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Generic, TypeVar
 
 import polars as pl
 
-from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, check_int, check_positive, check_probability
-from tirai._columns.frames import require_flat
-from tirai._dp.calibrate import _sensitivity
-from tirai._dp.inputs import collect_private, column_type
-from tirai._dp.randomness import RngSeeds, rng_seeds
-from tirai.accounting import Budget, checked
-from tirai.synth import limit_rows
+from tirai._dp.contributions import bound_contributions
+from tirai._dp.randomness import RngSeeds
+from tirai._dp.unit import check_unit
+from tirai._engine.create import from_frame
+from tirai._io.frames import Frame
+from tirai._io.opening import open_table
+from tirai._io.redaction import before_the_charge
+from tirai.accounting import Budget, Charge, spend
 
 Value = TypeVar("Value")
 
@@ -28,60 +28,24 @@ class Answer(Generic[Value]):
     unit: str
 
 
-@dataclass(frozen=True)
-class Unit:
-    """What neighbouring tables differ by: at most `rows` of the rows that `limit` keeps."""
+class PrivateFrame:
+    """A mechanism plans with the `schema` and the `unit`, and then pays for the rows."""
 
-    person: str | None
-    rows: int
+    def __init__(self, frame: Frame, person: str | None, max_rows: int | None) -> None:
+        with before_the_charge():
+            self._table = open_table(frame, private=True)
+        self.schema = self._table.schema
+        self.unit = check_unit(self.schema, person, max_rows, stop_at_key=False)
 
-    @classmethod
-    def of(cls, schema: pl.Schema, person: str | None, max_rows: int | None) -> "Unit":
-        if person is None and max_rows is None:
-            return cls(None, 1)
-        if person is None or max_rows is None:
-            raise InvalidValue(
-                "Give person= and max_rows= together: the noise is sized for that many rows each."
-            )
-        dtype = column_type(person, schema)
-        require_flat(pl.Series(person, dtype=dtype))
-        return cls(person, check_int("max_rows", max_rows, 1, 10**6))
+    def pay_for_rows(
+        self, columns: Collection[str], charge: Charge, budget: Budget | None, seeds: RngSeeds
+    ) -> pl.DataFrame:
+        """Those columns and the person's, with each person's contribution bounded.
 
-    @property
-    def name(self) -> str:
-        return "row" if self.person is None else "person"
-
-    def read(self, table: pl.DataFrame | pl.LazyFrame, columns: list[str]) -> pl.DataFrame:
-        """Those columns and the person's."""
-        names = table.collect_schema().names()
-        wanted = [at for at, name in enumerate(names) if name in columns or name == self.person]
-        return collect_private(table.lazy().select(pl.nth(wanted)))
-
-    def limit(self, data: pl.DataFrame, keys: RngSeeds) -> pl.DataFrame:
-        return data if self.person is None else limit_rows(data, self.person, self.rows, next(keys))
-
-
-def checked_epsilon(epsilon: Number) -> Fraction:
-    cost = check_positive("epsilon", epsilon)
-    if not Fraction(1, 10**6) <= cost <= 10**12:
-        raise InvalidValue(f"These mechanisms take an epsilon from 1e-6 to 1e12, not {epsilon}.")
-    return cost
-
-
-def checked_delta(delta: Number | None, budget: Budget | None) -> Fraction:
-    """By default 1e-9, or 0 on a budget that has no delta."""
-    if delta is not None:
-        return check_probability("delta", delta)
-    payer = checked(budget)
-    return Fraction(0) if payer is not None and payer.delta == 0 else Fraction(1, 10**9)
-
-
-def checked_sensitivity(sensitivity: Number) -> Fraction:
-    if not 1e-100 <= float(check_positive("sensitivity", sensitivity)) <= 1e100:
-        raise InvalidValue(f"sensitivity must be from 1e-100 to 1e100, not {sensitivity}.")
-    return _sensitivity(sensitivity)
-
-
-def keys_for(seed: int | None, budget: Budget | None) -> RngSeeds:
-    """`rng_seeds`, called from the depth at which its warning points to the user's line."""
-    return rng_seeds(seed, budget)
+        They are loaded before the charge, so that a frame that cannot be read costs nothing.
+        """
+        names = [name for name in self.schema if name in columns or name == self.unit.person]
+        with before_the_charge():
+            rows = self._table.read(names).collect()
+        spend(budget, charge, self.unit.name)
+        return bound_contributions(from_frame(rows), self.unit, seeds).collect()

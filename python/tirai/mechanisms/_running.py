@@ -13,12 +13,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai import _core
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
-from tirai._dp.inputs import Floats, Vector, as_series, require_numeric
+from tirai._dp.calibrate import check_sensitivity
+from tirai._dp.inputs import (
+    Vector,
+    as_series,
+    require_numeric,
+)
+from tirai._dp.noise import Noise
+from tirai._dp.parameters import check_epsilon
+from tirai._dp.randomness import rng_seeds
 from tirai.accounting import Budget, Charge, extend
-from tirai.mechanisms._private_frame import checked_epsilon, checked_sensitivity, keys_for
 
 _MOST_STEPS = 10**8
 _GREATEST = 2**62
@@ -43,7 +50,7 @@ def running_total(
     them: earlier totals stay as they were. On `budget.on(day)`, the values are of consecutive
     periods from that one, so give the same day every time. Each period pays epsilon once.
     """
-    cost, reach = checked_epsilon(epsilon), checked_sensitivity(sensitivity)
+    cost, change = check_epsilon(epsilon), check_sensitivity(sensitivity)
     series = as_series("values", values)
     require_numeric("values", series.dtype)
     if series.dtype.is_decimal():
@@ -52,14 +59,14 @@ def running_total(
     tree = _Tree.over(_horizon(horizon, len(series), name))
     integers = not series.dtype.is_float()
     # Rounding to the grid can move one value a step further from its neighbour.
-    grid = Fraction(1) if integers else Fraction(2) ** (math.frexp(reach)[1] - 20)
-    scale = (reach / grid + (not integers)) * tree.levels / cost
-    sampler, key = _core.Sampler.laplace(scale), next(keys_for(seed, budget))
+    grid = Fraction(1) if integers else Fraction(2) ** (math.frexp(change)[1] - 20)
+    noise = Noise.laplace((change / grid + (not integers)) * tree.levels, cost)
+    scale, rng_seed = noise.spread, next(rng_seeds(seed, budget))
 
     def draw(start: int) -> pl.DataFrame:
         # From the first step, or a seed would give each call's new nodes the same noise.
         sums = tree.sums(_in_steps(series, None if integers else float(grid)))
-        return pl.DataFrame({"node": sampler.integers(sums, key)[start:]})
+        return pl.DataFrame({"node": noise.add(sums, rng_seed)[start:]})
 
     query = f"running total: {tree.horizon} steps, {tree.levels} levels, grid {grid}, scale {scale}"
     nodes = extend(budget, Charge.pure(cost), len(series), draw, name=name, query=query)

@@ -13,17 +13,19 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number
+from tirai._dp.domain import Bounds
 from tirai._dp.inputs import (
-    checked_bounds,
-    column_type,
+    check_bounds,
     in_steps,
-    open_private,
     require_numeric,
 )
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.recording import record
+from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
-from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._private_frame import Answer, Unit, checked_delta, checked_epsilon, keys_for
-from tirai.synth import Bounds
+from tirai.accounting import Budget
+from tirai.mechanisms._private_frame import Answer, PrivateFrame
 
 STEPS = 2**32 - 1
 # Far more than the relative error of the smooth bound, and of the logarithms that give its decay.
@@ -47,27 +49,24 @@ def smooth_median(
     Values are clipped to the public `bounds`. Nulls and NaNs are left out. `delta` is 1e-9 by
     default, and cannot be 0.
     """
-    cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
-    if risk == 0:
+    privacy = PrivacyParameters.checked(epsilon, delta, budget)
+    if privacy.delta == 0:
         raise InvalidValue(
             "Smooth sensitivity needs a delta above 0, here and in the budget. For delta=0, use "
             "a quantile of tirai.private."
         )
-    low, high = checked_bounds(bounds)
-    table = open_private(frame)
-    schema = table.collect_schema()
-    require_numeric(f"Column {column!r}", column_type(column, schema))
-    unit = Unit.of(schema, person, max_rows)
-    keys, data = keys_for(seed, budget), unit.read(table, [column])
+    low, high = check_bounds(bounds)
+    table, seeds = PrivateFrame(frame, person, max_rows), rng_seeds(seed, budget)
+    require_numeric(f"Column {column!r}", column_type(column, table.schema))
 
-    # Whatever is (epsilon, delta)-DP is epsilon-DP, so zCDP, except with probability delta.
-    spend(budget, Charge(cost, risk, cost**2 / 2, risk), unit.name)
+    values = table.pay_for_rows([column], privacy.charge, budget, seeds).get_column(column)
 
-    places = in_steps(unit.limit(data, keys).get_column(column), (low, high), STEPS)
-    median, scale = median_and_scale(places, STEPS, unit.rows, cost, risk)
-    noisy = _core.Sampler.laplace(scale).integer(median, next(keys))
+    places, rows = in_steps(values, (low, high), STEPS), table.unit.max_rows
+    median, scale = median_and_scale(places, STEPS, rows, privacy.epsilon, privacy.delta)
+    noisy = _core.Sampler.laplace(scale).integer(median, next(seeds))
+    noisy = record(noisy, "smooth_laplace", scale * privacy.epsilon / 2, scale, median)
     value = low + (high - low) * (max(0, min(noisy, STEPS)) / STEPS)
-    return Answer(min(value, high), float(cost), float(risk), unit.name)
+    return Answer(min(value, high), float(privacy.epsilon), float(privacy.delta), table.unit.name)
 
 
 def median_and_scale(
@@ -79,12 +78,13 @@ def median_and_scale(
     scales, and the scale by at most a factor of `1 + epsilon / (2 * tail)`.
     """
     tail = max(1, math.log(2 * delta.denominator) - math.log(delta.numerator))
-    decay = math.log1p(epsilon / (2 * tail)) * (1 - _MARGIN) - _MARGIN
+    decay = max(math.log1p(epsilon / (2 * tail)) * (1 - _MARGIN) - _MARGIN, 0)
     count = len(places)
     padded = np.empty(count + 2, np.uint32)
     padded[0], padded[1:-1], padded[-1] = 0, places, steps
     # Farther terms are under the floor of one step, or follow one that spans the whole range.
-    distances = np.arange(min(math.ceil(math.log(steps) / decay), count // rows + 1) + 1)
+    farthest = math.ceil(math.log(steps) / decay) if decay else math.inf
+    distances = np.arange(min(farthest, count // rows + 1) + 1)
     half_ranks = (distances + 1) * rows
     below = np.maximum((count + 1 - half_ranks) // 2, 0)
     above = np.minimum((count + 1 + half_ranks) // 2, count + 1)

@@ -11,10 +11,15 @@ from typing import NoReturn
 from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
 from tirai._base.validate import Number, check_int, check_number
-from tirai._dp.inputs import flag
-from tirai._dp.randomness import RngSeeds
+from tirai._dp.calibrate import check_sensitivity
+from tirai._dp.inputs import (
+    check_flag,
+)
+from tirai._dp.noise import Noise
+from tirai._dp.parameters import check_epsilon
+from tirai._dp.randomness import RngSeeds, rng_seeds
+from tirai._dp.recording import record
 from tirai.accounting import Budget, Charge, spend
-from tirai.mechanisms._private_frame import checked_epsilon, checked_sensitivity, keys_for
 
 # The steps in one sensitivity.
 _STEPS = 2**20
@@ -23,21 +28,23 @@ _STEPS = 2**20
 class NoisyZero:
     """Says whether integers are above zero, until `count` have been. All answers are epsilon-DP.
 
-    Each integer differs by at most `reach` between neighbours. Raising the threshold's noise by
-    `reach` keeps every "below" below on a neighbour, and raising an "above"'s noise by `2 * reach`
-    then keeps it above, or by `reach` if all integers move one way. Those are shifts by whole
+    Each integer differs by at most `sensitivity` between neighbours. Raising the threshold's noise
+    by that keeps every "below" below on a neighbour, and raising an "above"'s noise by twice that
+    then keeps it above, or by once that if all integers move one way. Those are shifts by whole
     numbers, so discrete Laplace noise pays for them exactly.
     """
 
     def __init__(
-        self, epsilon: Fraction, reach: int, count: int, monotonic: bool, keys: RngSeeds
+        self, epsilon: Fraction, sensitivity: int, count: int, monotonic: bool, seeds: RngSeeds
     ) -> None:
         shifts = count * (1 if monotonic else 2)
         # The split that gives a comparison the least variance.
         for_threshold = epsilon / Fraction(1 + shifts ** (2 / 3))
-        self._threshold = _core.Sampler.laplace(reach / for_threshold).draw(next(keys))
-        self._noise = _core.Sampler.laplace(shifts * reach / (epsilon - for_threshold))
-        self._keys, self._process, self._lock = keys, os.getpid(), threading.Lock()
+        self._threshold = Noise.laplace(sensitivity, for_threshold).add_to_big_int(0, next(seeds))
+        scale = shifts * sensitivity / (epsilon - for_threshold)
+        self._noise, self._stated = _core.Sampler.laplace(scale), (Fraction(sensitivity), scale)
+        self._details = {"measurement": object(), "times": count, "monotonic": monotonic}
+        self._seeds, self._process, self._lock = seeds, os.getpid(), threading.Lock()
         self.remaining = count
 
     def require_open(self) -> None:
@@ -54,7 +61,8 @@ class NoisyZero:
         self.require_open()
         with self._lock:
             self.require_open()
-            above = value >= self._threshold - self._noise.draw(next(self._keys))
+            above = value >= self._threshold - self._noise.draw(next(self._seeds))
+            above = record(above, "above_threshold", *self._stated, value, **self._details)
             self.remaining -= above
         return above
 
@@ -88,11 +96,11 @@ class SparseVector(Uncopyable):
         seed: int | None = None,
     ) -> None:
         self._threshold = check_number("threshold", threshold)
-        self._step = checked_sensitivity(sensitivity) / _STEPS
-        cost, count = checked_epsilon(epsilon), check_int("max_above", max_above, 1)
-        one_way, keys = flag("monotonic", monotonic), keys_for(seed, budget)
+        self._step = check_sensitivity(sensitivity) / _STEPS
+        cost, count = check_epsilon(epsilon), check_int("max_above", max_above, 1)
+        one_way, seeds = check_flag("monotonic", monotonic), rng_seeds(seed, budget)
         spend(budget, Charge.pure(cost))
-        self._zero = NoisyZero(cost, _STEPS, count, one_way, keys)
+        self._zero = NoisyZero(cost, _STEPS, count, one_way, seeds)
 
     @property
     def remaining(self) -> int:

@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Iterable
-from fractions import Fraction
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, check_choice, check_number, check_positive
+from tirai._base.validate import Number, check_choice, check_number
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
-from tirai._dp.inputs import Floats, as_list, column_type, open_private, require_numeric
+from tirai._dp.inputs import (
+    as_list,
+    require_numeric,
+)
+from tirai._dp.parameters import PrivacyParameters
+from tirai._dp.randomness import rng_seeds
+from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
-from tirai.accounting import Budget, spend
-from tirai.mechanisms._private_frame import Answer, Unit, checked_delta, checked_epsilon, keys_for
+from tirai.accounting import Budget, between
+from tirai.mechanisms._private_frame import Answer, PrivateFrame
 
 # The steps in one radius. 2^32 rows of them fit in 64 bits.
 STEPS = 2**30
@@ -46,48 +51,44 @@ def vector_mean(
     "l1" adds Laplace noise and needs no delta. "l2" adds Gaussian noise, or with `delta=0`
     Laplace noise that is larger by the root of the dimension.
     """
-    cost, risk = checked_epsilon(epsilon), checked_delta(delta, budget)
+    privacy = PrivacyParameters.checked(epsilon, delta, budget)
     order = 1 if check_choice("norm", norm, ("l1", "l2")) == "l1" else 2
-    reach = float(check_positive("radius", radius))
-    if not 1e-100 <= reach <= 1e100:
-        raise InvalidValue(f"radius must be from 1e-100 to 1e100, not {radius}.")
-    table = open_private(frame)
-    schema = table.collect_schema()
+    length = between("radius", radius, 1e-100, 1e100)
+    table, seeds = PrivateFrame(frame, person, max_rows), rng_seeds(seed, budget)
     names = [columns] if isinstance(columns, str | pl.Expr) else as_list("columns", columns)
-    middle = _center(center, sum(_width(name, schema) for name in names))
-    unit = Unit.of(schema, person, max_rows)
-    weight, noise = calibrate(cost, risk, order, len(middle), unit.rows)
-    keys, data = keys_for(seed, budget), unit.read(table, names)
+    middle = _center(center, sum(_width(name, table.schema) for name in names))
+    weight, noise = calibrate(privacy, order, len(middle), table.unit.max_rows)
 
-    spend(budget, noise.charge, unit.name)
+    rows = table.pay_for_rows(names, noise.charge, budget, seeds)
 
-    sums, count = clipped_sums(unit.limit(data, keys), names, middle, reach, order)
-    noisy = noise.sampler.integers(np.append(sums, count * weight), next(keys))
+    sums, count = clipped_sums(rows, names, middle, length, order)
+    noisy = noise.add(np.append(sums, count * weight), next(seeds))
     mean = noisy[:-1] / STEPS / max(noisy[-1] / weight, 1)
-    mean *= reach / max(float(np.linalg.norm(mean, order)), 1)
-    return Answer(middle + mean, float(cost), float(noise.charge.delta), unit.name)
+    mean *= length / max(float(np.linalg.norm(mean, order)), 1)
+    return Answer(middle + mean, float(privacy.epsilon), float(noise.charge.delta), table.unit.name)
 
 
 def calibrate(
-    epsilon: Fraction, delta: Fraction, order: int, dimensions: int, rows: int
+    privacy: PrivacyParameters, order: int, dimensions: int, rows: int
 ) -> tuple[int, Calibration]:
     """What a row adds to the count, which is one more coordinate, and the noise for them all.
 
     The weight gives the least error for a mean that lies half a radius from the centre.
     """
+    epsilon, delta = privacy.epsilon, privacy.delta
     if order == 2 and delta:
         weight = round(STEPS / (4 * dimensions) ** (1 / 4))
-        reach = math.isqrt(STEPS**2 + weight**2) + 1
-        return weight, for_gaussian(epsilon, delta, rows * reach, dimensions + 1, False)
+        norm = math.isqrt(STEPS**2 + weight**2) + 1
+        return weight, for_gaussian(epsilon, delta, rows * norm, dimensions + 1, False)
     # By Cauchy and Schwarz, an L1 norm is at most the root of the dimension times the L2 norm.
-    reach = STEPS if order == 1 else math.isqrt(dimensions * STEPS**2)
-    weight = min(round((STEPS**2 * reach / (4 * dimensions)) ** (1 / 3)), STEPS)
-    return weight, for_laplace(epsilon, rows * (reach + weight), dimensions + 1, False)
+    norm = STEPS if order == 1 else math.isqrt(dimensions * STEPS**2)
+    weight = min(round((STEPS**2 * norm / (4 * dimensions)) ** (1 / 3)), STEPS)
+    return weight, for_laplace(epsilon, rows * (norm + weight), dimensions + 1, False)
 
 
 def clipped_sums(
     data: pl.DataFrame, names: list[str], center: Floats, radius: float, order: int
-) -> tuple[NDArray[np.int64], int]:
+) -> tuple[Integers, int]:
     """The sum and number of the complete rows, each as integers with a norm of at most STEPS."""
     sums, count = np.zeros(len(center), np.int64), 0
     # NumPy's warnings of overflow would be decided by private values.

@@ -68,34 +68,34 @@ def require_numbers(**arguments: object) -> None:
 
 
 def _release(x: Values, calibrate: Calibrate, budget: Budget | None, seed: int | None) -> Values:
-    key = None if seed is None else next(rng_seeds(seed, budget))
+    rng_seed = None if seed is None else next(rng_seeds(seed, budget))
     if isinstance(x, float):
         noise = calibrate(1, True)
         spend(budget, noise.charge)
-        return noise.sampler.float(x, noise.grid, key)  # type: ignore[return-value]
+        return noise.add_to_float(x, rng_seed)  # type: ignore[return-value]
     if isinstance(x, int):
         noise = calibrate(1, False)
         spend(budget, noise.charge)
         # Clipping moves no two values apart.
-        return noise.sampler.integer(max(_LEAST, min(x, _GREATEST)), key)
+        return noise.add_to_int(max(_LEAST, min(x, _GREATEST)), rng_seed)
     if isinstance(x, pl.Series):
-        return add_to_series(x, calibrate, budget, key)
+        return add_to_series(x, calibrate, budget, rng_seed)
     if isinstance(x, np.generic):
-        return cast(Values, _add_to_array(np.asarray(x), calibrate, budget, key).item())
+        return cast(Values, _add_to_array(np.asarray(x), calibrate, budget, rng_seed).item())
     if isinstance(x, np.ma.MaskedArray):
-        noisy = _add_to_array(x.filled(0), calibrate, budget, key)
+        noisy = _add_to_array(x.filled(0), calibrate, budget, rng_seed)
         return np.ma.MaskedArray(noisy, np.ma.getmaskarray(x).copy())
     if isinstance(x, np.ndarray):
-        return _add_to_array(x, calibrate, budget, key)
-    cure = "an int or a float" if isinstance(x, AnyNumber) else "a NumPy array of a stated dtype"
+        return _add_to_array(x, calibrate, budget, rng_seed)
+    hint = "an int or a float" if isinstance(x, AnyNumber) else "a NumPy array of a stated dtype"
     raise InvalidType(
         f"x must be a number, a NumPy array or a Polars Series, not {type(x).__name__}. "
-        f"Convert it to {cure}."
+        f"Convert it to {hint}."
     )
 
 
 def _add_to_array(
-    x: NDArray[Any], calibrate: Calibrate, budget: Budget | None, key: bytes | None
+    x: NDArray[Any], calibrate: Calibrate, budget: Budget | None, rng_seed: bytes | None
 ) -> NDArray[Any]:
     if x.dtype.kind not in "biuf" or x.dtype.itemsize > 8:
         raise _not_numeric(x.dtype)
@@ -107,19 +107,19 @@ def _add_to_array(
     noise = calibrate(max(x.size, 1), floats)
     spend(budget, noise.charge)
     if floats:
-        return noise.sampler.floats(flat, noise.grid, key).reshape(x.shape)
-    return noise.sampler.integers(flat, key).reshape(x.shape)
+        return noise.add_to_floats(flat, rng_seed).reshape(x.shape)
+    return noise.add(flat, rng_seed).reshape(x.shape)
 
 
 def add_to_series(
-    x: pl.Series, calibrate: Calibrate, budget: Budget | None, key: bytes | None
+    x: pl.Series, calibrate: Calibrate, budget: Budget | None, rng_seed: bytes | None
 ) -> pl.Series:
     noisy_dtype(x.dtype)
     if x.dtype in (pl.Int128, pl.UInt128):
         x = x.clip(0 if x.dtype == pl.UInt128 else _LEAST, _GREATEST).cast(pl.Int64)
     elif x.dtype == pl.Boolean:
         x = x.cast(pl.UInt8)
-    noisy = pl.Series(x.name, _add_to_array(x.fill_null(0).to_numpy(), calibrate, budget, key))
+    noisy = pl.Series(x.name, _add_to_array(x.fill_null(0).to_numpy(), calibrate, budget, rng_seed))
     return noisy.set(x.is_null(), None) if x.has_nulls() else noisy
 
 
