@@ -8,14 +8,14 @@ mod coin;
 mod draw;
 mod perturb;
 mod rank;
+mod rejection;
 mod respond;
 mod select;
 mod source;
-mod staircase;
 
 pub use perturb::{Grid, Integers, Lattice, perturb};
 pub use rank::{Score, rank};
+pub use rejection::{Curve, Sampler};
 pub use respond::{redraw, toss_coins};
 pub use select::select;
 pub use source::{Source, Stream};
-pub use staircase::{Curve, Sampler};

@@ -125,7 +125,7 @@ fn add_block<L: Lattice>(lattice: &L, values: &[L::Value], draws: &[i64], noisy:
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::noise::staircase::SMALL;
+    use crate::noise::rejection::SMALL;
 
     #[test]
     fn machine_arithmetic_equals_exact_arithmetic() {

@@ -1,9 +1,10 @@
 //! The discrete Laplace and discrete Gaussian distributions, exactly, at one random word a draw.
 //!
-//! This is rejection sampling under a staircase. The integers are cut into bins of `2^width`, and
-//! the area under `peak * exp(-f(z))` is covered with boxes one bin wide and one unit high. Picking
-//! a box, then a point in it, and keeping the points under the curve gives `z` a probability in
-//! proportion to `exp(-f(z))`, whatever the boxes are, as long as they cover the curve.
+//! This is rejection sampling with a piecewise-constant envelope. The integers are cut into bins of
+//! `2^width`, and the area under `peak * exp(-f(z))` is covered with boxes one bin wide and one
+//! unit high. Picking a box, then a point in it, and keeping the points under the curve gives `z` a
+//! probability in proportion to `exp(-f(z))`, whatever the boxes are, as long as they cover the
+//! curve.
 //!
 //! About 99% of the boxes lie wholly under the curve: an alias table picks their bin, and the same
 //! word gives the place in it. The others straddle the curve or cover its tails, and their points
