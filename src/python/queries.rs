@@ -49,6 +49,10 @@ impl Rows {
         run_here(|_| self.0.keep_listed())
     }
 
+    fn kept<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<bool>>> {
+        Ok(run(py, |stop| self.0.kept(stop))?.into_pyarray(py))
+    }
+
     fn examples<'py>(&self, py: Python<'py>) -> PyResult<Numbers<'py>> {
         Ok(run(py, |stop| self.0.examples(stop))?.into_pyarray(py))
     }

@@ -68,6 +68,19 @@ impl Rows {
         Ok(())
     }
 
+    /// For each row, whether it counts in some group.
+    pub fn kept(&self, stop: &Stop) -> Result<Vec<bool>> {
+        let (mut kept, mut groups) = (zeroed(self.len())?, vec![0; BATCH]);
+        for (kept, batch) in kept.chunks_mut(BATCH).zip(pieces(0..self.len(), BATCH)) {
+            stop.check()?;
+            self.read(batch, &mut groups);
+            for (kept, &group) in kept.iter_mut().zip(&groups) {
+                *kept = (group as usize) < self.groups;
+            }
+        }
+        Ok(kept)
+    }
+
     /// Some row of each group, or `u32::MAX` where it has none.
     pub fn examples(&self, stop: &Stop) -> Result<Vec<u32>> {
         let mut examples = vec![u32::MAX; self.groups];

@@ -8,7 +8,8 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
-from tirai._columns.codes import factorize, within_class
+from tirai import _core
+from tirai._columns.codes import physical
 from tirai._dp.noise import cautious_count
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.selection import Selection
@@ -43,11 +44,10 @@ def rows_within_bound(people: pl.Series, max_rows: int, seed: bytes | None) -> p
     Each person's choice is independent of everyone else's rows, so removing a person removes at
     most `max_rows` rows and changes no other.
     """
-    random = np.random.default_rng(None if seed is None else int.from_bytes(seed))
-    order = random.permutation(np.flatnonzero(people.is_not_null().to_numpy()))
-    kept = np.zeros(len(people), bool)
-    kept[order[within_class(factorize([people]).group_ids[order]) < max_rows]] = True
-    return pl.Series(kept)
+    rows = _core.Rows.together(len(people))
+    nobody = people.is_null().arg_max() if people.has_nulls() else None
+    _core.People(rows, physical([people])[0], nobody).bound(rows, 1, max_rows, seed)
+    return pl.Series(rows.kept())
 
 
 def estimate_contribution_bound(
