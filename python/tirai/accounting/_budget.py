@@ -117,7 +117,7 @@ class Budget:
         return max(0.0, -upward(self._spent() - self._ledger.terms.epsilon))
 
     def lifetime(self, delta: Number | None = None) -> Lifetime:
-        """The loss of someone who is in every period. A `delta` buys a smaller epsilon."""
+        """The loss of someone who is in every period. A `delta` gives a smaller epsilon."""
         with self._ledger.transaction(write=False) as book:
             totals = book.totals()
         return lifetime(self._ledger.terms, totals.values(), delta)

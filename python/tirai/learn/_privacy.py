@@ -13,7 +13,7 @@ from tirai._dp.randomness import RngSeeds
 from tirai._dp.share import BudgetShare
 from tirai.accounting import Budget
 
-# A greater epsilon is charged in full, but buys no less noise than this.
+# A greater epsilon is charged in full, but gives no less noise than this.
 _MOST_EPSILON, _MOST_FOR_GROUPS = Fraction(10_000), Fraction(100)
 # The noise is calibrated after the charge, which under these could fail.
 _LEAST_EPSILON, _LEAST_DELTA = Fraction(1, 10**6), Fraction(1, 10**100)
