@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.arrays import Integers
-from tirai._columns.sanitize import own_bytes
+from tirai._columns.sanitize import compact
 from tirai._dp.domain import stored_dtype
 from tirai._dp.noise import Noise
 from tirai._dp.recording import is_recording, record
@@ -69,4 +69,4 @@ def select_categories(values: PartitionedTable, share: BudgetShare, most: int) -
     keys, counts = select_partitions(count_by(present, ["value"]), share, of_units=False)
     found = keys.to_series()
     table = pl.DataFrame({"value": found.cast(stored_dtype(found.dtype)), "count": counts})
-    return own_bytes(table.sort("count", "value", descending=True).head(most)["value"].sort())
+    return compact(table.sort("count", "value", descending=True).head(most)["value"].sort())

@@ -22,7 +22,6 @@ from tirai.accounting._budget import answer as answer
 from tirai.accounting._budget import checked as checked
 from tirai.accounting._budget import extend as extend
 from tirai.accounting._budget import for_day as for_day
-from tirai.accounting._budget import has_ledger as has_ledger
 from tirai.accounting._budget import ledger_path as ledger_path
 from tirai.accounting._budget import require_affordable as require_affordable
 from tirai.accounting._budget import span as span

@@ -159,10 +159,6 @@ def ledger_path(budget: Budget | None) -> Path | None:
     return None if (payer := checked(budget)) is None else payer._ledger.path
 
 
-def has_ledger(budget: Budget | None) -> bool:
-    return ledger_path(budget) is not None
-
-
 def span(budget: Budget) -> tuple[dt.date, dt.date] | None:
     """The first day of `budget.on(day)` and the first day after it. `None` without periods."""
     if budget.period is None:

@@ -1,6 +1,5 @@
 """Linear models as scikit-learn estimators."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number, check_choice, check_int
+from tirai._base.warn import warn
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.unit import check_unit
@@ -120,7 +120,7 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         self.classes_ = labels.classes.to_numpy(writable=True)
         self.coef_, self.intercept_ = self._model.weights, self._model.intercept
         if len(self.classes_) < 2:
-            warnings.warn(_FEW_CLASSES, stacklevel=2)
+            warn(_FEW_CLASSES)
         return self
 
     def decision_function(self, X: Any) -> Floats:

@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import available_if  # type: ignore[import-unt
 from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
+from tirai._base.warn import warn
 from tirai._columns.text import to_text
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.rowwise import column_type
@@ -134,10 +135,9 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
         commonest = self.classes_[[np.bincount(answers, minlength=1).argmax()]]
         self.student_ = DummyClassifier().fit(np.zeros((1, 1)), commonest)
         if len(np.unique(answers)) < 2:
-            warnings.warn(
+            warn(
                 "The votes gave fewer than two classes, so the student guesses one. Use more "
-                "teachers or more epsilon.",
-                stacklevel=3,
+                "teachers or more epsilon."
             )
             return
         try:
