@@ -8,11 +8,17 @@ import polars as pl
 import pytest
 import tirai
 from click.testing import CliRunner
-from tirai._io.formats.registry import ENDINGS, write
-from tirai._io.reader import Reader
+from tirai._engine.create import from_frame
+from tirai._io.formats.registry import ENDINGS
+from tirai._io.opening import collect
+from tirai._io.sink import open_sink
 from tirai.cli import main
 
 CLEAN = "zip,age,note\n02180,34,flu\n02180,36,cold\n02181,61,café\n02181,63,flu\n"
+
+
+def write(table, path):
+    open_sink(path).write(from_frame(table), table.schema)
 
 
 @pytest.fixture(autouse=True)
@@ -161,14 +167,14 @@ def test_whole_numbers_get_equal_distance_unless_they_are_declared_ordered():
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_every_command_reads_and_writes_every_format(folder, ending):
-    write(Reader().read("in.csv"), f"same{ending}")
+    write(collect("in.csv"), f"same{ending}")
     options = "--quasi zip --sensitive age"
     assert run(f"risk same{ending} {options}").stdout == run(f"risk in.csv {options}").stdout
     run(f"anonymize same{ending} --quasi age --hierarchy age=bands:10 -k 2 -o out{ending}")
     band = "60 to 69" if ending in (".csv", ".tsv") else "60-69"
-    assert ("02181", band, "café") in Reader().read(f"out{ending}").rows()
+    assert ("02181", band, "café") in collect(f"out{ending}").rows()
     run(f"synth same{ending} --epsilon 1 --method privbayes --rows 3 -o copy{ending}")
-    assert Reader().read(f"copy{ending}").columns == ["zip", "age", "note"]
+    assert collect(f"copy{ending}").columns == ["zip", "age", "note"]
 
 
 NUMBERS = ["980", "12500", "1234", "87000"]
@@ -200,7 +206,7 @@ def test_another_spelling_stops_with_the_flags_that_give_the_clean_result(
     run(f"anonymize saved.csv --quasi x -k 2 -o out.csv {cures[0]}")
     assert lines_of(folder / "out.csv") == lines_of(folder / "clean.csv")
     run("anonymize saved.csv --quasi y -k 2 -o untouched.csv")
-    assert Reader().read("untouched.csv")["x"].sort().to_list() == sorted(saved)
+    assert collect("untouched.csv")["x"].sort().to_list() == sorted(saved)
 
 
 def test_no_cell_of_a_declared_column_changes_what_synth_says(folder):
@@ -223,7 +229,7 @@ def test_a_hierarchy_is_read_as_a_spreadsheet_saves_it(folder, separator):
     lines = "\ufeff34;30s;*;\r\n36;30s;*;\r\n;;;\r\n61; 60s;*;\r\n63;60s;*;\r\n"
     (folder / "h.csv").write_bytes(lines.replace(";", separator).encode())
     run("anonymize in.csv --quasi age --hierarchy age=h.csv -k 2 -o out.csv")
-    assert Reader().read("out.csv")["age"].sort().to_list() == ["30s", "30s", "60s", "60s"]
+    assert collect("out.csv")["age"].sort().to_list() == ["30s", "30s", "60s", "60s"]
 
 
 def test_a_title_above_a_hierarchy_is_not_taken_for_a_value(folder):
@@ -246,7 +252,7 @@ def test_identifiers_are_refused_with_flags_to_paste_and_a_saved_run_drops_them_
     assert lines_of(folder / "again.csv") == lines_of(folder / "out.csv")
     said = run("anonymize in.csv --apply g.json --person patient_id --keep 'e mail' -o kept.csv")
     assert "k = 10," in said.stdout
-    assert Reader().read("kept.csv").columns == ["e mail", "age"]
+    assert collect("kept.csv").columns == ["e mail", "age"]
 
 
 def test_options_of_spelling_rewrite_only_the_columns_used_as_numbers_or_dates(folder):
@@ -260,7 +266,7 @@ def test_options_of_spelling_rewrite_only_the_columns_used_as_numbers_or_dates(f
         f"anonymize in.csv {spelling} --quasi pay,zip,listed --hierarchy listed=h.csv -k 1 "
         "-o out.csv --sensitive cost,coded --unordered coded --person person --keep person,other"
     ).stdout
-    out = Reader().read("out.csv")
+    out = collect("out.csv")
     assert all(set(out[name]) == set(cells) for name in unchanged)
     assert set(out["pay"]) == set(out["cost"]) == {"1234", "1250", "7.10", "7.5"}
     assert "spelled plainly in 'pay', 'cost'." in said
@@ -271,6 +277,6 @@ def test_formulas_are_escaped_and_counted_unless_that_is_turned_off(folder):
     (folder / "in.csv").write_text(CLEAN.replace("cold", "=1+1"), "utf-8")
     line = "anonymize in.csv --quasi zip -k 2 -o out.csv"
     assert "1 in 'note'" in run(line).stdout
-    assert "'=1+1" in Reader().read("out.csv")["note"]
+    assert "'=1+1" in collect("out.csv")["note"]
     assert "No cell outside" in run(line + " --no-escape-formulas").stdout
-    assert "=1+1" in Reader().read("out.csv")["note"]
+    assert "=1+1" in collect("out.csv")["note"]

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import tirai
 from click.testing import CliRunner
-from tirai._io.reader import Reader
+from tirai._io.opening import collect
 from tirai.cli import main
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "release"
@@ -79,7 +79,7 @@ def test_a_starter_policy_runs_as_written_whatever_the_names():
     scan = ("scan", "export/our patients.csv", "--separator", ";", "-o", "policies/p.toml")
     assert "identifier" in run(*scan).stdout
     run("release", "policies/p.toml")
-    shared = Reader().read("policies/release/our_patients.csv")
+    shared = collect("policies/release/our_patients.csv")
     assert shared.columns == ["birth_date", "sex", "zip", *odd.values()]
     assert shared.group_by("birth_date", "sex", "zip").len()["len"].min() >= 5
     assert "may have been reviewed" in run(*scan, code=2).stderr

@@ -11,7 +11,7 @@ import tirai
 from click.testing import CliRunner
 from moto.server import ThreadedMotoServer
 from polars.testing import assert_frame_equal
-from tirai._io.sink import Target
+from tirai._io.sink import Sink
 from tirai.cli import main
 
 PEOPLE = pl.DataFrame(
@@ -82,12 +82,12 @@ def test_a_folder_is_written_with_its_manifest_and_is_never_added_to(bucket, by)
 
 
 def test_an_upload_that_is_cut_short_has_no_manifest(bucket, monkeypatch):
-    def write_part(self, folder, number, part, real=Target._write_part):
+    def write_part(self, folder, number, part, real=Sink._write_part):
         if number == 3:
             raise KeyboardInterrupt
         return real(self, folder, number, part)
 
-    monkeypatch.setattr(Target, "_write_part", write_part)
+    monkeypatch.setattr(Sink, "_write_part", write_part)
     with pytest.raises(KeyboardInterrupt):
         tirai.anonymize(PEOPLE.lazy(), "age", k=50, output="s3://lake/out")
     assert listed(bucket, "out/")

@@ -23,8 +23,7 @@ from click.testing import CliRunner
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai._engine import sizes
-from tirai._io.opening import as_source
-from tirai._io.reader import Reader
+from tirai._io.opening import collect, open_table
 from tirai.cli import main
 
 TOKENS = {"key": bytes(range(32)), "domain": "study"}
@@ -73,7 +72,7 @@ def test_hive_partitions_are_written_with_a_manifest(people, tmp_path, little_me
     written = tirai.pseudonymize(people.lazy(), "id", output=output, **TOKENS)
     expected = tirai.pseudonymize(people, "id", **TOKENS)
     arrow = pyarrow.dataset.dataset(tmp_path / "out", partitioning="hive").to_table()
-    for found in (written.collect(), pl.DataFrame(arrow), as_source(tmp_path / "out").collect()):
+    for found in (written.collect(), pl.DataFrame(arrow), open_table(tmp_path / "out").collect()):
         assert_frame_equal(found, expected, check_row_order=False)
     manifest = json.loads((tmp_path / "out.manifest.json").read_text())
     assert (manifest["format"], manifest["version"], manifest["rows"]) == (
@@ -96,9 +95,7 @@ def test_one_file_is_written_from_parts_and_holds_no_dropped_row(
     for name, frame in {"parts": people.lazy(), "held": people}.items():
         found = tirai.anonymize(frame, "age", output=tmp_path / f"{name}.{ending}", **terms)
         assert (found.suppressed, found.frame.collect().height) == (1, 1999)
-    assert_frame_equal(
-        *(Reader().read(tmp_path / f"{n}.{ending}").sort("id") for n in ("parts", "held"))
-    )
+    assert_frame_equal(*(collect(tmp_path / f"{n}.{ending}").sort("id") for n in ("parts", "held")))
     assert b"person 777" not in (tmp_path / f"parts.{ending}").read_bytes()
 
 
@@ -285,7 +282,7 @@ def test_temporary_files_are_private_have_no_name_and_are_closed(
         return [link for link in links if os.path.realpath(link).startswith(str(tmp_path))]
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    kept = as_source(people.lazy()).read().persist()
+    kept = open_table(people.lazy()).read().persist()
     [status] = map(os.stat, open_files())
     assert (stat.S_IMODE(status.st_mode), status.st_nlink) == (0o600, 0)
     assert_frame_equal(kept.collect(), people)
@@ -297,8 +294,8 @@ def test_temporary_files_are_private_have_no_name_and_are_closed(
 def test_every_type_comes_back_from_a_spool(four_values, little_memory):
     cells = pl.concat([four_values, four_values.clear(1)]).gather(np.arange(1500) % 5)
     frame = pl.DataFrame({"": cells, "nested": [[1]] * 1500})
-    kept = as_source(frame.lazy()).read().persist()
-    assert kept.whole is None
+    kept = open_table(frame.lazy()).read().persist()
+    assert kept.collect_if_small() is None
     assert_frame_equal(kept.collect(), frame)
     dealt = kept.columns([""]).shuffle(lambda part: np.zeros(len(part), int), 2)
     assert_frame_equal(dealt.collect(), frame.drop("nested"))
@@ -307,7 +304,7 @@ def test_every_type_comes_back_from_a_spool(four_values, little_memory):
 def test_rows_are_dealt_in_order_and_a_piece_holds_no_other_text(little_memory):
     words = ["", "é", "seven b", "twelve bytes", "thirteen byte", "long and not ASCII: é", None]
     frame = pl.DataFrame({"n": np.arange(2100) - 900, "word": words * 300, "zero": [-0.0] * 2100})
-    parts = list(as_source(frame.lazy()).read().shuffle(lambda part: part["n"].to_numpy() % 7, 8))
+    parts = list(open_table(frame.lazy()).read().shuffle(lambda part: part["n"].to_numpy() % 7, 8))
     for number, part in enumerate(parts):
         assert_frame_equal(part, frame.filter(pl.col("n") % 7 == number))
         assert np.signbit(part["zero"].to_numpy()).all()
@@ -389,7 +386,7 @@ def test_hive_keys_come_back_as_they_were_below_any_folder(keys, tmp_path):
     output = tirai.Output(above / "out", partition_by="key")
     written = tirai.pseudonymize(frame, "id", output=output, **TOKENS)
     expected = tirai.pseudonymize(frame, "id", **TOKENS)
-    for found in (written.collect(), as_source(output.path).collect()):
+    for found in (written.collect(), open_table(output.path).collect()):
         assert_frame_equal(found, expected, check_row_order=False)
 
 

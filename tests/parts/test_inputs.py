@@ -15,10 +15,9 @@ import pytest
 import tirai
 from polars.testing import assert_frame_equal
 from tirai._engine import sizes
-from tirai._engine.table import InMemoryTable
-from tirai._io.frames import collect
-from tirai._io.opening import as_source
-from tirai._io.sink import Target
+from tirai._engine.create import from_frame
+from tirai._io.opening import collect, open_table
+from tirai._io.sink import open_sink
 
 TOKENS = {"key": bytes(range(32)), "domain": "d"}
 TABLE = pl.DataFrame({"n": range(40), "age": [30, 40] * 20})
@@ -105,13 +104,13 @@ def test_no_output_replaces_an_open_file_or_the_file_of_a_stream(files):
     with Path("a.csv").open("rb") as file:
         for frame in (pl.scan_csv(file), pyarrow.csv.open_csv(file)):
             with pytest.raises(tirai.TiraiError, match="is an input"):
-                Target.checked("a.csv", frame)
+                open_sink("a.csv", frame)
 
 
 def test_no_manifest_replaces_an_input(files):
     TABLE.write_ndjson("out.manifest.json")
     with pytest.raises(tirai.TiraiError, match="is an input"):
-        Target.checked("out", pl.scan_ndjson("out.manifest.json"))
+        open_sink("out", pl.scan_ndjson("out.manifest.json"))
 
 
 def test_text_in_a_plan_that_only_looks_like_a_path_is_no_input(files):
@@ -121,7 +120,7 @@ def test_text_in_a_plan_that_only_looks_like_a_path_is_no_input(files):
         dd.read_csv("a.csv").assign(data="b.parquet"),
     ):
         for output in ("b.parquet", "data/new.parquet"):
-            assert Target.checked(output, frame).path.endswith(output)
+            assert open_sink(output, frame).path.endswith(output)
 
 
 class Wrapped:
@@ -143,7 +142,7 @@ def count(frame, budget):
 ONCE = [lambda each: each, Wrapped, pl.scan_arrow_c_stream]
 READS = [
     lambda frame: collect(frame).height,
-    lambda frame: as_source(frame).read(["age"]).height(),
+    lambda frame: open_table(frame).read(["age"]).height(),
     lambda frame: count(frame, tirai.Budget(1e6)),
 ]
 
@@ -164,7 +163,7 @@ def test_a_stream_that_tirai_has_begun_is_refused_and_costs_nothing(given, monke
     monkeypatch.setattr(sizes, "PART", 2**20)
     table = pa.table({"n": pa.array(range(100_000))})
     stream = given(pa.concat_tables([table] * 200).to_reader())
-    source, budget = as_source(stream), tirai.Budget(1e6)
+    source, budget = open_table(stream), tirai.Budget(1e6)
     source.read()
     for again in (source.read, lambda: count(stream, budget)):
         with pytest.raises(tirai.TiraiError, match="read already"):
@@ -257,5 +256,5 @@ TEXTS = ["", None, "null", " ", "a/b=c%20*", "é", "007", "true", "2024-01-02", 
 @pytest.mark.parametrize("name", ["key", "_a b%41"])
 def test_partitions_read_back_as_they_were(tmp_path, keys, name):
     table = keys.to_frame(name).with_row_index("n").with_columns(second=pl.col(name).reverse())
-    target = Target.checked(tirai.Output(tmp_path / "out", partition_by=["second", name]))
-    assert_frame_equal(target.write(InMemoryTable(table), table.schema).collect().sort("n"), table)
+    target = open_sink(tirai.Output(tmp_path / "out", partition_by=["second", name]))
+    assert_frame_equal(target.write(from_frame(table), table.schema).collect().sort("n"), table)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import tirai
 from moto.server import ThreadedMotoServer
-from tirai._io.opening import as_source
+from tirai._io.opening import open_table
 
 
 @pytest.fixture(scope="module")
@@ -61,5 +61,5 @@ def test_no_uri_reads_a_table_with_a_log_as_plain_parquet(put, kind, log):
 def test_times_and_keys_keep_their_values_under_a_uri(put):
     table = pa.table({"at": [dt.datetime.max]})
     put("t/code=038.9/0.parquet", table, use_deprecated_int96_timestamps=True, store_schema=False)
-    found = as_source("s3://logs/t").collect()
+    found = open_table("s3://logs/t").collect()
     assert found.equals(pl.DataFrame({"at": [dt.datetime.max], "code": ["038.9"]}))

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 import tirai
 import xlsxwriter
-from tirai._io.reader import Reader
-from tirai.release._inputs import Input
+from tirai._io.opening import collect, open_table
+from tirai._io.options import Input, Options
 
 TOWNS = [f"Person {n},{['Bath', 'Ely'][n % 2]},{['gout', 'acne'][n % 2]}" for n in range(40)]
 HABITS = [f"{['smoker', 'never'][n % 2]},{['other', 'bus', 'car'][n % 3]}" for n in range(40)]
@@ -51,9 +51,9 @@ def test_a_row_is_not_taken_for_the_header_or_quoted(tmp_path, name, lines):
     first = lines[0].split(",")
     for columns in (None, first[:1], ["age"]):
         with pytest.raises(tirai.TiraiError, match=r"a row, not a header.*header=True") as raised:
-            Reader().read(path, columns)
+            open_table(path, columns=columns)
         assert "SECRET" not in str(raised.value).replace(str(path), "")
-    assert Reader(header=True).read(path).columns == first
+    assert collect(Input(path, header=True)).columns == first
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -81,7 +81,7 @@ def test_a_row_is_not_taken_for_the_header_or_quoted(tmp_path, name, lines):
     ids=lambda lines: lines[0],
 )
 def test_an_ordinary_header_is_one(tmp_path, lines, private):
-    found = Reader().read(saved(tmp_path / "in.csv", lines), private=private)
+    found = collect(saved(tmp_path / "in.csv", lines), private=private)
     assert found.columns[-1] == lines[0].split(",")[-1]
     assert found.height == len(lines) - 1
 
@@ -102,7 +102,7 @@ def test_an_ordinary_header_is_one(tmp_path, lines, private):
 def test_under_dp_only_the_first_line_decides(tmp_path, first, is_refused):
     def outcome(rows):
         try:
-            return Reader().read(saved(tmp_path / "in.csv", [first, *rows]), private=True).columns
+            return collect(saved(tmp_path / "in.csv", [first, *rows]), private=True).columns
         except tirai.TiraiError as error:
             return str(error)
 
@@ -117,33 +117,33 @@ def test_the_headers_of_joined_files_do_not_count_as_people(tmp_path, name, copi
     lines = ["name,town,illness", *TOWNS * copies]
     path = saved(tmp_path / name, lines * 3)
     with pytest.raises(tirai.TiraiError, match=r"comes again .*\(2 in all\)"):
-        Reader().read(path, ["town"])
+        open_table(path, columns=["town"])
 
 
 def test_real_tables_are_refused_without_their_header_and_only_then(real, tmp_path):
     tables = [pl.read_parquet(real(name)) for name in ("adult.parquet", "nltcs.parquet")]
-    tables += [Reader().read(real(f"clinic/{name}.csv")) for name in ("patients", "conditions")]
+    tables += [collect(real(f"clinic/{name}.csv")) for name in ("patients", "conditions")]
     path = tmp_path / "in.csv"
     for table in tables:
         table.head(99).write_csv(path)
-        assert Reader().read(path, private=True).columns == table.columns
+        assert collect(path, private=True).columns == table.columns
         for start in range(10):
             table.slice(start, 99).write_csv(path, include_header=False)
             with pytest.raises(tirai.TiraiError, match="header"):
-                Reader().read(path)
+                collect(path)
 
 
 def test_under_dp_no_row_decides_whether_a_file_has_one_column(tmp_path):
     (path := tmp_path / "in.csv").write_text("note\n" + "a;b\n" * 9)
-    assert Reader().read(path, private=True).height == 9
+    assert collect(path, private=True).height == 9
     path.write_text("age;sex\n")
     with pytest.raises(tirai.TiraiError, match="separator=';'"):
-        Reader().read(path, private=True)
+        collect(path, private=True)
 
 
 def test_under_dp_a_missing_column_lists_names_but_not_a_row_that_passed_for_them(tmp_path):
     for first, listed in (("SECRET,Bath,gout", False), ("SECRET,town,illness", True)):
-        given = Input.of(saved(tmp_path / "in.csv", [first, *TOWNS]), Reader(), private=True)
+        given = open_table(saved(tmp_path / "in.csv", [first, *TOWNS]), Options(), private=True)
         with pytest.raises(tirai.TiraiError, match="No column 'age'") as raised:
             given.require_columns(["age"])
         assert ("SECRET" in str(raised.value)) == listed

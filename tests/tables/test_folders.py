@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 import tirai
 from tirai._io.folders import Files
-from tirai._io.opening import as_source
-from tirai._io.reader import Reader
+from tirai._io.opening import collect, open_table
+from tirai._io.options import Input, Options
 
 LOGS = {
     "Delta Lake": "_delta_log/00000000000000000000.json",
@@ -41,7 +41,7 @@ def test_no_part_of_a_table_with_a_log_is_read_as_plain_parquet(tmp_path, kind, 
     put(tmp_path / "lake/t" / LOGS[kind])
     (tmp_path / "to").mkdir()
     (tmp_path / "to/link").symlink_to(tmp_path / "lake/t/data", target_is_directory=True)
-    for read in (Reader().read, lambda path: tirai.risk(path, "age")):
+    for read in (lambda path: collect(Input(path)), lambda path: tirai.risk(path, "age")):
         with pytest.raises(tirai.TiraiError, match=f"{kind} table.* Export"):
             read(tmp_path / given)
 
@@ -90,7 +90,7 @@ def partitioned(folder, texts):
     ids=str,
 )
 def test_a_partitions_key_writes_back_as_it_is_spelled(tmp_path, texts, dtype):
-    found = as_source(partitioned(tmp_path, texts)).collect()["key"]
+    found = open_table(partitioned(tmp_path, texts)).collect()["key"]
     assert (found.dtype, sorted(found.cast(pl.String))) == (dtype, sorted(texts))
 
 
@@ -105,8 +105,9 @@ def test_a_partitions_key_writes_back_as_it_is_spelled(tmp_path, texts, dtype):
     ],
 )
 def test_the_options_of_reading_hold_for_a_partitions_key(tmp_path, text, options, expected):
-    reader = Reader(**options)
-    found = reader.respelled(reader.open(partitioned(tmp_path, [text])), ["key"]).collect()
+    found = (
+        open_table(partitioned(tmp_path, [text]), Options(**options)).respelled(["key"]).collect()
+    )
     assert found["key"].item() == expected
 
 
@@ -131,7 +132,7 @@ def test_int96_times_keep_their_values_at_any_depth(tmp_path, metadata, private)
     }
     file = int96(tmp_path / "y=1" / "0.parquet", columns, metadata)
     for path in (file, tmp_path):
-        found = Reader().read(path, private=private)
+        found = collect(path, private=private)
         assert found["flat"].to_list() == TIMES
         assert [cell[0]["at"] for cell in found["deep"].to_list()] == TIMES
         assert [cell["at"] for cell in found["map"].to_list()] == TIMES
@@ -140,12 +141,12 @@ def test_int96_times_keep_their_values_at_any_depth(tmp_path, metadata, private)
 def test_nanoseconds_are_kept_and_under_dp_decide_nothing(tmp_path):
     fine = {"at": pa.array([1_001], pa.timestamp("ns"))}
     file = int96(tmp_path / "0.parquet", fine)
-    assert as_source(file).collect()["at"].dt.epoch("ns").item() == 1_001
+    assert open_table(file).collect()["at"].dt.epoch("ns").item() == 1_001
     alone = Files.at(tmp_path, private=True).frame.collect_schema()
     int96(tmp_path / "1.parquet", {"at": pa.array(TIMES, pa.timestamp("us"))})
     with pytest.raises(tirai.TiraiError, match="No type holds both"):
-        as_source(tmp_path)
-    both = Reader().read(tmp_path, private=True)
+        open_table(tmp_path)
+    both = collect(tmp_path, private=True)
     assert (both.schema, both["at"].to_list()[1:]) == (alone, TIMES)
 
 
@@ -153,7 +154,7 @@ def test_nanoseconds_are_kept_and_under_dp_decide_nothing(tmp_path):
 def test_times_that_are_stored_as_nanoseconds_keep_their_type(tmp_path, store_schema):
     table = pa.table({"at": pa.array([0], pa.timestamp("ns"))})
     pq.write_table(table, path := tmp_path / "in.parquet", store_schema=store_schema)
-    assert as_source(path).schema["at"] == pl.Datetime("ns")
+    assert open_table(path).schema["at"] == pl.Datetime("ns")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It counts threads in /proc, and forks.")
@@ -161,7 +162,7 @@ def test_importing_starts_no_thread_and_a_fork_then_works():
     program = """
 import os, signal, numpy, polars
 before = len(os.listdir("/proc/self/task"))
-import tirai, tirai.cli, tirai.release._inputs, tirai.release._steps
+import tirai, tirai.cli, tirai.release._steps
 assert len(os.listdir("/proc/self/task")) == before
 if not os.fork():
     signal.alarm(60)

@@ -9,8 +9,8 @@ import tirai
 import xlsxwriter
 from polars.testing import assert_frame_equal
 from tirai._base.errors import OtherSpelling
-from tirai._io.reader import Reader
-from tirai.release._inputs import Input
+from tirai._io.opening import collect, open_table
+from tirai._io.options import Input, Options
 
 CLEAN = 'zip,note,id\n02180,"a, b",12345678901234567890\n02181,,7\n,café,8\n'
 ROWS = [("02180", "a, b", "12345678901234567890"), ("02181", None, "7"), (None, "café", "8")]
@@ -20,7 +20,7 @@ ROWS = [("02180", "a, b", "12345678901234567890"), ("02181", None, "7"), (None, 
 def read(tmp_path):
     def read(content, name="in.csv", columns=None, **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return Reader(**options).read(tmp_path / name, columns)
+        return open_table(tmp_path / name, Options(**options), columns=columns).collect()
 
     return read
 
@@ -98,20 +98,20 @@ def test_declared_spellings_are_rewritten_cell_by_cell(read):
     options = {"decimal": ",", "thousands": ".", "date_format": ["%d/%m/%Y", "%d %b %Y %H:%M"]}
     for some in (list(cells), *([cell] for cell in cells)):
         content = "a;b\n" + "".join(f"{cell};{cell}\n" for cell in some)
-        found = Reader(**options).respelled(read(content, separator=";", null="NA"), ["a"])
+        found = Options(**options).respelled(read(content, separator=";", null="NA"), ["a"])
         assert found.rows() == [(cells[cell], cells[cell] and cell) for cell in some]
 
 
 def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read, tmp_path):
     table = read("pay;rate\n1.234;1.234\n800;0.5\n", separator=";")
-    open_marks = Reader(separator=";")
+    open_marks = Options(separator=";")
     with pytest.raises(OtherSpelling, match=r"'pay'.*decimal='\.'.* or .*decimal=','"):
         open_marks.respelled(table, ["pay"])
     assert_frame_equal(open_marks.respelled(table, ["rate"]), table)
-    assert_frame_equal(Reader(separator=";", decimal=".").respelled(table, ["pay"]), table)
+    assert_frame_equal(Options(separator=";", decimal=".").respelled(table, ["pay"]), table)
     with pytest.raises(OtherSpelling, match="decimal commas"):
-        Reader(decimal=",").respelled(table, ["pay"])
-    assert_frame_equal(open_marks.read(tmp_path / "in.csv", private=True), table)
+        Options(decimal=",").respelled(table, ["pay"])
+    assert_frame_equal(open_table(tmp_path / "in.csv", private=True, open_marks).collect(), table)
     assert_frame_equal(open_marks.respelled(table, ["pay"], private=True), table)
 
 
@@ -121,7 +121,7 @@ def test_null_holds_in_all_text_and_the_other_options_in_the_named_columns(tmp_p
     pl.DataFrame(dict.fromkeys(kinds, cells), kinds).write_parquet(path := tmp_path / "in.parquet")
     pl.read_parquet(path).write_parquet(tmp_path / "folder" / "0.parquet", mkdir=True)
     for place in (path, tmp_path / "folder"):
-        given = Input.of(place, Reader(null="NA", decimal=",", thousands="."))
+        given = open_table(place, Options(null="NA", decimal=",", thousands="."))
         found = (
             given.respelled(["text", "absent"]).respelled(["text", "coded"]).read(kinds).collect()
         )
@@ -130,7 +130,7 @@ def test_null_holds_in_all_text_and_the_other_options_in_the_named_columns(tmp_p
 
 
 def dates(name, cells, private=False, **options):
-    reader = Reader(**{"date_format": "%d/%m/%y"} | options)
+    reader = Options(**{"date_format": "%d/%m/%y"} | options)
     return reader.respelled(pl.DataFrame({name: cells}), [name], private=private)[name].to_list()
 
 
@@ -164,8 +164,8 @@ def test_under_dp_two_digit_years_need_their_century_whatever_the_rows(tmp_path)
     pl.DataFrame({"seen": ["01/02/24"]}).write_parquet(typed := tmp_path / "in.parquet")
     for each in (path, typed):
         with pytest.raises(tirai.TiraiError, match="first_year="):
-            Reader(date_format="%d/%m/%y").open(each, private=True)
-    assert Reader(date_format="%d/%m/%y", first_year=1930).read(path, private=True).is_empty()
+            open_table(each, Options(date_format="%d/%m/%y"), private=True)
+    assert collect(Input(path, date_format="%d/%m/%y", first_year=1930), private=True).is_empty()
 
 
 def test_a_json_number_keeps_every_digit(read):
@@ -199,7 +199,7 @@ def test_a_json_number_keeps_every_digit(read):
 )
 def test_an_unusable_option_is_refused_before_any_file_is_read(options):
     with pytest.raises(tirai.TiraiError):
-        Reader(**options)
+        Options(**options)
 
 
 def test_a_value_or_key_first_seen_late_breaks_nothing(read):
@@ -216,7 +216,7 @@ def test_limits_are_enforced(read, tmp_path):
         read("a\nx\n" + "x" * (2**20 + 1))
     pl.DataFrame({"a": [b"x" * (2**20 + 1)]}).write_parquet(tmp_path / "in.parquet")
     with pytest.raises(tirai.TiraiError, match="1,048,576 bytes"):
-        Reader().read(tmp_path / "in.parquet")
+        open_table(tmp_path / "in.parquet", Options(), hold=True).collect()
 
 
 @pytest.mark.parametrize("name", ["in.parquet", "in.arrow", "in.jsonl", "in.xlsx"])
@@ -244,9 +244,9 @@ def test_a_sheet_reads_as_it_is_shown(tmp_path):
         sheet.write("F5", 0.123456789012)
         sheet.write_row("B7", [" 00501", 34, "NA", True, "1.50"])
     with pytest.raises(tirai.TiraiError, match="sheet="):
-        Reader().read(path)
+        collect(path)
     with pytest.raises(tirai.TiraiError, match="skip_lines=3"):
-        Reader(sheet="people").read(path)
+        collect(Input(path, sheet="people"))
     expected = {
         "zip": ["02180", "00501"],
         "long": ["02180-0001", "34"],
@@ -254,4 +254,4 @@ def test_a_sheet_reads_as_it_is_shown(tmp_path):
         "seen": ["2020-01-02 03:04:00", "true"],
         "x": ["0.123456789012", "1.50"],
     }
-    assert_frame_equal(Reader(sheet="people", skip_lines=3).read(path), pl.DataFrame(expected))
+    assert_frame_equal(collect(Input(path, sheet="people", skip_lines=3)), pl.DataFrame(expected))

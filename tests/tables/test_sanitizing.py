@@ -6,11 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 from tirai._columns.sanitize import sanitize
-from tirai._engine._local import LocalTable
-from tirai._engine.table import InMemoryTable
-from tirai._io.formats.registry import write
-from tirai._io.opening import as_source
-from tirai._io.sink import Target
+from tirai._engine.create import from_frame, from_partitions
+from tirai._io.opening import open_table
+from tirai._io.sink import open_sink
 
 NUMBER = int.from_bytes(b"SECRET!!", "little")
 WORDS = ["a SECRET of some length", "what may be shown", "short", "and what else may"]
@@ -40,6 +38,10 @@ HIDINGS = {
     "empty chunk": lambda table: pl.concat([table[1:1], table[1:], table[1:1]], rechunk=False),
     "all null": lambda table: table.head(1).select(pl.when(SHOWN).then(X)),
 }
+
+
+def write(table, path):
+    open_sink(path).write(from_frame(table), table.schema)
 
 
 def nested(leaf, nest):
@@ -119,13 +121,13 @@ def test_an_enum_keeps_its_order_and_its_public_levels():
 def test_every_part_gets_the_levels_of_the_whole_output(tmp_path, name):
     table = nested("enum", "flat").with_columns(y=NESTS["deep"])
     parts = iter([table[3:], table[1:2]])
-    found = Target.checked(tmp_path / name).write(LocalTable.of(lambda: parts), table.schema)
+    found = open_sink(tmp_path / name).write(from_partitions(lambda: parts), table.schema)
     assert found.collect().rows() == table[[3, 1]].rows()
     assert found.collect().schema["x"] == pl.Enum([WORDS[1], WORDS[3]])
     assert "SECRET" not in str(found.collect_schema())
-    public = Target.checked(tmp_path / f"public-{name}")
+    public = open_sink(tmp_path / f"public-{name}")
     assert public.write(
-        InMemoryTable(table[1:]), table.schema, public_levels=True
+        from_frame(table[1:]), table.schema, public_levels=True
     ).collect().schema == (table.schema)
 
 
@@ -135,8 +137,8 @@ def test_shuffled_rows_are_whole_and_anywhere(tmp_path, in_parts, name):
     table = pl.select(n=rows, text=pl.format("row number {} of many", rows)).with_columns(
         items=pl.when(pl.col("n") % 3 > 0).then(pl.concat_list("text")), pair=pl.struct("n", "text")
     )
-    source = as_source(in_parts(table))
-    Target.checked(path := tmp_path / name).write(source.read(), source.schema, shuffle=True)
+    source = open_table(in_parts(table))
+    open_sink(path := tmp_path / name).write(source.read(), source.schema, shuffle=True)
     found = {"": pl.read_parquet, ".arrow": pl.read_ipc, ".jsonl": pl.read_ndjson}[path.suffix](
         path
     )
@@ -147,8 +149,8 @@ def test_shuffled_rows_are_whole_and_anywhere(tmp_path, in_parts, name):
 
 def test_the_buffers_of_a_shuffled_arrow_file_follow_its_rows(tmp_path):
     table = pl.select(text=pl.format("row number {} of many", pl.int_range(100, 400)))
-    target = Target.checked(path := tmp_path / "out.arrow")
-    found = target.write(InMemoryTable(table), table.schema, shuffle=True).collect()["text"]
+    target = open_sink(path := tmp_path / "out.arrow")
+    found = target.write(from_frame(table), table.schema, shuffle=True).collect()["text"]
     places = [path.read_bytes().index(text.encode()) for text in found]
     assert places == sorted(places)
     assert not found.is_sorted()

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from tirai._base.errors import OtherSpelling, front_end
 from tirai._columns.text import infer_dtype, parse
-from tirai._io.reader import Reader
+from tirai._io.options import Options
 
 
 def test_timestamps_may_lack_their_seconds_or_their_time():
@@ -48,5 +48,5 @@ def test_the_options_that_an_error_names_read_the_column(cells, expected):
     with pytest.raises(OtherSpelling, match=r"Pass read = \{ d") as raised, front_end("policy"):
         infer_dtype(column := pl.Series("x", cells))
     options = tomllib.loads(re.search(r"read = {.*?}", str(raised.value))[0])["read"]
-    cured = Reader(**options).respelled(column.to_frame(), ["x"])
+    cured = Options(**options).respelled(column.to_frame(), ["x"])
     assert infer_dtype(cured["x"]).to_list() == expected

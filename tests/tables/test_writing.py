@@ -6,12 +6,15 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._engine._local import LocalTable
-from tirai._engine.table import InMemoryTable
+from tirai._engine.create import from_frame, from_partitions
 from tirai._io.formats.csv_writing import unescaped
-from tirai._io.formats.registry import ENDINGS, has_types, write
-from tirai._io.reader import Reader
-from tirai._io.sink import Target
+from tirai._io.formats.registry import ENDINGS, has_types
+from tirai._io.opening import collect
+from tirai._io.sink import open_sink
+
+
+def write(table, path):
+    open_sink(path).write(from_frame(table), table.schema)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -19,14 +22,14 @@ def test_text_comes_back_from_every_format(tmp_path, ending):
     cells = ["02180", "1.50", "1" * 25, 'a,"b"\tc\nd', "1=1", "é👩", None]
     table = pl.DataFrame({"a": cells, "A": cells[::-1]})
     write(table, path := tmp_path / f"out{ending}")
-    assert_frame_equal(Reader().read(path), table)
+    assert_frame_equal(collect(path), table)
 
 
 @pytest.mark.parametrize("ending", [".csv", ".parquet", ".arrow", ".jsonl", ".xlsx"])
 def test_every_flat_type_is_written_with_its_values_apart(tmp_path, four_values, ending):
     table = pl.DataFrame({"row": list("abcd"), "value": four_values})
     write(table, path := tmp_path / f"out{ending}")
-    found = Reader().read(path)
+    found = collect(path)
     if has_types(path):
         assert_frame_equal(found, table)
     assert found["value"].n_unique() == four_values.n_unique()
@@ -121,8 +124,8 @@ def test_text_that_a_spreadsheet_would_run_is_escaped_and_counted(tmp_path, endi
     table = pl.DataFrame({"=a": pl.Series([*LIVE, *INERT, None], dtype=dtype)})
     table = table.with_columns(n=-1.5, plain=pl.lit("x"))
     output = tirai.Output(path := tmp_path / f"out{ending}")
-    parts = LocalTable.of(lambda: table.iter_slices(7))
-    back = Target.checked(output).write(parts, table.schema).collect()
+    parts = from_partitions(lambda: table.iter_slices(7))
+    back = open_sink(output).write(parts, table.schema).collect()
     expected = [*(f"'{cell}" for cell in LIVE), *INERT]
     assert cells_of(path) == [["'=a", "n", "plain"], *([c, "-1.5", "x"] for c in [*expected, ""])]
     assert output.escaped == {"=a": len(LIVE) + 1}
@@ -131,7 +134,7 @@ def test_text_that_a_spreadsheet_would_run_is_escaped_and_counted(tmp_path, endi
     assert unescaped(back["=a"]).head(len(LIVE)).to_list() == LIVE
 
     output = tirai.Output(path, escape_formulas=False)
-    Target.checked(output).write(InMemoryTable(table), table.schema)
+    open_sink(output).write(from_frame(table), table.schema)
     assert [row[0] for row in cells_of(path)] == ["=a", *LIVE, *INERT, ""]
     assert not output.escaped
 
@@ -147,9 +150,7 @@ def test_only_a_csv_respells_bands_and_only_those_of_labels(tmp_path):
     table = pl.DataFrame({"label": [*spelled, *same, None]}).with_columns(own=pl.lit("5-9"))
 
     def written(name):
-        return Target.checked(tmp_path / name).write(
-            InMemoryTable(table), table.schema, labels=["label"]
-        )
+        return open_sink(tmp_path / name).write(from_frame(table), table.schema, labels=["label"])
 
     expected = table.with_columns(pl.col("label").replace(spelled))
     assert_frame_equal(written("out.csv").collect(), expected)
