@@ -5,8 +5,21 @@ The public names are those in `__all__` here and in the modules that it lists.
 
 from tirai import _namespace as _namespace  # It registers `pl.Expr.tirai`.
 from tirai import accounting, audit, learn, mechanisms, noise, release, synth
-from tirai._base.errors import BudgetExceeded, TiraiError
+from tirai._base.errors import (
+    BudgetExceeded,
+    FileError,
+    InputChanged,
+    InvalidType,
+    InvalidValue,
+    MissingExtra,
+    OtherSpelling,
+    OutOfReach,
+    TiraiError,
+    UnreadableCells,
+)
 from tirai._core import VERSION as _VERSION
+from tirai._dp.domain import Bounds
+from tirai._io.options import Input
 from tirai._io.sink import Output
 from tirai.accounting import Budget
 from tirai.anonymity import (
@@ -32,7 +45,11 @@ from tirai.identity import (
     shift_dates,
 )
 from tirai.queries import (
+    PrivateGroups,
     PrivateTable,
+    QueryAnswer,
+    QueryGuarantee,
+    Statistic,
     count,
     count_people,
     histogram,
@@ -43,7 +60,7 @@ from tirai.queries import (
     sum,
     variance,
 )
-from tirai.synth import Bounds, synthesize
+from tirai.synth import synthesize
 
 __version__ = _VERSION
 
@@ -52,12 +69,25 @@ __all__ = [
     "Bounds",
     "Budget",
     "BudgetExceeded",
+    "FileError",
     "Generalization",
     "Hierarchy",
+    "Input",
+    "InputChanged",
+    "InvalidType",
+    "InvalidValue",
+    "MissingExtra",
+    "OtherSpelling",
+    "OutOfReach",
     "Output",
+    "PrivateGroups",
     "PrivateTable",
+    "QueryAnswer",
+    "QueryGuarantee",
     "Risk",
+    "Statistic",
     "TiraiError",
+    "UnreadableCells",
     "Vault",
     "accounting",
     "anonymize",
