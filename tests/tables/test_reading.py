@@ -111,7 +111,7 @@ def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read, tmp_pat
     assert_frame_equal(Options(separator=";", decimal=".").respelled(table, ["pay"]), table)
     with pytest.raises(OtherSpelling, match="decimal commas"):
         Options(decimal=",").respelled(table, ["pay"])
-    assert_frame_equal(open_table(tmp_path / "in.csv", private=True, open_marks).collect(), table)
+    assert_frame_equal(open_table(tmp_path / "in.csv", open_marks, private=True).collect(), table)
     assert_frame_equal(open_marks.respelled(table, ["pay"], private=True), table)
 
 
