@@ -16,7 +16,7 @@ def prepared(real, domain, epsilon, delta):
     """The coded table, and the allowance that is left."""
     charge = PrivacyParameters(epsilon, delta).divisible_charge
     allowance = BudgetShare.of(charge, 1, rng_seeds(None))
-    known = declarations(real.schema, tables.schema(domain), None, pure=delta == 0)
+    known = declarations(real.schema, tables.schema(domain), pure=delta == 0)
     return code_table(from_frame(real), real.schema, known, allowance, {}), allowance
 
 

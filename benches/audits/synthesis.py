@@ -1,6 +1,7 @@
 """Synthesis, whole and by its steps. A fit is too slow for its audit to see small errors."""
 
 import pickle
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -9,7 +10,8 @@ import polars as pl
 import tirai
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
-from tirai.synth._untyped import Untyped
+from tirai._io.opening import open_table
+from tirai._io.source import Origin
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import BOUNDS, CITIES, MAX_ROWS, NEW_CITY, OUTLIER, Table
@@ -72,7 +74,8 @@ def _text(rows):
 def _types(table, **terms):
     schema = {"0.5": tirai.Bounds(0, 6), "4,569": tirai.Bounds(0, 6)}
     terms |= {"person": "who", "max_rows": MAX_ROWS, "schema": schema, "method": "privbayes"}
-    model = tirai.synth.fit(Untyped(table), delta=DELTA, **terms)
+    untyped = replace(open_table(table), origin=Origin(untyped=True))
+    model = tirai.synth.fit(untyped, delta=DELTA, **terms)
     return str(model.schema), model.rows
 
 

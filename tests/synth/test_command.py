@@ -81,7 +81,7 @@ def test_a_vote_gives_a_partition_a_type_that_can_name_it():
 
 
 def test_a_noisy_count_of_rows_is_cut_to_a_sheet(monkeypatch):
-    monkeypatch.setattr("tirai.synth._destination._SHEET_ROWS", 50)
+    monkeypatch.setattr("tirai._io.formats.xlsx.MOST_ROWS", 50)
     assert "Wrote 50 synthetic rows" in synth("-o a.xlsx")
 
 
@@ -118,3 +118,9 @@ def test_every_format_without_types_is_voted_on(ending):
     write(table, f"in.{ending}")
     synth("-o a.parquet", file=f"in.{ending}")
     assert pl.read_parquet("a.parquet").dtypes == [pl.Int64, pl.Float64, pl.Boolean, pl.String]
+
+
+def test_the_hint_for_unreadable_cells_names_the_flag():
+    pl.DataFrame({"pay": [f"{n:,}" for n in range(5000, 11_000)]}).write_csv("pay.csv")
+    assert "with --thousands or --decimal" in synth("-o a.csv", 2, "pay.csv")
+    synth("--thousands , -o a.csv", 0, "pay.csv")

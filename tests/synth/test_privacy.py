@@ -1,3 +1,4 @@
+import inspect
 import math
 import pickle
 import warnings
@@ -16,6 +17,7 @@ from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS
+from tirai._io.opening import open_table
 from tirai.accounting._zcdp import rho_for
 
 METHODS = ["privbayes", "privbc", "aim"]
@@ -200,3 +202,25 @@ def test_bad_arguments_are_named_and_cost_nothing(people, options, message):
     with pytest.raises(tirai.TiraiError, match=message):
         tirai.synthesize(people, **{"epsilon": 1, "budget": budget} | options)
     assert budget.spent == 0
+
+
+def test_a_plan_knows_the_charge_that_executing_it_makes(people):
+    budget = tirai.Budget(3, 1e-6)
+    planned = tirai.synth.plan(people.schema, epsilon=2, method="privbc", budget=budget)
+    assert (planned.charge.epsilon, budget.spent) == (2, 0)
+    model = tirai.synth.execute(planned, open_table(people), budget)
+    assert budget.history()["epsilon"].to_list() == [2]
+    copy = tirai.synth.sample_partitioned(model, 50).collect()
+    assert (copy.schema, copy.height) == (people.schema, 50)
+
+
+def test_synthesize_shows_every_argument_of_fit_with_its_default():
+    shown, of_fit = (inspect.signature(f).parameters for f in (tirai.synthesize, tirai.synth.fit))
+    assert {n: each for n, each in shown.items() if n not in ("rows", "output")} == dict(of_fit)
+
+
+@pytest.mark.parametrize("call", [tirai.synthesize, tirai.synth.fit])
+def test_a_warning_points_to_the_callers_line(people, call):
+    with pytest.warns(UserWarning, match="too small") as caught:
+        call(people.head(3), epsilon=1)
+    assert [each.filename for each in caught] == [__file__]

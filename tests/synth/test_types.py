@@ -1,6 +1,7 @@
 """The types of a table of text: declared or voted on, with unreadable cells counted."""
 
 import datetime as dt
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -9,12 +10,12 @@ import pytest
 import tirai
 from tirai import _core
 from tirai._base.errors import UnreadableCells
-from tirai._engine._local import LocalTable
-from tirai._io.reader import Reader
-from tirai._io.source import Source
+from tirai._engine.create import from_partitions
+from tirai._io.opening import open_table
+from tirai._io.options import Options
+from tirai._io.source import Origin, Source
 from tirai.accounting._zcdp import rho_for
 from tirai.synth._spellings import Spelling, count_spellings
-from tirai.synth._untyped import Untyped
 
 ROWS = 6000
 _RANDOM = np.random.default_rng(0)
@@ -45,7 +46,8 @@ def text(**columns):
 
 def fitted(table, reader=None, **options):
     options = {"epsilon": 1, "method": "privbayes", "seed": 0} | options
-    return tirai.synth.fit(Untyped(table, reader=reader or Reader()), **options)
+    origin = Origin(options=reader or Options(), untyped=True)
+    return tirai.synth.fit(replace(open_table(table), origin=origin), **options)
 
 
 def mixed(cells, other, every):
@@ -138,23 +140,23 @@ def test_whole_bounds_keep_fractions_and_whole_numbers():
 
 
 @pytest.mark.parametrize(
-    ("cells", "fact", "share", "cure"),
+    ("cells", "fact", "share", "hint"),
     [
-        ([f"{n:,}" for n in PAY], None, 0.99, "--thousands"),
-        ([f"{n:,}" for n in PAY], tirai.Bounds(0, 10**5), 0.99, "--thousands"),
-        ([f"{n // 20:,}".replace(",", ".") for n in PAY], None, 0.78, "--thousands"),
-        ([f"{n // 20:,}".replace(",", ".") for n in PAY], tirai.Bounds(0, 1e5), 0.78, "--decimal"),
-        ([rate.replace(".", ",") for rate in RATES], None, 1, "--decimal"),
-        ([f"{day:%d/%m/%Y}" for day in DAYS], None, 1, "--date-format"),
-        ([f"{day:%d/%m/%Y}" for day in DAYS] + [None] * 10**5, YEARS, 1, "--date-format"),
-        (mixed(PAY, "refused", 5), None, 0.2, "--null"),
-        (mixed(AGES, "NA", 5), tirai.Bounds(0, 110), 0.2, "--null"),
-        (["1", "2", "two"] * 2000, [1, 2], 0.33, "--null"),
+        ([f"{n:,}" for n in PAY], None, 0.99, "thousands="),
+        ([f"{n:,}" for n in PAY], tirai.Bounds(0, 10**5), 0.99, "thousands="),
+        ([f"{n // 20:,}".replace(",", ".") for n in PAY], None, 0.78, "thousands="),
+        ([f"{n // 20:,}".replace(",", ".") for n in PAY], tirai.Bounds(0, 1e5), 0.78, "decimal="),
+        ([rate.replace(".", ",") for rate in RATES], None, 1, "decimal="),
+        ([f"{day:%d/%m/%Y}" for day in DAYS], None, 1, "date_format="),
+        ([f"{day:%d/%m/%Y}" for day in DAYS] + [None] * 10**5, YEARS, 1, "date_format="),
+        (mixed(PAY, "refused", 5), None, 0.2, "null="),
+        (mixed(AGES, "NA", 5), tirai.Bounds(0, 110), 0.2, "null="),
+        (["1", "2", "two"] * 2000, [1, 2], 0.33, "null="),
     ],
 )
-def test_many_unreadable_cells_stop_the_fit_with_their_share_and_a_cure(cells, fact, share, cure):
+def test_many_unreadable_cells_stop_the_fit_with_their_share_and_a_hint(cells, fact, share, hint):
     budget = tirai.Budget(10, 1e-6)
-    with pytest.raises(UnreadableCells, match=f"'x'.*{cure}.*spent") as caught:
+    with pytest.raises(UnreadableCells, match=f"'x'.*{hint}.*spent") as caught:
         fitted(text(x=cells), epsilon=3, schema=fact and {"x": fact}, budget=budget)
     assert caught.value.columns == {"x": pytest.approx(share, abs=0.07)}
     assert budget.spent == 3
@@ -202,7 +204,7 @@ def test_options_of_reading_rewrite_only_what_is_used_as_numbers_or_dates():
         learned=codes,
         sizes=["1,000", "huge", "tiny"] * (ROWS // 3),
     )
-    reader = Reader(thousands=",", date_format="%d/%m/%Y")
+    reader = Options(thousands=",", date_format="%d/%m/%Y")
     schema = {"listed": ["1,000", "2,000"], "learned": "text"}
     copy = fitted(table, reader, schema=schema, epsilon=5).sample()
     assert copy["pay"].mean() == pytest.approx(np.mean(PAY), rel=0.1)
@@ -239,7 +241,7 @@ def test_a_table_in_parts_gets_the_same_types_and_counts():
     table = text(age=AGES, rate=RATES, doors=COLUMNS["doors"][0], pay=mixed(PAY, "1,000", 4))
 
     def in_parts(frame):
-        return Source.of(LocalTable.of(lambda: frame.iter_slices(1000)), frame.schema)
+        return Source.of(from_partitions(lambda: frame.iter_slices(1000)), frame.schema)
 
     assert fitted(in_parts(table.drop("pay"))).schema.dtypes() == [pl.Int64, pl.Float64, pl.String]
     with pytest.raises(UnreadableCells) as caught:
@@ -251,5 +253,6 @@ def test_a_frame_keeps_its_text_and_a_csv_file_is_voted_on(tmp_path):
     table = text(x=["1", "2"] * 2000)
     table.write_csv(tmp_path / "t.csv")
     assert tirai.synthesize(table, epsilon=1).schema == table.schema
-    assert tirai.synthesize(Untyped(table, vote=False), epsilon=1).schema == table.schema
+    unvoted = tirai.synth.plan(table.schema, epsilon=1, text=Options(), vote=False)
+    assert tirai.synth.execute(unvoted, open_table(table), None).schema == table.schema
     assert tirai.synthesize(tmp_path / "t.csv", epsilon=1).schema == {"x": pl.Int64}

@@ -11,7 +11,6 @@ import polars as pl
 
 from tirai._columns.diagnose import matches
 from tirai._columns.text import is_text, parse, to_text
-from tirai._io.options import Options
 
 # Up to this share of a column's filled cells may be unreadable, and are then taken for nulls.
 SMALL_SHARE = 0.02
@@ -61,11 +60,6 @@ def as_listed(text: pl.Series, categories: pl.Series) -> pl.Series:
     if not meant.count():
         return text
     return text.replace(others.filter(meant.is_not_null()), meant.drop_nulls())
-
-
-def points_may_group(options: Options) -> bool:
-    """Whether nothing that is said of a file rules out that its 1.234 means 1234."""
-    return options.decimal != "." and not options.thousands
 
 
 def may_be_thousands(text: pl.Series, numbers: pl.Series, most: float) -> pl.Series:

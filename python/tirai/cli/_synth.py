@@ -8,31 +8,14 @@ import click
 import polars as pl
 
 import tirai
-from tirai._base.atomic import require_writable
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, read_text
 from tirai._base.validate import listing
-from tirai._io.layout import manifest_path
-from tirai._io.sink import Output, Target
-from tirai.cli._outputs import (
-    check_outputs,
-    echo_escaped,
-    escape_option,
-    partition_option,
-    table_output,
-)
-from tirai.cli._release import _OverBudget
-from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, reads_tables
-from tirai.synth import (
-    METHODS,
-    MOST_ROWS,
-    Schema,
-    Untyped,
-    fit_for_copy,
-    ledger_files,
-    opened,
-    with_person,
-)
+from tirai._io.opening import open_table
+from tirai._io.options import Options
+from tirai.cli._outputs import checked_output, echo_escaped, escape_option, partition_option
+from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, reads_tables
+from tirai.synth import METHODS, MOST_ROWS, fit_for_copy, ledger_files
 
 _SCHEMA_VERSION = 1
 
@@ -68,7 +51,7 @@ _SCHEMA_VERSION = 1
 @click.option("--ledger", type=EXISTING, help="A budget to charge. See tirai budget.")
 def synth(
     file: FilePath,
-    reader: Reader,
+    reader: Options,
     path: str,
     partition_by: list[str],
     escape_formulas: bool,
@@ -82,22 +65,14 @@ def synth(
 
     Exits with 2 on bad input, and with 3 if the ledger cannot pay.
     """
-    if save:
-        require_writable(save)
-    check_outputs([file, schema_file, *ledger_files(ledger)], path, save)
-    output = table_output(file, path, partition_by, escape_formulas) or Output(path)
-    if (target := Target.checked(output)).is_folder:
-        check_outputs([manifest_path(target.path)], save)
-    declared = _read_schema(schema_file) if schema_file else {}
-    options |= {"schema": declared.get("columns"), **declared.get("rules", {})}
     budget = tirai.Budget.open(ledger) if ledger else None
-    table = opened(file, reader)
-    try:
-        model, rows = fit_for_copy(table, rows, output, budget=budget, **options)
-    except tirai.BudgetExceeded as error:
-        raise _OverBudget(str(error)) from error
-    if isinstance(table, Untyped):
-        _note_types(model.schema, with_person(options["schema"], options["person"]))
+    output = tirai.Output(path, partition_by=partition_by, escape_formulas=escape_formulas)
+    checked_output(output, [file, schema_file, *ledger_files(budget)], save)
+    options |= _read_schema(schema_file) if schema_file else {}
+    table = open_table(file, reader, private=True)
+    model, rows = fit_for_copy(table, rows, output, budget, **options)
+    if table.origin.untyped:
+        _note_types(model.schema, [*options.get("schema", ()), options["person"]])
     if save:
         model.save(save)
     try:
@@ -116,7 +91,7 @@ def synth(
     echo_escaped(output)
 
 
-def _note_types(dtypes: pl.Schema, declared: Schema) -> None:
+def _note_types(dtypes: pl.Schema, declared: list[str]) -> None:
     voted: dict[str, list[str]] = {}
     for name, dtype in dtypes.items():
         if name not in declared:
@@ -129,6 +104,7 @@ def _note_types(dtypes: pl.Schema, declared: Schema) -> None:
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
+    """Gives the arguments `schema`, `orderings` and `impossible`."""
     try:
         document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -153,4 +129,4 @@ def _read_schema(path: Path) -> dict[str, Any]:
                     f"In {path}, {name!r} needs {{ low = ..., high = ... }} or a list."
                 )
             columns[name] = tirai.Bounds(**fact)
-    return {"columns": columns, "rules": document}
+    return {"schema": columns, **document}

@@ -31,7 +31,3 @@ def find_categories(
         return _core.look_up(*physical([values, as_listed(cells, values)]))[0]
 
     return Cells(values, np.empty(0), np.empty(0)), coder
-
-
-def common_categories(column: Values, share: BudgetShare, most: int) -> pl.Series:
-    return select_categories(column.table, share, most)

@@ -17,7 +17,8 @@ from tirai._base.validate import require_column
 from tirai._columns.codes import ranks
 from tirai._columns.frames import is_ordered, require_flat
 from tirai._columns.text import is_text, to_text
-from tirai._io.frames import Frame, collect
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai.synth._column import Codes
 
 NOT_PRIVATE = "This comparison reads the real data and is not itself private. Do not publish it."

@@ -1,7 +1,6 @@
 """Runs a plan: reads the table, charges the budget, and fits the model."""
 
 import warnings
-from fractions import Fraction
 
 import polars as pl
 
@@ -10,15 +9,17 @@ from tirai._base.validate import listing
 from tirai._dp.contributions import bound_contributions
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
+from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
 from tirai.accounting import Budget, spend
 from tirai.synth._aim import fit_aim
 from tirai.synth._invented import MOST_ROWS, Invented
 from tirai.synth._model import Model
-from tirai.synth._plan import Plan
+from tirai.synth._plan import Domain, Plan
 from tirai.synth._privbayes import fit_privbayes
 from tirai.synth._privbc import fit_privbc
+from tirai.synth._reading import TypedTable, read_types
 from tirai.synth._storage import Fitted
 from tirai.synth._table import CodedTable, code_table
 from tirai.synth._unreadable import check_readable, refuse_unlisted
@@ -29,43 +30,46 @@ _BYTES_TO_COUNT_A_VALUE, _BYTES_OF_A_TYPED_CELL = 24, 9
 
 def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None = None) -> Model:
     """Reads `source` once, charges `plan.charge` to the budget, and only then draws noise."""
-    cost, risk, person = plan.charge.epsilon, plan.charge.delta, plan.unit.person
-    typing, rows_each = plan.typing, plan.unit.max_rows
-    allowance = BudgetShare.of(plan.charge, rows_each, rng_seeds(seed, budget))
+    unit, text, domain = plan.unit, plan.text, plan.domain
+    share = BudgetShare.of(plan.charge, unit.max_rows, rng_seeds(seed, budget))
+    typed = TypedTable(_store(plan, source, share), domain.dtypes, {}, {})
+    spend(budget, plan.charge, unit.name)
 
-    # The table is read once and stored, so that no fault of its own can come after the charge.
-    with before_the_charge():
-        parts = source.read([*plan.modelled, *([] if person is None else [person])])
-        parts = bound_contributions(parts, plan.unit, allowance.seeds)
-        parts = parts.columns(plan.modelled).persist()
-        typed_bytes = _BYTES_OF_A_TYPED_CELL * len(typing.parsed)
-        parts.require_room(2 * len(plan.modelled) + _BYTES_TO_COUNT_A_VALUE + typed_bytes)
-
-    spend(budget, plan.charge, plan.unit.name)
-
-    parts, dtypes, unreadable, doubts = typing.read(parts, len(plan.modelled), allowance)
-    if risk == 0:
-        _report_text([name for name in typing.parsed if dtypes[name] == pl.String], budget)
-    known, modelled, rules = plan.declared.check(dtypes, pure=False)
-    table = code_table(parts, dtypes, modelled, allowance, unreadable)
-    check_readable(table.unreadable, doubts, dtypes, rows_each)
-    if typing.is_text:
-        refuse_unlisted(table.listed, rows_each)
+    if text and text.parsed:
+        typed = read_types(text, typed.table, len(domain.modelled), share)
+        if share.pure and (names := [n for n in text.parsed if typed.dtypes[n] == pl.String]):
+            _report_text(names, budget)
+    if typed.dtypes != domain.dtypes:
+        domain = Domain.checked(typed.dtypes, plan.declared, pure=False)
+    table = code_table(typed.table, domain.dtypes, domain.modelled, share, typed.unreadable)
+    if text:
+        check_readable(table, typed.doubts, unit.max_rows)
+        refuse_unlisted(table, unit.max_rows)
     if plan.method == "aim":
-        network = fit_aim(table, allowance, plan.workload, plan.max_cells)
+        network = fit_aim(table, share, plan.workload, plan.max_cells)
     else:
         bayesian = fit_privbc if plan.method == "privbc" else fit_privbayes
-        network = bayesian(table, allowance, plan.degree, plan.max_cells)
+        network = bayesian(table, share, plan.degree, plan.max_cells)
+    _warn_of_little_learned(table, plan)
 
     learned = {column.name: column for column in table.columns}
-    columns = [
-        fact if isinstance(fact, Invented) else learned[name] for name, fact in known.items()
-    ]
-    numbered = [fact.most_rows for fact in known.values() if isinstance(fact, Invented)]
-    rows = min([_rows_and_warnings(table, cost, rows_each), MOST_ROWS, *numbered])
-    guarantee = float(cost), float(risk), plan.unit.name
-    fitted = Fitted(plan.method, *guarantee, rows, table.sparse, columns, network, rules)
-    return Model(fitted, next(allowance.seeds))
+    columns = [c if isinstance(c, Invented) else learned[n] for n, c in domain.columns.items()]
+    rows = table.rows if table.rows > 10 * table.rows_sigma else min(table.rows, _ROWS_WHEN_UNKNOWN)
+    most = [MOST_ROWS, *(each.most_rows for each in columns if isinstance(each, Invented))]
+    facts = plan.method, float(plan.charge.epsilon), float(plan.charge.delta), unit.name
+    fitted = Fitted(*facts, min(round(rows), *most), table.sparse, columns, network, domain.rules)
+    return Model(fitted, next(share.seeds))
+
+
+def _store(plan: Plan, source: Source, share: BudgetShare) -> PartitionedTable:
+    """Stores the bounded rows, so that no fault of the table's own can come after the charge."""
+    names, person = list(plan.domain.modelled), plan.unit.person
+    typed_bytes = _BYTES_OF_A_TYPED_CELL * len(plan.text.parsed) if plan.text else 0
+    with before_the_charge():
+        table = source.read(names if person is None else [*names, person])
+        table = bound_contributions(table, plan.unit, share.seeds).columns(names).persist()
+        table.require_room(2 * len(names) + _BYTES_TO_COUNT_A_VALUE + typed_bytes)
+    return table
 
 
 def _report_text(names: list[str], budget: Budget | None) -> None:
@@ -74,28 +78,26 @@ def _report_text(names: list[str], budget: Budget | None) -> None:
         f"With delta=0, the categories of {listing(names)} must be declared, as a noisy vote finds "
         "text there. List them in the schema, or allow a delta such as 1e-9."
     )
-    if names and budget is None:
+    if budget is None:
         raise InvalidValue(fault)
-    if names:
-        warnings.warn(f"{fault} The budget is spent, so the copy has stand-ins.", stacklevel=3)
+    warnings.warn(f"{fault} The budget is spent, so the copy has stand-ins.", stacklevel=5)
 
 
-def _rows_and_warnings(table: CodedTable, epsilon: Fraction, rows_each: int) -> int:
-    """The rows to sample by default. This and the warnings depend on noisy counts alone."""
-    sparse = (
-        f"Too sparse to learn: {listing(table.sparse)}. Many of their values are rare, or not "
-        "among those declared, so the copy has stand-ins. Declare their categories or bounds, "
-        "or 'key', 'name' or 'email', in the schema."
-    ) * bool(table.sparse)
+def _warn_of_little_learned(table: CodedTable, plan: Plan) -> None:
+    """Depends on noisy counts alone."""
+    faults = []
     if table.rows < 10 * max(noisy.sigma for noisy in table.one_way):
-        warnings.warn(
-            f"The table is too small for epsilon={float(epsilon):g}: its noisy row count is about "
-            f"{table.rows:,.0f}, so the copy will show little of it. Use more rows, fewer columns, "
-            f"{'a lower max_rows, ' * (rows_each > 1)}a declared schema or a larger epsilon. "
-            f"{sparse}".rstrip(),
-            stacklevel=3,
+        fewer = "a lower max_rows, " if plan.unit.max_rows > 1 else ""
+        faults.append(
+            f"The table is too small for epsilon={float(plan.charge.epsilon):g}: its noisy row "
+            f"count is about {table.rows:,.0f}, so the copy will show little of it. Use more rows, "
+            f"fewer columns, {fewer}a declared schema or a larger epsilon."
         )
-    elif sparse:
-        warnings.warn(sparse, stacklevel=3)
-    known = table.rows > 10 * table.rows_sigma
-    return round(table.rows if known else min(table.rows, _ROWS_WHEN_UNKNOWN))
+    if table.sparse:
+        faults.append(
+            f"Too sparse to learn: {listing(table.sparse)}. Many of their values are rare, or not "
+            "among those declared, so the copy has stand-ins. Declare their categories or bounds, "
+            "or 'key', 'name' or 'email', in the schema."
+        )
+    if faults:
+        warnings.warn(" ".join(faults), stacklevel=5)

@@ -1,22 +1,22 @@
 """The public functions, which open a table, plan, execute, and write the copy."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Required, TypedDict, Unpack, overload
 
 import polars as pl
 
-from tirai._base.errors import TiraiError
+from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number
 from tirai._io.frames import Frame
-from tirai._io.opening import as_source
-from tirai._io.sink import Target, Where
-from tirai.accounting import Budget
-from tirai.synth._destination import require_writable_copy, rows_that_fit
+from tirai._io.opening import open_table
+from tirai._io.origins import overlaps
+from tirai._io.sink import Where, open_sink
+from tirai.accounting import Budget, checked, ledger_path
 from tirai.synth._execute import execute
 from tirai.synth._model import Model, wanted_rows
 from tirai.synth._plan import plan
 from tirai.synth._schema import Schema
-from tirai.synth._untyped import Untyped, opened
 
 
 def fit(
@@ -131,19 +131,34 @@ def fit_for_copy(
     **arguments: Any,
 ) -> tuple[Model, int]:
     """Fits a model unless the copy is sure to fail. Also gives the rows to sample."""
-    sink = None if output is None else Target.checked(output, frame)
-    given = opened(frame)
-    source = as_source(given.frame) if isinstance(given, Untyped) else given
-    if isinstance(given, Untyped):
-        arguments |= {"text": given.reader, "vote": given.vote}
+    sink = open_sink(output, frame)
+    if sink and any(overlaps(path, ledger_files(budget)) for path in sink.paths):
+        raise InvalidValue(f"{sink.path} is the ledger. Write elsewhere.")
+    source = open_table(frame, private=True)
     planned = plan(
         source.schema,
         budget=budget,
         rows=None if rows is None else wanted_rows(rows, output),
+        text=source.origin.options if source.origin.untyped else None,
         partition_by=sink.partition_by if sink else (),
         **arguments,
     )
-    if sink is not None:
-        require_writable_copy(sink, planned.typing.dtypes, planned.declared.schema, rows, budget)
+    if sink:
+        sink.require_fit(planned.domain.dtypes, rows=rows or 0)
+        for name, fact in planned.declared.schema.items():
+            if isinstance(fact, list):
+                texts = [value for value in fact if isinstance(value, str)]
+                sink.require_values(pl.Series(name, texts, pl.String))
     model = execute(planned, source, budget, seed)
-    return model, rows_that_fit(sink, model.rows) if rows is None else rows
+    if rows is None and sink and (most := sink.most_rows) and model.rows > most:
+        # The noisy count of rows is known only once it is paid for.
+        cut = f"Of about {model.rows:,} rows, the copy has the {most:,} that a sheet holds."
+        warnings.warn(cut, stacklevel=3)
+        return model, most
+    return model, model.rows if rows is None else rows
+
+
+def ledger_files(budget: Budget | None) -> list[str]:
+    """The budget's ledger, and the files that SQLite keeps beside it."""
+    ledger = ledger_path(checked(budget))
+    return [f"{ledger}{ending}" for ending in ("", "-journal", "-wal", "-shm") if ledger]

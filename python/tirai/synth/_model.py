@@ -9,14 +9,14 @@ import polars as pl
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import check_int, listing, require_column
+from tirai._base.validate import check_int, listing
 from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
-from tirai._io.sink import Target, Where
+from tirai._io.sink import Where, open_sink
 from tirai.synth import _storage
 from tirai.synth._column import Column
 from tirai.synth._invented import MOST_ROWS, Invented
-from tirai.synth._rules import listed, matches
+from tirai.synth._rules import matches, typed_entry
 from tirai.synth._storage import Fitted
 
 Condition = pl.Expr | Mapping[str, Any] | None
@@ -89,9 +89,9 @@ class Model:
         wanted = wanted_rows(self.rows if rows is None else rows, output)
         if output is None:
             return self._sampler(wanted, where)(0, wanted)
-        table, target = sample_partitioned(self, wanted, where), Target.checked(output)
-        target.require_fit(self.schema, rows=wanted)
-        return target.write(table, self.schema, public_levels=True)
+        table, sink = sample_partitioned(self, wanted, where), open_sink(output)
+        sink.require_fit(self.schema, rows=wanted)
+        return sink.write(table, self.schema, public_levels=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
@@ -152,9 +152,7 @@ class Model:
             raise InvalidType(
                 "where must be a Polars expression, or a dict from columns to values."
             )
-        for name in where:
-            require_column(name, dtypes)
-        return [matches({name: listed(name, where[name], dtypes[name])}) for name in where]
+        return [matches({name: values}) for name, values in typed_entry(where, dtypes).items()]
 
     def __reduce__(self) -> tuple[object, ...]:
         return Model, (self._fitted,)  # Without the seed.

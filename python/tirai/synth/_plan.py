@@ -7,22 +7,25 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import (
-    Number,
-    check_choice,
-    check_int,
-    require_column,
-)
+from tirai._base.validate import Number, check_choice, check_int, require_column
 from tirai._columns.frames import require_flat
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.unit import PrivacyUnit, check_unit
-from tirai._io.reader import Reader
+from tirai._io.options import Options
 from tirai.accounting import Budget, Charge
 from tirai.synth._invented import Invented
 from tirai.synth._rules import Rules
-from tirai.synth._schema import Categories, Declaration, Range, Schema, declarations, with_person
+from tirai.synth._schema import (
+    Categories,
+    Declaration,
+    Declared,
+    Range,
+    Schema,
+    declarations,
+    with_person,
+)
 from tirai.synth._table import Marginal
-from tirai.synth._untyped import Typing
+from tirai.synth._untyped import TextTypes, plan_types
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
 # PrivBayes' time grows with the number of columns to this power. PrivBC's does not.
@@ -30,24 +33,24 @@ _DEGREES = {"privbayes": 3, "privbc": 6}
 _MOST_COLUMNS = 500
 
 
-class Declared(NamedTuple):
-    """The public facts that the user gives, as they were given."""
+class Domain(NamedTuple):
+    """What is public about the table that is modelled, checked against its types."""
 
-    schema: Schema
-    person: str | None
-    orderings: list[Iterable[str]]
-    impossible: list[Mapping[str, Any]]
+    dtypes: pl.Schema
+    columns: dict[str, Declaration]
+    # Those of the `columns` that are not made up.
+    modelled: dict[str, Categories | Range]
+    rules: Rules
 
-    def check(
-        self, dtypes: pl.Schema, pure: bool
-    ) -> tuple[dict[str, Declaration], dict[str, Categories | Range], Rules]:
-        """Gives the domain of each column, those of the modelled columns alone, and the rules."""
-        known = declarations(dtypes, self.schema, self.person, pure)
-        modelled = {name: fact for name, fact in known.items() if not isinstance(fact, Invented)}
+    @classmethod
+    def checked(cls, dtypes: pl.Schema, declared: Declared, *, pure: bool) -> "Domain":
+        columns = declarations(dtypes, declared.schema, pure)
+        modelled = {name: each for name, each in columns.items() if not isinstance(each, Invented)}
         if not modelled:
             raise InvalidValue("Every column is made up, so there is nothing to learn.")
         types = {name: dtypes[name] for name in modelled}
-        return known, modelled, Rules.checked(types, self.orderings, self.impossible)
+        rules = Rules.checked(types, declared.orderings, declared.impossible)
+        return cls(dtypes, columns, modelled, rules)
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,9 @@ class Plan:
     charge: Charge
     unit: PrivacyUnit[int]
     declared: Declared
-    typing: Typing
-    modelled: list[str]
+    domain: Domain
+    # `None` for a source that has types.
+    text: TextTypes | None
     method: str
     workload: list[Marginal]
     degree: int
@@ -83,7 +87,7 @@ def plan(
     max_cells: int = 300_000,
     budget: Budget | None = None,
     rows: int | None = None,
-    text: Reader | None = None,
+    text: Options | None = None,
     vote: bool = True,
     partition_by: Collection[str] = (),
 ) -> Plan:
@@ -103,23 +107,21 @@ def plan(
     for name, dtype in dtypes.items():
         require_flat(pl.Series(name, dtype=dtype))
 
-    declared = Declared(with_person(schema, person), person, list(orderings), list(impossible))
-    typing = Typing(dtypes)
-    if text is not None:
-        typing = Typing.planned(dtypes, text, vote, partition_by, declared.schema, *declared[2:])
+    declared = Declared(with_person(schema, person), list(orderings), list(impossible))
+    types = None if text is None else plan_types(dtypes, declared, text, vote, partition_by)
     protected = check_unit(dtypes, person, max_rows, unit)
-    known, modelled, rules = declared.check(typing.dtypes, pure=privacy.delta == 0)
+    domain = Domain.checked(types.dtypes if types else dtypes, declared, pure=privacy.delta == 0)
     if budget is not None:
-        rules.require_satisfiable(typing.dtypes, modelled)
-    for fact in known.values():
-        if rows is not None and isinstance(fact, Invented):
-            fact.check(rows)
-    favoured = _favoured(list(modelled), target, workload, method)
-    charge, names = privacy.divisible_charge, list(modelled)
-    return Plan(charge, protected, declared, typing, names, method, favoured, degree, max_cells)
+        domain.rules.require_satisfiable(domain.dtypes, domain.modelled)
+    for column in domain.columns.values():
+        if rows is not None and isinstance(column, Invented):
+            column.check(rows)
+    marginals = _check_workload(list(domain.modelled), target, workload, method)
+    charge = privacy.divisible_charge
+    return Plan(charge, protected, declared, domain, types, method, marginals, degree, max_cells)
 
 
-def _favoured(
+def _check_workload(
     names: list[str], target: str | None, workload: Iterable[Iterable[str]], method: str
 ) -> list[Marginal]:
     groups = [[target]] if target is not None else []

@@ -11,7 +11,7 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import is_ordered
-from tirai._dp.domain import stored_dtype, typed_values
+from tirai._dp.domain import typed_values
 from tirai.synth import _line
 from tirai.synth._schema import Categories, Range
 
@@ -49,9 +49,7 @@ class Rules:
                 raise InvalidType(
                     'impossible takes dicts, such as [{"sex": "M", "pregnant": True}].'
                 )
-            for name in entry:
-                require_column(name, dtypes)
-            combinations.append({name: listed(name, entry[name], dtypes[name]) for name in entry})
+            combinations.append(typed_entry(entry, dtypes))
         return cls(pairs, combinations)
 
     def require_satisfiable(
@@ -87,10 +85,21 @@ class Rules:
         return ordered + [~matches(entry) for entry in self.impossible]
 
 
-def listed(name: str, values: object, dtype: pl.DataType) -> pl.Series:
-    """One value, or a list of them."""
+def as_list(values: Any) -> list[Any]:
+    """One value, or a list of them, as Python's own."""
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return typed_values(name, values if many else [values], stored_dtype(dtype))  # type: ignore[arg-type]
+    listed = values if many else [values]
+    return [each.item() if hasattr(each, "item") else each for each in listed]
+
+
+def typed_entry(
+    entry: Mapping[str, Any], dtypes: Mapping[str, pl.DataType]
+) -> dict[str, pl.Series]:
+    """A dict from columns to one value or a list of them, with each list in its column's type."""
+    for name in entry:
+        require_column(name, dtypes)
+    lists = {n: each if isinstance(each, pl.Series) else as_list(each) for n, each in entry.items()}
+    return {name: typed_values(name, values, dtypes[name]) for name, values in lists.items()}
 
 
 def matches(entry: Mapping[str, pl.Series]) -> pl.Expr:

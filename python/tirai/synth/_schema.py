@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -18,7 +18,6 @@ from tirai.synth._invented import KINDS, Invented
 # Declares that a column's cells are text, whatever they spell. Its categories are learned.
 TEXT = "text"
 
-
 Schema = Mapping[str, Iterable[Any] | Bounds | str]
 
 
@@ -27,6 +26,10 @@ class Categories:
     """`values` is `None` where they are to be learned."""
 
     values: pl.Series | None
+
+    @property
+    def declared(self) -> bool:
+        return self.values is not None
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,28 @@ class Range:
 Declaration = Categories | Range | Invented
 
 
-def declarations(
-    dtypes: pl.Schema, schema: Schema | None, person: str | None, pure: bool
-) -> dict[str, Declaration]:
-    """What is known of each column without reading it."""
-    schema = with_person(schema, person)
-    if person is not None and not is_invented(schema[person]):
+class Declared(NamedTuple):
+    """The public facts as the user gave them, in a form that can be read again and again."""
+
+    schema: Schema
+    orderings: list[Iterable[str]]
+    impossible: list[Mapping[str, Any]]
+
+
+def with_person(schema: Schema | None, person: str | None) -> Schema:
+    """The schema, in which the person is a made-up key."""
+    if not isinstance(schema, Mapping | None):
+        raise InvalidType("schema must be a dict from column names to categories or Bounds.")
+    facts = {n: list(f) if isinstance(f, Iterator) else f for n, f in (schema or {}).items()}
+    if person is None:
+        return facts
+    if not isinstance(fact := facts.setdefault(person, "key"), str) or fact == TEXT:
         raise InvalidValue(f"The person column {person!r} is made up. Leave it out of schema=.")
+    return facts
+
+
+def declarations(dtypes: pl.Schema, schema: Schema, pure: bool) -> dict[str, Declaration]:
+    """What is known of each column without reading it."""
     for name in schema:
         require_column(name, dtypes)
     return {
@@ -55,18 +73,6 @@ def declarations(
         else _implied(name, dtype, pure)
         for name, dtype in dtypes.items()
     }
-
-
-def with_person(schema: Schema | None, person: str | None) -> Schema:
-    """The schema, in which the person is a made-up key. It can be read again and again."""
-    if not isinstance(schema, Mapping | None):
-        raise InvalidType("schema must be a dict from column names to categories or Bounds.")
-    facts = {n: list(f) if isinstance(f, Iterator) else f for n, f in (schema or {}).items()}
-    return facts if person is None else {person: "key"} | facts
-
-
-def is_invented(fact: object) -> bool:
-    return isinstance(fact, str) and fact != TEXT
 
 
 def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declaration:
@@ -102,16 +108,12 @@ def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declar
 def _implied(name: str, dtype: pl.DataType, pure: bool) -> Declaration:
     if is_ordered(dtype):
         return Range(_line.limits(dtype), declared=False)
+    if dtype in (pl.Null, pl.Enum([])):
+        return Categories(pl.Series([None], dtype=dtype))
     if isinstance(dtype, pl.Enum):
-        return (
-            _listed(name, dtype.categories.cast(dtype))
-            if len(dtype.categories)
-            else _only_null(dtype)
-        )
+        return _listed(name, dtype.categories.cast(dtype))
     if dtype == pl.Boolean:
         return Categories(pl.Series([False, True]))
-    if dtype == pl.Null:
-        return _only_null(dtype)
     if not isinstance(dtype, pl.String | pl.Categorical | pl.Binary):
         raise InvalidType(
             f"Column {name!r} has the type {dtype}. Cast it to a plain one, or drop it."
@@ -123,10 +125,6 @@ def _implied(name: str, dtype: pl.DataType, pure: bool) -> Declaration:
             "schema=, cast the column to an Enum, or allow a delta such as 1e-9."
         )
     return Categories(None)
-
-
-def _only_null(dtype: pl.DataType) -> Categories:
-    return Categories(pl.Series([None], dtype=dtype))
 
 
 def _listed(name: str, values: pl.Series) -> Categories:

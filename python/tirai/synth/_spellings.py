@@ -1,5 +1,6 @@
 """Sorts the cells of a column of text by what they spell. Each cell is judged on its own."""
 
+from dataclasses import replace
 from enum import IntEnum, auto
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern
 from tirai._columns.lexicon import MISSING
+from tirai._io.options import Options
 
 
 class Spelling(IntEnum):
@@ -84,6 +86,16 @@ def says_missing(text: pl.Series) -> pl.Series:
     return matches(text.cast(pl.String).str.strip_chars(), dict(_PATTERNS)[Spelling.MISSING])
 
 
-def without_zero_decimals(text: pl.Series) -> pl.Series:
-    """3.0 as 3. Three zeros stay, as they may be thousands."""
-    return text.str.replace(r"^([-+]?[0-9]+)\.(0{0,2}|0{4,})$", "${1}")
+def respell(
+    text: pl.Series, options: Options, *, numeric: bool = False, by_value: bool = False
+) -> pl.Series:
+    """Rewrites the cells plainly: for numbers if `numeric`, and otherwise for any type.
+
+    `by_value` takes 3.0 for 3. Three zeros stay, as they may be thousands.
+    """
+    cells = text.cast(pl.String)
+    if options.decimal == "," and not options.thousands:
+        # With a fourth decimal, 1,234 is not mistaken for a 1.234 that may mean 1234.
+        cells = cells.str.replace(r"^[-+]?[0-9]+,[0-9]{3}$", "${0}0")
+    cells = (replace(options, date_format=()) if numeric else options).plain(cells)
+    return cells.str.replace(r"^([-+]?[0-9]+)\.(0{0,2}|0{4,})$", "${1}") if by_value else cells

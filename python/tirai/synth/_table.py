@@ -21,11 +21,13 @@ from tirai.synth._codes import Marginal as Marginal
 from tirai.synth._column import Codes, Column
 from tirai.synth._ranges import find_ranges
 from tirai.synth._schema import Categories, Range
-from tirai.synth._unreadable import UnreadableCount, measure_unreadable
-from tirai.synth._values import PartitionCoder, Values
+from tirai.synth._values import Counts, PartitionCoder, Values
 
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]
+
+# Noise alone adds to the nulls, as unreadable cells, with about this chance.
+_BY_CHANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,12 @@ class CodedTable:
     rows: float
     rows_sigma: float
     sparse: list[str]
-    unreadable: dict[str, UnreadableCount]
-    # The histogram of each column whose categories are declared.
-    listed: dict[str, Noisy]
+    # Each column's cells: the nulls first, and all other values last.
+    histograms: dict[str, Noisy]
+    # For each column that was read from text, the noisy count of the cells that could not be.
+    unreadable: dict[str, float]
+    # The columns whose categories are declared.
+    listed: list[str]
 
     def cells(self, marginal: Marginal) -> int:
         return math.prod([self.sizes[column] for column in marginal])
@@ -74,16 +79,12 @@ def code_table(
 
     `unreadable` has, for each column that was read from text, the cells that could not be.
     """
-    learned = {
-        name: fact.values is None if isinstance(fact, Categories) else not fact.declared
-        for name, fact in known.items()
-    }
-    weights = [0.3 if learned[name] else 0.12 for name in known]
+    weights = [0.12 if fact.declared else 0.3 for fact in known.values()]
     for_columns = allowance.take(sum(weights) / len(weights))
     count = for_columns.take(0.02).measure(np.array([table.height()]))
 
     coders, binned, estimates = [], [], [(count.counts[0], count.sigma**-2)]
-    unread, listed = {}, {}
+    histograms, unread = {}, {}
     with progress("Learning the columns", len(known)) as report:
         for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
             values, dtype = Values.of(table, name), dtypes[name]
@@ -94,11 +95,11 @@ def code_table(
             # One more code stands for all other values.
             counts, code = values.encode(table, name, coder, len(cells) + 1)
             if name in unreadable:
-                unread[name] = measure_unreadable(counts, unreadable[name], share)
-            noisy = unread[name].histogram if name in unreadable else share.measure(counts)
-            if isinstance(fact, Categories) and not learned[name]:
-                listed[name] = noisy
-            binned.append(make_bins(name, dtype, cells, noisy, learned[name]))
+                noisy, unread[name] = _measure_with_unreadable(counts, unreadable[name], share)
+            else:
+                noisy = share.measure(counts)
+            histograms[name] = noisy
+            binned.append(make_bins(name, dtype, cells, noisy, learned=not fact.declared))
             coders.append(_bin_coder(table, code, binned[-1].bin_of_cell))
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
             report(len(binned))
@@ -116,9 +117,26 @@ def code_table(
         rows=max(float(np.average(totals, weights=precisions)), 1.0),
         rows_sigma=float(precisions.sum() ** -0.5),
         sparse=[each.column.name for each in binned if each.sparse],
+        histograms=histograms,
         unreadable=unread,
-        listed=listed,
+        listed=[n for n, fact in known.items() if isinstance(fact, Categories) and fact.declared],
     )
+
+
+def _measure_with_unreadable(
+    counts: Counts, unreadable: int, share: BudgetShare
+) -> tuple[Noisy, float]:
+    """Counts the `unreadable` cells apart from the nulls, in a cell of the same histogram.
+
+    A row is still in one cell, so their count costs nothing more.
+    """
+    counts = np.append(counts.astype(np.int64), unreadable)
+    counts[0] -= unreadable
+    noisy = share.measure(counts)
+    rest, cells = noisy.counts[:-1], float(noisy.counts[-1])
+    if cells > noisy.tail(_BY_CHANCE):
+        rest[0] += cells
+    return noisy._replace(counts=rest), cells
 
 
 def _bin_coder(table: PartitionedTable, code: PartitionCoder, bin_of_cell: Codes) -> PartitionCoder:

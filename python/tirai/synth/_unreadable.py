@@ -2,92 +2,57 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NoReturn
 
-import numpy as np
 import polars as pl
 
 from tirai._base.errors import UnreadableCells
 from tirai._base.validate import listing
+from tirai._base.wording import option, spell
 from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
-from tirai._dp.noise import Noisy
-from tirai._dp.share import BudgetShare
-from tirai.synth._values import Counts
+from tirai.synth._table import CodedTable
 
-# A warning costs the user less than an error, so it needs less evidence.
-_BY_CHANCE = 1e-6
-# Noise alone adds to the nulls, as unreadable cells, with about this chance.
-_NULL_BY_CHANCE = 1e-5
+# Noise alone brings a warning, or makes a spelling count in a vote, with about this chance.
+# That costs the user less than an error, so it needs less evidence.
+BY_CHANCE = 1e-6
 # So many cells outside the declared categories, for each that is among them.
 _FAR_MORE = 4
 
 
-class UnreadableCount(NamedTuple):
-    """A noisy count, and the histogram that it was measured with, whose first cell is null."""
-
-    cells: float
-    histogram: Noisy
-
-
-def measure_unreadable(counts: Counts, unreadable: int, share: BudgetShare) -> UnreadableCount:
-    """Measures a histogram in which so many of the nulls are a cell of their own.
-
-    A row is still in one cell, so their count costs nothing more.
-    """
-    counts = np.append(counts.astype(np.int64), unreadable)
-    counts[0] -= unreadable
-    noisy = share.measure(counts)
-    rest, cells = noisy.counts[:-1], float(noisy.counts[-1])
-    if cells > noisy.tail(_NULL_BY_CHANCE):
-        rest[0] += cells
-    return UnreadableCount(cells, noisy._replace(counts=rest))
-
-
-def check_readable(
-    counts: Mapping[str, UnreadableCount],
-    doubts: Mapping[str, float],
-    dtypes: pl.Schema,
-    rows_each: int,
-) -> None:
+def check_readable(table: CodedTable, doubts: Mapping[str, float], max_rows: int) -> None:
     """Raises if a column clearly has many unreadable cells beyond its doubt. Warns of fewer."""
-    shares, some = {}, []
-    for name, (cells, histogram) in counts.items():
-        margin = rows_each + histogram.tail(FALSE_ALARM) + doubts.get(name, 0)
+    dtypes, shares, some = {column.name: column.dtype for column in table.columns}, {}, []
+    for name, cells in table.unreadable.items():
+        histogram = table.histograms[name]
+        margin = max_rows + histogram.tail(FALSE_ALARM) + doubts.get(name, 0)
         shares[name] = unreadable_share(cells, float(histogram.counts[1:].sum()), margin)
-        if cells > rows_each + histogram.tail(_BY_CHANCE):
+        if cells > max_rows + histogram.tail(BY_CHANCE):
             some.append(name)
     refuse_unreadable(shares, dtypes)
     if some:
         warnings.warn(
             f"A noisy count shows that some cells of {listing(some)} cannot be read as the "
-            f"column's type. They are null in the copy. {_cures(some, dtypes)}",
-            stacklevel=3,
+            f"column's type. They are null in the copy. {spell(_hint(some, dtypes))}",
+            stacklevel=5,
         )
 
 
-def refuse_unlisted(histograms: Mapping[str, Noisy], rows_each: int) -> None:
-    """Raises if a column's declared categories clearly miss most of its filled cells.
-
-    Each histogram has the nulls, the categories, and then all other values.
-    """
+def refuse_unlisted(table: CodedTable, max_rows: int) -> None:
+    """Raises if a column's declared categories clearly miss most of its filled cells."""
     missed = []
-    for name, noisy in histograms.items():
+    for name in table.listed:
+        noisy = table.histograms[name]
         listed, others = noisy.counts[1:-1], noisy.counts[-1]
-        most_listed = max(listed.sum(), 0) + noisy.tail(_BY_CHANCE, max(len(listed), 1))
-        if others - rows_each - noisy.tail(FALSE_ALARM) > _FAR_MORE * most_listed:
+        most_listed = max(listed.sum(), 0) + noisy.tail(BY_CHANCE, max(len(listed), 1))
+        if others - max_rows - noisy.tail(FALSE_ALARM) > _FAR_MORE * most_listed:
             missed.append(name)
     if missed:
-        error = UnreadableCells(
-            f"By a noisy count, most filled cells of {listing(missed)} are none of the "
-            "declared categories. A copy would make those values up, so none was made. List the "
-            "categories as the file spells them. The budget of this run is spent."
-        )
-        vars(error)["columns"] = {}
-        raise error
+        fault = f"most filled cells of {listing(missed)} are none of the declared categories"
+        _refuse(fault, "make those values up", "List the categories as the file spells them.", {})
 
 
 def refuse_unreadable(
-    shares: Mapping[str, float | None], dtypes: pl.Schema, cure: str | None = None
+    shares: Mapping[str, float | None], dtypes: Mapping[str, pl.DataType], hint: str | None = None
 ) -> None:
     """Raises if any column has a share. The error's `columns` has those."""
     if many := {name: share for name, share in shares.items() if share is not None}:
@@ -95,12 +60,16 @@ def refuse_unreadable(
             f"about {share:.0%} of the filled cells of {name!r} are not {_plain(dtypes[name])}"
             for name, share in many.items()
         )
-        error = UnreadableCells(
-            f"By a noisy count, {faults}. A copy would lack those values, so none was made. "
-            f"{cure or _cures(list(many), dtypes)} The budget of this run is spent."
-        )
-        vars(error)["columns"] = many
-        raise error
+        _refuse(faults, "lack those values", hint or _hint(list(many), dtypes), many)
+
+
+def _refuse(fault: str, harm: str, hint: str, columns: dict[str, float]) -> NoReturn:
+    error = UnreadableCells(
+        f"By a noisy count, {fault}. A copy would {harm}, so none was made. {hint} The budget of "
+        "this run is spent."
+    )
+    vars(error)["columns"] = columns
+    raise error
 
 
 def _plain(dtype: pl.DataType) -> str:
@@ -111,13 +80,12 @@ def _plain(dtype: pl.DataType) -> str:
     return "dates written like 2024-12-31" if dtype.is_temporal() else "true or false"
 
 
-def _cures(names: list[str], dtypes: pl.Schema) -> str:
-    options = []
+def _hint(names: list[str], dtypes: Mapping[str, pl.DataType]) -> str:
+    hints = []
     if any(dtypes[name].is_numeric() for name in names):
-        options.append("--thousands and --decimal say how numbers are written")
+        marks = f"{option(thousands=...)} or {option(decimal=...)}"
+        hints.append(f"how numbers are written with {marks}")
     if any(dtypes[name] in (pl.Date, pl.Datetime) for name in names):
-        options.append("--date-format says how dates are written")
-    return (
-        f"The option{'s' * bool(options)} {', '.join(options)}{', and ' * bool(options)}--null "
-        'names a cell that means null. Declare a column of codes as "text" in the schema.'
-    )
+        hints.append(f"how dates are written with {option(date_format=...)}")
+    said = ", and ".join([*hints, f"which cells mean null with {option(null=...)}"])
+    return f'Say {said}. Declare a column of codes as "text" in the schema.'

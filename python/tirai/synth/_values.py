@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from tirai._dp.partition_selection import Selected, select_partitions
 from tirai._dp.share import BudgetShare
-from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS, cached, condense, count_by
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes
@@ -28,10 +27,6 @@ class Values(NamedTuple):
     """Each partition has values and, if it has been merged, the rows that each stands for."""
 
     table: PartitionedTable
-
-    @classmethod
-    def held(cls, series: pl.Series) -> "Values":
-        return cls(from_frame(series.to_frame(_VALUE)))
 
     @classmethod
     def of(cls, table: PartitionedTable, name: str) -> "Values":
