@@ -48,7 +48,7 @@ def test_no_row_has_a_gradient_or_a_curvature_past_what_the_noise_covers(monkeyp
     rows, seen = examples(500, 30, reach=2**15), {}
 
     def spy(problem, reach):
-        seen.update(shares=problem.shares, reach=reach)
+        seen.update(shares=problem.row_weights, reach=reach)
 
     monkeypatch.setattr(_perturbation._Problem, "by_objective", spy)
     rows.cells[::2] //= 100

@@ -39,6 +39,10 @@ class PrivacyParameters:
         rho = rho_for(self.epsilon, self.delta - for_selection)
         return Charge(self.epsilon, self.delta, rho, for_selection)
 
+    def part(self, share: Fraction) -> "PrivacyParameters":
+        """That share of both epsilon and delta."""
+        return PrivacyParameters(self.epsilon * share, self.delta * share)
+
     def split(
         self, of_epsilon: Fraction, of_delta: Fraction
     ) -> tuple["PrivacyParameters", "PrivacyParameters"]:

@@ -8,7 +8,9 @@ from sklearn import exceptions, metrics  # type: ignore[import-untyped]
 from sklearn.base import BaseEstimator  # type: ignore[import-untyped]
 
 from tirai._base.errors import InvalidValue, TiraiError
+from tirai._base.validate import Number
 from tirai._dp.parameters import PrivacyParameters
+from tirai.accounting import Budget
 from tirai.learn._privacy import check_privacy
 from tirai.learn._table import Table, target_of
 
@@ -37,7 +39,16 @@ class Report:
         return {"text/plain": str(self)}
 
 
-class Private(BaseEstimator):  # type: ignore[misc]
+@dataclass(kw_only=True, repr=False, eq=False)
+class PrivateEstimator(BaseEstimator):  # type: ignore[misc]
+    """scikit-learn reads parameters from the signature, and wants them kept as they came."""
+
+    epsilon: Number = 1.0
+    delta: Number | None = None
+    person: str | None = None
+    budget: Budget | None = None
+    seed: int | None = None
+
     def evaluate(self, X: Any, y: Any) -> Report:
         """Metrics on rows that need no protection, beside the guarantee of the training rows."""
         predicted, classes = self.predict(X), getattr(self, "classes_", None)

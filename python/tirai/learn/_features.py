@@ -16,9 +16,7 @@ from tirai._columns.frames import canonical
 from tirai._columns.text import is_text
 from tirai._dp.bounds import estimate_bounds, magnitude_edges
 from tirai._dp.domain import MOST_CATEGORIES, Bounds
-from tirai._dp.inputs import (
-    check_bounds,
-)
+from tirai._dp.inputs import check_bounds
 from tirai._dp.partition_selection import select_categories
 from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame

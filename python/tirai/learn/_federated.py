@@ -18,8 +18,8 @@ from tirai.learn._noisy_sums import (
     NoisySums,
     Plan,
     check_clip,
+    check_gaussian_privacy,
     clipped_sum,
-    gaussian_terms,
     plan_for,
 )
 
@@ -50,7 +50,7 @@ def federated_averaging(
       share a budget with other releases by person.
     """
     base = optional("flwr.serverapp.strategy", "flower").Strategy
-    privacy = gaussian_terms(epsilon, delta, budget)
+    privacy = check_gaussian_privacy(epsilon, delta, budget)
     clients, patience = check_int("clients", clients, 1), between("wait", wait, 0, 1e9)
     plan = plan_for(
         privacy,

@@ -1,7 +1,8 @@
 """Linear models as scikit-learn estimators."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -11,13 +12,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidValue, TiraiError
-from tirai._base.validate import Number, check_choice, check_int
+from tirai._base.validate import check_choice, check_int
 from tirai._base.warn import warn
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.unit import check_unit
-from tirai.accounting import Budget, between, spend
-from tirai.learn._estimator import Private
+from tirai.accounting import between, spend
+from tirai.learn._estimator import PrivateEstimator
 from tirai.learn._features import Declared
 from tirai.learn._perturbation import Perturbation
 from tirai.learn._privacy import per_row
@@ -32,12 +33,20 @@ _FEW_CLASSES = (
 )
 
 
-class _Linear(Private):
-    _loss: Loss
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Linear(PrivateEstimator):
+    _loss: ClassVar[Loss]
 
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        """scikit-learn reads parameters from each signature, and wants them kept as they came."""
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+    max_rows: int | None = None
+    bounds: Any = None
+    categories: Mapping[Any, Iterable[Any]] | None = None
+    rows: int | None = None
+    method: str = "auto"
+    regularization: float | None = None
+    epochs: float | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    clip: float | None = None
 
     def _train(self, table: Table, target: Labels | Amounts, privacy: PrivacyParameters) -> None:
         max_rows = 1 if self.person is not None and self.max_rows is None else self.max_rows
@@ -89,28 +98,9 @@ class _Linear(Private):
         return self._model.scores(table)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
-    def __init__(
-        self,
-        *,
-        epsilon: Number = 1.0,
-        delta: Number | None = None,
-        bounds: Any = None,
-        categories: Mapping[Any, Iterable[Any]] | None = None,
-        classes: Iterable[Any] | None = None,
-        rows: int | None = None,
-        method: str = "auto",
-        regularization: float | None = None,
-        epochs: float | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        clip: float | None = None,
-        person: str | None = None,
-        max_rows: int | None = None,
-        budget: Budget | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self._configure(locals())
+    classes: Iterable[Any] | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""
@@ -168,6 +158,7 @@ class HuberSVM(_Classifier):
     _loss = HINGE
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
     """Least squares, with y clipped to `target_bounds` and the pull of a far outlier limited.
 
@@ -176,27 +167,7 @@ class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
 
     _loss = SQUARED
 
-    def __init__(
-        self,
-        *,
-        epsilon: Number = 1.0,
-        delta: Number | None = None,
-        bounds: Any = None,
-        categories: Mapping[Any, Iterable[Any]] | None = None,
-        target_bounds: Any = None,
-        rows: int | None = None,
-        method: str = "auto",
-        regularization: float | None = None,
-        epochs: float | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        clip: float | None = None,
-        person: str | None = None,
-        max_rows: int | None = None,
-        budget: Budget | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self._configure(locals())
+    target_bounds: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Charges `budget`, then trains. Every call is a new release."""

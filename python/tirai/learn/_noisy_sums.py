@@ -48,7 +48,7 @@ class Plan:
         )
 
 
-def gaussian_terms(
+def check_gaussian_privacy(
     epsilon: Number, delta: Number | None, budget: Budget | None
 ) -> PrivacyParameters:
     privacy = check_privacy(epsilon, delta, budget)

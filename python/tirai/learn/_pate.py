@@ -6,6 +6,7 @@ import secrets
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -23,9 +24,9 @@ from tirai._columns.text import to_text
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.rowwise import column_type
 from tirai._dp.share import BudgetShare
-from tirai.accounting import Budget, spend
+from tirai.accounting import spend
 from tirai.identity import Tokens
-from tirai.learn._estimator import Private
+from tirai.learn._estimator import PrivateEstimator
 from tirai.learn._table import Table, codes, public_values, target_of
 from tirai.learn._targets import Labels
 
@@ -35,7 +36,8 @@ _NOISE = 1 / 3
 _LEAST_QUERIES, _TRIAL_ROWS = 10, 200
 
 
-class PATE(ClassifierMixin, Private):  # type: ignore[misc]
+@dataclass(repr=False, eq=False)
+class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
     """A `student` that is (epsilon, delta)-DP for adding or removing a row, or a `person`.
 
     - `teacher`, `student`: unfitted scikit-learn classifiers. By default the student is a teacher.
@@ -47,24 +49,13 @@ class PATE(ClassifierMixin, Private):  # type: ignore[misc]
     The charge is a bound that holds however the teachers vote. They are not kept.
     """
 
-    def __init__(
-        self,
-        teacher: Any,
-        student: Any = None,
-        *,
-        epsilon: Number = 1.0,
-        delta: Number | None = None,
-        classes: Iterable[Any] | None = None,
-        teachers: int = 250,
-        queries: int | None = None,
-        threshold: Number = 0.6,
-        person: str | None = None,
-        budget: Budget | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self.teacher, self.student, self.epsilon, self.delta = teacher, student, epsilon, delta
-        self.classes, self.teachers, self.queries = classes, teachers, queries
-        self.threshold, self.person, self.budget, self.seed = threshold, person, budget, seed
+    teacher: Any
+    student: Any = None
+    _: KW_ONLY
+    classes: Iterable[Any] | None = None
+    teachers: int = 250
+    queries: int | None = None
+    threshold: Number = 0.6
 
     def fit(self, X: Any, y: Any, *, public: Any) -> Self:
         """Charges `budget`, then trains. `public` has X's features, and gets no protection."""

@@ -36,12 +36,12 @@ class Perturbation:
     objective: bool
 
     def for_moments(self, task: Task) -> BudgetShare:
-        part, _ = task.privacy.split(_FOR_MOMENTS, _FOR_MOMENTS)
-        return BudgetShare.of(part.divisible_charge, ROW_WEIGHT, task.seeds)
+        charge = task.privacy.part(_FOR_MOMENTS).divisible_charge
+        return BudgetShare.of(charge, ROW_WEIGHT, task.seeds)
 
     def fit(self, examples: Examples, task: Task) -> Floats:
         left = 1 - _FOR_MOMENTS
-        shares = 1 / np.maximum(examples.lengths(2) ** 2 * _MARGIN, 1)
+        row_weights = 1 / np.maximum(examples.lengths(2) ** 2 * _MARGIN, 1)
         l1_bound = 1.0
         if self.objective and task.privacy.delta == 0:
             # Laplace noise is sized for an L1 norm, which is small where rows are sparse.
@@ -50,11 +50,10 @@ class Perturbation:
             for_l1 = Charge.pure(task.privacy.epsilon * _FOR_L1)
             most = math.sqrt(examples.cells.shape[1])
             l1_bound = typical(lengths, 1, most, BudgetShare.of(for_l1, ROW_WEIGHT, task.seeds))
-            np.minimum(shares, l1_bound / _MARGIN / lengths, out=shares)
-        part = left / task.outputs
-        each = replace(task, privacy=task.privacy.split(part, part)[0])
+            np.minimum(row_weights, l1_bound / _MARGIN / lengths, out=row_weights)
+        each = replace(task, privacy=task.privacy.part(left / task.outputs))
         problems = [
-            _Problem(examples, shares, positive, each)
+            _Problem(examples, row_weights, positive, each)
             for positive in ([1] if task.outputs == 1 else range(task.outputs))
         ]
         return np.array(
@@ -65,7 +64,7 @@ class Perturbation:
 @dataclass(frozen=True)
 class _Problem:
     examples: Examples
-    shares: Floats
+    row_weights: Floats
     positive: int
     task: Task
 
@@ -80,42 +79,37 @@ class _Problem:
 
     def by_objective(self, l1_bound: float) -> Floats:
         """Approximate minima perturbation. `l1_bound` bounds the L1 norm of a row's gradient."""
-        task, size = self.task, self.examples.features
+        task, size, curvature = self.task, self.examples.features, self.task.loss.curvature
         left = 1 - _FOR_SOLVER - SLACK
         epsilon, delta = task.privacy.epsilon * left, task.privacy.delta * left
-        least = task.loss.curvature / math.expm1(min(epsilon * _MOST_FOR_CURVATURE, 4))
+        least = curvature / math.expm1(min(epsilon * _MOST_FOR_CURVATURE, 4))
         ridge = task.regularization or _noise(epsilon, delta, l1_bound)[1] / task.loss.weight
         ridge = max(ridge, least)
-        epsilon -= Fraction(math.log1p(task.loss.curvature / ridge) * _MARGIN)
+        epsilon -= Fraction(math.log1p(curvature / ridge) * _MARGIN)
         # A row's gradient lies along the row, with a sign that the noise can choose.
         noise, sigma = _noise(epsilon, delta / 2, l1_bound)
-        details = {
-            "curvature": task.loss.curvature,
-            "ridge": ridge,
-            "gradient": self._loss_gradient,
-        }
-        tilt = noise.add_to_floats(np.zeros(size), next(task.seeds), **details)
+        audited = {"curvature": curvature, "ridge": ridge, "gradient": self._loss_gradient}
+        tilt = noise.add_to_floats(np.zeros(size), next(task.seeds), **audited)
         weights, gamma = self._solve(ridge, tilt, sigma)
         return self._released(weights, 2 * gamma / ridge, _FOR_SOLVER)
 
     def _loss_gradient(self, weights: Floats) -> Floats:
         loss = self.task.loss.name
-        return _core.loss_gradient(self.examples, self.shares, loss, self.positive, weights)
+        return _core.loss_gradient(self.examples, self.row_weights, loss, self.positive, weights)
 
     def _solve(self, ridge: float, tilt: Floats, sigma: float) -> tuple[Floats, float]:
         """Weights, and a public bound on their gradient. Three quarters of it are for rounding."""
-        size = len(tilt)
-        gamma = 2.0**-16 * max(1, (self.task.rows + sigma * size) / 2**20)
+        gamma = 2.0**-16 * max(1, (self.task.rows + sigma * len(tilt)) / 2**20)
 
         def gradient(weights: Floats) -> Floats:
             return self._loss_gradient(weights) + ridge * weights + tilt
 
         with np.errstate(all="ignore"):
-            return minimize(gradient, size, gamma / 4), gamma
+            return minimize(gradient, len(tilt), gamma / 4), gamma
 
     def _released(self, weights: Floats, distance: float, share: Fraction) -> Floats:
         """Adds noise that hides a move of that L2 `distance`."""
-        part, size = self.task.privacy.split(share, share)[0], len(weights)
+        part, size = self.task.privacy.part(share), len(weights)
         if part.delta:
             noise = for_gaussian(part.epsilon, part.delta, distance * _MARGIN, size, True)
         else:

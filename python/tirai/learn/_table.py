@@ -13,12 +13,7 @@ from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
-from tirai._dp.inputs import (
-    as_list,
-    as_series,
-    categories_of,
-    positions,
-)
+from tirai._dp.inputs import as_list, as_series, categories_of, positions
 from tirai._io.opening import collect
 from tirai._io.redaction import before_the_charge
 

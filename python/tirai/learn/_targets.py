@@ -8,9 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._dp.inputs import (
-    require_numeric,
-)
+from tirai._dp.inputs import require_numeric
 from tirai._dp.share import BudgetShare
 from tirai.learn._features import STEPS, Declared, Mask, estimate_values, known_values
 from tirai.learn._scaling import moments

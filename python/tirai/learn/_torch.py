@@ -7,7 +7,7 @@ from tirai._base.optional import optional
 from tirai._base.validate import Number, check_choice, check_int
 from tirai._dp.randomness import rng_seeds
 from tirai.accounting import MOST_STEPS, Budget, spend
-from tirai.learn._noisy_sums import NoisySums, check_clip, gaussian_terms, plan_for
+from tirai.learn._noisy_sums import NoisySums, check_clip, check_gaussian_privacy, plan_for
 from tirai.learn._privacy import count_rows
 from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
 from tirai.learn._torch_model import Gradients, require_supported
@@ -46,7 +46,7 @@ def make_private(
       The guarantee rests on this, and on a model that treats each row apart from the others.
     """
     optional("opacus", "torch")
-    privacy, bound = gaussian_terms(epsilon, delta, budget), check_clip(clip)
+    privacy, bound = check_gaussian_privacy(epsilon, delta, budget), check_clip(clip)
     epochs = check_int("epochs", epochs, 1, 10**6)
     count = None if rows is None else check_int("rows", rows, 1)
     check_choice("loss_reduction", loss_reduction, ("mean", "sum"))

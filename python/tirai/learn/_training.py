@@ -8,9 +8,7 @@ import numpy as np
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidValue
 from tirai._dp.contributions import rows_within_bound
-from tirai._dp.inputs import (
-    require_numeric,
-)
+from tirai._dp.inputs import require_numeric
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.share import BudgetShare

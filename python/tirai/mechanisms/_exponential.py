@@ -11,12 +11,7 @@ from numpy.typing import NDArray
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
 from tirai._dp.calibrate import check_sensitivity
-from tirai._dp.inputs import (
-    Vector,
-    as_series,
-    check_flag,
-    require_numeric,
-)
+from tirai._dp.inputs import Vector, as_series, check_flag, require_numeric
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.selection import Selection
@@ -41,7 +36,15 @@ def exponential(
     between neighbours. If all scores move the same way, as counts do, `monotonic=True` drops the 2.
     A null or NaN is the lowest score of its type.
     """
-    return _choose(scores, 1, epsilon, sensitivity, monotonic, budget, seed)[0]
+    return top_k(
+        scores,
+        1,
+        epsilon=epsilon,
+        sensitivity=sensitivity,
+        monotonic=monotonic,
+        budget=budget,
+        seed=seed,
+    )[0]
 
 
 def top_k(
@@ -58,18 +61,6 @@ def top_k(
 
     Each is drawn as by `exponential`, with `epsilon / k`, from the candidates that are left.
     """
-    return _choose(scores, k, epsilon, sensitivity, monotonic, budget, seed)
-
-
-def _choose(
-    scores: Vector,
-    k: int,
-    epsilon: Number,
-    sensitivity: Number,
-    monotonic: bool,
-    budget: Budget | None,
-    seed: int | None,
-) -> list[int]:
     cost = check_epsilon(epsilon)
     # How far the scores of two candidates can move against each other.
     apart = check_sensitivity(sensitivity) * (1 if check_flag("monotonic", monotonic) else 2)

@@ -12,13 +12,7 @@ from numpy.typing import NDArray
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
 from tirai._dp.domain import Bounds
-from tirai._dp.inputs import (
-    Vector,
-    as_series,
-    check_bounds,
-    in_steps,
-    require_numeric,
-)
+from tirai._dp.inputs import Vector, as_series, check_bounds, in_steps, require_numeric
 from tirai._dp.noise import Noise
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import rng_seeds

@@ -13,13 +13,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
-from tirai._dp.inputs import (
-    Vector,
-    as_list,
-    as_series,
-    categories_of,
-    positions,
-)
+from tirai._dp.inputs import Vector, as_list, as_series, categories_of, positions
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.recording import record

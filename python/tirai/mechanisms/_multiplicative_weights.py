@@ -13,11 +13,7 @@ from numpy.typing import NDArray
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
-from tirai._dp.inputs import (
-    as_list,
-    categories_of,
-    positions,
-)
+from tirai._dp.inputs import as_list, categories_of, positions
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.rowwise import column_type

@@ -17,11 +17,7 @@ from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
 from tirai._dp.calibrate import check_sensitivity
-from tirai._dp.inputs import (
-    Vector,
-    as_series,
-    require_numeric,
-)
+from tirai._dp.inputs import Vector, as_series, require_numeric
 from tirai._dp.noise import Noise
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import rng_seeds

@@ -14,11 +14,7 @@ from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number
 from tirai._dp.domain import Bounds
-from tirai._dp.inputs import (
-    check_bounds,
-    in_steps,
-    require_numeric,
-)
+from tirai._dp.inputs import check_bounds, in_steps, require_numeric
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.recording import record

@@ -12,9 +12,7 @@ from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
 from tirai._base.validate import Number, check_int, check_number
 from tirai._dp.calibrate import check_sensitivity
-from tirai._dp.inputs import (
-    check_flag,
-)
+from tirai._dp.inputs import check_flag
 from tirai._dp.noise import Noise
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import RngSeeds, rng_seeds

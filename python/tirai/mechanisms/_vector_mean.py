@@ -10,10 +10,7 @@ from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_choice, check_number
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
-from tirai._dp.inputs import (
-    as_list,
-    require_numeric,
-)
+from tirai._dp.inputs import as_list, require_numeric
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.rowwise import column_type
