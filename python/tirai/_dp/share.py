@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai._base.arrays import Floats, Integers
-from tirai._dp.noise import Noise
-from tirai._dp.noise import Noisy as Noisy
-from tirai._dp.parameters import PrivacyParameters
+from tirai._base.arrays import Integers
+from tirai._dp.noise import Noise, Noisy
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.selection import Selection
 from tirai.accounting import Charge
@@ -108,32 +106,3 @@ class BudgetShare:
             )
         apart = Fraction(2 * sensitivity * self.rows * self.groups)
         return Selection(apart, epsilon / apart, self.seeds)
-
-    # TO GO, once nothing uses them.
-
-    @classmethod
-    def whole(
-        cls, epsilon: Fraction, delta: Fraction, rows: int, keys: RngSeeds
-    ) -> tuple["BudgetShare", Charge]:
-        charge = PrivacyParameters(epsilon, delta).divisible_charge
-        return cls.of(charge, rows, keys), charge
-
-    @property
-    def keys(self) -> RngSeeds:
-        return self.seeds
-
-    def rate(self, choices: int, sensitivity: int) -> Fraction:
-        return self.selection(choices, sensitivity).rate
-
-    def sieve(self) -> Callable[[NDArray[Any]], Floats]:
-        if self.pure or self.delta_selection == 0:
-            return lambda counts: np.zeros(len(counts))
-        noise = self.for_rows()
-        threshold = self.rows + noise.threshold(self.delta_selection / self.rows)
-        add_noise = self.spend(noise)
-
-        def sift(counts: NDArray[Any]) -> Floats:
-            noisy = add_noise(counts)
-            return np.where(noisy >= threshold, noisy, 0.0)
-
-        return sift

@@ -3,7 +3,6 @@
 For releases that are chosen as the answers come in, use `tirai.Budget`.
 """
 
-from tirai._base.arrays import Floats as Floats
 from tirai.accounting._accountant import (
     calibrate,
     delta,
@@ -36,7 +35,6 @@ from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
 from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace
 from tirai.accounting._steps import between as between
-from tirai.accounting._transaction import LedgerTransaction as LedgerTransaction
 from tirai.accounting._zcdp import THRESHOLD_SHARE as THRESHOLD_SHARE
 from tirai.accounting._zcdp import rho_for as rho_for
 

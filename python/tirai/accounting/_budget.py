@@ -18,8 +18,7 @@ from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.validate import Number, check_choice, check_positive, check_probability, listing
 from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
-from tirai.accounting._charge import BudgetLimits
-from tirai.accounting._charge import Charge as Charge
+from tirai.accounting._charge import BudgetLimits, Charge
 from tirai.accounting._ledger import FileLedger, Ledger, MemoryLedger
 from tirai.accounting._lifetime import Lifetime, lifetime
 from tirai.accounting._periods import PERIODS, as_date, first_day
