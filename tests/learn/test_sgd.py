@@ -7,12 +7,12 @@ from scipy import special, stats
 from tirai import _core, accounting
 from tirai._dp.parameters import PrivacyParameters
 from tirai.learn._scaling import ROW_WEIGHT, Examples
-from tirai.learn._sgd import Descent, Plan
+from tirai.learn._sgd import Descent, DescentPlan
 from tirai.learn._task import LOGISTIC, Task
 
 UNIT, KEY = _core.FEATURE_UNIT, bytes(32)
 # One step that returns minus the sum of the clipped gradients, with no noise to speak of.
-ONE_STEP = Plan("logistic", 1, 1, 1, 1.0, 1.0, 1.0, 0.0, 0.0, Fraction(1, 1000), None)
+ONE_STEP = DescentPlan("logistic", 1, 1, 1, 1.0, 1.0, 1.0, 0.0, 0.0, Fraction(1, 1000), None)
 
 
 def examples(rows, numbers=11, reach=UNIT, classes=2, seed=0):
@@ -50,7 +50,7 @@ def test_it_equals_clipped_gradient_descent_in_numpy(loss, outputs):
         each /= np.maximum(np.linalg.norm(each, axis=(1, 2), keepdims=True) / 0.9, 1)
         velocity = 0.5 * velocity + each.sum(axis=0) / 5000
         path.append(weights := (weights - 2 * velocity) / 1.01)
-    plan = Plan(loss, outputs, 6, 2, 0.9, 5000, 2, 0.5, 0.01, ONE_STEP.variance, None)
+    plan = DescentPlan(loss, outputs, 6, 2, 0.9, 5000, 2, 0.5, 0.01, ONE_STEP.variance, None)
     assert _core.descend(rows, plan, KEY) == pytest.approx(np.mean(path[-2:], 0).ravel(), abs=1e-5)
 
 

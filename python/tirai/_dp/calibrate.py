@@ -25,8 +25,8 @@ class Calibration(Noise):
 @lru_cache(maxsize=256, typed=True)
 def for_laplace(epsilon: Number, sensitivity: Number, size: int, floats: bool) -> Calibration:
     """For `size` values that differ by at most `sensitivity` in L1 between neighbours."""
-    cost, reach = check_positive("epsilon", epsilon), _sensitivity(sensitivity)
-    grid, steps = _on_grid(reach, reach / cost, size) if floats else (0, reach)
+    cost, distance = check_positive("epsilon", epsilon), _sensitivity(sensitivity)
+    grid, steps = _on_grid(distance, distance / cost, size) if floats else (0, distance)
     return Calibration("laplace", steps, steps / cost, grid, charge=Charge.pure(cost))
 
 
@@ -36,7 +36,7 @@ def for_gaussian(
 ) -> Calibration:
     """For `size` values that differ by at most `sensitivity` in L2 between neighbours."""
     cost, risk = check_positive("epsilon", epsilon), check_probability("delta", delta)
-    reach = _sensitivity(sensitivity)
+    distance = _sensitivity(sensitivity)
     if risk == 0:
         raise InvalidValue("Gaussian noise needs a delta above 0. For delta=0, use laplace.")
 
@@ -48,7 +48,7 @@ def for_gaussian(
     ratio = greatest_ratio(cost - slack, risk * (1 - slack))
 
     root = math.isqrt(size - 1) + 1
-    grid, steps = _on_grid(reach, reach / ratio, root) if floats else (0, reach)
+    grid, steps = _on_grid(distance, distance / ratio, root) if floats else (0, distance)
     variance = (steps / ratio) ** 2 + smoothing
     # The discrete Gaussian is also exactly zCDP, which asks for less noise where there is little.
     if rho := rho_for(cost, risk):

@@ -32,12 +32,12 @@ class Request:
         if self.name is not None and not (0 < len(self.name) <= 200 and self.name.isprintable()):
             raise InvalidValue("name must be 1 to 200 printable characters.")
 
-    def pay(self, book: LedgerTransaction) -> int:
+    def pay(self, transaction: LedgerTransaction) -> int:
         """Charges the release, unless its name has paid already. Gives the charge's number."""
-        book.fix_scope(self.unit, self.time)
-        where = f" for the {self.ledger.terms.period} of {self.period}" if self.period else ""
-        if self.name is not None and (entry := book.named(self.period, self.name)):
-            cost, paid = self.charge + NOTHING, entry.charge  # Rounded as the book rounds.
+        transaction.fix_scope(self.unit, self.time)
+        where = f" for the {self.ledger.limits.period} of {self.period}" if self.period else ""
+        if self.name is not None and (entry := transaction.named(self.period, self.name)):
+            cost, paid = self.charge + NOTHING, entry.charge  # Rounded as the ledger rounds.
             if (entry.query, paid.epsilon, paid.delta) != (self.query, cost.epsilon, cost.delta):
                 raise InvalidValue(
                     f"The name {self.name!r} is taken{where} by another query, or by this one at "
@@ -45,11 +45,13 @@ class Request:
                 )
             if entry.state == "answered" or paid == cost:
                 return entry.number
-            book.settle(entry.number, None)  # It paid for noise that was calibrated otherwise.
-        charged = book.total(self.period)
-        self.ledger.terms.require_room(charged, self.charge, where)
-        book.set_total(self.period, charged + self.charge)
-        return book.add(self.period, self.name, self.query, self.charge)
+            transaction.settle(
+                entry.number, None
+            )  # It paid for noise that was calibrated otherwise.
+        charged = transaction.total(self.period)
+        self.ledger.limits.require_room(charged, self.charge, where)
+        transaction.set_total(self.period, charged + self.charge)
+        return transaction.add(self.period, self.name, self.query, self.charge)
 
 
 class Stored(NamedTuple):
@@ -60,18 +62,18 @@ class Stored(NamedTuple):
 
 
 def look_up(ledger: Ledger, period: str, name: str) -> Stored | None:
-    with ledger.transaction(write=False) as book:
-        entry = book.named(period, name)
-        answer = entry and book.outcome(entry.number)[1]
+    with ledger.transaction(write=False) as transaction:
+        entry = transaction.named(period, name)
+        answer = entry and transaction.outcome(entry.number)[1]
     return Stored(_load(answer), entry.time) if entry and answer else None
 
 
 def answer_once(request: Request, compute: Callable[[], pl.DataFrame]) -> pl.DataFrame:
     """Each charge has one outcome that anyone sees: the first to be stored."""
     while True:
-        with request.ledger.transaction(write=True) as book:
-            number = request.pay(book)
-            stored = book.outcome(number)[1]
+        with request.ledger.transaction(write=True) as transaction:
+            number = request.pay(transaction)
+            stored = transaction.outcome(number)[1]
         if stored is None:
             try:
                 fresh = _dump(compute())
@@ -95,44 +97,46 @@ def extend_once(
 
     With `period_of`, each new row's period pays first. A row, once stored, is never replaced.
     """
-    with request.ledger.transaction(write=True) as book:
-        number = request.pay(book)
-        known = _load(book.outcome(number)[1])
+    with request.ledger.transaction(write=True) as transaction:
+        number = request.pay(transaction)
+        known = _load(transaction.outcome(number)[1])
         later = []
         if period_of is not None:
             if known.is_empty():
-                _require_own_name(request, book)
+                _require_own_name(request, transaction)
             periods = map(period_of, range(max(known.height, 1), rows))
-            later = [replace(request, period=period).pay(book) for period in periods]
+            later = [replace(request, period=period).pay(transaction) for period in periods]
     if request.name is None:
         return compute(0)
     if known.height < rows:
         start, fresh = known.height, compute(known.height)
-        with request.ledger.transaction(write=True) as book:
-            known = _load(book.outcome(number)[1])
+        with request.ledger.transaction(write=True) as transaction:
+            known = _load(transaction.outcome(number)[1])
             known = pl.concat([known, fresh.slice(known.height - start)], how="diagonal")
-            book.settle(number, _dump(known))
+            transaction.settle(number, _dump(known))
             for each in later:
-                book.settle(each, b"")  # Their rows are kept with the first period's.
+                transaction.settle(each, b"")  # Their rows are kept with the first period's.
     return known.head(rows)
 
 
-def _require_own_name(request: Request, book: LedgerTransaction) -> None:
+def _require_own_name(request: Request, transaction: LedgerTransaction) -> None:
     """Started anew from tonight, a stream would publish old values at the cost of later periods."""
-    if request.name is not None and (first := book.first_other_use(request.name, request.query)):
+    if request.name is not None and (
+        first := transaction.first_other_use(request.name, request.query)
+    ):
         raise InvalidValue(
-            f"The name {request.name!r} is taken for the {request.ledger.terms.period} of {first}. "
+            f"The name {request.name!r} is taken for the {request.ledger.limits.period} of {first}. "
             "To continue a running total, give budget.on() the day of its first value. To start "
             "another, choose a new name. Nothing was spent."
         )
 
 
 def _settle(ledger: Ledger, number: int, fresh: bytes | None) -> bytes | None:
-    with ledger.transaction(write=True) as book:
-        state, stored = book.outcome(number)
+    with ledger.transaction(write=True) as transaction:
+        state, stored = transaction.outcome(number)
         if state != "charged":
             return stored
-        book.settle(number, fresh)
+        transaction.settle(number, fresh)
     return fresh
 
 

@@ -58,19 +58,19 @@ class Budget:
         ledger: FilePath | None = None,
         period: str | None = None,
     ) -> None:
-        terms = BudgetLimits(
+        limits = BudgetLimits(
             check_positive("epsilon", epsilon),
             check_probability("delta", delta),
             check_choice("composition", composition, ("sum", "zcdp")),
             None if period is None else check_choice("period", period, PERIODS),
         )
-        if composition == "zcdp" and terms.delta == 0:
+        if composition == "zcdp" and limits.delta == 0:
             raise InvalidValue("composition='zcdp' needs a delta above 0, such as 1e-9.")
-        self._ledger = MemoryLedger(terms) if ledger is None else FileLedger.create(ledger, terms)
+        self._ledger = MemoryLedger(limits) if ledger is None else FileLedger.create(ledger, limits)
 
     @classmethod
     def open(cls, ledger: FilePath) -> "Budget":
-        """The budget in a ledger that exists, with the terms that it was created with."""
+        """The budget in a ledger that exists, with the limits that it was created with."""
         budget = cls.__new__(cls)
         budget._ledger = FileLedger(ledger)
         return budget
@@ -85,25 +85,25 @@ class Budget:
 
     @property
     def epsilon(self) -> float:
-        return float(self._ledger.terms.epsilon)
+        return float(self._ledger.limits.epsilon)
 
     @property
     def delta(self) -> float:
-        return float(self._ledger.terms.delta)
+        return float(self._ledger.limits.delta)
 
     @property
     def composition(self) -> str:
-        return self._ledger.terms.composition
+        return self._ledger.limits.composition
 
     @property
     def period(self) -> str | None:
-        return self._ledger.terms.period
+        return self._ledger.limits.period
 
     @property
     def unit(self) -> str | None:
         """What is protected, "row" or "person", once a release on a table has fixed it."""
-        with self._ledger.transaction(write=False) as book:
-            return book.scope()[0]
+        with self._ledger.transaction(write=False) as transaction:
+            return transaction.scope()[0]
 
     @property
     def spent(self) -> float:
@@ -113,18 +113,18 @@ class Budget:
     @property
     def remaining(self) -> float:
         """`epsilon` less `spent`, rounded down, so that on a "sum" budget it can all be spent."""
-        return max(0.0, -upward(self._spent() - self._ledger.terms.epsilon))
+        return max(0.0, -upward(self._spent() - self._ledger.limits.epsilon))
 
     def lifetime(self, delta: Number | None = None) -> Lifetime:
         """The loss of someone who is in every period. A `delta` gives a smaller epsilon."""
-        with self._ledger.transaction(write=False) as book:
-            totals = book.totals()
-        return lifetime(self._ledger.terms, totals.values(), delta)
+        with self._ledger.transaction(write=False) as transaction:
+            totals = transaction.totals()
+        return lifetime(self._ledger.limits, totals.values(), delta)
 
     def history(self) -> pl.DataFrame:
         """Every charge, oldest first: time, period, name, epsilon, delta and state."""
-        with self._ledger.transaction(write=False) as book:
-            entries = book.entries()
+        with self._ledger.transaction(write=False) as transaction:
+            entries = transaction.entries()
         rows = [
             (time, period or None, name, float(cost.epsilon), float(cost.delta), state)
             for _, time, period, name, _, cost, state in entries
@@ -134,18 +134,22 @@ class Budget:
         return history.with_columns(pl.col("period").str.to_date("%Y-%m-%d"))
 
     def _spent(self) -> Fraction:
-        with self._ledger.transaction(write=False) as book:
-            totals = [book.total(str(self._start))] if self._start else book.totals().values()
-        return self._ledger.terms.most_spent(totals)
+        with self._ledger.transaction(write=False) as transaction:
+            totals = (
+                [transaction.total(str(self._start))]
+                if self._start
+                else transaction.totals().values()
+            )
+        return self._ledger.limits.most_spent(totals)
 
     def __repr__(self) -> str:
-        terms = f"epsilon={self.epsilon}, delta={self.delta}, composition={self.composition!r}"
+        limits = f"epsilon={self.epsilon}, delta={self.delta}, composition={self.composition!r}"
         if self.period:
-            terms += f", period={self.period!r}"
+            limits += f", period={self.period!r}"
         if self._ledger.path:
-            terms += f", ledger={str(self._ledger.path)!r}"
+            limits += f", ledger={str(self._ledger.path)!r}"
         when = f" from {self._start}" if self._start else " at most" if self.period else ""
-        return f"Budget({terms}; spent {self.spent:g}{when})"
+        return f"Budget({limits}; spent {self.spent:g}{when})"
 
 
 def checked(budget: object) -> Budget | None:
@@ -195,17 +199,17 @@ def require_affordable(budget: Budget, planned: Mapping[str, PlannedCharge]) -> 
     name that the budget holds already is the one that it was paid with.
     """
     charges: dict[str, Charge] = {}
-    with suppress(_RollBack), budget._ledger.transaction(write=True) as book:
+    with suppress(_RollBack), budget._ledger.transaction(write=True) as transaction:
         for label, each in planned.items():
             request = _request(budget, *each)
             try:
-                request.pay(book)
+                request.pay(transaction)
             except BudgetExceeded as error:
                 after = f" after {listing(charges)}" if charges else ""
                 raise BudgetExceeded(
                     f"The budget cannot pay for {label!r}{after}. {error}"
                 ) from None
-            held = book.named(request.period, each.name) if each.name else None
+            held = transaction.named(request.period, each.name) if each.name else None
             charges[label] = held.charge if held else each.charge
         raise _RollBack
     return charges
@@ -225,8 +229,8 @@ def spend(
     """
     if budget is not None and (payer := checked(budget)) is not None:
         request = _request(payer, charge, unit, time, None, "")
-        with request.ledger.transaction(write=True) as book:
-            request.pay(book)
+        with request.ledger.transaction(write=True) as transaction:
+            request.pay(transaction)
 
 
 def answer(

@@ -1,4 +1,4 @@
-"""Where a budget's book is kept: an SQLite file that processes share, or one process's memory."""
+"""Where a budget's charges are kept: an SQLite file that processes share, or one process's memory."""
 
 import os
 import secrets
@@ -23,31 +23,31 @@ class FileLedger:
 
     def __init__(self, path: FilePath) -> None:
         self.path = _absolute(path)
-        with self._connected("BEGIN") as book:
-            self._identity, self.terms = book.terms()
+        with self._connected("BEGIN") as transaction:
+            self._identity, self.limits = transaction.limits()
 
     @classmethod
-    def create(cls, path: FilePath, terms: BudgetLimits) -> "FileLedger":
+    def create(cls, path: FilePath, limits: BudgetLimits) -> "FileLedger":
         target = _absolute(path)
         if os.path.lexists(target) or os.path.lexists(f"{target}-journal"):
             raise FileError(
                 f"The ledger {target} exists, or its journal does. To spend what is left of it, "
                 "use tirai.Budget.open."
             )
-        with _creating(target) as draft, _transaction(draft, "BEGIN IMMEDIATE") as book:
-            book.start(terms)
+        with _creating(target) as draft, _transaction(draft, "BEGIN IMMEDIATE") as transaction:
+            transaction.start(limits)
         return cls(target)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[LedgerTransaction]:
         """A writer excludes all others from its first read, and is on disk when the block ends."""
-        with self._connected("BEGIN IMMEDIATE" if write else "BEGIN") as book:
-            if book.terms()[0] != self._identity:
+        with self._connected("BEGIN IMMEDIATE" if write else "BEGIN") as transaction:
+            if transaction.limits()[0] != self._identity:
                 raise FileError(
                     f"{self.path} is no longer the ledger that this budget was opened on. Put "
                     "that ledger back, or open this one with tirai.Budget.open."
                 )
-            yield book
+            yield transaction
 
     @contextmanager
     def _connected(self, begin: str) -> Iterator[LedgerTransaction]:
@@ -57,8 +57,8 @@ class FileLedger:
                 "create it with `tirai budget LEDGER --create --epsilon 10` or "
                 "tirai.Budget(epsilon, ledger=...)."
             )
-        with _transaction(self.path, begin) as book:
-            application, version = book.format()
+        with _transaction(self.path, begin) as transaction:
+            application, version = transaction.format()
             if application != APPLICATION_ID:
                 raise _damaged(self.path)
             if version != VERSION:
@@ -66,7 +66,7 @@ class FileLedger:
                     f"{self.path} has format version {version}, and this tirai reads {VERSION}. "
                     "Upgrade tirai."
                 )
-            yield book
+            yield transaction
 
 
 class MemoryLedger:
@@ -74,15 +74,15 @@ class MemoryLedger:
 
     path = None
 
-    def __init__(self, terms: BudgetLimits) -> None:
-        self.terms = terms
+    def __init__(self, limits: BudgetLimits) -> None:
+        self.limits = limits
         self._process: int | None = os.getpid()
         self._lock = threading.Lock()
         self._connection = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._connection.close)
-        with self.transaction(write=True) as book:
-            book.start(terms)
-            self._identity = book.terms()[0]
+        with self.transaction(write=True) as transaction:
+            transaction.start(limits)
+            self._identity = transaction.limits()[0]
         _LIVE[self._identity] = self
 
     @contextmanager
@@ -102,22 +102,22 @@ class MemoryLedger:
             yield LedgerTransaction(self._connection)
 
     def __reduce__(self) -> tuple[object, ...]:
-        with self.transaction(write=False) as book:
-            return _find, (self._identity, self.terms, book.totals())
+        with self.transaction(write=False) as transaction:
+            return _find, (self._identity, self.limits, transaction.totals())
 
 
 Ledger = FileLedger | MemoryLedger
 _LIVE: "weakref.WeakValueDictionary[str, MemoryLedger]" = weakref.WeakValueDictionary()
 
 
-def _find(identity: str, terms: BudgetLimits, totals: dict[str, Charge]) -> MemoryLedger:
+def _find(identity: str, limits: BudgetLimits, totals: dict[str, Charge]) -> MemoryLedger:
     """The ledger that was copied or pickled, or else a record of its totals."""
     ledger = _LIVE.get(identity)
     if ledger is None:
-        ledger = MemoryLedger(terms)
-        with ledger.transaction(write=True) as book:
+        ledger = MemoryLedger(limits)
+        with ledger.transaction(write=True) as transaction:
             for period, total in totals.items():
-                book.set_total(period, total)
+                transaction.set_total(period, total)
         # Sent back to where the original lives, the record is the original again.
         del _LIVE[ledger._identity]
         ledger._identity, ledger._process = identity, None

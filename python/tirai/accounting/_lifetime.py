@@ -25,13 +25,13 @@ class Lifetime:
         return f"epsilon {self.epsilon:g}, delta {self.delta:g}, over {periods}"
 
 
-def lifetime(terms: BudgetLimits, totals: Collection[Charge], delta: Number | None) -> Lifetime:
+def lifetime(limits: BudgetLimits, totals: Collection[Charge], delta: Number | None) -> Lifetime:
     total = sum(totals, NOTHING)
-    if delta is None and terms.composition == "sum":
+    if delta is None and limits.composition == "sum":
         return Lifetime(_float(total.epsilon), min(_float(total.delta), 1.0), len(totals))
     # The odometer's share of delta must not depend on how much the thresholds came to take.
     if delta is None:
-        fixed = terms.delta * (1 - THRESHOLD_SHARE)
+        fixed = limits.delta * (1 - THRESHOLD_SHARE)
         risk, for_noise = fixed + total.delta_selection, fixed / 2
     else:
         risk = check_probability("delta", delta)

@@ -37,24 +37,24 @@ class LedgerTransaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
 
-    def start(self, terms: BudgetLimits) -> None:
+    def start(self, limits: BudgetLimits) -> None:
         self._run(f"PRAGMA application_id = {APPLICATION_ID}")
         self._run(f"PRAGMA user_version = {VERSION}")
         for table in _TABLES:
             self._run(f"CREATE TABLE {table}")
         self._run("CREATE INDEX names ON charges (period, name) WHERE name IS NOT NULL")
-        amounts = (str(terms.epsilon), str(terms.delta))
+        amounts = (str(limits.epsilon), str(limits.delta))
         self._run(
             "INSERT INTO budget VALUES (?, ?, ?, ?, ?, NULL, NULL)",
-            (secrets.token_hex(16), *amounts, terms.composition, terms.period),
+            (secrets.token_hex(16), *amounts, limits.composition, limits.period),
         )
 
     def format(self) -> tuple[int, int]:
         marks = self._run("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
         return marks[0], marks[1]
 
-    def terms(self) -> tuple[str, BudgetLimits]:
-        """A random identity, which tells this ledger from a later one at its path, and terms."""
+    def limits(self) -> tuple[str, BudgetLimits]:
+        """A random identity, which tells this ledger from a later one at its path, and limits."""
         [(identity, epsilon, delta, *rest)] = self._run(
             "SELECT identity, epsilon, delta, composition, period FROM budget"
         )

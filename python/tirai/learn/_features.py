@@ -22,7 +22,7 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai.learn._table import Table, batches, codes, public_values
 
-Cells = NDArray[np.int16]
+Encoded = NDArray[np.int16]
 Mask = NDArray[np.bool_]
 Ends = tuple[float, float]
 
@@ -49,7 +49,7 @@ class Features:
         """Each column has one more code, for all that is unlisted. The last is the intercept."""
         return [len(listed) + 1 for listed in self.categories.values()] + [1]
 
-    def encode(self, table: Table, kept: Mask) -> Cells:
+    def encode(self, table: Table, kept: Mask) -> Encoded:
         """The kept rows: their numbers, then their codes. A cell depends on its own value alone."""
         (low, high), count = self.ends, len(self.bounds)
         cells = np.zeros((np.count_nonzero(kept), count + len(self.sizes)), np.int16)

@@ -16,7 +16,7 @@ from tirai.accounting import Budget, between, spend
 from tirai.learn._federated_updates import Weights
 from tirai.learn._noisy_sums import (
     NoisySums,
-    Plan,
+    TrainingPlan,
     check_clip,
     check_gaussian_privacy,
     clipped_sum,
@@ -81,7 +81,7 @@ class _Rounds:
         self._round: tuple[Weights, set[int]] | None = None
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> TrainingPlan:
         return self._sums.plan
 
     def start(

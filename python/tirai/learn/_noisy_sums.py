@@ -29,7 +29,7 @@ _BLOCK_CELLS = 2**19
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """All of the `steps` together are (epsilon, delta)-DP for adding or removing one `unit`."""
 
     epsilon: float
@@ -71,7 +71,7 @@ def plan_for(
     steps: int,
     rate: float,
     clip: float,
-) -> Plan:
+) -> TrainingPlan:
     """`left` is what remains of the `stated` parameters for the steps."""
     usable = per_row(left, 1)
     multiplier = sgd_noise_multiplier(
@@ -80,7 +80,9 @@ def plan_for(
         sample_rate=rate,
         steps=steps,
     )
-    return Plan(float(stated.epsilon), float(stated.delta), unit, steps, rate, multiplier, clip)
+    return TrainingPlan(
+        float(stated.epsilon), float(stated.delta), unit, steps, rate, multiplier, clip
+    )
 
 
 def clipped_sum(parts: Sequence[Any], clip: float, xp: Any = np) -> Any:
@@ -112,7 +114,7 @@ def clipped_sum(parts: Sequence[Any], clip: float, xp: Any = np) -> Any:
 class NoisySums:
     """Carries out a plan that has been paid for, and no more."""
 
-    def __init__(self, plan: Plan, seeds: RngSeeds) -> None:
+    def __init__(self, plan: TrainingPlan, seeds: RngSeeds) -> None:
         self.plan, self.steps_left, self._seeds = plan, plan.steps, seeds
         self._noise = smoothed_gaussian(GRID, Fraction(plan.noise_multiplier))
 

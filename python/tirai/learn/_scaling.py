@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.arrays import Floats
 from tirai._dp.share import BudgetShare
-from tirai.learn._features import MISSING, STEPS, Cells
+from tirai.learn._features import MISSING, STEPS, Encoded
 from tirai.learn._table import batches
 
 # A row changes a column's three sums by this in all, and so by no more in L2.
@@ -26,7 +26,7 @@ _MOST_GAIN, _FINE, _LEVELS = 64, 2**10, 256
 class Examples(NamedTuple):
     """Rows as the core reads them: `numbers` in fixed point, then codes whose feature is `hot`."""
 
-    cells: Cells
+    cells: Encoded
     targets: NDArray[np.float32]
     numbers: int
     sizes: list[int]
@@ -56,7 +56,7 @@ class Scaling:
 
 
 def standardize(
-    cells: Cells, targets: NDArray[np.float32], sizes: list[int], share: BudgetShare
+    cells: Encoded, targets: NDArray[np.float32], sizes: list[int], share: BudgetShare
 ) -> tuple[Examples, Scaling]:
     """Rewrites `cells` so that the numbers are centred and a typical row has a length of 1."""
     count = cells.shape[1] - len(sizes)

@@ -24,7 +24,7 @@ _FOR_MOMENTS = Fraction(3, 10)
 _AVERAGED, _LEAST_CLIP, _MOST_CLIP = 0.75, 0.7, 4.0
 
 
-class Plan(NamedTuple):
+class DescentPlan(NamedTuple):
     """`Descent` in src/learn/sgd.rs. A row is taken with chance 1 - exp(-1 / gap), or always."""
 
     loss: str
@@ -59,7 +59,7 @@ class Descent:
         weights = descend(examples, self.plan(task, examples.features), next(task.seeds))
         return weights.reshape(task.outputs, -1)
 
-    def plan(self, task: Task, features: int) -> Plan:
+    def plan(self, task: Task, features: int) -> DescentPlan:
         wanted = self.batch_size or max(_BATCH, task.rows * _LEAST_EPOCHS / _STEPS)
         # Two digits, so that fits on much the same number of rows share a calibration.
         chance = min(float(f"{wanted / task.rows:.1e}"), 1.0)
@@ -78,7 +78,7 @@ class Descent:
         # Beyond this it would overshoot, on all rows or on a small batch.
         stable = min(2, batch / 4 * (1 - _MOMENTUM)) / task.loss.curvature
         rate = self.learning_rate or min(useful, stable)
-        return Plan(
+        return DescentPlan(
             task.loss.name,
             task.outputs,
             steps,

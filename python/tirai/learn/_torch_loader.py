@@ -6,7 +6,7 @@ from typing import Any
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.optional import optional
-from tirai.learn._noisy_sums import Plan
+from tirai.learn._noisy_sums import TrainingPlan
 from tirai.learn._torch_steps import Steps
 
 _SETTINGS = (
@@ -48,7 +48,7 @@ class PrivateLoader:
         self._steps, self._length = steps, length
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> TrainingPlan:
         return self._steps.sums.plan
 
     def close(self) -> None:
