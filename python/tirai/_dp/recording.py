@@ -65,6 +65,7 @@ def record(
     sensitivity: Fraction,
     scale: Fraction,
     exact: object,
+    /,
     measurement: object = None,
     **details: object,
 ) -> Outcome:

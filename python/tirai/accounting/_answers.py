@@ -125,9 +125,9 @@ def _require_own_name(request: Request, transaction: LedgerTransaction) -> None:
         first := transaction.first_other_use(request.name, request.query)
     ):
         raise InvalidValue(
-            f"The name {request.name!r} is taken for the {request.ledger.limits.period} of {first}. "
-            "To continue a running total, give budget.on() the day of its first value. To start "
-            "another, choose a new name. Nothing was spent."
+            f"The name {request.name!r} is taken for the {request.ledger.limits.period} of "
+            f"{first}. To continue a running total, give budget.on() the day of its first value. "
+            "To start another, choose a new name. Nothing was spent."
         )
 
 

@@ -1,4 +1,4 @@
-"""Where a budget's charges are kept: an SQLite file that processes share, or one process's memory."""
+"""Where charges are kept: an SQLite file that processes share, or one process's memory."""
 
 import os
 import secrets

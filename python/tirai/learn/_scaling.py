@@ -121,8 +121,8 @@ def typical(values: Floats, low: float, high: float, share: BudgetShare) -> floa
     """The noisy geometric mean of `values`, each clipped to public bounds."""
     levels = np.searchsorted(np.geomspace(low, high, _LEVELS + 1)[1:-1], values).astype(np.int16)
     levels *= (STEPS + 1) // _LEVELS
-    share = float(moments(levels[:, None], share)[0][0]) + 0.5 / _LEVELS
-    return float(low * (high / low) ** share)
+    place = float(moments(levels[:, None], share)[0][0]) + 0.5 / _LEVELS
+    return float(low * (high / low) ** place)
 
 
 def _squares(block: Floats) -> Floats:
