@@ -119,9 +119,7 @@ NUMERIC = {"smooth_median", "vector_mean"}
 # Their samples differ from run to run.
 SAMPLING = {"synthesize", "fit"}
 PRIVATE = {*SAMPLING, "private", "multiplicative_weights"}
-WITHOUT_PATHS = {"PrivateTable.group_by"}
 every_call = pytest.mark.parametrize("name", CALLS)
-with_paths = pytest.mark.parametrize("name", sorted(CALLS.keys() - WITHOUT_PATHS))
 
 
 @pytest.fixture(autouse=True)
@@ -157,7 +155,7 @@ def test_every_function_that_takes_a_table_is_tested_here(monkeypatch):
     assert dict(taking_tables()).keys() - CALLS.keys() == {mode.__qualname__}
 
 
-@with_paths
+@every_call
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "arrow"])
 def test_a_path_gives_what_its_frame_gives(name, ending):
     table = table_for(name)
@@ -198,7 +196,7 @@ def test_no_error_quotes_a_cell(name):
     assert SECRET not in "".join(traceback.format_exception(raised.value))
 
 
-@with_paths
+@every_call
 def test_a_parquet_file_that_changes_is_noticed(name, monkeypatch):
     table_for(name).write_parquet("t.parquet")
     listed = folders.Files.at
@@ -213,7 +211,7 @@ def test_a_parquet_file_that_changes_is_noticed(name, monkeypatch):
         CALLS[name]("t.parquet")
 
 
-@with_paths
+@every_call
 def test_a_csv_that_grows_while_it_is_read_is_noticed(name, monkeypatch):
     TABLE.write_csv("t.csv")
     read = csv.below_header

@@ -1,15 +1,18 @@
 """The keys of groups: those that are listed as public, and those that are published."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.serialize import dump_values, load_values
+from tirai._dp.domain import stored_dtype
 from tirai._dp.rowwise import matching
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
@@ -30,11 +33,7 @@ def public_keys(keys: PublicKeys | None, by: Mapping[str, pl.DataType]) -> pl.Da
         keys = levels
     if isinstance(keys, Mapping):
         frame = _combinations([_series(name, values) for name, values in keys.items()])
-    elif isinstance(keys, pl.LazyFrame) or (
-        hasattr(keys, "__arrow_c_stream__")
-        and getattr(keys, "ndim", 2) == 2
-        and not isinstance(keys, pl.Series)
-    ):
+    elif _is_table(keys):
         frame = collect(keys)  # type: ignore[arg-type]
     elif len(by) == 1:
         frame = _series(next(iter(by)), keys).to_frame()
@@ -43,6 +42,15 @@ def public_keys(keys: PublicKeys | None, by: Mapping[str, pl.DataType]) -> pl.Da
     if not 1 <= frame.height <= MOST_KEYS:
         raise InvalidValue(f"keys must list 1 to {MOST_KEYS:,} groups.")
     return matching(frame, by)
+
+
+def _is_table(keys: object) -> bool:
+    """Text is a path only if it looks like one, since it may be one key that lacks its list."""
+    if isinstance(keys, str):
+        return "." in keys or "/" in keys or Path(keys).is_dir()
+    if hasattr(keys, "__arrow_c_stream__"):
+        return getattr(keys, "ndim", 2) == 2 and not isinstance(keys, pl.Series)
+    return isinstance(keys, pl.LazyFrame | os.PathLike)
 
 
 def _levels(dtype: pl.DataType) -> list[Any]:
@@ -70,5 +78,4 @@ def _combinations(columns: list[pl.Series]) -> pl.DataFrame:
 
 def published(keys: pl.Series) -> pl.Series:
     """Only the values: no dictionary, and no buffer of the private table."""
-    dtype = pl.String() if isinstance(keys.dtype, pl.Categorical) else keys.dtype
-    return load_values(dump_values(keys), dtype).alias(keys.name)
+    return load_values(dump_values(keys), stored_dtype(keys.dtype)).alias(keys.name)

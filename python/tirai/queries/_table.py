@@ -124,9 +124,9 @@ class PrivateTable(PrivateGroups):
     def group_by(self, *by: str | Sequence[str], keys: PublicKeys | None = None) -> PrivateGroups:
         """One answer for each group.
 
-        `keys` lists public groups: a frame, a list for one column, or a dict of each column's
-        values, which are combined. Each gets an answer, and other rows are dropped. Enums and
-        Booleans give their own. Without keys, groups of many units are selected, with a delta.
+        `keys` lists public groups: a table or its path, a list for one column, or a dict of each
+        column's values, which are combined. Each gets an answer, and other rows are dropped. Enums
+        and Booleans give their own. Without keys, groups of many units are selected, with a delta.
         """
         names = rowwise.flat(by)
         dtypes = dict(zip(names, [flat_type(name, self.schema) for name in names], strict=True))
