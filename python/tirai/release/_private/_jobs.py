@@ -52,10 +52,12 @@ class Job(NamedTuple):
     dry_run: Outcome = Outcome()
 
 
-def plan_statistics(
+def plan_jobs(
     typed: TypedTable, dates: Sequence[Check], budget: Budget, purpose: str, now: Provenance
 ) -> Iterator[Job]:
-    """On a ledger with periods, a second run in one period gets the first one's answers, free."""
+    """The jobs of one table. A ledger with periods repeats a period's first answers, free."""
+    if terms := typed.given.table.synthesize:
+        yield _plan_synthetic(typed, terms, dates, budget)
     statistics = typed.given.table.statistics
     checks = {name: typed.checks_of(statistic, dates) for name, statistic in statistics.items()}
     # Policies share a ledger, and none may get the answer that is stored for another.
@@ -130,7 +132,7 @@ def _whole_if_declared(keys: pl.Series, given: InputTable) -> pl.Series:
     return whole if whole.cast(keys.dtype).equals(keys) else keys
 
 
-def plan_synthetic(
+def _plan_synthetic(
     typed: TypedTable, terms: Synthesize, dates: Sequence[Check], budget: Budget
 ) -> Job:
     """The `dates` are checked under a charge of their own, so that a failure costs only that."""

@@ -8,12 +8,13 @@ from tirai._columns.text import is_text
 from tirai._engine import sizes
 from tirai._engine.disk import require_room
 from tirai._io.opening import open_table
+from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
 from tirai.accounting import NOTHING, Budget, for_day, require_affordable, span
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._errors import GateFailed
 from tirai.release._policy import Policy, Statistic, Synthesize
-from tirai.release._private._jobs import Job, plan_statistics, plan_synthetic
+from tirai.release._private._jobs import Job, plan_jobs
 from tirai.release._private._typed import InputTable, TypedTable, consent_check
 from tirai.release._private._unreadable import failed
 from tirai.release._products import DpOutput, Provenance
@@ -54,7 +55,16 @@ def make_products(
     `consent_times` has the records of consent as they were read, if their times are text. A product
     whose findings fail the gate is the last: those after it are neither made nor paid for.
     """
-    jobs = list(_plan(policy, tables, consent_times, budget, Provenance(as_of, selection(policy))))
+    now = Provenance(as_of, selection(policy))
+    with before_the_charge():
+        typed = [TypedTable(given, span(budget)) for given in tables]
+        # The dates of any table can decide which rows every product gets.
+        dates = [check for table in typed for check in table.date_checks()]
+        if policy.consent and consent_times is not None:
+            dates.append(consent_check(policy.consent, consent_times))
+        jobs = [
+            job for each in typed for job in plan_jobs(each, dates, budget, policy.purpose, now)
+        ]
     charges = require_affordable(budget, {k: v for job in jobs for k, v in job.charges.items()})
     if failures := [f"\n  {job.name}: {each}" for job in jobs for each in _sure_failures(job)]:
         raise GateFailed(f"The release would fail its gate. Nothing was spent.{''.join(failures)}")
@@ -73,24 +83,6 @@ def make_products(
         if failed(findings):
             break
     return products
-
-
-def _plan(
-    policy: Policy,
-    tables: Sequence[InputTable],
-    consent_times: Source | None,
-    budget: Budget,
-    now: Provenance,
-) -> Iterator[Job]:
-    typed = [TypedTable(given, span(budget)) for given in tables]
-    # The dates of any table can decide which rows every product gets.
-    dates = [check for table in typed for check in table.date_checks()]
-    if policy.consent and consent_times is not None:
-        dates.append(consent_check(policy.consent, consent_times))
-    for table in typed:
-        if terms := table.given.table.synthesize:
-            yield plan_synthetic(table, terms, dates, budget)
-        yield from plan_statistics(table, dates, budget, policy.purpose, now)
 
 
 def _sure_failures(job: Job) -> Iterator[str]:
