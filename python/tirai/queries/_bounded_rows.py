@@ -34,8 +34,6 @@ class _Partition:
         self, cells: pl.DataFrame, person: str | None, by: Sequence[str], keys: pl.DataFrame | None
     ) -> None:
         self.cells, self._person, self._by = cells, person, by
-        # The people in each group and in all, once their contributions are bounded.
-        self.people: tuple[Integers, int] | None = None
         columns = physical(cells[name] for name in by)
         if keys is None:
             self.rows = _core.Rows.grouped(columns, 0) if by else _core.Rows.together(cells.height)
@@ -51,21 +49,23 @@ class _Partition:
         return _core.People(self.rows, physical([person])[0], nobody)
 
     def bound(self, max_groups: int, max_rows: int, seed: bytes) -> None:
-        self.people = self.by_person.bound(self.rows, max_groups, max_rows, seed)
+        self.units, self.all_units = self.by_person.bound(self.rows, max_groups, max_rows, seed)
 
+    @cached_property
     def units(self) -> Integers:
-        return self.rows.counts() if self.people is None else self.people[0]
+        """The rows of each group or, once contributions are bounded, its people."""
+        return self.rows.counts()
 
+    @cached_property
     def all_units(self) -> int:
-        return int(self.units().sum()) if self.people is None else self.people[1]
+        return int(self.units.sum())
 
     def list_groups(self) -> None:
         """A group that bounding emptied is dropped, since one person can bring any number."""
-        units = self.units()
-        self.rows.keep(np.flatnonzero(units).astype(np.uint32))
+        self.rows.keep(occupied := np.flatnonzero(self.units).astype(np.uint32))
         examples = self.rows.examples()
         keys = {str(at): canonical(self.cells[name][examples]) for at, name in enumerate(self._by)}
-        self.listed = pl.DataFrame(keys | {ROWS: pl.Series(units[units != 0], dtype=pl.UInt64)})
+        self.listed = pl.DataFrame(keys | {ROWS: pl.Series(self.units[occupied], dtype=pl.UInt64)})
 
     def keep(self, keys: pl.DataFrame) -> None:
         self.rows.keep(index_of(self.listed.drop(ROWS), keys))
@@ -105,10 +105,10 @@ class BoundedRows:
 
     def units(self) -> Integers:
         """The people, or else the rows, of each public group."""
-        return self._fold(_Partition.units)
+        return self._fold(lambda part: part.units)
 
     def all_units(self) -> int:
-        return self._fold(_Partition.all_units)
+        return self._fold(lambda part: part.all_units)
 
     def list_groups(self) -> PartitionedTable:
         """The key of each private group, in columns that are numbered, and its units as `ROWS`."""
