@@ -74,7 +74,7 @@ def test_a_person_whose_rows_span_the_parts_is_bounded_once(in_parts, keys):
     assert (3 * people).to_list() == found["count"].to_list() == rows.to_list()
 
 
-def test_limits_are_bought_from_the_same_contributions(in_parts):
+def test_contribution_bounds_are_estimated_from_the_same_contributions(in_parts):
     def limits(frame):
         table = tirai.private(frame, plenty(), person="who", max_groups="auto", max_rows="auto")
         found = table.group_by("city", keys=CITIES).agg(tirai.count(), epsilon=20, seed=3)

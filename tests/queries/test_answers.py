@@ -179,17 +179,17 @@ def test_joins_keep_the_rows_that_polars_would(rich, how, rows):
     ("low", "high", "bounds"), [(3, 900, (0, 1024)), (-1e-3, 7e-3, (-(2**-9), 2**-7))]
 )
 @pytest.mark.parametrize("person", [{}, {"person": "id", "max_groups": 1, "max_rows": 500}])
-def test_bought_bounds_cover_the_bulk_and_ignore_an_outlier(rich, low, high, bounds, person):
+def test_estimated_bounds_cover_the_bulk_and_ignore_an_outlier(rich, low, high, bounds, person):
     x = np.append(np.random.default_rng(2).uniform(low, high, 100_000), 1e15)
     table = tirai.private(pl.DataFrame({"x": x, "id": np.arange(len(x)) // 2}), rich, **person)
     found = table.agg(tirai.mean("x", bounds="auto"), epsilon=1, seed=4)
-    for bought, expected in zip(found.guarantee.bounds["x"], bounds, strict=True):
-        assert bought in (expected, 2 * expected)
+    for estimated, expected in zip(found.guarantee.bounds["x"], bounds, strict=True):
+        assert estimated in (expected, 2 * expected)
     assert found["x_mean_low"].item() - high / 100 < (low + high) / 2
     assert found["x_mean_high"].item() + high / 100 > (low + high) / 2
 
 
-def test_bounds_that_cannot_be_bought_give_nulls_and_a_warning(rich, worked_example):
+def test_bounds_that_cannot_be_estimated_give_nulls_and_a_warning(rich, worked_example):
     with pytest.warns(UserWarning, match="Declare bounds"):
         found = tirai.private(worked_example, rich).agg(
             tirai.count(), tirai.mean("income", bounds="auto"), epsilon=0.5, seed=0
@@ -207,7 +207,7 @@ def test_an_answer_states_its_guarantee_and_what_its_intervals_leave_out(rich):
     assert (stated.unit, stated.epsilon, stated.delta) == ("person", 2, 0)
     assert (stated.max_groups, stated.max_rows, stated.noise) == (1, 3, "laplace")
     for shown in (repr(found), found._repr_html_()):
-        assert "90% intervals cover the noise, and not what bounding and clipping cut" in shown
+        assert "90% intervals cover the noise, and not what bounding and clamping cut" in shown
     assert "<b>" not in found._repr_html_()
     assert "intervals" not in repr(found.head())
     assert "900" not in repr(table)

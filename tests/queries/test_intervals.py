@@ -103,7 +103,7 @@ def test_visits_and_costs_of_the_clinic_are_covered_over_many_runs(rich, encount
         assert least(0.95) <= covered(found, name, np.tile(truth[column], 200)) < 0.99
 
 
-def test_bought_limits_beat_both_extremes_on_the_clinic(rich, encounters):
+def test_estimated_contribution_bounds_beat_both_extremes_on_the_clinic(rich, encounters):
     truth = encounters.group_by("ENCOUNTERCLASS").len().sort("ENCOUNTERCLASS")
 
     def error(max_groups, max_rows):

@@ -105,7 +105,7 @@ def loss():
         [tirai.sum("x", bounds=BOUNDS)],
         [tirai.count(), tirai.variance("x", bounds="auto")],
     ],
-    ids=["everything", "sum", "bought"],
+    ids=["everything", "sum", "estimated"],
 )
 def test_the_noise_covers_all_that_a_unit_changes(loss, statistics, keys, limits, value):
     unit = {"person": "id", "max_groups": 2, "max_rows": 3} if limits else {}
@@ -235,7 +235,7 @@ def test_public_keys_do_not_bring_a_named_dictionary_along(rich):
 @pytest.mark.parametrize("keys", [[1, 2], None])
 @pytest.mark.filterwarnings("ignore:Too few values")
 def test_an_empty_table_is_answered_like_any_other(rich, rows, keys):
-    statistics = [*EVERYTHING, tirai.median("x", bounds="auto").alias("bought")]
+    statistics = [*EVERYTHING, tirai.median("x", bounds="auto").alias("estimated")]
     for unit in ({}, {"person": "id", "max_groups": "auto", "max_rows": "auto"}):
         budget = tirai.Budget(9, 1e-6)
         full, found = (
@@ -248,7 +248,7 @@ def test_an_empty_table_is_answered_like_any_other(rich, rows, keys):
         assert found.height == len(keys or [])
 
 
-def test_a_new_person_changes_the_chance_of_each_limit_by_at_most_epsilon(monkeypatch):
+def test_a_new_person_changes_the_chance_of_each_bound_by_at_most_epsilon(monkeypatch):
     def chances(needs, cut):
         def softmax(scores, rate, key):
             found.append(scores * float(rate) - np.logaddexp.reduce(scores * float(rate)))
@@ -269,7 +269,7 @@ def test_a_new_person_changes_the_chance_of_each_limit_by_at_most_epsilon(monkey
     assert 0.8 < max(gaps) <= 0.9 + 1e-9
 
 
-def test_bought_limits_fit_the_many_and_not_the_one(rich):
+def test_estimated_contribution_bounds_fit_the_many_and_not_the_one(rich):
     ids = np.repeat(np.arange(5000), 12)
     frame = pl.DataFrame({"id": ids, "group": np.arange(len(ids)) % 3, "x": 0.0})
     frame = joined_by(frame, pl.Series([0.0]), 100_000, groups=50)

@@ -4,7 +4,6 @@ import copy
 import datetime as dt
 import html
 import json
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
+from tirai._base.warn import warn
 from tirai.accounting import Budget, stored
 from tirai.queries._plan import Plan
 
@@ -52,7 +52,7 @@ class QueryGuarantee:
             lines.append(f"Groups of fewer than about {self.threshold:,} {units} are left out.")
         lines.append(
             f"The {100 * self.confidence:g}% intervals cover the noise, and not what bounding and "
-            "clipping cut."
+            "clamping cut."
         )
         return "\n".join(lines)
 
@@ -168,16 +168,14 @@ def unpack(
         notes["threshold"],
     )
     if plan.delta * max(notes["size"], 1) > _SAFE_DELTA:
-        warnings.warn(
+        warn(
             f"delta={float(plan.delta):g} is not far below 1/n, where a noisy count puts n at "
             f"{max(notes['size'], 1):,} or more. Such a guarantee would allow a release to expose "
-            "someone outright. Use a smaller delta.",
-            stacklevel=4,
+            "someone outright. Use a smaller delta."
         )
     if unknown := [name for name, ends in notes["bounds"].items() if ends is None]:
-        warnings.warn(
+        warn(
             f"Too few values to estimate bounds for {listing(unknown)} at this epsilon, so "
-            "their statistics are null. Declare bounds=(low, high).",
-            stacklevel=4,
+            "their statistics are null. Declare bounds=(low, high)."
         )
     return answer, metadata

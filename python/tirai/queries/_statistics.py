@@ -8,7 +8,7 @@ from typing import Literal
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_number
-from tirai.synth import Bounds
+from tirai._dp.domain import Bounds
 
 Range = tuple[float, float]
 Declared = tuple[Number, Number] | Bounds | Literal["auto"]
