@@ -9,13 +9,12 @@ from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_int, check_probability, listing
 from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
-from tirai.audit._attacks import tables as _tables
 from tirai.audit._attacks.attack import Attack, Chances, checked_confidence, compare
 from tirai.audit._attacks.experiment import Arm, arms
 from tirai.audit._attacks.membership import by_threshold, with_epsilon
 from tirai.audit._attacks.search import take
 from tirai.audit._attacks.singling_out import singled_out, telling_sets
-from tirai.audit._attacks.tables import Names, listed
+from tirai.audit._attacks.tables import Names, Tables, listed
 
 # A column with more than this share of unread cells is worth a note.
 _UNREAD = 0.05
@@ -58,18 +57,19 @@ class Attacker:
         if isinstance(released, Anonymized):
             hierarchies = hierarchies or released.hierarchies
             released = released.frame
-        tables = _tables.collected(real, released, control)
+        tables = Tables(real, released, control)
         for role, name in {"person": person, "key": key}.items():
             if name is not None:
-                listed(role, [name], tables["real"].columns)
-        self._names, self._key = _tables.shared_names(tables, columns, [person, key]), key
-        self._unit = _tables.unit_of(len(self._names) + 1)
-        self._columns = _tables.coded(tables, self._names, hierarchies or {}, self._unit, strict)
+                listed(role, [name], tables.real.columns)
+        self._names, self._key = tables.shared_names(columns, [person, key]), key
+        # The distance of two categories, such that a sum over all columns and the key fits 32 bits.
+        self._unit = min(2**24, (2**32 - 2) // (len(self._names) + 1))
+        self._columns = tables.encode(self._names, hierarchies or {}, self._unit, strict)
         if key is not None:
-            self._columns[key] = _tables.coded_key(tables, key, self._unit)
+            self._columns[key] = tables.encode_key(key, self._unit)
         self._held_out = control is not None
-        people = _tables.people_of(tables, person)
-        self._arms = arms(self._columns, people, tables["real"].height, trials, self._seed)
+        people = tables.number_people(person)
+        self._arms = arms(self._columns, people, tables.real.height, trials, self._seed)
 
     @property
     def columns(self) -> list[str]:

@@ -11,8 +11,7 @@ from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity import OTHER, Hierarchy, Lookup, levels_of
-from tirai.audit._attacks.csv_cells import as_before_csv
-from tirai.audit._attacks.labels import covered, read_value
+from tirai.audit._attacks.labels import as_before_csv, covered, read_value
 
 Numbers = NDArray[np.uint32]
 

@@ -11,7 +11,8 @@ from typing import Literal
 import polars as pl
 
 from tirai._columns.frames import is_ordered
-from tirai._columns.text import parse, to_text
+from tirai._columns.text import is_text, parse, to_text
+from tirai._io.formats.csv_writing import spell_bands, unescaped
 from tirai.anonymity import DATE_PARTS, DatePart, Prefix
 
 # Each shape of a range, and the sides on which its ends are sought.
@@ -34,6 +35,23 @@ _NANOSECONDS |= {"h": 3600 * 10**9, "d": 86_400 * 10**9}
 _MOST_LISTED = 100_000
 _MOST_PREFIX_SHAPES = 16
 _RUN = {"number": pl.UInt32, "first": pl.Int64, "last": pl.Int64}
+
+
+def as_before_csv(cells: pl.Series, known: list[pl.Series]) -> pl.Series:
+    """Released cells without their escapes, and with `8 to 15` as `8-15` where that is `known`.
+
+    tirai writes both into a CSV for the sake of spreadsheets. A cell that is one of the `known`
+    values or labels as it stands is left alone.
+    """
+    if not is_text(cells.dtype):
+        return cells
+    text = cells.cast(pl.String)
+    if not (text.str.starts_with("'") | text.str.contains(" to ", literal=True)).any():
+        return cells
+    own = pl.concat([to_text(part) for part in known]).drop_nulls()
+    bands = own.filter(own.str.contains(r"^[0-9][^-]*-")).unique()
+    plain = unescaped(text).replace(spell_bands(bands), bands)
+    return text.zip_with(text.is_in(own.implode()).fill_null(False), plain)
 
 
 def read_value(text: pl.Series, values: pl.Series) -> pl.Series:
