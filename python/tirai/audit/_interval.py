@@ -10,12 +10,12 @@ def clopper_pearson(hits: int, trials: int, confidence: float) -> tuple[float, f
 
     Each end is wrong with chance at most `(1 - confidence) / 2`. No trials give `(0, 1)`.
     """
-    risk = (1 - confidence) / 2
-    return _lowest(hits, trials, risk), 1 - _lowest(trials - hits, trials, risk)
+    alpha = (1 - confidence) / 2
+    return _lowest(hits, trials, alpha), 1 - _lowest(trials - hits, trials, alpha)
 
 
-def _lowest(hits: int, trials: int, risk: float) -> float:
-    """The chance at which `hits` or more have probability `risk`, under 1/2, rounded down."""
+def _lowest(hits: int, trials: int, alpha: float) -> float:
+    """The chance at which `hits` or more have probability `alpha`, under 1/2, rounded down."""
     if hits == 0:
         return 0.0
     # Below hits / trials the tail's terms fall like a Gaussian's, or faster. The rest are lost
@@ -25,7 +25,7 @@ def _lowest(hits: int, trials: int, risk: float) -> float:
     further = np.arange(len(log_ways))
     log_all = math.lgamma(trials + 1)
     log_first = log_all - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)
-    allowed = math.log(risk) - 1e-12 - 1e-14 * log_all
+    allowed = math.log(alpha) - 1e-12 - 1e-14 * log_all
 
     low, high = 0.0, hits / trials
     for _ in range(50):

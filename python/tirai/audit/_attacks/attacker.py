@@ -10,11 +10,11 @@ from tirai._base.validate import Number, check_int, check_probability, listing
 from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit._attacks.attack import Attack, Chances, checked_confidence, compare
-from tirai.audit._attacks.experiment import Arm, arms
+from tirai.audit._attacks.experiment import Arm, make_arms
 from tirai.audit._attacks.membership import by_threshold, with_epsilon
 from tirai.audit._attacks.search import take
-from tirai.audit._attacks.singling_out import singled_out, telling_sets
-from tirai.audit._attacks.tables import Names, Tables, listed
+from tirai.audit._attacks.singling_out import distinguishing_sets, singled_out
+from tirai.audit._attacks.tables import Names, Tables, check_names
 
 # A column with more than this share of unread cells is worth a note.
 _UNREAD = 0.05
@@ -60,7 +60,7 @@ class Attacker:
         tables = Tables(real, released, control)
         for role, name in {"person": person, "key": key}.items():
             if name is not None:
-                listed(role, [name], tables.real.columns)
+                check_names(role, [name], tables.real.columns)
         self._names, self._key = tables.shared_names(columns, [person, key]), key
         # The distance of two categories, such that a sum over all columns and the key fits 32 bits.
         self._unit = min(2**24, (2**32 - 2) // (len(self._names) + 1))
@@ -69,7 +69,7 @@ class Attacker:
             self._columns[key] = tables.encode_key(key, self._unit)
         self._held_out = control is not None
         people = tables.number_people(person)
-        self._arms = arms(self._columns, people, tables.real.height, trials, self._seed)
+        self._arms = make_arms(self._columns, people, tables.real.height, trials, self._seed)
 
     @property
     def columns(self) -> list[str]:
@@ -101,7 +101,7 @@ class Attacker:
         The link is right if the row has their `key`. Without a key, it is right if no released row
         is nearer to them in the other columns; of several such rows, only one is their own.
         """
-        known = listed("quasi", quasi, self._names)
+        known = check_names("quasi", quasi, self._names)
         rest = [self._key] if self._key else [name for name in self._names if name not in known]
 
         def linked(arm: Arm) -> Chances:
@@ -116,7 +116,7 @@ class Attacker:
 
     def singling_out(self) -> Attack:
         """Succeeds where some cells of a released row describe a person and nobody else."""
-        sets = telling_sets(self._arms[0].table, self._names, self._seed)
+        sets = distinguishing_sets(self._arms[0].table, self._names, self._seed)
         return self._run("singling out", self.columns, lambda arm: singled_out(arm, sets))
 
     def inference(
@@ -126,31 +126,31 @@ class Attacker:
 
         A number or a date is right if it is off by at most `tolerance` of the column's range.
         """
-        [secret] = listed("sensitive", [sensitive], self._names)
-        given = self._names if quasi is None else listed("quasi", quasi, self._names)
-        known, column = [name for name in given if name != secret], self._columns[secret]
+        check_names("sensitive", [sensitive], self._names)
+        given = self._names if quasi is None else check_names("quasi", quasi, self._names)
+        known, column = [name for name in given if name != sensitive], self._columns[sensitive]
         if not known:
-            raise InvalidValue(f"To infer {secret!r}, the attacker must know another column.")
+            raise InvalidValue(f"To infer {sensitive!r}, the attacker must know another column.")
         allowed = int(check_probability("tolerance", tolerance) * self._unit)
 
         def guessed(arm: Arm) -> Chances:
-            found, truth = arm.search(known, arm.table[secret]), column.known[arm.targets]
+            found, truth = arm.search(known, arm.table[sensitive]), column.known[arm.targets]
             errors = column.axis.costs(np.where(found.ties, found.answer, truth), truth)
             return (errors <= allowed) & (found.ties > 0)
 
-        return self._run(f"inference of {secret}", known, guessed)
+        return self._run(f"inference of {sensitive}", known, guessed)
 
     def membership(self, *, delta: Number = 0.0) -> Attack:
         """Knowing a person's row, guesses from the nearest released row whether they took part.
 
         With a control group, `epsilon` is the least that explains the result at that `delta`.
         """
-        slack = float(check_probability("delta", delta))
+        delta = float(check_probability("delta", delta))
         members, others = (arm.nearest(self._names).distance for arm in self._arms)
         attack = by_threshold(
             members, others, self.columns, self._confidence, self._seed, held_out=self._held_out
         )
-        return with_epsilon(attack, slack) if self._held_out else attack
+        return with_epsilon(attack, delta) if self._held_out else attack
 
     def copies(self) -> Attack:
         """Succeeds where the release holds a person's row as it is, but for any tokens."""

@@ -13,16 +13,16 @@ from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity import OTHER, Hierarchy, Lookup, levels_of
 from tirai.audit._attacks.labels import as_before_csv, covered, read_value
 
-Numbers = NDArray[np.uint32]
+Codes = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
-class Column:
+class EncodedColumn:
     axis: _core.Axis
     ordered: bool
     # The real rows and then the control group's.
-    known: Numbers
-    released: Numbers
+    known: Codes
+    released: Codes
     # Lower codes are values, in their order. The others are labels.
     first_label: int
     # Of the released cells that are not null, the share that is no value and no known label.
@@ -36,7 +36,7 @@ def encode(
     unit: int,
     *,
     strict: bool = True,
-) -> Column:
+) -> EncodedColumn:
     """Two categories are `unit` apart, as are the least and the greatest number or date.
 
     If `strict`, real numbers and dates in another spelling are refused, unless a `hierarchy` says
@@ -69,7 +69,7 @@ def encode(
     strange = np.zeros(len(cells), bool)
     strange[is_label] = unread & (labels != OTHER).to_numpy()
     runs = pl.concat([runs, others] if unread.any() else [runs])
-    return Column(
+    return EncodedColumn(
         _axis(line, runs, len(labels) + 1, unit),
         is_ordered(line.dtype),
         places[of_known],
@@ -87,7 +87,7 @@ def stack(parts: list[pl.Series]) -> pl.Series:
     return infer_dtype(pl.concat([to_text(part) for part in parts]), strict=False)
 
 
-def _distinct(series: pl.Series) -> tuple[Numbers, pl.Series]:
+def _distinct(series: pl.Series) -> tuple[Codes, pl.Series]:
     found = factorize([series])
     return found.group_ids, series.gather(found.first_rows).alias("")
 

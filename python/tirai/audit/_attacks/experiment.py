@@ -5,24 +5,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tirai.audit._attacks.column import Column, Numbers
+from tirai.audit._attacks.column import Codes, EncodedColumn
 from tirai.audit._attacks.search import NONE, Nearest, Rows, distinct, nearest, take
 
 
 @dataclass(frozen=True)
 class Arm:
-    columns: Mapping[str, Column]
+    columns: Mapping[str, EncodedColumn]
     # The real rows and then the control group's, the person of each, and the rows attacked.
     known: Rows
-    people: Numbers
-    targets: Numbers
+    people: Codes
+    targets: Codes
     # What the attacker holds. A stand-in's rows have owners, and nobody is shown their own.
     table: Rows
-    owners: Numbers | None = None
+    owners: Codes | None = None
     _found: dict[frozenset[str], Nearest] = field(default_factory=dict)
 
     def search(
-        self, names: list[str], answers: Numbers | None = None, limit: int = NONE - 1
+        self, names: list[str], answers: Codes | None = None, limit: int = NONE - 1
     ) -> Nearest:
         return nearest(
             self.columns,
@@ -40,8 +40,8 @@ class Arm:
         return self._found[frozenset(names)]
 
 
-def arms(
-    columns: Mapping[str, Column], people: Numbers, members: int, trials: int, seed: int
+def make_arms(
+    columns: Mapping[str, EncodedColumn], people: Codes, members: int, trials: int, seed: int
 ) -> tuple[Arm, Arm]:
     """The first `members` rows are real. If no others follow, the control is a stand-in."""
     random = np.random.default_rng(seed)
@@ -57,14 +57,14 @@ def arms(
     return inside, Arm(columns, known, people, inside.targets, stand_in, people[rows])
 
 
-def _targets(people: Numbers, trials: int, random: np.random.Generator) -> Numbers:
+def _targets(people: Codes, trials: int, random: np.random.Generator) -> Codes:
     """One row each of some people, so that the trials are independent."""
     order = random.permutation(len(people)).astype(np.uint32)
     rows = order[distinct([people[order]]).first_rows]
     return random.choice(rows, min(trials, len(rows)), replace=False)
 
 
-def _labelled_alike(columns: Mapping[str, Column], table: Rows, released: Rows) -> Rows:
+def _labelled_alike(columns: Mapping[str, EncodedColumn], table: Rows, released: Rows) -> Rows:
     """Where the release has labels, each real row takes those of the nearest released row."""
     names = [name for name, each in columns.items() if each.released.max() >= each.first_label]
     if not names:

@@ -12,7 +12,7 @@ from tirai._io.frames import Frame, collect
 from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit._attacks.attack import Attack
 from tirai.audit._attacks.attacker import Attacker
-from tirai.audit._attacks.tables import Names, listed
+from tirai.audit._attacks.tables import Names, check_names
 from tirai.identity import scan
 
 _CAVEAT = (
@@ -41,9 +41,9 @@ class Exposure:
             hundredths = math.floor((epsilon or 0) * 100)
             return f" epsilon >= {hundredths / 100:.2f}" if hundredths else ""
 
-        sure = f"{self.attacks[0].confidence * 100:g}% intervals"
+        intervals = f"{self.attacks[0].confidence * 100:g}% intervals"
         baseline = " control" if self.held_out else " stand-in"
-        rows = [(f"% of people, {sure}", " in the data", baseline, " excess", "")] + [
+        rows = [(f"% of people, {intervals}", " in the data", baseline, " excess", "")] + [
             (
                 each.name,
                 cell(each.rate, each.interval),
@@ -101,7 +101,7 @@ def exposure(
     roles = {
         role: []
         if isinstance(names, list | tuple) and not names
-        else listed(role, names, attacker.columns)
+        else check_names(role, names, attacker.columns)
         for role, names in {"quasi": quasi, "sensitive": sensitive}.items()
         if names is not None
     }
@@ -120,9 +120,9 @@ def exposure(
         *(partial(attacker.linkage, known, exact=exact) for exact in (True, False) if known),
         attacker.singling_out,
         *(
-            partial(attacker.inference, secret, known or None)
-            for secret in roles["sensitive"]
-            if set(known or attacker.columns) - {secret}
+            partial(attacker.inference, name, known or None)
+            for name in roles["sensitive"]
+            if set(known or attacker.columns) - {name}
         ),
         partial(attacker.membership, delta=delta),
         attacker.copies,

@@ -28,9 +28,9 @@ def membership_from_scores(
     the same population. Either high or low scores may point to members.
     """
     scores = _checked("members", members), _checked("control", control)
-    slack, sure = float(check_probability("delta", delta)), checked_confidence(confidence)
-    attack = by_threshold(*scores, [], sure, check_int("seed", seed, 0), either_way=True)
-    return with_epsilon(attack, slack)
+    delta, confidence = float(check_probability("delta", delta)), checked_confidence(confidence)
+    attack = by_threshold(*scores, [], confidence, check_int("seed", seed, 0), either_way=True)
+    return with_epsilon(attack, delta)
 
 
 def by_threshold(
@@ -44,22 +44,21 @@ def by_threshold(
     held_out: bool = True,
 ) -> Attack:
     """Low scores point to members. Half of each group picks the threshold; the rest is scored."""
-    (taught, tested), (taught_others, tested_others) = (
+    (training, test), (training_others, test_others) = (
         np.split(np.random.default_rng(seed).permutation(each), [len(each) // 2])
         for each in (members, others)
     )
-    cuts = np.unique(np.concatenate([taught, taught_others, [-np.inf]]))
+    cuts = np.unique(np.concatenate([training, training_others, [-np.inf]]))
     under, others_under = (
         np.searchsorted(np.sort(each), cuts, side="right") / max(len(each), 1)
-        for each in (taught, taught_others)
+        for each in (training, training_others)
     )
     # The gap in standard errors, which also finds a leak of only a few people.
     pooled = (under + others_under) / 2
     gaps = (under - others_under) / np.sqrt(pooled * (1 - pooled) + 1 / len(members))
     best = (np.abs(gaps) if either_way else gaps).argmax()
     flagged = [
-        (each <= cuts[best]) == (gaps[best] >= 0 or not either_way)
-        for each in (tested, tested_others)
+        (each <= cuts[best]) == (gaps[best] >= 0 or not either_way) for each in (test, test_others)
     ]
     return compare("membership", columns, flagged[0], flagged[1], confidence, held_out=held_out)
 

@@ -9,29 +9,29 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._columns.codes import Factorized, factorize
-from tirai.audit._attacks.column import Column, Numbers
+from tirai.audit._attacks.column import Codes, EncodedColumn
 
 NONE = 2**32 - 1
-Rows = Mapping[str, Numbers]
+Rows = Mapping[str, Codes]
 
 
 class Nearest(NamedTuple):
     """For each query. Where no row is within the limit, `ties` is 0."""
 
-    distance: Numbers
+    distance: Codes
     # The rows at that distance, the answer that most of them give, and how many do.
     ties: NDArray[np.uint64]
-    answer: Numbers
+    answer: Codes
     votes: NDArray[np.uint64]
 
 
 def nearest(
-    columns: Mapping[str, Column],
+    columns: Mapping[str, EncodedColumn],
     table: Rows,
     queries: Rows,
     *,
-    answers: Numbers | None = None,
-    without: tuple[Numbers, Numbers] | None = None,
+    answers: Codes | None = None,
+    without: tuple[Codes, Codes] | None = None,
     limit: int = NONE - 1,
 ) -> Nearest:
     """Compares the columns of `queries`. By default a row answers with its own number.
@@ -40,7 +40,7 @@ def nearest(
     """
     names = list(queries)
     skips = without[1] if without else np.full(len(queries[names[0]]), NONE, np.uint32)
-    owners = without and only(without[0], skips)
+    owners = without and merge_others(without[0], skips)
     # Equal rows are searched as one.
     found = distinct([*(table[n] for n in names), *(x for x in (answers, owners) if x is not None)])
     rows = found.first_rows
@@ -56,14 +56,14 @@ def nearest(
     )
 
 
-def distinct(codes: Sequence[Numbers]) -> Factorized:
+def distinct(codes: Sequence[Codes]) -> Factorized:
     return factorize(map(pl.Series, codes))
 
 
-def only(people: Numbers, wanted: Numbers) -> Numbers:
+def merge_others(people: Codes, wanted: Codes) -> Codes:
     """Makes all other people one, so that their equal rows still merge."""
     return np.where(np.isin(people, wanted), people, np.uint32(NONE))
 
 
-def take(table: Rows, rows: Numbers, names: Sequence[str]) -> dict[str, Numbers]:
+def take(table: Rows, rows: Codes, names: Sequence[str]) -> dict[str, Codes]:
     return {name: table[name][rows] for name in names}

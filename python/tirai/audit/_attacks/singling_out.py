@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai.audit._attacks.experiment import Arm
-from tirai.audit._attacks.search import Rows, distinct, nearest, only, take
+from tirai.audit._attacks.search import Rows, distinct, merge_others, nearest, take
 
 _SETS_TRIED = 16
 _ROWS_READ = 20_000
 
 
-def telling_sets(released: Rows, names: list[str], seed: int) -> list[list[str]]:
+def distinguishing_sets(released: Rows, names: list[str], seed: int) -> list[list[str]]:
     """Of 1, 2, 4, ... and all columns, a set that tells many released rows apart.
 
     The choice reads only the release, as an attacker's would.
@@ -33,7 +33,7 @@ def telling_sets(released: Rows, names: list[str], seed: int) -> list[list[str]]
 
 
 def singled_out(arm: Arm, sets: list[list[str]]) -> NDArray[np.bool_]:
-    """Both groups are counted in one crowd, so their sizes need not match."""
+    """Both groups are counted in one population, so their sizes need not match."""
     people = arm.people[arm.targets]
     hits = np.zeros(len(people), bool)
     for names in sets:
@@ -42,13 +42,13 @@ def singled_out(arm: Arm, sets: list[list[str]]) -> NDArray[np.bool_]:
         if len(described):
             rows = fitting.answer[described]
             # A stand-in's row describes its own owner, who therefore does not count.
-            crowd = nearest(
+            fit = nearest(
                 arm.columns,
                 arm.known,
                 take(arm.table, rows, names),
-                answers=only(arm.people, people[described]),
+                answers=merge_others(arm.people, people[described]),
                 without=None if arm.owners is None else (arm.people, arm.owners[rows]),
                 limit=0,
             )
-            hits[described] = (crowd.answer == people[described]) & (crowd.votes == crowd.ties)
+            hits[described] = (fit.answer == people[described]) & (fit.votes == fit.ties)
     return hits

@@ -11,7 +11,7 @@ from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._io.frames import Frame, collect
 from tirai.anonymity import Hierarchy
-from tirai.audit._attacks.column import Column, Numbers, encode, stack
+from tirai.audit._attacks.column import Codes, EncodedColumn, encode, stack
 from tirai.audit._attacks.labels import as_before_csv
 
 Names = str | Iterable[str]
@@ -36,7 +36,7 @@ class Tables:
         flat = (s.name for s in self.real if not s.dtype.is_nested() and s.dtype != pl.Object)
         wanted = [name for name in flat if name in self.released]
         if columns is not None:
-            wanted = listed("columns", columns, self.real.columns)
+            wanted = check_names("columns", columns, self.real.columns)
         names = [name for name in wanted if name not in hidden]
         if not 0 < len(names) <= _MOST_COLUMNS:
             raise InvalidValue(
@@ -47,7 +47,7 @@ class Tables:
 
     def encode(
         self, names: list[str], hierarchies: Mapping[str, Hierarchy | None], unit: int, strict: bool
-    ) -> dict[str, Column]:
+    ) -> dict[str, EncodedColumn]:
         if not isinstance(hierarchies, Mapping) or not all(
             isinstance(each, Hierarchy | None) for each in hierarchies.values()
         ):
@@ -56,7 +56,7 @@ class Tables:
             require_column(name, self.released.columns)
         return {n: encode(*self._cells(n), hierarchies.get(n), unit, strict=strict) for n in names}
 
-    def encode_key(self, key: str, unit: int) -> Column:
+    def encode_key(self, key: str, unit: int) -> EncodedColumn:
         """A key is never a label: it is equal or not."""
         known, released = self._cells(key)
         if any(part.has_nulls() for part in known):
@@ -64,7 +64,7 @@ class Tables:
         numbers = pl.Series(factorize([stack([*known, as_before_csv(released, known)])]).group_ids)
         return encode([numbers.head(-len(released))], numbers.tail(len(released)), None, unit)
 
-    def number_people(self, person: str | None) -> Numbers:
+    def number_people(self, person: str | None) -> Codes:
         """A number for the person of each real row, and then of each row of the control group."""
         if person is None:
             return np.arange(sum(map(len, self._known.values())), dtype=np.uint32)
@@ -86,7 +86,7 @@ class Tables:
         return [_column(role, table, name) for role, table in self._known.items()]
 
 
-def listed(role: str, names: Names, among: Collection[str]) -> list[str]:
+def check_names(role: str, names: Names, among: Collection[str]) -> list[str]:
     chosen = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     for name in chosen:
         if not isinstance(name, str):

@@ -74,11 +74,9 @@ def distinguish(
     """As `lower_bound`, with the event that told the inputs apart and how often it came up."""
     if not callable(mechanism):
         raise InvalidType(f"mechanism must be a function, not {type(mechanism).__name__}.")
-    trials, slack = (
-        check_int("trials", trials, 10, 10**10),
-        float(check_probability("delta", delta)),
-    )
-    if not 0 < (sure := float(check_probability("confidence", confidence))) < 1:
+    trials = check_int("trials", trials, 10, 10**10)
+    delta = float(check_probability("delta", delta))
+    if not 0 < (level := float(check_probability("confidence", confidence))) < 1:
         raise InvalidValue(f"confidence must be between 0 and 1, such as 0.95, not {confidence}.")
     done = 0
 
@@ -99,7 +97,7 @@ def distinguish(
         batch = min(math.ceil(_BATCH_NUMBERS / width), _BATCH_RUNS)
         to_learn, to_choose = (run_both(min(trials // parts, batch)) for parts in (7, 5))
         with np.errstate(all="ignore"):
-            event = choose_event(learn_scores(*to_learn), *to_choose, slack, 1 - sure)
+            event = choose_event(learn_scores(*to_learn), *to_choose, delta, 1 - level)
 
         counted, hits_a, hits_b = trials - done, 0, 0
         while done < trials:
@@ -108,9 +106,7 @@ def distinguish(
                 hits_a, hits_b = hits_a + event.hits(on_a), hits_b + event.hits(on_b)
 
     often, seldom = (hits_b, hits_a) if event.on_second else (hits_a, hits_b)
-    least, most = (
-        clopper_pearson(often, counted, sure)[0],
-        clopper_pearson(seldom, counted, sure)[1],
-    )
-    epsilon = math.log(max((least - slack) / most, 1))
-    return Evidence(epsilon, slack, sure, str(event), hits_a, hits_b, counted)
+    least, _ = clopper_pearson(often, counted, level)
+    _, most = clopper_pearson(seldom, counted, level)
+    epsilon = math.log(max((least - delta) / most, 1))
+    return Evidence(epsilon, delta, level, str(event), hits_a, hits_b, counted)

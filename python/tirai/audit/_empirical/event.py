@@ -30,9 +30,9 @@ class Event(NamedTuple):
         return f"{self.score.name} {'>=' if self.sign > 0 else '<='} {self.sign * self.threshold!r}"
 
 
-def choose_event(scores: Iterable[Score], a: Runs, b: Runs, delta: float, risk: float) -> Event:
-    """The best by a bound on these runs, which is stricter than `risk` as many events compete."""
-    strictness = -NormalDist().inv_cdf(risk / 2) + 1
+def choose_event(scores: Iterable[Score], a: Runs, b: Runs, delta: float, alpha: float) -> Event:
+    """The best by a bound on these runs, which is stricter than `alpha` as many events compete."""
+    strictness = -NormalDist().inv_cdf(alpha / 2) + 1
     best = -math.inf, Event(Score("0", lambda runs: np.zeros(runs.size)), 1, 0.0, False)
     for score in scores:
         x, y = (np.sort(values[~np.isnan(values)]) for values in (score.of(a), score.of(b)))

@@ -9,13 +9,13 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import listing
 
 # For each input, the chance of each output.
-Table = Mapping[Any, Mapping[Any, Fraction | int]]
-Row = dict[Any, Fraction]
+Mechanism = Mapping[Any, Mapping[Any, Fraction | int]]
+Distribution = dict[Any, Fraction]
 
 _MOST_CELLS = 10**6
 
 
-def checked_table(mechanism: object, name: str = "mechanism") -> dict[Any, Row]:
+def checked_table(mechanism: object, name: str = "mechanism") -> dict[Any, Distribution]:
     """The same table without its impossible outputs."""
     if not isinstance(mechanism, Mapping) or not all(
         isinstance(row, Mapping) for row in mechanism.values()
@@ -33,7 +33,7 @@ def fraction(name: str, value: object) -> Fraction:
     return Fraction(int(value.numerator), int(value.denominator))
 
 
-def _checked_row(given: object, row: Mapping[Any, object]) -> Row:
+def _checked_row(given: object, row: Mapping[Any, object]) -> Distribution:
     name = f"A chance for input {given!r}"
     chances = {output: fraction(name, chance) for output, chance in row.items()}
     if any(chance < 0 for chance in chances.values()):
@@ -44,7 +44,7 @@ def _checked_row(given: object, row: Mapping[Any, object]) -> Row:
     return {output: chance for output, chance in chances.items() if chance}
 
 
-def compose(*mechanisms: Table | Callable[..., Table]) -> dict[Any, Row]:
+def compose(*mechanisms: Mechanism | Callable[..., Mechanism]) -> dict[Any, Distribution]:
     """Runs each mechanism on the same input, with fresh randomness. An output is their tuple.
 
     After the first, a mechanism may be a function from the earlier outputs to a table: an
@@ -75,7 +75,7 @@ def compose(*mechanisms: Table | Callable[..., Table]) -> dict[Any, Row]:
     return joint
 
 
-def _on_inputs(mechanism: object, first: Table) -> dict[Any, Row]:
+def _on_inputs(mechanism: object, first: Mechanism) -> dict[Any, Distribution]:
     table = checked_table(mechanism)
     if odd := table.keys() ^ first.keys():
         raise InvalidValue(
@@ -84,7 +84,9 @@ def _on_inputs(mechanism: object, first: Table) -> dict[Any, Row]:
     return table
 
 
-def post_process(mechanism: Table, step: Callable[[Any], Hashable] | Table) -> dict[Any, Row]:
+def post_process(
+    mechanism: Mechanism, step: Callable[[Any], Hashable] | Mechanism
+) -> dict[Any, Distribution]:
     """Publishes what `step` makes of the output: a function or, if it is random, a table."""
     table = checked_table(mechanism)
     outputs = dict.fromkeys(output for row in table.values() for output in row)
@@ -95,7 +97,7 @@ def post_process(mechanism: Table, step: Callable[[Any], Hashable] | Table) -> d
     if missing := [output for output in outputs if output not in after]:
         raise InvalidValue(f"step needs a row for each output, and lacks {listing(missing)}.")
 
-    processed: dict[Any, Row] = {given: {} for given in table}
+    processed: dict[Any, Distribution] = {given: {} for given in table}
     for given, row in table.items():
         for output, p in row.items():
             for result, q in after[output].items():

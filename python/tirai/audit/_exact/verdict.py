@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_number
-from tirai.audit._exact.table import Row, Table, checked_table, fraction
+from tirai.audit._exact.table import Distribution, Mechanism, checked_table, fraction
 
 Neighbours = Callable[[Any, Any], bool] | Iterable[tuple[Any, Any]] | None
 
@@ -44,7 +44,7 @@ class Verdict:
     witness: Witness
 
 
-def exact_epsilon(mechanism: Table, *, neighbours: Neighbours = None) -> Verdict:
+def exact_epsilon(mechanism: Mechanism, *, neighbours: Neighbours = None) -> Verdict:
     """The least epsilon for which `{input: {output: Fraction}}` is epsilon-DP.
 
     `neighbours` is a list of pairs of inputs, or a function that says whether two are a pair. Both
@@ -64,7 +64,7 @@ def exact_epsilon(mechanism: Table, *, neighbours: Neighbours = None) -> Verdict
 
 
 def exact_delta(
-    mechanism: Table,
+    mechanism: Mechanism,
     *,
     epsilon: Number | None = None,
     ratio: Fraction | int | None = None,
@@ -77,11 +77,7 @@ def exact_delta(
     """
     if (epsilon is None) == (ratio is None):
         raise InvalidValue("Give either epsilon= or ratio=, which is e to the power epsilon.")
-    allowed = (
-        fraction("ratio", ratio)
-        if epsilon is None
-        else _exp_below(check_number("epsilon", epsilon))
-    )
+    allowed = fraction("ratio", ratio) if epsilon is None else _exp_below(epsilon)
     if allowed < 1:
         raise InvalidValue(f"ratio must be at least 1, not {ratio}.")
     table = checked_table(mechanism)
@@ -99,12 +95,12 @@ def exact_delta(
     return Verdict(allowed, stated, excess(worst), worst)
 
 
-def _witness(table: dict[Any, Row], a: Any, b: Any, outputs: list[Any]) -> Witness:
+def _witness(table: dict[Any, Distribution], a: Any, b: Any, outputs: list[Any]) -> Witness:
     on_a, on_b = (sum((table[x].get(y, _NEVER) for y in outputs), _NEVER) for x in (a, b))
     return Witness(a, b, frozenset(outputs), on_a, on_b)
 
 
-def _extremes(table: dict[Any, Row]) -> Iterator[tuple[Any, Any]]:
+def _extremes(table: dict[Any, Distribution]) -> Iterator[tuple[Any, Any]]:
     """Where all inputs are neighbours, the worst pair makes some output most and least likely."""
     yield next(_pairs(table, None))
     pairs: dict[tuple[Any, Any], None] = {}
@@ -118,7 +114,7 @@ def _extremes(table: dict[Any, Row]) -> Iterator[tuple[Any, Any]]:
     yield from pairs
 
 
-def _pairs(table: dict[Any, Row], neighbours: Neighbours) -> Iterator[tuple[Any, Any]]:
+def _pairs(table: dict[Any, Distribution], neighbours: Neighbours) -> Iterator[tuple[Any, Any]]:
     """Every pair of neighbours, both ways round."""
     pairs: Iterable[tuple[Any, Any]] = combinations(table, 2)
     if callable(neighbours):
@@ -138,7 +134,7 @@ def _pairs(table: dict[Any, Row], neighbours: Neighbours) -> Iterator[tuple[Any,
         )
 
 
-def _listed_pair(pair: object, table: dict[Any, Row]) -> tuple[Any, Any]:
+def _listed_pair(pair: object, table: dict[Any, Distribution]) -> tuple[Any, Any]:
     try:
         if isinstance(pair, tuple | list | set | frozenset):
             a, b = pair
@@ -149,8 +145,8 @@ def _listed_pair(pair: object, table: dict[Any, Row]) -> tuple[Any, Any]:
     raise InvalidValue(f"neighbours holds {pair!r}, which is not a pair of the mechanism's inputs.")
 
 
-def _exp_below(epsilon: Fraction) -> Fraction:
-    if not 0 <= epsilon <= _GREATEST_EPSILON:
+def _exp_below(value: Number) -> Fraction:
+    if not 0 <= (epsilon := check_number("epsilon", value)) <= _GREATEST_EPSILON:
         raise InvalidValue(f"epsilon must be from 0 to {_GREATEST_EPSILON}, not {float(epsilon)}.")
     context = decimal.Context(prec=_DIGITS, rounding=decimal.ROUND_FLOOR)
     # `exp` is correctly rounded, so the number before its result is below the truth.
