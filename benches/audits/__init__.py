@@ -1,9 +1,5 @@
-"""An audit of each DP entry point. The tests run them briefly, test_audit_bounds.py for longer."""
+"""The statistical audits. The tests run them briefly, and test_audit_bounds.py for longer."""
 
-from audits import learn, mechanisms, noise, queries, release, synthesis
+from audits import mechanisms, noise, queries, steps
 
-AUDITS = [
-    audit
-    for part in (noise, mechanisms, queries, synthesis, learn, release)
-    for audit in part.AUDITS
-]
+AUDITS = [audit for part in (noise, mechanisms, queries, steps) for audit in part.AUDITS]

@@ -17,8 +17,8 @@ class Audit:
     """`release(input, epsilon=, seed=)` gives an output. If `vectorized`, it takes n after input.
 
     `neighbours` names pairs of inputs. `trials` are those of the quick audit, and of the long one.
-    If runs are slow, `quick` names the only pairs of the quick one. On the first pair, it must
-    catch a release that really spends `overspent`: that shows that it reads what matters.
+    On the first pair, the quick one must catch a release that really spends `overspent`: that shows
+    that it reads what matters.
     """
 
     name: str
@@ -29,7 +29,6 @@ class Audit:
     delta: float = 0
     vectorized: bool = False
     confidence: float = 0.99
-    quick: list[str] | None = None
     # Seeded runs on an input that several pairs share.
     _runs: dict = field(default_factory=dict, repr=False)
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from tirai import mechanisms
 
-from audits.audit import DELTA, Audit
-from audits.neighbours import BOUNDS, CITIES, LARGE, NEW_CITY
+from audits.audit import Audit
+from audits.neighbours import CITIES, NEW_CITY
 
 # The scores, and whether they all move one way.
 SCORES = {
@@ -58,38 +58,7 @@ def _running_total(values, **terms):
     return totals.head(12).diff().fill_null(totals[0]).to_list(), totals[-1]
 
 
-def _vector_mean(table, **terms):
-    frame = table.frame.with_columns(debt=-pl.col("pay"))
-    return mechanisms.vector_mean(frame, ["pay", "debt"], radius=10, **table.unit, **terms).value
-
-
-def _smooth_median(table, **terms):
-    return mechanisms.smooth_median(
-        table.frame, "pay", bounds=BOUNDS, delta=DELTA, **table.unit, **terms
-    ).value
-
-
-def _multiplicative_weights(table, **terms):
-    queries = [pl.col("city") == CITIES[0], pl.col("city").is_null()]
-    return mechanisms.multiplicative_weights(
-        table.frame, queries, schema={"city": [*CITIES, None]}, rounds=1, **table.unit, **terms
-    ).weights
-
-
-def _holdout(table, **terms):
-    holdout = mechanisms.ReusableHoldout(
-        LARGE["an outlier"][0].frame,
-        table.frame,
-        tolerance=0,
-        max_overfits=1,
-        **table.unit,
-        **terms,
-    )
-    return holdout.mean(lambda rows: rows["pay"], bounds=BOUNDS), holdout.remaining
-
-
 _MANY = {"trials": (10_000, 200_000), "overspent": 1.5, "vectorized": True}
-_ON_TABLES = {"neighbours": LARGE, "trials": (36, 50), "overspent": 10**5}
 
 AUDITS = [
     Audit("Exponential", partial(_choose, mechanisms.exponential), SCORES, (100, 700), 16),
@@ -99,9 +68,4 @@ AUDITS = [
     Audit("Randomized response", partial(_local, mechanisms.RandomizedResponse), ANSWERS, **_MANY),
     Audit("Unary encoding", partial(_local, mechanisms.UnaryEncoding), ANSWERS, **_MANY),
     Audit("Running total", _running_total, STEPS, (36, 100), 1000),
-    Audit("Vector mean, Laplace", partial(_vector_mean, norm="l1", delta=0), **_ON_TABLES),
-    Audit("Vector mean, Gaussian", partial(_vector_mean, delta=DELTA), delta=DELTA, **_ON_TABLES),
-    Audit("Smooth median", _smooth_median, delta=DELTA, **_ON_TABLES),
-    Audit("Multiplicative weights", partial(_multiplicative_weights, delta=0), **_ON_TABLES),
-    Audit("Reusable holdout", _holdout, **_ON_TABLES),
 ]

@@ -24,11 +24,9 @@ from audits.neighbours import (
     SPREAD,
 )
 
-_ISLANDS = pl.DataFrame({"city": CITIES, "island": "Java"})
 
-
-def _private(frame, unit, epsilon, delta, composition="sum", **limits):
-    limits = unit | {"max_groups": len(CITIES)} | limits if unit else {}
+def _private(frame, unit, epsilon, delta, composition):
+    limits = unit | {"max_groups": len(CITIES)} if unit else {}
     return tirai.private(
         frame, tirai.Budget(2 * epsilon, 2 * delta, composition=composition), **limits
     )
@@ -50,20 +48,6 @@ def _copies(statistics, table, n, *, epsilon, seed, delta=0, selected=False, com
     found = slots.join(answer, ["run", "city"], "left", nulls_equal=True, maintain_order="left")
     values = found.drop("run", "city", pl.selectors.ends_with("_low", "_high"))
     return values.cast(pl.Float64).to_numpy().reshape(n, -1)
-
-
-def _whole_table(table, *, epsilon, seed):
-    """Everything that can be bought, after a filter and a join."""
-    private = _private(table.frame, table.unit, epsilon, 0, max_groups="auto", max_rows="auto")
-    known = private.filter(pl.col("who") != 1).join(_ISLANDS, "city", "left")
-    answer = known.agg(tirai.count(), tirai.mean("pay", bounds="auto"), epsilon=epsilon, seed=seed)
-    return answer.row(0), answer.guarantee
-
-
-def _bought_groups(table, *, epsilon, seed):
-    private = _private(table.frame, table.unit, epsilon, DELTA, max_groups="auto", max_rows="auto")
-    answer = private.group_by("city").agg(tirai.count(), epsilon=epsilon, delta=DELTA, seed=seed)
-    return answer.rows_by_key("city"), answer.guarantee
 
 
 def _unreadable(table, *, epsilon, seed):
@@ -106,7 +90,6 @@ _GAUSSIAN = {"delta": DELTA, "composition": "zcdp"}
 _SELECTED = {"delta": DELTA, "selected": True}
 _FOR_KEYS = SMALL | SPREAD | COMMON
 _MORE = (4000, 30_000)
-_WORST = ["an outlier", "an empty table", HEAVY]
 _UNREADABLE = {name: _with_unreadable(LARGE[name]) for name in ("a null", HEAVY_AND_NEW)}
 
 AUDITS = [
@@ -120,7 +103,5 @@ AUDITS = [
     _grouped("Quantiles", _quantiles, 30, trials=(1000, 2000)),
     _grouped("Selected groups", _count, 10, _FOR_KEYS, **_SELECTED),
     _grouped("Selected groups, Gaussian", _count, 10, _FOR_KEYS, **_SELECTED | _GAUSSIAN),
-    Audit("Bought bounds and limits", _whole_table, LARGE, (32, 32), 1000, quick=_WORST),
-    Audit("Bought limits, selected groups", _bought_groups, _people(LARGE), (32, 32), 1000, DELTA),
     Audit("Unreadable cells", _unreadable, _UNREADABLE, (200, 5000), 30),
 ]

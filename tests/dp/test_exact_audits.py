@@ -1,0 +1,44 @@
+"""Every DP entry point is as private as it is charged for, by the record of its draws."""
+
+from dataclasses import replace
+
+import pytest
+
+from .cases import CASES
+from .exact_audit import check_cost, check_neighbour, run
+
+IN_PARTITIONS = [
+    "every statistic, by person, delta 0",
+    "selected groups, by person, delta 1e-06",
+    "estimated bounds and limits, by person, delta 0",
+    "PrivBayes, by person, delta 1e-06",
+]
+
+
+def audit(case):
+    first = run(case, case.data)
+    used = check_cost(case, first)
+    moves = [check_neighbour(case, first, each) for each in case.neighbours.values()]
+    if not case.tight:
+        return
+    # Any less, and this case would miss an overspend of a tenth, or a halved sensitivity.
+    assert used > 0.95
+    # One rule gives the sensitivity of all of a method's choices, so one of them can show it.
+    reached = {}
+    for at, shares in enumerate(zip(*moves, strict=True)):
+        is_choice = first.statistics[at][0].mechanism == "exponential"
+        key = "choices" if is_choice else at
+        reached[key] = max(reached.get(key, 0), *shares)
+    assert {key: share for key, share in reached.items() if share <= 0.5} == {}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_draws_are_paid_for_and_no_neighbour_passes_their_sensitivity(name):
+    audit(CASES[name])
+
+
+@pytest.mark.parametrize("name", IN_PARTITIONS)
+def test_a_table_too_large_for_memory_is_as_private(name, little_memory):
+    case = CASES[name]
+    lazy = {title: table.lazy() for title, table in list(case.neighbours.items())[-2:]}
+    audit(replace(case, data=case.data.lazy(), neighbours=lazy, tight=False))
