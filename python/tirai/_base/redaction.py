@@ -22,12 +22,14 @@ def redact_errors(
     """Raises `error(message)` in the place of any error of Polars, whose text may quote a cell.
 
     `{kind}` in the message becomes the name of the replaced error's type. The types in `also` are
-    replaced too. tirai's own errors pass, apart from `Unreadable`, which may quote Polars.
+    replaced too. tirai's own errors pass, except for an `Unreadable` that is an `error`, since it
+    may quote what Polars said of a plan.
     """
     try:
         yield
     except (Unreadable, *POLARS_ERRORS, *also) as fault:
-        if isinstance(fault, TiraiError) and not isinstance(fault, Unreadable):
+        is_reworded = isinstance(fault, Unreadable) and isinstance(fault, error)
+        if isinstance(fault, TiraiError) and not is_reworded:
             raise
-        first = fault.__context__ if isinstance(fault, Unreadable) else None
+        first = fault.__context__ if is_reworded else None
         raise error(message.replace("{kind}", type(first or fault).__name__)) from None

@@ -43,9 +43,7 @@ def open_path(
         with Stamps(name := os.fspath(path), filter(os.path.isfile, [name])).unchanged():
             return in_memory(_read(Path(path), options or Options(), columns, private))
     files = Files.at(path, private=private)
-    source = Planned(
-        files.frame.collect_schema(), True, files.frame.clone, lambda _: files.reading()
-    )
+    source = Planned(files.frame.collect_schema(), True, files.frame.clone, files)
     if options is None:
         return source
     table, names = _with_keys_as_text(source, files, options), list(source.schema)

@@ -1,7 +1,7 @@
 """How a table lies in a folder: its Hive partitions, and the manifest that lists its files."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from urllib.parse import quote
 
 import polars as pl
@@ -16,12 +16,12 @@ _MANIFEST_VERSION = 1
 Written = list[tuple[str, int]]
 
 
-def require_keys(keys: list[str], schema: pl.Schema, relabelled: Collection[str]) -> None:
+def require_keys(keys: list[str], schema: pl.Schema) -> None:
     for name in keys:
         require_column(name, schema)
         if set(name) & set("/\\=*"):
             raise InvalidValue(f"{name!r} cannot name a folder, for its / \\ = or *. Rename it.")
-        dtype = pl.String() if name in relabelled else schema[name]
+        dtype = schema[name]
         if not (is_text(dtype) or dtype.is_integer() or dtype in (pl.Boolean, pl.Date)):
             raise InvalidType(f"A partition cannot be named by {name!r}, a {dtype}. Cast it.")
 

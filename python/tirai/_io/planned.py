@@ -1,7 +1,7 @@
 """The sources that are Polars plans: frames, Parquet files and Arrow streams."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -11,6 +11,7 @@ from tirai._columns.frames import spare_name
 from tirai._engine.create import from_batches, from_frame
 from tirai._engine.table import Change, PartitionedTable, Result
 from tirai._io import plans
+from tirai._io.folders import Files
 from tirai._io.redaction import planning, running
 from tirai._io.source import Source
 
@@ -20,15 +21,14 @@ class Planned(Source):
     """Polars runs the plan, so an expression may look at the whole table.
 
     `start` gives the plan for each pass, since an open stream would block DuckDB's connection.
-    Each pass runs within `guard`, which words its errors.
     """
 
     start: Callable[[], pl.LazyFrame]
-    guard: Callable[[pl.LazyFrame], AbstractContextManager[None]] = running
+    files: Files | None = None
 
     def _read(self, names: Sequence[str]) -> PartitionedTable:
         def batches() -> Iterator[pl.DataFrame]:
-            with self.guard(plan):
+            with self.files.reading() if self.files else running(plan):
                 yield from batches_of(plan)
 
         plan = self._plan(names)
@@ -40,7 +40,7 @@ class Planned(Source):
             return self.start().select(pl.nth([places[name] for name in names]))
 
     def collect(self) -> pl.DataFrame:
-        if self.guard is not running:
+        if self.files:
             return super().collect()  # Only its batches show some damage to a file.
         with planning():
             plan = self.start()
@@ -84,12 +84,12 @@ class Planned(Source):
 
 class _InMemory(Planned):
     def _read(self, names: Sequence[str]) -> PartitionedTable:
-        with running(plan := self._plan(names)):
-            return from_frame(plan.collect(engine="in-memory"))
+        with running():
+            return from_frame(self._plan(names).collect(engine="in-memory"))
 
     def collect(self) -> pl.DataFrame:
-        with running(plan := self.start()):
-            return plan.collect(engine="in-memory")
+        with running():
+            return self.start().collect(engine="in-memory")
 
     def persist(self) -> Source:
         return self

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import polars as pl
 
@@ -30,9 +30,10 @@ def planning() -> Iterator[None]:
 
 
 @contextmanager
-def running(plan: pl.LazyFrame) -> Iterator[None]:
-    """For reading the rows of the caller's own plan."""
-    with redact_errors(_CANNOT_RUN, Unreadable, also=(OSError,)), watching(plan):
+def running(plan: pl.LazyFrame | None = None) -> Iterator[None]:
+    """For reading the rows of the caller's own frame. The streams of its `plan` are watched."""
+    watch = nullcontext() if plan is None else watching(plan)
+    with redact_errors(_CANNOT_RUN, Unreadable, also=(OSError,)), watch:
         yield
 
 

@@ -106,11 +106,9 @@ class Sink:
 
         The types of the columns that may yet be `relabelled` are not checked.
         """
-        require_keys(self.partition_by, schema, relabelled)
-        types = pl.Schema(
-            {**schema, **{name: pl.String() for name in schema if name in relabelled}}
-        )
-        require_storable(self.path, types, rows, self._ending)
+        types = pl.Schema({n: pl.String() if n in relabelled else schema[n] for n in schema})
+        require_keys(self.partition_by, types)
+        require_storable(self.path, self._ending, types, rows)
         if self.partition_by and (both := set(self._keys_above) & set(schema)):
             raise InvalidValue(
                 f"A folder in {self.path} would be read as the column {min(both)!r}. "
@@ -251,24 +249,10 @@ class Sink:
         return {key: pl.String() for key, _ in hive_keys(f"{self.path}/file")}
 
     def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
+        if not self._is_parquet:
+            return _scan_file(self.path, schema)
         if self.is_folder and not files:
             return pl.LazyFrame(schema=schema)
-        if not self._is_parquet and is_csv(self.path):
-            # The reader of inputs would tidy the cells.
-            text, separator = dict.fromkeys(schema, pl.String), separator_of(Path(self.path))
-            return pl.scan_csv(
-                self.path,
-                separator=separator,
-                schema=text,
-                has_header=False,
-                skip_rows=1,
-                glob=False,
-            )
-        if not self._is_parquet:
-            typed = schema if has_types(self.path) else dict.fromkeys(schema, pl.String)
-            return pl.defer(
-                partial(collect, Input(self.path, header=True)), schema=typed, validate_schema=False
-            )
         # Polars takes an empty key for null unless it is read as a String.
         coded = [name for name in self.partition_by if is_text(schema[name])]
         keys = {name: pl.String() if name in coded else schema[name] for name in self.partition_by}
@@ -335,6 +319,19 @@ def open_sink(target: Where | Sink | None, *inputs: object) -> Sink | None:
     if sink is not target:
         sink._require_free()
     return sink
+
+
+def _scan_file(path: str, schema: pl.Schema) -> pl.LazyFrame:
+    """A file that was just written, in any format but Parquet."""
+    types = schema if has_types(path) else dict.fromkeys(schema, pl.String())
+    if not is_csv(path):
+        read = partial(collect, Input(path, header=True))
+        return pl.defer(read, schema=types, validate_schema=False)
+    # The reader of inputs would tidy the cells.
+    mark = separator_of(Path(path))
+    return pl.scan_csv(
+        path, separator=mark, schema=types, has_header=False, skip_rows=1, glob=False
+    )
 
 
 def _sink_at(target: Where) -> Sink:

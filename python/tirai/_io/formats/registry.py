@@ -83,11 +83,8 @@ def is_csv(path: FilePath) -> bool:
     return format_of(Path(path)) is _CSV
 
 
-def require_storable(
-    name: FilePath, schema: pl.Schema, rows: int = 0, ending: str | None = None
-) -> None:
-    """Refuses a table of at least `rows` rows that a file `name`, or `ending`, cannot hold."""
-    ending = ending or Path(name).suffix.lower()
+def require_storable(name: FilePath, ending: str, schema: pl.Schema, rows: int) -> None:
+    """Refuses a table of at least `rows` rows that files with that `ending` cannot hold."""
     if ending == ".xlsx":
         xlsx.require_size(rows, len(schema))
     for column, dtype in schema.items():
