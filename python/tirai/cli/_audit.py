@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import click
-import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.text import is_text
+from tirai._io.opening import open_table
+from tirai._io.options import Options
 from tirai.anonymity import Hierarchy
 from tirai.audit import exposure
-from tirai.cli._anonymize import _by_column
-from tirai.cli._tables import TABLE, Reader, names, reads_tables
+from tirai.cli._tables import TABLE, by_column, names, reads_tables
 
 
 @click.command()
@@ -45,7 +44,7 @@ from tirai.cli._tables import TABLE, Reader, names, reads_tables
     "--hierarchy",
     "hierarchies",
     multiple=True,
-    callback=_by_column(Hierarchy.read_csv),
+    callback=by_column(Hierarchy.read_csv),
     metavar="COLUMN=FILE",
     help="The ARX file whose labels RELEASED holds.",
 )
@@ -62,40 +61,21 @@ from tirai.cli._tables import TABLE, Reader, names, reads_tables
 def audit(
     file: Path,
     released: Path,
-    reader: Reader,
+    reader: Options,
     control: Path | None,
     read_alike: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Attack the people in FILE with the table RELEASED, and measure what it gives away."""
-    real = reader.read(file)
+    real = open_table(file, reader)
     try:
-        published = (reader if read_alike else Reader(header=reader.header)).read(released)
+        published = open_table(released, reader if read_alike else Options(header=reader.header))
     except InvalidValue as error:
         if read_alike:
             raise
         raise InvalidValue(f"{error} Such options apply to it only with --read-alike.") from None
     given = {name: value for name, value in options.items() if value != []}
-    compared = set(options["columns"] or real.columns) & set(published.columns)
-    compared -= {options["person"], options["key"]}
-    plain = reader.respelled(real, compared)
-    as_in_file = [
-        name
-        for name in compared & set(real.columns)
-        if read_alike or _kept_spelling(published[name], real[name], plain[name])
-    ]
-    others = None if control is None else reader.respelled(reader.read(control), compared)
-    found = exposure(plain, reader.respelled(published, as_in_file), others, **given)
+    others = None if control is None else open_table(control, reader)
+    found = exposure(real, published, others, **given)
     click.echo(json.dumps(asdict(found)) if as_json else found)
-
-
-def _kept_spelling(released: pl.Series, written: pl.Series, plain: pl.Series) -> bool:
-    """Whether a released column spells its cells as FILE does, as one that was passed through."""
-    if not (is_text(released.dtype) and is_text(written.dtype)) or written.equals(plain):
-        return False
-    cells = released.cast(pl.String)
-    as_written, as_plain = (
-        cells.is_in(each.cast(pl.String).implode()).sum() for each in (written, plain)
-    )
-    return as_written > as_plain

@@ -215,3 +215,18 @@ def test_the_epsilon_is_printed_rounded_down():
 
     assert "epsilon >= 0.99" in printed(0.999)
     assert "epsilon" not in printed(0.004) + printed(None)
+
+
+@pytest.mark.parametrize("mark", [",", "."])
+def test_paths_are_read_by_their_own_options_and_a_release_may_keep_the_spelling(tmp_path, mark):
+    table = pl.select(kg=pl.format("{},5", pl.int_range(200)))
+    real, control, released = (tmp_path / f"{name}.csv" for name in ("real", "control", "out"))
+    table[:100].write_csv(real)
+    table[100:].write_csv(control)
+    table[:100].select(pl.col("kg").str.replace(",", mark)).write_csv(released)
+    found = exposure(
+        tirai.Input(real, decimal=","), str(released), tirai.Input(control, decimal=",")
+    )
+    assert (found.leaks, found.attacks[-1].rate, found.attacks[-1].control_rate) == (True, 1, 0)
+    with pytest.raises(ValueError, match="decimal=','"):
+        exposure(real, released)

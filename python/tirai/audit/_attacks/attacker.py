@@ -57,14 +57,14 @@ class Attacker:
         if isinstance(released, Anonymized):
             hierarchies = hierarchies or released.hierarchies
             released = released.frame
-        tables = Tables(real, released, control)
+        tables = Tables(real, released, control, columns, [person, key])
         for role, name in {"person": person, "key": key}.items():
             if name is not None:
                 check_names(role, [name], tables.real.columns)
-        self._names, self._key = tables.shared_names(columns, [person, key]), key
+        self._real, self._names, self._key = tables.real, tables.names, key
         # The distance of two categories, such that a sum over all columns and the key fits 32 bits.
         self._unit = min(2**24, (2**32 - 2) // (len(self._names) + 1))
-        self._columns = tables.encode(self._names, hierarchies or {}, self._unit, strict)
+        self._columns = tables.encode(hierarchies or {}, self._unit, strict)
         if key is not None:
             self._columns[key] = tables.encode_key(key, self._unit)
         self._held_out = control is not None

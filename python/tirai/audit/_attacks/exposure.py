@@ -8,7 +8,7 @@ from functools import partial
 
 from tirai._base.progress import progress
 from tirai._base.validate import Number, check_probability, listing
-from tirai._io.frames import Frame, collect
+from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
 from tirai.audit._attacks.attack import Attack
 from tirai.audit._attacks.attacker import Attacker
@@ -84,9 +84,8 @@ def exposure(
     their attacks out. The other arguments are those of `Attacker`.
     """
     check_probability("delta", delta)
-    table = collect(real)
     attacker = Attacker(
-        table,
+        real,
         released,
         control,
         columns=columns,
@@ -108,7 +107,7 @@ def exposure(
     notes = attacker.notes
     if len(roles) < 2:
         named = [name for names in roles.values() for name in names]
-        suggested = scan(table[attacker.columns]).select("column", "role").rows()
+        suggested = scan(attacker._real[attacker.columns]).select("column", "role").rows()
         for role in sorted({"quasi", "sensitive"} - set(roles)):
             # An identifier that was released is the easiest thing to link on.
             wanted = (role, "identifier") if role == "quasi" else (role,)

@@ -9,7 +9,10 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import listing, require_column
 from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
-from tirai._io.frames import Frame, collect
+from tirai._columns.text import is_text, to_text
+from tirai._io.frames import Frame
+from tirai._io.opening import open_table
+from tirai._io.options import Options
 from tirai.anonymity import Hierarchy
 from tirai.audit._attacks.column import Codes, EncodedColumn, encode, stack
 from tirai.audit._attacks.labels import as_before_csv
@@ -19,34 +22,38 @@ _MOST_COLUMNS = 4096
 
 
 class Tables:
-    """The real table, its release and any control group, in memory."""
+    """The real table, its release and any control group, in memory.
 
-    def __init__(self, real: Frame, released: Frame, control: Frame | None) -> None:
-        self.real, self.released = _collect("real", real), _collect("released", released)
+    `names` are the columns to compare: those `wanted`, by default the flat ones that the release
+    has too, without the `hidden`. Their numbers and dates are read by each file's own options.
+    """
+
+    def __init__(
+        self,
+        real: Frame,
+        released: Frame,
+        control: Frame | None,
+        wanted: Names | None,
+        hidden: list[str | None],
+    ) -> None:
+        (written, options), (shown, own) = _read("real", real), _read("released", released)
+        headings = as_before_csv(pl.Series(shown.columns), [pl.Series(written.columns)])
+        if headings.is_unique().all():
+            shown = shown.rename(dict(zip(shown.columns, headings, strict=True)))
+        self.names = _compared(written, shown, wanted, hidden)
+        self.real = options.respelled(written, self.names)
+        self.released = own.respelled(shown, self.names)
+        if options != own and options.may_respell(private=False):
+            shared = (name for name in self.names if name in shown)
+            kept = [n for n in shared if _kept_spelling(self.released[n], written[n], self.real[n])]
+            self.released = options.respelled(self.released, kept)
         self._known = {"real": self.real}
         if control is not None:
-            self._known["control"] = _collect("control", control)
-        written = self.released.columns
-        names = as_before_csv(pl.Series(written), [pl.Series(self.real.columns)])
-        if names.is_unique().all():
-            self.released = self.released.rename(dict(zip(written, names, strict=True)))
-
-    def shared_names(self, columns: Names | None, hidden: list[str | None]) -> list[str]:
-        """`columns`, by default the flat ones that the release has too, without the `hidden`."""
-        flat = (s.name for s in self.real if not s.dtype.is_nested() and s.dtype != pl.Object)
-        wanted = [name for name in flat if name in self.released]
-        if columns is not None:
-            wanted = check_names("columns", columns, self.real.columns)
-        names = [name for name in wanted if name not in hidden]
-        if not 0 < len(names) <= _MOST_COLUMNS:
-            raise InvalidValue(
-                f"The tables must share from 1 to {_MOST_COLUMNS:,} columns, not {len(names):,}. "
-                f"The release has {listing(self.released.columns)}."
-            )
-        return names
+            others, theirs = _read("control", control)
+            self._known["control"] = theirs.respelled(others, self.names)
 
     def encode(
-        self, names: list[str], hierarchies: Mapping[str, Hierarchy | None], unit: int, strict: bool
+        self, hierarchies: Mapping[str, Hierarchy | None], unit: int, strict: bool
     ) -> dict[str, EncodedColumn]:
         if not isinstance(hierarchies, Mapping) or not all(
             isinstance(each, Hierarchy | None) for each in hierarchies.values()
@@ -54,7 +61,9 @@ class Tables:
             raise InvalidType("hierarchies must be a dict from column names to a tirai.Hierarchy.")
         for name in hierarchies:
             require_column(name, self.released.columns)
-        return {n: encode(*self._cells(n), hierarchies.get(n), unit, strict=strict) for n in names}
+        return {
+            n: encode(*self._cells(n), hierarchies.get(n), unit, strict=strict) for n in self.names
+        }
 
     def encode_key(self, key: str, unit: int) -> EncodedColumn:
         """A key is never a label: it is equal or not."""
@@ -97,10 +106,37 @@ def check_names(role: str, names: Names, among: Collection[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def _collect(role: str, frame: Frame) -> pl.DataFrame:
-    if (table := collect(frame)).is_empty():
+def _read(role: str, frame: Frame) -> tuple[pl.DataFrame, Options]:
+    source = open_table(frame)
+    if (table := source.collect()).is_empty():
         raise InvalidValue(f"The {role} table is empty. An attack needs at least one row.")
-    return table
+    return table, source.origin.options
+
+
+def _compared(
+    real: pl.DataFrame, released: pl.DataFrame, wanted: Names | None, hidden: list[str | None]
+) -> list[str]:
+    flat = (
+        cells.name for cells in real if not cells.dtype.is_nested() and cells.dtype != pl.Object
+    )
+    shared = [name for name in flat if name in released]
+    chosen = shared if wanted is None else check_names("columns", wanted, real.columns)
+    names = [name for name in chosen if name not in hidden]
+    if not 0 < len(names) <= _MOST_COLUMNS:
+        raise InvalidValue(
+            f"The tables must share from 1 to {_MOST_COLUMNS:,} columns, not {len(names):,}. "
+            f"The release has {listing(released.columns)}."
+        )
+    return names
+
+
+def _kept_spelling(released: pl.Series, written: pl.Series, plain: pl.Series) -> bool:
+    """Whether a released column is spelled as the real one is `written`, and not `plain`."""
+    if not (is_text(released.dtype) and is_text(written.dtype)) or written.equals(plain):
+        return False
+    cells = to_text(released)
+    as_written, as_plain = (cells.is_in(to_text(each).implode()).sum() for each in (written, plain))
+    return as_written > as_plain
 
 
 def _column(role: str, table: pl.DataFrame, name: str) -> pl.Series:
