@@ -8,7 +8,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.redaction import redact_errors
-from tirai._dp.rowwise import Step, rehearse, within
+from tirai._dp.rowwise import Step, infer_schema, within
 from tirai._dp.unit import BoundOrAuto, PrivacyUnit
 from tirai._engine.ops import by_person
 from tirai._engine.table import PartitionedTable
@@ -42,7 +42,7 @@ class PrivateRows:
             raise InvalidValue(
                 f"The column {person!r} says whose each row is, and cannot be overwritten."
             )
-        made = rehearse(step.apply, pl.Schema({name: self.schema[name] for name in step.reads}))
+        made = infer_schema(step.apply, pl.Schema({name: self.schema[name] for name in step.reads}))
         schema = pl.Schema({**self.schema, **made})
         return replace(self, schema=schema, steps=(*self.steps, step))
 

@@ -3,7 +3,7 @@
 Tables that are neighbours before such a step are neighbours after it.
 """
 
-from tirai._dp.rowwise._expressions import column_type, flat_type, rehearse
+from tirai._dp.rowwise._expressions import column_type, flat_type, infer_schema
 from tirai._dp.rowwise._public import digest_rows, matching
 from tirai._dp.rowwise._steps import Step, computing, filtering, flat, joining, within
 
@@ -15,8 +15,8 @@ __all__ = [
     "filtering",
     "flat",
     "flat_type",
+    "infer_schema",
     "joining",
     "matching",
-    "rehearse",
     "within",
 ]

@@ -26,7 +26,7 @@ class Rule(NamedTuple):
     """`holds` takes the operands, the options in Polars' tree, and the type of the result."""
 
     holds: Callable[[Operands, Any, pl.DataType], bool]
-    cure: str
+    hint: str
     options: tuple[str, ...] = ()
 
 
@@ -136,8 +136,8 @@ def _breaks(operands: Operands, options: Any, target: pl.DataType) -> bool:
     return (spec is None or "Breaks" in spec) and _all(operands, _number) and not target.is_nested()
 
 
-def _on(test: Callable[[Operands], bool], cure: str, *options: str) -> Rule:
-    return Rule(lambda operands, _, __: test(operands), cure, options)
+def _on(test: Callable[[Operands], bool], hint: str, *options: str) -> Rule:
+    return Rule(lambda operands, _, __: test(operands), hint, options)
 
 
 _NUMBERS = "It takes integers and floats. Cast a Decimal to Float64."

@@ -109,12 +109,12 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
 
     _try_out(tree, slots, operands)
     reads = pl.Schema({column: schema[column] for column in expression.meta.root_names()})
-    rule, dtype = RULES[name], rehearse(lambda rows: rows.select(expression), reads).dtypes()[0]
+    rule, dtype = RULES[name], infer_schema(lambda rows: rows.select(expression), reads).dtypes()[0]
     if not rule.holds(operands, options, dtype):
         types = ", ".join(str(operand.dtype.base_type()) for operand in operands)
         raise InvalidValue(
             f"{name} of {types}, as written, could fail on a private value or show another row. "
-            + rule.cure
+            + rule.hint
         )
     dated = frozenset().union(*(child.dated for child in children))
     if name.startswith("TemporalExpr") and operands[0].dtype in (pl.Date, pl.Datetime):
@@ -188,7 +188,7 @@ def _try_out(tree: Any, slots: list[tuple[Any, Any]], operands: list[Operand]) -
     _evaluate(pl.LazyFrame(columns).select(node))
 
 
-def rehearse(step: Callable[[pl.LazyFrame], pl.LazyFrame], reads: pl.Schema) -> pl.Schema:
+def infer_schema(step: Callable[[pl.LazyFrame], pl.LazyFrame], reads: pl.Schema) -> pl.Schema:
     """Runs a step or an expression on made-up rows. Gives the types that it really makes."""
     columns = {name: _made_up(dtype) for name, dtype in reads.items()}
     return _evaluate(step(pl.LazyFrame(columns))).schema
