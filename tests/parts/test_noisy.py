@@ -107,6 +107,23 @@ def test_more_groups_than_fit_in_memory_are_selected(in_parts):
     assert found["count"].is_between(180, 220).all()
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        pl.Series([-0.0, 1.5, float("nan"), None]),
+        pl.Series(["a", "b", "c", None], dtype=pl.Categorical),
+    ],
+    ids=["floats", "categories"],
+)
+def test_a_selected_group_that_a_partition_lacks_is_empty_there(in_parts, keys):
+    group = np.repeat(np.arange(4), [400, 500, 600, 700])
+    table = tirai.private(in_parts(pl.DataFrame({"key": keys.gather(group), "x": group})), plenty())
+    statistics = tirai.count(), tirai.mean("x", bounds=(0, 3)), tirai.median("x", bounds=(0, 3))
+    found = table.group_by("key").agg(statistics, epsilon=EXACT)
+    assert found["count"].to_list() == [400, 500, 600, 700]
+    assert found["x_mean"].round(3).to_list() == found["x_median"].to_list() == [0, 1, 2, 3]
+
+
 def test_each_count_is_judged_once_and_names_its_own_key(in_parts):
     keys = np.random.default_rng(0).permutation(np.repeat(np.arange(1500), np.arange(1500) % 4 + 1))
     table, judged = count_by(as_source(in_parts(pl.DataFrame({"k": keys}))).read(), ["k"]), []

@@ -1,6 +1,5 @@
 """A query's result: a frame that can say what it guarantees."""
 
-import copy
 import datetime as dt
 import html
 import json
@@ -89,18 +88,12 @@ class QueryAnswer(pl.DataFrame):
             )
         return notes
 
-    def _attributes(self) -> dict[str, Any]:
-        """Polars' own copies and pickles would keep the cells alone."""
-        return {name: value for name, value in vars(self).items() if name != "_df"}
-
     def __reduce__(self) -> tuple[object, ...]:
-        return _with_attributes, (pl.DataFrame(self), self._attributes())
+        attributes = {name: value for name, value in vars(self).items() if name != "_df"}
+        return _with_attributes, (pl.DataFrame(self), attributes)
 
-    def __copy__(self) -> "QueryAnswer":
-        return _with_attributes(self, self._attributes())
-
-    def __deepcopy__(self, memo: Any = None) -> "QueryAnswer":
-        return _with_attributes(self, copy.deepcopy(self._attributes(), memo))
+    # Polars' own copies would keep the cells alone. Without them, `copy` uses `__reduce__`.
+    __copy__ = __deepcopy__ = None  # type: ignore[assignment]
 
 
 def _with_attributes(cells: pl.DataFrame, attributes: dict[str, Any]) -> QueryAnswer:

@@ -36,10 +36,6 @@ class Measurement(NamedTuple):
     bounds: Range | None = None
     edges: tuple[float, ...] = ()
 
-    @property
-    def weight(self) -> Fraction:
-        return Fraction(1, 2) if self.kind == "magnitudes" else Fraction(1)
-
 
 PEOPLE, ROWS, CHECK = Measurement("people"), Measurement("rows"), Measurement("check")
 
@@ -124,7 +120,7 @@ class Plan:
         return list(dict.fromkeys([*first, *magnitudes, *read]))
 
     def _weights(self) -> dict[Measurement, Fraction]:
-        weights = {m: m.weight for m in self.measurements()}
+        weights = {m: Fraction(1, 2 if m.kind == "magnitudes" else 1) for m in self.measurements()}
         if self.check:
             weights[CHECK] = sum(weights.values()) * _FOR_THE_CHECK / (1 - _FOR_THE_CHECK)
         return weights
