@@ -27,7 +27,7 @@ mod _core {
     #[pymodule_export]
     use super::noise::{Sampler, select};
     #[pymodule_export]
-    use super::parts::{deal, gather, give_back, row_hashes};
+    use super::parts::{give_back, order_by_bucket, permutation, random_buckets, row_hashes};
     #[pymodule_export]
     use super::synth::{Candidates, Field, Network, Table, locate, scores_of_counts};
 

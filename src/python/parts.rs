@@ -1,11 +1,11 @@
-use arrow_schema::DataType;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::arrow::Cells;
 use super::run::run;
-use crate::error::require;
+use crate::noise::Source;
 use crate::table::{self, Column};
+
+type Numbers<'py> = Bound<'py, PyArray1<u32>>;
 
 #[pyfunction]
 pub fn give_back() {
@@ -22,34 +22,28 @@ pub fn row_hashes(
 }
 
 #[pyfunction]
-pub fn deal<'py>(
-    columns: Vec<Column>,
-    to: PyReadonlyArray1<'py, u32>,
+pub fn order_by_bucket<'py>(
+    buckets: PyReadonlyArray1<'py, u32>,
     count: usize,
-) -> PyResult<(Bound<'py, PyArray1<u8>>, Vec<usize>)> {
-    let (py, to) = (to.py(), to.as_slice()?);
-    let (bytes, ends) = run(py, |stop| table::deal(&columns, to, count, stop))?;
-    Ok((bytes.into_pyarray(py), ends))
+) -> PyResult<(Numbers<'py>, Numbers<'py>)> {
+    let (py, buckets) = (buckets.py(), buckets.as_slice()?);
+    let (order, heights) = run(py, |_| table::order_by_bucket(buckets, count))?;
+    Ok((order.into_pyarray(py), heights.into_pyarray(py)))
 }
 
 #[pyfunction]
-pub fn gather(
-    bytes: PyReadonlyArray1<'_, u8>,
-    sizes: Vec<usize>,
-    kinds: Vec<String>,
-) -> PyResult<Vec<Cells>> {
-    let (py, mut rest) = (bytes.py(), bytes.as_slice()?);
-    let pieces: Vec<_> = sizes.iter().map_while(|&size| rest.split_off(..size)).collect();
-    require(pieces.len() == sizes.len(), "The pieces are larger than their bytes.")?;
-    let data_type = |kind: &String| match kind.as_str() {
-        "8" => DataType::UInt8,
-        "16" => DataType::UInt16,
-        "32" => DataType::UInt32,
-        "64" => DataType::UInt64,
-        "128" => DataType::Decimal128(38, 0),
-        "text" => DataType::Utf8View,
-        _ => DataType::BinaryView,
-    };
-    let types: Vec<_> = kinds.iter().map(data_type).collect();
-    Ok(run(py, |stop| table::gather(&pieces, &types, stop))?.into_iter().map(Cells).collect())
+pub fn random_buckets(
+    py: Python<'_>,
+    rows: u32,
+    count: u32,
+    key: [u8; 32],
+) -> PyResult<Numbers<'_>> {
+    let source = Source::new(Some(key))?;
+    Ok(run(py, |stop| table::random_buckets(rows, count, &source, stop))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn permutation(py: Python<'_>, rows: u32, key: [u8; 32]) -> PyResult<Numbers<'_>> {
+    let source = Source::new(Some(key))?;
+    Ok(run(py, |stop| table::permutation(rows, &source, stop))?.into_pyarray(py))
 }

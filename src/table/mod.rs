@@ -9,10 +9,10 @@ mod hashing;
 mod known;
 mod look_up;
 mod packer;
-mod pieces;
 mod recall;
 mod register;
 mod sample;
+mod shuffle;
 mod text;
 mod words;
 
@@ -20,8 +20,8 @@ pub use column::Column;
 pub use hashing::{RowHasher, row_hashes};
 pub use look_up::look_up;
 pub use packer::{MISSED, Packer};
-pub use pieces::{deal, gather};
 pub use register::register;
+pub use shuffle::{order_by_bucket, permutation, random_buckets};
 
 /// The rows that are coded at a time: their codes and keys stay in the first-level cache.
 const BLOCK: usize = 512;

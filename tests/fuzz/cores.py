@@ -45,13 +45,11 @@ def groups(case):
     case.call(*case.choice([(function, columns)] * 4 + [(_core.row_hashes, columns, 7)]))
 
 
-def pieces(case):
-    rows, kinds = height(case), ["8", "16", "32", "64", "128", "text", "bytes"]
-    dealt, ends = case.call(_core.deal, [column(case, rows) for _ in "ab"], case.codes(2, rows), 2)
-    stored = np.frombuffer(case.damaged_bytes(dealt[: ends[0]].tobytes()), np.uint8)
-    both, sizes = np.append(stored, dealt[ends[0] :]), [len(stored), ends[1] - ends[0]]
-    for cells in case.call(_core.gather, both, sizes, case.sample(kinds, 2)):
-        pl.Series(cells).to_physical().to_list()
+def shuffles(case):
+    rows = height(case)
+    case.call(_core.order_by_bucket, case.codes(3, rows), 3)
+    case.call(_core.random_buckets, case.randrange(9), case.randrange(3), bytes(32))
+    case.call(_core.permutation, case.randrange(9), bytes(32))
     case.call(_core.give_back)
 
 
@@ -214,7 +212,7 @@ TARGETS = {
     each.__name__: each
     for each in (
         groups,
-        pieces,
+        shuffles,
         anonymity,
         noise,
         mic,

@@ -1,6 +1,7 @@
-"""Parts that are the partitions of a Dask DataFrame. Dask schedules, moves, stores and retries."""
+"""The partitions of a Dask DataFrame. Dask schedules, moves, stores and retries."""
 
 import functools
+import itertools
 import math
 import operator
 import pickle
@@ -9,26 +10,27 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from uuid import uuid4
 
-import numpy as np
 import polars as pl
 
+from tirai import _core
 from tirai._base.errors import InputChanged
 from tirai._base.optional import optional
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._engine import sizes
+from tirai._engine._blocks import encode
 from tirai._engine._local import LocalTable
-from tirai._engine._pieces import gather, rows_in, scatter
-from tirai._engine._spill import dump, load
 from tirai._engine.hashing import by_hash, fingerprint
 from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import (
+    Backend,
     Change,
+    Combine,
     InMemoryTable,
     Numbered,
     PartitionedTable,
     Partitioner,
     Result,
-    dice_of_part,
+    partition_seed,
     stacked,
 )
 
@@ -39,7 +41,7 @@ optional("dask.sizeof", "dask").sizeof.register(pl.DataFrame, estimated_bytes)
 _MERGED_AT_ONCE = 8
 
 
-class DaskTable(PartitionedTable):
+class DaskTable(Backend):
     """Each part is `change` of a delayed value, so that a chain of maps is one task."""
 
     def __init__(self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame]) -> None:
@@ -50,14 +52,21 @@ class DaskTable(PartitionedTable):
         return (value.compute() for value in self.persist()._delayed())
 
     @staticmethod
-    def adopt(table: PartitionedTable) -> PartitionedTable:
-        return DaskTable(_delayed(table), lambda _, part: part)
+    def adopt(table: PartitionedTable) -> "DaskTable":
+        if isinstance(table, DaskTable):
+            return table
+        return DaskTable([dask.delayed(_Sealed(part)) for part in table], lambda _, p: p.value)
 
     @staticmethod
-    def repartition_alike(tables: Sequence[PartitionedTable], by: str) -> list[PartitionedTable]:
-        kept = [table.persist() for table in tables]
+    def repartition_alike(
+        tables: Sequence[PartitionedTable], by: Sequence[str], spread_nulls: bool
+    ) -> list[PartitionedTable]:
+        kept = [DaskTable.adopt(table).persist() for table in tables]
         count = max(math.ceil(sum(each.sum(estimated_bytes) for each in kept) / sizes.PART), 1)
-        return [each.shuffle(by_hash([by], count, 0, spread_nulls=True), count) for each in kept]
+        return [each.shuffle(by_hash(by, spread_nulls, count, 0), count) for each in kept]
+
+    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
+        return self, DaskTable(self._values[:1], self._change).sum(lambda part: part.schema)
 
     def to_local(self) -> PartitionedTable:
         return LocalTable.adopt(self)
@@ -68,7 +77,7 @@ class DaskTable(PartitionedTable):
     def collect(self) -> pl.DataFrame:
         return stacked(dask.compute(*self._delayed()))
 
-    def map_numbered(self, change: Numbered) -> PartitionedTable:
+    def map_numbered(self, change: Numbered) -> "DaskTable":
         return DaskTable(self._values, self._then(change))
 
     def fold_numbered(
@@ -103,8 +112,7 @@ class DaskTable(PartitionedTable):
         kept = self.persist()
         if shrink and (whole := kept.shrink_whole(shrink)) is not None:
             return InMemoryTable(whole)
-        count = max(math.ceil(kept.sum(estimated_bytes) / sizes.PART), 1)
-        return kept.shuffle(by_hash(by, count, 0), count)
+        return self.repartition_alike([kept], by, False)[0]
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
         most = sizes.HELD // 2
@@ -116,28 +124,27 @@ class DaskTable(PartitionedTable):
             if_small, lambda a, b: None if a is None or b is None else if_small(stacked([a, b]))
         )
 
-    def shuffle(self, address: Partitioner, count: int) -> PartitionedTable:
-        """Dask's shuffle moves pandas rows, so each of those is a piece of a part, as bytes."""
+    def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
+        """Dask's shuffle moves pandas rows, so each of those is a block of a partition."""
         pandas, arrow = optional("pandas", "dask"), optional("pyarrow", "dask")
 
-        def envelopes(number: int, pieces: dict[int, bytes]) -> Any:
-            rows = pandas.array(list(pieces.values()), pandas.ArrowDtype(arrow.large_binary()))
-            to = pandas.array(list(pieces), "int64")
+        def envelopes(number: int, blocks: dict[int, bytes]) -> Any:
+            rows = pandas.array(list(blocks.values()), pandas.ArrowDtype(arrow.large_binary()))
+            to = pandas.array(list(blocks), "int64")
             return pandas.DataFrame({"to": to, "from": number, "rows": rows})
 
         def sealed(number: int, part: pl.DataFrame) -> Any:
-            dealt, spans = scatter(part, address, count)
-            pieces = enumerate(dealt[span.start : span.stop] for span in spans)
-            return envelopes(
-                number, {at: piece.tobytes() for at, piece in pieces if rows_in(piece)}
-            )
+            encoding, data, offsets, _ = encode(part, partitioner, count)
+            blocks = enumerate(bytes(data[a:b]) for a, b in itertools.pairwise(offsets))
+            return envelopes(number, {to: pickle.dumps((encoding, b)) for to, b in blocks if b})
 
         def opened(_: int, received: Any) -> pl.DataFrame:
-            pieces = received.sort_values("from")["rows"].tolist()
-            return gather(np.frombuffer(b"".join(pieces), np.uint8), [*map(len, pieces)], schema)
+            blocks = map(pickle.loads, received.sort_values("from")["rows"])
+            frames = [encoding.decode([block], schema.names()) for encoding, block in blocks]
+            return stacked(frames) if frames else pl.DataFrame(schema=schema)
 
         kept = self.persist()
-        schema = DaskTable(kept._values[:1], kept._change).sum(lambda part: part.schema)
+        _, schema = kept.with_schema()
         frames = optional("dask.dataframe", "dask")
         post = frames.from_delayed(kept._tasks(sealed), meta=envelopes(0, {}))
         # The shuffle by "disk", the default without a Client, leaves its files until Python exits.
@@ -153,21 +160,19 @@ class DaskTable(PartitionedTable):
         key, count = secrets.token_bytes(32), len(self._values)
 
         def addressed(number: int, part: pl.DataFrame) -> pl.DataFrame:
-            to = dice_of_part(key, number).integers(count, size=part.height, dtype=np.uint32)
+            to = _core.random_buckets(part.height, count, partition_seed(key, number))
             return part.hstack([pl.Series(spare_name(part.columns), to)])
 
         routed = self.map_numbered(addressed).shuffle(lambda part: part[:, -1].to_numpy(), count)
         return routed.map(lambda part: select_columns(part, part.columns[:-1]))
 
-    def zip(
-        self, other: PartitionedTable, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
-    ) -> PartitionedTable:
-        pairs = zip(self._delayed(), _delayed(other), strict=True)
+    def zip(self, other: PartitionedTable, combine: Combine) -> PartitionedTable:
+        pairs = zip(self._delayed(), self.adopt(other)._delayed(), strict=True)
         task = _task(lambda *pair: pair, "pair")
         return DaskTable([task(*pair) for pair in pairs], lambda _, pair: combine(*pair))
 
     def chain(self, other: PartitionedTable) -> PartitionedTable:
-        return DaskTable([*self._delayed(), *_delayed(other)], lambda _, part: part)
+        return DaskTable([*self._delayed(), *self.adopt(other)._delayed()], lambda _, part: part)
 
     def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Callable[[int, Any], Result]:
         change = self._change
@@ -195,12 +200,6 @@ def _stamp(part: pl.DataFrame) -> int:
     flat = (cells for cells in part if not (cells.dtype.is_nested() or cells.dtype == pl.Object))
     columns = enumerate([pl.int_range(part.height, eager=True), *flat])
     return fingerprint(frame_from_series(cells.alias(str(at)) for at, cells in columns))
-
-
-def _delayed(parts: PartitionedTable) -> list[Any]:
-    if isinstance(parts, DaskTable):
-        return parts._delayed()
-    return [dask.delayed(load)(dump(part)) for part in parts]
 
 
 class _Sealed:

@@ -1,4 +1,4 @@
-"""Parts that one machine works through in turn, and stores in temporary files."""
+"""Partitions that one machine works through in turn, and stores in temporary files."""
 
 import itertools
 import math
@@ -7,21 +7,24 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine import sizes
 from tirai._engine._batches import draining, joined, take, take_shrinking
-from tirai._engine._buckets import Bucket, combined
-from tirai._engine._pieces import rows_in, scatter
-from tirai._engine._spill import Cells, Place, SpillFile, require_room
-from tirai._engine.hashing import by_hash
+from tirai._engine._blocks import encode
+from tirai._engine._spill import Spilled, SpillFile
+from tirai._engine.disk import require_room
+from tirai._engine.hashing import at_random, by_hash
 from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import (
+    Backend,
     Change,
+    Combine,
     InMemoryTable,
     Numbered,
     PartitionedTable,
@@ -32,61 +35,15 @@ from tirai._engine.table import (
 
 Load = Callable[[], pl.DataFrame]
 
-# A part that is still too large then holds one key, which no cut divides.
-_MOST_CUTS = 4
+# A bucket that is still too large then holds one key, which no split divides.
+_MOST_SPLITS = 4
 
 
-class LocalTable(PartitionedTable):
-    def __init__(
-        self,
-        loads: Callable[[], Iterable[Load]],
-        height: int | None = None,
-        stored: int = 0,
-        size: float = math.inf,
-    ) -> None:
-        """Parts that are stored know their rows, and their bytes on disk."""
-        self._loads, self._height, self._bytes = loads, height, stored
-        self._size = size
+class LocalTable(Backend):
+    """Each partition is a function that loads it, which one of a few threads calls."""
 
-    @staticmethod
-    def adopt(table: PartitionedTable) -> "LocalTable":
-        return table if isinstance(table, LocalTable) else LocalTable.of(lambda: table)
-
-    @staticmethod
-    def repartition_alike(tables: Sequence["LocalTable"], by: str) -> list[PartitionedTable]:
-        def cut(tables: Sequence[LocalTable], ways: int, cuts: int) -> Iterator[list[Bucket]]:
-            address = by_hash([by], ways, cuts, spread_nulls=True)
-            last: list[Bucket] = []
-            for each in zip(*(table._buckets(address, ways) for table in tables), strict=True):
-                size = sum(bucket.size for bucket in each)
-                if size > sizes.HELD // 2 and cuts < _MOST_CUTS:
-                    again = [LocalTable.of(partial(bucket.parts, None)) for bucket in each]
-                    yield from cut(again, min(math.ceil(size / sizes.PART), sizes.FAN), cuts + 1)
-                elif last and size + sum(bucket.size for bucket in last) <= sizes.PART:
-                    last = list(map(Bucket.extend, last, each))
-                else:
-                    if last:
-                        yield last
-                    last = list(each)
-            if last:
-                yield last
-
-        return [_stored(list(each)) for each in zip(*cut(tables, sizes.FAN, 1), strict=True)]
-
-    def collect_if_small(self) -> pl.DataFrame | None:
-        return self.collect() if self._size <= sizes.HELD else None
-
-    def in_turn(self) -> Iterator[pl.DataFrame]:
-        return in_turn(self)
-
-    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
-        return with_schema(self)
-
-    def known_height(self) -> int | None:
-        return self._height
-
-    def persist_without_disk(self) -> PartitionedTable | None:
-        return None if self._height is None else self
+    def __init__(self, loads: Callable[[], Iterable[Load]]) -> None:
+        self._loads = loads
 
     @staticmethod
     def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "LocalTable":
@@ -99,11 +56,28 @@ class LocalTable(PartitionedTable):
         start, ended = take(parts, sizes.HELD)
         if ended:
             return InMemoryTable(stacked(start))
-        unread = [itertools.chain(draining(start), parts)]
-        return LocalTable.of(unread.pop)
+        return LocalTable.of([itertools.chain(draining(start), parts)].pop)
+
+    @staticmethod
+    def adopt(table: PartitionedTable) -> "LocalTable":
+        return table if isinstance(table, LocalTable) else LocalTable.of(lambda: table)
+
+    @staticmethod
+    def repartition_alike(
+        tables: Sequence[PartitionedTable], by: Sequence[str], spread_nulls: bool
+    ) -> list[PartitionedTable]:
+        return _split(tables, partial(by_hash, by, spread_nulls), sizes.FAN, sizes.HELD // 2)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return self._results(lambda part: part)
+        return self._results(lambda _, part: part)
+
+    def in_turn(self) -> Iterator[pl.DataFrame]:
+        return (load() for load in self._loads())
+
+    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
+        loads = iter(self._loads())
+        first = [next(loads)()]
+        return LocalTable(lambda: itertools.chain([first.pop], loads)), first[0].schema
 
     def map_numbered(self, change: Numbered) -> PartitionedTable:
         def changed(number: int, load: Load) -> Load:
@@ -117,17 +91,41 @@ class LocalTable(PartitionedTable):
         merge: Callable[[Result, Result], Result],
     ) -> Result:
         # Closing waits for the threads, so that none goes on writing after an error.
-        with closing(self._numbered_results(summarize)) as results:
+        with closing(self._results(summarize)) as results:
             return reduce(merge, results)
 
-    def persist(self) -> PartitionedTable:
-        spool = SpillFile()
-        found = self._results(lambda p: (len(p), estimated_bytes(p), spool.put_columns(p)))
-        heights, size, stored = zip(*found, strict=True)
-        return _Kept(spool, stored, sum(heights), sum(size))
+    def zip(self, other: PartitionedTable, combine: Combine) -> PartitionedTable:
+        def both(ours: Load, theirs: Load) -> Load:
+            return lambda: combine(ours(), theirs())
 
-    def height(self) -> int:
-        return super().height() if self._height is None else self._height
+        others = LocalTable.adopt(other)._loads
+        return LocalTable(
+            lambda: itertools.starmap(both, zip(self._loads(), others(), strict=True))
+        )
+
+    def chain(self, other: PartitionedTable) -> PartitionedTable:
+        return LocalTable(lambda: itertools.chain(self._loads(), LocalTable.adopt(other)._loads()))
+
+    def persist(self) -> PartitionedTable:
+        file = SpillFile()
+
+        def store(part: pl.DataFrame) -> _Partition:
+            # Each column is stored on its own, so that a pass reads only those that it needs.
+            columns = {cells.name: Spilled(file, encode(cells.to_frame())) for cells in part}
+
+            def read(names: Sequence[str]) -> pl.DataFrame:
+                return frame_from_series(columns[name].read([name]).to_series() for name in names)
+
+            return _Partition(read, part.schema, part.height, estimated_bytes(part), file)
+
+        return _Stored(self.each(store))
+
+    def persist_without_disk(self) -> PartitionedTable | None:
+        return None
+
+    def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
+        start, ended = take_shrinking(iter(self.map(shrink)), shrink)
+        return shrink(stacked(start)) if ended else None
 
     def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
         loads, spilling = iter(self._loads()), False
@@ -143,38 +141,19 @@ class LocalTable(PartitionedTable):
         spilling = True
         start += parts  # Those that the threads had begun.
         rest = LocalTable(lambda: itertools.chain((each.clone for each in draining(start)), loads))
-        return _stored(list(rest._cut(by, shrink, sizes.FAN, 1)))
+        return _split([rest], partial(by_hash, by, False), sizes.FAN, sizes.HELD // 2, shrink)[0]
 
-    def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
-        start, ended = take_shrinking(self._results(shrink), shrink)
-        return shrink(stacked(start)) if ended else None
-
-    def shuffle(self, address: Partitioner, count: int) -> PartitionedTable:
-        return _stored(self._buckets(address, count))
+    def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
+        buckets = _Buckets(self, partitioner, count)
+        return _Stored([buckets.partition(range(at, at + 1)) for at in range(count)])
 
     def scatter(self) -> PartitionedTable:
-        return _stored(list(self._scattered(max(sizes.FAN // 4, 2))))
+        # No key can crowd a bucket here, so fewer and larger ones will do.
+        return _split(
+            [self], lambda count, _: at_random(count), max(sizes.FAN // 4, 2), sizes.HELD
+        )[0]
 
-    def zip(
-        self, other: PartitionedTable, combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
-    ) -> PartitionedTable:
-        def both(ours: Load, theirs: Load) -> Load:
-            return lambda: combine(ours(), theirs())
-
-        return LocalTable(
-            lambda: itertools.starmap(both, zip(self._loads(), _loads(other), strict=True))
-        )
-
-    def chain(self, other: PartitionedTable) -> PartitionedTable:
-        return LocalTable(lambda: itertools.chain(self._loads(), _loads(other)))
-
-    def require_room(self, bytes_a_row: int) -> None:
-        require_room(self._bytes + bytes_a_row * self.height())
-
-    def _results(self, work: Callable[[pl.DataFrame], Result]) -> Iterator[Result]:
-        return self._numbered_results(lambda _, part: work(part))
-
-    def _numbered_results(
+    def _results(
         self, work: Callable[[int, pl.DataFrame], Result]
     ) -> Generator[Result, None, None]:
         def job(number: int, load: Load) -> Result:
@@ -190,93 +169,128 @@ class LocalTable(PartitionedTable):
                 yield running.popleft().result()
         _core.give_back()
 
-    def _buckets(self, address: Partitioner, count: int) -> list["Bucket"]:
-        spool = SpillFile()
 
-        def store(part: pl.DataFrame) -> list[Bucket]:
-            dealt, spans = scatter(part, address, count)
-            start, schema, each = (
-                spool.write(dealt),
-                part.schema,
-                estimated_bytes(part) / max(len(part), 1),
-            )
-            pieces = ((Place(start + s.start, len(s)), rows_in(dealt[s.start :])) for s in spans)
-            return [Bucket(spool, schema, [at] * (n > 0), n, n * each) for at, n in pieces]
+class _Partition(NamedTuple):
+    """A partition on the disk. Its `size` is what it takes in memory."""
 
-        return self.fold(store, lambda ours, theirs: list(map(Bucket.extend, ours, theirs)))
-
-    def _scattered(self, ways: int, most: int = 0) -> Iterator["Bucket"]:
-        """In buckets of about `most` rows, by default those of the longest part.
-
-        Only numbers of rows decide which buckets are joined or cut again, so no cell moves a row.
-        """
-        heights = [1]
-
-        def anywhere(part: pl.DataFrame) -> NDArray[np.uint32]:
-            heights.append(part.height)
-            return np.random.default_rng().integers(ways, size=part.height, dtype=np.uint32)
-
-        buckets = self._buckets(anywhere, ways)
-        most = most or max(heights)
-        for bucket in buckets:
-            bucket.size = sizes.PART * bucket.height / most
-        for bucket in combined(buckets):
-            if bucket.height <= 2 * most:
-                yield bucket
-            else:
-                again = LocalTable.of(partial(bucket.parts, None))
-                yield from again._scattered(min(math.ceil(bucket.height / most), ways), most)
-
-    def _cut(
-        self, by: Sequence[str], shrink: Change | None, ways: int, cuts: int
-    ) -> Iterator["Bucket"]:
-        for bucket in combined(self._buckets(by_hash(by, ways, cuts), ways)):
-            if bucket.size <= sizes.HELD // 2 or cuts == _MOST_CUTS:
-                yield bucket
-            else:
-                again = LocalTable.of(partial(bucket.parts, shrink))
-                ways = min(math.ceil(bucket.size / sizes.PART), sizes.FAN)
-                yield from again._cut(by, shrink, ways, cuts + 1)
+    read: Callable[[Sequence[str]], pl.DataFrame]
+    schema: pl.Schema
+    height: int
+    size: float
+    file: SpillFile
 
 
-class _Kept(LocalTable):
-    """Stored by column, so that a pass reads only those that it needs."""
+class _Stored(LocalTable):
+    """The columns `names` of partitions on the disk, or all of them."""
 
-    def __init__(
-        self, spool: SpillFile, stored: Sequence[dict[str, Cells]], height: int, size: float
-    ) -> None:
-        loads = [partial(spool.get_columns, part) for part in stored]
-        super().__init__(lambda: loads, height, spool.size, size)
-        self._spool, self._stored = spool, stored
+    def __init__(self, parts: Sequence[_Partition], names: Sequence[str] | None = None) -> None:
+        self._parts, self._names = parts, parts[0].schema.names() if names is None else names
+        loads = [partial(part.read, self._names) for part in parts]
+        super().__init__(lambda: loads)
 
     def persist(self) -> PartitionedTable:
         return self
 
+    def persist_without_disk(self) -> PartitionedTable:
+        return self
+
     def columns(self, names: Sequence[str]) -> PartitionedTable:
-        stored = [{name: part[name] for name in names} for part in self._stored]
-        return _Kept(self._spool, stored, self.height(), self._size)
+        return _Stored(self._parts, list(dict.fromkeys(names)))
+
+    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
+        return self, pl.Schema({name: self._parts[0].schema[name] for name in self._names})
+
+    def heights(self) -> list[int]:
+        return [part.height for part in self._parts]
+
+    def known_height(self) -> int:
+        return self.height()
+
+    def collect_if_small(self) -> pl.DataFrame | None:
+        return self.collect() if sum(part.size for part in self._parts) <= sizes.HELD else None
+
+    def with_row_index(self, name: str) -> PartitionedTable:
+        def numbered(part: _Partition, start: int) -> _Partition:
+            def read(names: Sequence[str]) -> pl.DataFrame:
+                index = pl.int_range(start, start + part.height, dtype=pl.UInt32, eager=True)
+                others = [each for each in names if each != name]
+                columns = [index.alias(name), *(part.read(others) if others else ())]
+                return select_columns(frame_from_series(columns), names)
+
+            return part._replace(read=read, schema=pl.Schema({name: pl.UInt32, **part.schema}))
+
+        starts = itertools.accumulate(self.heights(), initial=0)
+        return _Stored(list(map(numbered, self._parts, starts)), [name, *self._names])
+
+    def require_room(self, bytes_a_row: int) -> None:
+        stored = sum(file.size for file in {part.file for part in self._parts})
+        require_room(stored + bytes_a_row * self.height())
 
 
-def _stored(buckets: list[Bucket]) -> PartitionedTable:
-    height, size = sum(b.height for b in buckets), sum(p.size for b in buckets for p in b.places)
-    return LocalTable(
-        lambda: [bucket.load for bucket in buckets], height, size, sum(b.size for b in buckets)
-    )
+class _Buckets:
+    """The rows of a table on the disk. A bucket has one block from each of its partitions."""
+
+    def __init__(self, table: PartitionedTable, partitioner: Partitioner, count: int) -> None:
+        self._file = SpillFile()
+
+        def spill(part: pl.DataFrame) -> tuple[Spilled, int]:
+            return Spilled(self._file, encode(part, partitioner, count)), estimated_bytes(part)
+
+        found = LocalTable.adopt(table).each(spill)
+        self._sources = [source for source, _ in found]
+        self._schema = self._sources[0].encoding.schema
+        self._heights = np.sum([source.heights for source in self._sources], 0, np.int64)
+        # Every row counts as one of average size. Only numbers of rows then decide which buckets
+        # are joined or split, so in a random shuffle no cell moves a row.
+        self.sizes = self._heights * sum(size for _, size in found) / max(self._heights.sum(), 1)
+
+    def partition(self, buckets: range) -> _Partition:
+        def read(names: Sequence[str]) -> pl.DataFrame:
+            return stacked(source.read(names, buckets) for source in self._sources)
+
+        height, size = int(self._heights[buckets].sum()), self.sizes[buckets].sum()
+        return _Partition(read, self._schema, height, size, self._file)
+
+    def table(self, buckets: range, shrink: Change | None) -> PartitionedTable:
+        """The rows of buckets that are too large to be one partition."""
+        names = self._schema.names()
+        table = LocalTable.of(lambda: joined(each.read(names, buckets) for each in self._sources))
+        return table.map(shrink) if shrink else table
 
 
-def in_turn(parts: PartitionedTable) -> Iterator[pl.DataFrame]:
-    """Without working ahead, for a reader that does so itself."""
-    return (load() for load in _loads(parts))
+def _split(
+    tables: Sequence[PartitionedTable],
+    partitioner: Callable[[int, int], Partitioner],
+    count: int,
+    most: int,
+    shrink: Change | None = None,
+) -> list[PartitionedTable]:
+    """Deals the rows of all tables to `count` buckets, and makes partitions of those.
+
+    Small buckets are joined, and one of over `most` bytes in all tables together is dealt again.
+    `partitioner` takes the number of buckets, and a seed that differs from round to round.
+    """
+
+    def deal(
+        tables: Sequence[PartitionedTable], count: int, depth: int
+    ) -> Iterator[list[_Partition]]:
+        dealt = [_Buckets(table, partitioner(count, depth), count) for table in tables]
+        for span, size in _spans(np.sum([each.sizes for each in dealt], 0).tolist()):
+            if size <= most or depth == _MOST_SPLITS:
+                yield [each.partition(span) for each in dealt]
+            else:
+                again = [each.table(span, shrink) for each in dealt]
+                yield from deal(again, min(math.ceil(size / sizes.PART), sizes.FAN), depth + 1)
+
+    return [_Stored(parts) for parts in zip(*deal(tables, count, 1), strict=True)]
 
 
-def with_schema(parts: PartitionedTable) -> tuple[PartitionedTable, pl.Schema]:
-    """Reads the first part for its schema. The parts that are given back can be read once."""
-    if parts.whole is not None:
-        return parts, parts.whole.schema
-    loads = iter(_loads(parts))
-    first = [next(loads)()]
-    return LocalTable(lambda: itertools.chain([first.pop], loads)), first[0].schema
-
-
-def _loads(parts: PartitionedTable) -> Iterable[Load]:
-    return parts._loads() if isinstance(parts, LocalTable) else (frame.clone for frame in parts)
+def _spans(bucket_sizes: Sequence[float]) -> Iterator[tuple[range, float]]:
+    """Runs of consecutive buckets that make up a partition or have one large bucket, and sizes."""
+    start, total = 0, 0.0
+    for at, size in enumerate(bucket_sizes):
+        if total and size and total + size > sizes.PART:
+            yield range(start, at), total
+            start, total = at, 0.0
+        total += size
+    yield range(start, len(bucket_sizes)), total

@@ -1,5 +1,6 @@
-"""Which part each row goes to."""
+"""Which partition each row goes to."""
 
+import secrets
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,15 +20,18 @@ def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> NDArray[np.uint
     return _core.row_hashes(physical(plain), seed)
 
 
-def by_hash(by: Sequence[str], count: int, seed: int, spread_nulls: bool = False) -> Partitioner:
-    """A process that hashed in another way would split a class or a person, and so is refused."""
+def by_hash(by: Sequence[str], spread_nulls: bool, count: int, seed: int) -> Partitioner:
+    """Sends equal keys to one partition. With `spread_nulls`, rows whose key is null go to any.
+
+    A process that hashed in another way would split a class or a person, and so is refused.
+    """
 
     def probe() -> int:
         return fingerprint(pl.DataFrame({"text": ["longer than a view", None], "number": [1, 2]}))
 
     expected = probe()
 
-    def address(frame: pl.DataFrame) -> NDArray[np.uint64]:
+    def partitioner(frame: pl.DataFrame) -> NDArray[np.uint64]:
         if probe() != expected:
             raise TiraiError("A worker has another build of tirai. Install the same one on all.")
         found = hashes(frame, by, seed)
@@ -39,9 +43,14 @@ def by_hash(by: Sequence[str], count: int, seed: int, spread_nulls: bool = False
             found[nulls] = nulls % count
         return found
 
-    return address
+    return partitioner
+
+
+def at_random(count: int) -> Partitioner:
+    """Draws anew on every call, so it suits only a backend that never tries a partition again."""
+    return lambda frame: _core.random_buckets(frame.height, count, secrets.token_bytes(32))
 
 
 def fingerprint(frame: pl.DataFrame) -> int:
-    """Those of any parts of a table, in any order, have the same sum modulo 2^64."""
+    """Those of any partitions of a table, in any order, have the same sum modulo 2^64."""
     return int(hashes(frame, frame.columns, 2**63).sum())

@@ -1,6 +1,6 @@
 """Brings together the rows of several tables that have the same key."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -10,7 +10,7 @@ from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import select_columns, spare_name
 from tirai._columns.sanitize import only_rows
 from tirai._engine._local import LocalTable
-from tirai._engine.table import InMemoryTable, PartitionedTable, stacked
+from tirai._engine.table import Backend, Combine, PartitionedTable, stacked
 
 
 def join(
@@ -23,10 +23,11 @@ def join(
 
     The result has the partitions and the order of `left`.
     """
-    if how in ("semi", "anti"):
-        right = right.columns(on)
-        if right.whole is None:
-            right = right.map(_distinct).repartition(on, _distinct).map(_distinct)
+    if right.whole is None:
+        # What cannot change the result is not sent, and so crowds no partition.
+        right = right.map(lambda part: part.drop_nulls(on))
+        if how in ("semi", "anti"):
+            right = right.columns(on).map(_distinct).repartition(on, _distinct).map(_distinct)
     joined = partial(pl.DataFrame.join, on=on, how=how, maintain_order="left")
     return _with_matches(left, right, on, joined)
 
@@ -54,21 +55,20 @@ def repartition_alike(tables: Sequence[PartitionedTable], by: str) -> list[Parti
     """
     if all(table.whole is not None for table in tables):
         return list(tables)
-    backend = _backend(tables)
-    return backend.repartition_alike([backend.adopt(table) for table in tables], by)
+    return _backend(tables).repartition_alike(tables, [by], spread_nulls=True)
 
 
-def _backend(tables: Sequence[PartitionedTable]) -> type[LocalTable]:
+def _backend(tables: Sequence[PartitionedTable]) -> type[Backend]:
     """The cluster, if any of the tables is on one."""
-    kinds = (type(each) for each in tables if not isinstance(each, InMemoryTable | LocalTable))
-    return next(kinds, LocalTable)  # type: ignore[arg-type]
+    kinds = (type(table) for table in tables if isinstance(table, Backend))
+    return next((kind for kind in kinds if not issubclass(kind, LocalTable)), LocalTable)
 
 
 def _with_matches(
     left: PartitionedTable,
     right: PartitionedTable,
     on: Sequence[str],
-    combine: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame],
+    combine: Combine,
 ) -> PartitionedTable:
     """Combines each partition of `left` with rows of `right` that include all that match it.
 
@@ -78,25 +78,16 @@ def _with_matches(
     right = right.persist()
     if (small := right.collect_if_small()) is not None:
         return left.map(lambda part: combine(part, small))
-    left, empty = left.persist(), right.each(pl.DataFrame.clear)[0]
-    asker = spare_name(empty.columns)
+    left, (right, schema) = left.persist(), right.with_schema()
+    asker, backend = spare_name(schema), _backend([left, right])
 
     def ask(number: int, keys: pl.DataFrame) -> pl.DataFrame:
         return _distinct(keys).with_columns(pl.lit(number, pl.UInt32).alias(asker))
 
-    def widen(frame: pl.DataFrame) -> pl.DataFrame:
-        blank = empty.with_columns(pl.Series(asker, dtype=pl.UInt32))
-        return pl.concat([blank, frame], how="diagonal", rechunk=False)
-
-    def answer(both: pl.DataFrame) -> pl.DataFrame:
-        asks = both[asker].is_not_null()
-        questions = select_columns(both, [*on, asker]).filter(asks)
-        return both.filter(~asks).drop(asker).join(questions, on, nulls_equal=True)
-
-    backend, questions = _backend([left, right]), left.columns(on).map_numbered(ask)
-    both = backend.adopt(questions.map(widen)).chain(right.map(widen)).repartition(on)
-    count = len(left.columns(on[:1]).each(len))
-    answers = both.map(answer).shuffle(lambda frame: frame[asker].to_numpy(), count)
+    questions = left.columns(on).map_numbered(ask)
+    questions, right = backend.repartition_alike([questions, right], on, spread_nulls=False)
+    answers = right.zip(questions, partial(pl.DataFrame.join, on=on, nulls_equal=True))
+    answers = backend.adopt(answers).shuffle(lambda a: a[asker].to_numpy(), len(left.heights()))
     return left.zip(answers, lambda part, found: combine(part, found.drop(asker)))
 
 

@@ -1,6 +1,5 @@
 """Counts that are merged across parts, and what is looked up in them."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from tirai import _core
 from tirai._base.errors import InputChanged, InvalidValue
 from tirai._columns.codes import factorize, marking, physical
 from tirai._columns.frames import frame_from_series, select_columns
-from tirai._columns.sanitize import only_rows, own_bytes
+from tirai._columns.sanitize import compact, only_rows
 from tirai._engine import sizes as _sizes
 from tirai._engine.create import from_frame
 from tirai._engine.joins import left_join as left_join
@@ -101,9 +100,7 @@ def by_person(table: PartitionedTable, person: str) -> PartitionedTable:
 
 def with_row_index(table: PartitionedTable, name: str) -> PartitionedTable:
     """Stores the table, and numbers its rows from 0 in a new first column of 32 bits."""
-    stored = table.persist()
-    starts = list(itertools.accumulate(stored.each(len), initial=0))
-    return stored.map_numbered(lambda number, part: part.with_row_index(name, starts[number]))
+    return table.persist().with_row_index(name)
 
 
 def map_cells(table: PartitionedTable, change: Change) -> PartitionedTable:
@@ -143,7 +140,7 @@ def stand_out(
         order = np.argsort(own, kind="stable") if len(at) else at
         if len(own) != height or (own[order[at]] != amounts).any():
             raise InputChanged("The table")
-        return frame_from_series(map(own_bytes, part[order[at]]))
+        return frame_from_series(map(compact, part[order[at]]))
 
     return table.map_numbered(fetched).collect(), np.concatenate(found)
 

@@ -12,15 +12,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai import _core
 from tirai._columns.frames import frame_from_series
-from tirai._engine.table import PartitionedTable, dice_of_part
+from tirai._engine.table import PartitionedTable, partition_seed
 
 Gather = Callable[[pl.Series, NDArray[np.uint32]], pl.Series]
 
 
 def gathered(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
     """Polars gathers from one chunk ten times as fast as from many."""
-    return cells.rechunk().gather(order)
+    return cells.rechunk().gather(pl.Series(order))
 
 
 def shuffled(parts: PartitionedTable, gather: Gather = gathered) -> PartitionedTable:
@@ -32,8 +33,7 @@ def shuffled(parts: PartitionedTable, gather: Gather = gathered) -> PartitionedT
     key = secrets.token_bytes(32)
 
     def mixed(number: int, part: pl.DataFrame) -> pl.DataFrame:
-        order = np.arange(part.height, dtype=np.uint32)
-        dice_of_part(key, number).shuffle(order)
+        order = _core.permutation(part.height, partition_seed(key, number))
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             return frame_from_series(pool.map(lambda cells: gather(cells, order), part))
 

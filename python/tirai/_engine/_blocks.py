@@ -1,0 +1,96 @@
+"""The rows of a partition as blocks of Arrow IPC, to be stored or sent to other partitions."""
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai import _core
+from tirai._base.errors import InvalidType
+from tirai._columns.codes import factorize, marking
+from tirai._columns.frames import frame_from_series
+from tirai._columns.sanitize import compact
+from tirai._engine.table import Partitioner
+
+# Text with so few values is stored as codes, which are quicker to move and to read back.
+_MOST_VALUES, _MOST_BYTES = 2**10, 2**15
+# Unlike string views, this layout has no buffer that the rows of several blocks share.
+_LAYOUT = pl.CompatLevel.oldest()
+
+
+class Encoding(NamedTuple):
+    """What it takes to read the blocks of one partition, beside their bytes."""
+
+    schema: pl.Schema
+    # The values of the columns that are stored as positions among them.
+    dictionaries: dict[str, pl.Series]
+
+    def decode(self, blocks: Iterable[bytes], names: Sequence[str]) -> pl.DataFrame:
+        """Gives the columns `names` of the rows of those blocks."""
+        places = {name: at for at, name in enumerate(self.schema)}
+        wanted = None if len(names) == len(places) else sorted(places[name] for name in names)
+        frames = [pl.read_ipc_stream(block, columns=wanted) for block in blocks if block]
+        if not frames:
+            return pl.DataFrame(schema={name: self.schema[name] for name in names})
+        stored = pl.concat(frames, rechunk=True)
+        return frame_from_series(
+            self._restore(name, stored.get_column(str(places[name]))).alias(name) for name in names
+        )
+
+    def _restore(self, name: str, cells: pl.Series) -> pl.Series:
+        dtype, values = self.schema[name], self.dictionaries.get(name)
+        if values is None:
+            return cells.cat.to(dtype) if isinstance(dtype, pl.Enum) else cells.cast(dtype)
+        # The result shares the buffer of the values, so those of other blocks are left out of it.
+        if not (present := marking(cells.to_numpy(), len(values))).all():
+            values = compact(values.clone().scatter(np.flatnonzero(~present), None))
+        return values.gather(cells.cast(pl.UInt32))
+
+
+class Blocks(NamedTuple):
+    """Blocks end to end. One without rows has no bytes."""
+
+    encoding: Encoding
+    data: memoryview
+    # Where each block starts, and where the last one ends.
+    offsets: list[int]
+    heights: NDArray[np.uint32]
+
+
+def encode(frame: pl.DataFrame, partitioner: Partitioner | None = None, count: int = 1) -> Blocks:
+    """Cuts the rows into `count` blocks, within each of which they keep their order."""
+    if pl.Object in frame.dtypes:
+        raise InvalidType("A column of Python objects cannot be streamed. Cast it, or drop it.")
+    encoding, heights = Encoding(frame.schema, {}), np.array([frame.height], np.uint32)
+    narrowed = (_narrow(cells, encoding.dictionaries) for cells in frame)
+    rows = pl.DataFrame({str(at): cells.rechunk() for at, cells in enumerate(narrowed)})
+    if partitioner:
+        buckets = np.ascontiguousarray(partitioner(frame), np.uint32)
+        order, heights = _core.order_by_bucket(buckets, count)
+        rows = rows[pl.Series(order)]
+
+    file, offsets, start = io.BytesIO(), [0], 0
+    for height in heights.tolist():
+        if height:
+            rows.slice(start, height).write_ipc_stream(file, compat_level=_LAYOUT)
+        offsets.append(file.tell())
+        start += height
+    return Blocks(encoding, file.getbuffer(), offsets, heights)
+
+
+def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series]) -> pl.Series:
+    """The column in fewer bytes, where that is cheap. Adds any dictionary that it then needs."""
+    if isinstance(cells.dtype, pl.Enum):
+        return cells.to_physical()
+    is_text = isinstance(cells.dtype, pl.String | pl.Binary | pl.Categorical)
+    if is_text and len(factorize([cells.head(4 * _MOST_VALUES)]).sizes) <= _MOST_VALUES:
+        found = factorize([cells])
+        if len(found.sizes) <= _MOST_VALUES:
+            values = compact(cells.filter(found.firsts()).rechunk())
+            if values.estimated_size() <= _MOST_BYTES:
+                dictionaries[cells.name] = values
+                return pl.Series(found.group_ids.astype(np.min_scalar_type(len(values))))
+    return cells.shrink_dtype() if cells.dtype.is_integer() else cells
