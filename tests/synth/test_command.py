@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 import tirai
 from click.testing import CliRunner
-from tirai._io.formats.registry import write
+from tirai._engine.create import from_frame
+from tirai._io.sink import open_sink
 from tirai.cli import main
 
 
@@ -115,7 +116,7 @@ def test_an_error_does_not_list_a_first_row_that_passed_for_a_header():
 @pytest.mark.parametrize("ending", ["jsonl", "xlsx"])
 def test_every_format_without_types_is_voted_on(ending):
     table = pl.DataFrame({"n": [1, 2] * 500, "x": 0.5, "flag": True, "zip": "02180"})
-    write(table, f"in.{ending}")
+    open_sink(f"in.{ending}").write(from_frame(table), table.schema)
     synth("-o a.parquet", file=f"in.{ending}")
     assert pl.read_parquet("a.parquet").dtypes == [pl.Int64, pl.Float64, pl.Boolean, pl.String]
 

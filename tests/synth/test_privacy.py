@@ -128,7 +128,7 @@ def test_each_person_keeps_a_uniform_sample_of_their_rows():
     frame = pl.DataFrame(
         {"who": [n // 10 for n in range(30_000)] + [None, 7777], "n": [*range(10)] * 3000 + [0, 0]}
     )
-    kept = frame.filter(rows_within_bound(frame["who"], 2, b"seed"))
+    kept = frame.filter(rows_within_bound(frame["who"], 2, bytes(32)))
     assert Counter(kept["who"].value_counts()["count"]) == {2: 3000, 1: 1}
     assert all(500 < count < 700 for count in kept["n"].value_counts()["count"])
 

@@ -53,19 +53,16 @@ def fit_aim(
             this_round = allowance.take(share / left if left > 1.5 * share else 1)
             for_choice, for_counts = this_round.split(0.1, 0.9)
             spent = 1 - float(allowance.amount / whole)
-            sample = _core.Network(table.sizes, network).sample_table(
-                sample_rows, next(allowance.seeds)
-            )
+            model = _core.Network(table.sizes, network)
+            sample = model.sample_table(sample_rows, next(allowance.seeds))
             # The model may grow only as the budget is spent, which leaves room for later rounds.
-            chosen = pool.choose(
-                field, sample, for_counts.sigma(count), count, max_cells * spent, for_choice
-            )
+            sigma = for_counts.sigma(count)
+            chosen = pool.choose(field, sample, sigma, count, max_cells * spent, for_choice)
             surprises = []
             for marginal, noisy in zip(chosen, table.measure(chosen, for_counts), strict=True):
                 field.measure(marginal, noisy.counts, noisy.sigma)
-                surprises.append(
-                    _surprise(noisy, sample.count([marginal]) * (table.rows / sample_rows))
-                )
+                expected = sample.count([marginal]) * (table.rows / sample_rows)
+                surprises.append(_surprise(noisy, expected))
             if np.median(surprises) < 2:
                 share *= 2
             network = field.fit(table.rows, 25 if allowance.amount else 80)
@@ -85,23 +82,16 @@ class _Pool:
     def __init__(
         self, table: CodedTable, favoured: list[Marginal], admits: Callable[[Marginal], bool]
     ) -> None:
-        self._table, self._admits, self._favoured = (
-            table,
-            admits,
-            [set(group) for group in favoured],
-        )
+        self._table, self._admits = table, admits
+        self._favoured = [set(group) for group in favoured]
         self._weights: dict[Marginal, int] = {}
         self._cells = 0
         self._candidates = _core.Candidates()
         self._neighbours: list[set[int]] = [set() for _ in table.sizes]
         varied = [column for column, size in enumerate(table.sizes) if size > 1]
         self._add((column,) for column in range(len(table.sizes)))
-        self._add(
-            part
-            for group in favoured
-            for n in (2, 3, len(group))
-            for part in combinations(group, n)
-        )
+        for group in favoured:
+            self._add(part for n in (2, 3, len(group)) for part in combinations(group, n))
         self._add(combinations(varied, 2))
         if math.comb(len(varied), 3) <= _MOST_TRIPLES:
             self._add(combinations(varied, 3))
@@ -109,15 +99,12 @@ class _Pool:
     def _add(self, marginals: Iterable[Marginal]) -> None:
         new = []
         for marginal in marginals:
+            if marginal in self._weights:
+                continue
             room = self._cells < _MOST_CANDIDATE_CELLS
-            if marginal not in self._weights and (
-                len(marginal) == 1 or (room and self._admits(marginal))
-            ):
-                nested = (
-                    group.issubset(marginal) or group.issuperset(marginal)
-                    for group in self._favoured
-                )
-                self._weights[marginal] = _FAVOUR if any(nested) else 1
+            if len(marginal) == 1 or (room and self._admits(marginal)):
+                nested = any(g.issubset(marginal) or g.issuperset(marginal) for g in self._favoured)
+                self._weights[marginal] = _FAVOUR if nested else 1
                 self._cells += self._table.cells(marginal)
                 new.append(marginal)
         counts = self._table.private.count(new).astype(np.uint64, copy=False)

@@ -96,10 +96,8 @@ def _stand_ins(cells: Cells, learned: bool) -> tuple[Cells, list[int]]:
     """Cells for rows of which it is only known that they are not null."""
     if cells.limits is not None:
         point = np.zeros(1).clip(float(cells.limits[0]), float(cells.limits[1]))
-        lows, highs = (
-            np.append(cells.lows, point),
-            np.append(cells.highs, _line.after(point, False)),
-        )
+        lows = np.append(cells.lows, point)
+        highs = np.append(cells.highs, _line.after(point, False))
         return replace(cells, lows=lows, highs=highs), [len(cells)]
     if not learned:
         return cells, list(range(1, len(cells))) or [0]
@@ -137,10 +135,8 @@ def _bisect(weights: Floats, start: int, end: int) -> tuple[float, int]:
     """The greatest fall in squared error that one cut gives, and where that cut is."""
     if end - start < 2:
         return 0.0, start
-    mass, moment = (
-        np.cumsum(weights[start:end]),
-        np.cumsum(weights[start:end] * np.arange(end - start)),
-    )
+    mass = np.cumsum(weights[start:end])
+    moment = np.cumsum(weights[start:end] * np.arange(end - start))
     left, right = mass[:-1], mass[-1] - mass[:-1]
     both = np.minimum(left, right) > 0.5
     gaps = moment[:-1] * mass[-1] - moment[-1] * left

@@ -120,16 +120,8 @@ def evaluate(
     each = {name: float(np.abs(a - b).sum() / 2) for name, (_, (a, b)) in one_way.items()}
     (two_way, l2), (three_way, _) = distances(2), distances(3)
     wrong, baseline = (None, None) if target is None else _misclassification(columns, target)
-    return Evaluation(
-        float(np.mean(list(each.values()))),
-        two_way,
-        three_way,
-        l2,
-        each,
-        wrong,
-        baseline,
-        _shares=one_way,
-    )
+    mean = float(np.mean(list(each.values())))
+    return Evaluation(mean, two_way, three_way, l2, each, wrong, baseline, _shares=one_way)
 
 
 def _marginals(width: int, order: int) -> list[tuple[int, ...]]:
@@ -148,14 +140,12 @@ def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
         require_column(name, table.columns)
     parts = [require_flat(table.get_column(name)) for table in tables]
     if len({part.dtype for part in parts}) > 1:
-        if not (
-            all(part.dtype.is_numeric() for part in parts)
-            or all(is_text(part.dtype) for part in parts)
-        ):
+        numeric = all(part.dtype.is_numeric() for part in parts)
+        if not (numeric or all(is_text(part.dtype) for part in parts)):
             raise InvalidType(
                 f"Column {name!r} has the types {parts[0].dtype} and {parts[1].dtype}. Cast one."
             )
-        parts = [part.cast(pl.String if is_text(part.dtype) else pl.Float64) for part in parts]
+        parts = [part.cast(pl.Float64 if numeric else pl.String) for part in parts]
     positions, values = ranks(pl.concat(parts))
     real = np.bincount(positions[: len(parts[0])], minlength=len(values))
     held, text = np.flatnonzero(real), to_text(values).fill_null("null")
@@ -169,11 +159,8 @@ def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
             for start in starts
         ]
     else:
-        shown = (
-            held
-            if len(held) <= _MOST_VALUES
-            else np.sort(np.argsort(-real, kind="stable")[:_GROUPS])
-        )
+        few = len(held) <= _MOST_VALUES
+        shown = held if few else np.sort(np.argsort(-real, kind="stable")[:_GROUPS])
         groups = np.full(len(values), len(shown))
         groups[shown] = np.arange(len(shown))
         labels = text.gather(shown).to_list() + ["(others)"] * (len(shown) < len(values))
@@ -183,10 +170,8 @@ def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
 
 def _misclassification(columns: list[_Compared], target: str) -> tuple[float, float]:
     """The test error of a linear SVM trained on the synthetic rows, and of one on the real rows."""
-    svm, preprocessing = (
-        optional("sklearn.svm", "learn"),
-        optional("sklearn.preprocessing", "learn"),
-    )
+    svm = optional("sklearn.svm", "learn")
+    preprocessing = optional("sklearn.preprocessing", "learn")
     features = [column for column in columns if column.name != target]
     [answers] = [column.codes for column in columns if column.name == target]
     if not features or (len(answers) == 2 and len(answers[0]) < 5):

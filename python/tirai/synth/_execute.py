@@ -1,11 +1,10 @@
 """Runs a plan: reads the table, charges the budget, and fits the model."""
 
-import warnings
-
 import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
+from tirai._base.warn import warn
 from tirai._dp.contributions import bound_contributions
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
@@ -80,7 +79,7 @@ def _report_text(names: list[str], budget: Budget | None) -> None:
     )
     if budget is None:
         raise InvalidValue(fault)
-    warnings.warn(f"{fault} The budget is spent, so the copy has stand-ins.", stacklevel=5)
+    warn(f"{fault} The budget is spent, so the copy has stand-ins.")
 
 
 def _warn_of_little_learned(table: CodedTable, plan: Plan) -> None:
@@ -100,4 +99,4 @@ def _warn_of_little_learned(table: CodedTable, plan: Plan) -> None:
             "or 'key', 'name' or 'email', in the schema."
         )
     if faults:
-        warnings.warn(" ".join(faults), stacklevel=5)
+        warn(" ".join(faults))

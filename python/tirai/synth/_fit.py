@@ -1,6 +1,5 @@
 """The public functions, which open a table, plan, execute, and write the copy."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Required, TypedDict, Unpack, overload
 
@@ -8,6 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number
+from tirai._base.warn import warn
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.origins import overlaps
@@ -152,8 +152,7 @@ def fit_for_copy(
     model = execute(planned, source, budget, seed)
     if rows is None and sink and (most := sink.most_rows) and model.rows > most:
         # The noisy count of rows is known only once it is paid for.
-        cut = f"Of about {model.rows:,} rows, the copy has the {most:,} that a sheet holds."
-        warnings.warn(cut, stacklevel=3)
+        warn(f"Of about {model.rows:,} rows, the copy has the {most:,} that a sheet holds.")
         return model, most
     return model, model.rows if rows is None else rows
 

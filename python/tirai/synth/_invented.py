@@ -25,9 +25,8 @@ class Invented:
 
     @classmethod
     def checked(cls, name: str, dtype: pl.DataType, kind: str) -> "Invented":
-        if not (
-            isinstance(dtype, pl.String | pl.Categorical) or (kind == "key" and dtype.is_integer())
-        ):
+        is_text = isinstance(dtype, pl.String | pl.Categorical)
+        if not (is_text or (kind == "key" and dtype.is_integer())):
             raise InvalidType(
                 f"A made-up {kind} cannot have the type {dtype} of {name!r}. Cast it to String."
             )

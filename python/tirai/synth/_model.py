@@ -106,11 +106,7 @@ class Model:
         conditions = self._fitted.rules.obeyed() + self._condition(where)
 
         def batch(start: int, end: int) -> pl.DataFrame:
-            table = (
-                self._draw_meeting(end - start, conditions, random)
-                if conditions
-                else self._draw(end - start, random)
-            )
+            table = self._draw_meeting(end - start, conditions, random)
             columns = {s.name: s for s in (*table, *(each.make(start, end) for each in invented))}
             return pl.DataFrame({each.name: columns[each.name] for each in self._fitted.columns})
 
@@ -123,6 +119,8 @@ class Model:
     def _draw_meeting(
         self, wanted: int, conditions: list[pl.Expr], random: np.random.Generator
     ) -> pl.DataFrame:
+        if not conditions:
+            return self._draw(wanted, random)
         parts: list[pl.DataFrame] = []
         drawn = found = 0
         while found < wanted or not parts:

@@ -1,11 +1,11 @@
 """Reads a private table of text as the types that are declared or voted on."""
 
-import warnings
 from typing import NamedTuple
 
 import polars as pl
 
 from tirai._base.validate import listing
+from tirai._base.warn import warn
 from tirai._base.wording import option, spell
 from tirai._columns.declared_types import read_as
 from tirai._columns.frames import frame_from_series, spare_name
@@ -51,9 +51,8 @@ def read_types(
     table = table.map(read).persist()
     counts = {n: table.columns([prefix + n]).sum(lambda part: part.sum().item()) for n in typed}
     if worded := [n for n, each in voted.items() if n in typed and each.has(Spelling.MISSING)]:
-        warnings.warn(
+        warn(
             f"Cells of {listing(worded)} such as NA or unknown are null in the copy. Say so with "
-            f'{spell(option(null=...))}, or declare the column as "text" to keep them.',
-            stacklevel=5,
+            f'{spell(option(null=...))}, or declare the column as "text" to keep them.'
         )
     return TypedTable(table, dtypes, counts, {name: votes[name].doubt() for name in types.unknown})

@@ -88,11 +88,9 @@ def _parse(document: dict[str, Any]) -> Fitted:
     ]
     rules = Rules(Rules.checked(dtypes, document["orderings"], []).orderings, impossible)
     facts = {name: kind(document[name]) for name, kind in _FACTS.items()}
-    (
-        check_int("rows", facts["rows"], 0, MOST_ROWS),
-        check_positive("epsilon", facts["epsilon"]),
-        check_probability("delta", facts["delta"]),
-    )
+    check_int("rows", facts["rows"], 0, MOST_ROWS)
+    check_positive("epsilon", facts["epsilon"])
+    check_probability("delta", facts["delta"])
     if pl.Series([column.name for column in columns]).n_unique() < max(len(columns), 1):
         raise ValueError("the columns need distinct names")
     return Fitted(**facts, columns=columns, network=network, rules=rules)

@@ -1,6 +1,5 @@
 """What is said of cells that are not of their column's type. It rests on noisy counts alone."""
 
-import warnings
 from collections.abc import Mapping
 from typing import NoReturn
 
@@ -8,6 +7,7 @@ import polars as pl
 
 from tirai._base.errors import UnreadableCells
 from tirai._base.validate import listing
+from tirai._base.warn import warn
 from tirai._base.wording import option, spell
 from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
 from tirai.synth._table import CodedTable
@@ -30,10 +30,9 @@ def check_readable(table: CodedTable, doubts: Mapping[str, float], max_rows: int
             some.append(name)
     refuse_unreadable(shares, dtypes)
     if some:
-        warnings.warn(
+        warn(
             f"A noisy count shows that some cells of {listing(some)} cannot be read as the "
-            f"column's type. They are null in the copy. {spell(_hint(some, dtypes))}",
-            stacklevel=5,
+            f"column's type. They are null in the copy. {spell(_hint(some, dtypes))}"
         )
 
 
