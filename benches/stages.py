@@ -5,11 +5,11 @@ from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
+from tirai.synth._constraints import Rules
+from tirai.synth._discretize.table import code_table
 from tirai.synth._model import Model
-from tirai.synth._rules import Rules
 from tirai.synth._schema import declarations
 from tirai.synth._storage import Fitted
-from tirai.synth._table import code_table
 
 
 def prepared(real, domain, epsilon, delta):

@@ -10,9 +10,9 @@ import tirai
 from classifiers import misclassification, tasks
 from stages import prepared, sampled
 from synth_peers import kept
-from tirai.synth._aim import fit_aim
-from tirai.synth._clusters import cluster_columns, relation_matrix
-from tirai.synth._privbc import noisy_mic
+from tirai.synth._methods.aim import fit_aim
+from tirai.synth._methods.clusters import cluster_columns, relation_matrix
+from tirai.synth._methods.privbc import noisy_mic
 
 CODED = ["nltcs", "acs", "adult-coded", "pums-coded"]
 

@@ -7,12 +7,12 @@ from tirai.synth._fit import fit
 from tirai.synth._fit import fit_for_copy as fit_for_copy
 from tirai.synth._fit import ledger_files as ledger_files
 from tirai.synth._fit import synthesize as synthesize
-from tirai.synth._invented import KINDS as KINDS
-from tirai.synth._invented import MOST_ROWS as MOST_ROWS
 from tirai.synth._model import Model, load
 from tirai.synth._model import sample_partitioned as sample_partitioned
 from tirai.synth._plan import METHODS as METHODS
 from tirai.synth._plan import Plan as Plan
 from tirai.synth._plan import plan as plan
+from tirai.synth._surrogates import KINDS as KINDS
+from tirai.synth._surrogates import MOST_ROWS as MOST_ROWS
 
 __all__ = ["Evaluation", "Model", "evaluate", "fit", "load"]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.arrays import Floats
-from tirai.synth import _line
+from tirai.synth import _points
 
 Codes = NDArray[np.uint16]
 
@@ -33,7 +33,7 @@ class Cells:
     lows: Floats
     highs: Floats
     step: float = 0
-    limits: _line.Limits | None = None
+    limits: _points.Limits | None = None
 
     def __len__(self) -> int:
         return len(self.values) + len(self.lows)
@@ -61,9 +61,9 @@ class Column:
             points = np.floor(points)
         if cells.step:
             # A range of one point is a spike, which is kept as it is.
-            spikes = cells.highs <= _line.after(cells.lows, whole)
-            points = np.where(spikes[ranges], points, _line.rounded(points, cells.step))
-        series = _line.from_points(points, self.dtype, cells.limits)
+            spikes = cells.highs <= _points.after(cells.lows, whole)
+            points = np.where(spikes[ranges], points, _points.rounded(points, cells.step))
+        series = _points.from_points(points, self.dtype, cells.limits)
         if exact.any():
             series = cells.values.gather(drawn * exact).zip_with(pl.Series(exact), series)
         return series.alias(self.name)

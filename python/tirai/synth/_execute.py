@@ -12,16 +12,16 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
 from tirai.accounting import Budget, spend
-from tirai.synth._aim import fit_aim
-from tirai.synth._invented import MOST_ROWS, Invented
+from tirai.synth._discretize.table import CodedTable, code_table
+from tirai.synth._methods.aim import fit_aim
+from tirai.synth._methods.privbayes import fit_privbayes
+from tirai.synth._methods.privbc import fit_privbc
 from tirai.synth._model import Model
 from tirai.synth._plan import Domain, Plan
-from tirai.synth._privbayes import fit_privbayes
-from tirai.synth._privbc import fit_privbc
-from tirai.synth._reading import TypedTable, read_types
 from tirai.synth._storage import Fitted
-from tirai.synth._table import CodedTable, code_table
-from tirai.synth._unreadable import check_readable, refuse_unlisted
+from tirai.synth._surrogates import MOST_ROWS, Invented
+from tirai.synth._text_types.reading import TypedTable, read_types
+from tirai.synth._text_types.unreadable import check_readable, refuse_unlisted
 
 _ROWS_WHEN_UNKNOWN = 1000
 _BYTES_TO_COUNT_A_VALUE, _BYTES_OF_A_TYPED_CELL = 24, 9

@@ -15,9 +15,9 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Where, open_sink
 from tirai.synth import _storage
 from tirai.synth._column import Column
-from tirai.synth._invented import MOST_ROWS, Invented
-from tirai.synth._rules import matches, typed_entry
+from tirai.synth._constraints import matches, typed_entry
 from tirai.synth._storage import Fitted
+from tirai.synth._surrogates import MOST_ROWS, Invented
 
 Condition = pl.Expr | Mapping[str, Any] | None
 

@@ -13,8 +13,8 @@ from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.unit import PrivacyUnit, check_unit
 from tirai._io.options import Options
 from tirai.accounting import Budget, Charge
-from tirai.synth._invented import Invented
-from tirai.synth._rules import Rules
+from tirai.synth._constraints import Rules
+from tirai.synth._discretize.table import Marginal
 from tirai.synth._schema import (
     Categories,
     Declaration,
@@ -24,8 +24,8 @@ from tirai.synth._schema import (
     declarations,
     with_person,
 )
-from tirai.synth._table import Marginal
-from tirai.synth._untyped import TextTypes, plan_types
+from tirai.synth._surrogates import Invented
+from tirai.synth._text_types.planned import TextTypes, plan_types
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
 # PrivBayes' time grows with the number of columns to this power. PrivBC's does not.

@@ -12,8 +12,8 @@ from tirai._base.validate import check_choice, require_column
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import is_text
 from tirai._dp.domain import MOST_CATEGORIES, Bounds, typed_values
-from tirai.synth import _line
-from tirai.synth._invented import KINDS, Invented
+from tirai.synth import _points
+from tirai.synth._surrogates import KINDS, Invented
 
 # Declares that a column's cells are text, whatever they spell. Its categories are learned.
 TEXT = "text"
@@ -36,7 +36,7 @@ class Categories:
 class Range:
     """Physical limits: the user's if `declared`, and otherwise only those of the type."""
 
-    limits: _line.Limits
+    limits: _points.Limits
     declared: bool
 
 
@@ -86,7 +86,7 @@ def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declar
         if not is_ordered(dtype):
             raise InvalidType(f"Column {name!r} has the type {dtype}. Declare its categories.")
         low, high = typed_values(name, [fact.low, fact.high], dtype).to_physical()
-        least, most = _line.limits(dtype)
+        least, most = _points.limits(dtype)
         if not (math.isfinite(low) and math.isfinite(high) and low <= most and least <= high):
             raise InvalidValue(f"The bounds of {name!r} must be finite and fit its type.")
         return Range((max(low, least), min(high, most)), declared=True)
@@ -107,7 +107,7 @@ def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declar
 
 def _implied(name: str, dtype: pl.DataType, pure: bool) -> Declaration:
     if is_ordered(dtype):
-        return Range(_line.limits(dtype), declared=False)
+        return Range(_points.limits(dtype), declared=False)
     if dtype in (pl.Null, pl.Enum([])):
         return Categories(pl.Series([None], dtype=dtype))
     if isinstance(dtype, pl.Enum):

@@ -13,9 +13,9 @@ from tirai._base.serialize import dump_dtype, dump_values, load_dtype, load_valu
 from tirai._base.validate import check_int, check_positive, check_probability
 from tirai._dp.domain import stored_dtype
 from tirai.synth._column import Bin, Cells, Column
-from tirai.synth._invented import KINDS, MOST_ROWS, Invented
-from tirai.synth._rules import Rules
-from tirai.synth._table import Conditional
+from tirai.synth._constraints import Rules
+from tirai.synth._discretize.table import Conditional
+from tirai.synth._surrogates import KINDS, MOST_ROWS, Invented
 
 _VERSION = 1
 _FACTS = {"method": str, "epsilon": float, "delta": float, "unit": str, "rows": int, "sparse": list}

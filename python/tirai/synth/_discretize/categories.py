@@ -10,7 +10,7 @@ from tirai._dp.domain import MOST_CATEGORIES, stored_dtype
 from tirai._dp.partition_selection import select_categories
 from tirai._dp.share import BudgetShare
 from tirai.synth._column import Cells, Codes
-from tirai.synth._values import Coder, Values
+from tirai.synth._discretize.values import Coder, Values
 
 
 def find_categories(

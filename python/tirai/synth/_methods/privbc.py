@@ -14,10 +14,10 @@ from tirai import _core
 from tirai._base.arrays import Floats
 from tirai._columns.frames import is_ordered
 from tirai._dp.share import BudgetShare
-from tirai.synth._clusters import cluster_columns, relation_matrix
 from tirai.synth._column import Codes
-from tirai.synth._privbayes import Offer, choose_families
-from tirai.synth._table import CodedTable, Conditional, Marginal
+from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
+from tirai.synth._methods.clusters import cluster_columns, relation_matrix
+from tirai.synth._methods.privbayes import Offer, choose_families
 
 _GROUPS = 4
 

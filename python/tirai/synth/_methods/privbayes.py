@@ -11,8 +11,8 @@ from tirai import _core
 from tirai._base.progress import progress
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
-from tirai.synth._denoise import project
-from tirai.synth._table import CodedTable, Conditional, Marginal
+from tirai.synth._discretize.denoise import project
+from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
 
 # Takes the families chosen so far. Gives the new ones that the last of them makes possible.
 Offer = Callable[[list[Marginal]], Iterable[Marginal]]

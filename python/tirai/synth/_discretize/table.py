@@ -14,14 +14,14 @@ from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
 from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
-from tirai.synth._bins import make_bins
-from tirai.synth._categories import find_categories
-from tirai.synth._codes import CodedRows
-from tirai.synth._codes import Marginal as Marginal
 from tirai.synth._column import Codes, Column
-from tirai.synth._ranges import find_ranges
+from tirai.synth._discretize.bins import make_bins
+from tirai.synth._discretize.categories import find_categories
+from tirai.synth._discretize.marginals import CodedRows
+from tirai.synth._discretize.marginals import Marginal as Marginal
+from tirai.synth._discretize.ranges import find_ranges
+from tirai.synth._discretize.values import Counts, PartitionCoder, Values
 from tirai.synth._schema import Categories, Range
-from tirai.synth._values import Counts, PartitionCoder, Values
 
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]

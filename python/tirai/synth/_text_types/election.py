@@ -8,11 +8,11 @@ from tirai._dp.domain import Bounds
 from tirai._dp.share import BudgetShare
 from tirai._engine.ops import ROWS, shrunk
 from tirai._engine.table import PartitionedTable
-from tirai.synth._spellings import Spelling, count_spellings, respell
-from tirai.synth._unreadable import refuse_unreadable
-from tirai.synth._untyped import TextTypes
-from tirai.synth._values import Values
-from tirai.synth._vote import BOOLEANS, DATES, NUMBERS, Family, Votes
+from tirai.synth._discretize.values import Values
+from tirai.synth._text_types.planned import TextTypes
+from tirai.synth._text_types.spellings import Spelling, count_spellings, respell
+from tirai.synth._text_types.unreadable import refuse_unreadable
+from tirai.synth._text_types.votes import BOOLEANS, DATES, NUMBERS, Family, Votes
 
 # The shares of the budget if every column is counted, counted again, or searched for categories.
 _FIRST_COUNT, _SECOND_COUNT, _SEARCH = 0.01, 0.08, 0.2

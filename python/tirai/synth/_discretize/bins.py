@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from tirai._base.arrays import Floats
 from tirai._dp.noise import Noisy
-from tirai.synth import _line
+from tirai.synth import _points
 from tirai.synth._column import Bin, Cells, Codes, Column
-from tirai.synth._denoise import project, stands_out, thin_out
+from tirai.synth._discretize.denoise import project, stands_out, thin_out
 
 Indices = NDArray[np.intp]
 
@@ -49,7 +49,7 @@ def make_bins(name: str, dtype: pl.DataType, cells: Cells, noisy: Noisy, learned
     if first < others and (not shown or stands_out(ordinary, 1e-4)):
         if ordered:
             weights[first:others] = found = thin_out(ordinary)
-            single = cells.highs <= _line.after(cells.lows, not dtype.is_float())
+            single = cells.highs <= _points.after(cells.lows, not dtype.is_float())
             spikes[first:others] = heavy = single & (found > found.sum() * _SPIKE_SHARE)
             if others not in shown and (spread := found[~heavy].sum()) > 0 and heavy.any():
                 # Rows outside the ranges, though too few to show, are not a spike's.
@@ -97,7 +97,7 @@ def _stand_ins(cells: Cells, learned: bool) -> tuple[Cells, list[int]]:
     if cells.limits is not None:
         point = np.zeros(1).clip(float(cells.limits[0]), float(cells.limits[1]))
         lows = np.append(cells.lows, point)
-        highs = np.append(cells.highs, _line.after(point, False))
+        highs = np.append(cells.highs, _points.after(point, False))
         return replace(cells, lows=lows, highs=highs), [len(cells)]
     if not learned:
         return cells, list(range(1, len(cells))) or [0]

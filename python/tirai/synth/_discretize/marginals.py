@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes
-from tirai.synth._values import Counts
+from tirai.synth._discretize.values import Counts
 
 Marginal = tuple[int, ...]
 # One pass over the partitions counts up to this many cells.

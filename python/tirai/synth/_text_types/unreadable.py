@@ -10,7 +10,7 @@ from tirai._base.validate import listing
 from tirai._base.warn import warn
 from tirai._base.wording import option, spell
 from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
-from tirai.synth._table import CodedTable
+from tirai.synth._discretize.table import CodedTable
 
 # Noise alone brings a warning, or makes a spelling count in a vote, with about this chance.
 # That costs the user less than an error, so it needs less evidence.

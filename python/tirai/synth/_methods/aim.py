@@ -15,7 +15,7 @@ from tirai import _core
 from tirai._base.progress import progress
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
-from tirai.synth._table import CodedTable, Conditional, Marginal
+from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
 
 # The plan at the start. Rounds get dearer, and so fewer, once they teach little.
 _ROUNDS = 25

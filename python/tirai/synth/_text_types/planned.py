@@ -11,7 +11,7 @@ from tirai._columns.text import is_text
 from tirai._dp.domain import Bounds
 from tirai._io.formats.first_line import require_some_column
 from tirai._io.options import Options
-from tirai.synth._rules import as_list
+from tirai.synth._constraints import as_list
 from tirai.synth._schema import Declared
 
 

@@ -12,8 +12,8 @@ import polars as pl
 
 from tirai._columns.declared_types import FALSE_ALARM, SMALL_SHARE
 from tirai._dp.noise import Noisy
-from tirai.synth._spellings import Spelling
-from tirai.synth._unreadable import BY_CHANCE
+from tirai.synth._text_types.spellings import Spelling
+from tirai.synth._text_types.unreadable import BY_CHANCE
 
 _STRAY_SHARE = 0.001
 

@@ -12,9 +12,9 @@ from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
 from tirai._dp.share import BudgetShare
 from tirai._engine.table import PartitionedTable
-from tirai.synth._election import Election
-from tirai.synth._spellings import Spelling, respell, says_missing
-from tirai.synth._untyped import TextTypes
+from tirai.synth._text_types.election import Election
+from tirai.synth._text_types.planned import TextTypes
+from tirai.synth._text_types.spellings import Spelling, respell, says_missing
 
 
 class TypedTable(NamedTuple):

@@ -14,10 +14,10 @@ from tirai import _core
 from tirai._base.arrays import Floats
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
-from tirai.synth import _line
+from tirai.synth import _points
 from tirai.synth._column import Cells, Codes
+from tirai.synth._discretize.values import Coder, Values
 from tirai.synth._schema import Range
-from tirai.synth._values import Coder, Values
 
 # Integers that span no more than this get a cell each. Otherwise about this many cells are cut.
 _CELLS = 256
@@ -47,7 +47,7 @@ class _Ranges(NamedTuple):
         spans = zip(self.lows, self.highs, np.maximum(pieces, 1).astype(int), strict=True)
         even = np.concatenate([[], *(np.linspace(low, high, n + 1) for low, high, n in spans)])
         single = np.array(points, np.float64)
-        cuts = [np.floor(even) if whole else even, single, _line.after(single, whole)]
+        cuts = [np.floor(even) if whole else even, single, _points.after(single, whole)]
         edges = np.unique(np.concatenate([self.lows, self.highs, *cuts]))
         inside = (self.locate(edges[:-1]) < len(self.lows)) | np.isin(edges[:-1], single)
         return _Ranges(edges[:-1][inside], edges[1:][inside], np.zeros(inside.sum()))
@@ -63,16 +63,16 @@ def find_ranges(
     def clipped(raw: Floats) -> Floats:
         return np.where(np.isfinite(raw), np.clip(raw, low, high), np.nan)
 
-    points = column.map(lambda series: pl.Series(clipped(_line.to_points(series))))
+    points = column.map(lambda series: pl.Series(clipped(_points.to_points(series))))
     if known.declared:
-        ranges = _Ranges(np.array([low]), _line.after(np.array([high]), whole), np.array([rows]))
+        ranges = _Ranges(np.array([low]), _points.after(np.array([high]), whole), np.array([rows]))
     else:
         ranges = _magnitudes(points, (low, high), whole, allowance.take(0.25))
     step = 0.0
     if whole and (ranges.highs - ranges.lows).sum() <= _CELLS:
         ranges = ranges.cut(ranges.highs - ranges.lows, [], whole)
     else:
-        if steps := _line.steps(dtype):
+        if steps := _points.steps(dtype):
             step = _round_unit(points, dtype, steps, allowance.take(0.04))
         # Zero and the declared ends are where values pile up, and can be tried without a delta.
         spikes = [low, high] * known.declared + [0.0] * (low <= 0 <= high)
@@ -86,7 +86,7 @@ def find_ranges(
     values = pl.Series([None] if whole else [None, math.nan, math.inf, -math.inf], dtype=dtype)
 
     def coder(series: pl.Series) -> Codes:
-        raw = _line.to_points(series)
+        raw = _points.to_points(series)
         codes = ranges.locate(clipped(raw)) + np.uint16(len(values))
         if not whole:
             codes[np.isnan(raw)], codes[raw == math.inf], codes[raw == -math.inf] = 1, 2, 3
@@ -97,12 +97,12 @@ def find_ranges(
 
 
 def _magnitudes(
-    points: Values, limits: _line.Limits, whole: bool, allowance: BudgetShare
+    points: Values, limits: _points.Limits, whole: bool, allowance: BudgetShare
 ) -> _Ranges:
     """The ranges between successive powers of two, of either sign, that hold many points."""
     powers = np.ldexp(1.0, np.arange(0 if whole else -1074, 1023))
-    end = _line.after(np.array([limits[1]]), whole)[0]
-    mirrored = _line.after(-powers, whole)
+    end = _points.after(np.array([limits[1]]), whole)[0]
+    mirrored = _points.after(-powers, whole)
     edges = np.unique(
         np.clip(np.concatenate([[limits[0], 0, end], powers, mirrored]), limits[0], end)
     )
@@ -133,7 +133,7 @@ def _round_unit(
         with np.errstate(all="ignore"):
             slack = np.abs(each) * (2.0**-23 if dtype == pl.Float32 else 0)
             for number, step in reversed(list(enumerate(steps))):
-                found[np.abs(_line.rounded(each, step) - each) <= slack] = number
+                found[np.abs(_points.rounded(each, step) - each) <= slack] = number
         found[np.isnan(each) | (each == 0)] = len(steps) + 1
         return found
 

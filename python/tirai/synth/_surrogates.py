@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai.synth import _line
+from tirai.synth import _points
 
 KINDS = ("key", "name", "email")
 # As many as there are made-up names.
@@ -34,7 +34,7 @@ class Invented:
 
     @property
     def most_rows(self) -> int:
-        return int(_line.limits(self.dtype)[1]) if self.dtype.is_integer() else MOST_ROWS
+        return int(_points.limits(self.dtype)[1]) if self.dtype.is_integer() else MOST_ROWS
 
     def check(self, rows: int) -> None:
         if rows > self.most_rows:

@@ -12,7 +12,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import is_ordered
 from tirai._dp.domain import typed_values
-from tirai.synth import _line
+from tirai.synth import _points
 from tirai.synth._schema import Categories, Range
 
 
@@ -62,7 +62,7 @@ class Rules:
             if isinstance(fact, Categories) and fact.values is not None and fact.values.count()
         }
         ends = categories | {
-            name: _line.from_points(np.array(fact.limits, float), dtypes[name], fact.limits)
+            name: _points.from_points(np.array(fact.limits, float), dtypes[name], fact.limits)
             for name, fact in known.items()
             if isinstance(fact, Range) and fact.declared and name in self.columns()
         }
