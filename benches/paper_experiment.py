@@ -42,20 +42,20 @@ def offered(method, train, domain, epsilon, degree):
 
 def privbr(train, domain, epsilon, degree):
     """PrivBC's filter, with all columns in one cluster."""
-    table, allowance = prepared(train, domain, Fraction(str(epsilon)), Fraction(0))
-    for_dependence, *rest = allowance.split(0.05, 0.2, 0.75)
+    table, share = prepared(train, domain, Fraction(str(epsilon)), Fraction(0))
+    for_dependence, *rest = share.split(0.05, 0.2, 0.75)
     related = relation_matrix(noisy_mic(table, for_dependence), np.zeros(train.width, int))
     return sampled(table, fit_related(table, related, rest, degree, 300_000))
 
 
 def as_published(train, domain, epsilon, degree):
     """Clusters and filters by the exact MIC, free of charge, and never links two clusters."""
-    table, allowance = prepared(train, domain, Fraction(str(epsilon)), Fraction(0))
+    table, share = prepared(train, domain, Fraction(str(epsilon)), Fraction(0))
     dependence = tirai.mic(train).drop("column").to_numpy() * (1 - np.eye(train.width))
     clusters = cluster_columns(dependence)
     related = relation_matrix(dependence, clusters) & np.equal.outer(clusters, clusters)
     structure = 0.1 if epsilon <= 0.1 else 0.3
-    shares = allowance.split(structure, 1 - structure)
+    shares = share.split(structure, 1 - structure)
     return sampled(table, fit_related(table, related, shares, degree, 300_000))
 
 

@@ -5,21 +5,21 @@ from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
-from tirai.synth._constraints import Rules
+from tirai.synth._constraints import Constraints
 from tirai.synth._discretize.table import code_table
 from tirai.synth._model import Model
-from tirai.synth._schema import declarations
+from tirai.synth._schema import column_domains
 from tirai.synth._storage import Fitted
 
 
 def prepared(real, domain, epsilon, delta):
-    """The coded table, and the allowance that is left."""
+    """The coded table, and the share that is left."""
     charge = PrivacyParameters(epsilon, delta).divisible_charge
-    allowance = BudgetShare.of(charge, 1, rng_seeds(None))
-    known = declarations(real.schema, tables.schema(domain), pure=delta == 0)
-    return code_table(from_frame(real), real.schema, known, allowance, {}), allowance
+    share = BudgetShare.of(charge, 1, rng_seeds(None))
+    known = column_domains(real.schema, tables.schema(domain), pure=delta == 0)
+    return code_table(from_frame(real), real.schema, known, share, {}), share
 
 
 def sampled(table, network):
-    rules, rows = Rules.checked({}, (), ()), int(table.private.count([()])[0])
+    rules, rows = Constraints.checked({}, (), ()), int(table.private.count([()])[0])
     return Model(Fitted("trial", 0, 0, "row", rows, [], table.columns, network, rules)).sample()

@@ -110,15 +110,15 @@ def test_pruning_aim_by_clusters(figure, name):
     """Why `auto` does not prune: only sets in which each column has a relative are candidates."""
 
     def pruned():
-        table, allowance = prepared(*tables.coded(name), Fraction(1), Fraction(1, 10**9))
-        dependence = noisy_mic(table, allowance.take(0.05))
+        table, share = prepared(*tables.coded(name), Fraction(1), Fraction(1, 10**9))
+        dependence = noisy_mic(table, share.take(0.05))
         related = relation_matrix(dependence, cluster_columns(dependence))
 
         def admits(marginal):
             pairs = [pair for pair in combinations(marginal, 2) if related[pair]]
             return {column for pair in pairs for column in pair} == set(marginal)
 
-        return sampled(table, fit_aim(table, allowance, [], 300_000, admits))
+        return sampled(table, fit_aim(table, share, [], 300_000, admits))
 
     plain = error(name, *(copy_of(name) for _ in range(3)))
     figure("error, pruned over plain", error(name, pruned(), pruned(), pruned()) / plain)

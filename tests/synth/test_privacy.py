@@ -79,12 +79,12 @@ def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, de
     assert 0.97 * allowed < sum(costs) <= allowed
 
 
-def test_an_allowance_cannot_be_spent_twice():
-    allowance = whole_share(0, 1)
-    parts = allowance.split(0.1, 0.2, 0.7)
+def test_a_share_cannot_be_spent_twice():
+    share = whole_share(0, 1)
+    parts = share.split(0.1, 0.2, 0.7)
     assert sum(part.amount for part in parts) == 1
     parts[0].measure(np.zeros(3))
-    for spent in (allowance, parts[0]):
+    for spent in (share, parts[0]):
         with pytest.raises(RuntimeError, match="twice"):
             spent.measure(np.zeros(3))
 

@@ -17,7 +17,7 @@ from tirai.synth._schema import Categories, Range
 
 
 @dataclass(frozen=True)
-class Rules:
+class Constraints:
     # Pairs of columns of which the first is at most the second, where neither is null.
     orderings: list[tuple[str, str]]
     # No row has one of the listed values in every column of an entry.
@@ -29,7 +29,7 @@ class Rules:
         dtypes: Mapping[str, pl.DataType],
         orderings: Iterable[Iterable[str]],
         impossible: Iterable[Mapping[str, Any]],
-    ) -> "Rules":
+    ) -> "Constraints":
         pairs: list[tuple[str, str]] = []
         for chain in orderings:
             names = list(chain) if isinstance(chain, list | tuple) else []
@@ -53,19 +53,17 @@ class Rules:
         return cls(pairs, combinations)
 
     def require_satisfiable(
-        self, dtypes: Mapping[str, pl.DataType], known: Mapping[str, Categories | Range]
+        self, dtypes: Mapping[str, pl.DataType], domains: Mapping[str, Categories | Range]
     ) -> None:
-        """Refuses rules that no declared values obey, as such a model could not be sampled."""
-        categories = {
-            name: fact.values.drop_nulls()
-            for name, fact in known.items()
-            if isinstance(fact, Categories) and fact.values is not None and fact.values.count()
-        }
-        ends = categories | {
-            name: _points.from_points(np.array(fact.limits, float), dtypes[name], fact.limits)
-            for name, fact in known.items()
-            if isinstance(fact, Range) and fact.declared and name in self.columns()
-        }
+        """Refuses constraints that no declared values obey, as no row could then be sampled."""
+        categories, ends = {}, {}
+        for name, domain in domains.items():
+            if isinstance(domain, Categories):
+                if domain.values is not None and domain.values.count():
+                    ends[name] = categories[name] = domain.values.drop_nulls()
+            elif domain.declared and any(name in pair for pair in self.orderings):
+                limits = domain.limits
+                ends[name] = _points.from_points(np.array(limits, float), dtypes[name], limits)
         for first, second in self.orderings:
             if first in ends and second in ends and ends[first].sort()[0] > ends[second].sort()[-1]:
                 raise InvalidValue(
@@ -76,9 +74,6 @@ class Rules:
             alone = [~matches(entry) for entry in self.impossible if set(entry) == {name}]
             if alone and values.to_frame(name).filter(alone).is_empty():
                 raise InvalidValue(f"impossible rules out every category of {name!r}. Allow one.")
-
-    def columns(self) -> set[str]:
-        return {name for group in (*self.orderings, *self.impossible) for name in group}
 
     def obeyed(self) -> list[pl.Expr]:
         ordered = [(pl.col(a) <= pl.col(b)).fill_null(True) for a, b in self.orderings]

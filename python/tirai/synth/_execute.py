@@ -17,13 +17,14 @@ from tirai.synth._methods.aim import fit_aim
 from tirai.synth._methods.privbayes import fit_privbayes
 from tirai.synth._methods.privbc import fit_privbc
 from tirai.synth._model import Model
-from tirai.synth._plan import Domain, Plan
+from tirai.synth._plan import Plan, check_domain
 from tirai.synth._storage import Fitted
-from tirai.synth._surrogates import MOST_ROWS, Invented
+from tirai.synth._surrogates import MOST_ROWS, Surrogate
 from tirai.synth._text_types.reading import TypedTable, read_types
 from tirai.synth._text_types.unreadable import check_readable, refuse_unlisted
 
-_ROWS_WHEN_UNKNOWN = 1000
+# By default no more rows are sampled than this, where their count is lost in the noise.
+_UNKNOWN_ROWS = 1000
 _BYTES_TO_COUNT_A_VALUE, _BYTES_OF_A_TYPED_CELL = 24, 9
 
 
@@ -39,7 +40,7 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
         if share.pure and (names := [n for n in text.parsed if typed.dtypes[n] == pl.String]):
             _report_text(names, budget)
     if typed.dtypes != domain.dtypes:
-        domain = Domain.checked(typed.dtypes, plan.declared, pure=False)
+        domain = check_domain(typed.dtypes, plan.declared, pure=False)
     table = code_table(typed.table, domain.dtypes, domain.modelled, share, typed.unreadable)
     if text:
         check_readable(table, typed.doubts, unit.max_rows)
@@ -52,11 +53,12 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
     _warn_of_little_learned(table, plan)
 
     learned = {column.name: column for column in table.columns}
-    columns = [c if isinstance(c, Invented) else learned[n] for n, c in domain.columns.items()]
-    rows = table.rows if table.rows > 10 * table.rows_sigma else min(table.rows, _ROWS_WHEN_UNKNOWN)
-    most = [MOST_ROWS, *(each.most_rows for each in columns if isinstance(each, Invented))]
+    columns = [c if isinstance(c, Surrogate) else learned[n] for n, c in domain.columns.items()]
+    count = table.rows if table.rows > 10 * table.rows_sigma else min(table.rows, _UNKNOWN_ROWS)
+    numbered = (each.most_rows for each in columns if isinstance(each, Surrogate))
+    rows = min(round(count), MOST_ROWS, *numbered)
     facts = plan.method, float(plan.charge.epsilon), float(plan.charge.delta), unit.name
-    fitted = Fitted(*facts, min(round(rows), *most), table.sparse, columns, network, domain.rules)
+    fitted = Fitted(*facts, rows, table.sparse, columns, network, domain.constraints)
     return Model(fitted, next(share.seeds))
 
 

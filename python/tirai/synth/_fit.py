@@ -116,7 +116,7 @@ def synthesize(
     try:
         return model.sample(rows, output=output)
     except TiraiError as error:
-        # The declared rules may leave the model nothing to sample, and a disk may fill up.
+        # The constraints may leave the model nothing to sample, and a disk may fill up.
         vars(error)["model"] = model
         error.add_note("The model was fitted and paid for. It is this error's `model`.")
         raise
@@ -145,9 +145,9 @@ def fit_for_copy(
     )
     if sink:
         sink.require_fit(planned.domain.dtypes, rows=rows or 0)
-        for name, fact in planned.declared.schema.items():
-            if isinstance(fact, list):
-                texts = [value for value in fact if isinstance(value, str)]
+        for name, given in planned.declared.schema.items():
+            if isinstance(given, list):
+                texts = [value for value in given if isinstance(value, str)]
                 sink.require_values(pl.Series(name, texts, pl.String))
     model = execute(planned, source, budget, seed)
     if rows is None and sink and (most := sink.most_rows) and model.rows > most:

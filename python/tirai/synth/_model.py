@@ -17,7 +17,7 @@ from tirai.synth import _storage
 from tirai.synth._column import Column
 from tirai.synth._constraints import matches, typed_entry
 from tirai.synth._storage import Fitted
-from tirai.synth._surrogates import MOST_ROWS, Invented
+from tirai.synth._surrogates import MOST_ROWS, Surrogate
 
 Condition = pl.Expr | Mapping[str, Any] | None
 
@@ -99,15 +99,15 @@ class Model:
 
     def _sampler(self, rows: int, where: Condition) -> Callable[[int, int], pl.DataFrame]:
         """Gives a function that draws the rows from one number up to another, of so many `rows`."""
-        invented = [each for each in self._fitted.columns if isinstance(each, Invented)]
-        for each in invented:
+        surrogates = [each for each in self._fitted.columns if isinstance(each, Surrogate)]
+        for each in surrogates:
             each.check(rows)
         random = self._seeded or np.random.default_rng()
-        conditions = self._fitted.rules.obeyed() + self._condition(where)
+        conditions = self._fitted.constraints.obeyed() + self._condition(where)
 
         def batch(start: int, end: int) -> pl.DataFrame:
             table = self._draw_meeting(end - start, conditions, random)
-            columns = {s.name: s for s in (*table, *(each.make(start, end) for each in invented))}
+            columns = {s.name: s for s in (*table, *(each.make(start, end) for each in surrogates))}
             return pl.DataFrame({each.name: columns[each.name] for each in self._fitted.columns})
 
         return batch

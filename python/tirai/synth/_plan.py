@@ -13,18 +13,18 @@ from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.unit import PrivacyUnit, check_unit
 from tirai._io.options import Options
 from tirai.accounting import Budget, Charge
-from tirai.synth._constraints import Rules
+from tirai.synth._constraints import Constraints
 from tirai.synth._discretize.table import Marginal
 from tirai.synth._schema import (
     Categories,
-    Declaration,
+    ColumnDomain,
     Declared,
     Range,
     Schema,
-    declarations,
+    column_domains,
     with_person,
 )
-from tirai.synth._surrogates import Invented
+from tirai.synth._surrogates import Surrogate
 from tirai.synth._text_types.planned import TextTypes, plan_types
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
@@ -33,24 +33,24 @@ _DEGREES = {"privbayes": 3, "privbc": 6}
 _MOST_COLUMNS = 500
 
 
-class Domain(NamedTuple):
+class TableDomain(NamedTuple):
     """What is public about the table that is modelled, checked against its types."""
 
     dtypes: pl.Schema
-    columns: dict[str, Declaration]
+    columns: dict[str, ColumnDomain]
     # Those of the `columns` that are not made up.
     modelled: dict[str, Categories | Range]
-    rules: Rules
+    constraints: Constraints
 
-    @classmethod
-    def checked(cls, dtypes: pl.Schema, declared: Declared, *, pure: bool) -> "Domain":
-        columns = declarations(dtypes, declared.schema, pure)
-        modelled = {name: each for name, each in columns.items() if not isinstance(each, Invented)}
-        if not modelled:
-            raise InvalidValue("Every column is made up, so there is nothing to learn.")
-        types = {name: dtypes[name] for name in modelled}
-        rules = Rules.checked(types, declared.orderings, declared.impossible)
-        return cls(dtypes, columns, modelled, rules)
+
+def check_domain(dtypes: pl.Schema, declared: Declared, *, pure: bool) -> TableDomain:
+    columns = column_domains(dtypes, declared.schema, pure)
+    modelled = {name: each for name, each in columns.items() if not isinstance(each, Surrogate)}
+    if not modelled:
+        raise InvalidValue("Every column is made up, so there is nothing to learn.")
+    types = {name: dtypes[name] for name in modelled}
+    constraints = Constraints.checked(types, declared.orderings, declared.impossible)
+    return TableDomain(dtypes, columns, modelled, constraints)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Plan:
     charge: Charge
     unit: PrivacyUnit[int]
     declared: Declared
-    domain: Domain
+    domain: TableDomain
     # `None` for a source that has types.
     text: TextTypes | None
     method: str
@@ -110,11 +110,11 @@ def plan(
     declared = Declared(with_person(schema, person), list(orderings), list(impossible))
     types = None if text is None else plan_types(dtypes, declared, text, vote, partition_by)
     protected = check_unit(dtypes, person, max_rows, unit)
-    domain = Domain.checked(types.dtypes if types else dtypes, declared, pure=privacy.delta == 0)
+    domain = check_domain(types.dtypes if types else dtypes, declared, pure=privacy.delta == 0)
     if budget is not None:
-        domain.rules.require_satisfiable(domain.dtypes, domain.modelled)
+        domain.constraints.require_satisfiable(domain.dtypes, domain.modelled)
     for column in domain.columns.values():
-        if rows is not None and isinstance(column, Invented):
+        if rows is not None and isinstance(column, Surrogate):
             column.check(rows)
     marginals = _check_workload(list(domain.modelled), target, workload, method)
     charge = privacy.divisible_charge

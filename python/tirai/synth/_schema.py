@@ -13,7 +13,7 @@ from tirai._columns.frames import is_ordered
 from tirai._columns.text import is_text
 from tirai._dp.domain import MOST_CATEGORIES, Bounds, typed_values
 from tirai.synth import _points
-from tirai.synth._surrogates import KINDS, Invented
+from tirai.synth._surrogates import KINDS, Surrogate
 
 # Declares that a column's cells are text, whatever they spell. Its categories are learned.
 TEXT = "text"
@@ -40,7 +40,7 @@ class Range:
     declared: bool
 
 
-Declaration = Categories | Range | Invented
+ColumnDomain = Categories | Range | Surrogate
 
 
 class Declared(NamedTuple):
@@ -55,15 +55,15 @@ def with_person(schema: Schema | None, person: str | None) -> Schema:
     """The schema, in which the person is a made-up key."""
     if not isinstance(schema, Mapping | None):
         raise InvalidType("schema must be a dict from column names to categories or Bounds.")
-    facts = {n: list(f) if isinstance(f, Iterator) else f for n, f in (schema or {}).items()}
+    declared = {n: list(f) if isinstance(f, Iterator) else f for n, f in (schema or {}).items()}
     if person is None:
-        return facts
-    if not isinstance(fact := facts.setdefault(person, "key"), str) or fact == TEXT:
+        return declared
+    if not isinstance(given := declared.setdefault(person, "key"), str) or given == TEXT:
         raise InvalidValue(f"The person column {person!r} is made up. Leave it out of schema=.")
-    return facts
+    return declared
 
 
-def declarations(dtypes: pl.Schema, schema: Schema, pure: bool) -> dict[str, Declaration]:
+def column_domains(dtypes: pl.Schema, schema: Schema, pure: bool) -> dict[str, ColumnDomain]:
     """What is known of each column without reading it."""
     for name in schema:
         require_column(name, dtypes)
@@ -75,28 +75,28 @@ def declarations(dtypes: pl.Schema, schema: Schema, pure: bool) -> dict[str, Dec
     }
 
 
-def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declaration:
-    if isinstance(fact, str):
-        if check_choice(f"schema[{name!r}], as a string,", fact, (*KINDS, TEXT)) != TEXT:
-            return Invented.checked(name, dtype, fact)
+def _declared(name: str, dtype: pl.DataType, given: object, pure: bool) -> ColumnDomain:
+    if isinstance(given, str):
+        if check_choice(f"schema[{name!r}], as a string,", given, (*KINDS, TEXT)) != TEXT:
+            return Surrogate.checked(name, dtype, given)
         if not is_text(dtype):
             raise InvalidType(f"Column {name!r} has the type {dtype}, not text. Cast it to String.")
         return _implied(name, dtype, pure)
-    if isinstance(fact, Bounds):
+    if isinstance(given, Bounds):
         if not is_ordered(dtype):
             raise InvalidType(f"Column {name!r} has the type {dtype}. Declare its categories.")
-        low, high = typed_values(name, [fact.low, fact.high], dtype).to_physical()
+        low, high = typed_values(name, [given.low, given.high], dtype).to_physical()
         least, most = _points.limits(dtype)
         if not (math.isfinite(low) and math.isfinite(high) and low <= most and least <= high):
             raise InvalidValue(f"The bounds of {name!r} must be finite and fit its type.")
         return Range((max(low, least), min(high, most)), declared=True)
-    if not isinstance(fact, Iterable) or isinstance(fact, Mapping | bytes):
+    if not isinstance(given, Iterable) or isinstance(given, Mapping | bytes):
         raise InvalidType(
             f"schema[{name!r}] must be a list of categories, tirai.Bounds(low, high), "
-            f"'text', 'key', 'name' or 'email', not {type(fact).__name__}."
+            f"'text', 'key', 'name' or 'email', not {type(given).__name__}."
         )
-    listed = typed_values(name, fact, dtype).unique(maintain_order=True)
-    pair = isinstance(fact, tuple) and is_ordered(dtype) and listed.count() == len(listed) == 2
+    listed = typed_values(name, given, dtype).unique(maintain_order=True)
+    pair = isinstance(given, tuple) and is_ordered(dtype) and listed.count() == len(listed) == 2
     if pair and listed.to_physical()[1] - listed.to_physical()[0] > 1:
         raise InvalidValue(
             f"schema[{name!r}] could be a range or two categories. Write tirai.Bounds(low, high), "
@@ -105,7 +105,7 @@ def _declared(name: str, dtype: pl.DataType, fact: object, pure: bool) -> Declar
     return _listed(name, listed)
 
 
-def _implied(name: str, dtype: pl.DataType, pure: bool) -> Declaration:
+def _implied(name: str, dtype: pl.DataType, pure: bool) -> ColumnDomain:
     if is_ordered(dtype):
         return Range(_points.limits(dtype), declared=False)
     if dtype in (pl.Null, pl.Enum([])):

@@ -13,9 +13,9 @@ from tirai._base.serialize import dump_dtype, dump_values, load_dtype, load_valu
 from tirai._base.validate import check_int, check_positive, check_probability
 from tirai._dp.domain import stored_dtype
 from tirai.synth._column import Bin, Cells, Column
-from tirai.synth._constraints import Rules
+from tirai.synth._constraints import Constraints
 from tirai.synth._discretize.table import Conditional
-from tirai.synth._surrogates import KINDS, MOST_ROWS, Invented
+from tirai.synth._surrogates import KINDS, MOST_ROWS, Surrogate
 
 _VERSION = 1
 _FACTS = {"method": str, "epsilon": float, "delta": float, "unit": str, "rows": int, "sparse": list}
@@ -29,10 +29,10 @@ class Fitted:
     unit: str
     rows: int
     sparse: list[str]
-    columns: list[Column | Invented]
-    # Numbers the columns that are not invented, in order.
+    columns: list[Column | Surrogate]
+    # Numbers the columns that are not surrogates, in order.
     network: list[Conditional]
-    rules: Rules
+    constraints: Constraints
 
 
 def save(fitted: Fitted, path: FilePath) -> None:
@@ -46,10 +46,10 @@ def save(fitted: Fitted, path: FilePath) -> None:
             }
             for child, parents, weights in fitted.network
         ],
-        "orderings": fitted.rules.orderings,
+        "orderings": fitted.constraints.orderings,
         "impossible": [
             {name: dump_values(values) for name, values in entry.items()}
-            for entry in fitted.rules.impossible
+            for entry in fitted.constraints.impossible
         ],
     }
     write_document(path, "model", _VERSION, content)
@@ -59,9 +59,9 @@ def load(path: FilePath) -> Fitted:
     return read_document(path, "model", _VERSION, _parse)
 
 
-def _dump_column(column: Column | Invented) -> dict[str, Any]:
+def _dump_column(column: Column | Surrogate) -> dict[str, Any]:
     head = {"name": column.name, "dtype": dump_dtype(column.dtype)}
-    if isinstance(column, Invented):
+    if isinstance(column, Surrogate):
         return head | {"invented": column.kind}
     return head | {
         "values": dump_values(column.cells.values),
@@ -86,14 +86,15 @@ def _parse(document: dict[str, Any]) -> Fitted:
         {name: load_values(values, stored_dtype(dtypes[name])) for name, values in entry.items()}
         for entry in document["impossible"]
     ]
-    rules = Rules(Rules.checked(dtypes, document["orderings"], []).orderings, impossible)
+    orderings = Constraints.checked(dtypes, document["orderings"], []).orderings
+    constraints = Constraints(orderings, impossible)
     facts = {name: kind(document[name]) for name, kind in _FACTS.items()}
     check_int("rows", facts["rows"], 0, MOST_ROWS)
     check_positive("epsilon", facts["epsilon"])
     check_probability("delta", facts["delta"])
     if pl.Series([column.name for column in columns]).n_unique() < max(len(columns), 1):
         raise ValueError("the columns need distinct names")
-    return Fitted(**facts, columns=columns, network=network, rules=rules)
+    return Fitted(**facts, columns=columns, network=network, constraints=constraints)
 
 
 def _weights(numbers: list[float]) -> NDArray[np.float32]:
@@ -101,10 +102,10 @@ def _weights(numbers: list[float]) -> NDArray[np.float32]:
         return np.array(numbers, np.float32)
 
 
-def _parse_column(entry: dict[str, Any]) -> Column | Invented:
+def _parse_column(entry: dict[str, Any]) -> Column | Surrogate:
     name, dtype = str(entry["name"]), load_dtype(entry["dtype"])
     if "invented" in entry:
-        return Invented.checked(name, dtype, KINDS[KINDS.index(entry["invented"])])
+        return Surrogate.checked(name, dtype, KINDS[KINDS.index(entry["invented"])])
     lows, highs = np.array([entry["lows"], entry["highs"]], np.float64).reshape(2, -1)
     limits = entry["limits"] and (entry["limits"][0], entry["limits"][1])
     values = load_values(entry["values"], stored_dtype(dtype))

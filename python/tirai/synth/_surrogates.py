@@ -16,7 +16,7 @@ _SYLLABLES = pl.Series([consonant + vowel for consonant in "bdfgklmnprstvwyz" fo
 
 
 @dataclass(frozen=True)
-class Invented:
+class Surrogate:
     """Every value is different and none is null."""
 
     name: str
@@ -24,7 +24,7 @@ class Invented:
     kind: str
 
     @classmethod
-    def checked(cls, name: str, dtype: pl.DataType, kind: str) -> "Invented":
+    def checked(cls, name: str, dtype: pl.DataType, kind: str) -> "Surrogate":
         is_text = isinstance(dtype, pl.String | pl.Categorical)
         if not (is_text or (kind == "key" and dtype.is_integer())):
             raise InvalidType(

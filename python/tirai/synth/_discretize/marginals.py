@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Integers
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes
 from tirai.synth._discretize.values import Counts
@@ -34,11 +35,11 @@ class CodedRows:
             return self._held.count(marginals)
         return np.concatenate([np.zeros(0, np.uint64), *map(self._pass, self._batches(marginals))])
 
-    def scores(self, families: Sequence[Marginal], shares: list[list[int]]) -> NDArray[np.int64]:
-        """How far each family's child is from following its `shares` whatever its parents are."""
+    def scores(self, families: Sequence[Marginal], one_way: list[list[int]]) -> Integers:
+        """How far each family's child is from its `one_way` frequencies, given its parents."""
         if self._held:
-            return self._held.dependence_scores(families, shares)
-        each = (_core.scores_of_counts(self._pass(b), b, shares) for b in self._batches(families))
+            return self._held.dependence_scores(families, one_way)
+        each = (_core.scores_of_counts(self._pass(b), b, one_way) for b in self._batches(families))
         return np.concatenate([np.zeros(0, np.int64), *each])
 
     def coarsen(self, groups: list[Codes], sizes: list[int]) -> "CodedRows":

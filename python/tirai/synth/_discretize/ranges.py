@@ -38,9 +38,9 @@ class _Ranges(NamedTuple):
         numbers[np.searchsorted(edges, self.lows) + 1] = np.arange(len(self.lows))
         return numbers[_core.locate(points, edges.tolist())]
 
-    def measure(self, points: Values, allowance: BudgetShare) -> Noisy:
+    def measure(self, points: Values, share: BudgetShare) -> Noisy:
         counts = points.histogram(lambda each: self.locate(each.to_numpy()), len(self.lows))
-        return allowance.measure(counts)
+        return share.measure(counts)
 
     def cut(self, pieces: Floats, points: list[float], whole: bool) -> "_Ranges":
         """Cuts each range into about that many equal pieces, and gives each point its own."""
@@ -54,33 +54,33 @@ class _Ranges(NamedTuple):
 
 
 def find_ranges(
-    column: Values, dtype: pl.DataType, known: Range, rows: float, allowance: BudgetShare
+    column: Values, dtype: pl.DataType, domain: Range, rows: float, share: BudgetShare
 ) -> tuple[Cells, Coder]:
     """`rows` is a noisy count of the table's rows. The `share` keeps enough to count the cells."""
     whole = not dtype.is_float()
-    low, high = (float(end) + 0.0 for end in known.limits)
+    low, high = (float(end) + 0.0 for end in domain.limits)
 
     def clipped(raw: Floats) -> Floats:
         return np.where(np.isfinite(raw), np.clip(raw, low, high), np.nan)
 
     points = column.map(lambda series: pl.Series(clipped(_points.to_points(series))))
-    if known.declared:
+    if domain.declared:
         ranges = _Ranges(np.array([low]), _points.after(np.array([high]), whole), np.array([rows]))
     else:
-        ranges = _magnitudes(points, (low, high), whole, allowance.take(0.25))
+        ranges = _magnitudes(points, (low, high), whole, share.take(0.25))
     step = 0.0
     if whole and (ranges.highs - ranges.lows).sum() <= _CELLS:
         ranges = ranges.cut(ranges.highs - ranges.lows, [], whole)
     else:
         if steps := _points.steps(dtype):
-            step = _round_unit(points, dtype, steps, allowance.take(0.04))
+            step = _round_unit(points, dtype, steps, share.take(0.04))
         # Zero and the declared ends are where values pile up, and can be tried without a delta.
-        spikes = [low, high] * known.declared + [0.0] * (low <= 0 <= high)
-        if not allowance.pure:
-            spikes += _spikes(points, allowance.take(0.2))
+        spikes = [low, high] * domain.declared + [0.0] * (low <= 0 <= high)
+        if not share.pure:
+            spikes += _spikes(points, share.take(0.2))
         for _ in range(2 if dtype.is_temporal() else 1):
-            ranges = _zoom(points, ranges, spikes, whole, allowance.take(0.25))
-        each = max(6 * allowance.sigma(), ranges.rows.sum() / _CELLS)
+            ranges = _zoom(points, ranges, spikes, whole, share.take(0.25))
+        each = max(6 * share.sigma(), ranges.rows.sum() / _CELLS)
         ranges = ranges.cut(ranges.rows / each, spikes, whole)
 
     values = pl.Series([None] if whole else [None, math.nan, math.inf, -math.inf], dtype=dtype)
@@ -93,12 +93,10 @@ def find_ranges(
         codes[series.is_null().to_numpy()] = 0
         return codes
 
-    return Cells(values, ranges.lows, ranges.highs, step, known.limits), coder
+    return Cells(values, ranges.lows, ranges.highs, step, domain.limits), coder
 
 
-def _magnitudes(
-    points: Values, limits: _points.Limits, whole: bool, allowance: BudgetShare
-) -> _Ranges:
+def _magnitudes(points: Values, limits: _points.Limits, whole: bool, share: BudgetShare) -> _Ranges:
     """The ranges between successive powers of two, of either sign, that hold many points."""
     powers = np.ldexp(1.0, np.arange(0 if whole else -1074, 1023))
     end = _points.after(np.array([limits[1]]), whole)[0]
@@ -106,7 +104,7 @@ def _magnitudes(
     edges = np.unique(
         np.clip(np.concatenate([[limits[0], 0, end], powers, mirrored]), limits[0], end)
     )
-    noisy = _Ranges(edges[:-1], edges[1:], edges[1:]).measure(points, allowance)
+    noisy = _Ranges(edges[:-1], edges[1:], edges[1:]).measure(points, share)
 
     # There are thousands of absurd magnitudes for noise to pick, so those need stronger evidence.
     size = np.abs(edges[:-1])
@@ -124,7 +122,7 @@ def _magnitudes(
 
 
 def _round_unit(
-    points: Values, dtype: pl.DataType, steps: list[float], allowance: BudgetShare
+    points: Values, dtype: pl.DataType, steps: list[float], share: BudgetShare
 ) -> float:
     """The coarsest of `steps` that nearly every value is a multiple of, or 0."""
 
@@ -137,7 +135,7 @@ def _round_unit(
         found[np.isnan(each) | (each == 0)] = len(steps) + 1
         return found
 
-    noisy = allowance.measure(points.histogram(coarsest, len(steps) + 1))
+    noisy = share.measure(points.histogram(coarsest, len(steps) + 1))
     for number, step in enumerate(steps):
         multiples, others = noisy.counts[: number + 1].sum(), noisy.counts[number + 1 :].sum()
         few_others = others < min(multiples / 4, multiples / 100 + noisy.tail(1e-3, len(steps)))
@@ -146,23 +144,23 @@ def _round_unit(
     return 0.0
 
 
-def _spikes(points: Values, allowance: BudgetShare) -> list[float]:
+def _spikes(points: Values, share: BudgetShare) -> list[float]:
     """The single values that many people hold."""
-    values, noisy = points.common(pl.Series.is_finite, allowance)
+    values, noisy = points.common(pl.Series.is_finite, share)
     ranked = sorted(zip(noisy, values.to_series(), strict=True), reverse=True)
     return [float(value) for _, value in ranked[:_MOST_SPIKES]]
 
 
 def _zoom(
-    points: Values, ranges: _Ranges, spikes: list[float], whole: bool, allowance: BudgetShare
+    points: Values, ranges: _Ranges, spikes: list[float], whole: bool, share: BudgetShare
 ) -> _Ranges:
     """Finds where in each range the points crowd: cuts it up, and joins the sparse pieces again."""
-    sigma = allowance.sigma()
+    sigma = share.sigma()
     pieces = np.where(ranges.rows > 4 * sigma, np.clip(ranges.rows / (4 * sigma), 16, 64), 1)
     fine = ranges.cut(pieces * min(1, 8 * _CELLS / max(pieces.sum(), 1)), spikes, whole)
     if len(fine.lows) == 0:
         return fine
-    noisy = fine.measure(points, allowance)
+    noisy = fine.measure(points, share)
     # The piece beside a crowded one stays apart too, or its tail would be spread far and wide.
     crowded = np.convolve(noisy.counts > 3 * sigma, np.ones(3))[1:-1] > 0
     crowded |= np.isin(fine.lows, spikes)

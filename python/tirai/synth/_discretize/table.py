@@ -51,8 +51,8 @@ class CodedTable:
     def cells(self, marginal: Marginal) -> int:
         return math.prod([self.sizes[column] for column in marginal])
 
-    def measure(self, marginals: Sequence[Marginal], allowance: BudgetShare) -> list[Noisy]:
-        noisy = allowance.measure(self.private.count(marginals), len(marginals))
+    def measure(self, marginals: Sequence[Marginal], share: BudgetShare) -> list[Noisy]:
+        noisy = share.measure(self.private.count(marginals), len(marginals))
         ends = np.cumsum([self.cells(marginal) for marginal in marginals])
         return [noisy._replace(counts=part) for part in np.split(noisy.counts, ends[:-1])]
 
@@ -63,7 +63,7 @@ class CodedTable:
             field.measure((column,), noisy.counts, noisy.sigma)
         return field
 
-    def shares(self, column: int) -> NDArray[np.float64]:
+    def frequencies(self, column: int) -> NDArray[np.float64]:
         counts = np.maximum(self.one_way[column].counts, 0) + 1e-9
         return counts / float(counts.sum())
 
@@ -71,35 +71,37 @@ class CodedTable:
 def code_table(
     table: PartitionedTable,
     dtypes: pl.Schema,
-    known: dict[str, Categories | Range],
-    allowance: BudgetShare,
+    domains: dict[str, Categories | Range],
+    share: BudgetShare,
     unreadable: Mapping[str, int],
 ) -> CodedTable:
-    """Takes from 12% of the allowance, if every column is declared, to 30%, if none is.
+    """Takes from 12% of the share, if every column is declared, to 30%, if none is.
 
     `unreadable` has, for each column that was read from text, the cells that could not be.
     """
-    weights = [0.12 if fact.declared else 0.3 for fact in known.values()]
-    for_columns = allowance.take(sum(weights) / len(weights))
+    weights = [0.12 if domain.declared else 0.3 for domain in domains.values()]
+    for_columns = share.take(sum(weights) / len(weights))
     count = for_columns.take(0.02).measure(np.array([table.height()]))
+    shares = dict(zip(domains, for_columns.split(*weights), strict=True))
+    rows = count.counts[0]
 
-    coders, binned, estimates = [], [], [(count.counts[0], count.sigma**-2)]
+    coders, binned, estimates = [], [], [(rows, count.sigma**-2)]
     histograms, unread = {}, {}
-    with progress("Learning the columns", len(known)) as report:
-        for (name, fact), share in zip(known.items(), for_columns.split(*weights), strict=True):
-            values, dtype = Values.of(table, name), dtypes[name]
-            if isinstance(fact, Categories):
-                cells, coder = find_categories(values, dtype, fact.values, share)
+    with progress("Learning the columns", len(domains)) as report:
+        for name, domain in domains.items():
+            values, dtype, for_column = Values.of(table, name), dtypes[name], shares[name]
+            if isinstance(domain, Categories):
+                cells, coder = find_categories(values, dtype, domain.values, for_column)
             else:
-                cells, coder = find_ranges(values, dtype, fact, max(count.counts[0], 0), share)
+                cells, coder = find_ranges(values, dtype, domain, max(rows, 0), for_column)
             # One more code stands for all other values.
             counts, code = values.encode(table, name, coder, len(cells) + 1)
             if name in unreadable:
-                noisy, unread[name] = _measure_with_unreadable(counts, unreadable[name], share)
+                noisy, unread[name] = _measure_with_unreadable(counts, unreadable[name], for_column)
             else:
-                noisy = share.measure(counts)
+                noisy = for_column.measure(counts)
             histograms[name] = noisy
-            binned.append(make_bins(name, dtype, cells, noisy, learned=not fact.declared))
+            binned.append(make_bins(name, dtype, cells, noisy, learned=not domain.declared))
             coders.append(_bin_coder(table, code, binned[-1].bin_of_cell))
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
             report(len(binned))
@@ -119,7 +121,7 @@ def code_table(
         sparse=[each.column.name for each in binned if each.sparse],
         histograms=histograms,
         unreadable=unread,
-        listed=[n for n, fact in known.items() if isinstance(fact, Categories) and fact.declared],
+        listed=[n for n, each in domains.items() if isinstance(each, Categories) and each.declared],
     )
 
 

@@ -24,37 +24,37 @@ _MOST_COLUMNS = 6
 # Beyond this many triples, one is a candidate only if it extends a measured pair.
 _MOST_TRIPLES = 2000
 _MOST_CANDIDATE_CELLS = 20_000_000
-_FAVOUR = 3
+_WORKLOAD_WEIGHT = 3
 
 
 def fit_aim(
     table: CodedTable,
-    allowance: BudgetShare,
-    favoured: list[Marginal],
+    share: BudgetShare,
+    workload: list[Marginal],
     max_cells: int,
     admits: Callable[[Marginal], bool] = lambda _: True,
 ) -> list[Conditional]:
     """`admits` is a public rule that narrows the candidates."""
-    width, whole = len(table.sizes), allowance.amount
-    count, share = math.ceil(_MARGINALS_A_COLUMN * width / _ROUNDS), 1 / _ROUNDS
+    width, whole = len(table.sizes), share.amount
+    count, portion = math.ceil(_MARGINALS_A_COLUMN * width / _ROUNDS), 1 / _ROUNDS
     # A marginal with more cells than this could hold little but noise.
-    useful = min(4 * table.rows / allowance.sigma(width), max_cells / 4)
+    useful = min(4 * table.rows / share.sigma(width), max_cells / 4)
     pool = _Pool(
-        table, favoured, lambda marginal: table.cells(marginal) <= useful and admits(marginal)
+        table, workload, lambda marginal: table.cells(marginal) <= useful and admits(marginal)
     )
     # The sample need be no more exact than the noise that its counts are compared under.
-    enough = (table.rows / (2 * allowance.sigma(count * _ROUNDS))) ** 2
+    enough = (table.rows / (2 * share.sigma(count * _ROUNDS))) ** 2
     sample_rows = int(np.clip(min(2 * table.rows, enough), 20_000, 2**17))
     field = table.field(max_cells)
     network = field.fit(table.rows, 10)
 
     with progress("Measuring marginals", 1) as report:
-        while left := float(allowance.amount / whole):
-            this_round = allowance.take(share / left if left > 1.5 * share else 1)
+        while left := float(share.amount / whole):
+            this_round = share.take(portion / left if left > 1.5 * portion else 1)
             for_choice, for_counts = this_round.split(0.1, 0.9)
-            spent = 1 - float(allowance.amount / whole)
+            spent = 1 - float(share.amount / whole)
             model = _core.Network(table.sizes, network)
-            sample = model.sample_table(sample_rows, next(allowance.seeds))
+            sample = model.sample_table(sample_rows, next(share.seeds))
             # The model may grow only as the budget is spent, which leaves room for later rounds.
             sigma = for_counts.sigma(count)
             chosen = pool.choose(field, sample, sigma, count, max_cells * spent, for_choice)
@@ -64,8 +64,8 @@ def fit_aim(
                 expected = sample.count([marginal]) * (table.rows / sample_rows)
                 surprises.append(_surprise(noisy, expected))
             if np.median(surprises) < 2:
-                share *= 2
-            network = field.fit(table.rows, 25 if allowance.amount else 80)
+                portion *= 2
+            network = field.fit(table.rows, 25 if share.amount else 80)
             pool.extend(chosen)
             report(spent)
     return network
@@ -80,17 +80,17 @@ class _Pool:
     """The candidate marginals. Which are in it depends only on public facts and earlier choices."""
 
     def __init__(
-        self, table: CodedTable, favoured: list[Marginal], admits: Callable[[Marginal], bool]
+        self, table: CodedTable, workload: list[Marginal], admits: Callable[[Marginal], bool]
     ) -> None:
         self._table, self._admits = table, admits
-        self._favoured = [set(group) for group in favoured]
+        self._workload = [set(group) for group in workload]
         self._weights: dict[Marginal, int] = {}
         self._cells = 0
         self._candidates = _core.Candidates()
         self._neighbours: list[set[int]] = [set() for _ in table.sizes]
         varied = [column for column, size in enumerate(table.sizes) if size > 1]
         self._add((column,) for column in range(len(table.sizes)))
-        for group in favoured:
+        for group in workload:
             self._add(part for n in (2, 3, len(group)) for part in combinations(group, n))
         self._add(combinations(varied, 2))
         if math.comb(len(varied), 3) <= _MOST_TRIPLES:
@@ -103,8 +103,8 @@ class _Pool:
                 continue
             room = self._cells < _MOST_CANDIDATE_CELLS
             if len(marginal) == 1 or (room and self._admits(marginal)):
-                nested = any(g.issubset(marginal) or g.issuperset(marginal) for g in self._favoured)
-                self._weights[marginal] = _FAVOUR if nested else 1
+                nested = any(g.issubset(marginal) or g.issuperset(marginal) for g in self._workload)
+                self._weights[marginal] = _WORKLOAD_WEIGHT if nested else 1
                 self._cells += self._table.cells(marginal)
                 new.append(marginal)
         counts = self._table.private.count(new).astype(np.uint64, copy=False)
@@ -129,11 +129,11 @@ class _Pool:
         sigma: float,
         count: int,
         max_cells: float,
-        allowance: BudgetShare,
+        share: BudgetShare,
     ) -> list[Marginal]:
         """Up to `count` candidates, by what measuring them with noise `sigma` would gain."""
         weights, marginals = np.array(list(self._weights.values())), list(self._weights)
         scores = self._candidates.gains(sample, self._table.rows, sigma) * weights
-        selection = allowance.selection(count, _core.UNIT * int(weights.max()))
+        selection = share.selection(count, _core.UNIT * int(weights.max()))
         chosen = selection.choose_marginals(self._candidates, field, scores, count, max_cells)
         return [marginals[number] for number in chosen]

@@ -21,9 +21,9 @@ _MOST_OFFERS_A_STEP = 20_000
 
 
 def fit_privbayes(
-    table: CodedTable, allowance: BudgetShare, degree: int, max_cells: int
+    table: CodedTable, share: BudgetShare, degree: int, max_cells: int
 ) -> list[Conditional]:
-    for_structure, for_counts = allowance.split(0.25, 0.75)
+    for_structure, for_counts = share.split(0.25, 0.75)
     sigma = for_counts.sigma(len(table.sizes))
     offer = any_parents(np.ones((len(table.sizes),) * 2, bool), degree)
     families = choose_families(table, 0, offer, (sigma, 0.4), max_cells, for_structure)
@@ -52,7 +52,7 @@ def choose_families(
     offer: Offer,
     noise: tuple[float, float],
     max_cells: int,
-    allowance: BudgetShare,
+    share: BudgetShare,
 ) -> list[Marginal]:
     """Each column after its parents, as (*parents, child), by the exponential mechanism.
 
@@ -61,8 +61,8 @@ def choose_families(
     """
     (sigma, left), width = noise, len(table.sizes)
     most = min(max_cells / width, 2 * table.rows / sigma)
-    shares = [(table.shares(column) * _core.UNIT).astype(int).tolist() for column in range(width)]
-    selection = allowance.selection(max(width - 1, 1), 2 * _core.UNIT)
+    one_way = [(table.frequencies(at) * _core.UNIT).astype(int).tolist() for at in range(width)]
+    selection = share.selection(max(width - 1, 1), 2 * _core.UNIT)
 
     chosen: list[Marginal] = [(root,)]
     offered: list[Marginal] = [(column,) for column in range(width) if column != root]
@@ -74,7 +74,7 @@ def choose_families(
             cells = np.array([table.cells(family) for family in offered], float)
             errors = (np.minimum(cells * sigma * left, 1e12) * _core.UNIT).astype(np.int64)
             families += offered
-            scores = np.append(scores, table.private.scores(offered, shares) - errors)
+            scores = np.append(scores, table.private.scores(offered, one_way) - errors)
             children = np.append(children, np.array([family[-1] for family in offered], int))
             open_ = np.flatnonzero(children >= 0)
             chosen.append(families[open_[selection.choose(scores[open_])]])
@@ -86,9 +86,10 @@ def choose_families(
 def conditionals(
     table: CodedTable, families: list[Marginal], measured: list[Noisy]
 ) -> list[Conditional]:
-    """Each family's table without its noise floor. An empty row takes the one-way shares."""
+    """Each family's table without its noise floor. An empty row takes the one-way frequencies."""
     network = []
     for (*parents, child), noisy in zip(families, measured, strict=True):
         weights = project(noisy.counts, table.rows).reshape(-1, table.sizes[child])
-        network.append((child, parents, (weights + table.shares(child)).astype(np.float32).ravel()))
+        weights += table.frequencies(child)
+        network.append((child, parents, weights.astype(np.float32).ravel()))
     return network

@@ -23,9 +23,9 @@ _GROUPS = 4
 
 
 def fit_privbc(
-    table: CodedTable, allowance: BudgetShare, degree: int, max_cells: int
+    table: CodedTable, share: BudgetShare, degree: int, max_cells: int
 ) -> list[Conditional]:
-    for_dependence, for_structure, for_counts = allowance.split(0.05, 0.2, 0.75)
+    for_dependence, for_structure, for_counts = share.split(0.05, 0.2, 0.75)
     dependence = noisy_mic(table, for_dependence)
     related = relation_matrix(dependence, cluster_columns(dependence))
     return fit_related(table, related, (for_structure, for_counts), degree, max_cells)
@@ -34,12 +34,12 @@ def fit_privbc(
 def fit_related(
     table: CodedTable,
     related: NDArray[np.bool_],
-    allowances: tuple[BudgetShare, BudgetShare],
+    shares: tuple[BudgetShare, BudgetShare],
     degree: int,
     max_cells: int,
 ) -> list[Conditional]:
     """Chooses each column's parents by a public relation matrix, and fits the families together."""
-    for_structure, for_counts = allowances
+    for_structure, for_counts = shares
     root, sigma = int(related.sum(axis=0).argmax()), for_counts.sigma(len(table.sizes))
     offer = _within_a_family(table, related, degree, sigma)
     families = choose_families(table, root, offer, (sigma, 0.15), max_cells, for_structure)
@@ -49,13 +49,13 @@ def fit_related(
     return field.fit(table.rows, 80)
 
 
-def noisy_mic(table: CodedTable, allowance: BudgetShare) -> Floats:
+def noisy_mic(table: CodedTable, share: BudgetShare) -> Floats:
     """The MIC of every pair of columns, from a noisy table of at most 4 by 4 groups."""
     groups = [_coarsen(table, column) for column in range(len(table.sizes))]
     sizes = [int(group.max()) + 1 for group in groups]
     coarse = table.private if sizes == table.sizes else table.private.coarsen(groups, sizes)
     pairs = list(combinations(range(len(sizes)), 2))
-    counts = allowance.measure(coarse.count(pairs), max(len(pairs), 1)).counts.clip(0).tolist()
+    counts = share.measure(coarse.count(pairs), max(len(pairs), 1)).counts.clip(0).tolist()
     dependence, start = np.zeros((len(sizes), len(sizes))), 0
     for a, b in pairs:
         cells = counts[start : (start := start + sizes[a] * sizes[b])]
@@ -67,11 +67,11 @@ def _coarsen(table: CodedTable, column: int) -> Codes:
     """Groups of about equal noisy size: runs of bins, in order of value or else of frequency."""
     if table.sizes[column] <= _GROUPS:
         return np.arange(table.sizes[column], dtype=np.uint16)
-    shares = table.shares(column)
+    frequencies = table.frequencies(column)
     ordered = is_ordered(table.columns[column].dtype)
-    order = np.arange(len(shares)) if ordered else np.argsort(-shares, kind="stable")
-    middles = np.empty(len(shares))
-    middles[order] = np.cumsum(shares[order]) - shares[order] / 2
+    order = np.arange(len(frequencies)) if ordered else np.argsort(-frequencies, kind="stable")
+    middles = np.empty(len(frequencies))
+    middles[order] = np.cumsum(frequencies[order]) - frequencies[order] / 2
     quarters = np.minimum(middles * _GROUPS, _GROUPS - 1).astype(int)
     return np.unique(quarters, return_inverse=True)[1].astype(np.uint16)
 

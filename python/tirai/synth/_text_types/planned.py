@@ -45,20 +45,20 @@ def plan_types(
     dtypes, unknown = pl.Schema(dtypes), []
     numbers: dict[str, Bounds | None] = {}
     for name in text:
-        fact, ruled_out = declared.schema.get(name), _ruled_out(name, declared.impossible)
-        if fact is None and not vote:
+        given, ruled_out = declared.schema.get(name), _ruled_out(name, declared.impossible)
+        if given is None and not vote:
             continue
-        if isinstance(fact, Bounds):
-            dtype = declared_type([fact.low, fact.high, *ruled_out])
+        if isinstance(given, Bounds):
+            dtype = declared_type([given.low, given.high, *ruled_out])
         else:
-            dtype = declared_type(ruled_out if fact is None else as_list(fact))
-        if fact is None and dtype == pl.Null:
+            dtype = declared_type(ruled_out if given is None else as_list(given))
+        if given is None and dtype == pl.Null:
             unknown.append(name)
             dtypes[name] = pl.Int64()
         elif not is_text(dtype) and dtype != pl.Null:
             dtypes[name] = dtype
-            if dtype.is_numeric() and isinstance(fact, Bounds | None):
-                numbers[name] = fact
+            if dtype.is_numeric() and isinstance(given, Bounds | None):
+                numbers[name] = given
 
     ordered = []
     for group in _connected(declared.orderings, dtypes):
