@@ -1,9 +1,9 @@
-//! Whether a class meets a requirement, and what a failure says about its parts.
+//! Whether a class meets the criteria, and what a failure says about its parts.
 
 use super::diversity::{Profile, distinct_l};
 use super::matching::Matching;
 use super::tally::{Tally, people};
-use super::{Diversity, Entries, Members, Reference, Requirement};
+use super::{Criteria, Diversity, Entries, Members, Reference};
 use crate::{Result, Stop};
 
 /// Far more than the rounding error of an entropy or a distance.
@@ -36,7 +36,7 @@ impl Judge {
         &mut self,
         entries: &Entries,
         members: impl Members,
-        &Requirement { k, l, t }: &Requirement,
+        &Criteria { k, l, t }: &Criteria,
         references: &[Reference],
         stop: &Stop,
     ) -> Result<Verdict> {

@@ -55,7 +55,7 @@ pub enum Diversity {
 
 /// What every class must meet, in every sensitive column.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Requirement {
+pub struct Criteria {
     pub k: u32,
     pub l: Option<(u32, Diversity)>,
     pub t: Option<f64>,
@@ -100,8 +100,8 @@ impl<'a> Entries<'a> {
     }
 }
 
-impl Requirement {
-    /// Refuses a meaningless requirement, and returns the columns of `entries` that it reads.
+impl Criteria {
+    /// Refuses meaningless criteria, and returns the columns of `entries` that it reads.
     pub(crate) fn narrow<'a>(&self, entries: &Entries<'a>) -> Result<Entries<'a>> {
         require(self.k > 0, "k must be at least 1.")?;
         require(self.l.is_none_or(|(l, _)| l > 0), "l must be at least 1.")?;

@@ -21,13 +21,13 @@ impl Dice {
         (0..len).map(|_| self.below(values)).collect()
     }
 
-    pub fn requirement(&mut self) -> Requirement {
+    pub fn criteria(&mut self) -> Criteria {
         let c = self.pick(&[1.0, 1.5, 3.0]);
         let kind =
             self.pick(&[Diversity::Distinct, Diversity::Entropy, Diversity::Recursive { c }]);
         let l = self.pick(&[None, None, Some(1), Some(2), Some(2), Some(3)]).map(|l| (l, kind));
         let t = self.pick(&[None, None, None, Some(0.1), Some(0.2), Some(0.25), Some(0.5)]);
-        Requirement { k: 1 + self.below(5), l, t }
+        Criteria { k: 1 + self.below(5), l, t }
     }
 }
 
@@ -61,7 +61,7 @@ impl Sample {
         class.iter().map(|&at| self.rows[at]).sum()
     }
 
-    pub fn passes(&self, class: &[usize], table: &[usize], wanted: &Requirement) -> bool {
+    pub fn passes(&self, class: &[usize], table: &[usize], wanted: &Criteria) -> bool {
         let c = if let Some((_, Diversity::Recursive { c })) = wanted.l { c } else { 1.0 };
         let column_passes = |column| {
             let found = self.worst(column, class, table, c);

@@ -8,7 +8,7 @@ use crate::error::require;
 pub struct Scale {
     /// For each column, the loss of a spread of 1.
     pub unit: Vec<u128>,
-    /// The loss of a dropped row: about 2^90, so that 2^37 rows fit.
+    /// The loss of a suppressed row: about 2^90, so that 2^37 rows fit.
     pub row: u128,
     table: f64,
 }
@@ -44,21 +44,24 @@ impl Scale {
     }
 }
 
-/// The mean loss of `rows` rows, of which `dropped` are dropped. `spreads` has, for each column,
+/// The mean loss of `rows` rows, of which `suppressed` are suppressed. `spreads` has, for each column,
 /// the sum over the others.
 pub fn mean_loss(
     columns: &[(f64, usize)],
     spreads: &[u128],
-    dropped: u64,
+    suppressed: u64,
     rows: u64,
 ) -> Result<f64> {
-    require(0 < rows && rows < 1 << 37 && dropped <= rows, "The number of rows is out of range.")?;
+    require(
+        0 < rows && rows < 1 << 37 && suppressed <= rows,
+        "The number of rows is out of range.",
+    )?;
     let within = |(&spread, &(_, values)): (&u128, &(f64, usize))| {
-        spread <= u128::from(rows - dropped) * (values.max(2) as u128 - 1)
+        spread <= u128::from(rows - suppressed) * (values.max(2) as u128 - 1)
     };
     let sound = spreads.len() == columns.len() && spreads.iter().zip(columns).all(within);
     require(sound, "The spreads do not match the columns.")?;
     let scale = Scale::new(columns, rows)?;
     let kept: u128 = scale.unit.iter().zip(spreads).map(|(unit, spread)| unit * spread).sum();
-    Ok(scale.mean(kept + scale.row * u128::from(dropped)))
+    Ok(scale.mean(kept + scale.row * u128::from(suppressed)))
 }

@@ -1,4 +1,4 @@
-//! Generalizing quasi-identifiers until every class meets a requirement.
+//! Generalizing quasi-identifiers until every class meets the criteria.
 
 mod loss;
 mod mondrian;

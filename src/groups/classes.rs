@@ -10,50 +10,53 @@ const BATCH: usize = 1 << 16;
 
 pub struct Classes {
     /// The class of each row.
-    pub of_row: Vec<u32>,
+    pub group_ids: Vec<u32>,
     /// The first row of each class.
-    pub leaders: Vec<u32>,
+    pub first_rows: Vec<u32>,
 }
 
 impl Classes {
     /// The classes of a single column, if it has many values that repeat.
     pub(super) fn registered(columns: &[Column], stop: &Stop) -> Result<Option<Self>> {
         let [column] = columns else { return Ok(None) };
-        Ok(register(column, stop)?.map(|(of_row, leaders)| Self { of_row, leaders }))
+        Ok(register(column, stop)?.map(|(group_ids, first_rows)| Self { group_ids, first_rows }))
     }
 
     /// Takes, for each row, the first row of its class.
-    pub(super) fn from_leaders(mut of_row: Vec<u32>, stop: &Stop) -> Result<Self> {
-        // One bit a row says whether it leads a class. A class's number is its leader's rank.
-        let leads: Vec<u64> = (of_row.par_chunks(64).enumerate())
-            .map(|(word, leaders)| {
-                let rows = leaders.iter().zip(word as u32 * 64..);
-                rows.fold(0, |bits, (&leader, row)| bits | u64::from(leader == row) << (row % 64))
+    pub(super) fn from_first_rows(mut group_ids: Vec<u32>, stop: &Stop) -> Result<Self> {
+        // One bit a row says whether it leads a class. A class's number is its first row's rank.
+        let leads: Vec<u64> = (group_ids.par_chunks(64).enumerate())
+            .map(|(word, first_rows)| {
+                let rows = first_rows.iter().zip(word as u32 * 64..);
+                rows.fold(0, |bits, (&first_row, row)| {
+                    bits | u64::from(first_row == row) << (row % 64)
+                })
             })
             .collect();
-        let mut leaders = Vec::with_capacity(leads.iter().map(|w| w.count_ones() as usize).sum());
+        let mut first_rows =
+            Vec::with_capacity(leads.iter().map(|w| w.count_ones() as usize).sum());
         let mut ranks = Vec::with_capacity(leads.len());
         for (word, &bits) in leads.iter().enumerate() {
-            ranks.push(leaders.len() as u32);
+            ranks.push(first_rows.len() as u32);
             let mut rest = bits;
             while rest != 0 {
-                leaders.push(word as u32 * 64 + rest.trailing_zeros());
+                first_rows.push(word as u32 * 64 + rest.trailing_zeros());
                 rest &= rest - 1;
             }
         }
         stop.check()?;
-        of_row.par_chunks_mut(BATCH).for_each(|batch| rank(batch, &leads, &ranks));
-        Ok(Self { of_row, leaders })
+        group_ids.par_chunks_mut(BATCH).for_each(|batch| rank(batch, &leads, &ranks));
+        Ok(Self { group_ids, first_rows })
     }
 
     /// The number of rows in each class.
     pub fn sizes(&self, stop: &Stop) -> Result<Vec<u32>> {
         // Each worker needs an array of its own, so many classes get fewer workers.
-        let batch = BATCH.max(self.leaders.len());
+        let batch = BATCH.max(self.first_rows.len());
         let mut tallies = share_out(
-            self.of_row.chunks(batch),
+            self.group_ids.chunks(batch),
             stop,
-            || zeroed::<u32>(self.leaders.len()),
+            || zeroed::<u32>(self.first_rows.len()),
             |sizes, classes| {
                 classes.iter().for_each(|&class| sizes[class as usize] += 1);
                 Ok(())
@@ -69,10 +72,10 @@ impl Classes {
     /// For each row, the size of its class.
     pub(super) fn into_row_sizes(mut self, stop: &Stop) -> Result<Vec<u32>> {
         let sizes = self.sizes(stop)?;
-        self.of_row.par_chunks_mut(BATCH).for_each(|batch| {
+        self.group_ids.par_chunks_mut(BATCH).for_each(|batch| {
             batch.iter_mut().for_each(|class| *class = sizes[*class as usize]);
         });
-        Ok(self.of_row)
+        Ok(self.group_ids)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::{Census, Goal, Mark};
+use super::{Goal, Mark, SizeHistogram};
 use crate::machine::{pieces, share_out, shared, zeroed};
 use crate::table::Packer;
 use crate::{Result, Stop};
@@ -17,14 +17,14 @@ pub fn suits(space: u64, rows: usize) -> bool {
     space <= affordable.clamp(1 << 12, 1 << 24) as u64
 }
 
-/// Returns the census of the rows that have a key, and the other rows in order.
+/// Returns the histogram of the rows that have a key, and the other rows in order.
 pub fn count(
     packer: &Packer,
     rows: usize,
     goal: Goal,
     marks: &mut [u32],
     stop: &Stop,
-) -> Result<(Census, Vec<u32>)> {
+) -> Result<(SizeHistogram, Vec<u32>)> {
     let space = packer.space() as usize;
     let marks_by_batch = marks.chunks_mut(BATCH).map(Some).chain(std::iter::repeat_with(|| None));
     let tallies = share_out(
@@ -50,11 +50,11 @@ pub fn count(
         missed.extend(more_missed);
     }
     missed.par_sort_unstable();
-    let mut census = Census::default();
-    census.extend(&counts);
+    let mut histogram = SizeHistogram::default();
+    histogram.extend(&counts);
 
-    if goal == Goal::Marks(Mark::Leader) {
-        find_leaders(marks, &mut counts);
+    if goal == Goal::Marks(Mark::FirstRow) {
+        find_first_rows(marks, &mut counts);
     }
     // A missed row's mark is written by whoever groups those rows.
     marks.par_chunks_mut(BATCH).for_each(|marks| {
@@ -62,7 +62,7 @@ pub fn count(
             *mark = counts.get(*mark as usize).copied().unwrap_or(0);
         }
     });
-    Ok((census, missed))
+    Ok((histogram, missed))
 }
 
 #[inline(never)]
@@ -81,15 +81,15 @@ fn tally(keys: &[u64], first_row: u32, counts: &mut [u32], missed: &mut Vec<u32>
 }
 
 /// Writes, for each key, the first row that has it.
-fn find_leaders(keys: &[u32], leaders: &mut [u32]) {
-    leaders.fill(u32::MAX);
-    let leaders = shared(leaders);
+fn find_first_rows(keys: &[u32], first_rows: &mut [u32]) {
+    first_rows.fill(u32::MAX);
+    let first_rows = shared(first_rows);
     keys.chunks(BATCH).enumerate().par_bridge().for_each(|(batch, keys)| {
         for (&key, row) in keys.iter().zip((batch * BATCH) as u32..) {
-            if let Some(leader) = leaders.get(key as usize)
-                && row < leader.load(Relaxed)
+            if let Some(first_row) = first_rows.get(key as usize)
+                && row < first_row.load(Relaxed)
             {
-                leader.fetch_min(row, Relaxed);
+                first_row.fetch_min(row, Relaxed);
             }
         }
     });

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 
 use super::partitions::Partitions;
-use super::{Census, Goal};
+use super::{Goal, SizeHistogram};
 use crate::machine::pieces;
 use crate::table::{Column, RowHasher};
 use crate::{Result, Stop};
@@ -16,10 +16,10 @@ pub fn count(
     goal: Goal,
     marks: &[AtomicU32],
     stop: &Stop,
-) -> Result<Census> {
+) -> Result<SizeHistogram> {
     loop {
-        if let Some(census) = attempt(columns, rows, u64::MAX >> 1, goal, marks, stop)? {
-            return Ok(census);
+        if let Some(histogram) = attempt(columns, rows, u64::MAX >> 1, goal, marks, stop)? {
+            return Ok(histogram);
         }
     }
 }
@@ -33,7 +33,7 @@ pub fn attempt(
     goal: Goal,
     marks: &[AtomicU32],
     stop: &Stop,
-) -> Result<Option<Census>> {
+) -> Result<Option<SizeHistogram>> {
     let hasher = RowHasher::new(columns);
     let fill = |positions: Range<usize>, hashes: &mut [u64]| {
         for (block, hashes) in pieces(positions, 1024).zip(hashes.chunks_mut(1024)) {

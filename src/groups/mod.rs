@@ -4,18 +4,18 @@
 //! ([`dense`]) and a large one by [`partitions`]. Rows that cannot be packed are [`hashed`].
 //! A single column of many values that repeat is numbered by [`crate::table::register`].
 
-mod census;
 mod classes;
 mod dense;
 mod hashed;
+mod histogram;
 mod numbers;
 mod partitions;
 mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use census::Census;
 pub use classes::Classes;
+pub use histogram::SizeHistogram;
 pub use numbers::{Numbers, numbers};
 pub use tally::tally;
 
@@ -31,14 +31,14 @@ enum Mark {
     /// The size of its class.
     Size,
     /// The first row of its class.
-    Leader,
+    FirstRow,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     /// Only the smallest class, so counting may end at the first class of one.
     Smallest,
-    Census,
+    Histogram,
     Marks(Mark),
 }
 
@@ -51,13 +51,13 @@ pub fn smallest(columns: &[Column], stop: &Stop) -> Result<Option<u32>> {
 }
 
 /// How many classes there are of each size.
-pub fn census(columns: &[Column], stop: &Stop) -> Result<Census> {
+pub fn size_histogram(columns: &[Column], stop: &Stop) -> Result<SizeHistogram> {
     if let Some(classes) = Classes::registered(columns, stop)? {
-        let mut census = Census::default();
-        census.extend(&classes.sizes(stop)?);
-        return Ok(census);
+        let mut histogram = SizeHistogram::default();
+        histogram.extend(&classes.sizes(stop)?);
+        return Ok(histogram);
     }
-    Ok(count(columns, Goal::Census, stop)?.0)
+    Ok(count(columns, Goal::Histogram, stop)?.0)
 }
 
 /// For each row, the size of its class.
@@ -73,41 +73,41 @@ pub fn classes(columns: &[Column], stop: &Stop) -> Result<Classes> {
     if let Some(classes) = Classes::registered(columns, stop)? {
         return Ok(classes);
     }
-    Classes::from_leaders(count(columns, Goal::Marks(Mark::Leader), stop)?.1, stop)
+    Classes::from_first_rows(count(columns, Goal::Marks(Mark::FirstRow), stop)?.1, stop)
 }
 
-fn count(columns: &[Column], goal: Goal, stop: &Stop) -> Result<(Census, Vec<u32>)> {
+fn count(columns: &[Column], goal: Goal, stop: &Stop) -> Result<(SizeHistogram, Vec<u32>)> {
     require(!columns.is_empty(), "At least one column is needed.")?;
     let rows = columns[0].len();
     require(columns.iter().all(|column| column.len() == rows), "The columns differ in length.")?;
     let mut marks = zeroed(if matches!(goal, Goal::Marks(_)) { rows } else { 0 })?;
     if rows == 0 {
-        return Ok((Census::default(), marks));
+        return Ok((SizeHistogram::default(), marks));
     }
 
     let Some(packer) = Packer::learn(columns) else {
         return Ok((hashed::count(columns, None, goal, shared(&mut marks), stop)?, marks));
     };
-    let (mut census, missed) = if dense::suits(packer.space(), rows) {
+    let (mut histogram, missed) = if dense::suits(packer.space(), rows) {
         dense::count(&packer, rows, goal, &mut marks, stop)?
     } else {
         count_packed(&packer, rows, goal, &mut marks, stop)?
     };
-    let settled = goal == Goal::Smallest && census.smallest() == Some(1);
+    let settled = goal == Goal::Smallest && histogram.smallest() == Some(1);
     if !missed.is_empty() && !settled {
-        census.merge(&hashed::count(columns, Some(&missed), goal, shared(&mut marks), stop)?);
+        histogram.merge(&hashed::count(columns, Some(&missed), goal, shared(&mut marks), stop)?);
     }
-    Ok((census, marks))
+    Ok((histogram, marks))
 }
 
-/// Returns the census of the rows that have a key, and the other rows.
+/// Returns the histogram of the rows that have a key, and the other rows.
 fn count_packed(
     packer: &Packer,
     rows: usize,
     goal: Goal,
     marks: &mut [u32],
     stop: &Stop,
-) -> Result<(Census, Vec<u32>)> {
+) -> Result<(SizeHistogram, Vec<u32>)> {
     let fill = |rows: std::ops::Range<usize>, keys: &mut [u64]| {
         let first = rows.start;
         packer.for_each_block(rows, |start, block| {
@@ -116,6 +116,6 @@ fn count_packed(
     };
     let row_at = (!marks.is_empty()).then_some(|position: usize| position as u32);
     let (partitions, missed) = Partitions::new(rows, fill, row_at, stop)?;
-    let census = partitions.count(goal, shared(marks), &[], stop)?;
-    Ok((census.unwrap_or_default(), missed))
+    let histogram = partitions.count(goal, shared(marks), &[], stop)?;
+    Ok((histogram.unwrap_or_default(), missed))
 }

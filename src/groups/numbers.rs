@@ -22,7 +22,7 @@ pub fn numbers(columns: &[Column], stop: &Stop) -> Result<Numbers> {
     let rows = columns[0].len();
     require(columns.iter().all(|column| column.len() == rows), "The columns differ in length.")?;
     let numbered =
-        |classes: Classes| Numbers { space: classes.leaders.len(), of_row: classes.of_row };
+        |classes: Classes| Numbers { space: classes.first_rows.len(), of_row: classes.group_ids };
     if let Some(classes) = Classes::registered(columns, stop)? {
         return Ok(numbered(classes));
     }
@@ -51,14 +51,14 @@ pub fn numbers(columns: &[Column], stop: &Stop) -> Result<Numbers> {
     let (mut missed, mut space) = (missed.concat(), packer.space() as usize);
     if !missed.is_empty() {
         missed.par_sort_unstable();
-        let leaders = Goal::Marks(Mark::Leader);
-        hashed::count(columns, Some(&missed), leaders, shared(&mut of_row), stop)?;
-        // A leader comes before the rest of its class, and so is renumbered before them.
+        let first_rows = Goal::Marks(Mark::FirstRow);
+        hashed::count(columns, Some(&missed), first_rows, shared(&mut of_row), stop)?;
+        // A first row comes before the rest of its class, and so is renumbered before them.
         for row in missed {
-            let leader = of_row[row as usize];
+            let first_row = of_row[row as usize];
             of_row[row as usize] =
-                if leader == row { space as u32 } else { of_row[leader as usize] };
-            space += usize::from(leader == row);
+                if first_row == row { space as u32 } else { of_row[first_row as usize] };
+            space += usize::from(first_row == row);
         }
     }
     Ok(Numbers { of_row, space })

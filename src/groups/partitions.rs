@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::{Census, Goal, Mark};
+use super::{Goal, Mark, SizeHistogram};
 use crate::machine::{pieces, prefetch, share_out, zeroed};
 use crate::table::{Column, MISSED};
 use crate::{Result, Stop};
@@ -102,30 +102,30 @@ impl Partitions {
         marks: &[AtomicU32],
         confirm: &[Column],
         stop: &Stop,
-    ) -> Result<Option<Census>> {
+    ) -> Result<Option<SizeHistogram>> {
         let (found_unique, collided) = (AtomicBool::new(false), AtomicBool::new(false));
         // Neighbouring partitions share cache lines, so one worker takes several.
         let workers = share_out(
             pieces(0..1 << self.bits, 1 << self.bits.saturating_sub(6)),
             stop,
-            || Ok((Counter::default(), Census::default())),
-            |(counter, census), partitions| {
+            || Ok((Counter::default(), SizeHistogram::default())),
+            |(counter, histogram), partitions| {
                 for partition in partitions.take_while(|_| !found_unique.load(Relaxed)) {
                     counter.count(self, partition);
                     if !counter.revisit(self, partition, goal, marks, confirm) {
                         collided.store(true, Relaxed);
                     }
-                    census.extend(&counter.sizes);
-                    if goal == Goal::Smallest && census.smallest() == Some(1) {
+                    histogram.extend(&counter.sizes);
+                    if goal == Goal::Smallest && histogram.smallest() == Some(1) {
                         found_unique.store(true, Relaxed);
                     }
                 }
                 Ok(())
             },
         )?;
-        let mut census = Census::default();
-        workers.iter().for_each(|(_, part)| census.merge(part));
-        Ok((!collided.into_inner()).then_some(census))
+        let mut histogram = SizeHistogram::default();
+        workers.iter().for_each(|(_, part)| histogram.merge(part));
+        Ok((!collided.into_inner()).then_some(histogram))
     }
 }
 
@@ -137,7 +137,7 @@ struct Counter {
     sizes: Vec<u32>,
     /// The class of each key of the partition, where rows are kept.
     classes: Vec<u32>,
-    leaders: Vec<u32>,
+    first_rows: Vec<u32>,
     pairs: Vec<(u32, u32)>,
 }
 
@@ -216,7 +216,7 @@ impl Counter {
         if partitions.rows.is_empty() {
             return true;
         }
-        self.leaders.clear();
+        self.first_rows.clear();
         let (mut classes, mut exact) = (self.classes.iter(), true);
         let mut ahead = partitions.runs(partition).skip(3);
         for run in partitions.runs(partition) {
@@ -224,15 +224,15 @@ impl Counter {
                 prefetch(&partitions.rows[run]);
             }
             for (&row, &class) in partitions.rows[run].iter().zip(&mut classes) {
-                match self.leaders.get(class as usize) {
-                    None => self.leaders.push(row),
-                    Some(&leader) if !confirm.is_empty() => self.pairs.push((row, leader)),
+                match self.first_rows.get(class as usize) {
+                    None => self.first_rows.push(row),
+                    Some(&first_row) if !confirm.is_empty() => self.pairs.push((row, first_row)),
                     Some(_) => {}
                 }
                 let mark = match goal {
                     Goal::Marks(Mark::Size) => self.sizes[class as usize],
-                    Goal::Marks(Mark::Leader) => self.leaders[class as usize],
-                    Goal::Smallest | Goal::Census => continue,
+                    Goal::Marks(Mark::FirstRow) => self.first_rows[class as usize],
+                    Goal::Smallest | Goal::Histogram => continue,
                 };
                 marks[row as usize].store(mark, Relaxed);
             }

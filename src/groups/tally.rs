@@ -17,7 +17,7 @@ pub fn tally(columns: &[Column], stop: &Stop) -> Result<(Vec<u32>, Vec<u32>)> {
     else {
         let classes = classes(columns, stop)?;
         let sizes = classes.sizes(stop)?;
-        return Ok((classes.leaders, sizes));
+        return Ok((classes.first_rows, sizes));
     };
     let workers = share_out(
         pieces(0..rows, BATCH),
@@ -39,19 +39,19 @@ pub fn tally(columns: &[Column], stop: &Stop) -> Result<(Vec<u32>, Vec<u32>)> {
     let mut missed = missed.concat();
     if !missed.is_empty() {
         missed.sort_unstable();
-        let mut leaders = zeroed(rows)?;
+        let mut first_rows = zeroed(rows)?;
         hashed::count(
             columns,
             Some(&missed),
-            Goal::Marks(Mark::Leader),
-            shared(&mut leaders),
+            Goal::Marks(Mark::FirstRow),
+            shared(&mut first_rows),
             stop,
         )?;
-        missed.iter_mut().for_each(|row| *row = leaders[*row as usize]);
+        missed.iter_mut().for_each(|row| *row = first_rows[*row as usize]);
         missed.sort_unstable();
         found.extend(missed.chunk_by(|a, b| a == b).map(|rows| (rows[0], rows.len() as u32)));
     }
-    found.sort_unstable_by_key(|&(leader, _)| leader);
+    found.sort_unstable_by_key(|&(first_row, _)| first_row);
     Ok(found.into_iter().unzip())
 }
 

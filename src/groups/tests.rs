@@ -53,26 +53,26 @@ fn every_path_agrees_with_a_hash_map() {
     for (seed, (rows, pool, domains)) in shapes.into_iter().enumerate() {
         let table = random_table(rows, pool, domains, seed as u64);
         let mut numbers = HashMap::new();
-        let (mut of_row, mut counts) = (Vec::new(), Vec::<u32>::new());
+        let (mut group_ids, mut counts) = (Vec::new(), Vec::<u32>::new());
         for row in 0..rows {
             let cells: Vec<_> = table.iter().map(|column| column[row]).collect();
             let class = *numbers.entry(cells).or_insert(counts.len());
             counts.resize(numbers.len(), 0);
             counts[class] += 1;
-            of_row.push(class as u32);
+            group_ids.push(class as u32);
         }
 
         let (columns, stop) = (columns(&table), &Stop::default());
         let found = classes(&columns, stop).unwrap();
-        assert_eq!(found.of_row, of_row);
+        assert_eq!(found.group_ids, group_ids);
         assert_eq!(found.sizes(stop).unwrap(), counts);
-        assert_eq!(tally(&columns, stop).unwrap(), (found.leaders, counts.clone()));
-        let expected: Vec<u32> = of_row.iter().map(|&class| counts[class as usize]).collect();
+        assert_eq!(tally(&columns, stop).unwrap(), (found.first_rows, counts.clone()));
+        let expected: Vec<u32> = group_ids.iter().map(|&class| counts[class as usize]).collect();
         assert_eq!(sizes(&columns, stop).unwrap(), expected);
         assert_eq!(smallest(&columns, stop).unwrap(), counts.iter().copied().min());
         counts.sort_unstable();
         let runs = counts.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u64));
-        assert!(census(&columns, stop).unwrap().iter().eq(runs));
+        assert!(size_histogram(&columns, stop).unwrap().iter().eq(runs));
     }
 }
 
@@ -83,26 +83,27 @@ fn check_column<Cell: Eq + std::hash::Hash>(cells: &[Cell], array: &dyn Array) -
         let next = seen.len() as u32;
         *seen.entry(cell).or_insert(next)
     };
-    let of_row: Vec<u32> = cells.iter().map(number).collect();
+    let group_ids: Vec<u32> = cells.iter().map(number).collect();
     let mut counts = vec![0; seen.len()];
-    of_row.iter().for_each(|&class| counts[class as usize] += 1);
+    group_ids.iter().for_each(|&class| counts[class as usize] += 1);
 
     let chunks = [array.slice(0, 4099).to_data(), array.slice(4099, cells.len() - 4099).to_data()];
     let (columns, stop) = (&[Column::new(&chunks).unwrap()], &Stop::default());
     let found = classes(columns, stop).unwrap();
-    assert!(found.of_row == of_row && found.leaders.len() == counts.len());
-    assert!((0..).zip(&of_row).all(|(row, &class)| found.leaders[class as usize] <= row));
-    assert!((0..).zip(&found.leaders).all(|(class, &row)| of_row[row as usize] == class));
-    let expected = of_row.iter().map(|&class| counts[class as usize]);
+    assert!(found.group_ids == group_ids && found.first_rows.len() == counts.len());
+    assert!((0..).zip(&group_ids).all(|(row, &class)| found.first_rows[class as usize] <= row));
+    assert!((0..).zip(&found.first_rows).all(|(class, &row)| group_ids[row as usize] == class));
+    let expected = group_ids.iter().map(|&class| counts[class as usize]);
     assert!(sizes(columns, stop).unwrap().into_iter().eq(expected));
     assert_eq!(smallest(columns, stop).unwrap(), counts.iter().copied().min());
     let rows: u64 =
-        census(columns, stop).unwrap().iter().map(|(size, n)| u64::from(size) * n).sum();
+        size_histogram(columns, stop).unwrap().iter().map(|(size, n)| u64::from(size) * n).sum();
     assert_eq!(cells.len() as u64, rows);
 
     let numbered = numbers(columns, stop).unwrap();
-    let of_class: Vec<u32> = found.leaders.iter().map(|&r| numbered.of_row[r as usize]).collect();
-    assert!(of_row.iter().map(|&class| &of_class[class as usize]).eq(&numbered.of_row));
+    let of_class: Vec<u32> =
+        found.first_rows.iter().map(|&r| numbered.of_row[r as usize]).collect();
+    assert!(group_ids.iter().map(|&class| &of_class[class as usize]).eq(&numbered.of_row));
     assert!(of_class.iter().all(|&number| (number as usize) < numbered.space));
     assert_eq!(of_class.iter().collect::<std::collections::HashSet<_>>().len(), counts.len());
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
@@ -184,7 +185,8 @@ fn numbered_ids_are_coded_by_their_digits_exactly() {
 #[test]
 fn equal_hashes_are_not_taken_for_equal_rows() {
     let columns = columns(&random_table(5000, 5000, &[100, 100, 100], 0));
-    let attempt = |mask| hashed::attempt(&columns, None, mask, Goal::Census, &[], &Stop::default());
+    let attempt =
+        |mask| hashed::attempt(&columns, None, mask, Goal::Histogram, &[], &Stop::default());
     assert!(attempt(0xff).unwrap().is_none());
     assert!(attempt(u64::MAX >> 1).unwrap().is_some());
 }
@@ -223,5 +225,5 @@ fn strings_that_share_their_bytes_are_told_apart() {
     };
     let expected: Vec<u32> = cells.into_iter().map(number).collect();
     let found = classes(&[Column::new(&chunks).unwrap()], &Stop::default()).unwrap();
-    assert_eq!(found.of_row, expected);
+    assert_eq!(found.group_ids, expected);
 }

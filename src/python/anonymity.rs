@@ -17,7 +17,7 @@ type Worst = (u32, f64, u32, f64);
 type Boxes<'py> = (Numbers<'py>, Vec<Numbers<'py>>, Vec<Numbers<'py>>, f64, u64);
 
 #[pyclass(frozen, module = "tirai._core")]
-pub struct Requirement(disclosure::Requirement);
+pub struct Requirement(disclosure::Criteria);
 
 #[pymethods]
 impl Requirement {
@@ -28,7 +28,7 @@ impl Requirement {
             "recursive" => Diversity::Recursive { c },
             _ => Diversity::Distinct,
         };
-        Self(disclosure::Requirement { k, l: l.map(|l| (l, diversity)), t })
+        Self(disclosure::Criteria { k, l: l.map(|l| (l, diversity)), t })
     }
 }
 
@@ -87,8 +87,12 @@ impl Entries {
         let time_limit =
             Duration::try_from_secs_f64(seconds).map_err(|e| Error::Invalid(e.to_string()))?;
         let metric = if metric == "loss" { Metric::Loss } else { Metric::Discernibility };
-        let goal =
-            Goal { requirement: requirement.0, max_dropped, metric, time_limit: Some(time_limit) };
+        let goal = Goal {
+            criteria: requirement.0,
+            max_suppressed: max_dropped,
+            metric,
+            time_limit: Some(time_limit),
+        };
         let (dimensions, py, tick) = (dimensions(&ladders)?, tick.py(), tick.as_unbound());
         let search = |stop: &_| generalize::search(&dimensions, &self.view(), &goal, stop);
         let found = run_watched(py, search, |py| tick.call0(py).map(drop))?;
@@ -106,7 +110,7 @@ impl Entries {
         let found = run(py, |stop| {
             generalize::outcome(&dimensions, &self.view(), &levels, &requirement.0, stop)
         })?;
-        Ok((found.kept.into_pyarray(py), found.dropped, found.loss, found.discernibility))
+        Ok((found.kept.into_pyarray(py), found.suppressed, found.loss, found.discernibility))
     }
 
     fn mondrian<'py>(

@@ -14,7 +14,7 @@ pub fn smallest_class(py: Python<'_>, columns: Vec<Column>) -> PyResult<Option<u
 
 #[pyfunction]
 pub fn census(py: Python<'_>, columns: Vec<Column>) -> PyResult<Vec<(u32, u64)>> {
-    Ok(run(py, |stop| groups::census(&columns, stop))?.iter().collect())
+    Ok(run(py, |stop| groups::size_histogram(&columns, stop))?.iter().collect())
 }
 
 #[pyfunction]
@@ -31,13 +31,17 @@ pub fn classes(
         let classes = groups::classes(&columns, stop)?;
         Ok((classes.sizes(stop)?, classes))
     })?;
-    Ok((classes.of_row.into_pyarray(py), classes.leaders.into_pyarray(py), sizes.into_pyarray(py)))
+    Ok((
+        classes.group_ids.into_pyarray(py),
+        classes.first_rows.into_pyarray(py),
+        sizes.into_pyarray(py),
+    ))
 }
 
 #[pyfunction]
 pub fn tally(py: Python<'_>, columns: Vec<Column>) -> PyResult<(Numbers<'_>, Numbers<'_>)> {
-    let (leaders, sizes) = run(py, |stop| groups::tally(&columns, stop))?;
-    Ok((leaders.into_pyarray(py), sizes.into_pyarray(py)))
+    let (first_rows, sizes) = run(py, |stop| groups::tally(&columns, stop))?;
+    Ok((first_rows.into_pyarray(py), sizes.into_pyarray(py)))
 }
 
 #[pyfunction]

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::median::{Window, extent};
-use crate::disclosure::{Entries, Judge, Reference, Requirement, Verdict};
+use crate::disclosure::{Criteria, Entries, Judge, Reference, Verdict};
 use crate::{Result, Stop};
 
 /// How many cuts of an axis may fail without ruling out others: enough for every sixteenth.
@@ -16,7 +16,7 @@ const BLOCK: usize = 256;
 pub struct Rules<'a> {
     /// Gives the shape of the working copy's details.
     pub entries: Entries<'a>,
-    pub requirement: &'a Requirement,
+    pub criteria: &'a Criteria,
     pub references: Vec<Reference>,
     /// For each axis, the loss of a width of 1.
     pub units: &'a [u128],
@@ -46,7 +46,7 @@ impl<'a> Cutter<'a> {
         part: Range<usize>,
         rows: u64,
     ) -> Result<Option<(usize, u64)>> {
-        if rows < 2 * u64::from(self.rules.requirement.k) {
+        if rows < 2 * u64::from(self.rules.criteria.k) {
             return Ok(None);
         }
         self.axes.clear();
@@ -76,7 +76,7 @@ impl<'a> Cutter<'a> {
         axis: usize,
         all: Window,
     ) -> Result<Option<(usize, u64)>> {
-        let (k, rows_column) = (self.rules.requirement.k, self.rules.units.len());
+        let (k, rows_column) = (self.rules.criteria.k, self.rules.units.len());
         let mut blind_tries = 0;
         self.windows.clear();
         self.windows.push_back(all);
@@ -113,13 +113,13 @@ impl<'a> Cutter<'a> {
         columns: &[&mut [u32]],
         sides: [Range<usize>; 2],
     ) -> Result<[Verdict; 2]> {
-        let Rules { entries, requirement, references, units, stop } = self.rules;
+        let Rules { entries, criteria, references, units, stop } = self.rules;
         if entries.details().next().is_none() {
             return Ok([Verdict::Passes; 2]);
         }
         let details = columns[units.len() + 1..].iter().map(|column| &**column);
         let entries = entries.with(columns[units.len()], details);
-        let mut judge = |side| self.judge.verdict(&entries, side, requirement, references, stop);
+        let mut judge = |side| self.judge.verdict(&entries, side, criteria, references, stop);
         let [left, right] = sides;
         let left = judge(left)?;
         Ok([left, if left == Verdict::Passes { judge(right)? } else { Verdict::Fails }])

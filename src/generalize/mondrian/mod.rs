@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use self::cut::{Cutter, Rules};
 use super::loss::Scale;
-use crate::disclosure::{Entries, Judge, Reference, Requirement, STRETCH, Verdict};
+use crate::disclosure::{Criteria, Entries, Judge, Reference, STRETCH, Verdict};
 use crate::error::require;
 use crate::machine::zeroed;
 use crate::{Result, Stop};
@@ -45,23 +45,23 @@ const SHARED_ABOVE: usize = 1 << 13;
 pub fn mondrian(
     axes: &[Axis],
     entries: &Entries,
-    requirement: &Requirement,
+    criteria: &Criteria,
     stop: &Stop,
 ) -> Result<Option<Partition>> {
     let rows = entries.check()?;
-    let entries = requirement.narrow(entries)?;
+    let entries = criteria.narrow(entries)?;
     let len = entries.rows.len();
     require(axes.iter().all(|axis| axis.ranks.len() == len), "Every entry needs every rank.")?;
     let shape = |axis: &Axis| (axis.weight, median::extent(axis.ranks).1 as usize + 1);
     let scale = Scale::new(&axes.par_iter().map(shape).collect::<Vec<_>>(), rows)?;
-    let references = requirement.t.map(|_| Reference::all(&entries, 0..len)).unwrap_or_default();
-    let whole = Judge::default().verdict(&entries, 0..len, requirement, &references, stop)?;
-    if rows < requirement.k.into() || whole != Verdict::Passes {
+    let references = criteria.t.map(|_| Reference::all(&entries, 0..len)).unwrap_or_default();
+    let whole = Judge::default().verdict(&entries, 0..len, criteria, &references, stop)?;
+    if rows < criteria.k.into() || whole != Verdict::Passes {
         return Ok(None);
     }
 
     let mut columns = working_copy(axes, &entries, stop)?;
-    let rules = Rules { entries, requirement, references, units: &scale.unit, stop };
+    let rules = Rules { entries, criteria, references, units: &scale.unit, stop };
     let starts = Mutex::new(Ok(vec![len as u32]));
     let all = Part { columns: columns.iter_mut().map(|c| &mut c[..]).collect(), start: 0, rows };
     rayon::scope(|scope| all.spawn(scope, &rules, &starts));

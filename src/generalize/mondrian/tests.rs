@@ -3,16 +3,16 @@ use crate::Error;
 use crate::disclosure::tests::{Dice, Sample, classes_by};
 use crate::disclosure::{Diversity, measure};
 
-fn run(ranks: &[Vec<u32>], entries: &Entries, wanted: &Requirement) -> Result<Option<Partition>> {
+fn run(ranks: &[Vec<u32>], entries: &Entries, wanted: &Criteria) -> Result<Option<Partition>> {
     let axes: Vec<_> = ranks.iter().map(|ranks| Axis { ranks, weight: 1.0 }).collect();
     mondrian(&axes, entries, wanted, &Stop::default())
 }
 
-fn only_k(k: u32) -> Requirement {
-    Requirement { k, l: None, t: None }
+fn only_k(k: u32) -> Criteria {
+    Criteria { k, l: None, t: None }
 }
 
-fn assert_measures_up(partition: &Partition, entries: &Entries, wanted: &Requirement) {
+fn assert_measures_up(partition: &Partition, entries: &Entries, wanted: &Criteria) {
     let c = if let Some((_, Diversity::Recursive { c })) = wanted.l { c } else { 1.0 };
     let found = measure(&partition.of_entry, entries, c, &Stop::default()).unwrap();
     assert!(found.sizes.iter().all(|&size| size >= wanted.k));
@@ -36,7 +36,7 @@ fn classes_pass_and_are_tight_disjoint_boxes() {
             dice.column(len, values)
         });
         let axes: Vec<_> = axes.collect();
-        let (sample, wanted) = (Sample::new(&mut dice, len), dice.requirement());
+        let (sample, wanted) = (Sample::new(&mut dice, len), dice.criteria());
         let table: Vec<_> = (0..len).collect();
         let found = run(&axes, &sample.entries(), &wanted).unwrap();
         assert_eq!(found.is_some(), sample.passes(&table, &table, &wanted));
@@ -77,7 +77,7 @@ fn the_thread_count_changes_nothing() {
     let mut dice = Dice(8);
     let axes = [50_000, 90, 3].map(|values| dice.column(60_000, values));
     let sample = Sample::new(&mut dice, 60_000);
-    let wanted = Requirement { k: 5, l: Some((2, Diversity::Distinct)), t: Some(0.4) };
+    let wanted = Criteria { k: 5, l: Some((2, Diversity::Distinct)), t: Some(0.4) };
     let [one, four] = [1, 4].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| run(&axes, &sample.entries(), &wanted)).unwrap().unwrap()

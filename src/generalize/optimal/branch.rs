@@ -56,7 +56,7 @@ impl<'a> Search<'a> {
         let mut order: Vec<_> = (0..lattice.levels.len()).collect();
         order.sort_by_key(|&column| std::cmp::Reverse(lattice.levels[column][0].groups));
         let (record, counted) = (Record::new(&lattice.top()), AtomicU64::new(0));
-        let limit = goal.max_dropped.min(lattice.rows - 1);
+        let limit = goal.max_suppressed.min(lattice.rows - 1);
         Self { lattice, record, metric: goal.metric, limit, deadline, order, counted }
     }
 

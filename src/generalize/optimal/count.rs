@@ -1,11 +1,11 @@
-//! Counts one node: which classes are dropped, what that costs, and what it proves of other nodes.
+//! Counts one node: which classes are suppressed, what that costs, and what it proves of other nodes.
 
 use super::Outcome;
 use super::grouping::Grouping;
 use super::lattice::Lattice;
 use super::table::Table;
 use crate::Result;
-use crate::disclosure::{Judge, Reference, Requirement, Roster, Verdict, rows_by_class};
+use crate::disclosure::{Criteria, Judge, Reference, Roster, Verdict, rows_by_class};
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -19,10 +19,10 @@ pub struct Bounds {
     /// This node and every finer one drop too many rows.
     pub hopeless: bool,
     /// The discernibility if each row cost the size of its class, or k if that is more. At this
-    /// node and every coarser one no row costs less, kept or dropped.
+    /// node and every coarser one no row costs less, kept or suppressed.
     pub floor: u64,
     /// The least that this node and every finer one pay, beyond their own floor and their loss
-    /// with nothing dropped, for the rows that all of them must drop.
+    /// with nothing suppressed, for the rows that all of them must drop.
     pub penalty: Cost,
 }
 
@@ -48,7 +48,7 @@ pub fn count(
         return Ok((Bounds { hopeless: true, floor, penalty: Cost::default() }, None));
     }
     let penalty = classes.surcharge(Verdict::EveryPartFails);
-    let cost = (classes.dropped <= limit).then(|| classes.cost(penalty));
+    let cost = (classes.suppressed <= limit).then(|| classes.cost(penalty));
     Ok((Bounds { hopeless: false, floor, penalty }, cost))
 }
 
@@ -63,7 +63,7 @@ pub fn outcome(lattice: &Lattice, table: &Table, node: &[usize]) -> Result<Outco
     let cost = classes.cost(classes.surcharge(Verdict::EveryPartFails));
     Ok(Outcome {
         kept: classes.ids.iter().map(|&id| classes.verdict(id) == Verdict::Passes).collect(),
-        dropped: classes.dropped,
+        suppressed: classes.suppressed,
         loss: lattice.scale.mean(cost.loss),
         discernibility: cost.discernibility,
     })
@@ -79,7 +79,7 @@ struct Classes<'a> {
     sizes: Vec<u32>,
     /// For each class of k rows or more. Empty where rows are all that counts.
     verdicts: Vec<Verdict>,
-    dropped: u64,
+    suppressed: u64,
     floor: u64,
 }
 
@@ -88,12 +88,12 @@ impl<'a> Classes<'a> {
     fn new(lattice: &'a Lattice, table: &'a Table, node: &'a [usize]) -> Result<Self> {
         let Grouping { ids, span } = table.classes(lattice, node)?;
         let sizes = rows_by_class(&ids, span, &table.rows, lattice.stop)?;
-        let (dropped, floor) = sum_up(&sizes, lattice.requirement.k, lattice.rows as u32);
-        Ok(Self { lattice, table, node, ids, sizes, verdicts: Vec::new(), dropped, floor })
+        let (suppressed, floor) = sum_up(&sizes, lattice.criteria.k, lattice.rows as u32);
+        Ok(Self { lattice, table, node, ids, sizes, verdicts: Vec::new(), suppressed, floor })
     }
 
     fn verdict(&self, class: u32) -> Verdict {
-        if self.sizes[class as usize] < self.lattice.requirement.k {
+        if self.sizes[class as usize] < self.lattice.criteria.k {
             return Verdict::EveryPartFails;
         }
         self.verdicts.get(class as usize).copied().unwrap_or(Verdict::Passes)
@@ -102,19 +102,19 @@ impl<'a> Classes<'a> {
     /// Drops the classes that fail k or l, then those too far from the rest, until none is or more
     /// than `limit` rows are gone. Returns false if every finer node must exceed `limit` too.
     fn suppress(&mut self, limit: u64) -> Result<bool> {
-        let Lattice { requirement, references, stop, .. } = self.lattice;
+        let Lattice { criteria, references, stop, .. } = self.lattice;
         let entries = self.table.entries(self.lattice);
-        if self.dropped > limit || entries.details().next().is_none() {
-            return Ok(self.dropped <= limit);
+        if self.suppressed > limit || entries.details().next().is_none() {
+            return Ok(self.suppressed <= limit);
         }
         let roster = Roster::new(&self.ids, self.sizes.len(), stop)?;
         let mut judge = Judge::default();
-        let mut kept = positions(&self.sizes, |size| size >= requirement.k);
+        let mut kept = positions(&self.sizes, |size| size >= criteria.k);
         self.verdicts = vec![Verdict::Passes; self.sizes.len()];
 
         // Only where no row may go is the whole table the reference, here and at every finer node.
-        let first = Requirement { t: requirement.t.filter(|_| limit == 0), ..*requirement };
-        let mut unavoidable = self.dropped;
+        let first = Criteria { t: criteria.t.filter(|_| limit == 0), ..*criteria };
+        let mut unavoidable = self.suppressed;
         for class in kept.iter().map(|&class| class as usize) {
             let members = roster.members(class);
             let verdict = judge.verdict(&entries, members, &first, references, stop)?;
@@ -129,10 +129,10 @@ impl<'a> Classes<'a> {
             }
         }
 
-        let only_t = Requirement { k: 1, l: None, t: requirement.t };
+        let only_t = Criteria { k: 1, l: None, t: criteria.t };
         let mut settled = first.t.map(|_| 0);
-        while only_t.t.is_some() && settled != Some(self.dropped) && self.dropped <= limit {
-            settled = Some(self.dropped);
+        while only_t.t.is_some() && settled != Some(self.suppressed) && self.suppressed <= limit {
+            settled = Some(self.suppressed);
             kept.retain(|&class| self.verdicts[class as usize] == Verdict::Passes);
             let rest = positions(&self.ids, |class| self.verdict(class) == Verdict::Passes);
             let references = Reference::all(&entries, rest.iter().map(|&at| at as usize));
@@ -148,25 +148,25 @@ impl<'a> Classes<'a> {
     fn condemn(&mut self, class: usize, verdict: Verdict) {
         self.verdicts[class] = verdict;
         if verdict != Verdict::Passes {
-            self.dropped += u64::from(self.sizes[class]);
+            self.suppressed += u64::from(self.sizes[class]);
         }
     }
 
     /// What it adds to drop the classes whose verdict is `least` or worse.
     fn surcharge(&self, least: Verdict) -> Cost {
-        let Lattice { rows: all, requirement, scale, .. } = self.lattice;
+        let Lattice { rows: all, criteria, scale, .. } = self.lattice;
         let mut cost = Cost::default();
-        if self.dropped == 0 {
+        if self.suppressed == 0 {
             return cost;
         }
         let gone = if self.verdicts.is_empty() {
-            positions(&self.ids, |class| self.sizes[class as usize] < requirement.k)
+            positions(&self.ids, |class| self.sizes[class as usize] < criteria.k)
         } else {
             positions(&self.ids, |class| self.verdict(class) >= least)
         };
         let gone = gone.iter().map(|&at| (at as usize, u64::from(self.table.rows[at as usize])));
         for (at, rows) in gone.clone() {
-            let size = self.sizes[self.ids[at] as usize].max(requirement.k);
+            let size = self.sizes[self.ids[at] as usize].max(criteria.k);
             cost.discernibility += rows * all.saturating_sub(size.into());
             cost.loss += u128::from(rows) * scale.row;
         }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Dimension;
-use crate::disclosure::{Entries, Reference, Requirement, rows_by_class};
+use crate::disclosure::{Criteria, Entries, Reference, rows_by_class};
 use crate::error::require;
 use crate::generalize::loss::Scale;
 use crate::{Result, Stop};
@@ -32,7 +32,7 @@ pub struct Lattice<'a> {
     pub levels: Vec<Vec<Level<'a>>>,
     pub entries: Entries<'a>,
     pub rows: u64,
-    pub requirement: Requirement,
+    pub criteria: Criteria,
     /// Of the whole table; empty without t.
     pub references: Vec<Reference>,
     pub scale: Scale,
@@ -43,19 +43,19 @@ impl<'a> Lattice<'a> {
     pub fn new(
         dimensions: &'a [Dimension<'a>],
         entries: &Entries<'a>,
-        requirement: &Requirement,
+        criteria: &Criteria,
         stop: &'a Stop,
     ) -> Result<Self> {
         let rows = entries.check()?;
-        let entries = requirement.narrow(entries)?;
+        let entries = criteria.narrow(entries)?;
         require(dimensions.len() <= MOST_COLUMNS, "There can be at most 256 quasi-identifiers.")?;
         let levels = dimensions.par_iter().map(|of| levels(of, entries.rows, stop));
         let levels = levels.collect::<Result<_>>()?;
         let columns: Vec<_> = dimensions.iter().map(|of| (of.weight, of.levels[0].len())).collect();
         let scale = Scale::new(&columns, rows)?;
-        let references = requirement.t.map(|_| Reference::all(&entries, 0..entries.rows.len()));
-        let (requirement, references) = (*requirement, references.unwrap_or_default());
-        Ok(Self { dimensions, levels, entries, rows, requirement, references, scale, stop })
+        let references = criteria.t.map(|_| Reference::all(&entries, 0..entries.rows.len()));
+        let (criteria, references) = (*criteria, references.unwrap_or_default());
+        Ok(Self { dimensions, levels, entries, rows, criteria, references, scale, stop })
     }
 
     pub fn top(&self) -> Vec<usize> {
@@ -71,12 +71,12 @@ impl<'a> Lattice<'a> {
         self.levels.iter().zip(node).map(|(levels, &level)| &levels[level])
     }
 
-    /// The loss of one column at `level` if no row is dropped. It never falls as the level rises.
+    /// The loss of one column at `level` if no row is suppressed. It never falls as the level rises.
     pub fn column_loss(&self, column: usize, level: usize) -> u128 {
         self.scale.unit[column] * u128::from(self.levels[column][level].total)
     }
 
-    /// The loss at `node` if no row is dropped.
+    /// The loss at `node` if no row is suppressed.
     pub fn loss(&self, node: &[usize]) -> u128 {
         node.iter().enumerate().map(|(column, &level)| self.column_loss(column, level)).sum()
     }

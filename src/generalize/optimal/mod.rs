@@ -19,7 +19,7 @@ use self::best_first::BestFirst;
 use self::branch::Search;
 use self::lattice::Lattice;
 use self::table::Table;
-use crate::disclosure::{Entries, Requirement};
+use crate::disclosure::{Criteria, Entries};
 use crate::error::require;
 use crate::{Result, Stop};
 
@@ -45,8 +45,8 @@ pub enum Metric {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Goal {
-    pub requirement: Requirement,
-    pub max_dropped: u64,
+    pub criteria: Criteria,
+    pub max_suppressed: u64,
     pub metric: Metric,
     pub time_limit: Option<Duration>,
 }
@@ -63,7 +63,7 @@ pub struct Outcome {
     /// For each entry.
     pub kept: Vec<bool>,
     /// In rows.
-    pub dropped: u64,
+    pub suppressed: u64,
     pub loss: f64,
     pub discernibility: u64,
 }
@@ -71,7 +71,7 @@ pub struct Outcome {
 /// Up to this many nodes, branch and bound needs no help.
 const SMALL_LATTICE: f64 = 2e5;
 
-/// The best levels that keep a row and drop at most `max_dropped`, or `None` if there are none.
+/// The best levels that keep a row and drop at most `max_suppressed`, or `None` if there are none.
 ///
 /// Ties go to the lower loss (to 12 decimals), then the lower sum of levels, then the first in
 /// lexicographic order, so a proven result is the same at any thread count. The coarsest levels are
@@ -83,7 +83,7 @@ pub fn search(
     stop: &Stop,
 ) -> Result<Option<Solution>> {
     let deadline = goal.time_limit.and_then(|limit| std::time::Instant::now().checked_add(limit));
-    let lattice = Lattice::new(dimensions, entries, &goal.requirement, stop)?;
+    let lattice = Lattice::new(dimensions, entries, &goal.criteria, stop)?;
     let table = Table::of(&lattice);
     let search = Search::new(&lattice, goal, deadline);
     let mut best_first = BestFirst::descend(&search, &table)?;
@@ -114,10 +114,10 @@ pub fn outcome(
     dimensions: &[Dimension],
     entries: &Entries,
     levels: &[usize],
-    requirement: &Requirement,
+    criteria: &Criteria,
     stop: &Stop,
 ) -> Result<Outcome> {
-    let lattice = Lattice::new(dimensions, entries, requirement, stop)?;
+    let lattice = Lattice::new(dimensions, entries, criteria, stop)?;
     let exist =
         levels.iter().zip(dimensions).all(|(&level, of)| level < of.levels.len() - of.lowest);
     require(exist && levels.len() == dimensions.len(), "Each column needs one of its levels.")?;

@@ -46,16 +46,16 @@ fn plain_outcome(columns: &[Column], sample: &Sample, node: &[usize], goal: &Goa
     let key = |at| cells().map(|(column, &level)| column.group(level, at)).collect::<Vec<_>>();
     let mut classes = classes_by(len, key);
     let all = u64::from(sample.rows_of(&classes.concat()));
-    let without_t = Requirement { t: None, ..goal.requirement };
+    let without_t = Criteria { t: None, ..goal.criteria };
     classes.retain(|class| sample.passes(class, class, &without_t));
     let kept = loop {
         let table = classes.concat();
-        classes.retain(|class| sample.passes(class, &table, &goal.requirement));
+        classes.retain(|class| sample.passes(class, &table, &goal.criteria));
         if classes.concat() == table {
             break table;
         }
     };
-    let dropped = all - u64::from(sample.rows_of(&kept));
+    let suppressed = all - u64::from(sample.rows_of(&kept));
     let weights: f64 = columns.iter().map(|column| column.weight).sum();
     let of_row =
         |at| cells().map(|(c, &level)| c.weight * c.loss(level, at)).sum::<f64>() / weights;
@@ -63,9 +63,9 @@ fn plain_outcome(columns: &[Column], sample: &Sample, node: &[usize], goal: &Goa
     let squares: u64 = classes.iter().map(|class| u64::from(sample.rows_of(class)).pow(2)).sum();
     Outcome {
         kept: (0..len).map(|at| kept.contains(&at)).collect(),
-        dropped,
-        loss: (loss + dropped as f64) / all as f64,
-        discernibility: squares + dropped * all,
+        suppressed,
+        loss: (loss + suppressed as f64) / all as f64,
+        discernibility: squares + suppressed * all,
     }
 }
 
@@ -77,7 +77,7 @@ fn all_nodes(columns: &[Column]) -> Vec<Vec<usize>> {
 }
 
 fn best_of(outcomes: &[(Vec<usize>, Outcome)], goal: &Goal) -> Option<Solution> {
-    let feasible = |o: &Outcome| o.dropped <= goal.max_dropped && o.kept.contains(&true);
+    let feasible = |o: &Outcome| o.suppressed <= goal.max_suppressed && o.kept.contains(&true);
     let best = outcomes.iter().filter(|(_, o)| feasible(o)).min_by_key(|(node, o)| {
         let first = if goal.metric == Metric::Loss { 0 } else { o.discernibility };
         (first, (o.loss * 1e11).round() as u64, node.iter().sum::<usize>(), node)
@@ -90,8 +90,8 @@ fn run(columns: &[Column], entries: &Entries, goal: &Goal) -> Result<Option<Solu
 }
 
 fn only_k(k: u32) -> Goal {
-    let requirement = Requirement { k, l: None, t: None };
-    Goal { requirement, max_dropped: 0, metric: Metric::Loss, time_limit: None }
+    let criteria = Criteria { k, l: None, t: None };
+    Goal { criteria, max_suppressed: 0, metric: Metric::Loss, time_limit: None }
 }
 
 #[test]
@@ -107,20 +107,20 @@ fn the_optimum_equals_brute_force() {
         let mut columns: Vec<_> = columns.collect();
         columns[0].weight = 1.0;
         let sample = Sample::new(&mut dice, len);
-        let goal = Goal { requirement: dice.requirement(), ..only_k(1) };
+        let goal = Goal { criteria: dice.criteria(), ..only_k(1) };
         let (dimensions, entries, stop) = (dimensions(&columns), sample.entries(), Stop::default());
 
         let mut outcomes = Vec::new();
         for node in all_nodes(&columns) {
             let plain = plain_outcome(&columns, &sample, &node, &goal);
-            let found = outcome(&dimensions, &entries, &node, &goal.requirement, &stop).unwrap();
+            let found = outcome(&dimensions, &entries, &node, &goal.criteria, &stop).unwrap();
             assert!((found.loss - plain.loss).abs() < 1e-12);
             assert_eq!(Outcome { loss: plain.loss, ..found }, plain);
             outcomes.push((node, plain));
         }
         for metric in [Metric::Loss, Metric::Discernibility] {
-            for max_dropped in [0, 2, len as u64 / 3, u64::MAX] {
-                let goal = Goal { metric, max_dropped, ..goal };
+            for max_suppressed in [0, 2, len as u64 / 3, u64::MAX] {
+                let goal = Goal { metric, max_suppressed, ..goal };
                 let best = best_of(&outcomes, &goal);
                 solved += usize::from(best.is_some());
                 assert_eq!(run(&columns, &entries, &goal), Ok(best));
@@ -137,7 +137,7 @@ fn a_large_lattice_is_proven_where_few_columns_matter() {
     let mut columns: Vec<_> = (0..40).map(column).collect();
     columns.iter_mut().zip(0..).for_each(|(column, at)| column.weight = f64::from(at < 4));
     let entries = Entries { rows: &[1; 300], person: None, sensitive: vec![] };
-    let goal = Goal { max_dropped: 30, ..only_k(3) };
+    let goal = Goal { max_suppressed: 30, ..only_k(3) };
     let mut expected = run(&columns[..4], &entries, &goal).unwrap().unwrap();
     expected.levels.resize(40, 0);
     assert_eq!(run(&columns, &entries, &goal), Ok(Some(expected)));
@@ -158,8 +158,8 @@ fn twins(dice: &mut Dice) -> Vec<Column> {
 fn keys_of_hundreds_of_bits_are_exact() {
     let columns = twins(&mut Dice(5));
     let entries = Entries { rows: &[1; 200], person: None, sensitive: vec![] };
-    let requirement = only_k(2).requirement;
-    let found = outcome(&dimensions(&columns), &entries, &[0; 40], &requirement, &Stop::default());
+    let criteria = only_k(2).criteria;
+    let found = outcome(&dimensions(&columns), &entries, &[0; 40], &criteria, &Stop::default());
     assert_eq!(found.unwrap().kept, (0..200).map(|at| at % 100 >= 40).collect::<Vec<_>>());
     let solution = Solution { levels: vec![1; 40], proven: true };
     assert_eq!(run(&columns, &entries, &only_k(2)), Ok(Some(solution)));
@@ -169,13 +169,13 @@ fn keys_of_hundreds_of_bits_are_exact() {
 fn a_time_limit_gives_a_feasible_result_that_is_proven_only_if_best() {
     let columns = twins(&mut Dice(6));
     let entries = Entries { rows: &[1; 200], person: None, sensitive: vec![] };
-    let goal = |time_limit| Goal { time_limit, max_dropped: 100, ..only_k(3) };
+    let goal = |time_limit| Goal { time_limit, max_suppressed: 100, ..only_k(3) };
     let best = run(&columns, &entries, &goal(None)).unwrap().unwrap();
     for millis in [0, 3, 30] {
         let (goal, stop) = (goal(Some(Duration::from_millis(millis))), Stop::default());
         let Solution { levels, proven } = run(&columns, &entries, &goal).unwrap().unwrap();
-        let found = outcome(&dimensions(&columns), &entries, &levels, &goal.requirement, &stop);
-        assert!(found.unwrap().dropped <= 100);
+        let found = outcome(&dimensions(&columns), &entries, &levels, &goal.criteria, &stop);
+        assert!(found.unwrap().suppressed <= 100);
         assert!(!proven || (millis > 0 && levels == best.levels));
     }
 }

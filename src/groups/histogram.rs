@@ -1,21 +1,21 @@
-//! How many classes there are of each size. Censuses of disjoint sets of classes merge.
+//! How many classes there are of each size. Histograms of disjoint sets of classes merge.
 
 use std::collections::BTreeMap;
 
 const SMALL: usize = 1024;
 
-pub struct Census {
+pub struct SizeHistogram {
     small: Vec<u64>,
     large: BTreeMap<u32, u64>,
 }
 
-impl Default for Census {
+impl Default for SizeHistogram {
     fn default() -> Self {
         Self { small: vec![0; SMALL], large: BTreeMap::new() }
     }
 }
 
-impl Census {
+impl SizeHistogram {
     /// Adds classes of these sizes. Those of size zero are not reported.
     pub(super) fn extend(&mut self, sizes: &[u32]) {
         // The commonest sizes are counted in registers, and a whole run of them at once.
