@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import Hierarchy
-from tirai.anonymity._hierarchy import levels_of
+from tirai.anonymity._hierarchy.hierarchy import levels_of
 
 
 def labels(hierarchy, values):

@@ -25,15 +25,15 @@ from tirai._io.opening import as_source
 from tirai._io.select import Columns, Roles, computes, select
 from tirai._io.sink import Target, Where
 from tirai._io.source import Source
+from tirai.anonymity._criteria import DIVERSITIES, Requirement, sensitive_names
 from tirai.anonymity._generalization import Anonymized, Generalization, release
-from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import EncodedHierarchy, naming_the_row
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, naming_the_row
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
+from tirai.anonymity._hierarchy.levels import pinned
 from tirai.anonymity._lattices import HeldLattice, Lattice, Reached, lattice_of, opened
-from tirai.anonymity._levels import pinned
-from tirai.anonymity._mondrian import Boxes, discernibility, partition, relabel
+from tirai.anonymity._methods.mondrian import Boxes, discernibility, partition, relabel
 from tirai.anonymity._outlet import Names, Outlet, Sharing, Table, admit, require_roles
-from tirai.anonymity._requirement import DIVERSITIES, Requirement, sensitive_names
-from tirai.anonymity._sensitive import declared_order, ordered_columns
+from tirai.anonymity._risk.sensitive import declared_order, ordered_columns
 
 Quasi = Columns | Mapping[str, Hierarchy | None]
 

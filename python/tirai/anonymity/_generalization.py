@@ -13,13 +13,13 @@ from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.validate import check_int, listing
 from tirai._io.frames import Frame
 from tirai._io.sink import Target, Where
-from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._ladder import EncodedHierarchy, naming_the_row
+from tirai.anonymity._criteria import Requirement
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, naming_the_row
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
+from tirai.anonymity._hierarchy.levels import KINDS, Level, check_level
 from tirai.anonymity._lattices import Lattice, lattice_of, opened
-from tirai.anonymity._levels import KINDS, Level, check_level
 from tirai.anonymity._outlet import Names, Outlet, Sharing, Table, admit, require_roles
-from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._risk import Risk
+from tirai.anonymity._risk.measures import Risk
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

@@ -19,10 +19,10 @@ from tirai._io.opening import as_source
 from tirai._io.sink import Target
 from tirai._io.source import Partitioned, Source
 from tirai._io.unwritten import UNWRITTEN
+from tirai.anonymity._criteria import Requirement
 from tirai.anonymity._identifiers import Screen, are_answers, screen_labels
-from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._risk import Risk
-from tirai.anonymity._sensitive import is_missing
+from tirai.anonymity._risk.measures import Risk
+from tirai.anonymity._risk.sensitive import is_missing
 
 Names = str | Iterable[str] | None
 Table = pl.DataFrame | Source

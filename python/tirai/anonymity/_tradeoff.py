@@ -13,7 +13,7 @@ from tirai._base.validate import check_int
 from tirai._io.frames import Frame, collect
 from tirai._io.select import Roles
 from tirai.anonymity._anonymize import Quasi, anonymize
-from tirai.anonymity._hierarchy import levels_of
+from tirai.anonymity._hierarchy.hierarchy import levels_of
 from tirai.anonymity._outlet import Sharing
 
 KS = (2, 3, 5, 10, 20, 50, 100)

@@ -6,7 +6,7 @@ import pytest
 import tirai
 from tirai import Hierarchy
 from tirai._io.formats.csv_writing import spell_bands
-from tirai.anonymity._hierarchy import levels_of
+from tirai.anonymity import levels_of
 from tirai.audit._attacks.column import encode
 
 AGES = [-7, -1, 0, 29, 30, 39, 40, 95, None]

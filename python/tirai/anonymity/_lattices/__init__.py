@@ -6,10 +6,10 @@ from tirai._io.frames import Check, Frame, collect, is_dask
 from tirai._io.opening import as_source
 from tirai._io.sink import Target
 from tirai._io.source import Source
+from tirai.anonymity._criteria import Requirement
 from tirai.anonymity._lattices._base import Lattice, Reached
 from tirai.anonymity._lattices._held import HeldLattice
 from tirai.anonymity._lattices._parted import PartedLattice
-from tirai.anonymity._requirement import Requirement
 
 __all__ = ["HeldLattice", "Lattice", "Reached", "lattice_of", "opened"]
 

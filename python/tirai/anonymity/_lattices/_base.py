@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Protocol
 
 import polars as pl
 
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._ladder import EncodedHierarchy
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._outlet import Outlet
-from tirai.anonymity._risk import Risk
-from tirai.anonymity._rollup import Worst
+from tirai.anonymity._risk.measures import Risk
+from tirai.anonymity._risk.rollup import Worst
 
 # Levels, and whether they are proven best.
 Found = tuple[list[int], bool]

@@ -12,12 +12,12 @@ from tirai import _core
 from tirai._columns.codes import factorize
 from tirai._columns.frames import canonical
 from tirai._columns.sanitize import only_rows
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._ladder import EncodedHierarchy, encode_hierarchy
+from tirai.anonymity._criteria import Requirement
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy
+from tirai.anonymity._hierarchy.levels import says_nothing
 from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick
-from tirai.anonymity._levels import says_nothing
 from tirai.anonymity._outlet import Outlet
-from tirai.anonymity._requirement import Requirement
 
 
 class HeldLattice:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._engine.ops import ROWS, count_by, left_join
 from tirai._engine.table import PartitionedTable
-from tirai.anonymity._ladder import EncodedHierarchy
-from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._tallied import SIZE, Secret, Tallied
+from tirai.anonymity._criteria import Requirement
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy
+from tirai.anonymity._risk.frequency_set import SIZE, Secret, Tallied
 
 Node = tuple[int, ...]
 # Too few rows, people or distinct values, which no finer class can mend; a low l; a high t.

@@ -20,18 +20,18 @@ from tirai._engine.ops import ROWS, distinct
 from tirai._io.opening import as_source
 from tirai._io.select import Roles
 from tirai._io.source import Source
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._ladder import EncodedHierarchy, Numbers, encode_hierarchy
+from tirai.anonymity._criteria import Requirement
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, Numbers, encode_hierarchy
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy
+from tirai.anonymity._hierarchy.levels import says_nothing
 from tirai.anonymity._lattices._base import Found, Outcome, Reached, Released, Tick
 from tirai.anonymity._lattices._nodes import Coded, Counter, without
 from tirai.anonymity._lattices._search import Search
-from tirai.anonymity._levels import says_nothing
 from tirai.anonymity._outlet import Outlet
-from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._risk import Risk
-from tirai.anonymity._rollup import NO_ROWS
-from tirai.anonymity._sensitive import values_of
-from tirai.anonymity._tallied import PERSON, SIZE, Tallied
+from tirai.anonymity._risk.frequency_set import PERSON, SIZE, Tallied
+from tirai.anonymity._risk.measures import Risk
+from tirai.anonymity._risk.rollup import NO_ROWS
+from tirai.anonymity._risk.sensitive import values_of
 
 
 class PartedLattice:

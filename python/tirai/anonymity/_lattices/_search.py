@@ -19,7 +19,7 @@ from tirai._engine.ops import ROWS, aggregate, small_enough
 from tirai._engine.table import InMemoryTable
 from tirai.anonymity._lattices._base import Found, Tick
 from tirai.anonymity._lattices._nodes import Coded, Counted, Counter, Node, Totals
-from tirai.anonymity._tallied import PERSON
+from tirai.anonymity._risk.frequency_set import PERSON
 
 # The core's order of merit: the metric, the loss to 12 decimals, the sum of levels, the levels.
 Score = tuple[int, int, int, Node]

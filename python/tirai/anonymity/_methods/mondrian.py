@@ -12,13 +12,13 @@ from tirai._columns.codes import Factorized, factorize, ranks
 from tirai._columns.frames import is_ordered
 from tirai._columns.sanitize import own_bytes
 from tirai._columns.text import infer_dtype, to_text
-from tirai.anonymity._automatic import is_code, warn_of_strays
-from tirai.anonymity._cuts import Mask, rounded_ends
-from tirai.anonymity._hierarchy import Hierarchy, reads_numbers_or_dates
-from tirai.anonymity._ladder import Numbers, encode_hierarchy
-from tirai.anonymity._levels import says_nothing
-from tirai.anonymity._requirement import Requirement
-from tirai.anonymity._rollup import Rollup
+from tirai.anonymity._criteria import Requirement
+from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
+from tirai.anonymity._hierarchy.encoded import Numbers, encode_hierarchy
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy, reads_numbers_or_dates
+from tirai.anonymity._hierarchy.levels import says_nothing
+from tirai.anonymity._methods.rounding import Mask, rounded_ends
+from tirai.anonymity._risk.rollup import Rollup
 
 # Categories are listed in a label if the column has no more than this. Otherwise it is a range,
 # which is only true of values in their own order.

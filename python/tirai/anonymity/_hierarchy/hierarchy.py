@@ -15,7 +15,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath, read_text
 from tirai._base.validate import Number, check_choice, check_int, check_number, check_positive
 from tirai._columns.text import to_text
-from tirai.anonymity._levels import (
+from tirai.anonymity._hierarchy.levels import (
     DATE_PARTS,
     Cuts,
     DatePart,

@@ -12,9 +12,16 @@ from numpy.typing import NDArray
 from tirai._columns.codes import factorize
 from tirai._io.frames import Frame
 from tirai._io.opening import as_source
-from tirai.anonymity._automatic import choose_hierarchy
-from tirai.anonymity._hierarchy import Hierarchy, levels_of
-from tirai.anonymity._levels import Cuts, DatePart, Lookup, NotInHierarchy, Width, typed_for
+from tirai.anonymity._hierarchy.automatic import choose_hierarchy
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
+from tirai.anonymity._hierarchy.levels import (
+    Cuts,
+    DatePart,
+    Lookup,
+    NotInHierarchy,
+    Width,
+    typed_for,
+)
 
 Numbers = NDArray[np.uint32]
 

@@ -13,8 +13,8 @@ from tirai._columns.sanitize import only_rows
 from tirai._engine.ops import ROWS, left_join
 from tirai._engine.table import InMemoryTable, PartitionedTable
 from tirai._io.select import Roles
-from tirai.anonymity._rollup import roll_up
-from tirai.anonymity._tallied import SIZE, Tallied, quasi_keys
+from tirai.anonymity._risk.frequency_set import SIZE, Tallied, quasi_keys
+from tirai.anonymity._risk.rollup import roll_up
 
 
 class HeldClasses:

@@ -20,8 +20,8 @@ from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
 from tirai._engine.ops import ROWS, distinct, repartition_counts
 from tirai._engine.table import PartitionedTable
-from tirai.anonymity._rollup import NO_ROWS, Worst
-from tirai.anonymity._sensitive import NULL, code_sensitive
+from tirai.anonymity._risk.rollup import NO_ROWS, Worst
+from tirai.anonymity._risk.sensitive import NULL, code_sensitive
 
 PERSON, SIZE = "person", "size"
 _WITNESS = "witness"

@@ -12,9 +12,9 @@ from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number, check_choice, check_int, check_number, check_positive
 from tirai._io.frames import Frame
 from tirai._io.select import Columns, Roles, computes, select
-from tirai.anonymity._risk import Risk, risk
-from tirai.anonymity._rollup import Rollup, Worst, roll_up
-from tirai.anonymity._sensitive import declared_order
+from tirai.anonymity._risk.measures import Risk, risk
+from tirai.anonymity._risk.rollup import Rollup, Worst, roll_up
+from tirai.anonymity._risk.sensitive import declared_order
 
 DIVERSITIES = ("distinct", "entropy", "recursive")
 

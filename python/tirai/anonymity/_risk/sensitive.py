@@ -17,7 +17,7 @@ from tirai._columns.headings import words
 from tirai._columns.text import infer_dtype, is_text
 from tirai._engine.ops import distinct
 from tirai._io.source import Source
-from tirai.anonymity._automatic import is_code, warn_of_strays
+from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
 
 # The code of a missing value.
 NULL = 2**32 - 1

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tirai._columns.headings import read_heading, words
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
-from tirai.anonymity._hierarchy import Hierarchy
-from tirai.anonymity._levels import DATE_PARTS, Common, Everything
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy
+from tirai.anonymity._hierarchy.levels import DATE_PARTS, Common, Everything
 
 _POSTCODE = re.compile(
     r"(?i)(^|[^a-z])(zip|zcta|plz|cep|fips)(code|[^a-z]|$)|post(al)?.?code|kode.?pos"

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tirai._columns.codes import factorize
 from tirai._columns.text import to_text
-from tirai.anonymity._ladder import Numbers
+from tirai.anonymity._hierarchy.encoded import Numbers
 
 Mask = NDArray[np.bool_]
 Points = NDArray[Any]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._columns.codes import factorize
-from tirai.anonymity._sensitive import code_sensitive
+from tirai.anonymity._risk.sensitive import code_sensitive
 
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
 

@@ -19,10 +19,10 @@ from tirai._engine.ops import ROWS, count_by, left_join
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.select import Columns, Roles, select
-from tirai.anonymity._classes import HeldClasses, PartedClasses
-from tirai.anonymity._rollup import NO_ROWS
-from tirai.anonymity._sensitive import declared_order
-from tirai.anonymity._tallied import SIZE, Tallied, count_sizes, quasi_keys
+from tirai.anonymity._risk.classes import HeldClasses, PartedClasses
+from tirai.anonymity._risk.frequency_set import SIZE, Tallied, count_sizes, quasi_keys
+from tirai.anonymity._risk.rollup import NO_ROWS
+from tirai.anonymity._risk.sensitive import declared_order
 
 
 def k_anonymity(frame: Frame, quasi: Columns) -> int:

@@ -1,0 +1,1 @@
+"""The methods that make a table meet the privacy criteria. Each gives a `Solution`."""

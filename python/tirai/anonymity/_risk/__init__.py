@@ -1,0 +1,1 @@
+"""Equivalence classes and what they disclose, counted from a frequency set."""
