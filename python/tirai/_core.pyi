@@ -17,12 +17,10 @@ _F64: TypeAlias = NDArray[np.float64]
 _Float: TypeAlias = float
 _Marginals: TypeAlias = Sequence[Sequence[int]]
 _Conditional: TypeAlias = tuple[int, list[int], NDArray[np.float32]]
-# Each entry's value, each value's group at every level, the lowest level, and a weight.
-_Dimension: TypeAlias = tuple[_U32, list[_U32], int, float]
 
 # groups
 def smallest_class(columns: list[Series]) -> int | None: ...
-def census(columns: list[Series]) -> list[tuple[int, int]]: ...
+def size_histogram(columns: list[Series]) -> list[tuple[int, int]]: ...
 def class_sizes(columns: list[Series]) -> _U32: ...
 def classes(columns: list[Series]) -> tuple[_U32, _U32, _U32]: ...
 def tally(columns: list[Series]) -> tuple[_U32, _U32]: ...
@@ -43,50 +41,60 @@ def permutation(rows: int, key: bytes) -> _U32: ...
 def order_by_bucket(buckets: _U32, count: int) -> tuple[_U32, _U32]: ...
 
 # disclosure, generalize
-PERSON: int
+# k, l, the kind of l, c and t.
+Criteria: TypeAlias = tuple[int, int | None, str, float, float | None]
+# A partition of a frequency set: each entry's rows, its person, its code in each sensitive
+# attribute with whether that is ordered and, once pooled, its people and its weights.
+Entries: TypeAlias = tuple[
+    _U64, _U32 | None, list[tuple[_U32, bool]], tuple[_U64, list[_U64]] | None
+]
+_U8: TypeAlias = NDArray[np.uint8]
 
-# For each class: its values, entropy l, recursive l and t. Entries and table are codes and weights.
-def profiles(
-    classes: _U32,
-    count: int,
-    entries: tuple[_U32, _U64],
-    table: tuple[_U32, _U64],
-    ordered: bool,
-    c: float,
-) -> tuple[_U32, _F64, _U32, _F64]: ...
+def distributions(entries: Entries, values: list[int]) -> list[_U64]: ...
+
+# For each entry: its people, its weights, and whether it is a witness.
+def pool_people(
+    classes: _U32, entries: Entries, enough: int
+) -> tuple[_U64, list[_U64], NDArray[np.bool_]]: ...
+
+# The rows and the people of each class, and the worst measures of each attribute.
+def measure_classes(
+    classes: _U32, entries: Entries, distributions: list[_U64], c: float
+) -> tuple[_U64, _U64 | None, list[tuple[int, float, int, float, int]]]: ...
+
+# The rows and the violation of each class.
+def judge_classes(
+    classes: _U32, entries: Entries, distributions: list[_U64], criteria: Criteria
+) -> tuple[_U64, _U8]: ...
+
+# The totals for each violation. A column is each class's code and each code's spread.
+def total_classes(
+    rows: _U64, violations: _U8, columns: list[tuple[_U32, _U32]], least: int
+) -> list[list[int]]: ...
 def mean_loss(
-    columns: list[tuple[float, int]], spreads: list[int], dropped: int, rows: int
+    columns: list[tuple[float, int]], spreads: list[int], suppressed: int, rows: int
 ) -> float: ...
 
-class Requirement:
-    def __init__(
-        self, k: int, l: int | None, diversity: str, c: float, t: float | None
-    ) -> None: ...
+class _NodeCounter(Protocol):
+    def summarize(self, node: list[int], limit: int) -> tuple[int, list[int], list[int]]: ...
+    def roll_up(self, node: list[int]) -> _NodeCounter: ...
+    def in_memory(self) -> tuple[list[_U32], Entries] | None: ...
 
-class Entries:
-    def __init__(
-        self, rows: _U32, person: _U32 | None, sensitive: list[tuple[_U32, bool]]
-    ) -> None: ...
-    def measure(
-        self, classes: _U32, c: float
-    ) -> tuple[_U32, list[tuple[int, float, int, float]]]: ...
-    def sizes(self, classes: _U32) -> _U32: ...
-    def matched(self, classes: _U32, count: int, enough: int) -> _U32: ...
-    def search(
-        self,
-        ladders: list[_Dimension],
-        requirement: Requirement,
-        max_dropped: int,
-        metric: str,
-        seconds: float,
-        tick: Callable[[], object],
-    ) -> tuple[list[int], bool] | None: ...
-    def outcome(
-        self, ladders: list[_Dimension], levels: list[int], requirement: Requirement
-    ) -> tuple[NDArray[np.bool_], int, float, int]: ...
-    def mondrian(
-        self, axes: list[tuple[_U32, float]], requirement: Requirement
-    ) -> tuple[_U32, list[_U32], list[_U32], float, int] | None: ...
+# A column is the rows of each value, each value's group at every level, and a weight.
+def search_lattice(
+    table: _NodeCounter,
+    columns: list[tuple[_U64, list[_U32], float]],
+    criteria: Criteria,
+    max_suppressed: int,
+    metric: str,
+    seconds: float,
+    tick: Callable[[], object],
+) -> tuple[list[int], bool] | None: ...
+
+# The box of each entry and, for each axis, the lowest and the highest rank of each box.
+def mondrian(
+    entries: Entries, axes: list[tuple[_U32, float]], criteria: Criteria
+) -> tuple[_U32, list[_U32], list[_U32]] | None: ...
 
 # noise
 class Sampler:

@@ -1,7 +1,7 @@
 //! t-closeness: the earth mover's distance from a class to the table that holds it.
 
 use super::tally::Tally;
-use super::{Entries, Members};
+use super::{Countable, Entries, Members};
 
 /// The distribution of one sensitive column over a table, weighed as if it were one class.
 ///
@@ -22,7 +22,7 @@ impl Reference {
     pub fn all(entries: &Entries, members: impl Members) -> Vec<Self> {
         let mut tally = Tally::default();
         let of_column = |column| {
-            tally.count(entries, column, members.clone());
+            entries.tally(column, members.clone(), &mut tally);
             Self::new(&tally, entries.sensitive[column].ordered)
         };
         (0..entries.sensitive.len()).map(of_column).collect()

@@ -1,9 +1,12 @@
 //! Whether a class meets the criteria, and what a failure says about its parts.
 
+use rayon::prelude::*;
+
 use super::diversity::{Profile, distinct_l};
 use super::matching::Matching;
-use super::tally::{Tally, people};
-use super::{Criteria, Diversity, Entries, Members, Reference};
+use super::tally::Tally;
+use super::{Countable, Criteria, Diversity, Members, Partition, Reference};
+use crate::error::require;
 use crate::{Result, Stop};
 
 /// Far more than the rounding error of an entropy or a distance.
@@ -34,25 +37,26 @@ impl Judge {
     /// The caller has seen to it that the class has k rows. t needs a reference for each column.
     pub fn verdict(
         &mut self,
-        entries: &Entries,
+        entries: &impl Countable,
         members: impl Members,
         &Criteria { k, l, t }: &Criteria,
         references: &[Reference],
         stop: &Stop,
     ) -> Result<Verdict> {
         stop.check()?;
-        if entries.person.is_some_and(|ids| people(ids, members.clone(), k, &mut self.seen) < k) {
+        let people = entries.people(members.clone(), k, &mut self.seen);
+        if people.is_some_and(|people| people < k.into()) {
             return Ok(Verdict::EveryPartFails);
         }
         let mut verdict = Verdict::Passes;
         let mut fall_short = |by: f64| {
             if by > 0.0 {
-                let surely = by > MARGIN && entries.person.is_none();
+                let surely = by > MARGIN && people.is_none();
                 verdict = verdict.max(if surely { Verdict::SomePartFails } else { Verdict::Fails });
             }
         };
-        for column in 0..entries.sensitive.len() {
-            self.tally.count(entries, column, members.clone());
+        for column in 0..entries.attributes() {
+            entries.tally(column, members.clone(), &mut self.tally);
             if let Some((l, kind)) = l {
                 if distinct_l(&self.tally, l, &mut self.matching, stop)? < l {
                     return Ok(Verdict::EveryPartFails);
@@ -72,4 +76,49 @@ impl Judge {
         }
         Ok(verdict)
     }
+}
+
+/// The gravest criterion that a class violates. The graver ones are suppressed first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Violation {
+    None,
+    Closeness,
+    /// Entropy or recursive l, which a part of the class might meet.
+    Diversity,
+    /// k or distinct l, which no part of the class can meet.
+    Size,
+}
+
+/// The rows and the violation of each class of a partition. t needs the table's `distributions`.
+pub fn violations(
+    class_of_entry: &[u32],
+    part: &Partition,
+    distributions: &[&[u64]],
+    criteria: &Criteria,
+    stop: &Stop,
+) -> Result<(Vec<u64>, Vec<Violation>)> {
+    criteria.check()?;
+    let rows = part.class_rows(class_of_entry, stop)?;
+    let roster = part.roster(class_of_entry, rows.len(), stop)?;
+    let references = part.references(distributions)?;
+    let referenced = criteria.t.is_none() || references.len() == part.attributes();
+    require(referenced, "t needs the distribution of every sensitive attribute.")?;
+    let without_t = Criteria { t: None, ..*criteria };
+    let only_t = Criteria { k: 1, l: None, t: criteria.t };
+    let violation = |judge: &mut Judge, (class, &rows): (usize, &u64)| {
+        if rows < criteria.k.into() {
+            return Ok(Violation::Size);
+        }
+        let Some(roster) = &roster else { return Ok(Violation::None) };
+        let mut verdict = |of| judge.verdict(part, roster.members(class), of, &references, stop);
+        Ok(match verdict(&without_t)? {
+            Verdict::EveryPartFails => Violation::Size,
+            Verdict::Fails | Verdict::SomePartFails => Violation::Diversity,
+            _ if only_t.t.is_some() && verdict(&only_t)? != Verdict::Passes => Violation::Closeness,
+            Verdict::Passes => Violation::None,
+        })
+    };
+    let found =
+        rows.par_iter().enumerate().map_init(Judge::default, violation).collect::<Result<_>>()?;
+    Ok((rows, found))
 }

@@ -4,15 +4,18 @@ use rayon::prelude::*;
 
 use super::diversity::{Profile, check_c, distinct_l};
 use super::matching::Matching;
-use super::tally::{Tally, people};
-use super::{Entries, Reference, Roster, rows_by_class};
+use super::tally::Tally;
+use super::{Countable, Partition};
 use crate::error::require;
+use crate::machine::zeroed;
 use crate::{Result, Stop};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Measures {
-    /// For each class, its rows, or its distinct people.
-    pub sizes: Vec<u32>,
+    /// For each class.
+    pub rows: Vec<u64>,
+    /// For each class, if there are people.
+    pub people: Option<Vec<u64>>,
     /// For each sensitive column.
     pub sensitive: Vec<Worst>,
 }
@@ -26,11 +29,18 @@ pub struct Worst {
     /// At most `distinct_l`.
     pub recursive_l: u32,
     pub t: f64,
+    /// The most that `distinct_l` could be with more witnesses. Only pooling makes the two differ.
+    pub possible_l: u32,
 }
 
 impl Worst {
-    const UNSEEN: Self =
-        Self { distinct_l: u32::MAX, entropy_l: f64::INFINITY, recursive_l: u32::MAX, t: 0.0 };
+    const UNSEEN: Self = Self {
+        distinct_l: u32::MAX,
+        entropy_l: f64::INFINITY,
+        recursive_l: u32::MAX,
+        t: 0.0,
+        possible_l: u32::MAX,
+    };
 
     fn and(self, other: Self) -> Self {
         Self {
@@ -38,51 +48,55 @@ impl Worst {
             entropy_l: self.entropy_l.min(other.entropy_l),
             recursive_l: self.recursive_l.min(other.recursive_l),
             t: self.t.max(other.t),
+            possible_l: self.possible_l.min(other.possible_l),
         }
     }
 }
 
-/// Measures the classes, which are numbered densely. `c` is that of recursive diversity.
-pub fn measure(class_of_entry: &[u32], entries: &Entries, c: f64, stop: &Stop) -> Result<Measures> {
-    entries.check()?;
+/// Measures the classes of a partition, which are numbered densely and have no entry elsewhere.
+///
+/// `distributions` are those of the whole table, and `c` is the constant of recursive diversity.
+pub fn measure(
+    class_of_entry: &[u32],
+    part: &Partition,
+    distributions: &[&[u64]],
+    c: f64,
+    stop: &Stop,
+) -> Result<Measures> {
     check_c(c)?;
-    let len = entries.rows.len();
-    require(class_of_entry.len() == len, "Every entry needs a class.")?;
-    let last = class_of_entry.iter().copied().max().unwrap_or(0) as usize;
-    require(last < len, "Class numbers must be dense.")?;
-    let mut sizes = rows_by_class(class_of_entry, last + 1, entries.rows, stop)?;
-    require(!sizes.contains(&0), "Class numbers must be dense.")?;
-    if entries.details().next().is_none() {
-        return Ok(Measures { sizes, sensitive: Vec::new() });
-    }
-
-    let (roster, references) = rayon::join(
-        || Roster::new(class_of_entry, sizes.len(), stop),
-        || Reference::all(entries, 0..len),
-    );
-    let roster = roster?;
-    let step = sizes.len().div_ceil(16 * rayon::current_num_threads());
-    let of_classes = |(piece, sizes): (usize, &mut [u32])| {
+    let rows = part.class_rows(class_of_entry, stop)?;
+    let Some(roster) = part.roster(class_of_entry, rows.len(), stop)? else {
+        return Ok(Measures { rows, people: None, sensitive: Vec::new() });
+    };
+    let references = part.references(distributions)?;
+    require(references.len() == part.attributes(), "Every attribute needs a distribution.")?;
+    let mut people = zeroed::<u64>(rows.len())?;
+    let step = rows.len().div_ceil(16 * rayon::current_num_threads()).max(1);
+    let of_classes = |(piece, people): (usize, &mut [u64])| {
         let mut worst = vec![Worst::UNSEEN; references.len()];
         let (mut tally, mut matching, mut profile, mut seen) = Default::default();
-        for (class, size) in (piece * step..).zip(sizes) {
+        for (class, people) in (piece * step..).zip(people) {
             stop.check()?;
-            if let Some(person) = entries.person {
-                *size = people(person, roster.members(class), u32::MAX, &mut seen);
+            if let Some(found) = part.people(roster.members(class), u32::MAX, &mut seen) {
+                *people = found;
             }
             for (column, worst) in worst.iter_mut().enumerate() {
-                Tally::count(&mut tally, entries, column, roster.members(class));
-                let class = diversities(&tally, worst, c, &mut matching, &mut profile, stop)?;
+                part.tally(column, roster.members(class), &mut tally);
+                let mut class = diversities(&tally, worst, c, &mut matching, &mut profile, stop)?;
+                if part.pooled.is_some() {
+                    class.possible_l = tally.values.len() as u32;
+                }
                 *worst = worst.and(Worst { t: references[column].distance(&tally), ..class });
             }
         }
         Ok(worst)
     };
-    let sensitive = sizes.par_chunks_mut(step).enumerate().map(of_classes).try_reduce(
+    let sensitive = people.par_chunks_mut(step).enumerate().map(of_classes).try_reduce(
         || vec![Worst::UNSEEN; references.len()],
         |a, b| Ok(a.into_iter().zip(b).map(|(a, b)| a.and(b)).collect()),
     )?;
-    Ok(Measures { sizes, sensitive })
+    let has_people = part.person.is_some() || part.pooled.is_some();
+    Ok(Measures { rows, people: has_people.then_some(people), sensitive })
 }
 
 /// The l of each kind for one class, as far as it could be under the worst so far.
@@ -101,5 +115,5 @@ fn diversities(
         entropy_l = entropy_l.min(profile.entropy_l());
         recursive_l = recursive_l.min(profile.recursive_l(c));
     }
-    Ok(Worst { distinct_l, entropy_l, recursive_l, t: 0.0 })
+    Ok(Worst { distinct_l, entropy_l, recursive_l, t: 0.0, possible_l: distinct_l })
 }

@@ -9,7 +9,8 @@ mod diversity;
 mod judge;
 mod matching;
 mod measure;
-mod profiles;
+mod partition;
+mod pool;
 mod roster;
 mod tally;
 #[cfg(test)]
@@ -17,11 +18,13 @@ pub(crate) mod tests;
 
 pub(crate) use closeness::Reference;
 pub(crate) use judge::{Judge, Verdict};
+pub use judge::{Violation, violations};
 pub use measure::{Measures, Worst, measure};
-pub use profiles::{Figures, Weights, matched, profiles};
+pub use partition::{NOBODY, Partition, Pooled};
+pub use pool::{Pool, pool};
 pub(crate) use roster::{Roster, rows_by_class};
-pub use tally::PERSON;
 
+use self::tally::{Link, Tally, people};
 use crate::Result;
 use crate::error::require;
 
@@ -38,7 +41,7 @@ pub struct Sensitive<'a> {
     pub ordered: bool,
 }
 
-/// A rolled-up table: each entry stands for `rows` equal rows.
+/// A whole frequency set in memory, as the searches read it: each entry stands for `rows` equal rows.
 #[derive(Clone)]
 pub struct Entries<'a> {
     pub rows: &'a [u32],
@@ -64,6 +67,35 @@ pub struct Criteria {
 /// The positions of a class's entries.
 pub(crate) trait Members: ExactSizeIterator<Item = usize> + Clone {}
 impl<T: ExactSizeIterator<Item = usize> + Clone> Members for T {}
+
+/// Entries from which a class is counted. What a row and a person weigh is defined in [`Tally`].
+pub(crate) trait Countable {
+    /// The number of sensitive attributes.
+    fn attributes(&self) -> usize;
+
+    /// The distinct people among `members`, if there are people. Counting may end at `enough`.
+    fn people(&self, members: impl Members, enough: u32, seen: &mut Vec<u32>) -> Option<u64>;
+
+    fn tally(&self, column: usize, members: impl Members, tally: &mut Tally);
+}
+
+impl Countable for Entries<'_> {
+    fn attributes(&self) -> usize {
+        self.sensitive.len()
+    }
+
+    fn people(&self, members: impl Members, enough: u32, seen: &mut Vec<u32>) -> Option<u64> {
+        self.person.map(|ids| people(ids, members, enough, seen).into())
+    }
+
+    fn tally(&self, column: usize, members: impl Members, tally: &mut Tally) {
+        let (codes, rows) = (self.sensitive[column].codes, self.rows);
+        match self.person {
+            Some(ids) => tally.share_out(members.map(|at| Link::new(ids[at], codes[at], rows[at]))),
+            None => tally.add_up(members.len(), members.map(|at| (codes[at], rows[at].into()))),
+        }
+    }
+}
 
 impl<'a> Entries<'a> {
     /// Refuses a malformed table, and returns its number of rows, which fits a `u32`.
@@ -101,14 +133,19 @@ impl<'a> Entries<'a> {
 }
 
 impl Criteria {
-    /// Refuses meaningless criteria, and returns the columns of `entries` that it reads.
-    pub(crate) fn narrow<'a>(&self, entries: &Entries<'a>) -> Result<Entries<'a>> {
+    pub(crate) fn check(&self) -> Result<()> {
         require(self.k > 0, "k must be at least 1.")?;
         require(self.l.is_none_or(|(l, _)| l > 0), "l must be at least 1.")?;
         require(self.t.is_none_or(|t| t >= 0.0), "t must be at least 0.")?;
-        if let Some((_, Diversity::Recursive { c })) = self.l {
-            diversity::check_c(c)?;
+        match self.l {
+            Some((_, Diversity::Recursive { c })) => diversity::check_c(c),
+            _ => Ok(()),
         }
+    }
+
+    /// Refuses meaningless criteria, and returns the columns of `entries` that they read.
+    pub(crate) fn narrow<'a>(&self, entries: &Entries<'a>) -> Result<Entries<'a>> {
+        self.check()?;
         if self.l.is_none() && self.t.is_none() {
             return Ok(Entries { sensitive: Vec::new(), ..*entries });
         }

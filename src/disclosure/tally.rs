@@ -1,10 +1,15 @@
 //! The distribution of one sensitive column in one class, as integer weights.
 
-use super::{Entries, Members, NULL};
+use super::{Members, NULL};
 
 /// The weight of one person. Every count up to 22 divides it, so most shares are exact; a share of
 /// one row in 2^32 still rounds to 1; and the weights of 2^32 people fit a `u64`.
-pub const PERSON: u64 = 3_491_888_400;
+const PERSON: u64 = 3_491_888_400;
+
+/// The weight that a person with `all` rows in a class gives to `rows` of them.
+pub fn share(rows: u64, all: u64) -> u64 {
+    (PERSON * rows + all / 2) / all
+}
 
 /// The rows that one person has with one value.
 #[derive(Clone, Copy)]
@@ -12,6 +17,12 @@ pub struct Link {
     pub person: u32,
     pub code: u32,
     rows: u32,
+}
+
+impl Link {
+    pub fn new(person: u32, code: u32, rows: u32) -> Self {
+        Self { person, code, rows }
+    }
 }
 
 /// A row weighs 1; with people, each of them weighs the same, spread over their rows in the class.
@@ -28,29 +39,27 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn count(&mut self, entries: &Entries, column: usize, members: impl Members) {
-        let (codes, rows) = (entries.sensitive[column].codes, entries.rows);
-        let Some(person) = entries.person else {
-            return self.add_up(members.len(), members.map(|at| (codes[at], u64::from(rows[at]))));
-        };
-        let mut links = std::mem::take(&mut self.links);
-        links.clear();
-        links.extend(members.map(|at| Link {
-            person: person[at],
-            code: codes[at],
-            rows: rows[at],
-        }));
+    /// Sets the links alone, sorted and merged.
+    pub(super) fn link(&mut self, links: impl Iterator<Item = Link>) {
+        self.links.clear();
+        self.links.extend(links);
         let key = |link: &Link| u64::from(link.person) << 32 | u64::from(link.code);
-        links.sort_unstable_by_key(key);
-        // Merging before rounding makes the shares independent of how rows fell into entries.
-        links.dedup_by(|next, first| {
+        self.links.sort_unstable_by_key(key);
+        self.links.dedup_by(|next, first| {
             let same = key(next) == key(first);
             first.rows += if same { next.rows } else { 0 };
             same
         });
+    }
+
+    /// Sets the links, and shares each person's weight out over their values.
+    pub(super) fn share_out(&mut self, links: impl Iterator<Item = Link>) {
+        // Merging before rounding makes the shares independent of how rows fell into entries.
+        self.link(links);
+        let links = std::mem::take(&mut self.links);
         let shares = links.chunk_by(|a, b| a.person == b.person).flat_map(|own| {
             let all: u64 = own.iter().map(|link| u64::from(link.rows)).sum();
-            own.iter().map(move |link| (link.code, (PERSON * u64::from(link.rows) + all / 2) / all))
+            own.iter().map(move |link| (link.code, share(link.rows.into(), all)))
         });
         self.add_up(links.len(), shares);
         self.links = links;

@@ -142,6 +142,7 @@ impl Sample {
             entropy_l: entropy_l.min(distinct_l.into()),
             recursive_l: recursive_l.min(distinct_l),
             t: distance.max((own_nulls - nulls).abs()),
+            possible_l: distinct_l,
         }
     }
 }
@@ -160,9 +161,27 @@ fn random_classes(dice: &mut Dice) -> (Sample, Vec<u32>) {
     (Sample::new(dice, len), class_of)
 }
 
+/// Gives `work` the entries as the only partition of their table, and its distributions.
+fn as_partition<T>(
+    entries: &Entries,
+    work: impl FnOnce(&Partition, &[&[u64]]) -> Result<T>,
+) -> Result<T> {
+    entries.check()?;
+    let rows: Vec<u64> = entries.rows.iter().map(|&rows| rows.into()).collect();
+    let Entries { person, sensitive, .. } = entries.clone();
+    let values = sensitive.iter().map(|of| of.codes.iter().map(|code| code.wrapping_add(1)).max());
+    let values: Vec<_> = values.map(|values| values.unwrap_or(0) as usize).collect();
+    let part = Partition { rows: &rows, person, sensitive, pooled: None };
+    work(&part, &part.distributions(&values)?.iter().map(Vec::as_slice).collect::<Vec<_>>())
+}
+
+pub fn measure_whole(classes: &[u32], entries: &Entries, c: f64) -> Result<Measures> {
+    as_partition(entries, |part, whole| measure(classes, part, whole, c, &Stop::default()))
+}
+
 fn worst_of(classes: &[u32], rows: &[u32], person: Option<&[u32]>, codes: &[u32], c: f64) -> Worst {
     let entries = Entries { rows, person, sensitive: vec![Sensitive { codes, ordered: true }] };
-    measure(classes, &entries, c, &Stop::default()).unwrap().sensitive[0]
+    measure_whole(classes, &entries, c).unwrap().sensitive[0]
 }
 
 #[test]
@@ -170,9 +189,10 @@ fn measures_equal_their_plain_definitions() {
     let mut dice = Dice(1);
     for _ in 0..1500 {
         let (sample, class_of) = random_classes(&mut dice);
-        let found = measure(&class_of, &sample.entries(), 2.0, &Stop::default()).unwrap();
+        let found = measure_whole(&class_of, &sample.entries(), 2.0).unwrap();
         let classes = classes_by(class_of.len(), |at| class_of[at]);
-        assert_eq!(found.sizes, classes.iter().map(|c| sample.size(c)).collect::<Vec<_>>());
+        let sizes: Vec<u64> = classes.iter().map(|c| sample.size(c).into()).collect();
+        assert_eq!(found.people.unwrap_or(found.rows), sizes);
         for (column, found) in found.sensitive.iter().enumerate() {
             let each = classes.iter().map(|c| sample.worst(column, c, &classes.concat(), 2.0));
             let each: Vec<_> = each.collect();
@@ -205,18 +225,42 @@ fn order_numbering_and_merging_change_no_bit() {
             sensitive: sample.sensitive.iter().map(recoded).collect(),
         };
         assert_eq!(
-            measure(&class_of, &sample.entries(), 1.5, &Stop::default()),
-            measure(&spread(&class_of, &|class| class), &other.entries(), 1.5, &Stop::default()),
+            measure_whole(&class_of, &sample.entries(), 1.5),
+            measure_whole(&spread(&class_of, &|class| class), &other.entries(), 1.5),
         );
+    }
+}
+
+#[test]
+fn pooled_or_not_a_partition_is_judged_by_the_plain_definitions() {
+    let (mut dice, stop) = (Dice(7), &Stop::default());
+    for _ in 0..1500 {
+        let ((sample, class_of), criteria) = (random_classes(&mut dice), dice.criteria());
+        let classes = classes_by(class_of.len(), |at| class_of[at]);
+        let passes = |class: &Vec<_>| sample.passes(class, &classes.concat(), &criteria);
+        let expected: Vec<_> = classes.iter().map(passes).collect();
+        let judged = as_partition(&sample.entries(), |part, whole| {
+            let (_, found) = violations(&class_of, part, whole, &criteria, stop)?;
+            let Some(person) = part.person else { return Ok(found) };
+            let pool = pool(&class_of, part, criteria.l.map_or(0, |(l, _)| l), stop)?;
+            let named = person.iter().zip(&pool.witnesses);
+            let witnesses: Vec<_> = named.map(|(&id, &is)| if is { id } else { NOBODY }).collect();
+            let weights = pool.weights.iter().map(Vec::as_slice).collect();
+            let pooled = Some(Pooled { people: &pool.people, weights });
+            let pooled = Partition { person: Some(&witnesses), pooled, ..part.clone() };
+            assert_eq!(violations(&class_of, &pooled, whole, &criteria, stop)?.1, found);
+            Ok(found)
+        });
+        assert!(judged.unwrap().iter().map(|&found| found == Violation::None).eq(expected));
     }
 }
 
 #[test]
 fn nulls_and_one_persons_many_values_add_no_diversity() {
     assert_eq!(worst_of(&[0, 0], &[1, 2], None, &[0, NULL], 2.0).distinct_l, 1);
-    let blank = Worst { distinct_l: 0, entropy_l: 0.0, recursive_l: 0, t: 0.0 };
+    let blank = Worst { distinct_l: 0, entropy_l: 0.0, recursive_l: 0, t: 0.0, possible_l: 0 };
     assert_eq!(worst_of(&[0], &[3], None, &[NULL], 2.0), blank);
-    let one = Worst { distinct_l: 1, entropy_l: 1.0, recursive_l: 1, t: 0.0 };
+    let one = Worst { distinct_l: 1, entropy_l: 1.0, recursive_l: 1, t: 0.0, possible_l: 1 };
     assert_eq!(worst_of(&[0; 5], &[1; 5], Some(&[9; 5]), &[0, 1, 2, 3, 4], 2.0), one);
 }
 
@@ -245,8 +289,7 @@ fn a_million_people_with_values_of_their_own_overflow_nothing() {
 fn malformed_entries_are_refused() {
     let refused = |classes: &[u32], rows: &[u32], codes: &[u32], c| {
         let sensitive = vec![Sensitive { codes, ordered: false }];
-        let found =
-            measure(classes, &Entries { rows, person: None, sensitive }, c, &Stop::default());
+        let found = measure_whole(classes, &Entries { rows, person: None, sensitive }, c);
         matches!(found, Err(Error::Invalid(_)))
     };
     assert!(refused(&[], &[], &[], 2.0));

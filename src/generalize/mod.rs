@@ -6,4 +6,6 @@ mod optimal;
 
 pub use loss::mean_loss;
 pub use mondrian::{Axis, Partition, mondrian};
-pub use optimal::{Dimension, Goal, Metric, Outcome, Solution, outcome, search};
+pub use optimal::{
+    Dimension, FrequencySet, Goal, Lattice, Metric, Solution, Summary, Totals, search,
+};

@@ -5,189 +5,227 @@ use pyo3::prelude::*;
 
 use super::groups::Numbers;
 use super::run::{run, run_watched};
-use crate::Error;
-use crate::disclosure::{self, Diversity, Figures, Sensitive, Weights};
-use crate::generalize::{self, Axis, Dimension, Goal, Metric};
+use crate::disclosure::{self, Diversity, Partition, Pooled, Sensitive};
+use crate::generalize::{self, Axis, Dimension, Goal, Lattice, Metric, Summary, Totals};
+use crate::{Error, Stop};
 
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
-type Ladder<'py> = (Codes<'py>, Vec<Codes<'py>>, usize, f64);
-type Weighted<'py> = (Codes<'py>, PyReadonlyArray1<'py, u64>);
-type Floats<'py> = Bound<'py, PyArray1<f64>>;
-type Worst = (u32, f64, u32, f64);
-type Boxes<'py> = (Numbers<'py>, Vec<Numbers<'py>>, Vec<Numbers<'py>>, f64, u64);
+type Amounts<'py> = PyReadonlyArray1<'py, u64>;
+type Sums<'py> = Bound<'py, PyArray1<u64>>;
+type Worst = (u32, f64, u32, f64, u32);
+type Boxes<'py> = (Numbers<'py>, Vec<Numbers<'py>>, Vec<Numbers<'py>>);
 
-#[pyclass(frozen, module = "tirai._core")]
-pub struct Requirement(disclosure::Criteria);
+fn slices<'a, T: numpy::Element>(arrays: &'a [PyReadonlyArray1<'_, T>]) -> PyResult<Vec<&'a [T]>> {
+    Ok(arrays.iter().map(|array| array.as_slice()).collect::<Result<_, _>>()?)
+}
 
-#[pymethods]
-impl Requirement {
-    #[new]
-    fn new(k: u32, l: Option<u32>, diversity: &str, c: f64, t: Option<f64>) -> Self {
-        let diversity = match diversity {
+#[derive(FromPyObject)]
+pub struct Criteria(u32, Option<u32>, String, f64, Option<f64>);
+
+impl From<Criteria> for disclosure::Criteria {
+    fn from(Criteria(k, l, diversity, c, t): Criteria) -> Self {
+        let diversity = match diversity.as_str() {
             "entropy" => Diversity::Entropy,
             "recursive" => Diversity::Recursive { c },
             _ => Diversity::Distinct,
         };
-        Self(disclosure::Criteria { k, l: l.map(|l| (l, diversity)), t })
+        Self { k, l: l.map(|l| (l, diversity)), t }
     }
 }
 
-#[pyclass(frozen, module = "tirai._core")]
-pub struct Entries {
-    rows: Vec<u32>,
-    person: Option<Vec<u32>>,
-    sensitive: Vec<(Vec<u32>, bool)>,
-}
+/// The fields of [`Partition`], in order.
+#[derive(FromPyObject)]
+pub struct Entries<'py>(
+    Amounts<'py>,
+    Option<Codes<'py>>,
+    Vec<(Codes<'py>, bool)>,
+    Option<(Amounts<'py>, Vec<Amounts<'py>>)>,
+);
 
-#[pymethods]
-impl Entries {
-    #[new]
-    fn new(rows: Codes<'_>, person: Option<Codes<'_>>, sensitive: Vec<(Codes<'_>, bool)>) -> Self {
-        let copy = |codes: Codes<'_>| codes.as_array().to_vec();
-        let sensitive =
-            sensitive.into_iter().map(|(codes, ordered)| (copy(codes), ordered)).collect();
-        Self { rows: copy(rows), person: person.map(copy), sensitive }
-    }
-
-    fn measure<'py>(&self, classes: Codes<'py>, c: f64) -> PyResult<(Numbers<'py>, Vec<Worst>)> {
-        let (py, classes) = (classes.py(), classes.as_slice()?);
-        let found = run(py, |stop| disclosure::measure(classes, &self.view(), c, stop))?;
-        let worst = found.sensitive.iter().map(|w| (w.distinct_l, w.entropy_l, w.recursive_l, w.t));
-        Ok((found.sizes.into_pyarray(py), worst.collect()))
-    }
-
-    fn sizes<'py>(&self, classes: Codes<'py>) -> PyResult<Numbers<'py>> {
-        let (py, classes) = (classes.py(), classes.as_slice()?);
-        let entries = disclosure::Entries { sensitive: Vec::new(), ..self.view() };
-        Ok(run(py, |stop| disclosure::measure(classes, &entries, 1.0, stop))?
-            .sizes
-            .into_pyarray(py))
-    }
-
-    fn matched<'py>(
-        &self,
-        classes: Codes<'py>,
-        count: usize,
-        enough: u32,
-    ) -> PyResult<Numbers<'py>> {
-        let (py, classes) = (classes.py(), (classes.as_slice()?, count));
-        Ok(run(py, |stop| disclosure::matched(classes, &self.view(), enough, stop))?
-            .into_pyarray(py))
-    }
-
-    fn search(
-        &self,
-        ladders: Vec<Ladder<'_>>,
-        requirement: &Requirement,
-        max_dropped: u64,
-        metric: &str,
-        seconds: f64,
-        tick: Bound<'_, PyAny>,
-    ) -> PyResult<Option<(Vec<usize>, bool)>> {
-        let time_limit =
-            Duration::try_from_secs_f64(seconds).map_err(|e| Error::Invalid(e.to_string()))?;
-        let metric = if metric == "loss" { Metric::Loss } else { Metric::Discernibility };
-        let goal = Goal {
-            criteria: requirement.0,
-            max_suppressed: max_dropped,
-            metric,
-            time_limit: Some(time_limit),
-        };
-        let (dimensions, py, tick) = (dimensions(&ladders)?, tick.py(), tick.as_unbound());
-        let search = |stop: &_| generalize::search(&dimensions, &self.view(), &goal, stop);
-        let found = run_watched(py, search, |py| tick.call0(py).map(drop))?;
-        Ok(found.map(|solution| (solution.levels, solution.proven)))
-    }
-
-    fn outcome<'py>(
-        &self,
-        py: Python<'py>,
-        ladders: Vec<Ladder<'py>>,
-        levels: Vec<usize>,
-        requirement: &Requirement,
-    ) -> PyResult<(Bound<'py, PyArray1<bool>>, u64, f64, u64)> {
-        let dimensions = dimensions(&ladders)?;
-        let found = run(py, |stop| {
-            generalize::outcome(&dimensions, &self.view(), &levels, &requirement.0, stop)
-        })?;
-        Ok((found.kept.into_pyarray(py), found.suppressed, found.loss, found.discernibility))
-    }
-
-    fn mondrian<'py>(
-        &self,
-        py: Python<'py>,
-        axes: Vec<(Codes<'py>, f64)>,
-        requirement: &Requirement,
-    ) -> PyResult<Option<Boxes<'py>>> {
-        let axes = axes
+impl Entries<'_> {
+    fn view(&self) -> PyResult<Partition<'_>> {
+        let Self(rows, person, sensitive, pooled) = self;
+        let sensitive = sensitive
             .iter()
-            .map(|(ranks, weight)| Ok(Axis { ranks: ranks.as_slice()?, weight: *weight }));
-        let axes = axes.collect::<PyResult<Vec<_>>>()?;
-        let found =
-            run(py, |stop| generalize::mondrian(&axes, &self.view(), &requirement.0, stop))?;
-        let arrays =
-            |ends: Vec<Vec<u32>>| ends.into_iter().map(|end| end.into_pyarray(py)).collect();
-        Ok(found.map(|boxes| {
-            (
-                boxes.of_entry.into_pyarray(py),
-                arrays(boxes.low),
-                arrays(boxes.high),
-                boxes.loss,
-                boxes.discernibility,
-            )
-        }))
+            .map(|(codes, ordered)| Ok(Sensitive { codes: codes.as_slice()?, ordered: *ordered }));
+        let pooled = pooled.as_ref().map(|(people, weights)| {
+            PyResult::Ok(Pooled { people: people.as_slice()?, weights: slices(weights)? })
+        });
+        Ok(Partition {
+            rows: rows.as_slice()?,
+            person: person.as_ref().map(|ids| ids.as_slice()).transpose()?,
+            sensitive: sensitive.collect::<PyResult<_>>()?,
+            pooled: pooled.transpose()?,
+        })
     }
-}
-
-impl Entries {
-    fn view(&self) -> disclosure::Entries<'_> {
-        let sensitive =
-            self.sensitive.iter().map(|(codes, ordered)| Sensitive { codes, ordered: *ordered });
-        disclosure::Entries {
-            rows: &self.rows,
-            person: self.person.as_deref(),
-            sensitive: sensitive.collect(),
-        }
-    }
-}
-
-fn dimensions<'a>(ladders: &'a [Ladder<'_>]) -> PyResult<Vec<Dimension<'a>>> {
-    let dimension = |(codes, levels, lowest, weight): &'a Ladder<'_>| {
-        let levels = levels.iter().map(|groups| groups.as_slice()).collect::<Result<_, _>>()?;
-        Ok(Dimension { codes: codes.as_slice()?, levels, lowest: *lowest, weight: *weight })
-    };
-    ladders.iter().map(dimension).collect()
 }
 
 #[pyfunction]
-pub fn profiles<'py>(
+fn distributions<'py>(
+    py: Python<'py>,
+    entries: Entries<'py>,
+    values: Vec<usize>,
+) -> PyResult<Vec<Sums<'py>>> {
+    let part = entries.view()?;
+    let found = run(py, |_| part.distributions(&values))?;
+    Ok(found.into_iter().map(|weights| weights.into_pyarray(py)).collect())
+}
+
+#[pyfunction]
+fn pool_people<'py>(
     classes: Codes<'py>,
-    count: usize,
-    entries: Weighted<'py>,
-    table: Weighted<'py>,
-    ordered: bool,
-    c: f64,
-) -> PyResult<(Numbers<'py>, Floats<'py>, Numbers<'py>, Floats<'py>)> {
-    fn view<'a>((codes, weights): &'a Weighted<'_>) -> PyResult<Weights<'a>> {
-        Ok(Weights { codes: codes.as_slice()?, weights: weights.as_slice()? })
-    }
-    let (py, classes) = (classes.py(), (classes.as_slice()?, count));
-    let (entries, table) = (view(&entries)?, (view(&table)?, ordered));
-    let found = run(py, |stop| disclosure::profiles(classes, entries, table, c, stop))?;
-    let fields =
-        |Figures { values, entropy_l, recursive_l, t }| (values, entropy_l, recursive_l, t);
-    let (values, entropy_l, recursive_l, t): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
-        found.into_iter().map(fields).collect();
-    let (values, recursive_l) = (values.into_pyarray(py), recursive_l.into_pyarray(py));
-    Ok((values, entropy_l.into_pyarray(py), recursive_l, t.into_pyarray(py)))
+    entries: Entries<'py>,
+    enough: u32,
+) -> PyResult<(Sums<'py>, Vec<Sums<'py>>, Bound<'py, PyArray1<bool>>)> {
+    let (py, classes, part) = (classes.py(), classes.as_slice()?, entries.view()?);
+    let pool = run(py, |stop| disclosure::pool(classes, &part, enough, stop))?;
+    let weights = pool.weights.into_iter().map(|weights| weights.into_pyarray(py)).collect();
+    Ok((pool.people.into_pyarray(py), weights, pool.witnesses.into_pyarray(py)))
 }
 
 #[pyfunction]
-pub fn mean_loss(
+fn measure_classes<'py>(
+    classes: Codes<'py>,
+    entries: Entries<'py>,
+    distributions: Vec<Amounts<'py>>,
+    c: f64,
+) -> PyResult<(Sums<'py>, Option<Sums<'py>>, Vec<Worst>)> {
+    let (py, classes, part) = (classes.py(), classes.as_slice()?, entries.view()?);
+    let distributions = slices(&distributions)?;
+    let found = run(py, |stop| disclosure::measure(classes, &part, &distributions, c, stop))?;
+    let worst = found
+        .sensitive
+        .iter()
+        .map(|w| (w.distinct_l, w.entropy_l, w.recursive_l, w.t, w.possible_l));
+    let people = found.people.map(|people| people.into_pyarray(py));
+    Ok((found.rows.into_pyarray(py), people, worst.collect()))
+}
+
+#[pyfunction]
+fn judge_classes<'py>(
+    classes: Codes<'py>,
+    entries: Entries<'py>,
+    distributions: Vec<Amounts<'py>>,
+    criteria: Criteria,
+) -> PyResult<(Sums<'py>, Bound<'py, PyArray1<u8>>)> {
+    let (py, classes, part) = (classes.py(), classes.as_slice()?, entries.view()?);
+    let (distributions, criteria) = (slices(&distributions)?, criteria.into());
+    let (rows, found) =
+        run(py, |stop| disclosure::violations(classes, &part, &distributions, &criteria, stop))?;
+    let found: Vec<_> = found.into_iter().map(|violation| violation as u8).collect();
+    Ok((rows.into_pyarray(py), found.into_pyarray(py)))
+}
+
+#[pyfunction]
+fn total_classes(
+    rows: Amounts<'_>,
+    violations: PyReadonlyArray1<'_, u8>,
+    columns: Vec<(Codes<'_>, Codes<'_>)>,
+    least: u64,
+) -> PyResult<Vec<Vec<u128>>> {
+    let (py, rows, violations) = (rows.py(), rows.as_slice()?, violations.as_slice()?);
+    let columns =
+        columns.iter().map(|(codes, spreads)| Ok((codes.as_slice()?, spreads.as_slice()?)));
+    let columns = columns.collect::<PyResult<Vec<_>>>()?;
+    let found = run(py, |_| Totals::by_violation(rows, violations, &columns, least))?;
+    Ok(found.into_iter().map(|sum| [vec![sum.rows, sum.floor], sum.spreads].concat()).collect())
+}
+
+/// An object with the methods of `_core._NodeCounter`, and a function that shows progress.
+struct NodeCounter<'a, 'py> {
+    table: Bound<'py, PyAny>,
+    tick: &'a Py<PyAny>,
+}
+
+impl generalize::FrequencySet for NodeCounter<'_, '_> {
+    type Error = PyErr;
+
+    fn summarize(&self, node: &[usize], limit: u64) -> PyResult<Summary> {
+        let totals = |sums: Vec<u128>| match &sums[..] {
+            &[rows, floor, ref spreads @ ..] => Ok(Totals { rows, floor, spreads: spreads.into() }),
+            _ => Err(Error::Invalid("Totals start with the rows and the floor.".into())),
+        };
+        self.tick.call0(self.table.py())?;
+        let (floor, undersized, kept) =
+            self.table.call_method1("summarize", (node, limit))?.extract()?;
+        Ok(Summary { floor, undersized: totals(undersized)?, kept: totals(kept)? })
+    }
+
+    fn roll_up(&self, node: &[usize]) -> PyResult<Self> {
+        Ok(Self { table: self.table.call_method1("roll_up", (node,))?, tick: self.tick })
+    }
+
+    fn in_memory<T: Send>(
+        &self,
+        work: impl FnOnce(&[&[u32]], &disclosure::Entries, &Stop) -> crate::Result<T> + Send,
+    ) -> PyResult<Option<T>> {
+        let held: Option<(Vec<Codes>, Entries)> =
+            self.table.call_method0("in_memory")?.extract()?;
+        let Some((quasi, entries)) = held else { return Ok(None) };
+        let (quasi, part, tick) = (slices(&quasi)?, entries.view()?, self.tick);
+        let kernel = |stop: &_| part.as_entries(|entries| work(&quasi, entries, stop));
+        run_watched(self.table.py(), kernel, |py| tick.call0(py).map(drop)).map(Some)
+    }
+}
+
+#[pyfunction]
+fn search_lattice(
+    table: Bound<'_, PyAny>,
+    columns: Vec<(Amounts<'_>, Vec<Codes<'_>>, f64)>,
+    criteria: Criteria,
+    max_suppressed: u64,
+    metric: &str,
+    seconds: f64,
+    tick: Py<PyAny>,
+) -> PyResult<Option<(Vec<usize>, bool)>> {
+    let time_limit =
+        Duration::try_from_secs_f64(seconds).map_err(|e| Error::Invalid(e.to_string()))?;
+    let metric = if metric == "loss" { Metric::Loss } else { Metric::Discernibility };
+    let goal = Goal { max_suppressed, metric, time_limit: Some(time_limit) };
+    let dimensions = columns.iter().map(|(rows, levels, weight)| {
+        Ok(Dimension { rows: rows.as_slice()?, levels: slices(levels)?, weight: *weight })
+    });
+    let (dimensions, criteria) = (dimensions.collect::<PyResult<Vec<_>>>()?, criteria.into());
+    let lattice = run(table.py(), |stop| Lattice::new(&dimensions, &criteria, stop))?;
+    let found = generalize::search(&lattice, NodeCounter { table, tick: &tick }, &goal)?;
+    Ok(found.map(|solution| (solution.levels, solution.proven)))
+}
+
+#[pyfunction]
+fn mondrian<'py>(
+    py: Python<'py>,
+    entries: Entries<'py>,
+    axes: Vec<(Codes<'py>, f64)>,
+    criteria: Criteria,
+) -> PyResult<Option<Boxes<'py>>> {
+    let axes =
+        axes.iter().map(|(ranks, weight)| Ok(Axis { ranks: ranks.as_slice()?, weight: *weight }));
+    let (axes, part, criteria) =
+        (axes.collect::<PyResult<Vec<_>>>()?, entries.view()?, criteria.into());
+    let found = run(py, |stop| {
+        part.as_entries(|entries| generalize::mondrian(&axes, entries, &criteria, stop))
+    })?;
+    let arrays = |ends: Vec<Vec<u32>>| ends.into_iter().map(|end| end.into_pyarray(py)).collect();
+    Ok(found.map(|boxes| (boxes.of_entry.into_pyarray(py), arrays(boxes.low), arrays(boxes.high))))
+}
+
+#[pyfunction]
+fn mean_loss(
     columns: Vec<(f64, usize)>,
     spreads: Vec<u128>,
-    dropped: u64,
+    suppressed: u64,
     rows: u64,
 ) -> PyResult<f64> {
-    Ok(generalize::mean_loss(&columns, &spreads, dropped, rows)?)
+    Ok(generalize::mean_loss(&columns, &spreads, suppressed, rows)?)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(distributions, module)?)?;
+    module.add_function(wrap_pyfunction!(pool_people, module)?)?;
+    module.add_function(wrap_pyfunction!(measure_classes, module)?)?;
+    module.add_function(wrap_pyfunction!(judge_classes, module)?)?;
+    module.add_function(wrap_pyfunction!(total_classes, module)?)?;
+    module.add_function(wrap_pyfunction!(search_lattice, module)?)?;
+    module.add_function(wrap_pyfunction!(mondrian, module)?)?;
+    module.add_function(wrap_pyfunction!(mean_loss, module)?)
 }

@@ -13,7 +13,7 @@ pub fn smallest_class(py: Python<'_>, columns: Vec<Column>) -> PyResult<Option<u
 }
 
 #[pyfunction]
-pub fn census(py: Python<'_>, columns: Vec<Column>) -> PyResult<Vec<(u32, u64)>> {
+pub fn size_histogram(py: Python<'_>, columns: Vec<Column>) -> PyResult<Vec<(u32, u64)>> {
     Ok(run(py, |stop| groups::size_histogram(&columns, stop))?.iter().collect())
 }
 

@@ -19,9 +19,7 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::anonymity::{Entries, Requirement, mean_loss, profiles};
-    #[pymodule_export]
-    use super::groups::{census, class_sizes, classes, look_up, smallest_class, tally};
+    use super::groups::{class_sizes, classes, look_up, size_histogram, smallest_class, tally};
     #[pymodule_export]
     use super::mic::{mic_matrix, mic_of_counts};
     #[pymodule_export]
@@ -37,11 +35,9 @@ mod _core {
     #[pymodule_export]
     const UNIT: i64 = crate::marginals::UNIT;
 
-    #[pymodule_export]
-    const PERSON: u64 = crate::disclosure::PERSON;
-
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::anonymity::register(module)?;
         super::audit::register(module)?;
         super::identity::register(module)?;
         super::learn::register(module)?;

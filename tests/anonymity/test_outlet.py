@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 import tirai
 from scipy.stats import chisquare
-from tirai._io.opening import as_source
+from tirai._io.opening import open_table
 
 ROWS = 1200
 BASE = pl.DataFrame({"age": 20 + np.arange(ROWS) % 40, "score": np.arange(ROWS) / 8})
@@ -154,7 +154,7 @@ def test_no_nested_buffer_or_level_holds_a_dropped_row(in_parts, little_memory, 
             "enum": pl.Series(words, dtype=pl.Enum(sorted(set(words)))),
         }
     )
-    table = as_source(frame.lazy()) if in_parts else frame
+    table = open_table(frame.lazy()) if in_parts else frame
     released = tirai.anonymize(table, "age", k=5, max_suppression=0.01).frame
     assert released.height == 999
     assert b"SECRET" not in saved(released)

@@ -14,7 +14,8 @@ def test_no_byte_of_a_dropped_row_stays_in_the_frame(saved, level):
     quasi = {"place": Hierarchy.mapping({place: place + "!" for place in places})}
     plan = tirai.anonymize(frame, quasi, k=2, max_suppression=0.1).generalization
     if level:
-        plan._columns["place"] = (1, quasi["place"]._levels[0], 1.0)
+        chosen = plan._columns["place"]
+        plan._columns["place"] = chosen._replace(number=1, level=quasi["place"]._levels[0])
     released = plan.apply(frame).frame
     assert released.height == 9
     assert b"SECRET" not in saved(released)

@@ -1,6 +1,7 @@
 """A good use of each function and class of `tirai._core`, for the case to damage."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 from types import SimpleNamespace as Fields
 
 import numpy as np
@@ -39,7 +40,7 @@ def height(case):
 def groups(case):
     rows = case.choice([0, 1, 65, 5000])
     function = case.choice(
-        [_core.smallest_class, _core.census, _core.class_sizes, _core.classes, _core.tally]
+        [_core.smallest_class, _core.size_histogram, _core.class_sizes, _core.classes, _core.tally]
     )
     columns = [column(case, rows) for _ in range(case.randint(1, 4))]
     case.call(*case.choice([(function, columns)] * 4 + [(_core.row_hashes, columns, 7)]))
@@ -54,32 +55,31 @@ def shuffles(case):
 
 
 def anonymity(case):
-    rows = height(case)
-    entries = case.call(
-        _core.Entries,
-        case.codes(3, rows) + 1,
-        case.choice([None, case.codes(rows, rows)]),
-        [(case.codes(4, rows), case.random() < 0.5)],
-    )
+    count = height(case)
+    rows, classes = case.codes(3, count, np.uint64) + 1, case.codes(min(count, 2), count)
+    person, sensitive = case.codes(count, count), [(case.codes(4, count), case.random() < 0.5)]
+    listed = rows, case.choice([None, person]), sensitive, None
+    entries = case.choice([listed, listed, (rows, person, sensitive, (rows, [rows]))])
     kind = case.choice(["distinct", "entropy", "recursive"])
-    l, t = case.choice([None, 2]), case.choice([None, 0.5])
-    needs = case.call(_core.Requirement, 2, l, kind, 3.0, t)
+    criteria = 2, case.choice([None, 2]), kind, 3.0, case.choice([None, 0.5])
     levels = [np.arange(8, dtype=np.uint32) >> shift for shift in range(4)]
-    ladders = [
-        (case.codes(8, rows), levels, case.randrange(2), 1.0) for _ in range(case.randint(1, 3))
-    ]
-    weighed = case.codes(4, rows), case.codes(9, rows, np.uint64)
-    whole = np.arange(4, dtype=np.uint32), np.full(4, 9 * rows, np.uint64)
-    metric = case.choice(["loss", "discernibility"])
+    quasi = [case.codes(8, count) for _ in range(case.randint(1, 3))]
+    columns = [(np.bincount(codes, rows, 8).astype(np.uint64), levels, 1.0) for codes in quasi]
+    whole, metric = [np.full(5, 9 * count, np.uint64)], case.choice(["loss", "discernibility"])
+
+    def search(codes, entries, *arguments):
+        table = SimpleNamespace(in_memory=lambda: (codes, entries))
+        return _core.search_lattice(table, *arguments)
+
     use = [
-        (entries.measure, case.codes(min(rows, 2), rows), 3.0),
-        (entries.sizes, case.codes(min(rows, 2), rows)),
-        (entries.matched, case.codes(2, rows), 2, 5),
-        (_core.profiles, case.codes(2, rows), 2, weighed, whole, case.random() < 0.5, 3.0),
+        (_core.distributions, entries, case.choice([[4], [2]])),
+        (_core.pool_people, classes, entries, 2),
+        (_core.measure_classes, classes, entries, whole, 3.0),
+        (_core.judge_classes, classes, entries, whole, criteria),
+        (_core.total_classes, rows, case.codes(4, count, np.uint8), [(quasi[0], levels[1])], 2),
         (_core.mean_loss, [(1.0, 8), (0.5, 3)], [20, 5], 2, 10),
-        (entries.search, ladders, needs, 2, metric, 10.0, lambda: None),
-        (entries.outcome, ladders, [1] * len(ladders), needs),
-        (entries.mondrian, [(codes, weight) for codes, *_, weight in ladders], needs),
+        (search, quasi, listed, columns, criteria, 2, metric, 10.0, lambda: None),
+        (_core.mondrian, listed, [(codes, 1.0) for codes in quasi], criteria),
     ]
     case.call(*case.choice(use))
 

@@ -1,26 +1,25 @@
-"""What every class of a release must satisfy, and the recount that confirms it."""
+"""What every equivalence class of a release must satisfy, and the recount that confirms it."""
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from fractions import Fraction
-
-import polars as pl
 
 from tirai import _core
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number, check_choice, check_int, check_number, check_positive
+from tirai._engine.distinct import Codes
+from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
-from tirai._io.select import Columns, Roles, computes, select
-from tirai.anonymity._risk.measures import Risk, risk
-from tirai.anonymity._risk.rollup import Rollup, Worst, roll_up
-from tirai.anonymity._risk.sensitive import declared_order
+from tirai.anonymity._risk.frequency_set import FrequencySet
+from tirai.anonymity._risk.measures import risk
+from tirai.anonymity._risk.report import Disclosure, Risk
 
 DIVERSITIES = ("distinct", "entropy", "recursive")
 
 
 @dataclass(frozen=True)
-class Requirement:
+class PrivacyCriteria:
     k: int
     l: int | None
     diversity: str
@@ -45,40 +44,29 @@ class Requirement:
         if (self.l is not None or self.t is not None) and not self.sensitive:
             raise InvalidValue("l and t are about sensitive columns. Name those in sensitive=.")
 
-    def core(self) -> _core.Requirement:
-        return _core.Requirement(self.k, self.l, self.diversity, self.c, self.t)
+    def core(self) -> _core.Criteria:
+        # The cores count in 32 bits. A larger k or l is found out of reach, or fails the recount.
+        most = 2**32 - 1
+        return min(self.k, most), self.l and min(self.l, most), self.diversity, self.c, self.t
 
-    def most_dropped(self, rows: int) -> int:
+    def most_suppressed(self, rows: int) -> int:
         return int(Fraction(str(self.max_suppression)) * rows)
 
-    def counted(self, quasi: list[str]) -> list[str]:
-        """The sensitive columns that decide whether a class passes."""
-        for name in (*self.sensitive, self.person):
-            if name in quasi:
-                raise InvalidValue(
-                    f"Column {name!r} cannot be in quasi and in sensitive or person."
-                )
+    most_dropped = most_suppressed
+
+    @property
+    def protected(self) -> list[str]:
+        """The sensitive attributes that decide whether a class passes."""
         return self.sensitive if self.l or self.t is not None else []
 
-    def require_people(self, nulls: int) -> None:
-        """Takes the number of nulls in the person column."""
-        if nulls:
-            raise InvalidValue(
-                f"Column {self.person!r} has nulls. Those rows may be anyone's, so they cannot "
-                "count towards k. Fill them in or drop them."
-            )
+    def count(self, table: PartitionedTable, quasi: list[str]) -> tuple[FrequencySet, Codes | None]:
+        """The frequency set of the columns that decide, as `FrequencySet.count` gives it."""
+        sensitive = [(name, name, name in self.ordered) for name in self.protected]
+        return FrequencySet.count(table, quasi, sensitive, self.person)
 
-    def roll_up(self, frame: pl.DataFrame, quasi: list[str]) -> Rollup:
-        sensitive = self.counted(quasi) or None
-        columns, secrets, people = select(
-            frame, quasi=quasi, sensitive=sensitive, person=self.person
-        )
-        self.require_people(sum(each.null_count() for each in people))
-        return roll_up(columns, secrets, people, declared_order(self.sensitive, self.ordered))
-
-    def allows(self, worst: Worst) -> bool:
-        """Whether the worst class of a sensitive column meets l and t."""
-        l = worst[DIVERSITIES.index(self.diversity)]
+    def allows(self, worst: Disclosure) -> bool:
+        """Whether the worst class of a sensitive attribute meets l and t."""
+        l = (worst.l, worst.entropy_l, worst.recursive_l)[DIVERSITIES.index(self.diversity)]
         return l >= (self.l or 0) and (self.t is None or worst.t <= self.t)
 
     def recount(self, frame: Frame, quasi: list[str]) -> Risk:
@@ -92,8 +80,7 @@ class Requirement:
             c=self.c,
             ordered=self.ordered,
         )
-        worst = (Worst(*astuple(each)[:4]) for each in found.sensitive.values())
-        if found.k < self.k or not all(map(self.allows, worst)):
+        if found.k < self.k or not all(map(self.allows, found.sensitive.values())):
             raise TiraiError(
                 f"The recount did not confirm {self}, so nothing is returned. Please report it."
             )
@@ -103,13 +90,6 @@ class Requirement:
         kind = "" if self.diversity == "distinct" else f"{self.diversity} "
         parts = {"k": self.k, f"{kind}l": self.l, "t": self.t}
         return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None)
-
-
-def sensitive_names(frame: Frame, sensitive: Columns | None) -> list[str]:
-    [names] = Roles.of(frame, {"sensitive": sensitive}).names
-    if computes(sensitive):
-        raise InvalidValue("Sensitive columns are released as they are. Compute them beforehand.")
-    return list(dict.fromkeys(names))
 
 
 def _fraction(name: str, value: Number) -> float:

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic
 
 import polars as pl
 
-from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.validate import check_int, listing
+from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
-from tirai._io.sink import Target, Where
-from tirai.anonymity._criteria import Requirement
-from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, naming_the_row
+from tirai._io.opening import open_table
+from tirai._io.sink import Sink, Where, open_sink
+from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
-from tirai.anonymity._hierarchy.levels import KINDS, Level, check_level
-from tirai.anonymity._lattices import Lattice, lattice_of, opened
-from tirai.anonymity._outlet import Names, Outlet, Sharing, Table, admit, require_roles
-from tirai.anonymity._risk.measures import Risk
+from tirai.anonymity._hierarchy.levels import (
+    KINDS,
+    Common,
+    DatePart,
+    Everything,
+    Lookup,
+    check_level,
+)
+from tirai.anonymity._methods.optimal import solve_pinned
+from tirai.anonymity._methods.solution import ChosenLevel, Solution
+from tirai.anonymity._outlet import Names, Published, Sharing, publish
+from tirai.anonymity._risk.report import Risk
+from tirai.anonymity._risk.sensitive import declared_order
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -33,13 +42,6 @@ else:
 _VERSION = 1
 
 
-class _Terms(TypedDict, total=False):
-    person: str | None
-    unit: str | None
-    drop: Names
-    keep: Names
-
-
 @dataclass(frozen=True, eq=False)
 class Anonymized(Generic[Rows]):
     """A release and how it was made. `risk` was recounted from `frame` itself.
@@ -48,7 +50,8 @@ class Anonymized(Generic[Rows]):
     `escaped` has each column's cells that a CSV shields from spreadsheets with an apostrophe.
 
     `hidden` names the quasi-identifiers of which one label is left, `left_out` the columns that
-    were dropped, and `linked_by` the person column if it was released.
+    were dropped, and `linked_by` the person column if it was released. `respelled` names those
+    whose numbers or dates the options of a `tirai.Input` rewrote.
 
     Mondrian has no levels, hierarchies or generalization, and never claims to be the best. Nor is
     there a generalization where `quasi` computed a column, as it could not be applied again.
@@ -68,6 +71,7 @@ class Anonymized(Generic[Rows]):
     left_out: list[str] = field(default_factory=list, repr=False)
     linked_by: str | None = field(default=None, repr=False)
     escaped: dict[str, int] = field(default_factory=dict, repr=False)
+    respelled: list[str] = field(default_factory=list, repr=False)
     _banded: list[str] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
@@ -119,21 +123,42 @@ def _levels(levels: dict[str, int], hierarchies: dict[str, Hierarchy]) -> Iterat
 
 @dataclass(frozen=True, repr=False)
 class Generalization:
-    """The levels and the requirement of an optimal release, to use again on other rows."""
+    """The levels and the privacy criteria of an optimal release, to use again on other rows."""
 
-    # Each column's level, by number and in full, and its weight. Level 0 is `None`.
-    _columns: dict[str, tuple[int, Level | None, float]]
-    _requirement: Requirement
+    _columns: dict[str, ChosenLevel]
+    _requirement: PrivacyCriteria
     _sharing: Sharing = field(default_factory=Sharing)
 
-    @overload
-    def apply(
-        self, frame: Frame, *, output: None = None, **terms: Unpack[_Terms]
-    ) -> Anonymized: ...
-    @overload
-    def apply(
-        self, frame: Frame, *, output: Where, **terms: Unpack[_Terms]
-    ) -> Anonymized[pl.LazyFrame]: ...
+    @classmethod
+    def of(cls, solution: Solution) -> Generalization | None:
+        """That of a solution, unless its method gives a column no level."""
+        return cls(solution.levels, solution.criteria) if solution.levels else None
+
+    @property
+    def quasi(self) -> list[str]:
+        """The names of the quasi-identifiers."""
+        return list(self._columns)
+
+    @property
+    def criteria(self) -> PrivacyCriteria:
+        return self._requirement
+
+    def describe(self, name: str) -> str:
+        """A column's level in words that name no value of the table, as its own text may."""
+        level = self._columns[name].level
+        words = {
+            Lookup: "grouped by a hierarchy",
+            Common: "rare values pooled as (other)",
+            Everything: "wholly hidden, as *",
+            DatePart: f"by {level}",
+            type(None): "not generalized",
+        }
+        return words.get(type(level), str(level))
+
+    def solve(self, table: PartitionedTable, criteria: PrivacyCriteria) -> Solution:
+        """As `Solver.solve`, at these levels. Raises if they would suppress too many rows."""
+        return solve_pinned(table, self._columns, criteria)
+
     def apply(
         self,
         frame: Frame,
@@ -149,29 +174,23 @@ class Generalization:
         Raises if that would drop more rows than `max_suppression` allowed. The arguments are as for
         `tirai.anonymize`. What the first release was given holds again, unless they overrule it.
         """
-        target = None if output is None else Target.checked(output, frame)
-        given = Sharing.of(drop, keep, unit)
-        needs, sharing = self._requirement, self._sharing.overruled_by(given)
+        sink, source, given = (
+            open_sink(output, frame),
+            open_table(frame),
+            Sharing.of(drop, keep, unit),
+        )
+        given.require_columns(source)
+        criteria, sharing = self._requirement, self._sharing.overruled_by(given)
         if person is not None:
-            needs, sharing = replace(needs, person=person), replace(sharing, unit=unit)
-
-        def checked(table: Table) -> Table:
-            given.require_columns(table.schema)
-            require_roles(table, list(self._columns), needs, sharing, target)
-            return table
-
-        table = checked(opened(frame, target, checked))
-        table, outlet = admit(table, list(self._columns), needs, sharing, target)
-        lattice = lattice_of(table, list(self._columns), needs)
+            criteria, sharing = replace(criteria, person=person), replace(sharing, unit=unit)
+        # Level 0 and the commonest values do not say whether the column was read as numbers.
         quasi = {
-            name: Hierarchy((level,) if level else ())
+            name: None if level is None or isinstance(level, Common) else Hierarchy((level,))
             for name, (_, level, _) in self._columns.items()
         }
-        with naming_the_row(outlet.rereadable(table), quasi):
-            ladders = lattice.climb(list(quasi.values()))
-        rungs = [len(each.groups) - 1 for each in ladders]
-        plan = Generalization(self._columns, needs, sharing)
-        return release(plan, lattice, ladders, rungs, outlet, "pinned", False)
+        declared = declared_order(criteria.sensitive, criteria.ordered)
+        published = publish(source, quasi, criteria, declared, sharing, sink, self.solve)
+        return to_result(published, sharing, sink)
 
     def save(self, path: FilePath) -> None:
         """Writes versioned JSON. It holds the values that its labels name, and no rows."""
@@ -190,19 +209,23 @@ class Generalization:
     def load(cls, path: FilePath) -> Generalization:
         def parse(document: dict[str, Any]) -> Generalization:
             columns = {
-                str(entry["name"]): (
+                str(entry["name"]): ChosenLevel(
                     check_int("level", entry["level"], 0, 64),
                     check_level(KINDS[entry["kind"]](**entry["terms"])) if entry["level"] else None,
                     float(entry["weight"]),
                 )
                 for entry in document["columns"]
             }
-            needs = Requirement(**document["requirement"])
-            names = [*needs.sensitive, *needs.ordered, "" if needs.person is None else needs.person]
+            criteria = PrivacyCriteria(**document["requirement"])
+            names = [
+                *criteria.sensitive,
+                *criteria.ordered,
+                "" if criteria.person is None else criteria.person,
+            ]
             if not all(isinstance(name, str) for name in names):
                 raise TypeError("columns are named by text")
             return cls(
-                columns, needs, Sharing.of(**asdict(Sharing()) | document.get("sharing", {}))
+                columns, criteria, Sharing.of(**asdict(Sharing()) | document.get("sharing", {}))
             )
 
         return read_document(path, "generalization", _VERSION, parse)
@@ -212,33 +235,24 @@ class Generalization:
         return f"Generalization({'; '.join(levels)}; for {self._requirement})"
 
 
-def release(
-    plan: Generalization,
-    lattice: Lattice,
-    ladders: list[EncodedHierarchy],
-    rungs: list[int],
-    outlet: Outlet,
-    method: str,
-    proven: bool,
-) -> Anonymized[Any]:
-    """Relabels the table at those rungs of its ladders, drops what falls short, and recounts."""
-    requirement, names = plan._requirement, list(plan._columns)
-    outcome = lattice.outcome(ladders, [weight for _, _, weight in plan._columns.values()], rungs)
-    dropped, rows = outcome.dropped, lattice.rows
-    if dropped > requirement.most_dropped(rows) or dropped == rows:
-        raise InvalidValue(
-            f"At these levels, {requirement} means dropping {dropped:,} of {rows:,} rows, "
-            f"and max_suppression={requirement.max_suppression:g} does not allow that. "
-            "Wait for more rows, or anonymize anew."
-        )
-    columns = list(zip(names, ladders, rungs, strict=True))
-    outlet = outlet.labelled(
-        (each.labels[rung].alias(name) for name, each, rung in columns),
-        [name for name, each, rung in columns if each.has_bands(rung)],
+def to_result(published: Published, sharing: Sharing, sink: Sink | None) -> Anonymized[Any]:
+    frame, solution, risk, left_out, respelled = published
+    levels, criteria = solution.levels, solution.criteria
+    return Anonymized(
+        frame=frame,
+        levels={name: each.number for name, each in levels.items()},
+        suppressed=solution.suppressed,
+        loss=solution.loss,
+        discernibility=solution.discernibility,
+        proven_best=solution.proven_best,
+        method=solution.method,
+        risk=risk,
+        hierarchies=solution.hierarchies,
+        generalization=Generalization(levels, criteria, sharing) if levels else None,
+        hidden=solution.hidden,
+        left_out=left_out,
+        linked_by=None if criteria.person in left_out else criteria.person,
+        escaped=dict(sink.escaped) if sink else {},
+        respelled=respelled,
+        _banded=solution.banded,
     )
-    table, found, hidden = lattice.release(ladders, rungs, outcome, outlet)
-    levels = {name: number for name, (number, _, _) in plan._columns.items()}
-    hierarchies = {name: ladder.hierarchy for name, ladder in zip(names, ladders, strict=True)}
-    cost = outcome.loss, outcome.discernibility
-    made = table, levels, dropped, *cost, proven, method, found, hierarchies, plan
-    return Anonymized(*made, hidden, *outlet.account())

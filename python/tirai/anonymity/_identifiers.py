@@ -36,12 +36,12 @@ class Screen:
     writes: bool
 
     def first(self, table: Source) -> "Screen | None":
-        """Checks the table's first part, and gives what is left to check in the others."""
+        """Checks the table's first partition, and gives what is left to check in the others."""
         if not self.names:
             return None
-        parts = table.read(self.names)
-        part = self(next(iter(parts)))
-        if parts.whole is not None:
+        parts = iter(table.read(self.names))
+        part = self(next(parts))
+        if next(parts, None) is None:
             return None
         return replace(self, unjudged=[n for n in self.names if part[n].count() < _ENOUGH])
 

@@ -9,7 +9,8 @@ from tirai._base.errors import InvalidValue
 from tirai._base.validate import check_positive
 from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered, require_flat
-from tirai._io.frames import Frame, collect
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 
 _MISSING = 2**32 - 1
 

@@ -1,31 +1,35 @@
-"""The way out for every anonymized table: what may leave, in which order, and in what buffers."""
+"""The steps that every anonymized table takes: check, solve, relabel, recount, and leave."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.errors import InputChanged, InvalidType, InvalidValue
 from tirai._base.validate import require_column
-from tirai._columns.frames import frame_from_series, select_columns
+from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import is_text
 from tirai._dp.person_key import require_unit
 from tirai._engine.ops import ROWS, count_by
-from tirai._engine.table import InMemoryTable, PartitionedTable
-from tirai._io.opening import as_source
-from tirai._io.sink import Target
-from tirai._io.source import Partitioned, Source
+from tirai._engine.table import PartitionedTable
+from tirai._io.opening import open_table
+from tirai._io.select import Roles
+from tirai._io.sink import Sink
+from tirai._io.source import Source
 from tirai._io.unwritten import UNWRITTEN
-from tirai.anonymity._criteria import Requirement
+from tirai.anonymity._criteria import PrivacyCriteria
+from tirai.anonymity._hierarchy.encoded import naming_the_row
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._identifiers import Screen, are_answers, screen_labels
-from tirai.anonymity._risk.measures import Risk
-from tirai.anonymity._risk.sensitive import is_missing
+from tirai.anonymity._methods.solution import Solution
+from tirai.anonymity._risk.report import Risk
+from tirai.anonymity._risk.respelling import respell
+from tirai.anonymity._risk.sensitive import is_missing, ordered_columns
 
 Names = str | Iterable[str] | None
-Table = pl.DataFrame | Source
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,8 @@ class Sharing:
         require_unit({}, None, unit)
         return sharing
 
-    def require_columns(self, schema: pl.Schema) -> None:
-        for name in (*self.drop, *self.keep):
-            require_column(name, schema)
+    def require_columns(self, source: Source) -> None:
+        source.require_columns([*self.drop, *self.keep])
 
     def overruled_by(self, other: "Sharing") -> "Sharing":
         named = {*other.drop, *other.keep}
@@ -57,125 +60,131 @@ class Sharing:
         )
 
 
-@dataclass(frozen=True)
-class Outlet:
-    """Takes a relabelled table, and returns or writes it once its recount has confirmed it."""
-
-    target: Target | None
-    left_out: list[str] = field(default_factory=list)
-    # The person column, if it is released.
-    linked_by: str | None = None
-    # The check of the parts that `admit` has not seen.
-    screen: Screen | None = None
-    # The columns whose labels are ranges, which a CSV spells so that they are no dates.
-    banded: list[str] = field(default_factory=list)
-    # The quasi-identifiers in which a value of k rows may be one person's.
-    watched: list[str] = field(default_factory=list)
-
-    def labelled(self, labels: Iterable[pl.Series], banded: list[str]) -> "Outlet":
-        """Checks the distinct labels of each quasi-identifier, and notes which are ranges."""
-        for each in labels:
-            if each.name in self.watched and each.name not in banded:
-                screen_labels(each)
-        return replace(self, banded=banded)
-
-    def account(self) -> tuple[list[str], str | None, dict[str, int], list[str]]:
-        """The last fields of `Anonymized`, once the table has left."""
-        escaped = dict(self.target.escaped) if self.target else {}
-        return self.left_out, self.linked_by, escaped, self.banded
-
-    def rereadable(self, table: Table) -> Table | None:
-        """What `admit` gave, if it can be read again and its rows are numbered as the user's."""
-        return None if self.target is UNWRITTEN else table
-
-    def held(self, table: pl.DataFrame, labelled: Collection[str], dropped: bool) -> Any:
-        """Takes a table that was recounted, and whether rows were `dropped` from it.
-
-        The columns `labelled` hold no text but their own labels.
-        """
-        table = select_columns(table, self._leaving(table.schema))
-        if self.target is not None:
-            return self.target.write(
-                InMemoryTable(table), table.schema, shuffle=True, labels=self.banded
-            )
-        if not (dropped or labelled or self.left_out):
-            return table
-        # Any column may share a buffer with one that was hidden.
-        return frame_from_series(
-            cells
-            if cells.name in labelled
-            else sanitize(frame_from_series([cells]), public_levels=not dropped).to_series()
-            for cells in table
-        )
-
-    def parted(
-        self,
-        rows: PartitionedTable,
-        schema: pl.Schema,
-        dropped: bool,
-        recount: Callable[[Table], Risk],
-    ) -> tuple[Any, Risk]:
-        rows = rows.map(self.screen) if self.screen else rows
-        leaving = self._leaving(schema)
-        if self.target is None:
-            table = rows.collect()
-            found = recount(table)
-            return sanitize(select_columns(table, leaving), public_levels=not dropped), found
-        if len(leaving) == len(schema):
-            return self.target.write_checked(
-                rows, schema, recount, shuffle=True, labels=self.banded
-            )
-        # The recount needs the person, who is not written.
-        rows = rows.persist()
-        found = recount(Source.of(rows, schema))
-        return self.target.write(
-            rows.columns(list(leaving)), leaving, shuffle=True, labels=self.banded
-        ), found
-
-    def _leaving(self, schema: pl.Schema) -> pl.Schema:
-        return _without(schema, self.left_out)
+class Published(NamedTuple):
+    frame: Any
+    solution: Solution
+    risk: Risk
+    left_out: list[str]
+    respelled: list[str]
 
 
-def require_roles(
-    table: Table, quasi: list[str], needs: Requirement, sharing: Sharing, target: Target | None
+def publish(
+    source: Source,
+    quasi: Mapping[str, Hierarchy | None],
+    criteria: PrivacyCriteria,
+    declared: dict[str, bool],
+    sharing: Sharing,
+    sink: Sink | None,
+    solve: Callable[[PartitionedTable, PrivacyCriteria], Solution],
+    load_first: bool = False,
+) -> Published:
+    """Returns or writes the relabelled rows, once their recount has confirmed the criteria.
+
+    `declared` says which sensitive attributes are ordered, and their values decide on the rest.
+    """
+    names, person = list(quasi), criteria.person
+    left_out = [name for name in source.schema if name in sharing.drop]
+    if sink is UNWRITTEN:
+        source = source.snapshot([])
+        solution = solve(source.read(), criteria)
+        return Published(solution.relabel(source.read()), solution, None, [], [])  # type: ignore[arg-type]
+    _require_roles(source, names, criteria, sharing)
+    if sink:
+        sink.require_fit(_without(source.schema, left_out), names)
+    if load_first or sink is None:
+        source = load(source)  # Rows that are returned must fit in memory anyway.
+    elif not source.rereads:
+        source = source.snapshot(names)
+        height = source.read(names).known_height() or 0
+        least = height - criteria.most_suppressed(height)
+        sink.require_fit(_without(source.schema, left_out), names, least)
+    source, declared, respelled = respell(source, quasi, criteria.sensitive, declared)
+
+    require_unit(source.schema, person, sharing.unit, partial(_repeats, source))
+    exposed = list(_without(source.schema, [*names, *sharing.drop, *sharing.keep]))
+    screen = Screen(exposed, exposed, criteria.sensitive, person, sink is not None).first(source)
+    criteria = replace(criteria, ordered=ordered_columns(source, criteria.sensitive, declared))
+
+    counted = [*names, *criteria.protected, *([] if person is None else [person])]
+    snapshot = source.snapshot(counted)
+    with naming_the_row(source, quasi):
+        solution = solve(snapshot.read(counted).map(partial(_require_people, person)), criteria)
+    for name, labels in solution.labels.items():
+        # Without a person, a value that fills a class of k rows may be one person's.
+        is_plain = is_text(source.schema[name]) or source.schema[name].is_integer()
+        if is_plain and person is None and name not in (*sharing.keep, *solution.banded):
+            screen_labels(labels)
+
+    # The recount needs the person, even where that column is not released.
+    needed = _without(source.schema, [name for name in left_out if name != person])
+    rows = solution.relabel(snapshot.read(needed))
+    schema = pl.Schema({**needed, **dict.fromkeys(solution.relabelled, pl.String())})
+    frame, risk = _leave(rows.map(screen) if screen else rows, schema, left_out, solution, sink)
+    return Published(frame, solution, risk, left_out, respelled)
+
+
+def load(source: Source) -> Source:
+    """The same table in memory, with the options by which it is read."""
+    return replace(open_table(source.collect()), origin=source.origin)
+
+
+def _leave(
+    rows: PartitionedTable,
+    schema: pl.Schema,
+    left_out: list[str],
+    solution: Solution,
+    sink: Sink | None,
+) -> tuple[Any, Risk]:
+    """Recounts the rows, and then writes them in a random order, or returns them in new buffers."""
+
+    def recount(table: Source) -> Risk:
+        found = solution.criteria.recount(table, list(solution.labels))
+        if found.rows != solution.rows - solution.suppressed:
+            raise InputChanged("The table")
+        return found
+
+    leaving = _without(schema, left_out)
+    if sink and len(leaving) == len(schema):
+        return sink.write_checked(rows, schema, recount, shuffle=True, labels=solution.banded)
+    rows = rows.persist()
+    risk, rows = recount(Source.of(rows, schema)), rows.columns(list(leaving))
+    if sink:
+        return sink.write(rows, leaving, shuffle=True, labels=solution.banded), risk
+
+    def sanitized(cells: pl.Series) -> pl.Series:
+        """Any column may share a buffer with one that was hidden. Labels have their own."""
+        if cells.name in solution.relabelled:
+            return cells
+        return sanitize(cells.to_frame(), public_levels=not solution.suppressed).to_series()
+
+    return frame_from_series(map(sanitized, rows.collect())), risk
+
+
+def _require_roles(
+    source: Source, quasi: list[str], criteria: PrivacyCriteria, sharing: Sharing
 ) -> None:
     """Refuses what can be refused without reading a row."""
-    schema = table.schema
-    needs.counted(quasi)
-    for name in (*quasi, *needs.sensitive, *[needs.person] * (needs.person is not None)):
-        require_column(name, schema)
-    require_unit({}, needs.person, sharing.unit)
-    if measured := [name for name in sharing.drop if name in (*quasi, *needs.sensitive)]:
+    sensitive, person = criteria.sensitive, criteria.person
+    for name in (*sensitive, person):
+        if name in quasi:
+            raise InvalidValue(f"Column {name!r} cannot be in quasi and in sensitive or person.")
+    for name in (*quasi, *sensitive, *([] if person is None else [person])):
+        require_column(name, source.schema)
+    Roles.of(source, {"quasi": quasi, "sensitive": sensitive or None, "person": person})
+    require_unit({}, person, sharing.unit)
+    if measured := [name for name in sharing.drop if name in (*quasi, *sensitive)]:
         raise InvalidValue(
             f"Column {measured[0]!r} cannot be in drop and in quasi or sensitive. Name it in one."
         )
-    if target is not None:
-        rows = table.height if isinstance(table, pl.DataFrame) else 0
-        leaving = _without(schema, sharing.drop)
-        target.require_fit(leaving, quasi, rows - needs.most_dropped(rows))
 
 
-def admit(
-    table: Table, quasi: list[str], needs: Requirement, sharing: Sharing, target: Target | None
-) -> tuple[Table, Outlet]:
-    """Refuses a table, which has passed `require_roles`, if its release would expose its people.
-
-    Gives the table without the columns that nothing needs, in a form that can be read again.
-    """
-    if target is UNWRITTEN:
-        return table, Outlet(target)  # A policy has decided on every column, and has its own gate.
-    schema, person = table.schema, needs.person
-    left_out = [name for name in schema if name in sharing.drop]
-    table = table if isinstance(table, pl.DataFrame) or table.rereads else _stored(table)
-    source = as_source(table)
-    require_unit(schema, person, sharing.unit, partial(_repeats, source))
-    names = [name for name in schema if name not in (*quasi, *sharing.drop, *sharing.keep)]
-    screen = Screen(names, names, needs.sensitive, person, target is not None).first(source)
-    linked_by = None if person in left_out else person
-    needed = _without(schema, [name for name in left_out if name != person])
-    plain = [name for name in quasi if is_text(schema[name]) or schema[name].is_integer()]
-    watched = [name for name in plain if person is None and name not in sharing.keep]
-    return _narrowed(table, needed), Outlet(target, left_out, linked_by, screen, watched=watched)
+def _require_people(person: str | None, part: pl.DataFrame) -> pl.DataFrame:
+    if person is not None and part[person].has_nulls():
+        raise InvalidValue(
+            f"Column {person!r} has nulls. Those rows may be anyone's, so they cannot "
+            "count towards k. Fill them in or drop them."
+        )
+    return part
 
 
 def _names(what: str, given: Names) -> tuple[str, ...]:
@@ -190,20 +199,6 @@ def _names(what: str, given: Names) -> tuple[str, ...]:
 
 def _without(schema: pl.Schema, names: Collection[str]) -> pl.Schema:
     return pl.Schema({name: dtype for name, dtype in schema.items() if name not in names})
-
-
-def _stored(table: Source) -> Source:
-    return Source.of(table.read().persist(), table.schema)
-
-
-def _narrowed(table: Table, schema: pl.Schema) -> Table:
-    if len(schema) == len(table.schema):
-        return table
-    if isinstance(table, pl.DataFrame):
-        return select_columns(table, schema)
-    if table.rereads:
-        return Partitioned(schema, True, table.read)
-    return Source.of(table.read(schema), schema)
 
 
 def _repeats(table: Source, name: str) -> bool:

@@ -1,7 +1,8 @@
 """What each k costs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -9,12 +10,15 @@ import polars as pl
 from tirai._base import charts
 from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._base.files import FilePath
-from tirai._base.validate import check_int
-from tirai._io.frames import Frame, collect
-from tirai._io.select import Roles
+from tirai._base.validate import Number, check_int
+from tirai._io.frames import Frame
+from tirai._io.opening import open_table
+from tirai._io.select import Columns, Roles
 from tirai.anonymity._anonymize import Quasi, anonymize
 from tirai.anonymity._hierarchy.hierarchy import levels_of
-from tirai.anonymity._outlet import Sharing
+from tirai.anonymity._outlet import Names, Sharing, load
+from tirai.anonymity._risk.measures import as_list
+from tirai.anonymity._risk.sensitive import Ordered
 
 KS = (2, 3, 5, 10, 20, 50, 100)
 
@@ -59,20 +63,53 @@ def tradeoff(
     quasi: Quasi,
     *,
     ks: Iterable[int] = KS,
-    **as_anonymize: Any,
+    sensitive: Columns | None = None,
+    l: int | None = None,
+    t: float | None = None,
+    person: str | None = None,
+    unit: str | None = None,
+    drop: Names = None,
+    keep: Names = None,
+    max_suppression: float = 0.0,
+    method: str = "optimal",
+    metric: str = "loss",
+    diversity: str = "distinct",
+    c: float = 3,
+    ordered: Ordered = None,
+    weights: Mapping[str, Number] | None = None,
+    max_levels: Mapping[str, int] | None = None,
+    time_limit: float = 60,
+    output: None = None,
 ) -> Tradeoff:
-    """Anonymizes at each of `ks`, with the other arguments of `tirai.anonymize`."""
+    """Anonymizes at each of `ks`, in memory. The other arguments are those of `tirai.anonymize`."""
     if not isinstance(ks, Iterable) or not (sizes := sorted({check_int("k", k, 1) for k in ks})):
         raise InvalidValue("ks must list at least one k.")
-    if as_anonymize.get("output") is not None:
+    if output is not None:
         raise InvalidValue("tradeoff writes no table. Choose a k, and give output= to anonymize.")
-    quasi = list(quasi) if isinstance(quasi, Iterator) else quasi
-    sharing = Sharing.of(as_anonymize.get("drop"), as_anonymize.get("keep"), None)
-    roles = {name: as_anonymize.get(name) for name in ("sensitive", "person")}
-    table = collect(frame, lambda empty: Roles.of(empty, {"quasi": quasi, **roles}))
-    sharing.require_columns(table.schema)
-    # No row leaves, so no identifier is refused.
-    as_anonymize |= {"drop": None, "keep": table.columns}
+    source, quasi, sensitive = open_table(frame), as_list(quasi), as_list(sensitive)
+    # A stream can be read only once, so the columns are checked first.
+    Sharing.of(drop, keep, None).require_columns(source)
+    Roles.of(source, {"quasi": quasi, "sensitive": sensitive, "person": person})
+    anonymize_at = partial(
+        anonymize,
+        load(source),
+        quasi,
+        sensitive=sensitive,
+        l=l,
+        t=t,
+        person=person,
+        unit=unit,
+        keep=source.schema.names(),  # No row leaves, so no identifier is refused.
+        max_suppression=max_suppression,
+        method=method,
+        metric=metric,
+        diversity=diversity,
+        c=c,
+        ordered=as_list(ordered),
+        weights=weights,
+        max_levels=max_levels,
+        time_limit=time_limit,
+    )
     schema = {
         "k": pl.Int64,
         "loss": pl.Float64,
@@ -85,7 +122,7 @@ def tradeoff(
     rows: list[tuple[object, ...]] = []
     for k in sizes:
         try:
-            made = anonymize(table, quasi, k=k, **as_anonymize)
+            made = anonymize_at(k=k)
         except OutOfReach:
             rows.append((k, *[None] * (len(schema) - 1)))
         else:
@@ -94,7 +131,7 @@ def tradeoff(
                 for name, level in made.levels.items()
                 if level
             )
-            share = made.suppressed / table.height
+            share = made.suppressed / (made.risk.rows + made.suppressed)
             rows.append(
                 (k, made.loss, made.suppressed, share, made.risk.classes, levels, made.proven_best)
             )

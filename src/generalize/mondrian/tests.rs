@@ -1,7 +1,7 @@
 use super::*;
 use crate::Error;
-use crate::disclosure::tests::{Dice, Sample, classes_by};
-use crate::disclosure::{Diversity, measure};
+use crate::disclosure::Diversity;
+use crate::disclosure::tests::{Dice, Sample, classes_by, measure_whole};
 
 fn run(ranks: &[Vec<u32>], entries: &Entries, wanted: &Criteria) -> Result<Option<Partition>> {
     let axes: Vec<_> = ranks.iter().map(|ranks| Axis { ranks, weight: 1.0 }).collect();
@@ -14,8 +14,8 @@ fn only_k(k: u32) -> Criteria {
 
 fn assert_measures_up(partition: &Partition, entries: &Entries, wanted: &Criteria) {
     let c = if let Some((_, Diversity::Recursive { c })) = wanted.l { c } else { 1.0 };
-    let found = measure(&partition.of_entry, entries, c, &Stop::default()).unwrap();
-    assert!(found.sizes.iter().all(|&size| size >= wanted.k));
+    let found = measure_whole(&partition.of_entry, entries, c).unwrap();
+    assert!(found.people.unwrap_or(found.rows).iter().all(|&size| size >= wanted.k.into()));
     for worst in found.sensitive {
         assert!(wanted.t.is_none_or(|t| worst.t <= t));
         assert!(wanted.l.is_none_or(|(l, kind)| match kind {

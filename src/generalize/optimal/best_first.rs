@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use rayon::prelude::*;
 
-use super::branch::Search;
+use super::branch::{Region, Search};
 use super::count::Cost;
 use super::record::Score;
 use super::table::Table;
@@ -25,14 +25,14 @@ pub struct BestFirst {
 }
 
 impl BestFirst {
-    /// Starts at the top and lowers each column in turn by one level, for as long as that helps.
-    pub fn descend(search: &Search, table: &Table) -> Result<Self> {
-        let top = search.lattice.top();
+    /// Starts at the region's top and lowers each column in turn by one level, for as long as that helps.
+    pub fn descend(search: &Search, region: &Region<Table>) -> Result<Self> {
+        let (table, low, top) = (&*region.table, &region.low, &region.high);
         let mut columns: Vec<_> = (0..top.len()).collect();
-        let Some(mut best) = merit(search, table, &top)? else { return Ok(Self::default()) };
+        let Some(mut best) = merit(search, table, top)? else { return Ok(Self::default()) };
         while !columns.is_empty() {
             for column in std::mem::take(&mut columns) {
-                if best.node[column] == 0 || search.is_late() {
+                if best.node[column] == low[column] || search.is_late() {
                     continue;
                 }
                 let mut node = best.node.clone();
@@ -49,14 +49,19 @@ impl BestFirst {
     /// Counts the neighbours of the best waiting node, again and again, for about `visits`.
     ///
     /// Coarser neighbours wait too: from them, one column's detail is traded for another's.
-    pub fn improve(&mut self, search: &Search, table: &Table, mut visits: u64) -> Result<()> {
-        let top = search.lattice.top();
+    pub fn improve(
+        &mut self,
+        search: &Search,
+        region: &Region<Table>,
+        mut visits: u64,
+    ) -> Result<()> {
+        let (table, low, top) = (&*region.table, &region.low, &region.high);
         while visits > 0 && !search.is_late() && self.seen.len() < MOST_SEEN {
-            search.lattice.stop.check()?;
+            table.whole.stop.check()?;
             let Some(Score { node, .. }) = self.waiting.pop_first() else { break };
             let mut neighbours = Vec::new();
             for (column, &level) in node.iter().enumerate() {
-                for level in level.saturating_sub(1)..=top[column].min(level + 1) {
+                for level in low[column].max(level.saturating_sub(1))..=top[column].min(level + 1) {
                     let mut next = node.clone();
                     next[column] = level;
                     if self.seen.insert(FixedState::default().hash_one(&next)) {
@@ -80,6 +85,6 @@ impl BestFirst {
 /// A node's score. One that is not feasible comes last, or not at all if no finer one can be.
 fn merit(search: &Search, table: &Table, node: &[usize]) -> Result<Option<Score>> {
     let (bounds, score) = search.visit(table, node)?;
-    let last = || Score { metric: u64::MAX, ..search.score(node, Cost::default()) };
+    let last = || Score { metric: u128::MAX, ..search.score(node, Cost::default()) };
     Ok(score.or_else(|| (!bounds.hopeless).then(last)))
 }

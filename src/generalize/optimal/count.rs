@@ -1,16 +1,15 @@
 //! Counts one node: which classes are suppressed, what that costs, and what it proves of other nodes.
 
-use super::Outcome;
 use super::grouping::Grouping;
 use super::lattice::Lattice;
-use super::table::Table;
-use crate::Result;
+use super::table::{Table, Whole};
 use crate::disclosure::{Criteria, Judge, Reference, Roster, Verdict, rows_by_class};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
     pub loss: u128,
-    pub discernibility: u64,
+    pub discernibility: u128,
 }
 
 /// What one node proves of others.
@@ -20,7 +19,7 @@ pub struct Bounds {
     pub hopeless: bool,
     /// The discernibility if each row cost the size of its class, or k if that is more. At this
     /// node and every coarser one no row costs less, kept or suppressed.
-    pub floor: u64,
+    pub floor: u128,
     /// The least that this node and every finer one pay, beyond their own floor and their loss
     /// with nothing suppressed, for the rows that all of them must drop.
     pub penalty: Cost,
@@ -35,38 +34,50 @@ impl Bounds {
     }
 }
 
-/// The bounds of `node`, and its cost if it drops at most `limit` rows.
-pub fn count(
-    lattice: &Lattice,
-    table: &Table,
-    node: &[usize],
-    limit: u64,
-) -> Result<(Bounds, Option<Cost>)> {
-    let mut classes = Classes::new(lattice, table, node)?;
-    let floor = classes.floor;
-    if !classes.suppress(limit)? {
-        return Ok((Bounds { hopeless: true, floor, penalty: Cost::default() }, None));
+/// A frequency set that is rolled up no further than the nodes that it is asked to count.
+pub trait NodeCounter {
+    type Error;
+
+    /// The bounds of `node`, and its cost if it suppresses at most `limit` rows.
+    fn count(
+        &self,
+        lattice: &Lattice,
+        node: &[usize],
+        limit: u64,
+    ) -> std::result::Result<Counted, Self::Error>;
+
+    /// [`Bounds::floor`] alone.
+    fn floor(&self, lattice: &Lattice, node: &[usize]) -> std::result::Result<u128, Self::Error>;
+}
+
+pub type Counted = (Bounds, Option<Cost>);
+
+impl NodeCounter for Table<'_> {
+    type Error = Error;
+
+    fn count(&self, lattice: &Lattice, node: &[usize], limit: u64) -> Result<Counted> {
+        let mut classes = Classes::new(lattice, self, node)?;
+        let floor = classes.floor;
+        if !classes.suppress(limit)? {
+            return Ok((Bounds { hopeless: true, floor, penalty: Cost::default() }, None));
+        }
+        let penalty = classes.surcharge(Verdict::EveryPartFails);
+        let cost = (classes.suppressed <= limit).then(|| classes.cost(penalty));
+        Ok((Bounds { hopeless: false, floor, penalty }, cost))
     }
-    let penalty = classes.surcharge(Verdict::EveryPartFails);
-    let cost = (classes.suppressed <= limit).then(|| classes.cost(penalty));
-    Ok((Bounds { hopeless: false, floor, penalty }, cost))
+
+    fn floor(&self, lattice: &Lattice, node: &[usize]) -> Result<u128> {
+        Ok(Classes::new(lattice, self, node)?.floor)
+    }
 }
 
-/// [`Bounds::floor`] alone.
-pub fn floor(lattice: &Lattice, table: &Table, node: &[usize]) -> Result<u64> {
-    Ok(Classes::new(lattice, table, node)?.floor)
-}
-
-pub fn outcome(lattice: &Lattice, table: &Table, node: &[usize]) -> Result<Outcome> {
+/// Whether `node` keeps each entry, the rows that it suppresses, and its cost.
+#[cfg(test)]
+pub fn outcome(lattice: &Lattice, table: &Table, node: &[usize]) -> Result<(Vec<bool>, u64, Cost)> {
     let mut classes = Classes::new(lattice, table, node)?;
     classes.suppress(u64::MAX)?;
-    let cost = classes.cost(classes.surcharge(Verdict::EveryPartFails));
-    Ok(Outcome {
-        kept: classes.ids.iter().map(|&id| classes.verdict(id) == Verdict::Passes).collect(),
-        suppressed: classes.suppressed,
-        loss: lattice.scale.mean(cost.loss),
-        discernibility: cost.discernibility,
-    })
+    let kept = classes.ids.iter().map(|&id| classes.verdict(id) == Verdict::Passes).collect();
+    Ok((kept, classes.suppressed, classes.cost(classes.surcharge(Verdict::EveryPartFails))))
 }
 
 struct Classes<'a> {
@@ -80,15 +91,16 @@ struct Classes<'a> {
     /// For each class of k rows or more. Empty where rows are all that counts.
     verdicts: Vec<Verdict>,
     suppressed: u64,
-    floor: u64,
+    floor: u128,
 }
 
 impl<'a> Classes<'a> {
     /// Forms the classes and drops those with fewer than k rows.
     fn new(lattice: &'a Lattice, table: &'a Table, node: &'a [usize]) -> Result<Self> {
         let Grouping { ids, span } = table.classes(lattice, node)?;
-        let sizes = rows_by_class(&ids, span, &table.rows, lattice.stop)?;
+        let sizes = rows_by_class(&ids, span, &table.rows, table.whole.stop)?;
         let (suppressed, floor) = sum_up(&sizes, lattice.criteria.k, lattice.rows as u32);
+        let floor = floor.into();
         Ok(Self { lattice, table, node, ids, sizes, verdicts: Vec::new(), suppressed, floor })
     }
 
@@ -102,8 +114,8 @@ impl<'a> Classes<'a> {
     /// Drops the classes that fail k or l, then those too far from the rest, until none is or more
     /// than `limit` rows are gone. Returns false if every finer node must exceed `limit` too.
     fn suppress(&mut self, limit: u64) -> Result<bool> {
-        let Lattice { criteria, references, stop, .. } = self.lattice;
-        let entries = self.table.entries(self.lattice);
+        let (criteria, Whole { references, stop, .. }) = (&self.lattice.criteria, self.table.whole);
+        let entries = self.table.entries();
         if self.suppressed > limit || entries.details().next().is_none() {
             return Ok(self.suppressed <= limit);
         }
@@ -167,7 +179,7 @@ impl<'a> Classes<'a> {
         let gone = gone.iter().map(|&at| (at as usize, u64::from(self.table.rows[at as usize])));
         for (at, rows) in gone.clone() {
             let size = self.sizes[self.ids[at] as usize].max(criteria.k);
-            cost.discernibility += rows * all.saturating_sub(size.into());
+            cost.discernibility += u128::from(rows * all.saturating_sub(size.into()));
             cost.loss += u128::from(rows) * scale.row;
         }
         for (column, level) in self.lattice.at(self.node).enumerate() {

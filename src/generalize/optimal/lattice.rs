@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Dimension;
-use crate::disclosure::{Criteria, Entries, Reference, rows_by_class};
+use crate::disclosure::Criteria;
 use crate::error::require;
 use crate::generalize::loss::Scale;
 use crate::{Result, Stop};
@@ -17,7 +17,7 @@ pub struct Level<'a> {
     /// For each group, its number of values less one.
     spread: Vec<u32>,
     /// The sum of the spreads of all rows.
-    total: u64,
+    total: u128,
 }
 
 impl Level<'_> {
@@ -27,43 +27,29 @@ impl Level<'_> {
 }
 
 pub struct Lattice<'a> {
-    pub dimensions: &'a [Dimension<'a>],
     /// By column, then by level.
     pub levels: Vec<Vec<Level<'a>>>,
-    pub entries: Entries<'a>,
     pub rows: u64,
     pub criteria: Criteria,
-    /// Of the whole table; empty without t.
-    pub references: Vec<Reference>,
     pub scale: Scale,
-    pub stop: &'a Stop,
 }
 
 impl<'a> Lattice<'a> {
-    pub fn new(
-        dimensions: &'a [Dimension<'a>],
-        entries: &Entries<'a>,
-        criteria: &Criteria,
-        stop: &'a Stop,
-    ) -> Result<Self> {
-        let rows = entries.check()?;
-        let entries = criteria.narrow(entries)?;
+    pub fn new(dimensions: &[Dimension<'a>], criteria: &Criteria, stop: &Stop) -> Result<Self> {
+        criteria.check()?;
         require(dimensions.len() <= MOST_COLUMNS, "There can be at most 256 quasi-identifiers.")?;
-        let levels = dimensions.par_iter().map(|of| levels(of, entries.rows, stop));
-        let levels = levels.collect::<Result<_>>()?;
-        let columns: Vec<_> = dimensions.iter().map(|of| (of.weight, of.levels[0].len())).collect();
-        let scale = Scale::new(&columns, rows)?;
-        let references = criteria.t.map(|_| Reference::all(&entries, 0..entries.rows.len()));
-        let (criteria, references) = (*criteria, references.unwrap_or_default());
-        Ok(Self { dimensions, levels, entries, rows, criteria, references, scale, stop })
+        let rows_of = |of: &Dimension| of.rows.iter().map(|&rows| u128::from(rows)).sum::<u128>();
+        let rows = dimensions.first().map_or(1, rows_of);
+        require(0 < rows && rows < 1 << 37, "The number of rows is out of range.")?;
+        require(dimensions.iter().all(|of| rows_of(of) == rows), "The columns differ in rows.")?;
+        let levels = dimensions.par_iter().map(|of| levels(of, stop)).collect::<Result<_>>()?;
+        let columns: Vec<_> = dimensions.iter().map(|of| (of.weight, of.rows.len())).collect();
+        let (rows, criteria) = (rows as u64, *criteria);
+        Ok(Self { levels, rows, criteria, scale: Scale::new(&columns, rows)? })
     }
 
     pub fn top(&self) -> Vec<usize> {
         self.levels.iter().map(|levels| levels.len() - 1).collect()
-    }
-
-    pub fn nodes(&self) -> f64 {
-        self.levels.iter().map(|levels| levels.len() as f64).product()
     }
 
     /// The level of each column at `node`.
@@ -73,7 +59,7 @@ impl<'a> Lattice<'a> {
 
     /// The loss of one column at `level` if no row is suppressed. It never falls as the level rises.
     pub fn column_loss(&self, column: usize, level: usize) -> u128 {
-        self.scale.unit[column] * u128::from(self.levels[column][level].total)
+        self.scale.unit[column] * self.levels[column][level].total
     }
 
     /// The loss at `node` if no row is suppressed.
@@ -82,14 +68,12 @@ impl<'a> Lattice<'a> {
     }
 }
 
-fn levels<'a>(dimension: &Dimension<'a>, rows: &[u32], stop: &Stop) -> Result<Vec<Level<'a>>> {
+fn levels<'a>(dimension: &Dimension<'a>, stop: &Stop) -> Result<Vec<Level<'a>>> {
     let mut below = dimension.levels.first().copied().unwrap_or_default();
     let values = below.len();
     let under_values = |codes: &[u32]| (codes.iter().copied().max().unwrap_or(0) as usize) < values;
-    require(dimension.codes.len() == rows.len(), "Every entry needs a code in every column.")?;
-    require(under_values(dimension.codes), "A code is missing from its hierarchy.")?;
+    require(dimension.rows.len() == values, "Level 0 needs a group for every code.")?;
     require(below.iter().map(|&code| code as usize).eq(0..values), "Level 0 must keep each code.")?;
-    let rows_of_code = rows_by_class(dimension.codes, values, rows, stop)?;
 
     let check = |&group_of: &&'a [u32]| {
         stop.check()?;
@@ -105,11 +89,9 @@ fn levels<'a>(dimension: &Dimension<'a>, rows: &[u32], stop: &Stop) -> Result<Ve
         }
         below = group_of;
         let of_code =
-            |(&group, &rows): (&u32, &u32)| u64::from(spread[group as usize]) * u64::from(rows);
-        let total = group_of.iter().zip(&rows_of_code).map(of_code).sum();
+            |(&group, &rows): (&u32, &u64)| u128::from(spread[group as usize]) * u128::from(rows);
+        let total = group_of.iter().zip(dimension.rows).map(of_code).sum();
         Ok(Level { group_of, groups, spread, total })
     };
-    require(dimension.lowest < dimension.levels.len(), "The lowest level does not exist.")?;
-    let mut levels = dimension.levels.iter().map(check).collect::<Result<Vec<_>>>()?;
-    Ok(levels.split_off(dimension.lowest))
+    dimension.levels.iter().map(check).collect()
 }

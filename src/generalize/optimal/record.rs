@@ -11,7 +11,7 @@ const REMEMBERED: usize = 4096;
 /// The order of merit, least first. Lower bounds on the fields make a lower bound on the whole.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Score {
-    pub metric: u64,
+    pub metric: u128,
     pub loss: u64,
     pub height: usize,
     pub node: Vec<usize>,
@@ -77,8 +77,8 @@ impl Record {
     }
 
     /// The metric of the best node, or the greatest possible.
-    pub fn ceiling(&self) -> u64 {
-        self.read().best.as_ref().map_or(u64::MAX, |best| best.metric)
+    pub fn ceiling(&self) -> u128 {
+        self.read().best.as_ref().map_or(u128::MAX, |best| best.metric)
     }
 
     pub fn best(&self) -> Option<Vec<usize>> {

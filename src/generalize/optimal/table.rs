@@ -4,11 +4,31 @@ use std::borrow::Cow;
 
 use super::grouping::{Digit, Grouping};
 use super::lattice::Lattice;
-use crate::Result;
-use crate::disclosure::{Entries, rows_by_class};
+use crate::disclosure::{Entries, Reference, rows_by_class};
+use crate::error::require;
+use crate::{Result, Stop};
+
+/// A frequency set in memory, and what every roll-up of it shares.
+pub struct Whole<'a> {
+    entries: Entries<'a>,
+    /// Empty without t.
+    pub references: Vec<Reference>,
+    pub stop: &'a Stop,
+}
+
+impl<'a> Whole<'a> {
+    pub fn new(lattice: &Lattice, entries: &Entries<'a>, stop: &'a Stop) -> Result<Self> {
+        require(entries.check()? == lattice.rows, "The entries and the columns differ in rows.")?;
+        let entries = lattice.criteria.narrow(entries)?;
+        let references =
+            lattice.criteria.t.map(|_| Reference::all(&entries, 0..entries.rows.len()));
+        Ok(Self { entries, references: references.unwrap_or_default(), stop })
+    }
+}
 
 /// A merged entry keeps the codes of one of its sources: at coarser nodes, any of them will do.
 pub struct Table<'a> {
+    pub whole: &'a Whole<'a>,
     /// Empty for a column that has become one group.
     pub quasi: Vec<Cow<'a, [u32]>>,
     pub rows: Cow<'a, [u32]>,
@@ -17,16 +37,23 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn of(lattice: &Lattice<'a>) -> Self {
-        Self {
-            quasi: lattice.dimensions.iter().map(|dimension| dimension.codes.into()).collect(),
-            rows: lattice.entries.rows.into(),
-            details: lattice.entries.details().map(Cow::from).collect(),
+    /// Takes each entry's code in each column.
+    pub fn new(lattice: &Lattice, whole: &'a Whole, quasi: &[&'a [u32]]) -> Result<Self> {
+        let rows = whole.entries.rows;
+        let complete = quasi.len() == lattice.levels.len()
+            && quasi.iter().all(|codes| codes.len() == rows.len());
+        require(complete, "Every entry needs a code in every column.")?;
+        for (codes, levels) in quasi.iter().zip(&lattice.levels) {
+            let last = codes.iter().copied().max().unwrap_or(0) as usize;
+            require(last < levels[0].groups, "A code is missing from its hierarchy.")?;
         }
+        let quasi = quasi.iter().map(|&codes| codes.into()).collect();
+        let details = whole.entries.details().map(Cow::from).collect();
+        Ok(Self { whole, quasi, rows: rows.into(), details })
     }
 
-    pub fn entries(&self, lattice: &Lattice) -> Entries<'_> {
-        lattice.entries.with(&self.rows, self.details.iter().map(|codes| &**codes))
+    pub fn entries(&self) -> Entries<'_> {
+        self.whole.entries.with(&self.rows, self.details.iter().map(|codes| &**codes))
     }
 
     /// Whether several threads can each afford buffers as long as this table.
@@ -35,7 +62,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn classes(&self, lattice: &Lattice, node: &[usize]) -> Result<Grouping> {
-        Grouping::new(&self.digits(lattice, node), self.rows.len(), lattice.stop)
+        Grouping::new(&self.digits(lattice, node), self.rows.len(), self.whole.stop)
     }
 
     fn digits<'b>(&'b self, lattice: &'b Lattice, node: &[usize]) -> Vec<Digit<'b>> {
@@ -51,14 +78,14 @@ impl<'a> Table<'a> {
     /// Merges the entries that `node` makes equal, unless too few would go to repay the copy.
     ///
     /// So the tables of a chain of roll-ups shrink geometrically, which bounds their memory.
-    pub fn roll_up(&self, lattice: &Lattice, node: &[usize]) -> Result<Option<Table<'static>>> {
+    pub fn roll_up(&self, lattice: &Lattice, node: &[usize]) -> Result<Option<Self>> {
         let mut digits = self.digits(lattice, node);
         digits.extend(self.details.iter().map(|codes| {
             let radix = u64::from(codes.iter().copied().max().unwrap_or(0)) + 1;
             Digit { codes, group_of: None, radix }
         }));
-        let Grouping { mut ids, span } = Grouping::new(&digits, self.rows.len(), lattice.stop)?;
-        let mut sizes = rows_by_class(&ids, span, &self.rows, lattice.stop)?;
+        let Grouping { mut ids, span } = Grouping::new(&digits, self.rows.len(), self.whole.stop)?;
+        let mut sizes = rows_by_class(&ids, span, &self.rows, self.whole.stop)?;
         let len = sizes.iter().filter(|&&rows| rows > 0).count();
         if 3 * len > 2 * self.rows.len() {
             return Ok(None);
@@ -73,12 +100,13 @@ impl<'a> Table<'a> {
         }
         rows.truncate(len);
         let pick = |codes: &[u32], wanted: bool| {
-            lattice.stop.check()?;
+            self.whole.stop.check()?;
             let firsts = if wanted { &ids[..len] } else { &[] };
             Ok(firsts.iter().map(|&at| codes[at as usize]).collect())
         };
         let quasi = self.quasi.iter().zip(lattice.at(node));
         Ok(Some(Table {
+            whole: self.whole,
             quasi: quasi.map(|(codes, of)| pick(codes, of.groups > 1)).collect::<Result<_>>()?,
             rows: rows.into(),
             details: self.details.iter().map(|codes| pick(codes, true)).collect::<Result<_>>()?,

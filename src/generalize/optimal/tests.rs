@@ -1,6 +1,8 @@
+use super::table::{Table, Whole};
 use super::*;
-use crate::Error;
 use crate::disclosure::tests::{Dice, Sample, classes_by};
+use crate::disclosure::{Criteria, Entries};
+use crate::{Error, Result, Stop};
 
 struct Column {
     codes: Vec<u32>,
@@ -30,27 +32,121 @@ impl Column {
     }
 }
 
-fn dimensions(columns: &[Column]) -> Vec<Dimension<'_>> {
-    let each = columns.iter().map(|Column { codes, levels, weight }| Dimension {
-        lowest: 0,
-        codes,
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    kept: Vec<bool>,
+    suppressed: u64,
+    loss: f64,
+    discernibility: u64,
+}
+
+fn with_lattice<T>(
+    columns: &[Column],
+    rows: &[u32],
+    criteria: &Criteria,
+    work: impl FnOnce(&Lattice) -> Result<T>,
+) -> Result<T> {
+    let rows_of_values = |column: &Column| -> Vec<u64> {
+        let mut sums = vec![0; column.levels.first().map_or(0, Vec::len)];
+        for (&code, &rows) in column.codes.iter().zip(rows) {
+            sums.get_mut(code as usize).into_iter().for_each(|sum| *sum += u64::from(rows));
+        }
+        sums
+    };
+    let rows: Vec<_> = columns.iter().map(rows_of_values).collect();
+    let each = columns.iter().zip(&rows).map(|(Column { levels, weight, .. }, rows)| Dimension {
+        rows,
         levels: levels.iter().map(Vec::as_slice).collect(),
         weight: *weight,
     });
-    each.collect()
+    work(&Lattice::new(&each.collect::<Vec<_>>(), criteria, &Stop::default())?)
 }
 
-fn plain_outcome(columns: &[Column], sample: &Sample, node: &[usize], goal: &Goal) -> Outcome {
+fn codes(columns: &[Column]) -> Vec<&[u32]> {
+    columns.iter().map(|column| &column.codes[..]).collect()
+}
+
+fn outcome(columns: &[Column], entries: &Entries, node: &[usize], criteria: &Criteria) -> Outcome {
+    let found = with_lattice(columns, entries.rows, criteria, |lattice| {
+        let stop = Stop::default();
+        let whole = Whole::new(lattice, entries, &stop)?;
+        let table = Table::new(lattice, &whole, &codes(columns))?;
+        let (kept, suppressed, cost) = count::outcome(lattice, &table, node)?;
+        let (loss, discernibility) = (lattice.scale.mean(cost.loss), cost.discernibility as u64);
+        Ok(Outcome { kept, suppressed, loss, discernibility })
+    });
+    found.unwrap()
+}
+
+/// A table that fits in memory only once it is rolled up by `too_large` more levels. Until then its
+/// nodes are counted by the plain definitions.
+#[derive(Clone, Copy)]
+struct Passes<'a> {
+    columns: &'a [Column],
+    entries: &'a Entries<'a>,
+    plain: Option<(&'a Sample, &'a Criteria)>,
+    too_large: usize,
+    height: usize,
+}
+
+impl FrequencySet for Passes<'_> {
+    type Error = Error;
+
+    fn summarize(&self, node: &[usize], _: u64) -> Result<Summary> {
+        let (sample, criteria) = self.plain.unwrap();
+        let cells = || self.columns.iter().zip(node);
+        let key = |at| cells().map(|(column, &level)| column.group(level, at)).collect::<Vec<_>>();
+        let classes = classes_by(sample.rows.len(), key);
+        let kept = plain_outcome(self.columns, sample, node, criteria).kept;
+        let l = criteria.l.map(|(l, _)| (l, crate::disclosure::Diversity::Distinct));
+        let sized =
+            |class: &[usize]| sample.passes(class, class, &Criteria { l, t: None, ..*criteria });
+        let kind = |class: &Vec<usize>| if sized(class) { u8::from(!kept[class[0]]) } else { 3 };
+        let rows: Vec<u64> = classes.iter().map(|class| sample.rows_of(class).into()).collect();
+        let spreads = cells().map(|(column, &level)| {
+            let groups = &column.levels[level];
+            let mates = |own| groups.iter().filter(|&group| group == own).count() as u32 - 1;
+            let codes = classes.iter().map(|class| column.codes[class[0]]).collect::<Vec<_>>();
+            (codes, groups.iter().map(mates).collect::<Vec<_>>())
+        });
+        let spreads: Vec<_> = spreads.collect();
+        let spreads: Vec<_> = spreads.iter().map(|(codes, of)| (&codes[..], &of[..])).collect();
+        let least = rows.iter().sum::<u64>().min(criteria.k.into());
+        let kinds: Vec<_> = classes.iter().map(kind).collect();
+        let totals = Totals::by_violation(&rows, &kinds, &spreads, least)?;
+        let floor = totals.iter().map(|of| of.floor).sum();
+        Ok(Summary { floor, undersized: totals[3].clone(), kept: totals[0].clone() })
+    }
+
+    fn roll_up(&self, node: &[usize]) -> Result<Self> {
+        Ok(Self { height: node.iter().sum(), ..*self })
+    }
+
+    fn in_memory<T: Send>(
+        &self,
+        work: impl FnOnce(&[&[u32]], &Entries, &Stop) -> Result<T> + Send,
+    ) -> Result<Option<T>> {
+        let fits = self.height >= self.too_large;
+        fits.then(|| work(&codes(self.columns), self.entries, &Stop::default())).transpose()
+    }
+}
+
+fn plain_outcome(
+    columns: &[Column],
+    sample: &Sample,
+    node: &[usize],
+    criteria: &Criteria,
+) -> Outcome {
     let len = sample.rows.len();
     let cells = || columns.iter().zip(node);
     let key = |at| cells().map(|(column, &level)| column.group(level, at)).collect::<Vec<_>>();
     let mut classes = classes_by(len, key);
     let all = u64::from(sample.rows_of(&classes.concat()));
-    let without_t = Criteria { t: None, ..goal.criteria };
+    let without_t = Criteria { t: None, ..*criteria };
     classes.retain(|class| sample.passes(class, class, &without_t));
     let kept = loop {
         let table = classes.concat();
-        classes.retain(|class| sample.passes(class, &table, &goal.criteria));
+        classes.retain(|class| sample.passes(class, &table, criteria));
         if classes.concat() == table {
             break table;
         }
@@ -85,13 +181,20 @@ fn best_of(outcomes: &[(Vec<usize>, Outcome)], goal: &Goal) -> Option<Solution> 
     best.map(|(node, _)| Solution { levels: node.clone(), proven: true })
 }
 
-fn run(columns: &[Column], entries: &Entries, goal: &Goal) -> Result<Option<Solution>> {
-    search(&dimensions(columns), entries, goal, &Stop::default())
+fn run(
+    columns: &[Column],
+    entries: &Entries,
+    criteria: &Criteria,
+    goal: &Goal,
+) -> Result<Option<Solution>> {
+    let table = Passes { columns, entries, plain: None, too_large: 0, height: 0 };
+    with_lattice(columns, entries.rows, criteria, |lattice| search(lattice, table, goal))
 }
 
-fn only_k(k: u32) -> Goal {
-    let criteria = Criteria { k, l: None, t: None };
-    Goal { criteria, max_suppressed: 0, metric: Metric::Loss, time_limit: None }
+const STRICT: Goal = Goal { max_suppressed: 0, metric: Metric::Loss, time_limit: None };
+
+fn only_k(k: u32) -> Criteria {
+    Criteria { k, l: None, t: None }
 }
 
 #[test]
@@ -107,23 +210,28 @@ fn the_optimum_equals_brute_force() {
         let mut columns: Vec<_> = columns.collect();
         columns[0].weight = 1.0;
         let sample = Sample::new(&mut dice, len);
-        let goal = Goal { criteria: dice.criteria(), ..only_k(1) };
-        let (dimensions, entries, stop) = (dimensions(&columns), sample.entries(), Stop::default());
+        let (criteria, entries) = (dice.criteria(), sample.entries());
 
         let mut outcomes = Vec::new();
         for node in all_nodes(&columns) {
-            let plain = plain_outcome(&columns, &sample, &node, &goal);
-            let found = outcome(&dimensions, &entries, &node, &goal.criteria, &stop).unwrap();
+            let plain = plain_outcome(&columns, &sample, &node, &criteria);
+            let found = outcome(&columns, &entries, &node, &criteria);
             assert!((found.loss - plain.loss).abs() < 1e-12);
             assert_eq!(Outcome { loss: plain.loss, ..found }, plain);
             outcomes.push((node, plain));
         }
         for metric in [Metric::Loss, Metric::Discernibility] {
             for max_suppressed in [0, 2, len as u64 / 3, u64::MAX] {
-                let goal = Goal { metric, max_suppressed, ..goal };
+                let goal = Goal { metric, max_suppressed, ..STRICT };
                 let best = best_of(&outcomes, &goal);
                 solved += usize::from(best.is_some());
-                assert_eq!(run(&columns, &entries, &goal), Ok(best));
+                assert_eq!(run(&columns, &entries, &criteria, &goal), Ok(best.clone()));
+                let (plain, too_large) = (Some((&sample, &criteria)), dice.pick(&[1, 2, 4, 99]));
+                let table =
+                    Passes { columns: &columns, entries: &entries, plain, too_large, height: 0 };
+                let found =
+                    with_lattice(&columns, entries.rows, &criteria, |of| search(of, table, &goal));
+                assert_eq!(found, Ok(best));
             }
         }
     }
@@ -137,10 +245,10 @@ fn a_large_lattice_is_proven_where_few_columns_matter() {
     let mut columns: Vec<_> = (0..40).map(column).collect();
     columns.iter_mut().zip(0..).for_each(|(column, at)| column.weight = f64::from(at < 4));
     let entries = Entries { rows: &[1; 300], person: None, sensitive: vec![] };
-    let goal = Goal { max_suppressed: 30, ..only_k(3) };
-    let mut expected = run(&columns[..4], &entries, &goal).unwrap().unwrap();
+    let goal = Goal { max_suppressed: 30, ..STRICT };
+    let mut expected = run(&columns[..4], &entries, &only_k(3), &goal).unwrap().unwrap();
     expected.levels.resize(40, 0);
-    assert_eq!(run(&columns, &entries, &goal), Ok(Some(expected)));
+    assert_eq!(run(&columns, &entries, &only_k(3), &goal), Ok(Some(expected)));
 }
 
 /// Pairs of entries that differ in one column at most, in 40 columns of 8 bits.
@@ -158,24 +266,23 @@ fn twins(dice: &mut Dice) -> Vec<Column> {
 fn keys_of_hundreds_of_bits_are_exact() {
     let columns = twins(&mut Dice(5));
     let entries = Entries { rows: &[1; 200], person: None, sensitive: vec![] };
-    let criteria = only_k(2).criteria;
-    let found = outcome(&dimensions(&columns), &entries, &[0; 40], &criteria, &Stop::default());
-    assert_eq!(found.unwrap().kept, (0..200).map(|at| at % 100 >= 40).collect::<Vec<_>>());
+    let found = outcome(&columns, &entries, &[0; 40], &only_k(2));
+    assert_eq!(found.kept, (0..200).map(|at| at % 100 >= 40).collect::<Vec<_>>());
     let solution = Solution { levels: vec![1; 40], proven: true };
-    assert_eq!(run(&columns, &entries, &only_k(2)), Ok(Some(solution)));
+    assert_eq!(run(&columns, &entries, &only_k(2), &STRICT), Ok(Some(solution)));
 }
 
 #[test]
 fn a_time_limit_gives_a_feasible_result_that_is_proven_only_if_best() {
     let columns = twins(&mut Dice(6));
     let entries = Entries { rows: &[1; 200], person: None, sensitive: vec![] };
-    let goal = |time_limit| Goal { time_limit, max_suppressed: 100, ..only_k(3) };
-    let best = run(&columns, &entries, &goal(None)).unwrap().unwrap();
+    let goal = |time_limit| Goal { time_limit, max_suppressed: 100, ..STRICT };
+    let best = run(&columns, &entries, &only_k(3), &goal(None)).unwrap().unwrap();
     for millis in [0, 3, 30] {
-        let (goal, stop) = (goal(Some(Duration::from_millis(millis))), Stop::default());
-        let Solution { levels, proven } = run(&columns, &entries, &goal).unwrap().unwrap();
-        let found = outcome(&dimensions(&columns), &entries, &levels, &goal.criteria, &stop);
-        assert!(found.unwrap().suppressed <= 100);
+        let goal = goal(Some(Duration::from_millis(millis)));
+        let Solution { levels, proven } =
+            run(&columns, &entries, &only_k(3), &goal).unwrap().unwrap();
+        assert!(outcome(&columns, &entries, &levels, &only_k(3)).suppressed <= 100);
         assert!(!proven || (millis > 0 && levels == best.levels));
     }
 }
@@ -186,7 +293,7 @@ fn malformed_hierarchies_are_refused() {
     let refused = |codes: &[u32], levels: &[&[u32]], weight| {
         let levels = levels.iter().map(|level| level.to_vec()).collect();
         let column = Column { codes: codes.to_vec(), levels, weight };
-        matches!(run(&[column], &entries, &only_k(2)), Err(Error::Invalid(_)))
+        matches!(run(&[column], &entries, &only_k(2), &STRICT), Err(Error::Invalid(_)))
     };
     let own: &[u32] = &[0, 1, 2];
     assert!(!refused(own, &[own], 1.0));

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._base.wording import option, spell
 from tirai._columns.headings import read_heading, words
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
@@ -65,8 +66,8 @@ def warn_of_strays(values: pl.Series) -> None:
         if 0 < strays <= len(values) / 10:
             warnings.warn(
                 f"Column {values.name!r} is treated as categories, as {strays} of its "
-                f"{len(values):,} values are not numbers or dates like the rest. Make those null "
-                "(--null on the command line) to get ranges.",
+                f"{len(values):,} values are not numbers or dates like the rest. Make those null, "
+                f"in a file by {spell(option(null=...))}, to get ranges.",
                 stacklevel=2,
             )
 

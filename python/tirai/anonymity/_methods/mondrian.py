@@ -1,6 +1,9 @@
 """Mondrian (LeFevre et al. 2006): cut the rows into boxes, and label each row with its box."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +11,24 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._columns.codes import Factorized, factorize, ranks
 from tirai._columns.frames import is_ordered
-from tirai._columns.sanitize import own_bytes
+from tirai._columns.sanitize import compact
 from tirai._columns.text import infer_dtype, to_text
-from tirai.anonymity._criteria import Requirement
+from tirai._engine.create import from_frame
+from tirai._engine.distinct import Codes
+from tirai._engine.ops import aggregate
+from tirai._engine.table import PartitionedTable
+from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
-from tirai.anonymity._hierarchy.encoded import Numbers, encode_hierarchy
+from tirai.anonymity._hierarchy.encoded import encode_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, reads_numbers_or_dates
 from tirai.anonymity._hierarchy.levels import says_nothing
+from tirai.anonymity._methods.reach import measure_as_one_class, strictest
 from tirai.anonymity._methods.rounding import Mask, rounded_ends
-from tirai.anonymity._risk.rollup import Rollup
+from tirai.anonymity._methods.solution import Solution, as_categorical
+from tirai.anonymity._risk.frequency_set import NO_ROWS, FrequencySet, core_entries, count_classes
 
 # Categories are listed in a label if the column has no more than this. Otherwise it is a range,
 # which is only true of values in their own order.
@@ -26,13 +36,13 @@ _MOST_LISTED, _MOST_LISTED_BY_HIERARCHY = 64, 1000
 
 
 class Axis(NamedTuple):
-    ranks: Numbers
+    ranks: Codes
     # In order, with null last.
     values: pl.Series
     # Whether fewer than k people have each value.
     rare: Mask
     # For listed categories: the first and last rank that a label must list if it ends at a value.
-    listed: tuple[Numbers, Numbers] | None = None
+    listed: tuple[Codes, Codes] | None = None
 
 
 class Labels(NamedTuple):
@@ -43,96 +53,133 @@ class Labels(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    group_ids: Numbers
+    of_entry: Codes
     # For each column, its labels and the number of each box's label.
-    labels: list[tuple[pl.Series, Numbers]]
-    loss: float
-    discernibility: int
-    hidden: list[str]
-    # The columns whose labels are ranges of numbers.
-    bands: list[str]
+    labels: list[tuple[pl.Series, Codes]]
+    # For each column, the sum over rows of the values that the label covers beyond one.
+    spreads: list[int]
+    rows: NDArray[np.uint64]
+    # Rounding may give two boxes the same labels, and they are then one class.
+    classes: Factorized
 
 
-def partition(
-    rollup: Rollup,
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Partitioning(Solution):
+    table: pl.DataFrame
+    box_of_row: Codes
+    label_of_box: dict[str, Codes]
+
+    def relabel(
+        self, rows: PartitionedTable, kept: str | None = None, categorical: bool = False
+    ) -> PartitionedTable:
+        starts, box_of_row = list(accumulate(rows.each(len), initial=0)), self.box_of_row
+        columns = [
+            (as_categorical(labels) if categorical else labels, self.label_of_box[name])
+            for name, labels in self.labels.items()
+        ]
+
+        def relabel(number: int, part: pl.DataFrame) -> pl.DataFrame:
+            boxes = box_of_row[starts[number] : starts[number + 1]]
+            for labels, of_box in columns:
+                part = part.with_columns(labels.gather(of_box[boxes]))
+            return part if kept is None else part.with_columns(pl.lit(True).alias(kept))
+
+        return rows.map_numbered(relabel)
+
+    def _count_labels(self) -> dict[str, pl.DataFrame]:
+        def count(name: str) -> pl.DataFrame:
+            labels = factorize([self.labels[name]]).group_ids[self.label_of_box[name]]
+            pairs = pl.DataFrame({"value": self.table[name], "label": labels[self.box_of_row]})
+            return aggregate(pairs, pairs.columns)
+
+        return {name: count(name) for name in self.labels}
+
+
+def solve_mondrian(
+    table: pl.DataFrame,
     hierarchies: dict[str, Hierarchy | None],
+    criteria: PrivacyCriteria,
     weights: list[float],
-    requirement: Requirement,
-) -> Boxes | None:
-    axes = [_axis(each, rollup, hierarchies[each.name], requirement.k) for each in rollup.quasi]
-    k = requirement.k
-    while boxes := _cut(rollup, axes, weights, replace(requirement, k=k)):
-        if _still_meets(boxes, rollup, requirement):
-            return boxes
+) -> Solution:
+    if table.is_empty():
+        raise InvalidValue(NO_ROWS)
+    counted, entry_of_row = criteria.count(from_frame(table), list(hierarchies))
+    frame = counted.entries.collect()
+    entries = core_entries(counted.sensitive, frame)
+    axes = {
+        name: _axis(frame[key].alias(name), entries, hierarchy, criteria.k)
+        for key, (name, hierarchy) in zip(counted.quasi, hierarchies.items(), strict=True)
+    }
+    k = criteria.k
+    while boxes := _cut(entries, axes, weights, replace(criteria, k=k)):
+        if _still_meets(boxes, counted, entries, criteria):
+            break
         k += k // 2 + 1  # Larger boxes have ends that are further apart.
-    return None
+    else:
+        reached = strictest(measure_as_one_class(counted, criteria), criteria)
+        raise OutOfReach(f"{criteria} is out of reach, even in one class. Ask for {reached}.")
 
-
-def _cut(
-    rollup: Rollup, axes: list[Axis], weights: list[float], requirement: Requirement
-) -> Boxes | None:
-    names = [series.name for series in rollup.quasi]
-    weighted = [(axis.ranks, weight) for axis, weight in zip(axes, weights, strict=True)]
-    found = rollup.entries.mondrian(weighted, requirement.core())
-    if found is None:
-        return None
-    box_of_entry, lows, highs, _, discernibility = found
-    rows = np.bincount(box_of_entry, rollup.rows).astype(np.int64)
-    labels, spreads, hidden = [], [], []
-    for name, axis, low, high in zip(names, axes, lows, highs, strict=True):
-        spans = factorize([pl.Series(low), pl.Series(high)])
-        low, high = low[spans.first_rows], high[spans.first_rows]
-        made = _lists(axis, low, high) if axis.listed else _ranges(axis, low, high, len(axes) == 1)
-        labels.append((own_bytes(made.text).alias(name), spans.group_ids))
-        spreads.append(int(made.spreads[spans.group_ids] @ rows))
-        if says_nothing(made.text, axis.values.count()):
-            hidden.append(name)
-    sizes = [(weight, len(axis.values)) for axis, weight in zip(axes, weights, strict=True)]
-    loss = _core.mean_loss(sizes, spreads, 0, int(rows.sum()))
-    bands = [n for n, axis in zip(names, axes, strict=True) if axis.values.dtype.is_numeric()]
-    return Boxes(box_of_entry[rollup.entry_of_row], labels, loss, discernibility, hidden, bands)
-
-
-def _still_meets(boxes: Boxes, rollup: Rollup, requirement: Requirement) -> bool:
-    """Whether the classes pass, though rounding may have given two boxes the same labels.
-
-    A union of passing boxes can fail only in its weights, where a person is in several of them.
-    """
-    by_weight = requirement.t is not None or (requirement.l and requirement.diversity != "distinct")
-    if requirement.person is None or not by_weight:
-        return True
-    class_of_entry = np.empty_like(rollup.rows)
-    class_of_entry[rollup.entry_of_row] = _classes(boxes).group_ids[boxes.group_ids]
-    return all(map(requirement.allows, rollup.measure(class_of_entry, requirement.c)[1]))
-
-
-def _classes(boxes: Boxes) -> Factorized:
-    """Boxes with the same labels are one class."""
-    return factorize(
-        pl.Series(factorize([labels]).group_ids[of_box]) for labels, of_box in boxes.labels
+    labels = {text.name: text for text, _ in boxes.labels}
+    scale = [
+        (weight, len(axis.values)) for axis, weight in zip(axes.values(), weights, strict=True)
+    ]
+    class_rows = boxes.classes.sum(boxes.rows)
+    return _Partitioning(
+        method="mondrian",
+        criteria=criteria,
+        rows=table.height,
+        loss=_core.mean_loss(scale, boxes.spreads, 0, table.height),
+        discernibility=int(class_rows @ class_rows),
+        labels=labels,
+        relabelled=list(labels),
+        hidden=[n for n, axis in axes.items() if says_nothing(labels[n], axis.values.count())],
+        banded=[name for name, axis in axes.items() if axis.values.dtype.is_numeric()],
+        table=table,
+        box_of_row=boxes.of_entry[entry_of_row],
+        label_of_box={text.name: of_box for text, of_box in boxes.labels},
     )
 
 
-def relabel(table: pl.DataFrame, boxes: Boxes) -> pl.DataFrame:
-    for labels, of_box in boxes.labels:
-        table = table.with_columns(labels[of_box[boxes.group_ids]])
-    return table
+def _cut(
+    entries: _core.Entries, axes: dict[str, Axis], weights: list[float], criteria: PrivacyCriteria
+) -> Boxes | None:
+    weighted = [(axis.ranks, weight) for axis, weight in zip(axes.values(), weights, strict=True)]
+    if (found := _core.mondrian(entries, weighted, criteria.core())) is None:
+        return None
+    box_of_entry, lows, highs = found
+    _, rows = count_classes(box_of_entry, (entries[0], None, [], None))
+    labels, spreads = [], []
+    for (name, axis), low, high in zip(axes.items(), lows, highs, strict=True):
+        spans = factorize([pl.Series(low), pl.Series(high)])
+        low, high = low[spans.first_rows], high[spans.first_rows]
+        made = _lists(axis, low, high) if axis.listed else _ranges(axis, low, high, len(axes) == 1)
+        labels.append((compact(made.text).alias(name), spans.group_ids))
+        spreads.append(int(made.spreads[spans.group_ids] @ rows.view(np.int64)))
+    texts = (pl.Series(factorize([text]).group_ids[of_box]) for text, of_box in labels)
+    return Boxes(box_of_entry, labels, spreads, rows, factorize(texts))
 
 
-def discernibility(boxes: Boxes, classes_left: int) -> int:
-    """Takes the number of classes that the recount found."""
-    if classes_left == len(boxes.labels[0][1]):
-        return boxes.discernibility
-    sizes = _classes(boxes).sum(np.bincount(boxes.group_ids))
-    return int(sizes @ sizes)
+def _still_meets(
+    boxes: Boxes, counted: FrequencySet, entries: _core.Entries, criteria: PrivacyCriteria
+) -> bool:
+    """Whether the classes pass, though some may be unions of boxes.
+
+    A union of passing boxes can fail only in its weights, where a person is in several of them.
+    """
+    by_weight = criteria.t is not None or (criteria.l and criteria.diversity != "distinct")
+    if criteria.person is None or not by_weight:
+        return True
+    classes = boxes.classes.group_ids[boxes.of_entry]
+    _, violations = _core.judge_classes(classes, entries, counted.distributions(), criteria.core())
+    return not violations.any()
 
 
-def _axis(series: pl.Series, rollup: Rollup, hierarchy: Hierarchy | None, k: int) -> Axis:
+def _axis(series: pl.Series, entries: _core.Entries, hierarchy: Hierarchy | None, k: int) -> Axis:
     """Numbers and dates have their own order. A hierarchy keeps its groups together."""
 
     def ranked(cells: pl.Series) -> Axis:
         positions, values = ranks(cells)
-        rare = (rollup.entries.sizes(positions) < k) & values.is_not_null().to_numpy()
+        rare = (count_classes(positions, entries)[0] < k) & values.is_not_null().to_numpy()
         return Axis(positions, values, rare)
 
     measured = reads_numbers_or_dates(hierarchy) if hierarchy else not is_code(series.name)
@@ -145,7 +192,7 @@ def _axis(series: pl.Series, rollup: Rollup, hierarchy: Hierarchy | None, k: int
         if len(axis.values) <= _MOST_LISTED:
             return _pooled(axis)
     elif len(axis.values) <= _MOST_LISTED_BY_HIERARCHY:
-        return _grouped(axis, rollup, hierarchy, k)
+        return _grouped(axis, entries, hierarchy, k)
     # The first letters of a value are a cut only in the order of the alphabet.
     return ranked(to_text(series)) if series.dtype == pl.Enum and axis.rare.any() else axis
 
@@ -163,19 +210,19 @@ def _pooled(axis: Axis) -> Axis:
     return Axis(places[axis.ranks], axis.values.gather(order), rare, listed)
 
 
-def _grouped(axis: Axis, rollup: Rollup, hierarchy: Hierarchy, k: int) -> Axis:
+def _grouped(axis: Axis, entries: _core.Entries, hierarchy: Hierarchy, k: int) -> Axis:
     """A rare category is listed only with all of a group that k people are in."""
-    ladder = encode_hierarchy(axis.values, np.ones(len(axis.values)), hierarchy, 1)
+    encoded = encode_hierarchy(axis.values, np.ones(len(axis.values), np.uint64), hierarchy, 1)
     by_label = [
         ranks(labels)[0][groups]
-        for labels, groups in zip(ladder.labels, ladder.groups, strict=True)
+        for labels, groups in zip(encoded.labels, encoded.groups, strict=True)
     ]
     order = np.lexsort([*by_label, axis.values.is_null().to_numpy()])
     places, rare = np.argsort(order).astype(np.uint32), axis.rare[order]
     own = np.arange(len(order), dtype=np.uint32)
     first, last = np.where(rare, 0, own), np.where(rare, len(order) - 1, own)
-    for groups in reversed(ladder.groups[1:]) if rare.any() else ():
-        common = rollup.entries.sizes(groups[axis.ranks]) >= k
+    for groups in reversed(encoded.groups[1:]) if rare.any() else ():
+        common = count_classes(groups[axis.ranks], entries)[0] >= k
         for group in np.unique(groups[axis.rare & common[groups]]):
             members = places[groups == group]
             first[members[rare[members]]] = members.min()
@@ -183,7 +230,7 @@ def _grouped(axis: Axis, rollup: Rollup, hierarchy: Hierarchy, k: int) -> Axis:
     return Axis(places[axis.ranks], axis.values.gather(order), rare, (first, last))
 
 
-def _lists(axis: Axis, low: Numbers, high: Numbers) -> Labels:
+def _lists(axis: Axis, low: Codes, high: Codes) -> Labels:
     assert axis.listed is not None
     text, last = to_text(axis.values), len(axis.values) - 1
     names, (firsts, lasts) = text.fill_null("null").to_list(), axis.listed
@@ -198,7 +245,7 @@ def _lists(axis: Axis, low: Numbers, high: Numbers) -> Labels:
     return Labels(pl.Series(labels, dtype=pl.String), np.array([b - a for a, b in spans]))
 
 
-def _ranges(axis: Axis, low: Numbers, high: Numbers, only_column: bool) -> Labels:
+def _ranges(axis: Axis, low: Codes, high: Codes, only_column: bool) -> Labels:
     """NaN and then null sort last, and are named after the range."""
     values, last = axis.values, len(axis.values) - 1
     nulls, nans = values.null_count(), int(values.dtype.is_float() and values.is_nan().any())

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tirai._columns.codes import factorize
 from tirai._columns.text import to_text
-from tirai.anonymity._hierarchy.encoded import Numbers
+from tirai._engine.distinct import Codes
 
 Mask = NDArray[np.bool_]
 Points = NDArray[Any]
@@ -41,7 +41,7 @@ class End(NamedTuple):
 
 
 def rounded_ends(
-    values: pl.Series, rare: Mask, low: Numbers, high: Numbers, only_column: bool
+    values: pl.Series, rare: Mask, low: Codes, high: Codes, only_column: bool
 ) -> tuple[End, End]:
     """Takes sorted values without null or NaN, and the ranks of each range's first and last.
 
@@ -50,7 +50,7 @@ def rounded_ends(
     if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
         text = to_text(values)
         return _text_end(text, rare, low, high, -1), _text_end(text, rare, high, low, 1)
-    line = _Times(values) if values.dtype.is_temporal() else _Numbers(values)
+    line = _Times(values) if values.dtype.is_temporal() else _Codes(values)
     finite = line.finite()
     widths = finite[high] - finite[low]
     lone = np.flatnonzero(low == high)
@@ -102,7 +102,7 @@ class _Line:
         raise NotImplementedError
 
 
-class _Numbers(_Line):
+class _Codes(_Line):
     """The steps are 1, 5, 10, 50 and so on, and smaller ones where there are fractions."""
 
     def __init__(self, values: pl.Series) -> None:
@@ -192,7 +192,7 @@ class _Times(_Line):
 def _round_end(
     line: _Line,
     rare: Mask,
-    ranks: Numbers,
+    ranks: Codes,
     widths: NDArray[np.float64],
     way: int,
     only_column: bool,
@@ -220,7 +220,7 @@ def _round_end(
     return ends
 
 
-def _written(line: _Line, values: pl.Series, ends: Points, ranks: Numbers, way: int) -> End:
+def _written(line: _Line, values: pl.Series, ends: Points, ranks: Codes, way: int) -> End:
     """An end that did not move is spelled from its value, which a float may not hold exactly."""
     moved = np.flatnonzero(ends != line.points[ranks])
     found = factorize([pl.Series(ends[moved])])
@@ -237,7 +237,7 @@ def _spelled(values: pl.Series) -> pl.Series:
     return values.dt.to_string("%H:%M:%S%.f") if values.dtype == pl.Time else to_text(values)
 
 
-def _text_end(text: pl.Series, rare: Mask, ranks: Numbers, others: Numbers, way: int) -> End:
+def _text_end(text: pl.Series, rare: Mask, ranks: Codes, others: Codes, way: int) -> End:
     """A rare end keeps the characters that tell it from the next value, and never all of them."""
     at = np.flatnonzero(rare[ranks])
     own, other = text.gather(ranks[at]), text.gather(others[at])

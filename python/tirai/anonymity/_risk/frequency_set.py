@@ -1,255 +1,266 @@
-"""A table in parts, rolled up, and the measures of its classes.
+"""A table rolled up to its distinct rows, from which every equivalence class is counted.
 
-Rows add up across parts, and people do not. So with a person, all their entries are first put in
-one part, where they become counts and weights that do add up.
+Measures and searches read these entries, never the rows. The cores count one partition at a time,
+and what a row or a person weighs is defined there alone.
 """
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._base.errors import InvalidValue
-from tirai._columns.codes import factorize, index_of, physical, within_class
+from tirai._columns.codes import Factorized, factorize
 from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
-from tirai._engine.ops import ROWS, distinct, repartition_counts
-from tirai._engine.table import PartitionedTable
-from tirai.anonymity._risk.rollup import NO_ROWS, Worst
+from tirai._engine.distinct import Codes, colocate_combined, count_entries, dictionary_encode
+from tirai._engine.ops import ROWS, aggregate, colocate
+from tirai._engine.table import Change, PartitionedTable
 from tirai.anonymity._risk.sensitive import NULL, code_sensitive
 
-PERSON, SIZE = "person", "size"
-_WITNESS = "witness"
-Weights = NDArray[np.uint64]
+NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
+SIZE, VIOLATION = "size", "violation"
+_PERSON, _PEOPLE = "person", "people"
+Amounts = NDArray[np.uint64]
 
 
-@dataclass(frozen=True)
-class Secret:
-    """A sensitive column. Its cells are codes below `values`, or `NULL`."""
+class SensitiveAttribute(NamedTuple):
+    """A column of the entries, whose cells are codes below `values`, or `NULL`."""
 
-    name: str
+    key: str
     values: int
+    # Whether its t uses ordered distance.
     ordered: bool
 
-    def field(self, measure: str) -> str:
-        return f"{measure} of {self.name}"
+
+class Worst(NamedTuple):
+    """The least l of each kind, and the greatest t, of one sensitive attribute."""
+
+    l: int
+    entropy_l: float
+    recursive_l: int
+    t: float
+    # The most that `l` could be if every person were a witness.
+    possible_l: int
+
+    def merge(self, other: Worst) -> Worst:
+        return Worst._make(map(min, self, other))._replace(t=max(self.t, other.t))
+
+
+class Measures(NamedTuple):
+    """For each size, the classes that have it and the rows in them. Also the worst classes."""
+
+    classes: Counter[int]
+    rows: Counter[int]
+    worst: list[Worst]
+
+    @classmethod
+    def of(cls, sizes: pl.Series, rows: Amounts, worst: Sequence[Worst] = ()) -> Measures:
+        """Takes the size and the rows of each class."""
+        found = factorize([sizes])
+        classes, totals = (
+            Counter(dict(zip(sizes.gather(found.first_rows), amounts.tolist(), strict=True)))
+            for amounts in (found.sizes, found.sum(rows))
+        )
+        return cls(classes, totals, list(worst))
+
+    def merge(self, other: Measures) -> Measures:
+        worst = list(map(Worst.merge, self.worst, other.worst))
+        return Measures(self.classes + other.classes, self.rows + other.rows, worst)
 
 
 @dataclass(frozen=True)
-class Tallied:
-    """`entries` has the columns in `quasi`, those of `secrets`, perhaps `PERSON`, and `ROWS`.
+class FrequencySet:
+    """An entry is a combination of quasi-identifiers, sensitive values and person, with its `ROWS`.
 
-    Entries of one person, or without people those of one class, share a part.
+    The entries of one person share a partition or, without people, those of one class.
     """
 
     entries: PartitionedTable
     quasi: list[str]
-    secrets: list[Secret]
+    sensitive: list[SensitiveAttribute]
     by_person: bool
 
     @classmethod
-    def of(
+    def count(
         cls,
-        parts: PartitionedTable,
+        table: PartitionedTable,
         quasi: Sequence[str],
         sensitive: Sequence[tuple[str, str, bool | None]],
         person: str | None,
-    ) -> "Tallied":
-        """Takes each sensitive column's name in `parts` and to the user, and if it is ordered."""
+    ) -> tuple[FrequencySet, Codes | None]:
+        """Reads `table` once. Also gives the entry of each row, as `count_entries` does.
+
+        A sensitive column has a name in `table`, one for the user, and perhaps a declared order.
+        """
         keys = quasi_keys(len(quasi))
-        secrets = [Secret(f"secret {at}", 0, False) for at in range(len(sensitive))]
-        own = [*keys, *(secret.name for secret in secrets), *[PERSON] * (person is not None)]
-        theirs = [*quasi, *(each[0] for each in sensitive), *[person or ""] * (person is not None)]
-        named = parts.map(
-            lambda part: pl.DataFrame(dict(zip(own, map(part.get_column, theirs), strict=True)))
-        )
-        entries = repartition_counts(named, own, keys if person is None else [PERSON])
+        columns = dict(zip(keys, quasi, strict=True))
+        columns |= {f"sensitive {at}": each[0] for at, each in enumerate(sensitive)}
+        columns |= {} if person is None else {_PERSON: person}
+        named = table.map(lambda part: pl.DataFrame({k: part[n] for k, n in columns.items()}))
+        by = keys if person is None else [_PERSON]
+        entries, entry_of_row = count_entries(named, list(columns), by)
 
-        known = {}
+        attributes = []
         for at, (_, name, declared) in enumerate(sensitive):
-            column = secrets[at].name
-            values = distinct(entries.columns([column, ROWS]), [column])[column]
-            codes, ordered = code_sensitive(values.alias(name), declared)
-            known[column] = values, codes
-            secrets[at] = Secret(column, len(np.unique(codes[codes != NULL])), ordered)
+            entries, known = dictionary_encode(entries, key := f"sensitive {at}")
+            codes, ordered = code_sensitive(known[key].alias(name), declared)
+            entries = entries.map(partial(recode, {key: codes}))
+            values = int(codes.max(initial=0, where=codes != NULL)) + 1
+            attributes.append(SensitiveAttribute(key, values, ordered))
+        if person is not None:
+            entries = entries.map_numbered(_number_people)
+        stored = entries.persist() if sensitive else entries
+        return cls(stored, keys, attributes, person is not None), entry_of_row
 
-        def coded(part: pl.DataFrame) -> pl.DataFrame:
-            return part.with_columns(
-                pl.Series(column, codes[index_of([values], [part[column]])])
-                for column, (values, codes) in known.items()
-            )
-
-        return cls(
-            entries.map(coded).persist() if known else entries, keys, secrets, person is not None
+    def regroup(self, quasi: list[str], change: Change = lambda part: part) -> FrequencySet:
+        """The same rows in coarser classes, by the columns `quasi` of the changed partitions."""
+        table = replace(self, quasi=quasi)
+        entries = self.entries.map(change).columns([*table._keys, ROWS])
+        return replace(
+            table, entries=entries if self.by_person else colocate(entries, table._keys, quasi)
         )
 
-    def keys(self) -> list[str]:
-        return [*self.quasi, *(secret.name for secret in self.secrets), *[PERSON] * self.by_person]
+    def persist(self) -> FrequencySet:
+        """Merges the entries that have become equal, and stores them."""
+        return replace(
+            self, entries=self.entries.map(partial(aggregate, keys=self._keys)).persist()
+        )
 
-    def coarsened(self, change: Callable[[pl.DataFrame], list[pl.Series]], count: int) -> "Tallied":
-        """The table in which `change` of each part gives its `count` quasi-identifiers."""
-        quasi, others = quasi_keys(count), [*self.keys()[len(self.quasi) :], ROWS]
+    def distributions(self) -> list[Amounts]:
+        """For each sensitive attribute, the weight of each value in the table, and then of null."""
+        sensitive = self.sensitive
 
-        def changed(part: pl.DataFrame) -> pl.DataFrame:
-            return pl.DataFrame(dict(zip(quasi, change(part), strict=True))).hstack(
-                select_columns(part, others)
-            )
+        def weigh(part: pl.DataFrame) -> list[Amounts]:
+            values = [each.values for each in sensitive]
+            return _core.distributions(core_entries(sensitive, part), values)
 
-        table = replace(self, entries=self.entries.map(changed), quasi=quasi)
-        if self.by_person:
-            return table
-        return replace(table, entries=repartition_counts(table.entries, table.keys(), quasi))
+        return self.entries.fold(weigh, lambda *both: list(map(np.add, *both))) if sensitive else []
 
-    def references(self) -> list[Weights]:
-        """For each sensitive column, the weight of each value in the whole table, and of null."""
+    def measure(self, c: float) -> Measures:
+        """The exact sizes of the classes, and the worst l and t among them."""
+        quasi, sensitive, distributions = self.quasi, self.sensitive, self.distributions()
 
-        def of_part(secret: Secret, part: pl.DataFrame) -> Weights:
-            weights = _shares(part, [], secret)[0] if by_person else part[ROWS].to_numpy()
-            sums = np.zeros(secret.values + 1, np.uint64)
-            np.add.at(sums, np.minimum(part[secret.name].to_numpy(), secret.values), weights)
-            return sums
+        def measure(part: pl.DataFrame) -> Measures:
+            ids, entries = _classes(quasi, part).group_ids, core_entries(sensitive, part)
+            rows, people, worst = _core.measure_classes(ids, entries, distributions, c)
+            sizes = pl.Series(rows if people is None else people)
+            return Measures.of(sizes, rows, list(map(Worst._make, worst)))
 
-        by_person = self.by_person
-        return [self.entries.sum(partial(of_part, secret)) for secret in self.secrets]
+        witnesses = 8
+        while True:
+            found = self._by_class(witnesses).fold(measure, Measures.merge)
+            if all(each.l < witnesses or each.l == each.possible_l for each in found.worst):
+                return found
+            witnesses *= 8
 
-    def census(self) -> Counter[int]:
-        """How many classes have each number of rows. Takes a table without people."""
+    def class_sizes(self, keyed: bool = True) -> PartitionedTable:
+        """A row for each class, with its `SIZE`, its `ROWS` and, if `keyed`, its key."""
         quasi = self.quasi
 
-        def of_part(part: pl.DataFrame) -> Counter[int]:
-            keys, rows = select_columns(part, quasi), part[ROWS].to_numpy()
-            if rows.max(initial=1) == 1:
-                return Counter(dict(_core.census(physical(keys))))
-            return count_sizes(pl.DataFrame({SIZE: factorize(keys).sum(rows)}))
+        def count(part: pl.DataFrame) -> pl.DataFrame:
+            found = _classes(quasi, part)
+            sizes, rows = count_classes(found.group_ids, core_entries([], part))
+            amounts = pl.DataFrame({SIZE: sizes, ROWS: rows})
+            return _keys_of(found, quasi, part).hstack(amounts) if keyed else amounts
 
-        return self.entries.sum(of_part)
+        return replace(self, sensitive=[])._by_class(0).map(count)
 
-    def classes(self, c: float = 1, enough: int = 0, keyed: bool = True) -> PartitionedTable:
-        """For each class: its `SIZE` and `ROWS`, if `keyed` its key, and each secret's fields.
+    def judge(self, criteria: _core.Criteria) -> PartitionedTable:
+        """A row for each class, with its key, its `ROWS` and its gravest `VIOLATION`."""
+        quasi, sensitive, (_, l, _, _, t) = self.quasi, self.sensitive, criteria
+        distributions = [] if t is None else self.distributions()
 
-        With people, an l of `enough` or more may be given as less than it is, but not under that.
+        def judge(part: pl.DataFrame) -> pl.DataFrame:
+            found, entries = _classes(quasi, part), core_entries(sensitive, part)
+            rows, violations = _core.judge_classes(
+                found.group_ids, entries, distributions, criteria
+            )
+            verdicts = pl.DataFrame({ROWS: rows, VIOLATION: violations})
+            return _keys_of(found, quasi, part).hstack(verdicts)
+
+        return self._by_class(l or 0).map(judge)
+
+    @property
+    def _keys(self) -> list[str]:
+        person = [_PERSON] if self.by_person else []
+        return [*self.quasi, *(each.key for each in self.sensitive), *person]
+
+    def _by_class(self, witnesses: int) -> PartitionedTable:
+        """The entries, with those of each class in one partition.
+
+        People who have to move are pooled first, so that no class is too large for its partition.
+        Distinct l is then exact up to `witnesses`, and is never counted as less if it is more.
         """
-        entries, quasi, secrets = self.entries, self.quasi, self.secrets
-        references = self.references()
-        if self.by_person:
-            weighed = entries.map_numbered(partial(_weighed, quasi, secrets, enough))
-            entries = repartition_counts(
-                weighed, [*quasi, *(s.name for s in secrets), _WITNESS], quasi
-            )
-        return entries.map(partial(_measured, quasi, secrets, references, c, enough, keyed))
-
-    def measure(self, c: float, keyed: bool) -> tuple[PartitionedTable, list[Worst]]:
-        """The classes, and the worst of them for each sensitive column, exactly."""
-        enough, secrets = 8, self.secrets
-        while True:
-            found = self.classes(c, enough, keyed)
-            if not secrets:
-                return found, []
-            found = found.persist()
-            if not found.height():
-                raise InvalidValue(NO_ROWS)
-            least = found.fold(_extremes, lambda a, b: _extremes(pl.concat([a, b]))).row(
-                0, named=True
-            )
-            fields = [
-                [least[s.field(m)] for m in ("l", "entropy", "recursive", "t")] for s in secrets
-            ]
-            exact = (
-                least[s.field("l")] < enough or least[s.field("l")] == least[s.field("values")]
-                for s in secrets
-            )
-            if all(exact):
-                return found, [Worst(*each) for each in fields]
-            enough *= 8
-
-
-def count_sizes(found: pl.DataFrame, amount: str | None = None) -> Counter[int]:
-    """For each `SIZE`, the classes that have it, or the sum of their `amount`."""
-    sizes = factorize([found[SIZE]])
-    totals = sizes.sizes if amount is None else sizes.sum(found[amount].to_numpy())
-    return Counter(dict(zip(found[SIZE].gather(sizes.first_rows), totals.tolist(), strict=True)))
+        if not self.by_person:
+            return self.entries
+        pool = partial(_pool_people, self.quasi, self.sensitive, witnesses)
+        return colocate_combined(self.entries, pool, self._keys, self.quasi)
 
 
 def quasi_keys(count: int) -> list[str]:
+    """The names of the quasi-identifiers in the entries, where a user's names could clash."""
     return [f"quasi {at}" for at in range(count)]
 
 
-def _extremes(found: pl.DataFrame) -> pl.DataFrame:
-    return found.select(
-        pl.col("^t of .*$").max(), pl.col("^(l|values|entropy|recursive) of .*$").min()
+def recode(new_codes: dict[str, Codes], part: pl.DataFrame) -> pl.DataFrame:
+    """Replaces each code in the named columns by the one at that position."""
+    return part.with_columns(
+        pl.Series(key, new).gather(part[key]) for key, new in new_codes.items()
     )
 
 
-def _shares(
-    part: pl.DataFrame, quasi: list[str], secret: Secret
-) -> tuple[Weights, NDArray[np.uint32]]:
-    """Spreads each person in a class over their values. Also gives the entries with a share."""
-    rows, own = part[ROWS].to_numpy(), factorize(select_columns(part, [*quasi, PERSON]))
-    links = factorize([pl.Series(own.group_ids), part[secret.name]])
-    whole = own.sum(rows)[own.group_ids[links.first_rows]]
-    weights = np.zeros(part.height, np.uint64)
-    weights[links.first_rows] = (np.uint64(_core.PERSON) * links.sum(rows) + whole // 2) // whole
-    return weights, links.first_rows
+def core_entries(sensitive: list[SensitiveAttribute], part: pl.DataFrame) -> _core.Entries:
+    """A partition of entries, pooled or not, as the cores take it."""
+    person, pooled = None, None
+    if _PERSON in part:
+        if (ids := part[_PERSON]).ge(NULL).any():
+            ids = pl.Series(factorize([ids]).group_ids).set(ids.is_null(), None)
+        person = ids.cast(pl.UInt32).fill_null(NULL).to_numpy()
+    if _PEOPLE in part:
+        weights = [part[f"weight of {each.key}"].to_numpy() for each in sensitive]
+        pooled = part[_PEOPLE].to_numpy(), weights
+    codes = [(part[each.key].to_numpy(), each.ordered) for each in sensitive]
+    return part[ROWS].to_numpy(), person, codes, pooled
 
 
-def _weighed(
-    quasi: list[str], secrets: list[Secret], enough: int, number: int, part: pl.DataFrame
+def count_classes(class_of_entry: Codes, entries: _core.Entries) -> tuple[Amounts, Amounts]:
+    """The size of each class, which is its people if there are any, and its rows."""
+    rows, person, _, pooled = entries
+    without_sensitive = rows, person, [], pooled and (pooled[0], [])
+    rows, people, _ = _core.measure_classes(class_of_entry, without_sensitive, [], 1)
+    return rows if people is None else people, rows
+
+
+def _classes(quasi: list[str], part: pl.DataFrame) -> Factorized:
+    return factorize(select_columns(part, quasi))
+
+
+def _keys_of(classes: Factorized, quasi: list[str], part: pl.DataFrame) -> pl.DataFrame:
+    return only_rows(select_columns(part, quasi), classes.firsts())
+
+
+def _number_people(number: int, part: pl.DataFrame) -> pl.DataFrame:
+    """Gives each person a number that no other partition uses. All nulls are one person."""
+    local = pl.Series(_PERSON, factorize([part[_PERSON]]).group_ids, pl.UInt64)
+    return part.with_columns(local + (number << 32))
+
+
+def _pool_people(
+    quasi: list[str], sensitive: list[SensitiveAttribute], witnesses: int, part: pl.DataFrame
 ) -> pl.DataFrame:
-    """Entries without their person, but for `enough` witnesses to each value in each class.
-
-    A value that so many people have can be credited to one of them, whoever the others are credited
-    to. So up to `enough`, a matching of the witnesses is as large as one of all people.
-    """
-    amounts = [
-        part[ROWS],
-        pl.Series(SIZE, factorize(select_columns(part, [*quasi, PERSON])).firsts(), pl.UInt64),
-    ]
-    witnesses = np.zeros(part.height, np.uint64)
-    for secret in secrets:
-        weights, links = _shares(part, quasi, secret)
-        amounts.append(pl.Series(secret.field("weight"), weights))
-        if enough:
-            cells = factorize(select_columns(part, [*quasi, secret.name])).group_ids
-            witnesses[links[within_class(cells[links]) < enough]] = 1
-    if witnesses.any():
-        witnesses *= factorize([part[PERSON]]).group_ids + np.uint64((number << 32) + 1)
-    keys = select_columns(part, [*quasi, *(secret.name for secret in secrets)])
-    return keys.hstack([pl.Series(_WITNESS, witnesses), *amounts])
-
-
-def _measured(
-    quasi: list[str],
-    secrets: list[Secret],
-    references: list[Weights],
-    c: float,
-    enough: int,
-    keyed: bool,
-    part: pl.DataFrame,
-) -> pl.DataFrame:
-    found, by_person = factorize(select_columns(part, quasi)), _WITNESS in part
-    rows = found.sum(part[ROWS].to_numpy())
-    sizes = found.sum(part[SIZE].to_numpy()) if by_person else rows
-    fields: dict[str, object] = {SIZE: sizes, ROWS: rows}
-    for secret, reference in zip(secrets, references, strict=True):
-        codes = part[secret.name].to_numpy()
-        weights = part[secret.field("weight") if by_person else ROWS].to_numpy()
-        listed = np.append(np.arange(secret.values, dtype=np.uint32), np.uint32(NULL))
-        values, entropy, recursive, t = _core.profiles(
-            found.group_ids, len(rows), (codes, weights), (listed, reference), secret.ordered, c
-        )
-        l = values
-        if by_person and enough and part.height:
-            shown = (part[_WITNESS] > 0).to_numpy()
-            people = factorize([part[_WITNESS].filter(shown)]).group_ids
-            links = _core.Entries(np.ones(len(people), np.uint32), people, [(codes[shown], False)])
-            l = links.matched(found.group_ids[shown], len(rows), NULL)
-        measures = {"values": values, "l": l, "t": t}
-        measures |= {"entropy": np.minimum(entropy, l), "recursive": np.minimum(recursive, l)}
-        fields |= {secret.field(measure): each for measure, each in measures.items()}
-    table = pl.DataFrame(fields)
-    return only_rows(select_columns(part, quasi), found.firsts()).hstack(table) if keyed else table
+    """Turns people into amounts that add up. Only the witnesses to each value keep their number."""
+    ids, entries = _classes(quasi, part).group_ids, core_entries(sensitive, part)
+    people, weights, is_witness = _core.pool_people(ids, entries, witnesses)
+    return select_columns(part, [*quasi, *(each.key for each in sensitive), ROWS]).with_columns(
+        part[_PERSON].set(pl.Series(~is_witness), None),
+        pl.Series(_PEOPLE, people),
+        *(pl.Series(f"weight of {s.key}", w) for s, w in zip(sensitive, weights, strict=True)),
+    )

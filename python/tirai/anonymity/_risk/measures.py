@@ -1,28 +1,31 @@
 """How easily the people in a table can be singled out, and what their class gives away."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.progress import progress
 from tirai._base.validate import check_int, check_positive
-from tirai._columns.codes import physical
+from tirai._columns.codes import factorize, physical
+from tirai._columns.frames import select_columns
 from tirai._columns.text import is_text, to_text
-from tirai._engine.ops import ROWS, count_by, left_join
+from tirai._engine.joins import left_join
+from tirai._engine.ops import ROWS, colocate, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
-from tirai._io.select import Columns, Roles, select
-from tirai.anonymity._risk.classes import HeldClasses, PartedClasses
-from tirai.anonymity._risk.frequency_set import SIZE, Tallied, count_sizes, quasi_keys
-from tirai.anonymity._risk.rollup import NO_ROWS
-from tirai.anonymity._risk.sensitive import declared_order
+from tirai._io.opening import open_table
+from tirai._io.select import Columns, Roles, computes, plain_names, select
+from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures, quasi_keys
+from tirai.anonymity._risk.report import Disclosure, Risk
+from tirai.anonymity._risk.respelling import respell
+from tirai.anonymity._risk.sensitive import Ordered, declared_order
 
 
 def k_anonymity(frame: Frame, quasi: Columns) -> int:
@@ -31,13 +34,17 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     Null is a value of its own, NaN equals NaN, and -0.0 equals 0.0.
     """
     roles = Roles.of(frame, {"quasi": quasi})
+    [keys] = roles.tags
 
-    def smallest(parts: PartitionedTable) -> int | None:
-        if parts.whole is None:
-            return min(_census(parts, roles.tags[0]), default=None)
-        return _core.smallest_class(physical(parts.whole))
+    def smallest(part: pl.DataFrame) -> int | None:
+        if ROWS in part:
+            return min(_measure_rows(keys, part).classes, default=None)
+        return _core.smallest_class(physical(part))
 
-    if (k := roles.source.compare(roles.tags[0], smallest)) is None:
+    def least(table: PartitionedTable) -> int | None:
+        return min(filter(None, colocate(table, keys, keys).each(smallest)), default=None)
+
+    if (k := roles.source.compare(keys, least)) is None:
         raise InvalidValue(NO_ROWS)
     return k
 
@@ -46,68 +53,6 @@ def class_sizes(frame: Frame, quasi: Columns) -> pl.Series:
     """For each row, how many rows agree with it on every column of `quasi`, itself included."""
     [columns] = select(frame, quasi=quasi)
     return pl.Series("class_size", _core.class_sizes(physical(columns)))
-
-
-@dataclass(frozen=True)
-class Disclosure:
-    """What the worst class gives away about one sensitive column. t is by `distance`."""
-
-    l: int
-    entropy_l: float
-    recursive_l: int
-    t: float
-    distance: str
-
-
-@dataclass(frozen=True)
-class Risk:
-    """A class's size is its rows or, where `unit` is "person", its people. See docs/risk.md."""
-
-    k: int
-    classes: int
-    uniques: int
-    rows: int
-    unit: str
-    sizes: dict[int, int] = field(repr=False)
-    threshold: int
-    rows_at_risk: int
-    prosecutor: float
-    marketer: float
-    journalist: float | None = None
-    l: int | None = None
-    entropy_l: float | None = None
-    recursive_l: int | None = None
-    t: float | None = None
-    sensitive: dict[str, Disclosure] = field(default_factory=dict)
-    riskiest: tuple[int, ...] = ()
-    singling_out: tuple[tuple[tuple[str, ...], int], ...] = ()
-
-    def __str__(self) -> str:
-        one, many = ("person", "people") if self.unit == "person" else ("row", "rows")
-        lines = {
-            "k": f"{self.k:,} (the {many} in the smallest class)",
-            "classes": f"{self.classes:,} in {self.rows:,} rows",
-            "uniques": f"{self.uniques:,} (classes of one {one})",
-            "rows at risk": f"{self.rows_at_risk:,} ({self.rows_at_risk / self.rows:.1%}) "
-            f"in classes of under {self.threshold} {many}",
-            "prosecutor": f"{self.prosecutor:.2%} (the chance to identify the most exposed)",
-            "marketer": f"{self.marketer:.2%} (the share of rows that a guesser gets right)",
-        }
-        if self.journalist is not None:
-            lines["journalist"] = f"{self.journalist:.2%} (the most exposed, in the population)"
-        for name, worst in self.sensitive.items():
-            lines[f"{name!r}"] = (
-                f"l = {worst.l}, entropy l = {worst.entropy_l:.2f}, "
-                f"recursive l = {worst.recursive_l}, t = {worst.t:.3f} by {worst.distance} distance"
-            )
-        if self.riskiest:
-            lines["riskiest rows"] = ", ".join(map(str, self.riskiest)) + " (counted from 0)"
-        shown = [f"{label:<14} {text}" for label, text in lines.items()]
-        shown += [f"singled out    {n:,} by {' + '.join(names)}" for names, n in self.singling_out]
-        return "\n".join(shown)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 def risk(
@@ -119,7 +64,7 @@ def risk(
     population: Frame | None = None,
     threshold: int = 5,
     c: float = 3,
-    ordered: Iterable[str] | None = None,
+    ordered: Ordered = None,
     riskiest: int = 0,
     singling_out: int = 0,
 ) -> Risk:
@@ -131,7 +76,8 @@ def risk(
     - `threshold`: rows in classes smaller than this are at risk.
     - `c`: the constant of recursive (c, l)-diversity.
     - `ordered`: the sensitive columns whose t uses ordered distance; by default dates, times and
-      numbers with fractions. Whole numbers may be codes, and get equal distance.
+      numbers with fractions. Whole numbers may be codes, and get equal distance. A dict from
+      names to Booleans leaves the other columns to that default.
     - `riskiest`: how many row numbers to give, from the smallest classes.
     - `singling_out`: find the smallest sets, of up to this many columns, that leave someone alone.
     """
@@ -140,95 +86,120 @@ def risk(
         check_int("riskiest", riskiest, 0),
         check_int("singling_out", singling_out, 0),
     )
-    roles = Roles.of(frame, {"quasi": quasi, "sensitive": sensitive, "person": person})
-    columns, secrets, people = roles.empty()
+    quasi, sensitive = as_list(quasi), as_list(sensitive)
+    source = open_table(frame, columns=plain_names(quasi, sensitive, person))
+    given = {"quasi": quasi, "sensitive": sensitive, "person": person}
+    roles = Roles.of(source, given)
+    quasi_names, sensitive_names, people = roles.names
     if len(people) > 1:
         raise InvalidValue(f"person must be one column, and selects {len(people)}.")
-    crowd = None if population is None else Roles.of(population, {"quasi": quasi})
-    if not (secrets or people or riskiest or singling_out or crowd):
-        census = roles.source.compare(roles.tags[0], partial(_census, quasi=roles.tags[0]))
-        return _summary(census, {size: size * n for size, n in census.items()}, threshold)
+    if twice := [name for name, count in Counter(sensitive_names).items() if count > 1]:
+        raise InvalidValue(f"sensitive has {twice[0]!r} twice. Drop or alias one.")
+    if not (sensitive_names or people or riskiest or singling_out or population is not None):
+        keys = roles.tags[0]
+        return _report(roles.source.compare(keys, partial(_measure_table, keys)), threshold)
 
-    declared, parts = declared_order(roles.names[1], ordered), roles.read()
-    found: HeldClasses | PartedClasses
-    if parts.whole is None:
-        lasting = parts.persist() if riskiest else parts
-        found = PartedClasses(roles, lasting, declared, constant, bool(riskiest or crowd))
-    else:
-        found = HeldClasses(roles, parts.whole, declared, constant)
-    both = found.sizes.fold(
-        lambda part: (count_sizes(part), count_sizes(part, ROWS)),
-        lambda a, b: (a[0] + b[0], a[1] + b[1]),
-    )
-    result = _summary(dict(sorted(both[0].items())), both[1], threshold)
-    if people:
-        result = replace(result, unit="person")
-    if secrets:
-        distances = ["ordered" if by_rank else "equal" for by_rank in found.ordered]
-        each = [Disclosure(*worst, by) for worst, by in zip(found.worst, distances, strict=True)]
-        result = _with_disclosures(result, secrets, each)
-    if crowd:
-        rows = _in_population(found.keyed, columns, crowd).sum(partial(count_sizes, amount=ROWS))
-        result = replace(result, journalist=1 / min(rows), marketer=_guessed(rows))
+    # A quasi-identifier is only compared, so its spelling matters only beside another table's.
+    compared = dict.fromkeys([] if population is None or computes(quasi) else quasi_names)
+    declared = declared_order(sensitive_names, ordered)
+    amounts = [] if computes(sensitive) else sensitive_names
+    source, declared, respelled = respell(source, compared, amounts, declared)
+    roles = Roles.of(source, given) if respelled else roles
+    others = None
+    if population is not None:
+        population = open_table(population, columns=plain_names(quasi))
+        others = Roles.of(respell(population, compared, [], {})[0], {"quasi": quasi})
+
+    quasi_tags, sensitive_tags, person_tags = roles.tags
+    rows = roles.read().persist() if riskiest else roles.read()
+    attributes = [
+        (t, n, declared.get(n)) for t, n in zip(sensitive_tags, sensitive_names, strict=True)
+    ]
+    table = FrequencySet.count(rows, quasi_tags, attributes, next(iter(person_tags), None))[0]
+    measures = table.measure(constant)
+    result = replace(_report(measures, threshold), unit="person" if people else "row")
+    if sensitive_names:
+        disclosures = {
+            name: Disclosure(*worst[:4], "ordered" if each.ordered else "equal")
+            for name, each, worst in zip(
+                sensitive_names, table.sensitive, measures.worst, strict=True
+            )
+        }
+        result = _with_disclosures(result, disclosures)
+    if others:
+        classes = _in_population(table.class_sizes(), roles.empty()[0], others)
+        found = classes.fold(
+            lambda part: Measures.of(part[SIZE], part[ROWS].to_numpy()), Measures.merge
+        )
+        result = replace(
+            result, journalist=1 / min(found.rows), marketer=_marketer_risk(found.rows)
+        )
     if riskiest:
-        result = replace(result, riskiest=_riskiest(found.of_rows(), riskiest))
+        result = replace(result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest))
     if singling_out and result.uniques:
-        sets = _singling_out(roles.names[0], found.alone, singling_out)
-        result = replace(result, singling_out=sets)
+        result = replace(result, singling_out=_singling_out(table, quasi_names, singling_out))
     return result
 
 
-def _census(parts: PartitionedTable, quasi: list[str]) -> dict[int, int]:
-    """How many classes have each size, ascending."""
-    if parts.whole is not None:
-        return dict(_core.census(physical(parts.whole)))
-    return dict(sorted(Tallied.of(parts, quasi, [], None).census().items()))
+def as_list(given: Any) -> Any:
+    """An argument that can be read twice, though it was an iterator."""
+    return list(given) if isinstance(given, Iterator) else given
 
 
-def _guessed(rows: dict[int, int]) -> float:
+def _measure_table(keys: list[str], table: PartitionedTable) -> Measures:
+    return colocate(table, keys, keys).fold(partial(_measure_rows, keys), Measures.merge)
+
+
+def _measure_rows(keys: list[str], part: pl.DataFrame) -> Measures:
+    """Where only rows count, their classes need no numbers unless some rows were merged."""
+    columns = select_columns(part, keys)
+    if ROWS in part and (part[ROWS] > 1).any():
+        rows = factorize(columns).sum(part[ROWS].to_numpy())
+        return Measures.of(pl.Series(rows), rows)
+    classes = Counter(dict(_core.size_histogram(physical(columns))))
+    return Measures(classes, Counter({size: size * n for size, n in classes.items()}), [])
+
+
+def _marketer_risk(rows: dict[int, int]) -> float:
     """Takes the rows in classes of each size."""
     return sum(count / size for size, count in sorted(rows.items())) / sum(rows.values())
 
 
-def _summary(census: dict[int, int], rows: dict[int, int], threshold: int) -> Risk:
-    """Takes the classes of each size, and the rows in them."""
-    if not census:
+def _report(measures: Measures, threshold: int) -> Risk:
+    classes, rows, _ = measures
+    if not classes:
         raise InvalidValue(NO_ROWS)
     return Risk(
-        k=min(census),
-        classes=sum(census.values()),
-        uniques=census.get(1, 0),
-        rows=sum(rows.values()),
+        k=min(classes),
+        classes=classes.total(),
+        uniques=classes[1],
+        rows=rows.total(),
         unit="row",
-        sizes=census,
+        sizes=dict(sorted(classes.items())),
         threshold=threshold,
         rows_at_risk=sum(count for size, count in rows.items() if size < threshold),
-        prosecutor=1 / min(census),
-        marketer=_guessed(rows),
+        prosecutor=1 / min(classes),
+        marketer=_marketer_risk(rows),
     )
 
 
-def _with_disclosures(result: Risk, columns: list[pl.Series], worst: list[Disclosure]) -> Risk:
-    names = Counter(series.name for series in columns)
-    if len(names) < len(columns):
-        raise InvalidValue(
-            f"sensitive has {names.most_common(1)[0][0]!r} twice. Drop or alias one."
-        )
+def _with_disclosures(result: Risk, disclosures: dict[str, Disclosure]) -> Risk:
+    worst = disclosures.values()
     return replace(
         result,
         l=min(each.l for each in worst),
         entropy_l=min(each.entropy_l for each in worst),
         recursive_l=min(each.recursive_l for each in worst),
         t=max(each.t for each in worst),
-        sensitive=dict(zip(names, worst, strict=True)),
+        sensitive=disclosures,
     )
 
 
 def _in_population(
-    found: PartitionedTable, columns: list[pl.Series], crowd: Roles
+    classes: PartitionedTable, columns: list[pl.Series], population: Roles
 ) -> PartitionedTable:
     """The classes, each with the size that it has in the population if that is more."""
-    [others], keys, spelled = crowd.empty(), quasi_keys(len(columns)), []
+    [others], keys, spelled = population.empty(), quasi_keys(len(columns)), []
     if [series.name for series in others] != [series.name for series in columns]:
         raise InvalidValue("quasi selects other columns in the population. Name them one by one.")
     for key, ours, theirs in zip(keys, columns, others, strict=True):
@@ -243,22 +214,28 @@ def _in_population(
     def alike(part: pl.DataFrame) -> pl.DataFrame:
         return part.with_columns(to_text(part[key]) for key in spelled)
 
-    parts = crowd.read()
-    named = parts.map(lambda part: alike(pl.DataFrame(dict(zip(keys, part, strict=True)))))
-    counted = count_by(named, keys).map(lambda part: part.rename({ROWS: "crowd"}))
-    larger = pl.max_horizontal(SIZE, "crowd")
-    return left_join(found.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
+    named = population.read().map(partial(_under_keys, keys)).map(alike)
+    counted = count_by(named, keys).map(lambda part: part.rename({ROWS: "population"}))
+    larger = pl.max_horizontal(SIZE, "population")
+    return left_join(classes.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
 
 
-def _riskiest(sizes: PartitionedTable, count: int) -> tuple[int, ...]:
-    """The first rows of the smallest classes."""
+def _under_keys(keys: list[str], part: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame(dict(zip(keys, part, strict=True)))
+
+
+def _riskiest(table: FrequencySet, rows: PartitionedTable, count: int) -> tuple[int, ...]:
+    """The first rows of the smallest classes. `rows` has the table's quasi-identifiers."""
+    keys = table.quasi
+    classes = table.class_sizes().columns([*keys, SIZE])
+    sizes = left_join(rows.map(partial(_under_keys, keys)), classes, keys).columns([SIZE])
     Best = tuple[int, pl.DataFrame]
 
     def least(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.bottom_k(count, by=[SIZE, "row"]).sort(SIZE, "row")
 
     def of_part(part: pl.DataFrame) -> Best:
-        return part.height, least(part.with_columns(row=np.arange(part.height)))
+        return part.height, least(part.with_columns(row=pl.int_range(part.height)))
 
     def merge(first: Best, second: Best) -> Best:
         later = second[1].with_columns(pl.col("row") + first[0])
@@ -268,9 +245,15 @@ def _riskiest(sizes: PartitionedTable, count: int) -> tuple[int, ...]:
 
 
 def _singling_out(
-    columns: list[str], alone_by: Callable[[Sequence[int]], int], most: int
+    table: FrequencySet, columns: list[str], most: int
 ) -> tuple[tuple[tuple[str, ...], int], ...]:
-    """Each set of columns that leaves someone alone while no part of it does, and how many."""
+    """The minimal sets of columns that make someone unique, and how many each makes so."""
+
+    def count_uniques(subset: Sequence[int]) -> int:
+        keys = [table.quasi[at] for at in subset]
+        classes = replace(table, sensitive=[]).regroup(keys).class_sizes(keyed=False)
+        return classes.sum(lambda part: int((part[SIZE] == 1).sum()))
+
     minimal: dict[tuple[int, ...], int] = {}
     safe: set[tuple[int, ...]] = {()}
     with progress("Trying sets of columns", most) as report:
@@ -281,8 +264,8 @@ def _singling_out(
             wider = [s for s in wider if safe.issuperset(combinations(s, size - 1))]
             safe = set()
             for done, subset in enumerate(wider):
-                if alone := alone_by(subset):
-                    minimal[subset] = alone
+                if uniques := count_uniques(subset):
+                    minimal[subset] = uniques
                 else:
                     safe.add(subset)
                 report(size - 1 + done / len(wider))

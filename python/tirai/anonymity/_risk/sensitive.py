@@ -19,6 +19,8 @@ from tirai._engine.ops import distinct
 from tirai._io.source import Source
 from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
 
+Ordered = Iterable[str] | Mapping[str, bool] | None
+
 # The code of a missing value.
 NULL = 2**32 - 1
 
@@ -75,8 +77,8 @@ def is_measured(values: pl.Series) -> bool:
     return _is_measured(_typed(values, _folded(values)) if is_text(values.dtype) else values)
 
 
-def declared_order(sensitive: Iterable[str], ordered: Iterable[str] | None) -> dict[str, bool]:
-    """For each sensitive column, whether the argument `ordered` names it, if that was given."""
+def declared_order(sensitive: Iterable[str], ordered: Ordered) -> dict[str, bool]:
+    """What the argument `ordered` says of the sensitive columns. A list decides on all of them."""
     if ordered is None:
         return {}
     if not isinstance(ordered, Iterable):
@@ -84,6 +86,8 @@ def declared_order(sensitive: Iterable[str], ordered: Iterable[str] | None) -> d
     names, columns = [ordered] if isinstance(ordered, str) else list(ordered), list(sensitive)
     for name in names:
         require_column(name, columns)
+    if isinstance(ordered, Mapping):
+        return {name: bool(ordered[name]) for name in names}
     return {name: name in names for name in columns}
 
 

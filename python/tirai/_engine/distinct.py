@@ -1,0 +1,91 @@
+"""The distinct rows of a table, called its entries, and the way back from them to its rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai._base.errors import InputChanged
+from tirai._columns.codes import factorize, index_of
+from tirai._columns.frames import frame_from_series
+from tirai._engine import sizes
+from tirai._engine.create import from_frame
+from tirai._engine.ops import ROWS, colocate, distinct
+from tirai._engine.table import Change, PartitionedTable
+
+Codes = NDArray[np.uint32]
+
+
+def count_entries(
+    table: PartitionedTable, keys: Sequence[str], by: Sequence[str]
+) -> tuple[PartitionedTable, Codes | None]:
+    """As `colocate`, but always with `ROWS`. A table in memory also gives the entry of each row."""
+    if (frame := table.whole) is None:
+        return colocate(table, keys, by), None
+    found = factorize(frame)
+    entries = frame if len(found.first_rows) == frame.height else frame[found.first_rows]
+    return from_frame(entries.hstack([pl.Series(ROWS, found.sizes, pl.UInt64)])), found.group_ids
+
+
+def colocate_combined(
+    table: PartitionedTable, combine: Change, keys: Sequence[str], by: Sequence[str]
+) -> PartitionedTable:
+    """`colocate`, after a combiner that makes the rows fit to be merged, if they have to move."""
+    return table if table.whole is not None else colocate(table.map(combine), keys, by)
+
+
+def dictionary_encode(
+    entries: PartitionedTable, name: str
+) -> tuple[PartitionedTable, pl.DataFrame]:
+    """Replaces a column by codes. Also gives each code's value, and its `ROWS`."""
+    if (frame := entries.whole) is None:
+        known = distinct(entries.columns([name, ROWS]), [name])
+        return entries.map(lambda part: part.with_columns(_codes(known[name], part[name]))), known
+    found = factorize([frame[name]])
+    values, rows = frame[name].gather(found.first_rows), found.sum(frame[ROWS].to_numpy())
+    coded = frame.with_columns(pl.Series(name, found.group_ids))
+    return from_frame(coded), pl.DataFrame({name: values, ROWS: rows})
+
+
+def collect_codes(entries: PartitionedTable) -> pl.DataFrame | None:
+    """Stored entries of numbers, if they may be brought together for one piece of work."""
+    if entries.whole is None and entries.sum(sizes.estimated_bytes) > 2 * sizes.HELD:
+        return None
+    return entries.collect()
+
+
+def zip_entries(
+    rows: PartitionedTable,
+    counted: tuple[PartitionedTable, Codes | None],
+    dictionaries: Mapping[str, pl.Series],
+    mark: Callable[[PartitionedTable], PartitionedTable],
+    combine: Callable[[pl.DataFrame, pl.DataFrame, Codes], pl.DataFrame],
+) -> PartitionedTable:
+    """Calls `combine` with each partition of `rows`, its entries, and the entry of each row.
+
+    `counted` is what `count_entries` made of the same rows, with its columns encoded. The entries
+    have the keys of `dictionaries`, which are named after columns of `rows`, and what `mark` adds.
+    `mark` keeps the order and all other columns. No name of an entry's column may start with "_".
+    """
+    entries, entry_of_row = counted
+    if entry_of_row is not None and rows.whole is not None:
+        marked = mark(entries.columns(list(dictionaries))).collect()
+        return from_frame(combine(rows.whole, marked, entry_of_row))
+
+    def encode(part: pl.DataFrame) -> pl.DataFrame:
+        codes = [_codes(known, part[known.name]).alias(key) for key, known in dictionaries.items()]
+        return frame_from_series([*(cells.alias(f"_{cells.name}") for cells in part), *codes])
+
+    def split(both: pl.DataFrame) -> pl.DataFrame:
+        part = frame_from_series(s.alias(s.name[1:]) for s in both if s.name.startswith("_"))
+        return combine(part, both, np.arange(both.height, dtype=np.uint32))
+
+    return mark(rows.map(encode)).map(split)
+
+
+def _codes(known: pl.Series, cells: pl.Series) -> pl.Series:
+    found = index_of([known], [cells])
+    if np.any(found == len(known)):
+        raise InputChanged("The table")
+    return pl.Series(cells.name, found)
