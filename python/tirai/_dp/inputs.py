@@ -11,7 +11,7 @@ from polars.datatypes import DataTypeClass
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_number
-from tirai._columns.codes import factorize, index_of
+from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._dp.domain import Bounds, stored_dtype, typed_values
 
@@ -93,5 +93,6 @@ def categories_of(name: str, categories: list[Any], dtype: pl.DataType) -> pl.Se
 
 
 def positions(values: pl.Series, categories: pl.Series) -> NDArray[np.uint32]:
-    """Where each value is among the categories, or their number if it is none of them."""
-    return index_of([categories], [values.cast(stored_dtype(values.dtype))])
+    """Where each value is among the categories. Any other value gets a greater number."""
+    together = categories.clone().append(values.cast(stored_dtype(values.dtype)))
+    return factorize([together]).group_ids[len(categories) :]

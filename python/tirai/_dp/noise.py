@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.arrays import Floats, Integers
-from tirai._dp.recording import record
+from tirai._dp.recording import Outcome, is_recording, record
 
 # Far more than the relative error of the few float operations in a threshold.
 _SLACK = 1e-9
@@ -61,28 +61,30 @@ class Noise:
         """Adds noise to an array of integers. The other arguments are those of `record`."""
         flat = np.ascontiguousarray(exact, np.int64).reshape(-1)
         noisy = self.sampler.integers(flat, seed).reshape(exact.shape)
-        stated = self.mechanism, self.sensitivity, self.spread
-        return record(noisy, *stated, exact, measurement, **details)
+        return self._record(noisy, exact, measurement=measurement, **details)
 
     def add_to_floats(self, exact: Floats, seed: bytes | None, **details: object) -> Floats:
         """Rounds a flat array to the grid, and adds noise in steps of it."""
         noisy = self.sampler.floats(exact, self.grid, seed)
-        stated = self.mechanism, self.sensitivity, self.spread
-        return record(noisy, *stated, exact, grid=self.grid, **details)
+        return self._record(noisy, exact, grid=self.grid, **details)
+
+    def add_to_big_int(self, exact: int, seed: bytes | None) -> int:
+        """The value and the result may be of any size."""
+        return self._record(exact + self.sampler.draw(seed), exact)
+
+    # A single number is drawn so fast that these two skip even the call of `record`.
 
     def add_to_int(self, exact: int, seed: bytes | None) -> int:
         """The value and the result have 64 bits, and the result saturates."""
         noisy = self.sampler.integer(exact, seed)
-        return record(noisy, self.mechanism, self.sensitivity, self.spread, exact)
-
-    def add_to_big_int(self, exact: int, seed: bytes | None) -> int:
-        """The value and the result may be of any size."""
-        noisy = exact + self.sampler.draw(seed)
-        return record(noisy, self.mechanism, self.sensitivity, self.spread, exact)
+        return self._record(noisy, exact) if is_recording() else noisy
 
     def add_to_float(self, exact: float, seed: bytes | None) -> float:
         noisy = self.sampler.float(exact, self.grid, seed)
-        return record(noisy, self.mechanism, self.sensitivity, self.spread, exact, grid=self.grid)
+        return self._record(noisy, exact, grid=self.grid) if is_recording() else noisy
+
+    def _record(self, noisy: Outcome, exact: object, **details: object) -> Outcome:
+        return record(noisy, self.mechanism, self.sensitivity, self.spread, exact, **details)
 
     def threshold(self, chance: Fraction) -> int:
         """A positive integer that the noise reaches with at most that chance."""

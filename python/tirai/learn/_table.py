@@ -12,8 +12,9 @@ from scipy import sparse  # type: ignore[import-untyped]
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
+from tirai._columns.codes import index_of
 from tirai._columns.frames import require_flat
-from tirai._dp.inputs import as_list, as_series, categories_of, positions
+from tirai._dp.inputs import as_list, as_series, categories_of
 from tirai._io.opening import collect
 from tirai._io.redaction import before_the_charge
 
@@ -122,7 +123,7 @@ def public_values(name: str, declared: object, dtype: pl.DataType) -> pl.Series 
 
 def codes(values: pl.Series, categories: pl.Series) -> Any:
     """Each value's place among the categories, or their number if it is none of them."""
-    return positions(values.cast(categories.dtype, strict=False), categories)
+    return index_of([categories], [values.cast(categories.dtype, strict=False)])
 
 
 def _plain(value: object) -> object:
