@@ -11,7 +11,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai import _core
 from tirai._engine.ops import ROWS, count_by, stand_out
-from tirai._io.opening import as_source
+from tirai._io.opening import open_table
 from tirai.synth import _model
 
 CITIES = [f"a city with the number {n}" for n in range(5)]
@@ -126,7 +126,7 @@ def test_a_selected_group_that_a_partition_lacks_is_empty_there(in_parts, keys):
 
 def test_each_count_is_judged_once_and_names_its_own_key(in_parts):
     keys = np.random.default_rng(0).permutation(np.repeat(np.arange(1500), np.arange(1500) % 4 + 1))
-    table, judged = count_by(as_source(in_parts(pl.DataFrame({"k": keys}))).read(), ["k"]), []
+    table, judged = count_by(open_table(in_parts(pl.DataFrame({"k": keys}))).read(), ["k"]), []
 
     def judge(counts):
         judged.extend(counts)

@@ -11,7 +11,7 @@ import pytest
 import tirai
 from polars.testing import assert_series_equal
 from tirai._dp.rowwise._allowed import RULES
-from tirai._engine.table import InMemoryTable
+from tirai._engine.create import from_frame
 
 x, y, s, d = map(pl.col, "xysd")
 FRAME = pl.DataFrame(
@@ -92,7 +92,7 @@ def test_an_unsafe_expression_is_refused_whatever_the_rows(name):
 
 
 def made(source, rows):
-    return source.transform(InMemoryTable(rows), ["z"]).collect()["z"]
+    return source.transform(from_frame(rows), ["z"]).collect()["z"]
 
 
 def evaluate(frame, expression):
