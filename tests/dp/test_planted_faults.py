@@ -113,7 +113,7 @@ def test_gradients_with_half_their_sensitivity_are_caught(monkeypatch, name):
 
 @pytest.mark.parametrize("name", [QUERIES[-1], "selected groups, zCDP, by row, delta 1e-06"])
 def test_a_threshold_that_is_a_tenth_too_low_is_caught(plant, name):
-    plant(partition_selection, "selection_threshold", lambda pair: (pair[0], pair[1] * 9 // 10 - 1))
+    plant(partition_selection, "selection_threshold", lambda pair: (pair[0], pair[1] * 9 // 10))
     assert_overspends(name)
 
 
