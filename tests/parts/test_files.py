@@ -221,15 +221,15 @@ def test_a_file_that_changes_fails_a_query_before_its_charge(folder, change):
 def test_one_cell_that_changes_between_the_passes_leaves_no_output(
     folder, name, step, tmp_path, little_memory, monkeypatch
 ):
-    from tirai.anonymity._lattices import PartedLattice
+    from tirai import _core
 
-    def search(*arguments, real=PartedLattice.search):
+    def search(*arguments, real=_core.search_lattice):
         part = pl.read_parquet(folder / "3.parquet")
         at = part["age"].index_of(40)
         part.with_columns(part["age"].scatter(at, 40 + step)).write_parquet(folder / "3.parquet")
         return real(*arguments)
 
-    monkeypatch.setattr(PartedLattice, "search", search)
+    monkeypatch.setattr(_core, "search_lattice", search)
     with pytest.raises(tirai.TiraiError, match="changed while it was being read"):
         tirai.anonymize(pl.scan_parquet(folder), "age", k=50, keep="id", output=tmp_path / name)
     assert list(tmp_path.iterdir()) == [folder]

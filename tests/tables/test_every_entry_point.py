@@ -112,7 +112,7 @@ CALLS = {
     ),
     "smooth_median": lambda t: mechanisms.smooth_median(t, "age", bounds=(0, 99), **DP).value,
     "vector_mean": lambda t: list(mechanisms.vector_mean(t, ["age"], radius=99, **DP).value),
-    "run": lambda t, **_: release.run(POLICY, {"t": t}, key=KEY).tables["t"].sort(pl.all()),
+    "run": lambda t: release.run(POLICY, {"t": t}, key=KEY).tables["t"].sort(pl.all()),
 }
 # These need a column of numbers, which a file of text does not have.
 NUMERIC = {"smooth_median", "vector_mean"}
@@ -243,9 +243,11 @@ def test_a_result_holds_no_byte_of_a_cell_that_it_does_not_show(name, dtype):
     assert (SECRET.encode() in bytes_of(result)) == shown
 
 
-@pytest.mark.parametrize(
-    "name", sorted({n for n, f in taking_tables() if "output" in inspect.signature(f).parameters})
-)
+def writes(function):
+    return "Output" in str(inspect.get_annotations(function).get("output"))
+
+
+@pytest.mark.parametrize("name", sorted({name for name, f in taking_tables() if writes(f)}))
 def test_an_output_holds_no_byte_of_a_hidden_cell_and_replaces_no_input(name):
     TABLE.write_ipc("t.arrow")
     CALLS[name]("t.arrow", output="out.arrow")

@@ -98,12 +98,6 @@ class Files:
             yield
 
 
-def opened_privately(frame: Any) -> Any:
-    from tirai._io.opening import open_table
-
-    return open_table(frame, private=True) if isinstance(frame, str | os.PathLike) else frame
-
-
 def parquet_objects(pattern: str, options: dict[str, Any] | None = None) -> pl.LazyFrame:
     """For each row of the objects that match, the URI of its object. No column is read."""
     return pl.scan_parquet(

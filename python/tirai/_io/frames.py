@@ -1,6 +1,5 @@
 """The kinds of frame that a user may pass."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -19,14 +18,7 @@ class DaskFrame(Protocol):
     def compute(self) -> Any: ...
 
 
-class Opened(ABC):
-    """A table that tirai has opened itself, and passes on as a frame."""
-
-    @abstractmethod
-    def collect(self) -> pl.DataFrame: ...
-
-
-Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Source | Opened
+Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Source
 Check = Callable[[pl.DataFrame], object]
 
 
@@ -49,10 +41,6 @@ def is_stream(frame: object) -> bool:
         hasattr(type(frame), name) for name in ("nbytes", "memory_usage")
     )
     return hasattr(frame, "__arrow_c_stream__") and not in_memory
-
-
-def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
-    return frame if isinstance(frame, pl.LazyFrame) else collect(frame)
 
 
 def collect(frame: Frame, check: Check | None = None) -> pl.DataFrame:

@@ -11,7 +11,7 @@ import polars as pl
 from tirai._base.errors import InvalidType
 from tirai._io.files import open_path
 from tirai._io.formats.registry import has_types
-from tirai._io.frames import Check, Frame, Opened, is_dask, is_relation, is_stream
+from tirai._io.frames import Check, Frame, is_dask, is_relation, is_stream
 from tirai._io.options import Input, Options
 from tirai._io.planned import Planned, in_memory, of_plan
 from tirai._io.redaction import converting
@@ -67,8 +67,6 @@ def _open_frame(frame: Any) -> Source:
         return in_memory(frame)
     if isinstance(frame, pl.LazyFrame):
         return of_plan(frame)
-    if isinstance(frame, Opened):
-        return in_memory(frame.collect())
     if is_dask(frame):
         from tirai._io import dask_frames
 

@@ -137,12 +137,6 @@ class Source(ABC):
 
         return self._reading(self.schema, lambda columns: from_partitions(lambda: watched(columns)))
 
-    def twice(
-        self, names: Sequence[str]
-    ) -> tuple[PartitionedTable, Callable[[], PartitionedTable]]:
-        table = self.snapshot(names)
-        return table.read(names), table.read
-
     def _reading(
         self, schema: pl.Schema, reader: Callable[[Sequence[str]], PartitionedTable]
     ) -> "Source":

@@ -1,5 +1,6 @@
 """`tirai anonymize`"""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +11,34 @@ import tirai
 from tirai._base import charts
 from tirai._base.files import FilePath
 from tirai._base.validate import listing
-from tirai._io.opening import as_source
-from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS, Common
+from tirai._io.opening import open_table
+from tirai._io.options import Options
+from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS
 from tirai.cli._outputs import checked_output, escape_option, partition_option
-from tirai.cli._respelling import to_respell
-from tirai.cli._sensitive import distance_options, ordinal_columns
-from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, Reader, by_column, names, reads_tables
+from tirai.cli._roles import QUASI, distance_options, person_option
+from tirai.cli._tables import (
+    EXISTING,
+    NEW,
+    NEW_TABLE,
+    Command,
+    by_column,
+    columns_option,
+    reads_tables,
+)
 
-_by_column = by_column
 _SHARING = ("person", "unit", "drop", "keep")
-_WITH_APPLY = {
-    "file",
-    "path",
-    "partition_by",
-    "escape_formulas",
-    "apply",
-    *_SHARING,
-    *vars(Reader()),
-}
+_WRITING = ("path", "partition_by", "escape_formulas")
+_WITH_APPLY = {"file", "apply", *_WRITING, *_SHARING, *vars(Options())}
+
+
+def _per_column(
+    flag: str, name: str, convert: Callable[[str], object], value: str, text: str
+) -> Callable[[Command], Command]:
+    """An option that is given once for each column, as COLUMN=VALUE."""
+    callback = by_column(convert)
+    return click.option(
+        flag, name, multiple=True, callback=callback, metavar=f"COLUMN={value}", help=text
+    )
 
 
 def _hierarchy(text: str) -> tirai.Hierarchy | Path:
@@ -43,55 +54,35 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
 
 @click.command()
 @reads_tables
-@click.option(
-    "--quasi",
-    multiple=True,
-    callback=names,
-    help="Columns that an outsider could know: age,zip,sex.",
-)
+@columns_option("--quasi", QUASI)
 @click.option("-k", type=int, help="The least size of a class.")
 @click.option("-o", "--output", "path", type=NEW_TABLE, help="Such as out.csv, or a new folder.")
 @partition_option
 @escape_option
-@click.option("--sensitive", multiple=True, callback=names, help="Columns that -l and -t protect.")
+@columns_option("--sensitive", "Columns that -l and -t protect.")
 @click.option("-l", type=int, help="The least diversity of a class.")
 @click.option("--diversity", type=click.Choice(DIVERSITIES), default="distinct", show_default=True)
 @click.option("-c", default=3.0, show_default=True, help="The constant of recursive diversity.")
 @click.option("-t", type=float, help="The greatest distance of a class from the whole table.")
 @distance_options
-@click.option("--person", help="The column that says whose a row is. Classes then count people.")
+@person_option
 @click.option(
     "--unit", type=click.Choice(["row"]), help="Protect rows, though a person's key repeats."
 )
-@click.option("--drop", multiple=True, callback=names, help="Columns to leave out: name,email.")
-@click.option("--keep", multiple=True, callback=names, help="Identifiers to release as they are.")
+@columns_option("--drop", "Columns to leave out: name,email.")
+@columns_option("--keep", "Identifiers to release as they are.")
 @click.option("--max-suppression", default=0.0, help="The share of rows that may be dropped: 0.05.")
 @click.option("--method", type=click.Choice(METHODS), default="optimal", show_default=True)
 @click.option("--metric", type=click.Choice(METRICS), default="loss", show_default=True)
-@click.option(
+@_per_column(
     "--hierarchy",
     "hierarchies",
-    multiple=True,
-    callback=by_column(_hierarchy),
-    metavar="COLUMN=WHAT",
-    help="An ARX file, bands:5,10,20, prefixes:5 or dates:month,year.",
+    _hierarchy,
+    "WHAT",
+    "An ARX file, bands:5,10,20, prefixes:5 or dates:month,year.",
 )
-@click.option(
-    "--weight",
-    "weights",
-    multiple=True,
-    callback=by_column(float),
-    metavar="COLUMN=N",
-    help="How much a column's loss counts.",
-)
-@click.option(
-    "--max-level",
-    "max_levels",
-    multiple=True,
-    callback=by_column(int),
-    metavar="COLUMN=N",
-    help="The highest level of a column.",
-)
+@_per_column("--weight", "weights", float, "N", "How much a column's loss counts.")
+@_per_column("--max-level", "max_levels", int, "N", "The highest level of a column.")
 @click.option("--time-limit", default=60.0, show_default=True, help="For the search, in seconds.")
 @click.option("--save", type=NEW, help="Also write the generalization, for --apply.")
 @click.option("--apply", type=EXISTING, help="Use a saved generalization and its k, l and t.")
@@ -99,15 +90,13 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
 @click.option("--chart", type=NEW, help="Draw that loss: .png, .svg or .pdf.")
 def anonymize(
     file: FilePath,
-    reader: Reader,
+    reader: Options,
     quasi: list[str],
     k: int | None,
     path: str | None,
     partition_by: list[str],
     escape_formulas: bool,
     sensitive: list[str],
-    ordered: list[str],
-    unordered: list[str],
     hierarchies: dict[str, tirai.Hierarchy | Path],
     save: Path | None,
     apply: Path | None,
@@ -132,11 +121,9 @@ def anonymize(
             raise click.UsageError(
                 "--apply needs -o, and takes its levels, k, l and t from its file."
             )
-        plan, table = tirai.Generalization.load(apply), reader.open(file)
-        respelled = to_respell(reader, as_source(table), _saved(plan), plan._requirement.ordered)
-        sharing = {name: options[name] for name in _SHARING}
-        result = plan.apply(reader.respelled(table, respelled), output=output, **sharing)
-        return _finish(result, path, reader, respelled)
+        plan, sharing = tirai.Generalization.load(apply), {name: options[name] for name in _SHARING}
+        _report(plan.apply(open_table(file, reader), output=output, **sharing), path, reader)
+        return
 
     exploring = tradeoff or chart is not None
     if not quasi or (k is None if output else save or not exploring):
@@ -154,11 +141,8 @@ def anonymize(
         name: tirai.Hierarchy.read_csv(given) if isinstance(given, Path) else given
         for name, given in hierarchies.items()
     }
-    table = reader.open(file)
-    ordered = ordinal_columns(reader, as_source(table), sensitive, ordered, unordered)
-    respelled = to_respell(reader, as_source(table), columns, ordered)
-    table = reader.respelled(table, respelled)
-    options |= {"sensitive": sensitive or None, "ordered": ordered}
+    # It is opened once, since a pipe cannot be read again.
+    table, options["sensitive"] = open_table(file, reader), sensitive or None
     if exploring:
         costs = tirai.tradeoff(table, columns, ks=KS if k is None else (*KS, k), **options)
         click.echo(costs)
@@ -166,25 +150,14 @@ def anonymize(
             costs.chart(chart)
     if k is not None and output:
         result = tirai.anonymize(table, columns, k=k, output=output, **options)
-        _finish(result, path, reader, respelled)
+        _report(result, path, reader)
         if save and result.generalization:
             result.generalization.save(save)
-    return None
 
 
-def _saved(plan: tirai.Generalization) -> dict[str, tirai.Hierarchy | None]:
-    """The hierarchy of each column, or `None` where its level does not say how it was read."""
-    return {
-        name: None if level is None or isinstance(level, Common) else tirai.Hierarchy((level,))
-        for name, (_, level, _) in plan._columns.items()
-    }
-
-
-def _finish(
-    result: tirai.Anonymized[Any], path: str | None, reader: Reader, respelled: list[str]
-) -> None:
+def _report(result: tirai.Anonymized[Any], path: str | None, reader: Options) -> None:
     said = [f"Wrote {result.risk.rows:,} rows to {path}, in a random order."]
-    if respelled:
+    if respelled := result.respelled:
         said.append(
             f"Numbers and dates are spelled plainly in {listing(respelled, len(respelled))}."
         )

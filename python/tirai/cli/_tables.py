@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from tirai._io.folders import is_uri
-from tirai._io.formats.registry import has_types as has_types
+from tirai._io.options import Options
 from tirai._io.reader import Reader as Reader
 
+Command = Callable[..., None]
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW = click.Path(dir_okay=False, path_type=Path)
 
@@ -52,12 +53,12 @@ _PUBLIC = (
 )
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+def reads_tables(command: Command) -> Command:
     """Adds the FILE argument and the options of reading, and passes the latter as `reader`."""
 
     @functools.wraps(command)
     def with_reader(**options: Any) -> None:
-        reader = Reader(**{name: options.pop(name) for name in vars(Reader())})
+        reader = Reader(**{name: options.pop(name) for name in vars(Options())})
         command(reader=reader, **options)
 
     with_reader.__doc__ = f"{inspect.getdoc(command)}\n\n{_PUBLIC}"
@@ -69,6 +70,11 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def names(_context: click.Context, _option: click.Parameter, lists: tuple[str, ...]) -> list[str]:
     """The callback of an option that takes names, with commas between them or by repeating it."""
     return [name.strip() for listed in lists for name in listed.split(",") if name.strip()]
+
+
+def columns_option(flag: str, text: str, **more: Any) -> Callable[[Command], Command]:
+    """An option that takes the names of columns."""
+    return click.option(flag, multiple=True, callback=names, help=text, **more)
 
 
 def by_column(convert: Callable[[str], object]) -> Callable[..., dict[str, object]]:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import polars as pl
 
 from tirai._base.errors import FileError, InvalidType
-from tirai._base.files import FilePath, replacing
+from tirai._base.files import FilePath
 from tirai._base.redaction import POLARS_ERRORS
-from tirai._base.validate import check_choice
 from tirai._columns.sanitize import compact, compact_nested, is_flat, leaves
 from tirai._columns.text import to_text
 from tirai._engine.create import from_frame
@@ -95,13 +94,6 @@ def require_storable(name: FilePath, ending: str, schema: pl.Schema, rows: int) 
         with tempfile.TemporaryDirectory(prefix="tirai-") as folder:
             trial = pl.DataFrame(schema=others).clear(1)
             write_draft(from_frame(trial), Path(folder, f"trial{ending}"), name)
-
-
-def write(table: pl.DataFrame | PartitionedTable, path: FilePath) -> None:
-    """Writes the whole file, or leaves `path` as it was."""
-    check_choice("The output's ending", Path(path).suffix.lower(), ENDINGS)
-    with replacing(path) as draft:
-        write_draft(from_frame(table) if isinstance(table, pl.DataFrame) else table, draft, path)
 
 
 def write_draft(

@@ -150,4 +150,4 @@ def storable(series: pl.Series) -> pl.Series:
     return text
 
 
-_MOST_ROWS, _storable = MOST_ROWS, storable
+_MOST_ROWS = MOST_ROWS
