@@ -21,5 +21,7 @@ def prepared(real, domain, epsilon, delta):
 
 
 def sampled(table, network):
-    rules, rows = Constraints.checked({}, (), ()), int(table.private.count([()])[0])
-    return Model(Fitted("trial", 0, 0, "row", rows, [], table.columns, network, rules)).sample()
+    constraints, rows = Constraints.checked({}, (), ()), int(table.private.count([()])[0])
+    return Model(
+        Fitted("trial", 0, 0, "row", rows, [], table.columns, network, constraints)
+    ).sample()

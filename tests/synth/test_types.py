@@ -256,3 +256,9 @@ def test_a_frame_keeps_its_text_and_a_csv_file_is_voted_on(tmp_path):
     unvoted = tirai.synth.plan(table.schema, epsilon=1, text=Options(), vote=False)
     assert tirai.synth.execute(unvoted, open_table(table), None).schema == table.schema
     assert tirai.synthesize(tmp_path / "t.csv", epsilon=1).schema == {"x": pl.Int64}
+
+
+def test_an_input_brings_its_options_of_reading(tmp_path):
+    text(pay=[f"{n:,}" for n in PAY]).write_csv(tmp_path / "t.csv")
+    copy = tirai.synthesize(tirai.Input(tmp_path / "t.csv", thousands=","), epsilon=5)
+    assert copy["pay"].mean() == pytest.approx(np.mean(PAY), rel=0.1)

@@ -55,6 +55,7 @@ def fit(
     - `orderings`, `impossible`: such as `[("start", "stop")]` and `[{"age": 3, "married": True}]`.
     - `degree`: the most parents of a column, by default 6 for "privbc" and 3 for "privbayes".
     - `max_cells`: the most numbers in the model. Time and memory grow with it.
+    - `budget`, `seed`: a `tirai.Budget` to charge before any noise is drawn, and a seed for tests.
     """
     return fit_for_copy(**locals())[0]
 
