@@ -1,19 +1,18 @@
 """The rows of a partition as blocks of Arrow IPC, to be stored or sent to other partitions."""
 
-import io
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidType
 from tirai._columns.codes import factorize, marking
 from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import compact
-from tirai._engine.table import Partitioner
+from tirai._engine.table import Partitioner, stacked
 
 # Text with so few values is stored as codes, which are quicker to move and to read back.
 _MOST_VALUES, _MOST_BYTES = 2**10, 2**15
@@ -35,7 +34,7 @@ class Encoding(NamedTuple):
         frames = [pl.read_ipc_stream(block, columns=wanted) for block in blocks if block]
         if not frames:
             return pl.DataFrame(schema={name: self.schema[name] for name in names})
-        stored = pl.concat(frames, rechunk=True)
+        stored = stacked(frames)
         return frame_from_series(
             self._restore(name, stored.get_column(str(places[name]))).alias(name) for name in names
         )
@@ -45,40 +44,42 @@ class Encoding(NamedTuple):
         if values is None:
             return cells.cat.to(dtype) if isinstance(dtype, pl.Enum) else cells.cast(dtype)
         # The result shares the buffer of the values, so those of other blocks are left out of it.
-        if not (present := marking(cells.to_numpy(), len(values))).all():
+        if not (present := marking(cells.unique().to_numpy(), len(values))).all():
             values = compact(values.clone().scatter(np.flatnonzero(~present), None))
         return values.gather(cells.cast(pl.UInt32))
 
 
-class Blocks(NamedTuple):
-    """Blocks end to end. One without rows has no bytes."""
+class Block(NamedTuple):
+    """Some rows of a partition. Where there are none, it has no bytes."""
 
-    encoding: Encoding
-    data: memoryview
-    # Where each block starts, and where the last one ends.
-    offsets: list[int]
-    heights: NDArray[np.uint32]
+    height: int
+    data: bytes
 
 
-def encode(frame: pl.DataFrame, partitioner: Partitioner | None = None, count: int = 1) -> Blocks:
-    """Cuts the rows into `count` blocks, within each of which they keep their order."""
+def encode(
+    frame: pl.DataFrame, partitioner: Partitioner | None = None, count: int = 1
+) -> tuple[Encoding, Iterator[Block]]:
+    """Cuts the rows into `count` blocks, within each of which they keep their order.
+
+    The blocks are made one at a time, since fresh memory for all costs more than the copying.
+    """
     if pl.Object in frame.dtypes:
         raise InvalidType("A column of Python objects cannot be streamed. Cast it, or drop it.")
-    encoding, heights = Encoding(frame.schema, {}), np.array([frame.height], np.uint32)
+    encoding = Encoding(frame.schema, {})
     narrowed = (_narrow(cells, encoding.dictionaries) for cells in frame)
-    rows = pl.DataFrame({str(at): cells.rechunk() for at, cells in enumerate(narrowed)})
-    if partitioner:
-        buckets = np.ascontiguousarray(partitioner(frame), np.uint32)
-        order, heights = _core.order_by_bucket(buckets, count)
-        rows = rows[pl.Series(order)]
+    rows = pl.DataFrame({str(at): cells for at, cells in enumerate(narrowed)})
+    if partitioner is None:
+        return encoding, iter([_block(rows)])
+    buckets = np.ascontiguousarray(partitioner(frame), np.uint32)
+    order, heights = _core.order_by_bucket(buckets, count)
+    rows, starts = rows.rechunk(), itertools.accumulate(heights.tolist(), initial=0)
+    places = itertools.starmap(pl.Series(order).slice, zip(starts, heights.tolist(), strict=False))
+    return encoding, (_block(rows[each]) for each in places)
 
-    file, offsets, start = io.BytesIO(), [0], 0
-    for height in heights.tolist():
-        if height:
-            rows.slice(start, height).write_ipc_stream(file, compat_level=_LAYOUT)
-        offsets.append(file.tell())
-        start += height
-    return Blocks(encoding, file.getbuffer(), offsets, heights)
+
+def _block(rows: pl.DataFrame) -> Block:
+    data = rows.write_ipc_stream(None, compat_level=_LAYOUT).getvalue() if rows.height else b""
+    return Block(rows.height, data)
 
 
 def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series]) -> pl.Series:

@@ -1,7 +1,6 @@
 """The partitions of a Dask DataFrame. Dask schedules, moves, stores and retries."""
 
 import functools
-import itertools
 import math
 import operator
 import pickle
@@ -134,9 +133,9 @@ class DaskTable(Backend):
             return pandas.DataFrame({"to": to, "from": number, "rows": rows})
 
         def sealed(number: int, part: pl.DataFrame) -> Any:
-            encoding, data, offsets, _ = encode(part, partitioner, count)
-            blocks = enumerate(bytes(data[a:b]) for a, b in itertools.pairwise(offsets))
-            return envelopes(number, {to: pickle.dumps((encoding, b)) for to, b in blocks if b})
+            encoding, blocks = encode(part, partitioner, count)
+            filled = ((to, block.data) for to, block in enumerate(blocks) if block.height)
+            return envelopes(number, {to: pickle.dumps((encoding, data)) for to, data in filled})
 
         def opened(_: int, received: Any) -> pl.DataFrame:
             blocks = map(pickle.loads, received.sort_values("from")["rows"])

@@ -66,7 +66,7 @@ class LocalTable(Backend):
     def repartition_alike(
         tables: Sequence[PartitionedTable], by: Sequence[str], spread_nulls: bool
     ) -> list[PartitionedTable]:
-        return _split(tables, partial(by_hash, by, spread_nulls), sizes.FAN, sizes.HELD // 2)
+        return _split(tables, partial(by_hash, by, spread_nulls))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return self._results(lambda _, part: part)
@@ -111,7 +111,7 @@ class LocalTable(Backend):
 
         def store(part: pl.DataFrame) -> _Partition:
             # Each column is stored on its own, so that a pass reads only those that it needs.
-            columns = {cells.name: Spilled(file, encode(cells.to_frame())) for cells in part}
+            columns = {cells.name: Spilled(file, *encode(cells.to_frame())) for cells in part}
 
             def read(names: Sequence[str]) -> pl.DataFrame:
                 return frame_from_series(columns[name].read([name]).to_series() for name in names)
@@ -141,17 +141,14 @@ class LocalTable(Backend):
         spilling = True
         start += parts  # Those that the threads had begun.
         rest = LocalTable(lambda: itertools.chain((each.clone for each in draining(start)), loads))
-        return _split([rest], partial(by_hash, by, False), sizes.FAN, sizes.HELD // 2, shrink)[0]
+        return _split([rest], partial(by_hash, by, False), shrink)[0]
 
     def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
         buckets = _Buckets(self, partitioner, count)
-        return _Stored([buckets.partition(range(at, at + 1)) for at in range(count)])
+        return _Stored([buckets.partition(slice(at, at + 1)) for at in range(count)])
 
     def scatter(self) -> PartitionedTable:
-        # No key can crowd a bucket here, so fewer and larger ones will do.
-        return _split(
-            [self], lambda count, _: at_random(count), max(sizes.FAN // 4, 2), sizes.HELD
-        )[0]
+        return _split([self], lambda count, _: at_random(count))[0]
 
     def _results(
         self, work: Callable[[int, pl.DataFrame], Result]
@@ -212,7 +209,7 @@ class _Stored(LocalTable):
     def with_row_index(self, name: str) -> PartitionedTable:
         def numbered(part: _Partition, start: int) -> _Partition:
             def read(names: Sequence[str]) -> pl.DataFrame:
-                index = pl.int_range(start, start + part.height, dtype=pl.UInt32, eager=True)
+                index = pl.int_slice(start, start + part.height, dtype=pl.UInt32, eager=True)
                 others = [each for each in names if each != name]
                 columns = [index.alias(name), *(part.read(others) if others else ())]
                 return select_columns(frame_from_series(columns), names)
@@ -234,7 +231,7 @@ class _Buckets:
         self._file = SpillFile()
 
         def spill(part: pl.DataFrame) -> tuple[Spilled, int]:
-            return Spilled(self._file, encode(part, partitioner, count)), estimated_bytes(part)
+            return Spilled(self._file, *encode(part, partitioner, count)), estimated_bytes(part)
 
         found = LocalTable.adopt(table).each(spill)
         self._sources = [source for source, _ in found]
@@ -244,14 +241,14 @@ class _Buckets:
         # are joined or split, so in a random shuffle no cell moves a row.
         self.sizes = self._heights * sum(size for _, size in found) / max(self._heights.sum(), 1)
 
-    def partition(self, buckets: range) -> _Partition:
+    def partition(self, buckets: slice) -> _Partition:
         def read(names: Sequence[str]) -> pl.DataFrame:
             return stacked(source.read(names, buckets) for source in self._sources)
 
         height, size = int(self._heights[buckets].sum()), self.sizes[buckets].sum()
         return _Partition(read, self._schema, height, size, self._file)
 
-    def table(self, buckets: range, shrink: Change | None) -> PartitionedTable:
+    def table(self, buckets: slice, shrink: Change | None) -> PartitionedTable:
         """The rows of buckets that are too large to be one partition."""
         names = self._schema.names()
         table = LocalTable.of(lambda: joined(each.read(names, buckets) for each in self._sources))
@@ -261,14 +258,12 @@ class _Buckets:
 def _split(
     tables: Sequence[PartitionedTable],
     partitioner: Callable[[int, int], Partitioner],
-    count: int,
-    most: int,
     shrink: Change | None = None,
 ) -> list[PartitionedTable]:
-    """Deals the rows of all tables to `count` buckets, and makes partitions of those.
+    """Deals the rows of all tables to buckets, and makes partitions of those.
 
-    Small buckets are joined, and one of over `most` bytes in all tables together is dealt again.
-    `partitioner` takes the number of buckets, and a seed that differs from round to round.
+    Small buckets are joined, and one that is too large to hold, all tables together, is dealt
+    again. `partitioner` takes the number of buckets, and a seed that differs from round to round.
     """
 
     def deal(
@@ -276,21 +271,21 @@ def _split(
     ) -> Iterator[list[_Partition]]:
         dealt = [_Buckets(table, partitioner(count, depth), count) for table in tables]
         for span, size in _spans(np.sum([each.sizes for each in dealt], 0).tolist()):
-            if size <= most or depth == _MOST_SPLITS:
+            if size <= sizes.HELD or depth == _MOST_SPLITS:
                 yield [each.partition(span) for each in dealt]
             else:
                 again = [each.table(span, shrink) for each in dealt]
                 yield from deal(again, min(math.ceil(size / sizes.PART), sizes.FAN), depth + 1)
 
-    return [_Stored(parts) for parts in zip(*deal(tables, count, 1), strict=True)]
+    return [_Stored(parts) for parts in zip(*deal(tables, sizes.FAN, 1), strict=True)]
 
 
-def _spans(bucket_sizes: Sequence[float]) -> Iterator[tuple[range, float]]:
+def _spans(bucket_sizes: Sequence[float]) -> Iterator[tuple[slice, float]]:
     """Runs of consecutive buckets that make up a partition or have one large bucket, and sizes."""
     start, total = 0, 0.0
     for at, size in enumerate(bucket_sizes):
         if total and size and total + size > sizes.PART:
-            yield range(start, at), total
+            yield slice(start, at), total
             start, total = at, 0.0
         total += size
-    yield range(start, len(bucket_sizes)), total
+    yield slice(start, len(bucket_sizes)), total

@@ -5,15 +5,14 @@ if the process is killed. It lies where `tempfile` puts things, which TMPDIR set
 """
 
 import errno
-import itertools
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from tirai._engine._blocks import Blocks
+from tirai._engine._blocks import Block, Encoding
 from tirai._engine.disk import temporary_folder, using_the_disk
 
 
@@ -25,14 +24,15 @@ class SpillFile:
         weakref.finalize(self, self._file.close)
         self._lock, self.size = threading.Lock(), 0
 
-    def write(self, data: memoryview) -> int:
-        """Appends the bytes, and gives where they start."""
+    def write(self, data: bytes) -> tuple[int, int]:
+        """Appends the bytes, and gives where they start and end."""
+        left = memoryview(data)
         with self._lock, using_the_disk():
             start = self._file.seek(self.size)
             self.size += len(data)
-            while data:
-                data = data[self._file.write(data) :]
-        return start
+            while left:
+                left = left[self._file.write(left) :]
+        return start, start + len(data)
 
     def read(self, span: tuple[int, int]) -> bytes:
         """The bytes from a start to an end."""
@@ -50,11 +50,10 @@ class SpillFile:
 class Spilled:
     """The blocks of one partition, of which nothing but their places stays in memory."""
 
-    def __init__(self, file: SpillFile, blocks: Blocks) -> None:
-        self._file, self.encoding, self.heights = file, blocks.encoding, blocks.heights
-        start = file.write(blocks.data)
-        self._offsets = [start + offset for offset in blocks.offsets]
+    def __init__(self, file: SpillFile, encoding: Encoding, blocks: Iterable[Block]) -> None:
+        self._file, self.encoding = file, encoding
+        written = ((block.height, file.write(block.data)) for block in blocks)
+        self.heights, self._spans = zip(*written, strict=True)
 
-    def read(self, names: Sequence[str], blocks: range = range(1)) -> pl.DataFrame:
-        spans = itertools.pairwise(self._offsets[blocks.start : blocks.stop + 1])
-        return self.encoding.decode(map(self._file.read, spans), names)
+    def read(self, names: Sequence[str], blocks: slice = slice(1)) -> pl.DataFrame:
+        return self.encoding.decode(map(self._file.read, self._spans[blocks]), names)

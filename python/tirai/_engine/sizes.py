@@ -4,14 +4,15 @@ import polars as pl
 
 # A table, or a table of counts, up to this size is held whole.
 HELD = 256 * 2**20
-# A larger one is cut into parts of about this size.
+# A larger one is cut into partitions of about this size.
 PART = 128 * 2**20
-# A table of unknown size is regrouped this many ways, and what is still too large again.
-FAN = 512
+# A table of unknown size is dealt to this many buckets, and one that is too large to hold is dealt
+# again. More buckets mean smaller blocks, each of which takes a call to write and one to read.
+FAN = 128
 
 
 def at_once() -> int:
-    """How many parts one process works on at once. The cores use all threads on each.
+    """How many partitions one process works on at once. The cores use all threads on each.
 
     Asking Polars starts its threads, after which a forked process hangs, so an import must not ask.
     """
