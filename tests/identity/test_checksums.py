@@ -9,9 +9,9 @@ import uuid
 import polars as pl
 import pytest
 import tirai
-from tirai._engine._local import LocalTable
+from tirai._engine.create import from_partitions
 from tirai._io.source import Source
-from tirai.identity._in_parts import find_in_parts
+from tirai.identity import find_in_parts
 
 CARDS = {
     **{"4": (13, 16, 18, 19), "51": (16,), "2221": (16,), "2200": (16, 19), "37": (15,)},
@@ -156,5 +156,5 @@ def test_a_card_among_other_numbers_is_found_however_the_table_is_cut(rng):
     notes[7], notes[200] = f"card {card(rng, '62', 18)}", grouped(card(rng, "4", 16), "\u00a0")
     table = pl.DataFrame({"c": notes})
     assert tirai.find_identifiers(table).rows() == [("c", "card", 2, 7)]
-    cut = Source.of(LocalTable.of(lambda: table.iter_slices(4)), table.schema)
+    cut = Source.of(from_partitions(lambda: table.iter_slices(4)), table.schema)
     assert find_in_parts(cut, ["c"], ["card", "account"]) == [("c", "card", 2)]

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai._engine import sizes
-from tirai._engine._local import LocalTable
+from tirai._engine.create import from_partitions
 from tirai.identity._shift import placeholders_of
 
 DAY = dt.date(2020, 2, 29)
@@ -139,7 +139,7 @@ def test_placeholders_do_not_depend_on_how_a_table_is_cut():
         pl.DataFrame({"on": dates}).with_row_index("id").sample(fraction=1, shuffle=True, seed=0)
     )
     for rows in (7, 1000):
-        parts = LocalTable.of(lambda rows=rows: table.iter_slices(rows))
+        parts = from_partitions(lambda rows=rows: table.iter_slices(rows))
         assert placeholders_of(parts, "on", pl.Date(), "id") == [0]
 
 

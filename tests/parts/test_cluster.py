@@ -15,8 +15,8 @@ from polars.testing import assert_frame_equal
 from tirai._dp.recording import recording
 from tirai._engine import hashing
 from tirai._engine.ops import by_person
-from tirai._io.opening import as_source
-from tirai._io.sink import Target
+from tirai._io.opening import open_table
+from tirai._io.sink import Sink
 from tirai.queries import _bounded_rows
 
 ROWS = np.arange(3000)
@@ -74,7 +74,7 @@ def test_a_killed_worker_makes_no_second_release_and_no_person_count_twice(
 
 
 def test_a_worker_killed_as_it_writes_leaves_the_same_release(table, kill_in, tmp_path):
-    kill_in(lambda: Target, "_write_part")
+    kill_in(lambda: Sink, "_write_part")
     table = table.repartition(npartitions=8)
     found = tirai.anonymize(table, ["age", "zip"], k=5, output=tmp_path / "out")
     expected = tirai.anonymize(FRAME, ["age", "zip"], k=5)
@@ -163,7 +163,7 @@ def test_a_lost_partition_that_comes_back_with_other_people_is_refused(cluster, 
     def partition(_):
         return pd.DataFrame({"who": np.random.default_rng().integers(0, 100, 1000)})
 
-    kept = as_source(dd.from_map(partition, range(2), meta=partition(0)[:0])).read().persist()
+    kept = open_table(dd.from_map(partition, range(2), meta=partition(0)[:0])).read().persist()
     assert kept.height() == 2000
     cluster.restart_workers(list(cluster.scheduler_info()["workers"]))
     with pytest.raises(tirai.TiraiError, match="compute again changed"):

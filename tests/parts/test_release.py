@@ -22,7 +22,7 @@ from tirai._engine import _spill, sizes
 from tirai._engine._local import LocalTable
 from tirai._io.source import Source
 from tirai.cli import main
-from tirai.identity._in_parts import find_in_parts
+from tirai.identity import find_in_parts
 from tirai.release import GateFailed, _attacks, _giveaways, _inputs, _on_demand, _steps
 from tirai.release._grid import Grid
 from tirai.release._numbering import numbered

@@ -1,8 +1,7 @@
 """Finding identifiers, and replacing them: tokens, codes, masks and shifted dates."""
 
 from tirai.identity._folding import are_unusual, folded
-from tirai.identity._in_parts import find_in_parts
-from tirai.identity._in_text import KINDS_IN_TEXT, find_identifiers
+from tirai.identity._in_text import KINDS_IN_TEXT, find_identifiers, find_in_parts
 from tirai.identity._keys import fingerprint, read_key
 from tirai.identity._kinds import KINDS
 from tirai.identity._mask import mask

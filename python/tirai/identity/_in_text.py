@@ -1,58 +1,31 @@
 """Finds identifiers inside text, in every row."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
 from tirai._base.validate import check_choice, require_column
-from tirai._columns.codes import factorize, repeats_much
-from tirai._columns.text import is_text
-from tirai._io.frames import Frame, collect
-from tirai.identity._checksums import (
-    MAY_HOLD_ONE,
-    Checksummed,
-    checksummed,
-    count_by_form,
-    doubtful_forms,
-    forms_of_codes,
-)
-from tirai.identity._folding import UNUSUAL, respellings
+from tirai._columns.sanitize import compact
+from tirai._engine.create import from_frame
+from tirai._engine.ops import cached, count_by
+from tirai._engine.table import PartitionedTable
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
+from tirai._io.source import Source
+from tirai.identity._candidates import Candidates, has_long_numbers
+from tirai.identity._checksums import count_by_form, forms_of_codes
 from tirai.identity._leaves import leaves
-from tirai.identity._shapes import (
-    ANNOUNCED,
-    DATE,
-    DISTINCTIVE,
-    PART_OF_DATE,
-    URL,
-    UUID,
-    PatternRecognizer,
-    Sought,
-    anywhere,
-)
+from tirai.identity._shapes import ANNOUNCED, DATE, DISTINCTIVE, PART_OF_DATE, URL, Sought
 
 _SHAPES = (*DISTINCTIVE, *ANNOUNCED, DATE, PART_OF_DATE)
-CODE_SYSTEM_ROWS = 50
-# A float has enough digits for a card and holds none, so it pays to set a column of them aside.
-_FRACTION = r"^-?(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9]{1,15}|[0-9]{3}\.[0-9]{1,14})$"
+_CODE_SYSTEM_ROWS = 50
 KINDS_IN_TEXT = list(dict.fromkeys(shape.kind for shape in _SHAPES))
 _KINDS = KINDS_IN_TEXT
 _FOUND = pl.Schema(
     {"column": pl.String, "kind": pl.String, "rows": pl.Int64, "first_row": pl.Int64}
 )
-
-
-class Whole(NamedTuple):
-    """What a part of a flat column cannot tell. `None` stands for what the cells given show."""
-
-    # Whether its numbers are searched at all.
-    long: bool | None = None
-    # The forms of number that pass a checksum in it only by chance.
-    codes: frozenset[int] | None = None
-    code_system: bool | None = None
-
-
-_AS_GIVEN = Whole()
 
 
 def find_identifiers(
@@ -79,7 +52,7 @@ def find_identifiers(
 
     table = collect(frame, names_in)
     names = names_in(table)
-    shapes = shapes_of(wanted)
+    shapes = _shapes_of(wanted)
     found = [
         (name, kind, len(rows), rows.min())
         for name in names
@@ -88,7 +61,32 @@ def find_identifiers(
     return pl.DataFrame(found, schema=_FOUND, orient="row")
 
 
-def shapes_of(kinds: Iterable[str]) -> list[Sought]:
+def find_in_parts(
+    table: Source, names: Sequence[str], kinds: Sequence[str]
+) -> list[tuple[str, str, int]]:
+    """Each of the flat columns `names`, a kind that it holds, and in how many rows."""
+    shapes = _shapes_of(kinds)
+
+    def is_suspect(cells: pl.Series) -> bool:
+        return has_long_numbers(cells) or bool(Candidates(cells, shapes, False).rows())
+
+    def count(name: str) -> Counter[str]:
+        column = table.read([name]).persist()
+        find = _finder(column, shapes)
+        return column.fold_numbered(
+            lambda *part: Counter({kind: int(rows.sum()) for kind, rows in find(*part).items()}),
+            operator.add,
+        )
+
+    # Most columns hold nothing, even with no benefit of the doubt, and are read only once.
+    suspects = table.read(names).sum(lambda part: [c.name for c in part if is_suspect(c)])
+    found = {name: count(name) for name in names if name in suspects}
+    return [
+        (name, kind, found[name][kind]) for name in found for kind in kinds if found[name][kind]
+    ]
+
+
+def _shapes_of(kinds: Iterable[str]) -> list[Sought]:
     return [shape for shape in _SHAPES if shape.kind in kinds]
 
 
@@ -96,135 +94,51 @@ def _several(names: str | Iterable[str]) -> list[str]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
-def rows_by_kind(
-    column: pl.Series, shapes: Sequence[Sought], whole: Whole = _AS_GIVEN
-) -> dict[str, pl.Series]:
+def rows_by_kind(column: pl.Series, shapes: Sequence[Sought]) -> dict[str, pl.Series]:
     """The rows that hold each kind, for the kinds that occur."""
     found: dict[str, list[pl.Series]] = {}
     for cells, rows in leaves(column, pl.int_range(len(column), dtype=pl.UInt32, eager=True)):
-        text = _as_text(cells.alias(""), whole.long)
-        if text is None or not shapes:
-            continue
-        for shape, guilty in _guilty_cells(text, shapes, whole.codes, cells.dtype.is_numeric()):
-            if len(guilty) and not (shape is URL and _is_a_code_system(text, whole.code_system)):
-                holding = rows.filter(text.cast(pl.String).is_in(guilty.implode()))
-                found.setdefault(shape.kind, []).append(holding)
-    return {kind: pl.concat(parts).unique() for kind, parts in found.items()}
+        leaf = cells.to_frame("cell")
+        for kind, holds in _finder(from_frame(leaf), shapes)(0, leaf).items():
+            found.setdefault(kind, []).append(rows.filter(holds))
+    return {kind: pl.concat(each).unique() for kind, each in found.items()}
 
 
-def _guilty_cells(
-    text: pl.Series, shapes: Sequence[Sought], codes: frozenset[int] | None, are_numbers: bool
-) -> Iterator[tuple[Sought, pl.Series]]:
-    """Each shape that may occur, and the values that hold it as they are written or folded.
+def _finder(
+    column: PartitionedTable, shapes: Sequence[Sought]
+) -> Callable[[int, pl.DataFrame], dict[str, pl.Series]]:
+    """Gives the function that marks the rows of each kind in a partition of a stored column.
 
-    Cells that `are_numbers` can have a checksum, and no other shape.
+    Only the whole column tells whether its numbers are long enough to be searched, which of them
+    pass a checksum by chance, and whether its web addresses name a code system.
     """
-    patterns = [shape.pattern for shape in shapes if isinstance(shape, PatternRecognizer)]
-    shaped = f"{UNUSUAL}|{anywhere('|'.join(patterns))}" if patterns else UNUSUAL
-    values = _values(text)
-    suspects = values.clear()
-    if not are_numbers:
-        if values.head(9).str.contains(_FRACTION).any():
-            values = values.filter(~values.str.contains(_FRACTION))
-        # Most columns hold nothing, and are read only this once.
-        values = _matching(values, f"{MAY_HOLD_ONE}|{shaped}")
-        suspects = _matching(values, shaped).unique()
-    if values.is_empty():
-        return
-    others = respellings(suspects)
-    spellings = pl.concat([suspects, others["text"]])
-    if len(spellings):
-        # Parts of a UUID can be all digits, and then look like a phone.
-        spellings = spellings.str.replace_all(UUID.pattern, "uuid")
-    numbers = None
-    for shape in shapes:
-        if isinstance(shape, Checksummed):
-            numbers = _valid_numbers(values, others, codes) if numbers is None else numbers
-            if numbers.height:
-                yield shape, numbers.filter(scheme=shape.scheme)["cell"]
-        elif len(suspects):
-            yield shape, pl.concat([suspects, others["cell"]]).filter(shape.occurs(spellings))
+    long = any(column.each(lambda part: has_long_numbers(part.to_series())))
+    candidates = cached(column, lambda _, part: Candidates(part.to_series(), shapes, long))
+    forms, has_addresses = column.fold_numbered(
+        lambda *part: candidates(*part).doubts(), lambda a, b: (a[0] | b[0], a[1] or b[1])
+    )
+    codes: frozenset[int] = frozenset()
+    if forms:
+        numbers = column.map_numbered(lambda *part: candidates(*part).numbers_of(forms))
+        distinct = count_by(numbers, ["form", "value", "valid"])
+        codes = forms_of_codes(pl.concat(distinct.each(count_by_form)))
+    code_system = has_addresses and names_a_code_system(
+        column.fold_numbered(
+            lambda *part: _telling(candidates(*part).text), lambda *both: _telling(pl.concat(both))
+        )
+    )
+    return lambda *part: candidates(*part).rows(codes, code_system)
 
 
-def _valid_numbers(
-    values: pl.Series, others: pl.DataFrame, codes: frozenset[int] | None
-) -> pl.DataFrame:
-    """The `scheme` and `cell` of each number that passes its checksum, and not by chance."""
-    spellings = pl.concat([values, others["text"]], rechunk=False)
-    numbers = checksummed(spellings)
-    if codes is None and (doubtful := doubtful_forms(numbers)):
-        codes = forms_of_codes(count_by_form(_of_forms(spellings, doubtful).unique()))
-    if codes:
-        numbers = numbers.filter(~_has_one_of(codes))
-    cells = pl.concat([values, others["cell"]], rechunk=False)
-    return pl.DataFrame({"scheme": numbers["scheme"], "cell": cells.gather(numbers["at"])})
-
-
-def numbers_of_forms(cells: pl.Series, forms: frozenset[int] | None) -> pl.DataFrame:
-    """The numbers of a flat column that have one of `forms` or, with `None`, that are valid."""
-    values = _matching(_values(as_text(cells)), f"{MAY_HOLD_ONE}|{UNUSUAL}")
-    spellings = pl.concat([values, respellings(values)["text"]], rechunk=False)
-    return checksummed(spellings) if forms is None else _of_forms(spellings, forms)
-
-
-def _of_forms(text: pl.Series, forms: frozenset[int]) -> pl.DataFrame:
-    return checksummed(text, forms).filter(_has_one_of(forms)).select("form", "value", "valid")
-
-
-def _has_one_of(forms: frozenset[int]) -> pl.Expr:
-    return pl.col("form").is_in(pl.Series(list(forms), dtype=pl.UInt64).implode())
-
-
-def has_long_numbers(cells: pl.Series) -> bool:
-    """The shortest card number has 12 digits."""
-    whole = cells.dtype.is_integer() or cells.dtype.is_decimal()
-    return bool(whole and (cells.max() or 0) >= 10**11)  # type: ignore[operator]
-
-
-def as_text(cells: pl.Series) -> pl.Series:
-    """A flat column as it is searched."""
-    text = _as_text(cells.alias(""), True)
-    return pl.Series(dtype=pl.String) if text is None else text
-
-
-def _as_text(cells: pl.Series, long: bool | None) -> pl.Series | None:
-    """`None` for a column that cannot spell an identifier."""
-    if is_text(cells.dtype):
-        return cells
-    if cells.dtype == pl.Binary:
-        # Only the ASCII bytes, since the rest need not be UTF-8.
-        kept = cells.bin.encode("hex").str.replace_all("([0-7].)|..", "$1")
-        return kept.str.decode("hex").cast(pl.String)
-    if cells.dtype == pl.Float64 and (cells.max() or 0) >= 1e14:  # type: ignore[operator]
-        # A column of cards with gaps comes from pandas as floats. Large amounts are round.
-        exact = cells.is_between(1e14, 2.0**53) & (cells % 1 == 0) & (cells % 10_000 != 0)
-        return cells.set(~exact.fill_null(False), None).cast(pl.Int64).cast(pl.String)
-    whole = cells.dtype.is_integer() or cells.dtype.is_decimal()
-    if whole and (long or has_long_numbers(cells)):
-        text = cells.cast(pl.String)
-        return text.str.replace(r"\.0+$", "") if cells.dtype.is_decimal() else text
-    return None
-
-
-def _values(text: pl.Series) -> pl.Series:
-    """Every value at least once, as String."""
-    distinct = text.gather(factorize([text]).first_rows) if repeats_much(text) else text
-    return distinct.cast(pl.String).alias("text")
-
-
-def _matching(values: pl.Series, pattern: str) -> pl.Series:
-    if values.is_empty():
-        return values
-    plan = values.to_frame().lazy().filter(pl.first().str.contains(pattern))
-    return plan.collect(engine="streaming").to_series()
-
-
-def _is_a_code_system(text: pl.Series, known: bool | None) -> bool:
-    return names_a_code_system(text) if known is None else known
+def _telling(text: pl.Series) -> pl.Series:
+    """As many cells as it takes to tell a code system, with any that differ among them."""
+    enough = _CODE_SYSTEM_ROWS
+    some = pl.concat([text.head(enough), text.slice(enough).unique().head(enough)])
+    return compact(some.cast(pl.String))
 
 
 def names_a_code_system(text: pl.Series) -> bool:
     """Whether every one of many rows holds one of three web addresses, such as a vocabulary's."""
-    if len(text) < CODE_SYSTEM_ROWS or text.has_nulls() or text.n_unique() > 3:
+    if len(text) < _CODE_SYSTEM_ROWS or text.has_nulls() or text.n_unique() > 3:
         return False
     return URL.fills(text.unique().cast(pl.String)).all()

@@ -5,7 +5,8 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import check_int
 from tirai._columns.text import to_text
-from tirai._io.frames import Frame, collect
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai._io.select import Columns
 from tirai.identity._columns import chosen, replaced
 

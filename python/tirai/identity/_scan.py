@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.codes import factorize
-from tirai._io.frames import Frame, collect
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai.identity._by_name import by_name
 from tirai.identity._by_values import are_coordinates, as_dates, by_content, by_shape
 from tirai.identity._in_text import rows_by_kind

@@ -8,8 +8,10 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_int
 from tirai._columns.codes import factorize
 from tirai._columns.text import is_text
-from tirai._engine.table import InMemoryTable, PartitionedTable
-from tirai._io.frames import Frame, collect
+from tirai._engine.create import from_frame
+from tirai._engine.table import PartitionedTable
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai._io.select import Columns, select
 from tirai.identity._columns import chosen, replaced
 from tirai.identity._placeholders import FIRST_DAY, LAST_DAY, find_placeholders
@@ -58,7 +60,7 @@ def shift_dates(
 
     def shifted(dates: pl.Series) -> pl.Series:
         days = _days(dates)
-        dated = InMemoryTable(pl.DataFrame({"day": days, "person": people}))
+        dated = from_frame(pl.DataFrame({"day": days, "person": people}))
         return _shift(dates, days, offsets, find_placeholders(dated, _is_timed(dates.dtype)))
 
     return replaced(table, map(shifted, chosen(table, columns)))

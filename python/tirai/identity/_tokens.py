@@ -7,10 +7,10 @@ import polars as pl
 from tirai import _core
 from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.frames import select_columns
-from tirai._io.frames import Frame, collect, is_dask
-from tirai._io.opening import as_source
+from tirai._io.frames import Frame, is_dask
+from tirai._io.opening import collect, open_table
 from tirai._io.select import Columns, Roles
-from tirai._io.sink import Target, Where
+from tirai._io.sink import Where, open_sink
 from tirai.identity._columns import chosen, replaced, required
 from tirai.identity._ids import spell_ids
 from tirai.identity._keys import Purpose, derive, require_domain
@@ -42,12 +42,12 @@ def pseudonymize(
     The result is still personal data: the other columns are as they were.
     """
     tokens = Tokens(key, "token", domain)
-    target = None if output is None else Target.checked(output, frame)
+    target = open_sink(output, frame)
     if target is None and not is_dask(frame):
         table = collect(frame, lambda empty: [*map(tokens, chosen(empty, columns))])
         return replaced(table, map(tokens, chosen(table, columns)))
 
-    source = as_source(frame)
+    source = open_table(frame)
     roles = Roles.of(source, {"columns": required(columns)})
 
     names, tags = list(source.schema), dict(zip(roles.tags[0], roles.names[0], strict=True))

@@ -16,8 +16,9 @@ import polars as pl
 from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.validate import check_int, listing
-from tirai._columns.sanitize import own_bytes
-from tirai._io.frames import Frame, collect
+from tirai._columns.sanitize import compact
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai._io.select import Columns
 from tirai.identity._codes import MOST_DIGITS, draw_codes
 from tirai.identity._columns import chosen, replaced
@@ -80,13 +81,13 @@ class Vault:
                 new = new.select(domain=pl.lit(domain), id="id", code=codes)
                 self._save(pl.concat([entries, new]))
                 coded = [(i, c.fill_null(_codes_of(i, new))) for i, c in coded]
-        return replaced(table, (own_bytes(codes) for _, codes in coded))
+        return replaced(table, (compact(codes) for _, codes in coded))
 
     def mapping(self, *, domain: str) -> pl.DataFrame:
         """Every `id`, as text, and its `code`. It is as secret as the key."""
         entries = self._entries(self._absent)
         held = entries.filter(_within(entries, domain)).drop("domain").drop_nulls().sort("code")
-        return pl.DataFrame([own_bytes(column) for column in held])
+        return pl.DataFrame([compact(column) for column in held])
 
     def lookup(self, code: str, *, domain: str) -> str | None:
         """The ID, as text, that has this code. `None` if there is none, or it was erased."""
