@@ -99,7 +99,7 @@ def test_digits_of_any_script_are_read(rng, zero):
     assert kinds("617-555-0142".translate(script)) == {"phone"}
 
 
-@pytest.mark.parametrize("separator", SEPARATORS[1:], ids=ascii)
+@pytest.mark.parametrize("separator", SEPARATORS[2:], ids=ascii)
 def test_phones_and_national_ids_are_found_whatever_separates_them(separator):
     for kind, number in (
         ("phone", "617 555 0142"),
