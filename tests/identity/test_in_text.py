@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.identity._checksums import luhn
+from tirai.identity._recognizers.checksums import luhn
 
 FOUND = {
     "email": ["ana.s+x@mail.example.co.id", "zoë@müller.example"],

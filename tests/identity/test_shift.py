@@ -6,7 +6,7 @@ import pytest
 import tirai
 from tirai._engine import sizes
 from tirai._engine.create import from_partitions
-from tirai.identity._shift import placeholders_of
+from tirai.identity._operators.shift import placeholders_of
 
 DAY = dt.date(2020, 2, 29)
 

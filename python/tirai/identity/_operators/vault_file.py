@@ -17,7 +17,7 @@ import polars as pl
 from tirai import _core
 from tirai._base.atomic import sync
 from tirai._base.errors import FileError, InvalidValue
-from tirai.identity._keys import derive, fingerprint
+from tirai.identity._operators.keys import derive, fingerprint
 
 _VERSION = 1
 _HEADER = re.compile(rb"tirai vault (\d{1,9})\n(?:([0-9a-f]{16})(.{12}))?", re.DOTALL)

@@ -8,13 +8,13 @@ import polars as pl
 from tirai._columns.codes import factorize
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
-from tirai.identity._by_name import by_name
-from tirai.identity._by_values import are_coordinates, as_dates, by_content, by_shape
-from tirai.identity._in_text import rows_by_kind
-from tirai.identity._kinds import KINDS, ROLES, Finding
-from tirai.identity._leaves import leaves
-from tirai.identity._profile import Profile, sampled_rows
-from tirai.identity._shapes import ANNOUNCED, DISTINCTIVE
+from tirai.identity._recognizers.leaves import leaves
+from tirai.identity._recognizers.patterns import ANNOUNCED, DISTINCTIVE
+from tirai.identity._recognizers.search import rows_by_kind
+from tirai.identity._scan.by_name import by_name
+from tirai.identity._scan.by_values import are_coordinates, as_dates, by_content, by_shape
+from tirai.identity._scan.kinds import KINDS, ROLES, Finding
+from tirai.identity._scan.profile import Profile, sampled_rows
 
 _NOTHING = Finding("other", "Neither the name nor the values suggest anything personal.")
 _UNREADABLE = Finding("free_text", "It holds bytes or objects, which can be anything.")

@@ -11,9 +11,9 @@ from tirai._io.frames import Frame, is_dask
 from tirai._io.opening import collect, open_table
 from tirai._io.select import Columns, Roles
 from tirai._io.sink import Where, open_sink
-from tirai.identity._columns import chosen, replaced, required
-from tirai.identity._ids import spell_ids
-from tirai.identity._keys import Purpose, derive, require_domain
+from tirai.identity._operators.columns import chosen, replaced, required
+from tirai.identity._operators.ids import spell_ids
+from tirai.identity._operators.keys import Purpose, derive, require_domain
 
 # The core spells these itself, which saves making their text.
 _FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)

@@ -13,9 +13,9 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai._io.select import Columns, select
-from tirai.identity._columns import chosen, replaced
-from tirai.identity._placeholders import FIRST_DAY, LAST_DAY, find_placeholders
-from tirai.identity._tokens import Tokens
+from tirai.identity._operators.columns import chosen, replaced
+from tirai.identity._operators.placeholders import FIRST_DAY, LAST_DAY, find_placeholders
+from tirai.identity._operators.tokens import Tokens
 
 # Nothing else may follow the date, since what follows is copied as it is.
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?$"

@@ -18,8 +18,8 @@ from tirai._columns.headings import (
     WHICH_NAME,
 )
 from tirai._columns.lexicon import HEALTH, LEVELS
-from tirai.identity._kinds import KINDS, Finding
-from tirai.identity._profile import MOST, Profile
+from tirai.identity._scan.kinds import KINDS, Finding
+from tirai.identity._scan.profile import MOST, Profile
 
 
 def _long_codes(column: Profile) -> bool:

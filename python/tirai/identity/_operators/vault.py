@@ -20,11 +20,11 @@ from tirai._columns.sanitize import compact
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai._io.select import Columns
-from tirai.identity._codes import MOST_DIGITS, draw_codes
-from tirai.identity._columns import chosen, replaced
-from tirai.identity._ids import spell_ids
-from tirai.identity._keys import require_domain
-from tirai.identity._vault_file import VaultFile
+from tirai.identity._operators.codes import MOST_DIGITS, draw_codes
+from tirai.identity._operators.columns import chosen, replaced
+from tirai.identity._operators.ids import spell_ids
+from tirai.identity._operators.keys import require_domain
+from tirai.identity._operators.vault_file import VaultFile
 
 Id = str | int | Decimal | date
 

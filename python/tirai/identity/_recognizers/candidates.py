@@ -6,9 +6,14 @@ import polars as pl
 
 from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.text import is_text
-from tirai.identity._checksums import MAY_HOLD_ONE, Checksummed, checksummed, doubtful_forms
-from tirai.identity._folding import UNUSUAL, respellings
-from tirai.identity._shapes import URL, UUID, PatternRecognizer, Sought, anywhere
+from tirai.identity._recognizers.checksums import (
+    MAY_HOLD_ONE,
+    Checksummed,
+    checksummed,
+    doubtful_forms,
+)
+from tirai.identity._recognizers.folding import UNUSUAL, respellings
+from tirai.identity._recognizers.patterns import URL, UUID, PatternRecognizer, Sought, anywhere
 
 # A float has enough digits for a card and holds none, so it pays to set a column of them aside.
 _FRACTION = r"^-?(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9]{1,15}|[0-9]{3}\.[0-9]{1,14})$"

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from tirai._columns.headings import read_heading
 from tirai._columns.lexicon import FLAGS, MISSING, NAMES
 from tirai._columns.text import to_text
-from tirai.identity._folding import are_unusual, folded
-from tirai.identity._shapes import COMPACT_DATE, DATE
+from tirai.identity._recognizers.folding import are_unusual, folded
+from tirai.identity._recognizers.patterns import COMPACT_DATE, DATE
 
 _SAMPLE = 2000
 # The share of the cells that speaks for a column. The rest may be dirt.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tirai.identity._checksums import CARD, CPF, IBAN, IMEI, Checksummed, luhn
+from tirai.identity._recognizers.checksums import CARD, CPF, IBAN, IMEI, Checksummed, luhn
 
 # A match begins and ends at a word's edge, and not inside a decimal or dotted number.
 _BEFORE = r"(?:^|[^0-9A-Za-z.]|(?:^|[^0-9])\.)"

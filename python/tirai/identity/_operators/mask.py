@@ -8,7 +8,7 @@ from tirai._columns.text import to_text
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai._io.select import Columns
-from tirai.identity._columns import chosen, replaced
+from tirai.identity._operators.columns import chosen, replaced
 
 
 def mask(

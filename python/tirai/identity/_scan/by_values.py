@@ -6,11 +6,18 @@ import polars as pl
 
 from tirai._columns.headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY
 from tirai._columns.lexicon import HAN_SURNAMES, HEALTH, LEVELS
-from tirai.identity._checksums import CPF, IMEI
-from tirai.identity._in_text import names_a_code_system
-from tirai.identity._kinds import KINDS, Finding
-from tirai.identity._profile import MOST, Profile
-from tirai.identity._shapes import DISTINCTIVE, FILLING, STREET, URL, PatternRecognizer, Sought
+from tirai.identity._recognizers.checksums import CPF, IMEI
+from tirai.identity._recognizers.patterns import (
+    DISTINCTIVE,
+    FILLING,
+    STREET,
+    URL,
+    PatternRecognizer,
+    Sought,
+)
+from tirai.identity._recognizers.search import names_a_code_system
+from tirai.identity._scan.kinds import KINDS, Finding
+from tirai.identity._scan.profile import MOST, Profile
 
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95

@@ -1,0 +1,1 @@
+"""Finds identifiers inside cells, by their patterns and checksums."""
