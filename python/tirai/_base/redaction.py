@@ -25,9 +25,10 @@ def redact_errors(
     replaced too. tirai's own errors pass, except for an `Unreadable` that is an `error`, since it
     may quote what Polars said of a plan.
     """
+    caught: tuple[type[BaseException], ...] = (Unreadable, *POLARS_ERRORS, *also)
     try:
         yield
-    except (Unreadable, *POLARS_ERRORS, *also) as fault:
+    except caught as fault:
         is_reworded = isinstance(fault, Unreadable) and isinstance(fault, error)
         if isinstance(fault, TiraiError) and not is_reworded:
             raise

@@ -17,7 +17,7 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.folders import Files, Stamps, is_parquet
 from tirai._io.formats.header import chosen
 from tirai._io.formats.registry import format_of
-from tirai._io.options import Options, PrivateOptions
+from tirai._io.options import Options
 from tirai._io.planned import Planned, in_memory
 from tirai._io.source import Partitioned, Source
 from tirai._io.spelling import CENTURY_CURE
@@ -70,9 +70,7 @@ def _read(
     form = format_of(path)
     try:
         with redact_errors(f"Cannot read {path}: it is not {form.description}.", FileError):
-            table = form.read(
-                path, options.as_type(PrivateOptions if private else Options), columns
-            )
+            table = form.read(path, options, columns, private)
     except TiraiError:
         raise
     except OSError as error:

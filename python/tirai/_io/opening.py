@@ -40,7 +40,7 @@ def open_table(
     if isinstance(frame, Source):
         return frame
     if isinstance(frame, Input):
-        frame, options = frame.path, frame.as_type(Options)
+        options, frame = frame, frame.path
     if not isinstance(frame, str | os.PathLike):
         return replace(_open_frame(frame), origin=Origin(frame, private=private))
     origin = Origin(frame, options or Options(), private, untyped=not has_types(frame))

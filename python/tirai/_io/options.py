@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, fields
-from typing import ClassVar
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -36,7 +35,6 @@ class Options:
     thousands: str | None = None
     date_format: tuple[str, ...] = ()
     first_year: int | None = None
-    private: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name in ("null", "date_format"):
@@ -125,9 +123,6 @@ class Options:
 
         return frame_from_series(map(without_texts, table)) if self.null else table
 
-    def as_type(self, kind: "type[Options]") -> "Options":
-        return kind(**{each.name: getattr(self, each.name) for each in fields(Options)})
-
     @property
     def _leaves_points_open(self) -> bool:
         """Whether 1.234 could mean 1234. Semicolons mostly go with a decimal comma."""
@@ -153,12 +148,6 @@ class Input(Options):
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
-
-
-class PrivateOptions(Options):
-    """Those of a file that is read under DP, where no row may decide on an error or a warning."""
-
-    private = True
 
 
 def _must(name: str, what: str) -> InvalidValue:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -74,7 +75,7 @@ def select(frame: Frame, **roles: Columns | None) -> list[list[pl.Series]]:
 def plain_names(*columns: object) -> list[str] | None:
     """The names in these arguments, or `None` if an expression may use any column."""
     lists = (each if isinstance(each, list | tuple | dict) else [each] for each in columns)
-    names = [name for each in lists for name in each if name is not None]
+    names: list[Any] = [name for each in lists for name in each if name is not None]
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

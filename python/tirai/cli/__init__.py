@@ -41,9 +41,8 @@ class _Commands(click.Group):
                 with front_end("command"):
                     return super().invoke(ctx)
             except TiraiError as error:
-                shown = click.ClickException(str(error))
-                shown.exit_code = _EXIT_CODES.get(type(error), 2)
-                raise shown from error
+                click.echo(f"Error: {error}", err=True)
+                ctx.exit(_EXIT_CODES.get(type(error), 2))
 
 
 @click.group(cls=_Commands, commands=[risk, anonymize, synth, scan, release, budget, audit])

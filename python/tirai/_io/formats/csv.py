@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from tirai._base.wording import option
 from tirai._io.formats.cells import below_header
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import Line, chosen, header_names, title_cure, width
+from tirai._io.formats.header import Chosen, Line, chosen, header_names, title_cure, width
 from tirai._io.options import Options
 
 _SEPARATORS = ",;\t|"
@@ -62,7 +62,7 @@ class _Text:
         return list(islice(self.lines(), count))
 
 
-def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
+def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
     separator = options.separator or separator_of(path)
     text = _Text(
         path, _as_utf8(path, options.encoding), separator, options.quote, options.skip_lines
@@ -71,10 +71,11 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     if top and "\0" in "".join(top[0][1]):
         raise _not_text(path, top[0][0])
     if top and options.separator is None and width(top[0][1]) == 1:
-        _require_one_column(text, top[0][1][0], options.private)
+        _require_one_column(text, top[0][1][0], private)
     names = header_names(path, top)
     cells = _scan(text, top[0])
-    require_header(path, top, cells.slice(1), options)
+    if not options.header:
+        require_header(path, top, cells.slice(1), private)
     try:
         wanted = chosen(path, names, columns)
     except InvalidValue:
@@ -87,7 +88,8 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
         table = None  # Polars' message quotes cells, and names no line.
     if table is None:
         raise _fault(text, len(names), len(top[0][1]))
-    refuse_repeated_header(path, names, table, cells.slice(1), options)
+    if not (options.header or private):
+        refuse_repeated_header(path, names, table, cells.slice(1))
     return table
 
 

@@ -17,7 +17,6 @@ from tirai._base.errors import InvalidValue
 from tirai._base.wording import option
 from tirai._columns.headings import NAME, TERMS
 from tirai._io.formats.header import Line, title_cure, width
-from tirai._io.options import Options
 
 # The first line is compared with this many, itself included.
 SAMPLED_LINES = 100
@@ -111,17 +110,15 @@ class _Cell:
         return _is_full_name(self.text) and self.share(_is_full_name) >= 0.5
 
 
-def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, options: Options) -> None:
+def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, private: bool) -> None:
     """Refuses a first line that is a row. Takes the top `lines`, and all `rows` below the first."""
-    if options.header:
-        return
     number, first = lines[0][0], lines[0][1][: width(lines[0][1])]
-    others = [] if options.private else [cells for _, cells in lines[1:]]
+    others = [] if private else [cells for _, cells in lines[1:]]
     sample = [cells for cells in others if len(first) == 1 or cells[: len(first)] != first]
     cells = [_Cell(place, text, sample) for place, text in enumerate(first) if text]
-    if _number_the_columns(cells) or not (cause := _sign_of_row(cells, rows, options.private)):
+    if _number_the_columns(cells) or not (cause := _sign_of_row(cells, rows, private)):
         return
-    title = "" if options.private else title_cure(lines)
+    title = "" if private else title_cure(lines)
     raise InvalidValue(
         f"Line {number} of {path} seems to be a row, not a header: {cause}. Column names are "
         f"public, so its cells would be too. {title or 'Add a line of names above it.'} If it is "
@@ -170,11 +167,9 @@ def _recurring_anywhere(cells: Sequence[_Cell], rows: pl.LazyFrame) -> list[_Cel
 
 
 def refuse_repeated_header(
-    path: Path, names: Sequence[str], table: pl.DataFrame, rows: pl.LazyFrame, options: Options
+    path: Path, names: Sequence[str], table: pl.DataFrame, rows: pl.LazyFrame
 ) -> None:
     """Refuses joined files whose later headers would be people. `table` has some of `rows`."""
-    if options.header or options.private or not table.width:
-        return
     # A column without a name in the file has an empty cell in each of its headers.
     named = {name: at for at, name in enumerate(names) if name != f"column_{at + 1}"}
     suspect = next((column for column in table if column.name in named), None)

@@ -11,6 +11,9 @@ from tirai._base.wording import option, option_name
 
 MOST_COLUMNS = 16_384
 
+# The names of the columns to read, or `None` for all.
+Chosen = Collection[str] | None
+
 Line = tuple[int, Sequence[str]]
 """The number of a line, from 1, and its cells without the spaces around them."""
 
@@ -65,7 +68,7 @@ def require_few_columns(path: Path, count: int) -> None:
         )
 
 
-def chosen(path: Path, names: Sequence[str], columns: Collection[str] | None) -> list[int]:
+def chosen(path: Path, names: Sequence[str], columns: Chosen) -> list[int]:
     """The places of `columns` among `names`, in the file's order."""
     require_few_columns(path, len(names))
     for name in columns or ():
@@ -73,6 +76,6 @@ def chosen(path: Path, names: Sequence[str], columns: Collection[str] | None) ->
     return [at for at, name in enumerate(names) if columns is None or name in columns]
 
 
-def pick(path: Path, table: pl.LazyFrame, columns: Collection[str] | None) -> pl.DataFrame:
+def pick(path: Path, table: pl.LazyFrame, columns: Chosen) -> pl.DataFrame:
     wanted = chosen(path, table.collect_schema().names(), columns)
     return (table if columns is None else table.select(pl.nth(wanted))).collect()

@@ -2,14 +2,13 @@
 
 import codecs
 import re
-from collections.abc import Collection
 from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
 
 from tirai._engine.table import PartitionedTable
-from tirai._io.formats.header import pick
+from tirai._io.formats.header import Chosen, pick
 from tirai._io.options import Options
 
 # A float holds any 15 digits, and Polars reads an integer of up to 38 exactly.
@@ -17,7 +16,7 @@ _LONG_NUMBER = r"[:,\[]\s*-?[0-9][0-9.]{16,}"
 _TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|(-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?)')
 
 
-def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
+def read(path: Path, options: Options, columns: Chosen, _private: bool) -> pl.DataFrame:
     """Values become text, as a CSV's cells are, so that no row decides the type of another."""
     text = path.read_bytes().decode(options.encoding).encode().removeprefix(codecs.BOM_UTF8)
     text = _with_exact_numbers(text)

@@ -19,20 +19,20 @@ from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet
 from tirai._io.formats import csv, csv_writing, json_lines, xlsx
-from tirai._io.formats.header import pick
+from tirai._io.formats.header import Chosen, pick
 from tirai._io.int96 import scan_keeping_times
 from tirai._io.levels import trim_levels
 from tirai._io.options import Options
 
 
 class Format(NamedTuple):
-    read: Callable[[Path, Options, Collection[str] | None], pl.DataFrame]
+    read: Callable[[Path, Options, Chosen, bool], pl.DataFrame]
     write: Callable[[PartitionedTable, Path], object]
     description: str
 
 
-def _read_parquet(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
-    scan = scan_keeping_times(str(path), [path.absolute().as_posix()], options.private)
+def _read_parquet(path: Path, _options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
+    scan = scan_keeping_times(str(path), [path.absolute().as_posix()], private)
     # Nothing is filtered here, so Polars may choose how to share out the work.
     return pick(path, scan(parallel="auto"), columns)
 
@@ -44,7 +44,7 @@ _PARQUET = Format(
     "a whole Parquet file",
 )
 _ARROW = Format(
-    lambda path, _, columns: pick(path, pl.scan_ipc(path, glob=False), columns),
+    lambda path, _options, columns, _private: pick(path, pl.scan_ipc(path, glob=False), columns),
     lambda parts, path: pipe(parts, lambda rows: rows.sink_ipc(path)),
     "a whole Arrow file (an Arrow stream is not one)",
 )

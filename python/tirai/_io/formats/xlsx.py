@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 import zipfile
-from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.cells import below_header
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import MOST_COLUMNS, chosen, header_names, title_cure, width
+from tirai._io.formats.header import MOST_COLUMNS, Chosen, chosen, header_names, title_cure, width
 from tirai._io.options import Options
 
 MOST_ROWS = 1_048_575
@@ -26,7 +25,7 @@ _MOST_CHARACTERS = 32_767
 _PADDED = r"0{2,}(\\?-0+)*"
 
 
-def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.DataFrame:
+def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
     excel = optional("fastexcel", "xlsx")
     try:
         book = excel.read_excel(path)
@@ -52,13 +51,15 @@ def read(path: Path, options: Options, columns: Collection[str] | None) -> pl.Da
     if any(width(row) > len(names) for _, row in top) and (cure := title_cure(top)):
         raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {cure}")
     grid = cells.slice(top[0][0] - 1).lazy()
-    require_header(path, top[:SAMPLED_LINES], grid.slice(1), options)
+    if not options.header:
+        require_header(path, top[:SAMPLED_LINES], grid.slice(1), private)
     table = below_header(grid, names, chosen(path, names, columns))
     if table is None:
         raise InvalidValue(
             f"{path} has cells to the right of the header's {len(names)}. Name every column."
         )
-    refuse_repeated_header(path, names, table, grid.slice(1), options)
+    if not (options.header or private):
+        refuse_repeated_header(path, names, table, grid.slice(1))
     return table
 
 
