@@ -58,12 +58,12 @@ def require_column(name: object, columns: Collection[str]) -> None:
     if name not in columns:
         by_spelling = {column.casefold(): column for column in columns}
         close = get_close_matches(str(name).casefold(), by_spelling, n=1)
-        cure = (
+        hint = (
             f"Did you mean {by_spelling[close[0]]!r}?"
             if close
             else f"The columns are {listing(columns) or 'none'}."
         )
-        raise InvalidValue(f"No column {name!r}. {cure}")
+        raise InvalidValue(f"No column {name!r}. {hint}")
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

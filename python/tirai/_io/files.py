@@ -20,7 +20,7 @@ from tirai._io.formats.registry import format_of
 from tirai._io.options import Options
 from tirai._io.planned import Planned, in_memory
 from tirai._io.source import Partitioned, Source
-from tirai._io.spelling import CENTURY_CURE
+from tirai._io.spelling import CENTURY_HINT
 
 MOST_CELL_BYTES = 2**20
 # With `hold`, one Parquet file is read whole up to this many times the usual size.
@@ -37,7 +37,7 @@ def open_path(
     """Parquet, which may be a folder or a cloud URI, is only opened. Any other file is read."""
     if private and options and options.leaves_century_open:
         # Under DP the cells cannot show whether the century matters.
-        raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_CURE}")
+        raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_HINT}")
     if not is_parquet(path):
         # A pipe has no size or time that could hold still.
         with Stamps(name := os.fspath(path), filter(os.path.isfile, [name])).unchanged():
@@ -77,8 +77,8 @@ def _read(
         cause = error.strerror or f"it is missing, or is not {form.description}"
         raise FileError(f"Cannot read {path}: {cause}.") from None
     except UnicodeError:
-        cure = f"Pass its own encoding, by {option(encoding=...)}."
-        raise FileError(f"{path} is not {options.encoding} text. {cure}") from None
+        hint = f"Pass its own encoding, by {option(encoding=...)}."
+        raise FileError(f"{path} is not {options.encoding} text. {hint}") from None
     return _checked(path, table, options, numbered=True)
 
 

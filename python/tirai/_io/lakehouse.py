@@ -21,7 +21,7 @@ class _Format(NamedTuple):
     name: str
     # The folder of the log, in the table's own.
     log: str
-    cure: str
+    hint: str
     # If the log's folder has an everyday name: a glob, and a pattern, of the files that prove it.
     glob: str = "*"
     proof: str = ""
@@ -115,5 +115,5 @@ def _has_log_objects(folder: str, form: _Format) -> bool:
 def _refusal(name: str, form: _Format) -> FileError:
     return FileError(
         f"{name} has files of {form.name} table, and only that table's {form.log} says which are "
-        f"current. As plain Parquet, replaced and deleted rows would count. {form.cure}."
+        f"current. As plain Parquet, replaced and deleted rows would count. {form.hint}."
     )

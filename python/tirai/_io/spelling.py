@@ -19,7 +19,7 @@ from tirai._columns.headings import TERMS, read_heading
 
 # Each of its parts could be taken for any other.
 _SAMPLE = dt.datetime(2001, 2, 3, 4, 5, 6, tzinfo=dt.UTC)
-CENTURY_CURE = f"Give the earliest year that they can mean, such as {option(first_year=1930)}."
+CENTURY_HINT = f"Give the earliest year that they can mean, such as {option(first_year=1930)}."
 
 
 def plain_numbers(cells: pl.Expr, decimal: str, thousands: str | None) -> pl.Expr:
@@ -69,7 +69,7 @@ def require_one_century(cells: pl.Series, formats: Sequence[str]) -> None:
     else:
         return
     raise InvalidValue(
-        f"Column {cells.name!r} has two-digit years, and as 1970 to 2069 {doubt}. {CENTURY_CURE}"
+        f"Column {cells.name!r} has two-digit years, and as 1970 to 2069 {doubt}. {CENTURY_HINT}"
     )
 
 

@@ -21,7 +21,7 @@ from tirai._io import plans
 _PRIVATE = ContextVar("private", default=False)
 # Only an object that gives its batches one by one has one of these.
 _READING = ("read_next_batch", "read_next", "get_next", "__next__")
-_CURE = "Open it again, or read it into a table first, as by polars.DataFrame(stream)."
+_HINT = "Open it again, or read it into a table first, as by polars.DataFrame(stream)."
 
 
 @dataclass
@@ -96,7 +96,7 @@ def watching(plan: pl.LazyFrame) -> Iterator[None]:
                 raise _spent()
             if not private:
                 raise InvalidValue(
-                    f"The stream gives no batch, as one does that has been read already. {_CURE} "
+                    f"The stream gives no batch, as one does that has been read already. {_HINT} "
                     "Pass an empty table as a DataFrame."
                 )
 
@@ -150,4 +150,4 @@ def _pass_of(source: object, once: bool) -> _Pass:
 
 
 def _spent() -> InvalidValue:
-    return InvalidValue(f"The stream has been read already, and can be read only once. {_CURE}")
+    return InvalidValue(f"The stream has been read already, and can be read only once. {_HINT}")

@@ -17,7 +17,7 @@ from tirai._base.wording import option
 from tirai._io.formats.cells import below_header
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import Chosen, Line, chosen, header_names, title_cure, width
+from tirai._io.formats.header import Chosen, Line, chosen, header_names, title_hint, width
 from tirai._io.options import Options
 
 _SEPARATORS = ",;\t|"
@@ -79,8 +79,8 @@ def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.Dat
     try:
         wanted = chosen(path, names, columns)
     except InvalidValue:
-        if cure := _cure(text):
-            raise InvalidValue(f"{path} does not start with those columns. {cure}") from None
+        if hint := _hint(text):
+            raise InvalidValue(f"{path} does not start with those columns. {hint}") from None
         raise
     try:
         table = below_header(cells, names, wanted)
@@ -127,14 +127,14 @@ def _scan(text: _Text, header: Line) -> pl.LazyFrame:
 def _require_one_column(text: _Text, name: str, private: bool) -> None:
     """Under DP, only a separator in the one `name` may show that the table is wider."""
     marks = [mark for mark in _SEPARATORS if mark in name and mark != text.separator]
-    cure = "" if private else _cure(text)
+    hint = "" if private else _hint(text)
     if private and marks:
-        cure = f"Pass {option(separator=marks[0])}, or {text.separator!r} if it is one."
-    if cure:
-        raise InvalidValue(f"The first line of {text.path} reads as one column. {cure}")
+        hint = f"Pass {option(separator=marks[0])}, or {text.separator!r} if it is one."
+    if hint:
+        raise InvalidValue(f"The first line of {text.path} reads as one column. {hint}")
 
 
-def _cure(text: _Text) -> str:
+def _hint(text: _Text) -> str:
     """The options under which the top of the file is a table, if these are not the ones."""
 
     def evenness(separator: str) -> tuple[int, int]:
@@ -146,16 +146,16 @@ def _cure(text: _Text) -> str:
 
     marks = text.separator + _SEPARATORS.replace(text.quote or "\n", "")
     best = max(marks, key=evenness)
-    title = title_cure(replace(text, separator=best).top())
+    title = title_hint(replace(text, separator=best).top())
     return title if best == text.separator else f"Pass {option(separator=best)}. {title}".strip()
 
 
 def _fault(text: _Text, named: int, cells_in_header: int) -> FileError:
     for number, cells in text.lines(strict=True):
         if width(cells) > named or len(cells) > cells_in_header:
-            cure = _cure(text) or "Name every column, and quote any cell that holds the separator."
+            hint = _hint(text) or "Name every column, and quote any cell that holds the separator."
             return FileError(
-                f"Line {number:,} of {text.path} has more cells than the header's {named}. {cure}"
+                f"Line {number:,} of {text.path} has more cells than the header's {named}. {hint}"
             )
     with text.open() as stream:
         mark, quote = re.escape(text.separator), re.escape(text.quote)

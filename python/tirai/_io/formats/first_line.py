@@ -16,7 +16,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.wording import option
 from tirai._columns.headings import NAME, TERMS
-from tirai._io.formats.header import Line, title_cure, width
+from tirai._io.formats.header import Line, title_hint, width
 
 # The first line is compared with this many, itself included.
 SAMPLED_LINES = 100
@@ -118,7 +118,7 @@ def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, privat
     cells = [_Cell(place, text, sample) for place, text in enumerate(first) if text]
     if _number_the_columns(cells) or not (cause := _sign_of_row(cells, rows, private)):
         return
-    title = "" if private else title_cure(lines)
+    title = "" if private else title_hint(lines)
     raise InvalidValue(
         f"Line {number} of {path} seems to be a row, not a header: {cause}. Column names are "
         f"public, so its cells would be too. {title or 'Add a line of names above it.'} If it is "

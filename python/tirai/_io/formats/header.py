@@ -33,7 +33,7 @@ def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
         raise InvalidValue(
             f"Most cells of line {number} of {path} are empty, so it is not a header. "
             + (
-                title_cure(lines)
+                title_hint(lines)
                 or f"Name the columns or, for a title, pass {option(skip_lines=...)}."
             )
         )
@@ -42,12 +42,12 @@ def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
         if (first := places.setdefault(cell or f"column_{at}", at)) != at:
             raise InvalidValue(
                 f"Columns {first} and {at} have the same name in line {number} of {path}. "
-                + (title_cure(lines) or "Rename one, or add a header.")
+                + (title_hint(lines) or "Rename one, or add a header.")
             )
     return list(places)
 
 
-def title_cure(lines: Sequence[Line]) -> str:
+def title_hint(lines: Sequence[Line]) -> str:
     """The option that skips the lines which are narrower than the table, if it starts with any."""
     widths = sorted(width(cells) for _, cells in lines)
     usual = widths[len(widths) * 3 // 4]

@@ -129,8 +129,8 @@ def write_draft(
         # Polars' own message may quote a cell.
         if code := re.search(r"\(os error (\d+)\)", str(error)):
             raise FileError(f"Cannot write {name}: {os.strerror(int(code[1]))}.") from None
-        cure = "Cast or drop that column" if has_types(draft) else "Write .parquet"
-        raise InvalidType(f"{name} cannot hold a column's type. {cure}.") from None
+        hint = "Cast or drop that column" if has_types(draft) else "Write .parquet"
+        raise InvalidType(f"{name} cannot hold a column's type. {hint}.") from None
 
 
 def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:

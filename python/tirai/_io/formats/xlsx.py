@@ -17,7 +17,7 @@ from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.cells import below_header
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import MOST_COLUMNS, Chosen, chosen, header_names, title_cure, width
+from tirai._io.formats.header import MOST_COLUMNS, Chosen, chosen, header_names, title_hint, width
 from tirai._io.options import Options
 
 MOST_ROWS = 1_048_575
@@ -48,8 +48,8 @@ def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.Dat
     ]
     top = [(number, row) for number, row in top if any(row)]
     names = header_names(path, top)
-    if any(width(row) > len(names) for _, row in top) and (cure := title_cure(top)):
-        raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {cure}")
+    if any(width(row) > len(names) for _, row in top) and (hint := title_hint(top)):
+        raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {hint}")
     grid = cells.slice(top[0][0] - 1).lazy()
     if not options.header:
         require_header(path, top[:SAMPLED_LINES], grid.slice(1), private)
