@@ -209,7 +209,7 @@ class _Stored(LocalTable):
     def with_row_index(self, name: str) -> PartitionedTable:
         def numbered(part: _Partition, start: int) -> _Partition:
             def read(names: Sequence[str]) -> pl.DataFrame:
-                index = pl.int_slice(start, start + part.height, dtype=pl.UInt32, eager=True)
+                index = pl.int_range(start, start + part.height, dtype=pl.UInt32, eager=True)
                 others = [each for each in names if each != name]
                 columns = [index.alias(name), *(part.read(others) if others else ())]
                 return select_columns(frame_from_series(columns), names)
