@@ -1,6 +1,5 @@
 """The kinds of frame that a user may pass."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import polars as pl
@@ -19,7 +18,6 @@ class DaskFrame(Protocol):
 
 
 Frame = pl.DataFrame | pl.LazyFrame | ArrowStream | DaskFrame | FilePath | Source
-Check = Callable[[pl.DataFrame], object]
 
 
 def is_dask(frame: object) -> bool:
@@ -41,9 +39,3 @@ def is_stream(frame: object) -> bool:
         hasattr(type(frame), name) for name in ("nbytes", "memory_usage")
     )
     return hasattr(frame, "__arrow_c_stream__") and not in_memory
-
-
-def collect(frame: Frame, check: Check | None = None) -> pl.DataFrame:
-    from tirai._io import opening
-
-    return opening.collect(frame, check)

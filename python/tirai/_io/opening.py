@@ -1,7 +1,7 @@
 """The one way in: whatever a user passes as a table becomes a `Source`."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import polars as pl
 from tirai._base.errors import InvalidType
 from tirai._io.files import open_path
 from tirai._io.formats.registry import has_types
-from tirai._io.frames import Check, Frame, is_dask, is_relation, is_stream
+from tirai._io.frames import Frame, is_dask, is_relation, is_stream
 from tirai._io.options import Input, Options
 from tirai._io.planned import Planned, in_memory, of_plan
 from tirai._io.redaction import converting
@@ -47,7 +47,9 @@ def open_table(
     return replace(open_path(frame, options, columns, private, hold), origin=origin)
 
 
-def collect(frame: Frame, check: Check | None = None, *, private: bool = False) -> pl.DataFrame:
+def collect(
+    frame: Frame, check: Callable[[pl.DataFrame], object] | None = None, *, private: bool = False
+) -> pl.DataFrame:
     """Opens a table and reads all of it, for work that needs it in memory.
 
     A stream can be read only once, so `check` first gets its columns without rows, and can refuse
