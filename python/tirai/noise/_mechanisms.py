@@ -69,13 +69,12 @@ def require_numbers(**arguments: object) -> None:
 
 def _release(x: Values, calibrate: Calibrate, budget: Budget | None, seed: int | None) -> Values:
     rng_seed = None if seed is None else next(rng_seeds(seed, budget))
-    if isinstance(x, float):
-        noise = calibrate(1, True)
-        spend(budget, noise.charge)
-        return noise.add_to_float(x, rng_seed)  # type: ignore[return-value]
-    if isinstance(x, int):
-        noise = calibrate(1, False)
-        spend(budget, noise.charge)
+    if isinstance(x, _PLAIN):
+        noise = calibrate(1, isinstance(x, float))
+        if budget is not None:
+            spend(budget, noise.charge)
+        if isinstance(x, float):
+            return noise.add_to_float(x, rng_seed)  # type: ignore[return-value]
         # Clipping moves no two values apart.
         return noise.add_to_int(max(_LEAST, min(x, _GREATEST)), rng_seed)
     if isinstance(x, pl.Series):
