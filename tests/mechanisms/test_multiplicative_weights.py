@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai import _core
+from tirai._dp.recording import recording
 from tirai.mechanisms import multiplicative_weights
 
 
@@ -47,24 +47,12 @@ def test_queries_never_see_the_private_rows():
     assert set(seen) == {1, 2}
 
 
-def test_the_steps_together_cost_epsilon_for_a_person(monkeypatch):
-    costs, real, select = [], _core.Sampler, _core.select
-
-    class Recording:
-        @staticmethod
-        def laplace(scale):
-            costs.append(3 / scale)
-            return real.laplace(scale)
-
-    def recording(scores, rate, key):
-        costs.append(2 * 3 * rate)
-        return select(scores, rate, key)
-
-    monkeypatch.setattr(_core, "Sampler", Recording)
-    monkeypatch.setattr(_core, "select", recording)
+def test_the_steps_together_cost_epsilon_for_a_person():
     frame, people = pl.DataFrame({"x": [1], "id": [1]}), {"person": "id", "max_rows": 3}
     terms = {"schema": {"x": [0, 1]}, "epsilon": 2, "rounds": 4, "budget": tirai.Budget(2)}
-    multiplicative_weights(frame, [pl.col("x") > 0], **terms, **people)
+    with recording() as draws:
+        multiplicative_weights(frame, [pl.col("x") > 0], **terms, **people)
+    costs = [(3 if draw.mechanism == "laplace" else 2 * 3) / draw.scale for draw in draws]
     assert (len(costs), sum(costs)) == (9, 2)
 
 
