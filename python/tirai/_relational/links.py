@@ -1,0 +1,136 @@
+"""Tables that are linked by their people and foreign keys, and the rows that follow a dropped one.
+
+The tables are partitioned by person once, all in the same way. A join on the person then stays
+within a partition. Only a key that crosses people needs the engine to move rows.
+"""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Literal
+
+import polars as pl
+
+from tirai._engine import joins
+from tirai._engine.table import PartitionedTable
+from tirai._relational.keys import KEY, ForeignKey, inherit_person, spell_alike
+from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, Table
+
+
+def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()) -> None:
+    """Links the tables that have a person, or whose `keys` lead to one. Parents come first.
+
+    All rows of one person then have the same partition number, in all of those tables.
+    """
+    people = [(table, table.person_column) for table in tables if table.person_column]
+    for (table, _), stored in zip(people, spell_alike(people), strict=True):
+        table.person = stored
+    for table in tables:
+        leading = [key for key in keys if key.child is table and key.parent.person]
+        if leading and not table.person:
+            inherit_person(leading)
+    linked = {table: table.person for table in tables if table.person}
+    everything = [
+        table.read({name: name for name in table.schema} | {PERSON: person})
+        for table, person in linked.items()
+    ]
+    for table, parts in zip(linked, joins.repartition_alike(everything, PERSON), strict=True):
+        table.store(parts)
+        table.person, table.is_linked = PERSON, True
+
+
+def join(
+    left: PartitionedTable,
+    right: PartitionedTable,
+    on: Sequence[str],
+    how: Literal["left", "semi", "anti"],
+) -> PartitionedTable:
+    """Joins what was read from linked tables, and keeps the partitions and order of `left`."""
+    if PERSON not in on:
+        return joins.join(left, right, on, how)
+    return left.zip(right, partial(pl.DataFrame.join, on=on, how=how, maintain_order="left"))
+
+
+def keep_people(table: Table, people: PartitionedTable, reason: str) -> None:
+    """Drops the rows of all but `people`, who were read from a table that it is linked to."""
+    table.drop(reason, join(_kept_rows(table, {PERSON: PERSON}), people, [PERSON], "anti"))
+
+
+class Cascade:
+    """Drops the rows that refer to a dropped row, and everywhere whoever has left one table.
+
+    With `within_person`, a foreign key matches only the rows of the same person, so that no row
+    depends on anyone else's. Differential privacy needs that, or its sensitivity would be wrong.
+    """
+
+    def __init__(
+        self, tables: Sequence[Table], keys: Sequence[ForeignKey], within_person: bool
+    ) -> None:
+        self._keys, self._within_person = keys, within_person
+        self._linked = [table for table in tables if table.is_linked]
+        # How many rows each table had when its dropped ones were last followed.
+        self._followed = {table: table.height for table in tables}
+
+    def drop_orphans(self) -> None:
+        """Drops the rows that refer to a row which was never there."""
+        for key in self._keys:
+            ours, theirs = self._ends(key)
+            is_null = pl.col(ours.get(KEY, PERSON)).is_null()
+            if key.required:
+                key.child.drop_where("nobody", is_null)
+            referring = _kept_rows(key.child, ours, ~is_null)
+            key.child.drop("orphan", join(referring, key.parent.read(theirs), list(ours), "anti"))
+
+    def settle(self) -> None:
+        """Follows the rows that were dropped since the last call, until no more follow."""
+        while changed := [
+            table for table, rows in self._followed.items() if table.kept_count < rows
+        ]:
+            self._followed |= {table: table.kept_count for table in changed}
+            for key in self._keys:
+                if key.parent in changed:
+                    self._follow_key(key)
+            if len(self._linked) > 1 and (linked := [each for each in changed if each.is_linked]):
+                self._follow_people(linked)
+
+    def _ends(self, key: ForeignKey) -> tuple[Columns, Columns]:
+        """The columns of the child and of the parent that must be equal."""
+        if (key.column, key.key) == (key.child.person_column, key.parent.person_column):
+            return {PERSON: PERSON}, {PERSON: PERSON}
+        ours, theirs = key.ends()
+        person = {PERSON: PERSON} if self._within_person else {}
+        return {KEY: ours} | person, {KEY: theirs} | person
+
+    def _follow_key(self, key: ForeignKey) -> None:
+        child, parent = key.child, key.parent
+        ours, theirs = self._ends(key)
+        gone = [_without_kept_row(parent, theirs, list(theirs))]
+        if parent.is_linked and not child.person_column:
+            # A row under a key that people share, such as a household, may be about any one.
+            gone.append(_without_kept_row(parent, {**theirs, PERSON: PERSON}, [PERSON]))
+        for keys in gone:
+            child.drop("linked", join(_kept_rows(child, ours), keys, list(ours), "semi"))
+
+    def _follow_people(self, changed: list[Table]) -> None:
+        person = {PERSON: PERSON}
+        each_table = (_without_kept_row(table, person, [PERSON]) for table in changed)
+        gone = reduce(lambda a, b: a.zip(b, pl.DataFrame.vstack), each_table).persist()
+        for table in self._linked:
+            table.drop("linked", join(_kept_rows(table, person), gone, [PERSON], "semi"))
+
+
+def clear_dangling(key: ForeignKey, column: str) -> PartitionedTable:
+    """The child's stored `column`, with null in each kept row that refers to no kept row."""
+    ours, theirs = key.ends()
+    known = key.parent.read({KEY: theirs}, KEPT)
+    dangling = join(_kept_rows(key.child, {KEY: ours}), known, [KEY], "anti")
+    return key.child.overwrite(column, dangling, pl.lit(None))
+
+
+def _kept_rows(table: Table, columns: Columns, *conditions: pl.Expr) -> PartitionedTable:
+    return table.read({**columns, ROW_ID: ROW_ID}, pl.all_horizontal(KEPT, *conditions))
+
+
+def _without_kept_row(table: Table, columns: Columns, on: list[str]) -> PartitionedTable:
+    """The dropped rows that agree in `on` with no kept one. Only they, the fewer, are hashed."""
+    dropped = table.read(columns, ~KEPT)
+    return join(dropped, join(table.read(columns, KEPT), dropped, on, "semi"), on, "anti")
