@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tirai
-from tirai.release import _private, _steps
+from tirai.release import _private, _run
 from tirai.release._products import Provenance
 
 MARCH = dt.date(2026, 3, 6)
@@ -33,7 +33,7 @@ def run(release, monkeypatch):
             made.extend(_private.make_products(*arguments))
             return made
 
-        monkeypatch.setattr(_steps, "make_products", make_products)
+        monkeypatch.setattr(_run, "make_products", make_products)
         monkeypatch.setattr(_private._products, "selection", lambda _: now.selection)
         terms = {"person": "id", "max_rows": 1, "period_column": "day", "statistics": statistics}
         options = {"budget": budget, "as_of": now.as_of, "dry_run": dry_run}

@@ -13,8 +13,9 @@ import polars as pl
 import pytest
 import tirai
 from click.testing import CliRunner
+from tirai._io.source import sampled_rows
 from tirai.cli import main
-from tirai.release import _inputs
+from tirai.release import _sources
 
 KEY = bytes(range(32))
 
@@ -481,8 +482,8 @@ def test_a_value_is_common_only_if_several_people_have_it_however_they_are_linke
 
 @pytest.mark.slow
 def test_a_rare_cell_beyond_the_sample_of_a_large_table_is_found(shop, little_memory, monkeypatch):
-    monkeypatch.setattr(_inputs, "SCANNED", 100)
-    unseen = np.flatnonzero(~_inputs.scanned(2000))[0]
+    monkeypatch.setattr(_sources, "SCANNED", 100)
+    unseen = np.flatnonzero(~sampled_rows(2000, 100))[0]
     for column, usual in (("wrap", "plain"), ("total", "12.5")):
         shop["order_items"][column] = pl.Series([usual] * 2000).scatter(unseen, "for Ms Okafor")
     for name, columns in shop.items():

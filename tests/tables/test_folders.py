@@ -162,7 +162,7 @@ def test_importing_starts_no_thread_and_a_fork_then_works():
     program = """
 import os, signal, numpy, polars
 before = len(os.listdir("/proc/self/task"))
-import tirai, tirai.cli, tirai.release._steps
+import tirai, tirai.cli, tirai.release._run
 assert len(os.listdir("/proc/self/task")) == before
 if not os.fork():
     signal.alarm(60)

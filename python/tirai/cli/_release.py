@@ -28,9 +28,7 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
     Exits with 2 on bad input, 3 if the budget cannot pay, and 4 if the gate fails. Then there is no
     new output.
     """
-    from tirai.release._loading import load
-
-    if not dry_run and load(policy).output is None:
+    if not dry_run and tirai.release.load(policy).output is None:
         raise click.UsageError(f'{policy} names no folder to write. Add output = "release".')
     day = as_of.date() if as_of else None
     click.echo(tirai.release.run(policy, as_of=day, pin=pin, dry_run=dry_run))

@@ -1,18 +1,15 @@
 """`tirai scan`"""
 
 import json
-import os
-import re
 import shlex
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 import polars as pl
 
+import tirai
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, replacing
-from tirai._io.folders import is_uri
 from tirai.cli._outputs import checked_output
 from tirai.cli._tables import NEW, TABLE, Reader, reads_tables
 
@@ -26,52 +23,28 @@ def scan(
     file: FilePath, more: tuple[FilePath, ...], reader: Reader, output: Path | None, as_json: bool
 ) -> None:
     """Suggest the role of each column of FILE, and of MORE files that are linked to it."""
-    from tirai.release._starter import Scanned, starter
-
     files = [file, *more]
     checked_output(None, files, output)
     if output and output.exists():
         raise InvalidValue(f"{output} exists, and may have been reviewed. Write to a new file.")
-    plain = asdict(Reader())
-    options = {name: value for name, value in asdict(reader).items() if value != plain[name]}
-    tables: dict[str, Scanned] = {}
-    for path in files:
-        name = re.sub(r"[^A-Za-z0-9_]+", "_", _stem(path))[:90] or "table"
-        # The names become those of files, which some systems tell apart only beyond case.
-        while name.lower() in map(str.lower, tables):
-            name += f"_{len(tables) + 1}"
-        place = _place(path, output.parent if output else Path())
-        tables[name] = Scanned.of(name, path, place, reader, options)
+    tables = tirai.release.scan_tables(files, reader, output.parent if output else Path())
     closing = ["These are guesses. To turn them into a starter policy, add -o policy.toml."]
     if output:
-        policy = starter(list(tables.values()))
+        policy = tirai.release.starter(tables)
         with replacing(output) as draft:
             draft.write_text(policy.toml(), "utf-8")
         steps = (f"  {step}" for step in policy.next_steps(shlex.quote(str(output))))
         closing = [*policy.notes(), f"\nWrote {output}. Review every line of it, then:", *steps]
     if as_json:
-        found = (table.scan.with_columns(table=pl.lit(name)) for name, table in tables.items())
+        found = (table.scan.with_columns(table=pl.lit(table.name)) for table in tables)
         click.echo(json.dumps(pl.concat(found).to_dicts()))
         if output:
             click.echo("\n".join(closing), err=True)
         return
-    for path, table in zip(files, tables.values(), strict=True):
+    for path, table in zip(files, tables, strict=True):
         sampled = f", judged by {table.frame.height:,}" * (table.frame.height < table.height)
         click.echo(f"{path}: {table.height:,} rows{sampled}\n{_lines(table.scan)}\n")
     click.echo("\n".join(closing))
-
-
-def _stem(path: FilePath) -> str:
-    """Of a URI with a pattern, that of the folder above it."""
-    return Path(re.sub(r"[^/]*[*?[].*", "", str(path)) if is_uri(path) else path).stem
-
-
-def _place(path: FilePath, start: Path) -> str:
-    """As a policy in the folder `start` names it."""
-    if is_uri(path):
-        return str(path)
-    whole = Path(path).parent.resolve() / Path(path).name
-    return Path(os.path.relpath(whole, start.resolve())).as_posix()
 
 
 def _lines(found: pl.DataFrame) -> str:

@@ -1,7 +1,37 @@
 """From a raw export to a release that can be signed off, by one policy. See docs/release.md."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from tirai.release._errors import GateFailed
-from tirai.release._report import Report
-from tirai.release._run import Release, run
+
+if TYPE_CHECKING:
+    from tirai.release._loading import load as load
+    from tirai.release._report import Report
+    from tirai.release._result import Release
+    from tirai.release._run import run
+    from tirai.release._starter import scan_tables as scan_tables
+    from tirai.release._starter import starter as starter
 
 __all__ = ["GateFailed", "Release", "Report", "run"]
+
+# These are imported at their first use, so that `import tirai` does not load pydantic.
+# The last three are for the commands, and are not public.
+_MODULES = {
+    "Release": "_result",
+    "Report": "_report",
+    "run": "_run",
+    "load": "_loading",
+    "scan_tables": "_starter",
+    "starter": "_starter",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,7 +3,7 @@
 The results are for the approver. Nothing here raises or warns, whatever the cells.
 """
 
-import itertools
+import secrets
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,16 +13,17 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import TiraiError
-from tirai._columns.codes import index_of, within_class
-from tirai._columns.frames import select_columns
+from tirai._columns.frames import spare_name
 from tirai._columns.text import to_text
+from tirai._engine.table import PartitionedTable, partition_seed
+from tirai._relational.links import Cascade
+from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, pick
 from tirai.audit import Exposure, exposure
 from tirai.release._columns import COMPARABLE
-from tirai.release._grid import Grid, Mask
-from tirai.release._links import Links
+from tirai.release._minimize import apply_changes
+from tirai.release._private import declared_types
 from tirai.release._products import DpOutput, Microdata, OutputTable
-from tirai.release._samples import some_rows
-from tirai.release._selection import Rows
+from tirai.release._rows import Rows
 from tirai.release._shuffle import plain
 
 _TRIALS = 2000
@@ -37,14 +38,7 @@ _PARTLY_REAL = (
 _PARTLY_SYNTHETIC = (
     f"Only the first {_MOST_SEARCHED:,} synthetic rows were searched. The rest may show more."
 )
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Rows of a source. `members` has those that are later suppressed, as `control` would."""
-
-    members: Mask
-    control: Mask
+_CONTROL = pl.col(DROP_REASON) == "control"
 
 
 @dataclass(frozen=True)
@@ -55,59 +49,63 @@ class Finding:
     leaks: bool | None = None
 
 
-def hold_out(tables: dict[str, Rows], links: Links, share: float) -> dict[str, Groups]:
+def hold_out(tables: dict[str, Rows], cascade: Cascade, share: float) -> dict[str, pl.Expr]:
+    """Drops the control group from each personal table, and gives the rows that are members.
+
+    Those include the rows that are later suppressed, as some of the control group would be.
+    """
+    personal = [rows for rows in tables.values() if rows.table.personal]
+    for rows in personal:
+        rows.drop("control", _held_out(rows, share))
+    cascade.settle()
+    reasons = {rows.name: rows.add("attacks", rows.read({"": DROP_REASON})) for rows in personal}
+    return {name: pl.col(stored[""]).is_null() for name, stored in reasons.items()}
+
+
+def _held_out(rows: Rows, share: float) -> PartitionedTable:
     """A person's ID alone decides, or a row's own coin, so neighbouring exports stay neighbours.
 
     A control group of a fixed size would not do: one more person would displace another.
     """
-    control: dict[str, Mask] = {}
-    chosen = np.zeros(
-        max(rows.people.count if rows.people else 0 for rows in tables.values()), bool
-    )
-    for name, rows in tables.items():
-        if not rows.table.personal:
-            continue
-        if rows.table.person:
-            ids = rows.source.select([rows.table.person])
-            held = ids.mask(lambda part: to_text(part.to_series()).hash(0) / 2.0**64 < share)
-        elif rows.people:
-            held = rows.people.rows(chosen)
-        else:
-            random, spans = np.random.default_rng(), itertools.pairwise(rows.source.starts)
-            held = np.concatenate([random.random(end - start) < share for start, end in spans])
-        if rows.people:
-            chosen |= rows.people.known(held)
-        control[name] = rows.kept & held
-        rows.keep(~held, "control")
-    links.settle()
-    return {name: Groups(tables[name].kept.copy(), each) for name, each in control.items()}
+    if rows.person:
+        known = None if rows.table.person else pl.col(rows.person).is_not_null()
+        people = rows.read({ROW_ID: ROW_ID, PERSON: rows.person}, known)
+        return people.map(lambda part: part.filter(to_text(part[PERSON]).hash(0) / 2.0**64 < share))
+    key = secrets.token_bytes(32)
+
+    def toss_coins(number: int, part: pl.DataFrame) -> pl.DataFrame:
+        rng = np.random.default_rng(int.from_bytes(partition_seed(key, number)))
+        return part.filter(rng.random(part.height) < share)
+
+    return rows.read({ROW_ID: ROW_ID}).map_numbered(toss_coins)
 
 
-def attack(products: list[OutputTable], groups: dict[str, Groups]) -> Iterator[Finding]:
+def attack(products: list[OutputTable], members: dict[str, pl.Expr]) -> Iterator[Finding]:
     for product in products:
-        if product.name in groups and _columns(product):
-            yield from _findings(product, groups[product.name])
+        if product.name in members and _columns(product):
+            yield from _findings(product, members[product.name])
 
 
 def _columns(product: OutputTable) -> list[str]:
     return [name for name in product.rows.table.named(*COMPARABLE) if name in product.schema]
 
 
-def _findings(product: OutputTable, groups: Groups) -> list[Finding]:
+def _findings(product: OutputTable, members: pl.Expr) -> list[Finding]:
     def note(text: str) -> Finding:
         return Finding(product.name, "note", text)
 
-    if not (groups.members.any() and groups.control.any() and product.height):
+    sizes = [product.rows.count(group) for group in (members, _CONTROL)]
+    if not (all(sizes) and product.height):
         return [note("Not attacked: nobody was held out of this table, or nobody is in it.")]
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = _exposure(product, groups)
+            found = _exposure(product, members)
     except (TiraiError, pl.exceptions.PolarsError):
         return [note("Not attacked: its cells could not be compared. `tirai audit` says why.")]
     findings = [Finding(product.name, a.name, a.summary, a.leaks) for a in found.attacks]
     if (k := product.rows.table.required_k()) > 1:
         findings.append(note(f"k = {k:,} allows linkage to succeed for up to 1 in {k:,} people."))
-    if max(np.count_nonzero(groups.members), np.count_nonzero(groups.control)) > _MOST_ROWS:
+    if max(sizes) > _MOST_ROWS:
         sampled = "The people come from a sample, in which it is easier to single one out."
         findings.append(note(sampled))
     if product.height > _MOST_SEARCHED:
@@ -116,22 +114,23 @@ def _findings(product: OutputTable, groups: Groups) -> list[Finding]:
     return findings + [note(text) for text in found.notes[:-1]]
 
 
-def _exposure(product: OutputTable, groups: Groups) -> Exposure:
+def _exposure(product: OutputTable, members: pl.Expr) -> Exposure:
     rows, table, columns = product.rows, product.rows.table, _columns(product)
-    real, people = rows.listed.select(columns), rows.people or rows.repeated_person
-    key, person = real.spare("k"), real.spare("w")
+    person = PERSON if rows.is_linked else rows.repeated_person
+    key, whose = spare_name(columns, "k"), spare_name(columns, "w")
 
-    def known(group: Mask) -> pl.DataFrame:
-        cells = real | people.named(person) if people else real
-        sample = cells.take(some_rows(group, _MOST_ROWS, people), key)
-        return sample if people else sample.with_columns(sample[key].alias(person))
+    def known(group: pl.Expr) -> pl.DataFrame:
+        cells = pick(rows.listed, columns) | {whose: person or ROW_ID}
+        sample = rows.take(cells, rows.sample(group, _MOST_ROWS, by_person=bool(person)), key)
+        return apply_changes(declared_types(table), sample) if table.private else sample
 
-    members, control = known(groups.members), known(groups.control)
+    inside, outside = known(members), known(_CONTROL)
     terms: dict[str, Any]
     if isinstance(product, Microdata):
-        cells = product.unshuffled.select(columns)
-        searched = _searched(product, cells, members[key])
-        released = pl.DataFrame(map(plain, cells.take(searched, key)))
+        searched = _searched(product, inside[key])
+        released = pl.DataFrame(
+            map(plain, rows.take(pick(product.columns, columns), searched, key))
+        )
         quasi = {name: table.columns[name] for name in table.named("quasi")}
         terms = {
             "key": key,
@@ -142,36 +141,36 @@ def _exposure(product: OutputTable, groups: Groups) -> Exposure:
     else:
         released, terms = product.head(columns, _MOST_SEARCHED), _of_synthetic(product)
     return exposure(
-        members,
+        inside,
         released,
-        control,
+        outside,
         columns=columns,
-        person=person,
+        person=whose,
         trials=_TRIALS,
         strict=False,
         **terms,
     )
 
 
-def _searched(product: Microdata, cells: Grid, members: pl.Series) -> Mask:
+def _searched(product: Microdata, members: pl.Series) -> pl.Expr:
     """All released rows or, of too many, a sample in which no small class has become smaller."""
-    kept, quasi = product.rows.kept, product.rows.table.named("quasi")
+    rows, quasi = product.rows, product.rows.table.named("quasi")
     if product.height <= _MOST_SEARCHED:
-        return kept
-    searched = np.zeros(len(kept), bool)
-    searched[members.to_numpy()] = True
-    searched &= kept
+        return KEPT
+    searched = KEPT & pl.col(ROW_ID).is_in(members.implode())
     if quasi:
-        labels = cells.named({str(at): name for at, name in enumerate(quasi)})
-        own = labels.take(searched).unique(maintain_order=True)
-        seen = np.zeros(own.height + 1, np.uint32)
-        for part in labels.read(kept, "row"):
-            found = index_of(own, select_columns(part, own.columns))
-            wanted = np.flatnonzero((found < own.height) & (seen[found] < _OF_EACH_CLASS))
-            earlier = seen[found[wanted]] + within_class(found[wanted])
-            searched[part["row"].to_numpy()[wanted[earlier < _OF_EACH_CLASS]]] = True
-            np.add.at(seen, found[wanted], 1)
-    return searched | some_rows(kept, _MOST_SEARCHED // 2)
+        labels = {str(at): product.columns[name] for at, name in enumerate(quasi)}
+        classes = rows.take(labels, searched, ROW_ID).drop(ROW_ID).unique()
+
+        def first_of_each(part: pl.DataFrame) -> pl.DataFrame:
+            found = part.join(classes, list(labels), "semi", nulls_equal=True)
+            return found.filter(pl.col(ROW_ID).rank().over(list(labels)) <= _OF_EACH_CLASS)
+
+        classmates = rows.read(labels | {ROW_ID: ROW_ID}, KEPT).fold(
+            first_of_each, lambda ours, theirs: first_of_each(pl.concat([ours, theirs]))
+        )
+        searched |= pl.col(ROW_ID).is_in(classmates[ROW_ID].implode())
+    return searched | rows.sample(KEPT, _MOST_SEARCHED // 2)
 
 
 def _of_synthetic(product: DpOutput) -> dict[str, Any]:

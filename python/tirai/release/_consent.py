@@ -1,103 +1,114 @@
 """Who has agreed to the purpose of a release. Every doubt counts against a grant."""
 
 import datetime as dt
-from dataclasses import dataclass
 
 import polars as pl
 
+from tirai._base.errors import InvalidValue
 from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.text import is_text, to_text
-from tirai._engine.ops import left_join
+from tirai._engine.ops import map_cells
 from tirai._engine.table import PartitionedTable
+from tirai._io.frames import Frame
+from tirai._io.source import Source
+from tirai._relational.links import join
+from tirai._relational.table import KEPT, PERSON, ROW_ID, Table
 from tirai.release._dates import instants, readable_instants
-from tirai.release._grid import Grid, Mask, cellwise, mask_of
-from tirai.release._inputs import Input
-from tirai.release._numbering import NUMBER, Numbered
-from tirai.release._policy import Consent
+from tirai.release._policy import Consent, Policy
+from tirai.release._sources import open_input
+
+_GRANTED, _WITHDRAWN, _LOOSE_ID = "granted", "withdrawn", "loose_id"
+_IS_REVOKED = (pl.col(_GRANTED) <= pl.col(_WITHDRAWN)).fill_null(False)
 
 
-@dataclass(frozen=True)
-class Records:
-    """The records that bear on the purpose: a `person`, and a time `granted` or `withdrawn`."""
+def read_consent(
+    policy: Policy, frame: Frame | None, today: dt.date
+) -> tuple[Table | None, Source | None]:
+    """The policy's records, if any. Under DP, also as they were read, if their times are text.
 
-    _grid: Grid
-    # Under DP, the person and the time of every record as they were read, if times are text.
-    as_read: Grid | None
-
-    @classmethod
-    def read(
-        cls, given: Input, consent: Consent, purpose: str, today: dt.date, private: bool
-    ) -> "Records":
-        names = [getattr(consent, f"{n}_column") for n in ("person", "purpose", "status", "time")]
-        given.require_columns(names)
-        read = instants if private else readable_instants
-        time, named = pl.col("time"), pl.col("purpose")
-        grants = pl.col("status").is_in([word.strip().lower() for word in consent.granted])
-        grants, for_this = grants.fill_null(False), named.eq_missing(purpose.strip().lower())
-        # A withdrawal with no time of day lasts all that day, and one with no date for good.
-        all_day = pl.when(time == time.dt.truncate("1d")).then(
-            time + pl.duration(hours=24, microseconds=-1)
-        )
-        times = {
-            "granted": pl.when(grants & for_this & (time.dt.date() <= today)).then(time),
-            "withdrawn": pl.when(~grants & (for_this | named.is_null())).then(
-                pl.coalesce(all_day, time, pl.lit(dt.datetime.max))
-            ),
-        }
-
-        def judged(part: pl.DataFrame) -> pl.DataFrame:
-            who, why, status, when = map(part.get_column, names)
-            cells = {"purpose": _folded(why), "status": _folded(status), "time": read(when)}
-            table = pl.DataFrame({"person": who} | cells).select("person", **times)
-            return table.filter(pl.coalesce(*times).is_not_null())
-
-        schema = judged(pl.DataFrame(schema=given.schema)).schema
-        # A grant with an unreadable time counts for nothing, so such times are counted with noise.
-        checked = private and is_text(given.schema[consent.time_column])
-        as_read = given.stored(names) if checked else None
-        cells = as_read.read() if as_read else given.read(names)
-        return cls(Grid.of(cellwise(cells, judged), schema), as_read)
-
-    @property
-    def ids(self) -> Grid:
-        return self._grid.select(["person"])
-
-    def agreed(self, ids: Numbered, people: Numbered | None) -> Mask:
-        """For each number, whether that person's latest record is a grant.
-
-        `people` are those of the export. Without them, each person's answer depends on their own
-        records only, as differential privacy needs, and no other spelling is tried.
-        """
-        grants = self._grid.select(["granted"]).mask(lambda part: part["granted"].is_not_null())
-        withdrawals = ~grants
-        if people and (strays := withdrawals & ~ids.rows(people.known())).any():
-            grants &= self._after(strays)
-        agreed = ids.known(grants)
-        contested = ids.rows(agreed & ids.marks(withdrawals)) & (grants | withdrawals)
-        times = ids.grid | self._grid.select(["granted", "withdrawn"])
-        for part in _latest(times.read(contested), NUMBER):
-            agreed[part.filter(pl.col("granted") <= pl.col("withdrawn"))[NUMBER].to_numpy()] = False
-        return agreed
-
-    def _after(self, strays: Mask) -> Mask:
-        """A withdrawal under an ID that is nobody's counts for all that it could be meant as."""
-
-        def loosely(part: pl.DataFrame) -> pl.DataFrame:
-            return part.with_columns(_loosely(part["person"]))
-
-        withdrawals = self._grid.select(["person", "withdrawn"]).read(strays).map(loosely)
-        last = _latest(withdrawals.map(pl.DataFrame.drop_nulls), "person")
-        both = left_join(
-            self._grid.select(["person", "granted"]).read().map(loosely), last, ["person"]
-        )
-        return ~mask_of(both, lambda part: part["granted"] <= part["withdrawn"])
+    A grant with an unreadable time counts for nothing, so such times are counted with noise.
+    """
+    if not (consent := policy.consent):
+        if frame is not None:
+            raise InvalidValue(
+                "consent= was given, and the policy has no [consent]. Add that table."
+            )
+        return None, None
+    given = open_input(consent, frame, "consent", policy.private).respelled([consent.time_column])
+    given.require_columns(consent.columns())
+    cells, as_read = given.read(consent.columns()), None
+    if policy.private and is_text(given.schema[consent.time_column]):
+        cells = cells.persist()
+        as_read = Source.of(cells, cells.with_schema()[1])
+    return _records(cells, consent, policy.purpose, today, policy.private), as_read
 
 
-def _latest(times: PartitionedTable, key: str) -> PartitionedTable:
-    def latest(part: pl.DataFrame) -> pl.DataFrame:
-        return part.group_by(key, maintain_order=True).max()
+def _records(
+    cells: PartitionedTable, consent: Consent, purpose: str, today: dt.date, private: bool
+) -> Table:
+    """The records that bear on the purpose: a person, and a time of a grant or of a withdrawal."""
+    read = instants if private else readable_instants
+    time, named = pl.col("time"), pl.col("purpose")
+    grants = pl.col("status").is_in([word.strip().lower() for word in consent.granted])
+    grants, for_this = grants.fill_null(False), named.eq_missing(purpose.strip().lower())
+    # A withdrawal with no time of day lasts all that day, and one with no date for good.
+    all_day = pl.when(time == time.dt.truncate("1d")).then(
+        time + pl.duration(hours=24, microseconds=-1)
+    )
+    times = {
+        _GRANTED: pl.when(grants & for_this & (time.dt.date() <= today)).then(time),
+        _WITHDRAWN: pl.when(~grants & (for_this | named.is_null())).then(
+            pl.coalesce(all_day, time, pl.lit(dt.datetime.max))
+        ),
+    }
 
-    return times.repartition([key], latest).map(latest)
+    def judge(part: pl.DataFrame) -> pl.DataFrame:
+        who, why, status, when = map(part.get_column, consent.columns())
+        judged = {"purpose": _folded(why), "status": _folded(status), "time": read(when)}
+        table = pl.DataFrame({PERSON: who} | judged).select(PERSON, **times)
+        return table.filter(pl.coalesce(*times).is_not_null())
+
+    return Table("consent", map_cells(cells, judge), PERSON)
+
+
+def find_consenting(records: Table, export: Table | None) -> PartitionedTable:
+    """The people whose latest record is a grant. The tables must be linked.
+
+    A withdrawal under an ID that the `export` lacks counts for all that it could be meant as.
+    Without that table no other spelling is tried, and each person's answer depends on their own
+    records only, as differential privacy needs.
+    """
+    withdrawals = _timed(records, _WITHDRAWN)
+    if export:
+        strays = join(withdrawals, export.read({PERSON: PERSON}), [PERSON], "anti")
+        last = strays.map(_with_loose_id).columns([_LOOSE_ID, _WITHDRAWN])
+        last = last.repartition([_LOOSE_ID], _latest).map(_latest).persist()
+        if last.height():
+            grants = _timed(records, _GRANTED).map(_with_loose_id)
+            records.drop("consent", join(grants, last, [_LOOSE_ID], "left").map(_revoked))
+    last = withdrawals.columns([PERSON, _WITHDRAWN]).map(_latest)
+    both = join(_timed(records, _GRANTED), last, [PERSON], "left")
+    return both.map(lambda part: part.filter(~_IS_REVOKED).select(PERSON)).persist()
+
+
+def _timed(records: Table, event: str) -> PartitionedTable:
+    """The grants that still count, or the withdrawals."""
+    time = records.source[event]
+    return records.read(
+        {PERSON: PERSON, event: time, ROW_ID: ROW_ID}, KEPT & pl.col(time).is_not_null()
+    )
+
+
+def _latest(part: pl.DataFrame) -> pl.DataFrame:
+    return part.group_by(part.columns[0], maintain_order=True).max()
+
+
+def _revoked(part: pl.DataFrame) -> pl.DataFrame:
+    return part.filter(_IS_REVOKED)
+
+
+def _with_loose_id(part: pl.DataFrame) -> pl.DataFrame:
+    return part.with_columns(_loosely(part[PERSON]).alias(_LOOSE_ID))
 
 
 def _loosely(ids: pl.Series) -> pl.Series:

@@ -13,9 +13,11 @@ from tirai._columns.frames import is_ordered
 from tirai._columns.text import infer_dtype, to_text
 from tirai.identity import KINDS
 from tirai.release._dates import instants
-from tirai.release._grid import Mask, Numbers
 
 _DATES = ("date", "birth_date")
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Cells:
     """A column at the rows that are examined, in each form that a test reads."""
 
     table: str
+    stored: str
     word: str
     kind: str
     cells: pl.Series

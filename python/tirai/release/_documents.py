@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from tirai import _core
+from tirai._columns.frames import spare_name
+from tirai._relational.table import KEPT, REASONS, pick
 from tirai.accounting import Budget
 from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS
@@ -21,11 +23,12 @@ from tirai.release._attacks import Finding
 from tirai.release._earlier_codes import Stamps
 from tirai.release._gate import Verdict
 from tirai.release._giveaways import EXAMINED, Giveaway
+from tirai.release._minimize import apply_changes
 from tirai.release._policy import Policy
+from tirai.release._private import declared_types
 from tirai.release._products import DpOutput, Microdata, OutputTable
 from tirai.release._report import BY_SAFE_HARBOR
-from tirai.release._samples import some_rows
-from tirai.release._selection import REASONS, Rows
+from tirai.release._rows import Rows
 from tirai.release._table_files import File
 from tirai.synth import evaluate
 
@@ -155,26 +158,26 @@ def for_approver(
 
 def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
     real = product if isinstance(product, Microdata) else None
-    before = _risk_before(facts.policy, rows) if real and real.name in facts.verdict.risks else None
+    before = _risk_before(rows) if real and real.name in facts.verdict.risks else None
     coarsened = real.coarsened if real else None
     return {
         "name": rows.name,
-        "rows": rows.source.height,
-        "rows_used": rows.left,
+        "rows": rows.height,
+        "rows_used": rows.kept_count,
         "rows_removed": [
             {"reason": reason, "why": REASONS[reason], "rows": count}
-            for reason, count in (+rows.removed).items()
+            for reason, count in rows.dropped.items()
         ],
         "columns_removed": [
             {"name": name, "why": _why_removed(rows, name), "holds": _holds(rows, name)}
             for name in rows.columns
-            if name not in rows.listed.names
+            if name not in rows.listed
         ],
         "columns_hidden": coarsened.hidden if coarsened else [],
         "quasi_outside_k": [
             name
             for name in rows.table.named("keep", "sensitive")
-            if name in rows.listed.names and KINDS[rows.kinds[name]].role == "quasi"
+            if name in rows.listed and KINDS[rows.kinds[name]].role == "quasi"
         ],
         "declared_kinds": {
             name: column.kind
@@ -189,14 +192,10 @@ def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
     }
 
 
-def _risk_before(policy: Policy, rows: Rows) -> Risk:
+def _risk_before(rows: Rows) -> Risk:
     quasi = rows.table.named("quasi")
-    # Their numbers are counted sooner, where they stand for the cells of the source.
-    numbered = rows.table.anonymize and not policy.preset
-    table, person = rows.quasi.numbers() if numbered else rows.source.select(quasi), None
-    if rows.repeated_person:
-        table |= rows.repeated_person.named(person := table.spare("w"))
-    return risk(table.source(), quasi, person=person)
+    columns, person = rows.with_person(pick(rows.source, quasi))
+    return risk(rows.as_source(columns), quasi, person=person)
 
 
 def _why_removed(rows: Rows, name: str) -> str:
@@ -213,9 +212,10 @@ def _holds(rows: Rows, name: str) -> str:
 def _distances(product: DpOutput) -> dict[str, float]:
     """The total variation distance of each synthetic column from the real one."""
     rows, learned = product.rows, product.rows.table.named("private")
-    if product.statistic or not (rows.left and product.height):
+    if product.statistic or not (rows.kept_count and product.height):
         return {}
-    real = rows.listed.select(learned).take(some_rows(rows.kept, _COMPARED))
+    real = rows.take(pick(rows.listed, learned), rows.sample(KEPT, _COMPARED), spare_name(learned))
+    real = apply_changes(declared_types(rows.table), real)
     copy = product.head(learned, _COMPARED)
     return {name: evaluate(real[[name]], copy[[name]]).one_way for name in learned}
 

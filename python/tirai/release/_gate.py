@@ -7,13 +7,13 @@ import polars as pl
 
 from tirai._columns.frames import spare_name
 from tirai._columns.text import is_text
-from tirai._engine._local import LocalTable
-from tirai._engine.table import InMemoryTable, PartitionedTable
-from tirai._io.opening import as_source
+from tirai._engine.joins import left_join
+from tirai._engine.ops import with_row_index
+from tirai._engine.table import PartitionedTable
+from tirai._io.opening import open_table
 from tirai._io.source import Source
 from tirai.anonymity import Risk, risk
-from tirai.identity import KINDS, find_in_parts
-from tirai.identity._in_text import _KINDS as IN_TEXT
+from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._anonymity import ordinal_columns
 from tirai.release._columns import AS_WRITTEN
 from tirai.release._errors import GateFailed
@@ -87,16 +87,14 @@ def _read_back(product: OutputTable, file: pl.LazyFrame | None) -> tuple[int, So
         cells = product.parts.columns(wanted or list(product.schema)[:1]).persist()
         schema = pl.Schema({name: product.schema[name] for name in wanted})
         return cells.height(), Source.of(cells, schema)
-    height, plan = file.select(pl.len()).collect().item(), file.select(wanted)
-    if product.parts.whole is None:
-        return height, as_source(plan)
+    # Parquet's dictionaries become a Categorical sooner than strings, and are searched sooner.
     coded = [
         pl.col(name).cast(pl.Categorical(pl.Categories.random()))
         for name in counted
         if product.schema[name] == pl.String and product.rows.kinds[name] != "free_text"
     ]
-    whole = plan.with_columns(coded).collect(engine="streaming")
-    return height, Source.of(InMemoryTable(whole), whole.schema)
+    height = file.select(pl.len()).collect().item()
+    return height, open_table(file.select(wanted).with_columns(coded))
 
 
 def _can_spell(product: OutputTable, name: str) -> bool:
@@ -111,7 +109,11 @@ def _height(product: OutputTable, height: int) -> Finding:
     least = int(isinstance(product, Microdata)) if least is None else least
     if height != product.height:
         return f"{product.height:,} rows were written, and {height:,} read back.", False
-    why = f" ({product.rows.losses()})" if height < least and isinstance(product, Microdata) else ""
+    why = (
+        f" ({product.rows.describe_losses()})"
+        if height < least and isinstance(product, Microdata)
+        else ""
+    )
     return f"It has {height:,} rows, and needs at least {least:,}{why}.", height >= least
 
 
@@ -119,7 +121,7 @@ def _identifiers(policy: Policy, product: OutputTable, cells: Source) -> Iterato
     shown = [name for name in cells.schema if _can_spell(product, name)]
     if not shown:
         return
-    kinds = [kind for kind in IN_TEXT if kind != "date" or policy.preset]
+    kinds = [kind for kind in KINDS_IN_TEXT if kind != "date" or policy.preset]
     found = find_in_parts(cells, shown, kinds)
     for name, kind, rows in found:
         yield _allowed(f"{name!r} holds {KINDS[kind].noun} in {rows:,} rows", name, kind, product)
@@ -166,14 +168,8 @@ def _risk(product: Microdata, cells: Source) -> Risk:
     measured = any(section.given("l", "t") for section in table.thresholds())
     quasi, sensitive = table.named("quasi"), table.named("sensitive") if measured else []
     person = None
-    if (people := product.people) is not None:
-        counted, person = [*quasi, *sensitive], spare_name(cells.schema)
-        schema = {name: cells.schema[name] for name in counted} | {person: pl.UInt32()}
-        batches = _beside(cells.read(counted), people, person)
-        both = (
-            LocalTable.once(batches) if people.whole is None else InMemoryTable(pl.concat(batches))
-        )
-        cells = Source.of(both, pl.Schema(schema))
+    if product.people is not None:
+        cells, person = _with_people(cells, [*quasi, *sensitive], product.people)
     return risk(
         cells,
         quasi,
@@ -184,14 +180,12 @@ def _risk(product: Microdata, cells: Source) -> Risk:
     )
 
 
-def _beside(cells: PartitionedTable, people: PartitionedTable, name: str) -> Iterator[pl.DataFrame]:
-    """The two have the same rows, and are cut at different ones."""
-    waiting, more = pl.Series(name, dtype=pl.UInt32), iter(people)
-    for part in cells:
-        while len(waiting) < part.height:
-            waiting = pl.concat([waiting, next(more).to_series().cast(pl.UInt32)], rechunk=False)
-        yield part.hstack([waiting.head(part.height)])
-        waiting = waiting.slice(part.height)
+def _with_people(cells: Source, names: list[str], people: PartitionedTable) -> tuple[Source, str]:
+    """Joins by position, as the written rows are cut into other partitions than their people."""
+    row, person = spare_name(names, "r"), spare_name(names, "p")
+    whose = with_row_index(people.map(lambda part: part.to_series().to_frame(person)), row)
+    both = left_join(with_row_index(cells.read(names), row), whose, [row]).persist()
+    return Source.of(both, both.with_schema()[1]), person
 
 
 def _thresholds(product: Microdata, found: Risk) -> Iterator[Finding]:

@@ -8,16 +8,19 @@ from itertools import starmap
 import numpy as np
 import polars as pl
 
-from tirai._engine.ops import left_join
-from tirai._engine.table import InMemoryTable, PartitionedTable
+from tirai._columns.codes import factorize
+from tirai._columns.frames import frame_from_series
+from tirai._columns.sanitize import compact
+from tirai._columns.text import to_text
+from tirai._engine.table import PartitionedTable
+from tirai._relational.links import join
+from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, pick
 from tirai.release._columns import COMPARABLE
 from tirai.release._dependence import Cells, examine
-from tirai.release._grid import Grid, Mask, Numbers, detached
-from tirai.release._numbering import Numbered
 from tirai.release._products import Microdata
-from tirai.release._prose import PERSON, ROW, repeated_in_prose
-from tirai.release._samples import some_rows
-from tirai.release._selection import Rows, as_spelled
+from tirai.release._prose import WHO, repeated_in_prose
+from tirai.release._rows import Rows, as_spelled
+from tirai.release._shuffle import plain
 
 # Larger tables are examined on a fixed sample. Free text is always read whole.
 EXAMINED = 30_000
@@ -36,15 +39,16 @@ class Giveaway:
 
 
 def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[Giveaway]:
-    found: dict[tuple[str, str, str], dict[tuple[str, str], Numbers]] = defaultdict(dict)
+    found: dict[tuple[str, str, str], dict[tuple[str, str], pl.Series]] = defaultdict(dict)
     for product in products:
-        for column, secret, how, people in _hits(product, tables):
+        for column, secret, how, who in _hits(product, tables):
+            people = to_text(who.unique())
             found[secret.table, secret.cells.name, how][product.name, column.cells.name] = people
     return [
         Giveaway(
             *(table, column, tables[table].kinds[column], how),
             {place: len(people) for place, people in by.items()},
-            len(np.unique(np.concatenate(list(by.values())))),
+            pl.concat(by.values()).n_unique(),
         )
         for (table, column, how), by in found.items()
     ]
@@ -52,112 +56,83 @@ def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[G
 
 def _hits(
     product: Microdata, tables: dict[str, Rows]
-) -> Iterator[tuple[Cells, Cells, str, Numbers]]:
+) -> Iterator[tuple[Cells, Cells, str, pl.Series]]:
     """Each column that gives a secret away, how, and for which people."""
-    rows, cells = product.rows, product.unshuffled
-    shown = _tagged(
-        rows,
-        cells,
-        [name for name in rows.table.named(*COMPARABLE) if name in cells.names],
-        "shown",
-    )
+    rows, released = product.rows, product.columns
+    shown = _describe(rows, pick(released, filter(released.get, rows.table.named(*COMPARABLE))))
     # The raw, protected cells of each row, and of its person's row in other tables.
     others = [each for each in tables.values() if each is not rows and _is_looked_up(rows, each)]
-    hidden = [_tagged(each, each.source, _protected(each), "of") for each in (rows, *others)]
-    secrets = {tag: secret for each in hidden for tag, secret in each.items()}
+    secrets = {tag: c for each in (rows, *others) for tag, c in _secrets(each).items()}
     if not (shown and secrets and product.height):
         return
-    people = _people(rows)
+    person = _person(rows)
 
-    def read(columns: dict[str, Cells], where: Mask) -> PartitionedTable:
-        grid = _columns(cells, columns) | _columns(rows.source, hidden[0])
-        # Rows are read by their columns, so there must be one.
-        whose = people or (None if grid.names else rows.people)
-        parts = (grid | whose.named(PERSON) if whose else grid).read(where, ROW)
-        if not people:
-            parts = parts.map(lambda part: part.with_columns(part[ROW].alias(PERSON)))
-        return _with_their_rows(parts, rows, where, list(zip(others, hidden[1:], strict=True)))
+    def read(columns: dict[str, Cells], where: pl.Expr) -> PartitionedTable:
+        own = _stored(columns | _secrets(rows)) | {ROW_ID: ROW_ID, WHO: person or ROW_ID}
+        parts = rows.read(own | {PERSON: PERSON} if others else own, where)
+        for other in others:
+            theirs = other.read(_stored(_secrets(other)) | {PERSON: PERSON})
+            parts = join(
+                parts, join(theirs, parts.columns([PERSON]), [PERSON], "semi"), [PERSON], "left"
+            )
+        return parts.map(lambda part: frame_from_series(map(plain, part)))
 
     prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
-    plain = {tag: column for tag, column in shown.items() if tag not in prose}
-    sample = read(plain, some_rows(rows.kept, EXAMINED, people)).map(detached).collect()
+    short = {tag: column for tag, column in shown.items() if tag not in prose}
+    examined = read(short, rows.sample(KEPT, EXAMINED, by_person=person is not None))
+    sample = examined.map(compact).collect().sort(ROW_ID)
     # Mixed, since each row is also compared with the secret of the one half the sample away.
     sample = sample[np.random.default_rng(0).permutation(sample.height)]
-    numbers, whose = np.unique(sample[PERSON].to_numpy(), return_inverse=True)
+    people = factorize([sample[WHO]]).group_ids
 
-    def filled(tag: str, column: Cells) -> Cells:
+    def fill(tag: str, column: Cells) -> Cells:
         return column.filled(as_spelled(tables[column.table].table, sample[[tag]]).to_series())
 
-    known = list(starmap(filled, secrets.items()))
-    for column in starmap(filled, plain.items()):
+    known = list(starmap(fill, secrets.items()))
+    for column in starmap(fill, short.items()):
         for secret in known:
-            if hit := examine(column, secret, whose.astype(np.uint32)):
-                yield column, secret, hit[0], np.unique(numbers[whose[hit[1]]])
+            if hit := examine(column, secret, people):
+                yield column, secret, hit[0], sample[WHO].filter(hit[1])
     if prose:
-        for column, secret, who in repeated_in_prose(
-            read(prose, rows.kept), prose, secrets, sample
-        ):
+        for column, secret, who in repeated_in_prose(read(prose, KEPT), prose, secrets, sample):
             yield column, secret, "repeats", who
 
 
-def _tagged(rows: Rows, grid: Grid, names: list[str], role: str) -> dict[str, Cells]:
-    """Columns without their rows, under names that are distinct across tables."""
-    words, schema = {name: rows.table.columns[name].word for name in rows.listed.names}, grid.schema
+def _describe(rows: Rows, columns: Columns) -> dict[str, Cells]:
+    """Columns without their rows, under tags that are distinct across tables."""
+    words = {name: rows.table.columns[name].word for name in rows.listed}
     return {
-        f"{at} {role} {rows.name}": Cells(
-            rows.name,
-            words.get(name, "drop"),
-            rows.kinds[name],
-            pl.Series(name, dtype=schema[name]),
+        f"{rows.name} {stored}": Cells(
+            rows.name, stored, words.get(name, "drop"), rows.kinds[name], pl.Series(name)
         )
-        for at, name in enumerate(names)
+        for name, stored in columns.items()
     }
 
 
-def _columns(grid: Grid, tagged: dict[str, Cells]) -> Grid:
-    return grid.named({tag: each.cells.name for tag, each in tagged.items()})
+def _stored(tagged: dict[str, Cells]) -> dict[str, str]:
+    return {tag: column.stored for tag, column in tagged.items()}
 
 
-def _people(rows: Rows) -> Numbered | None:
+def _person(rows: Rows) -> str | None:
     """`None` where each row counts as a person."""
-    linked = rows.people and not (rows.people.nulls() & rows.kept).any()
-    return rows.people if linked else rows.repeated_person
+    if rows.is_linked and not rows.count(KEPT & pl.col(PERSON).is_null()):
+        return PERSON
+    return rows.repeated_person
 
 
 def _is_looked_up(rows: Rows, other: Rows) -> bool:
-    linked = rows.people and other.people and other.table.person and other.source.height
-    return bool(linked and other.repeated_person is None and _protected(other))
+    linked = rows.is_linked and other.is_linked and other.table.person and other.height
+    return bool(linked and other.repeated_person is None and _secrets(other))
 
 
-def _with_their_rows(
-    parts: PartitionedTable, rows: Rows, where: Mask, others: list[tuple[Rows, dict[str, Cells]]]
-) -> PartitionedTable:
-    if not (others and rows.people):
-        return parts
-    parts = parts.zip(rows.people.named("link").read(where), pl.DataFrame.hstack)
-    wanted = rows.people.known(where)
-    for other, secrets in others:
-        assert other.people, "only linked tables are looked up"
-        grid = _columns(other.source, secrets) | other.people.named("link")
-        theirs = grid.read(other.people.rows(wanted)).map(detached)
-        if (whole := theirs.shrink_whole(lambda part: part)) is not None:
-            theirs = InMemoryTable(whole)
-        parts = left_join(parts.map(_widened), theirs.map(_widened), ["link"])
-    return parts
+def _secrets(rows: Rows) -> dict[str, Cells]:
+    """The protected columns. One date of an event gives away another, so a dropped one is not."""
 
-
-def _widened(part: pl.DataFrame) -> pl.DataFrame:
-    return part.cast({"link": pl.UInt32})
-
-
-def _protected(rows: Rows) -> list[str]:
-    """One date of an event always gives away another, so a dropped one is no secret."""
-
-    def is_protected(name: str, dtype: pl.DataType) -> bool:
-        if name in rows.listed.names:
+    def is_protected(name: str) -> bool:
+        if name in rows.listed:
             return rows.table.columns[name].word not in ("keep", "sensitive")
-        kind = rows.kinds[name]
+        kind, dtype = rows.kinds[name], rows.schema[rows.source[name]]
         dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
         return not (dull or dtype.is_nested() or dtype == pl.Object)
 
-    return [name for name, dtype in rows.source.schema.items() if is_protected(name, dtype)]
+    return _describe(rows, pick(rows.source, filter(is_protected, rows.source)))

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tirai._columns.sanitize import own_bytes
+from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, to_text
+from tirai._engine.ops import distinct
 from tirai._engine.table import PartitionedTable
 from tirai.identity import KINDS
 from tirai.release._column_names import names_a_quantity, points_to_someone
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._products import Microdata
-from tirai.release._selection import Rows
+from tirai.release._rows import Rows
 
 # About this many cells of a column are examined, spread over all that are not null.
 _EXAMINED = 10_000
@@ -48,7 +49,7 @@ def find_key_copies(products: list[Microdata], tables: dict[str, Rows]) -> list[
     }
     found: dict[tuple[str, str], KeyCopy] = {}
     for rows, name in keys:
-        for place in _holding(rows.source.select([name]).read(), shown):
+        for place in _holding(rows.read({name: rows.source[name]}), shown):
             found.setdefault(place, KeyCopy(*place, rows.name, name))
     return list(found.values())
 
@@ -58,7 +59,7 @@ def _replaced_keys(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
     table = rows.table
     for name in dict.fromkeys([*table.named(*PSEUDONYMS, "mask"), *filter(None, [table.person])]):
         kind = rows.kinds[name]
-        kept = name in table.named(*AS_WRITTEN) and name in rows.listed.names
+        kept = name in table.named(*AS_WRITTEN) and name in rows.listed
         is_key = kind == "other" or (KINDS[kind].role == "identifier" and kind not in _WORDS)
         parent, _, key = table.foreign_keys.get(name, ".").partition(".")
         inherited = parent and key in tables[parent].table.named(*PSEUDONYMS)
@@ -68,22 +69,22 @@ def _replaced_keys(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
 
 def _shown(product: Microdata, tables: dict[str, Rows]) -> Iterator[tuple[str, pl.Series]]:
     """Some distinct cells of each column that is released as it is, but for keys that are kept."""
-    table, grid = product.rows.table, product.unshuffled
-    references = [each for rows in tables.values() for each in rows.table.references()]
+    rows, table, schema = product.rows, product.rows.table, product.schema
+    references = [each for other in tables.values() for each in other.table.references()]
     own_keys = {key for _, parent, key in references if parent == product.name} | {
         column
         for column, parent, key in table.references()
         if key in tables[parent].table.named(*AS_WRITTEN)
     }
     for name in table.named(*AS_WRITTEN):
-        dtype = grid.schema.get(name)
+        dtype = schema.get(name)
         if dtype is None or name in own_keys or not (dtype.is_numeric() or is_text(dtype)):
             continue
-        if name in grid.values:
-            yield name, _some(grid.values[name], _EXAMINED)
+        cells = rows.read({"cells": product.columns[name]})
+        if product.coarsened and name in product.coarsened.labels:
+            yield name, _some(distinct(cells, ["cells"])["cells"], _EXAMINED)
         else:
-            most = _EXAMINED // (len(grid.starts) - 1) + 100
-            yield name, _sample(grid.select([name]).read(), most)
+            yield name, _sample(cells, _EXAMINED // len(cells.heights()) + 100)
 
 
 def _sample(column: PartitionedTable, most: int) -> pl.Series:
@@ -93,7 +94,7 @@ def _sample(column: PartitionedTable, most: int) -> pl.Series:
 def _some(cells: pl.Series, most: int) -> pl.Series:
     cells = cells.drop_nulls()
     places = np.random.default_rng(0).choice(len(cells), min(len(cells), most), replace=False)
-    return own_bytes(to_text(cells.gather(np.sort(places))).unique())
+    return compact(to_text(cells.gather(np.sort(places))).unique())
 
 
 class _Terms(NamedTuple):

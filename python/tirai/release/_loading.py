@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue, front_end
 from tirai._base.files import FilePath, read_text
 from tirai._base.validate import listing
-from tirai._io.formats.xlsx import _MOST_ROWS
+from tirai._io.formats.xlsx import MOST_ROWS
 from tirai.release._columns import FOR_DP, PSEUDONYMS, Column
 from tirai.release._policy import Policy, Statistic, Table
 from tirai.release._section import complaints
@@ -23,6 +23,7 @@ VERSION = 1
 UNDECIDED = "?"
 
 
+@front_end("policy")
 def load(policy: FilePath | Mapping[str, Any]) -> Policy:
     """Paths in a file start from its folder, and those in a dict from the working directory."""
     if isinstance(policy, Mapping):
@@ -200,9 +201,9 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
         ]
         if table.synthesize and rows is None:
             yield "a sheet has a limit, so say how many rows to make: synthesize.rows."
-        if max([rows or 0, *groups]) > _MOST_ROWS:
+        if max([rows or 0, *groups]) > MOST_ROWS:
             yield (
-                f"a sheet holds at most {_MOST_ROWS:,} rows. Ask for fewer rows or groups, or "
+                f"a sheet holds at most {MOST_ROWS:,} rows. Ask for fewer rows or groups, or "
                 "choose another format."
             )
     if table.synthesize and table.max_rows == "auto":

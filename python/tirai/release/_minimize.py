@@ -1,7 +1,7 @@
 """What becomes of the cells of the columns that a release of real rows lists."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import polars as pl
 
@@ -12,8 +12,9 @@ from tirai.release import _safe_harbor
 from tirai.release._dates import readable_instants
 from tirai.release._policy import Policy, Table
 
+Change = Callable[[pl.Series], pl.Series]
 # What becomes of each cell of a listed column, or `None` if it stays as it is.
-Changes = dict[str, Callable[[pl.Series], pl.Series] | None]
+Changes = dict[str, Change | None]
 
 
 def minimized(
@@ -40,14 +41,18 @@ def minimized(
     return changes
 
 
+def apply_changes(changes: Mapping[str, Change | None], part: pl.DataFrame) -> pl.DataFrame:
+    steps = ((cells, changes.get(cells.name)) for cells in part)
+    return frame_from_series(
+        step(cells).alias(cells.name) if step else cells for cells, step in steps
+    )
+
+
 def changed(
     policy: Policy, changes: Changes, kinds: dict[str, str], today: dt.date, part: pl.DataFrame
 ) -> pl.DataFrame:
     """Some rows of the columns that change, after their changes."""
-    steps = ((cells, changes[cells.name]) for cells in part)
-    done = frame_from_series(
-        step(cells).alias(cells.name) if step else cells for cells, step in steps
-    )
+    done = apply_changes(changes, part)
     return _safe_harbor.pool_the_oldest(done, kinds, today) if policy.preset else done
 
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_type_hints
 
 from pydantic import Field, create_model, model_validator
 
-from tirai._io.reader import Reader
+from tirai._io.options import Options
 from tirai.release._columns import Column
 from tirai.release._section import Count, File, FileOrUri, Name, Section, Share
 
 
 def _option(name: str, default: object) -> tuple[Any, Any]:
     """A flag that can be repeated takes a list, or one text."""
-    kind = list[str] | str if isinstance(default, tuple) else get_type_hints(Reader)[name]
+    kind = list[str] | str if isinstance(default, tuple) else get_type_hints(Options)[name]
     return kind, None
 
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Read = Section
 else:
     # Each flag of the commands' reader is a key of `read`.
-    _OPTIONS = {option.name: _option(option.name, option.default) for option in fields(Reader)}
+    _OPTIONS = {option.name: _option(option.name, option.default) for option in fields(Options)}
     Read = create_model("Read", __base__=Section, **_OPTIONS)
 
 
@@ -37,8 +37,8 @@ class Source(Section):
         self.reader()
         return self
 
-    def reader(self) -> Reader:
-        return Reader(**self.read.given(*self.read.model_fields_set))
+    def reader(self) -> Options:
+        return Options(**self.read.given(*self.read.model_fields_set))
 
 
 class Key(Section):
@@ -53,6 +53,9 @@ class Consent(Source):
     status_column: str = "status"
     time_column: str = "time"
     granted: list[str] = Field(default_factory=lambda: ["granted"], min_length=1)
+
+    def columns(self) -> list[str]:
+        return [self.person_column, self.purpose_column, self.status_column, self.time_column]
 
 
 class Shift(Section):

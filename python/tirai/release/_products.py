@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tirai._columns.frames import frame_from_series, select_columns
-from tirai._columns.sanitize import own_bytes, trim_levels
+from tirai._columns.frames import frame_from_series, select_columns, spare_name
+from tirai._columns.sanitize import compact
+from tirai._engine.joins import left_join
+from tirai._engine.ops import count_by, map_cells, with_row_index
 from tirai._engine.table import PartitionedTable
+from tirai._io.levels import trim_levels
+from tirai._relational.table import KEPT, Columns, pick
 from tirai.identity import placeholders_of
 from tirai.release._anonymity import Generalized
 from tirai.release._columns import AS_WRITTEN
-from tirai.release._grid import Grid, cellwise, looked_up
-from tirai.release._numbering import coded
 from tirai.release._policy import Statistic
 from tirai.release._pseudonyms import Pseudonyms
-from tirai.release._selection import Rows
+from tirai.release._rows import Rows
 from tirai.release._shuffle import plain, shuffled
 
 
@@ -39,14 +41,14 @@ class Microdata(_Table):
     people: PartitionedTable | None
 
     @property
-    def unshuffled(self) -> Grid:
-        """The released cells beside the rows of the source, but for any pseudonyms."""
-        return self.rows.listed | self.coarsened.labels if self.coarsened else self.rows.listed
+    def columns(self) -> Columns:
+        """Where `rows` stores the released cells, but for any pseudonyms."""
+        return _released(self.rows, self.coarsened)
 
     @cached_property
     def repeats_people(self) -> bool:
-        people = self.rows.repeated_person
-        return people is not None and people.repeats(self.rows.kept)
+        person = self.rows.repeated_person
+        return person is not None and self.rows.count_distinct(person, KEPT) < self.height
 
 
 class Provenance(NamedTuple):
@@ -85,36 +87,54 @@ class Shuffled:
     """The kept rows. Their place in an export would show when a person came, or their name."""
 
     def __init__(self, rows: Rows, coarsened: Generalized | None) -> None:
-        table, grid = rows.table, rows.listed | coarsened.labels if coarsened else rows.listed
-        self._rows, self._coarsened = rows, coarsened
-        self._id, self._number = grid.spare("i"), grid.spare("n")
+        table, columns = rows.table, _released(rows, coarsened)
+        self._rows, self._coarsened, self._id = rows, coarsened, spare_name(columns, "id")
+        # Until the vault is asked, a column of codes has each row's position among its IDs.
+        self._ids: dict[str, pl.Series] = {}
         for name in table.named("code"):
-            grid |= coded(grid.select([name]))
+            self._ids[name], columns[name] = _index_ids(rows, name)
         self._placeholders: dict[str, list[int]] = {}
         if table.named("shift") and table.person:
-            grid |= rows.source.named({self._id: table.person})
+            columns[self._id] = rows.source[table.person]
             for name in table.named("shift"):
-                dated = grid.select([name, self._id]).read()
-                self._placeholders[name] = placeholders_of(dated, name, grid.schema[name], self._id)
-        if table.named("quasi") and rows.repeated_person:
-            grid |= rows.repeated_person.named(self._number)
-        self._grid, numbers = grid, grid.numbers()
-        self._parts = shuffled(numbers.read(rows.kept), table.named(*AS_WRITTEN))
+                dated, dtype = (
+                    rows.read(pick(columns, [name, self._id])),
+                    rows.schema[columns[name]],
+                )
+                self._placeholders[name] = placeholders_of(dated, name, dtype, self._id)
+        wanted, self._person = (
+            rows.with_person(columns) if table.named("quasi") else (columns, None)
+        )
+        self._schema = rows.schema_of(wanted)
+        self._parts = shuffled(rows.read(wanted, KEPT), table.named(*AS_WRITTEN))
 
     def product(self, pseudonyms: Pseudonyms) -> Microdata:
-        rows, grid, person = self._rows, self._grid, self._id
-        table, names, codes = rows.table, rows.listed.names, rows.table.named("code")
-        placeholders = self._placeholders
-        values = grid.values | {name: pseudonyms.codes(rows, grid, name) for name in codes}
+        rows, person, placeholders = self._rows, self._id, self._placeholders
+        table, names = rows.table, list(rows.listed)
+        codes = {name: pseudonyms.codes(table, ids) for name, ids in self._ids.items()}
 
-        def finished(part: pl.DataFrame) -> pl.DataFrame:
-            cells = looked_up(values, select_columns(part, names))
+        def show(cells: pl.Series) -> pl.Series:
             # The codes would lie in their buffer in the order of the export.
-            cells = frame_from_series(own_bytes(c) if c.name in codes else plain(c) for c in cells)
+            return compact(codes[cells.name].gather(cells)) if cells.name in codes else plain(cells)
+
+        def finish(part: pl.DataFrame) -> pl.DataFrame:
+            cells = frame_from_series(map(show, select_columns(part, names)))
             whose = part.get_column(person, default=None)
             return pseudonyms.apply(table, cells, whose, placeholders)
 
-        schema = finished(pl.DataFrame(schema=grid.numbers().schema)).schema
-        people = self._parts.columns([self._number]) if self._number in grid.names else None
-        parts, schema = trim_levels(cellwise(self._parts, finished), schema)
-        return Microdata(rows.name, rows, parts, schema, rows.left, self._coarsened, people)
+        schema = finish(pl.DataFrame(schema=self._schema)).schema
+        people = None if self._person is None else self._parts.columns([self._person])
+        parts, schema = trim_levels(map_cells(self._parts, finish), schema)
+        return Microdata(rows.name, rows, parts, schema, rows.kept_count, self._coarsened, people)
+
+
+def _released(rows: Rows, coarsened: Generalized | None) -> dict[str, str]:
+    return rows.listed | (coarsened.labels if coarsened else {})
+
+
+def _index_ids(rows: Rows, name: str) -> tuple[pl.Series, str]:
+    """The distinct IDs of the kept rows, and the stored name of each row's position among them."""
+    column = {"id": rows.listed[name]}
+    ids = with_row_index(count_by(rows.read(column, KEPT), ["id"]).columns(["id"]), "at")
+    positions = rows.add(f"code:{name}", left_join(rows.read(column), ids, ["id"]).columns(["at"]))
+    return ids.collect()["id"].alias(name), positions["at"]

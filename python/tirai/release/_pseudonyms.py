@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key, shift_part
-from tirai.release._grid import Grid
-from tirai.release._numbering import NUMBER, Numbered
 from tirai.release._policy import Policy, Table
-from tirai.release._selection import Rows
 
 
 def pinned_key(policy: Policy, given: bytes | None) -> bytes:
@@ -46,15 +42,11 @@ class Pseudonyms:
         path = policy.vault if policy.uses("code") else None
         return cls(policy, key, Vault(path, key=key, dry_run=dry_run) if path else None)
 
-    def codes(self, rows: Rows, grid: Grid, name: str) -> pl.Series:
-        """The code of each value of a `coded` column. The vault sees those of kept rows only."""
+    def codes(self, table: Table, ids: pl.Series) -> pl.Series:
+        """The code of each of a column's distinct IDs."""
         assert self.vault, "a policy with codes has a vault"
-        ids = grid.values[name]
-        used = Numbered(grid.numbers().named({NUMBER: name}), len(ids)).marks(rows.kept)
-        used[0] = True
-        options = rows.table.columns[name].options()
-        codes = self.vault.pseudonymize(ids.filter(used).to_frame(), name, **options).to_series()
-        return codes.gather((np.cumsum(used, dtype=np.uint32) - 1) * used)
+        options = table.columns[ids.name].options()
+        return self.vault.pseudonymize(ids.to_frame(), ids.name, **options).to_series()
 
     def apply(
         self,

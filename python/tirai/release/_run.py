@@ -1,86 +1,40 @@
-"""The entry point. What it calls is imported late, to keep `import tirai` light."""
+"""A release from top to bottom: read, select, protect, pseudonymize, check, publish."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-import polars as pl
-
-from tirai._base.errors import InvalidType
+from tirai._base.errors import InvalidType, front_end
 from tirai._base.files import FilePath
+from tirai._base.redaction import redact_errors
+from tirai._columns.frames import spare_name
 from tirai._io.frames import Frame
+from tirai._io.redaction import before_the_charge
+from tirai._relational.table import DROP_REASON, KEPT
 from tirai.accounting import Budget, checked
-from tirai.release._report import BY_SAFE_HARBOR, Report
+from tirai.identity import Vault
+from tirai.release._anonymity import Generalized, anonymize_all, load_pins
+from tirai.release._attacks import attack, hold_out
+from tirai.release._consent import read_consent
+from tirai.release._documents import Facts, for_approver
+from tirai.release._earlier_codes import require_same_vault, stamps_of
+from tirai.release._gate import Disclosures, gate
+from tirai.release._giveaways import find_giveaways
+from tirai.release._job import Job
+from tirai.release._key_copies import find_key_copies
+from tirai.release._loading import load
+from tirai.release._private import InputTable, make_products, open_budget
+from tirai.release._products import OutputTable, Shuffled
+from tirai.release._pseudonyms import Pseudonyms, pinned_key
+from tirai.release._publish import publish
+from tirai.release._report import Report
+from tirai.release._result import Release
+from tirai.release._rows import Rows
+from tirai.release._selection import clear_self_references, select_rows
+from tirai.release._sources import open_tables
 
 
-@dataclass(frozen=True, eq=False)
-class Release:
-    """The released `tables`, the two reports, and where they were written, if they were.
-
-    The `approver`'s report has figures from the raw data. Only the `recipient`'s goes along.
-    A table that was too large to hold is loaded when it is first looked up in `tables`.
-    """
-
-    tables: dict[str, pl.DataFrame] = field(repr=False)
-    approver: Report = field(repr=False)
-    recipient: Report = field(repr=False)
-    output: Path | None
-    approval: Path | None
-
-    def __str__(self) -> str:
-        """It ends up in logs, so of a DP release it gives only what the recipient gets."""
-        report = self.approver.data
-        sources = {source["name"]: source for source in report["sources"]}
-        lines = []
-        for table in report["tables"]:
-            facts = [] if table["rows"] is None else [f"{table['rows']:,} rows"]
-            if table["epsilon"]:
-                cost = f"epsilon={table['epsilon']:g}, delta={table['delta']:g}"
-                facts.append(f"{cost} for each {table['unit']}")
-            else:
-                source = sources[table["name"]]
-                columns = len(table["columns"])
-                facts = [
-                    f"{table['rows']:,} of {source['rows']:,} rows",
-                    f"{columns} of {columns + len(source['columns_removed'])} columns",
-                    f"k = {table['k']:,} (was {source['k']:,})"
-                    if table["k"]
-                    else "not k-anonymous",
-                ]
-            lines.append(f"{table['name']}: {', '.join(facts)}")
-            lines += (f"  {remark}" for remark in _remarks(table, sources.get(table["name"])))
-        lines += [f"Flagged: {giveaway['finding']}" for giveaway in report["giveaways"]]
-        if report["dry_run"]:
-            lines.append("Dry run: nothing was written or spent.")
-        if self.output:
-            lines.append(f"The gate passed. Hand over the folder {self.output}")
-        if self.approval:
-            lines.append(f"For the approver only: {self.approval}")
-        return "\n".join(lines)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
-
-
-def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[str]:
-    """What became of a table that its policy does not ask for in so many words."""
-    if source and not table["epsilon"]:
-        if hidden := source["columns_hidden"]:
-            yield (
-                f"Wholly hidden to reach k: {', '.join(hidden)}. To keep some detail, drop another "
-                "quasi-identifier, raise max_suppression or give the column a weight."
-            )
-        if removed := [c["name"] for c in source["columns_removed"] if c["why"] == BY_SAFE_HARBOR]:
-            yield f"Removed by Safe Harbor's rules: {', '.join(removed)}."
-    if table["repeated"]:
-        yield f"These are the stored figures as of {table['as_of']}. Nothing more was spent."
-    if escaped := table["escaped"]:
-        counts = ", ".join(f"{count:,} in {name}" for name, count in escaped.items())
-        yield f"Cells that a spreadsheet would run begin with an apostrophe: {counts}."
-
-
+@front_end("policy")
 def run(
     policy: FilePath | Mapping[str, Any],
     frames: Mapping[str, Frame] | None = None,
@@ -103,13 +57,72 @@ def run(
     - `pin`: make the pinned generalizations that do not exist yet.
     - `dry_run`: spend and write nothing. Differentially private tables come back empty.
     """
-    from tirai.release._loading import load
-    from tirai.release._steps import Job, carry_out
-
     if as_of is not None and type(as_of) is not dt.date:
         raise InvalidType(f"as_of must be a datetime.date, not {type(as_of).__name__}.")
     job = Job(load(policy), as_of or dt.date.today(), pin, dry_run)
     if not isinstance(frames := {} if frames is None else frames, Mapping):
         raise InvalidType('frames must be a dict from tables to frames, such as {"people": frame}.')
     job.check_places([policy, consent, *frames.values()], checked(budget))
-    return carry_out(job, frames, consent, key, budget)
+    return _carry_out(job, frames, consent, key, budget)
+
+
+def _carry_out(
+    job: Job,
+    frames: Mapping[str, Frame],
+    consent: Frame | None,
+    key: bytes | None,
+    budget: Budget | None,
+) -> Release:
+    policy, today = job.policy, job.as_of
+    key, pins = pinned_key(policy, key), load_pins(policy, job.pin)
+    require_same_vault(policy, key, job.last_reports)
+    budget = open_budget(policy, budget, today)
+
+    with before_the_charge() if policy.private else redact_errors():
+        tables = open_tables(policy, frames, today)
+        records, times = read_consent(policy, consent, today)
+        cascade = select_rows(tables, records, today, policy.private)
+    members = hold_out(tables, cascade, policy.attacks.hold_out) if policy.attacks else {}
+    generalized = anonymize_all(tables, cascade, pins)
+    products: list[OutputTable]
+    if budget is None:
+        products, found, vault = _make_microdata(job, tables, generalized, key)
+    else:
+        given = list(map(_for_dp, tables.values()))
+        products = [*make_products(policy, given, times, budget, today, job.dry_run)]
+        found, vault = Disclosures([], []), None
+
+    def report(facts: Facts) -> Report:
+        attacks, stamps = list(attack(products, members)), stamps_of(policy, vault)
+        return Report(for_approver(facts, tables, found.giveaways, attacks, budget, stamps))
+
+    new_pins = {
+        path: levels
+        for name, path in policy.pins().items()
+        if name not in pins and (levels := generalized[name].generalization)
+    }
+    return publish(job, products, found, new_pins, report)
+
+
+def _make_microdata(
+    job: Job, tables: dict[str, Rows], generalized: dict[str, Generalized], key: bytes
+) -> tuple[list[OutputTable], Disclosures, Vault | None]:
+    clear_self_references(tables)
+    drafts = [Shuffled(rows, generalized.get(name)) for name, rows in tables.items() if rows.listed]
+    pseudonyms = Pseudonyms.of(job.policy, key, dry_run=True)
+    real = [each.product(pseudonyms) for each in drafts]
+    found = Disclosures(find_giveaways(real, tables), find_key_copies(real, tables))
+    if job.policy.uses("code") and not job.dry_run:
+        # The vault keeps every code that it gives, so it is asked only once the gate is passed.
+        gate(job.policy, [*real], {}, found)
+        pseudonyms = Pseudonyms.of(job.policy, key, dry_run=False)
+        real = [each.product(pseudonyms) for each in drafts]
+    return [*real], found, pseudonyms.vault
+
+
+def _for_dp(rows: Rows) -> InputTable:
+    kept = spare_name(rows.source, "kept")
+    flags = rows.derive(
+        "dp", {DROP_REASON: DROP_REASON}, lambda part: part.select(KEPT.alias(kept))
+    )
+    return InputTable(rows.name, rows.table, rows.as_source(rows.source | flags), kept, rows)

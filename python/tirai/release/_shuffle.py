@@ -2,50 +2,39 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai._columns.codes import factorize
-from tirai._columns.sanitize import compact_column, own_bytes
+from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
 from tirai._engine import shuffle
 from tirai._engine.table import PartitionedTable
-from tirai.release._grid import Numbers, here
 
 
 def shuffled(parts: PartitionedTable, shown: list[str]) -> PartitionedTable:
     """The same on every pass. The buffers of the `shown` columns hold nothing but their cells."""
 
-    def gathered(cells: pl.Series, order: Numbers) -> pl.Series:
+    def gather(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
         if cells.name not in shown:
             return shuffle.gathered(cells, order)
-        if not _has_buffers(cells):
-            return compact_column(shuffle.gathered(cells, order))
-        values, places = _distinct(cells)
-        return values.gather(places.take(order))
+        if not (is_text(cells.dtype) or cells.dtype == pl.Binary):
+            return compact(shuffle.gathered(cells, order))
+        values, places = _dictionary(cells)
+        return values.gather(places.gather(order))
 
-    return shuffle.shuffled(here(parts), gathered)
+    return shuffle.shuffled(parts.to_local(), gather)
 
 
-def laid_anew(cells: pl.Series) -> pl.Series:
-    """The same cells, with a buffer of text that has each value once, at a random place.
+def _dictionary(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each value once, at a random place of a new buffer, and the place of each cell.
 
     Arrow files and pickles keep such buffers, and where each cell points. Those could show other
     rows, the order of the export, or which rows had one value before they shared a label.
     """
-    return pl.Series.gather(*_distinct(cells)) if _has_buffers(cells) else cells
-
-
-def _has_buffers(cells: pl.Series) -> bool:
-    return is_text(cells.dtype) or cells.dtype == pl.Binary
-
-
-def _distinct(cells: pl.Series) -> tuple[pl.Series, Numbers]:
-    """The values in a random order, and the place of each cell among them."""
     found = factorize([cells])
-    order = np.random.default_rng().permutation(len(found.first_rows))
-    places = np.empty(len(order), np.uint32)
-    places[order] = np.arange(len(order))
-    values = own_bytes(plain(cells.filter(found.firsts())).rechunk().gather(order))
-    return values.rechunk(), places.take(found.group_ids)
+    order = pl.Series(np.random.default_rng().permutation(len(found.first_rows)))
+    values = compact(plain(cells.filter(found.firsts())).rechunk().gather(order))
+    return values.rechunk(), order.arg_sort().gather(found.group_ids)
 
 
 def plain(cells: pl.Series) -> pl.Series:

@@ -1,53 +1,36 @@
 """Opens the tables of a policy, and minimizes each to the columns that it lists."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import os
+from collections.abc import Mapping
 from functools import partial
 
-import numpy as np
 import polars as pl
 
-from tirai._base.errors import FileError, InputChanged, InvalidType, InvalidValue, Unreadable
+from tirai._base.errors import InputChanged, InvalidType, InvalidValue
 from tirai._base.validate import listing
-from tirai._columns.frames import require_flat, select_columns
+from tirai._columns.frames import require_flat, select_columns, spare_name
 from tirai._dp.person_key import person_keys
 from tirai._io.frames import Frame
+from tirai._io.opening import open_table
+from tirai._io.source import Source, sampled_rows
+from tirai._relational.table import ROW_ID, pick
 from tirai.identity import scan
+from tirai.release import _policy
 from tirai.release._columns import Column
-from tirai.release._grid import Grid
-from tirai.release._inputs import Input, scanned
-from tirai.release._minimize import Changes, changed, minimized
-from tirai.release._numbering import KEY, MOST_ROWS, numbered
-from tirai.release._policy import Policy, Source, Table
-from tirai.release._private import declared_types
-from tirai.release._selection import Rows, as_spelled
+from tirai.release._minimize import changed, minimized
+from tirai.release._policy import Policy, Table
+from tirai.release._rows import Rows, as_spelled
+
+# A scan judges a table by a fixed sample of so many rows.
+SCANNED = 10_000
 
 
-def opened(source: Source, frame: Frame | None, where: str, private: bool) -> Input:
-    if (given := source.file if frame is None else frame) is None:
+def open_input(section: _policy.Source, frame: Frame | None, where: str, private: bool) -> Source:
+    """Opens `frame` or else the file of the policy's `section`, which is called `where`."""
+    if (given := section.file if frame is None else frame) is None:
         raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
-    try:
-        return Input.of(given, source.reader(), private)
-    except (FileError, InvalidValue) as error:
-        raise type(error)(in_policy_terms(error, where)) from None
-
-
-@contextmanager
-def quoting_no_cell() -> Iterator[None]:
-    """What Polars says of a caller's frame may quote one, and a release's errors end up in logs."""
-    try:
-        yield
-    except Unreadable as error:
-        kind = type(error.__cause__ or error).__name__
-        raise InvalidValue(
-            f"Polars could not read a frame ({kind}). Collect it yourself to see why."
-        ) from None
-
-
-def in_policy_terms(error: Exception, where: str) -> str:
-    flags = f" In a policy, flags are keys of {where}.read: read = {{ skip_lines = 1 }}."
-    return f"{error}{flags * (' --' in str(error))}"
+    return open_table(given, section.reader(), private=private, hold=True)
 
 
 def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> dict[str, Rows]:
@@ -57,17 +40,17 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
         )
     tables = {}
     for name, table in policy.tables.items():
-        given = opened(table, frames.get(name), f"tables.{name}", policy.private)
+        given = open_input(table, frames.get(name), f"tables.{name}", policy.private)
         try:
             tables[name] = _rows(policy, name, given, today)
         except (InvalidValue, InvalidType) as error:
             raise type(error)(f"tables.{name}: {error}") from error.__cause__
-    if not policy.private and not any(rows.listed.names for rows in tables.values()):
+    if not policy.private and not any(rows.listed for rows in tables.values()):
         raise InvalidValue("Safe Harbor removes every column that the policy lists. List others.")
     return tables
 
 
-def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
+def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     """All that the release will read of the table is stored here, from one pass."""
     table = policy.tables[name]
     # Whether one of these repeats says whether to count rows is to count people.
@@ -76,32 +59,31 @@ def _rows(policy: Policy, name: str, given: Input, today: dt.date) -> Rows:
     needed = _needed(policy, name) + suspects
     given = given.respelled(_used_as_values(table))
     given.require_columns(needed)
+    if not given.schema:
+        raise InvalidValue("The table has no columns.")
     for column in needed:
         require_flat(pl.Series(column, dtype=given.schema[column]))
-    kinds: dict[str, str] = {}
-    changes: Changes
     if policy.private:
         _require_person(suspects)
-        source, changes = given.stored(needed), {**declared_types(table)}
-    else:
-        source, sample, kinds = _scanned(policy, table, given, needed)
-        _require_person([key for key in suspects if _repeats(source.named({KEY: key}))])
-        changes = minimized(policy, table, kinds, today, as_spelled(table, sample))
-        # Only the scan has told which columns Safe Harbor reads as dates and ages.
-        late = [c for c, change in changes.items() if change and c not in _used_as_values(table)]
-        late = [column for column in late if kinds[column] not in ("postcode", "zip_area")]
-        if late and table.read.model_fields_set:
-            respell = partial(table.reader().respelled, names=late)
-            source |= source.select(late).mapped(respell, keep=True)
-    if source.height > MOST_ROWS:
-        raise InvalidValue(f"A table may have {MOST_ROWS:,} rows. Release fewer at a time.")
-
-    listed = source.select(changes)
-    if steps := [column for column, change in changes.items() if change]:
+        rows = _store(name, table, given, needed)
+        rows.listed = pick(rows.source, table.released())
+        return rows
+    rows, sample = _store_and_scan(policy, name, given, needed)
+    _require_person([key for key in suspects if _repeats(rows, key)])
+    kinds = rows.kinds
+    changes = minimized(policy, table, kinds, today, as_spelled(table, sample))
+    steps = [column for column, change in changes.items() if change]
+    # Only the scan has told which columns Safe Harbor reads as dates and ages.
+    late = [column for column in steps if column not in _used_as_values(table)]
+    late = [column for column in late if kinds[column] not in ("postcode", "zip_area")]
+    if late and table.read.model_fields_set:
+        respell = partial(table.reader().respelled, names=late)
+        rows.source |= rows.derive("source", pick(rows.source, late), respell)
+    rows.listed = pick(rows.source, changes)
+    if steps:
         change = partial(changed, policy, changes, kinds, today)
-        listed |= listed.select(steps).mapped(change, keep=True)
-    kept = np.ones(source.height, bool)
-    return Rows(name, table, list(given.schema), source, listed, kinds, kept)
+        rows.listed |= rows.derive("listed", pick(rows.source, steps), change)
+    return rows
 
 
 def _used_as_values(table: Table) -> list[str]:
@@ -136,9 +118,9 @@ def _require_person(keys: list[str]) -> None:
         )
 
 
-def _repeats(keys: Grid) -> bool:
-    [found] = numbered([keys])
-    return found.repeats(~found.nulls())
+def _repeats(rows: Rows, name: str) -> bool:
+    present = pl.col(rows.source[name]).is_not_null()
+    return rows.count_distinct(rows.source[name], present) < rows.count(present)
 
 
 def _needed(policy: Policy, name: str) -> list[str]:
@@ -154,24 +136,39 @@ def _needed(policy: Policy, name: str) -> list[str]:
     return [*table.released(), *table.foreign_keys, *referred, *dated, *named]
 
 
-def _scanned(
-    policy: Policy, table: Table, given: Input, needed: list[str]
-) -> tuple[Grid, pl.DataFrame, dict[str, str]]:
-    """Of large files, a dropped column is stored only if it has something to give away."""
-    parts = given.read(given.schema)
-    if parts.whole is not None or given.path is None or set(needed) == set(given.schema):
-        source = Grid.of(parts, given.schema)
-        sample = source.take(scanned(source.height))
-        return source, sample, _kinds(policy, table, sample)
-    sample, height = given.sample(parts)
+def _store(name: str, table: Table, given: Source, wanted: list[str]) -> Rows:
+    """Stores those columns or, if there are none, the first."""
+    names = [column for column in given.schema if column in wanted] or list(given.schema)[:1]
+    return Rows(name, table, list(given.schema), given.read(names))
+
+
+def _store_and_scan(
+    policy: Policy, name: str, given: Source, needed: list[str]
+) -> tuple[Rows, pl.DataFrame]:
+    """Also gives the sample. Of large files, a dropped column is stored only if it is a secret."""
+    table = policy.tables[name]
+    parts, is_path = given.read(), isinstance(given.origin.given, str | os.PathLike)
+    if not is_path or set(needed) == set(given.schema) or parts.known_height() is not None:
+        rows = Rows(name, table, list(given.schema), parts)
+        sample = _sample(rows)
+        rows.kinds = _kinds(policy, table, sample)
+        return rows, sample
+    del parts  # It holds the first partitions.
+    sample, height = given.sample(SCANNED)
     kinds = _kinds(policy, table, sample)
-    flat = (name for name, dtype in given.schema.items() if not dtype.is_nested())
-    source = given.stored([*needed, *(name for name in flat if kinds[name] != "other")])
-    if source.height != height or not source.take(scanned(height)).equals(
-        select_columns(sample, source.names)
-    ):
+    flat = (column for column, dtype in given.schema.items() if not dtype.is_nested())
+    rows = _store(name, table, given, [*needed, *(c for c in flat if kinds[c] != "other")])
+    if rows.height != height or not _sample(rows).equals(select_columns(sample, rows.source)):
         raise InputChanged("The table")
-    return source, sample, kinds
+    rows.kinds = kinds
+    return rows, sample
+
+
+def _sample(rows: Rows) -> pl.DataFrame:
+    """The rows that `Source.sample` would give."""
+    wanted = pl.Series(sampled_rows(rows.height, SCANNED)).arg_true().implode()
+    found = rows.take(rows.source, pl.col(ROW_ID).is_in(wanted), spare_name(rows.source))
+    return select_columns(found, rows.source)
 
 
 def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]:

@@ -8,9 +8,9 @@ import polars as pl
 
 from tirai._base.atomic import sync
 from tirai._base.optional import optional
+from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.registry import has_types, write_draft
-from tirai._io.pipe import pipe
 from tirai.release._policy import Policy
 from tirai.release._products import DpOutput, Microdata, OutputTable
 

@@ -4,7 +4,6 @@ except `giveaway_sentence`: it comes from the policy and the output, never from 
 import math
 from collections.abc import Iterable, Iterator
 
-from tirai.anonymity import Common, DatePart, Everything, Lookup
 from tirai.release import _safe_harbor
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._giveaways import Giveaway
@@ -51,14 +50,7 @@ def _level(product: OutputTable, name: str) -> str:
     generalization = product.coarsened.generalization
     if generalization is None:
         return "a range for each class"
-    level = generalization._columns[name][1]
-    spoken = {
-        Lookup: "grouped by a hierarchy",
-        Common: "rare values pooled as (other)",
-        Everything: "wholly hidden, as *",
-        type(None): "not generalized",
-    }
-    return spoken.get(type(level)) or f"{'by ' * isinstance(level, DatePart)}{level}"
+    return generalization.describe(name)
 
 
 def guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]:

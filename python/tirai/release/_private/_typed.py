@@ -21,7 +21,7 @@ from tirai.release._columns import Column
 from tirai.release._dates import in_calendar, instants
 from tirai.release._policy import Consent, Statistic, Table
 from tirai.release._private._unreadable import Check, TextColumn
-from tirai.release._selection import Rows
+from tirai.release._rows import Rows
 
 
 class InputTable(NamedTuple):

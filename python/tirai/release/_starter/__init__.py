@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from tirai._base.validate import listing
 from tirai.identity import fingerprint, read_key
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import Scanned, scan_tables
 from tirai.release._starter._schema import place
 from tirai.release._starter._toml import KEY_VARIABLE, as_toml
 from tirai.release._starter._treatments import Treated, treat
 
-__all__ = ["Scanned", "Starter", "starter"]
+__all__ = ["Starter", "scan_tables", "starter"]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from tirai._columns.text import is_text, to_text
 from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai.release._column_names import is_measure, names_a_measure
-from tirai.release._numbering import Numbered
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
 from tirai.release._starter._scanned import Scanned
 
@@ -45,27 +44,27 @@ _ICD = r"^[A-Z][0-9][0-9A-Z](?:\.?[0-9A-Z]{1,4})?$"
 
 
 class Census:
-    """One column of a table, over all its rows. Without `people`, each row counts as one."""
+    """One column of a table, over all its rows. Without stored `people`, each row counts as one."""
 
-    def __init__(self, table: Scanned, name: str, people: Numbered | None) -> None:
+    def __init__(self, table: Scanned, name: str, people: str | None) -> None:
         self.table, self.name, self.people = table, name, people
         self.seen, self.kind = table.profiles[name], table.kinds[name]
         self.words = set(self.seen.heading.words)
 
     def cells(self) -> PartitionedTable:
         """With their numbers in the plain spelling."""
-        written = self.table.whole.named({_VALUE: self.name}).read()
+        written = self.table.cells(value=self.name)
         return written.map(partial(self.table.reader.respelled, names=[_VALUE]))
 
     @cached_property
     def holders(self) -> pl.DataFrame | None:
         """Each value that is not missing, and how many people have it. `None` for too many."""
-        column = self.table.whole.named({_VALUE: self.name})
+        whole = self.table.whole
         if self.people:
-            pairs = (column | self.people.named(_PERSON)).read()
+            pairs = whole.read({_VALUE: whole.source[self.name], _PERSON: self.people})
             cells = count_by(pairs, [_VALUE, _PERSON]).columns([_VALUE])
         else:
-            cells = column.read()
+            cells = self.table.cells(value=self.name)
         counted = count_by(cells, [_VALUE]).persist()
         if counted.height() > _MOST_CODES:
             return None
@@ -227,7 +226,7 @@ def _twins(column: Census) -> Iterator[Census]:
     table = column.table
     for name in table.of_kind("health", "other"):
         if name != column.name and table.profiles[name].distinct == column.seen.distinct:
-            both = table.whole.named({_VALUE: column.name, _PERSON: name}).read()
+            both = table.cells(value=column.name, person=name)
             pairs = count_by(both, [_VALUE, _PERSON]).collect().drop(ROWS).drop_nulls(_VALUE)
             if pairs[_VALUE].is_unique().all() and not pairs[_PERSON].has_nulls():
                 yield Census(table, name, column.people)

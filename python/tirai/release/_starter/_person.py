@@ -8,8 +8,8 @@ import polars as pl
 from tirai._columns.codes import factorize
 from tirai._dp.person_key import person_keys
 from tirai._engine.ops import count_by
+from tirai._relational.keys import KEY
 from tirai.release._column_names import names_a_quantity
-from tirai.release._numbering import KEY
 from tirai.release._starter._nouns import (
     EVENTS,
     HOUSEHOLDS,
@@ -204,6 +204,6 @@ def _are_synonyms(table: Scanned, one: str, other: str) -> bool:
 
 def _combinations(table: Scanned, key: str, others: list[str]) -> int:
     """How many distinct rows those columns have where `key` is not null."""
-    columns = table.whole.named({KEY: key} | {str(at): name for at, name in enumerate(others)})
-    rows = columns.read().map(lambda part: part.filter(pl.col(KEY).is_not_null()))
-    return count_by(rows, columns.names).height()
+    columns = {KEY: key} | {str(at): name for at, name in enumerate(others)}
+    rows = table.cells(**columns).map(lambda part: part.filter(pl.col(KEY).is_not_null()))
+    return count_by(rows, list(columns)).height()

@@ -54,7 +54,7 @@ def misspelling(table: Scanned, name: str) -> str | None:
         with warnings.catch_warnings(action="ignore"):
             infer_dtype(table.frame.get_column(name))
     except OtherSpelling as error:
-        return str(error).partition(" In a policy")[0]
+        return str(error).partition(" In a frame")[0]
     return None
 
 

@@ -5,7 +5,7 @@ accident, so among those the names decide.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -13,8 +13,9 @@ import polars as pl
 
 from tirai._columns.headings import read_heading
 from tirai._columns.text import to_text
+from tirai._engine.joins import join
+from tirai._relational.keys import KEY, ForeignKey
 from tirai.release._column_names import RELATIONS
-from tirai.release._numbering import KEY, as_keys, numbered
 from tirai.release._starter._nouns import (
     ANYONE,
     EVENTS,
@@ -56,6 +57,10 @@ class Reference:
     @property
     def is_to_itself(self) -> bool:
         return self.child is self.parent
+
+    @property
+    def foreign_key(self) -> ForeignKey:
+        return ForeignKey(self.child.whole, self.column, self.parent.whole, self.key)
 
 
 def find_references(tables: Sequence[Scanned]) -> list[Reference]:
@@ -191,18 +196,19 @@ def _likeliest(candidates: list[Reference]) -> Reference:
 
 def _confirmed(found: Reference) -> Reference:
     """Over all rows, and as the keys are written."""
-    child, column, parent, key = found.child, found.column, found.parent, found.key
+    child, column, parent = found.child, found.column, found.parent
     if found.evidence <= Evidence.SUSPECTED:
         return found
     if not child.can_join(column):
         return _suspected(found)
-    ours, theirs = numbered(as_keys(child.whole.select([column]), parent.whole.select([key])))
+    ours, theirs = found.foreign_key.ends()
+    known = parent.whole.read({KEY: theirs})
+    matched = join(child.whole.read({KEY: ours}), known, [KEY], "semi").height()
     present = child.count(column).present
-    matched = int(np.count_nonzero(ours.rows(theirs.known())))
     if matched < present / 2:
         return _suspected(found)
-    return Reference(child, column, parent, key, found.evidence, present - matched)
+    return replace(found, orphans=present - matched)
 
 
 def _suspected(found: Reference) -> Reference:
-    return Reference(found.child, found.column, found.parent, found.key, Evidence.SUSPECTED)
+    return replace(found, evidence=Evidence.SUSPECTED)

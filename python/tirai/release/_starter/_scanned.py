@@ -1,9 +1,12 @@
 """A table with its scan, and the counts over all its rows that a sample cannot give."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,13 +15,17 @@ from tirai._columns.frames import select_columns
 from tirai._columns.headings import TERMS
 from tirai._columns.text import is_text
 from tirai._dp.person_key import is_person_key
+from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS, count_by
-from tirai._engine.table import InMemoryTable, PartitionedTable
-from tirai._io.reader import Reader
+from tirai._engine.table import PartitionedTable
+from tirai._io.folders import is_uri
+from tirai._io.opening import open_table
+from tirai._io.options import Options
+from tirai._io.source import Source
+from tirai._relational.keys import KEY, spell_alike
+from tirai._relational.table import Table
 from tirai.identity import Profile, scan
-from tirai.release._grid import Grid
-from tirai.release._inputs import Input
-from tirai.release._numbering import KEY, as_keys
+from tirai.release import _sources
 from tirai.release._starter._nouns import (
     EVENTS,
     THINGS,
@@ -54,9 +61,8 @@ class Scanned:
 
     name: str
     file: str
-    read: Mapping[str, Any]
-    reader: Reader
-    given: Input
+    reader: Options
+    given: Source
     written: pl.DataFrame
     frame: pl.DataFrame
     height: int
@@ -64,19 +70,15 @@ class Scanned:
     _counts: dict[str, Count] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, name: str, path: FilePath, file: str, reader: Reader, read: Mapping[str, Any]
-    ) -> "Scanned":
-        """`file` and `read` are `path` and `reader` as the policy gives them."""
-        given = Input.of(path, reader)
-        parts = given.read(given.schema)
-        written, height = (
-            given.sample(parts) if parts.whole is None else (parts.whole, parts.height())
-        )
+    def of(cls, name: str, path: FilePath, file: str, reader: Options) -> "Scanned":
+        """`file` is `path` as the policy gives it."""
+        given = open_table(path, reader, hold=True)
+        whole = given.read().collect_if_small()
+        written, height = given.sample(_sources.SCANNED) if whole is None else (whole, whole.height)
         # With points between thousands, the ID 123.456.789 would turn into a number.
         keys = {c for c in written.columns if is_person_key(c) or is_named_as_key(c)}
         frame = reader.respelled(written, [c for c in written.columns if c not in keys])
-        return cls(name, file, read, reader, given, written, frame, height, scan(frame))
+        return cls(name, file, reader, given, written, frame, height, scan(frame))
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -101,11 +103,16 @@ class Scanned:
         return not self.profiles[name].heading.terms.isdisjoint({*sure, *likely})
 
     @cached_property
-    def whole(self) -> Grid:
+    def whole(self) -> Table:
         """All rows, as they are written."""
-        if self.frame.height < self.height:
-            return self.given.stored(self.profiles)
-        return Grid.of(InMemoryTable(self.written), self.written.schema)
+        is_sample = self.frame.height < self.height
+        return Table(
+            self.name, self.given.read(self.profiles) if is_sample else from_frame(self.written)
+        )
+
+    def cells(self, **columns: str) -> PartitionedTable:
+        """All rows of some columns, each under the name of its keyword."""
+        return self.whole.read({new: self.whole.source[name] for new, name in columns.items()})
 
     def can_join(self, name: str) -> bool:
         dtype = self.written.schema[name]
@@ -125,9 +132,10 @@ class Scanned:
 
     def keys(self, name: str) -> PartitionedTable:
         """The cells of a column that are not null, as `KEY`."""
-        column = self.whole.select([name])
-        spelled = as_keys(column)[0] if self.can_join(name) else column.named({KEY: name})
-        return spelled.read().map(pl.DataFrame.drop_nulls)
+        [key] = (
+            spell_alike([(self.whole, name)]) if self.can_join(name) else [self.whole.source[name]]
+        )
+        return self.whole.read({KEY: key}, pl.col(key).is_not_null())
 
     def count(self, name: str) -> Count:
         if name not in self._counts:
@@ -182,3 +190,28 @@ class Scanned:
         """At most `rows` rows of those columns, the same each time."""
         columns = select_columns(self.frame, names)
         return columns.sample(rows, seed=0) if columns.height > rows else columns
+
+
+def scan_tables(paths: Sequence[FilePath], options: Options, folder: Path) -> list[Scanned]:
+    """Each under a name of its own, for a policy that is to lie in `folder`."""
+    tables: list[Scanned] = []
+    for path in paths:
+        name = re.sub(r"[^A-Za-z0-9_]+", "_", _stem(path))[:90] or "table"
+        # The names become those of files, which some systems tell apart only beyond case.
+        while any(name.lower() == each.name.lower() for each in tables):
+            name += f"_{len(tables) + 1}"
+        tables.append(Scanned.of(name, path, _place(path, folder), options))
+    return tables
+
+
+def _stem(path: FilePath) -> str:
+    """Of a URI with a pattern, that of the folder above it."""
+    return Path(re.sub(r"[^/]*[*?[].*", "", str(path)) if is_uri(path) else path).stem
+
+
+def _place(path: FilePath, start: Path) -> str:
+    """As a policy in the folder `start` names it."""
+    if is_uri(path):
+        return str(path)
+    whole = Path(path).parent.resolve() / Path(path).name
+    return Path(os.path.relpath(whole, start.resolve())).as_posix()

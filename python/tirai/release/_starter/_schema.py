@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-import numpy as np
-import polars as pl
-
 from tirai._columns.headings import PERSON
 from tirai._dp.person_key import is_person_key
+from tirai._relational.keys import inherit_person
 from tirai.identity import KINDS
-from tirai.release._numbering import KEY, NUMBER, Numbered, as_keys, numbered
 from tirai.release._starter._nouns import (
     EVENTS,
     HOUSEHOLDS,
@@ -65,14 +62,14 @@ class Placed:
         return self.table.height - self.table.count(self.person).present if self.person else 0
 
     @cached_property
-    def people(self) -> Numbered | None:
-        """A number for the person of each row, or `None` if only rows can be counted."""
+    def people(self) -> str | None:
+        """The stored name of each row's person, or `None` if only rows can be counted."""
+        whole = self.table.whole
         if column := self.person or next(iter(self.candidates), None):
-            return numbered([self.table.whole.named({KEY: column})])[0]
-        for found, parent in self.parents():
-            if parent.people:
-                return _inherited(found, parent.people)
-        return None
+            whole.person = whole.source[column]
+        elif leading := next((found for found, parent in self.parents() if parent.people), None):
+            inherit_person([leading.foreign_key])
+        return whole.person
 
 
 def place(tables: Sequence[Scanned]) -> list[Placed]:
@@ -238,17 +235,3 @@ def _may_be_personal(table: Scanned, name: str) -> bool:
     if kind == "free_text":
         return not heading & LABELS
     return kind not in _OF_THINGS and not (kind in ("demographic", "title") and heading & THINGS)
-
-
-def _inherited(found: Reference, people: Numbered) -> Numbered:
-    """The person of the row that each row refers to."""
-    ends = found.child.whole.select([found.column]), found.parent.whole.select([found.key])
-    ours, theirs = numbered(as_keys(*ends))
-    owner = np.zeros(theirs.count, np.uint32)
-    for (_, key), (_, person) in zip(theirs, people, strict=True):
-        owner[key] = person
-
-    def looked_up(part: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({NUMBER: owner[part[NUMBER].to_numpy()]})
-
-    return Numbered(ours.grid.mapped(looked_up), people.count)

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
+from tirai._io.options import Options
 from tirai.release._loading import VERSION
 from tirai.release._starter._harmless import K
 from tirai.release._starter._treatments import Treated
@@ -33,8 +35,9 @@ def _table(treated: Treated) -> Iterator[str]:
     placed, table = treated.placed, treated.placed.table
     yield f"\n[tables.{table.name}]"
     yield f"file = {_quoted(table.file)}"
-    if table.read:
-        yield f"read = {_inline(table.read)}"
+    usual = asdict(Options())
+    if read := {key: value for key, value in asdict(table.reader).items() if value != usual[key]}:
+        yield f"read = {_inline(read)}"
     yield from _unit(treated)
     if keys := placed.foreign_keys():
         yield f"foreign_keys = {_inline(keys)}"

@@ -7,9 +7,7 @@ from typing import Any
 import polars as pl
 
 from tirai._columns.text import is_text
-from tirai._io.source import Source
-from tirai.identity import KINDS, find_in_parts
-from tirai.identity._in_text import _KINDS as IN_TEXT
+from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._column_names import names_a_measure
 from tirai.release._dates import instants
 from tirai.release._starter._harmless import Census, harmless
@@ -201,9 +199,8 @@ def _is_label(table: Scanned, name: str) -> bool:
     is_named = column.names_a_category or column.words & LABELS
     if not is_named or KINDS[table.kinds[name]].role == "quasi" or is_named_as_key(name):
         return False
-    cells = table.whole.select([name])
-    kinds = [kind for kind in IN_TEXT if kind != "date"]
-    return not find_in_parts(Source.of(cells.read(), cells.schema), [name], kinds)
+    kinds = [kind for kind in KINDS_IN_TEXT if kind != "date"]
+    return not find_in_parts(table.whole.as_source(table.whole.source), [name], kinds)
 
 
 def _is_year(table: Scanned, name: str) -> bool:
@@ -230,4 +227,4 @@ def _are_dates(table: Scanned, name: str) -> bool:
         cells = reader.respelled(part.unique(), [name]).to_series()
         return instants(cells).null_count() == cells.null_count()
 
-    return all(table.whole.select([name]).read().each(are_read))
+    return all(table.cells(**{name: name}).each(are_read))

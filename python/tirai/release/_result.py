@@ -1,0 +1,106 @@
+"""What a release gives back to Python, and prints."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tirai._engine.table import PartitionedTable
+from tirai.release._report import BY_SAFE_HARBOR, Report
+
+
+class ReleasedTables(Mapping[str, pl.DataFrame]):
+    """Loads each table when it is first looked up."""
+
+    def __init__(self, tables: Mapping[str, PartitionedTable]) -> None:
+        self._tables = tables
+        self._loaded: dict[str, pl.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self._loaded:
+            self._loaded[name] = self._tables[name].collect()
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __repr__(self) -> str:
+        return f"<released tables: {', '.join(self)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy holds the frames, and not the partitions, which may have raw IDs."""
+        return dict, (dict(self),)
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    """The released `tables`, the two reports, and where they were written, if they were.
+
+    The `approver`'s report has figures from the raw data. Only the `recipient`'s goes along.
+    A table that was too large to hold is loaded when it is first looked up in `tables`.
+    """
+
+    tables: Mapping[str, pl.DataFrame] = field(repr=False)
+    approver: Report = field(repr=False)
+    recipient: Report = field(repr=False)
+    output: Path | None
+    approval: Path | None
+
+    def __str__(self) -> str:
+        """It ends up in logs, so of a DP release it gives only what the recipient gets."""
+        report = self.approver.data
+        sources = {source["name"]: source for source in report["sources"]}
+        lines = []
+        for table in report["tables"]:
+            facts = [] if table["rows"] is None else [f"{table['rows']:,} rows"]
+            if table["epsilon"]:
+                cost = f"epsilon={table['epsilon']:g}, delta={table['delta']:g}"
+                facts.append(f"{cost} for each {table['unit']}")
+            else:
+                source = sources[table["name"]]
+                columns = len(table["columns"])
+                facts = [
+                    f"{table['rows']:,} of {source['rows']:,} rows",
+                    f"{columns} of {columns + len(source['columns_removed'])} columns",
+                    f"k = {table['k']:,} (was {source['k']:,})"
+                    if table["k"]
+                    else "not k-anonymous",
+                ]
+            lines.append(f"{table['name']}: {', '.join(facts)}")
+            lines += (f"  {remark}" for remark in _remarks(table, sources.get(table["name"])))
+        lines += [f"Flagged: {giveaway['finding']}" for giveaway in report["giveaways"]]
+        if report["dry_run"]:
+            lines.append("Dry run: nothing was written or spent.")
+        if self.output:
+            lines.append(f"The gate passed. Hand over the folder {self.output}")
+        if self.approval:
+            lines.append(f"For the approver only: {self.approval}")
+        return "\n".join(lines)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": str(self)}
+
+
+def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[str]:
+    """What became of a table that its policy does not ask for in so many words."""
+    if source and not table["epsilon"]:
+        if hidden := source["columns_hidden"]:
+            yield (
+                f"Wholly hidden to reach k: {', '.join(hidden)}. To keep some detail, drop another "
+                "quasi-identifier, raise max_suppression or give the column a weight."
+            )
+        if removed := [c["name"] for c in source["columns_removed"] if c["why"] == BY_SAFE_HARBOR]:
+            yield f"Removed by Safe Harbor's rules: {', '.join(removed)}."
+    if table["repeated"]:
+        yield f"These are the stored figures as of {table['as_of']}. Nothing more was spent."
+    if escaped := table["escaped"]:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in escaped.items())
+        yield f"Cells that a spreadsheet would run begin with an apostrophe: {counts}."
