@@ -95,8 +95,11 @@ def test_the_votes_and_counts_are_paid_for_within_the_budget(delta, monkeypatch)
 
     class Watched:
         def __init__(self, kind, spread):
-            self.integers = getattr(real, kind)(spread).integers
-            spreads.append(spread)
+            self.spread, self.sampler = spread, getattr(real, kind)(spread)
+
+        def integers(self, counts, key):
+            spreads.append(self.spread)
+            return self.sampler.integers(counts, key)
 
         laplace = classmethod(lambda cls, scale: cls("laplace", scale))
         gaussian = classmethod(lambda cls, variance: cls("gaussian", variance))

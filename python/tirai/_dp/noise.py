@@ -1,9 +1,10 @@
 """Laplace and Gaussian noise on the integers, and how far it reaches."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -53,7 +54,8 @@ class Noise:
 
     @cached_property
     def sampler(self) -> _core.Sampler:
-        return (_core.Sampler.gaussian if self.gaussian else _core.Sampler.laplace)(self.spread)
+        make = _core.Sampler.gaussian if self.gaussian else _core.Sampler.laplace
+        return _sampler(make, self.spread)
 
     def add(
         self, exact: NDArray[Any], seed: bytes | None, measurement: object = None, **details: object
@@ -111,6 +113,12 @@ class Noise:
         gaussian = -NormalDist().inv_cdf(alpha / 2)
         laplace = 0.0 if self.gaussian else -math.log(alpha) / math.sqrt(2)
         return self.sigma * max(gaussian, laplace)
+
+
+@lru_cache(maxsize=64)
+def _sampler(make: Callable[[Fraction], _core.Sampler], spread: Fraction) -> _core.Sampler:
+    """Building its tables takes a tenth of the time of a small query. It holds no random state."""
+    return make(spread)
 
 
 class Noisy(NamedTuple):
