@@ -270,10 +270,10 @@ def test_the_recount_refuses_a_release_that_falls_short(worked_example, monkeypa
     # Labels that ignore the groups that the search counted.
     monkeypatch.setattr(
         pl.Series,
-        "gather",
-        lambda self, at, real=pl.Series.gather: (
-            pl.Series(self.name, map(str, range(8)))
-            if self.to_list() == ["*"] and len(at) == 8 and self.name == "age"
+        "__getitem__",
+        lambda self, at, real=pl.Series.__getitem__: (
+            pl.Series(map(str, range(8)))
+            if self.to_list() == ["*"] and np.size(at) == 8
             else real(self, at)
         ),
     )

@@ -8,6 +8,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number
+from tirai._columns.sanitize import compact
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles, computes
@@ -75,9 +76,7 @@ def anonymize(
     solver = Solver.of(hierarchies, method, metric, weights, max_levels, time_limit)
     declared, in_memory = declared_order(names, ordered), method == "mondrian"
     if computed := computes(quasi):
-        # An expression's result takes the place of the column that it is named after.
-        listed = [quasi] if isinstance(quasi, pl.Expr) else quasi
-        source = source.with_columns([each for each in listed if isinstance(each, pl.Expr)])
+        source = _with_computed(source, quasi, list(hierarchies))
     published = publish(
         source, hierarchies, criteria, declared, sharing, sink, solver.solve, in_memory
     )
@@ -96,6 +95,17 @@ def _hierarchies(source: Source, quasi: Quasi) -> dict[str, Hierarchy | None]:
         raise InvalidValue("quasi names a column twice. Name each once.")
     source.require_columns(names)
     return {name: given.get(name) for name in names}
+
+
+def _with_computed(source: Source, quasi: Quasi, names: list[str]) -> Source:
+    """An expression's result takes the place of the column that it is named after."""
+
+    def compacted(part: pl.DataFrame) -> pl.DataFrame:
+        # What an expression cuts off a text stays in its buffer.
+        return part.with_columns(compact(cells) for cells in part if cells.name in names)
+
+    listed = [quasi] if isinstance(quasi, pl.Expr) else quasi
+    return source.with_columns([e for e in listed if isinstance(e, pl.Expr)]).map_cells(compacted)
 
 
 def _sensitive_names(source: Source, sensitive: Columns | None) -> list[str]:

@@ -9,14 +9,13 @@ import polars as pl
 
 from tirai._base.errors import InputChanged, InvalidType, InvalidValue
 from tirai._base.validate import require_column
-from tirai._columns.frames import frame_from_series
+from tirai._columns.frames import frame_from_series, require_flat
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import is_text
 from tirai._dp.person_key import require_unit
 from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.opening import open_table
-from tirai._io.select import Roles
 from tirai._io.sink import Sink
 from tirai._io.source import Source
 from tirai._io.unwritten import UNWRITTEN
@@ -150,6 +149,8 @@ def _leave(
     risk, rows = recount(Source.of(rows, schema)), rows.columns(list(leaving))
     if sink:
         return sink.write(rows, leaving, shuffle=True, labels=solution.banded), risk
+    if not (solution.suppressed or solution.relabelled or left_out):
+        return rows.collect(), risk
 
     def sanitized(cells: pl.Series) -> pl.Series:
         """Any column may share a buffer with one that was hidden. Labels have their own."""
@@ -170,7 +171,7 @@ def _require_roles(
             raise InvalidValue(f"Column {name!r} cannot be in quasi and in sensitive or person.")
     for name in (*quasi, *sensitive, *([] if person is None else [person])):
         require_column(name, source.schema)
-    Roles.of(source, {"quasi": quasi, "sensitive": sensitive or None, "person": person})
+        require_flat(pl.Series(name, dtype=source.schema[name]))
     require_unit({}, person, sharing.unit)
     if measured := [name for name in sharing.drop if name in (*quasi, *sensitive)]:
         raise InvalidValue(

@@ -160,8 +160,8 @@ class Lookup:
 
     def label(self, values: pl.Series) -> pl.Series:
         labels = self._listed(values)
-        if len(missing := values.filter(labels.is_null() & values.is_not_null())):
-            raise NotInHierarchy(values.name, missing.n_unique())
+        if labels.null_count() > values.null_count():
+            raise NotInHierarchy(values.name, values.filter(self.lacks(values)).n_unique())
         return labels.fill_null(self.labels[""]) if "" in self.labels else labels
 
     def lacks(self, values: pl.Series) -> pl.Series:

@@ -153,11 +153,7 @@ def _relabel(
 ) -> pl.DataFrame:
     """`columns` has the labels of each key, and the place among them of each code's label."""
     index = pl.Series(entry_of_row)
-    stays = (
-        entries[_KEPT].gather(index)
-        if _KEPT in entries
-        else pl.repeat(True, len(index), eager=True)
-    )
+    stays = entries[_KEPT][index] if _KEPT in entries else pl.repeat(True, len(index), eager=True)
     if kept is not None:
         part, index = part.with_columns(stays.alias(kept)), index.set(~stays, None)
     elif not stays.all():
@@ -165,7 +161,7 @@ def _relabel(
         blanks = [pl.lit(None).alias(labels.name) for labels, _ in columns.values()]
         part, index = part.with_columns(blanks).filter(stays), index.filter(stays)
     for key, (labels, places) in columns.items():
-        part = part.with_columns(labels.gather(places.gather(entries[key]).gather(index)))
+        part = part.with_columns(labels[places[entries[key]][index]])
     return part.with_columns(canonical(part[name]) for name in plain)
 
 

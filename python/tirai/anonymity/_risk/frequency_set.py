@@ -212,9 +212,7 @@ def quasi_keys(count: int) -> list[str]:
 
 def recode(new_codes: dict[str, Codes], part: pl.DataFrame) -> pl.DataFrame:
     """Replaces each code in the named columns by the one at that position."""
-    return part.with_columns(
-        pl.Series(key, new).gather(part[key]) for key, new in new_codes.items()
-    )
+    return part.with_columns(pl.Series(key, new)[part[key]] for key, new in new_codes.items())
 
 
 def core_entries(sensitive: list[SensitiveAttribute], part: pl.DataFrame) -> _core.Entries:
@@ -234,7 +232,7 @@ def core_entries(sensitive: list[SensitiveAttribute], part: pl.DataFrame) -> _co
 def count_classes(class_of_entry: Codes, entries: _core.Entries) -> tuple[Amounts, Amounts]:
     """The size of each class, which is its people if there are any, and its rows."""
     rows, person, _, pooled = entries
-    without_sensitive = rows, person, [], pooled and (pooled[0], [])
+    without_sensitive: _core.Entries = rows, person, [], pooled and (pooled[0], [])
     rows, people, _ = _core.measure_classes(class_of_entry, without_sensitive, [], 1)
     return rows if people is None else people, rows
 
