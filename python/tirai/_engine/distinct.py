@@ -11,7 +11,7 @@ from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import frame_from_series
 from tirai._engine import sizes
 from tirai._engine.create import from_frame
-from tirai._engine.ops import ROWS, colocate, distinct
+from tirai._engine.ops import ROWS, aggregate, colocate, distinct
 from tirai._engine.table import Change, PartitionedTable
 
 Codes = NDArray[np.uint32]
@@ -48,6 +48,13 @@ def dictionary_encode(
     return from_frame(coded), pl.DataFrame({name: values, ROWS: rows})
 
 
+def persist_merged(entries: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
+    """Stores entries in the least room. Those in memory stay as they are, and keep their places."""
+    if entries.whole is not None:
+        return entries
+    return entries.map(lambda part: aggregate(part, keys)).persist()
+
+
 def collect_codes(entries: PartitionedTable) -> pl.DataFrame | None:
     """Stored entries of numbers, if they may be brought together for one piece of work."""
     if entries.whole is None and entries.sum(sizes.estimated_bytes) > 2 * sizes.HELD:
@@ -57,18 +64,18 @@ def collect_codes(entries: PartitionedTable) -> pl.DataFrame | None:
 
 def zip_entries(
     rows: PartitionedTable,
-    counted: tuple[PartitionedTable, Codes | None],
+    entries: PartitionedTable,
+    entry_of_row: Codes | None,
     dictionaries: Mapping[str, pl.Series],
     mark: Callable[[PartitionedTable], PartitionedTable],
     combine: Callable[[pl.DataFrame, pl.DataFrame, Codes], pl.DataFrame],
 ) -> PartitionedTable:
     """Calls `combine` with each partition of `rows`, its entries, and the entry of each row.
 
-    `counted` is what `count_entries` made of the same rows, with its columns encoded. The entries
-    have the keys of `dictionaries`, which are named after columns of `rows`, and what `mark` adds.
-    `mark` keeps the order and all other columns. No name of an entry's column may start with "_".
+    `count_entries` made the next two arguments of the same rows. `dictionaries` has the values of
+    the columns that were encoded since, named as in `rows`. `combine` gets those columns and what
+    `mark` adds, which keeps the order and all other columns. No key may start with "_".
     """
-    entries, entry_of_row = counted
     if entry_of_row is not None and rows.whole is not None:
         marked = mark(entries.columns(list(dictionaries))).collect()
         return from_frame(combine(rows.whole, marked, entry_of_row))

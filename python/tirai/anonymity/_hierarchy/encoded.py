@@ -34,6 +34,10 @@ class EncodedHierarchy:
     groups: list[Codes]
     labels: list[pl.Series]
 
+    @property
+    def name(self) -> str:
+        return self.labels[0].name
+
     def representatives(self, level: int) -> Codes:
         """For each value, the first one in its group at that level."""
         found = factorize([pl.Series(self.groups[level])])
@@ -62,7 +66,7 @@ def encode_hierarchy(
         named = level.label(members)
         merged = factorize([named])
         groups.append(merged.group_ids[groups[-1]])
-        labels.append(named.gather(merged.first_rows))
+        labels.append(named.gather(merged.first_rows).alias(values.name))
         members = members.gather(merged.first_rows)
     return EncodedHierarchy(hierarchy, rows, groups, labels)
 

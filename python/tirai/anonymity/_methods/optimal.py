@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,13 +21,13 @@ from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._base.progress import progress
 from tirai._columns.codes import marking
 from tirai._columns.frames import canonical
-from tirai._columns.sanitize import only_rows
+from tirai._columns.sanitize import compact
 from tirai._engine.distinct import Codes, dictionary_encode, zip_entries
 from tirai._engine.joins import left_join
 from tirai._engine.ops import ROWS, distinct
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
-from tirai.anonymity._hierarchy.encoded import encode_hierarchy
+from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
 from tirai.anonymity._hierarchy.levels import pinned, says_nothing
 from tirai.anonymity._methods.nodes import NodeCounter
@@ -48,24 +49,26 @@ def solve_optimal(
 ) -> Solution:
     """Searches the lattice for the best levels, of which none is above its column's cap."""
     counter, entry_of_row = _encode(table, hierarchies, criteria)
-    columns = [
-        (each.rows, each.groups[: caps.get(name, len(each.groups)) + 1], weight)
-        for name, each, weight in zip(hierarchies, counter.hierarchies, weights, strict=True)
-    ]
+    weighted = list(zip(counter.hierarchies, weights, strict=True))
+    top = [min(len(each.groups) - 1, caps.get(each.name, len(each.groups))) for each, _ in weighted]
+    columns = [(h.rows, h.groups[: at + 1], w) for (h, w), at in zip(weighted, top, strict=True)]
     limit, start = criteria.most_suppressed(counter.rows), time.monotonic()
+
+    def tick() -> None:
+        report(time.monotonic() - start)
+
     with progress("Searching, until the time limit at most", seconds) as report:
-        tick = lambda: report(time.monotonic() - start)  # noqa: E731
         found = _core.search_lattice(
             counter, columns, criteria.core(), limit, metric, seconds, tick
         )
     if found is None:
-        raise _out_of_reach(counter, [len(groups) - 1 for _, groups, _ in columns], bool(caps))
+        raise _out_of_reach(counter, top, bool(caps))
     node, proven = found
     levels = {
-        name: ChosenLevel(at, pinned(levels_of(each.hierarchy)[at - 1]) if at else None, weight)
-        for name, each, at, weight in zip(
-            hierarchies, counter.hierarchies, node, weights, strict=True
+        each.name: ChosenLevel(
+            at, pinned(levels_of(each.hierarchy)[at - 1]) if at else None, weight
         )
+        for (each, weight), at in zip(weighted, node, strict=True)
     }
     return replace(_solution(counter, entry_of_row, node, levels), proven_best=proven)
 
@@ -80,46 +83,56 @@ def solve_pinned(
     return replace(_solution(counter, entry_of_row, node, levels), method="pinned")
 
 
+class _Column(NamedTuple):
+    """A quasi-identifier at its chosen level."""
+
+    key: str
+    encoded: EncodedHierarchy
+    level: int
+    # Whether each group of values is in a class that is kept.
+    released: NDArray[np.bool_]
+
+    def labels(self) -> pl.Series:
+        """The labels that are released, in buffers that hold no other."""
+        return compact(self.encoded.labels[self.level].filter(self.released))
+
+    def label_codes(self) -> pl.Series:
+        """For each value, the position of its label among those, if it has one."""
+        return (pl.Series(self.released).cum_sum().clip(1) - 1)[self.encoded.groups[self.level]]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _FullDomain(Solution):
-    counter: NodeCounter
+    columns: list[_Column]
+    entries: PartitionedTable
     entry_of_row: Codes | None
-    node: list[int]
     suppressed_classes: list[PartitionedTable]
-    # For each column, whether each group at its level is in a class that is kept.
-    released: list[NDArray[np.bool_]]
 
     def relabel(
         self, rows: PartitionedTable, kept: str | None = None, categorical: bool = False
     ) -> PartitionedTable:
-        dictionaries, columns, counter = {}, {}, self.counter
-        for key, each, level, released in zip(
-            counter.table.quasi, counter.hierarchies, self.node, self.released, strict=True
-        ):
-            values = each.labels[0]
-            if level or (categorical and values.dtype == pl.String):
-                labels = only_rows(each.labels[level].to_frame(values.name), released).to_series()
-                places = (pl.Series(released).cum_sum().clip(1) - 1).gather(each.groups[level])
-                columns[key] = as_categorical(labels) if categorical else labels, places
-            if key in columns or self.suppressed:
-                dictionaries[key] = values
+        dictionaries, labelled = {}, {}
+        for column in self.columns:
+            values = column.encoded.labels[0]
+            if column.level or (categorical and values.dtype == pl.String):
+                labels = as_categorical(column.labels()) if categorical else column.labels()
+                labelled[column.key] = labels, column.label_codes()
+            if column.key in labelled or self.suppressed:
+                dictionaries[column.key] = values
         plain = [name for name in self.labels if name not in self.relabelled]
-        counted, relabel = (
-            (counter.table.entries, self.entry_of_row),
-            partial(_relabel, columns, plain, kept),
-        )
-        return zip_entries(rows, counted, dictionaries, self._mark, relabel)
+        relabel = partial(_relabel, labelled, plain, kept)
+        return zip_entries(rows, self.entries, self.entry_of_row, dictionaries, self._mark, relabel)
 
     def _mark(self, entries: PartitionedTable) -> PartitionedTable:
         """Adds the column `_KEPT`, if any class is suppressed."""
         if not self.suppressed:
             return entries
-        generalize = partial(recode, self.counter.representatives(self.node))
-        names = {key: f"group of {key}" for key in self.counter.table.quasi}
+        codes = {each.key: each.encoded.representatives(each.level) for each in self.columns}
+        names = {key: f"group of {key}" for key in codes}
         groups, passes = list(names.values()), pl.col(_KEPT) & pl.col(VIOLATION).is_null()
 
         def with_groups(part: pl.DataFrame) -> pl.DataFrame:
-            found = generalize(part.select(list(names))).rename(names)
+            found = recode(codes, part.select(list(codes))).rename(names)
             return part.hstack(found.with_columns(pl.lit(True).alias(_KEPT)))
 
         marked = entries.map(with_groups)
@@ -129,17 +142,16 @@ class _FullDomain(Solution):
         return marked.map(lambda part: part.drop(groups))
 
     def _count_labels(self) -> dict[str, pl.DataFrame]:
-        keys, encoded = self.counter.table.quasi, self.counter.hierarchies
-        marked = self._mark(self.counter.table.entries.columns([*keys, ROWS]))
         # Few rows are suppressed, so theirs are counted, and taken from those of the table.
+        marked = self._mark(self.entries)
         gone = marked.map(lambda part: part.filter(~part[_KEPT]) if _KEPT in part else part.clear())
         gone, counts = gone.persist(), {}
-        for name, key, each, level in zip(self.labels, keys, encoded, self.node, strict=True):
+        for key, encoded, level, _ in self.columns:
             if level:
-                lost, rows = distinct(gone.columns([key, ROWS]), [key]), pl.Series(each.rows)
+                lost, rows = distinct(gone.columns([key, ROWS]), [key]), pl.Series(encoded.rows)
                 rows.scatter(lost[key], rows.gather(lost[key]) - lost[ROWS])
-                pairs = {"value": each.groups[0], "label": each.groups[level], ROWS: rows}
-                counts[name] = pl.DataFrame(pairs).filter(rows > 0)
+                pairs = {"value": encoded.groups[0], "label": encoded.groups[level], ROWS: rows}
+                counts[encoded.name] = pl.DataFrame(pairs).filter(rows > 0)
         return counts
 
 
@@ -151,7 +163,7 @@ def _relabel(
     entries: pl.DataFrame,
     entry_of_row: Codes,
 ) -> pl.DataFrame:
-    """`columns` has the labels of each key, and the place among them of each code's label."""
+    """`columns` has the labels of each key, and their `label_codes`."""
     index = pl.Series(entry_of_row)
     stays = entries[_KEPT][index] if _KEPT in entries else pl.repeat(True, len(index), eager=True)
     if kept is not None:
@@ -160,8 +172,8 @@ def _relabel(
         # The columns that are about to be replaced need no filtering.
         blanks = [pl.lit(None).alias(labels.name) for labels, _ in columns.values()]
         part, index = part.with_columns(blanks).filter(stays), index.filter(stays)
-    for key, (labels, places) in columns.items():
-        part = part.with_columns(labels[places[entries[key]][index]])
+    for key, (labels, codes) in columns.items():
+        part = part.with_columns(labels[codes[entries[key]][index]])
     return part.with_columns(canonical(part[name]) for name in plain)
 
 
@@ -177,7 +189,7 @@ def _encode(
             raise InvalidValue(NO_ROWS)
         values, rows = known[key].alias(name), known[ROWS].to_numpy()
         encoded.append(encode_hierarchy(values, rows, hierarchy, criteria.k))
-    counted = replace(counted, entries=entries.persist())
+    counted = replace(counted, entries=entries).persist()
     return NodeCounter(counted, encoded, criteria, int(encoded[0].rows.sum())), entry_of_row
 
 
@@ -195,15 +207,16 @@ def _solution(
             f"and max_suppression={criteria.max_suppression:g} does not allow that. "
             "Wait for more rows, or anonymize anew."
         )
-    columns = list(zip(levels, counter.hierarchies, node, strict=True))
-    groups = {
-        key: each.groups[at]
-        for key, (_, each, at) in zip(counter.table.quasi, columns, strict=True)
-    }
-    released = found.kept_classes.fold(
-        partial(_released, groups), lambda *both: list(map(np.logical_or, *both))
-    )
-    scale = [(levels[name].weight, len(each.rows)) for name, each, _ in columns]
+    chosen = list(zip(counter.table.quasi, counter.hierarchies, node, strict=True))
+    groups = [(key, each.groups[at], len(each.labels[at])) for key, each, at in chosen]
+
+    def mark_groups(classes: pl.DataFrame) -> list[NDArray[np.bool_]]:
+        return [marking(of_code[classes[key].to_numpy()], count) for key, of_code, count in groups]
+
+    released = found.kept_classes.fold(mark_groups, lambda *both: list(map(np.logical_or, *both)))
+    columns = [_Column(*each, mask) for each, mask in zip(chosen, released, strict=True)]
+    relabelled = {each.encoded.name: each for each in columns if each.level}
+    scale = [(levels[each.name].weight, len(each.rows)) for each in counter.hierarchies]
     return _FullDomain(
         method="optimal",
         criteria=criteria,
@@ -212,27 +225,16 @@ def _solution(
         loss=_core.mean_loss(scale, spreads, suppressed, rows),
         discernibility=squares + suppressed * rows,
         levels=levels,
-        hierarchies={name: each.hierarchy for name, each, _ in columns},
-        labels={name: each.labels[at].alias(name) for name, each, at in columns},
-        relabelled=[name for name, _, at in columns if at],
-        hidden=[
-            name
-            for (name, each, at), shown in zip(columns, released, strict=True)
-            if at and says_nothing(each.labels[at].filter(shown), len(each.rows))
-        ],
-        banded=[name for name, each, at in columns if each.has_bands(at)],
-        counter=counter,
+        hierarchies={each.name: each.hierarchy for each in counter.hierarchies},
+        labels={each.name: each.labels[at] for _, each, at in chosen},
+        relabelled=list(relabelled),
+        hidden=[n for n, c in relabelled.items() if says_nothing(c.labels(), len(c.encoded.rows))],
+        banded=[each.name for _, each, at in chosen if each.has_bands(at)],
+        columns=columns,
+        entries=counter.table.entries,
         entry_of_row=entry_of_row,
-        node=node,
         suppressed_classes=found.suppressed_classes,
-        released=released,
     )
-
-
-def _released(groups: dict[str, Codes], classes: pl.DataFrame) -> list[NDArray[np.bool_]]:
-    return [
-        marking(each[classes[key].to_numpy()], int(each.max()) + 1) for key, each in groups.items()
-    ]
 
 
 def _out_of_reach(counter: NodeCounter, top: list[int], capped: bool) -> OutOfReach:

@@ -50,7 +50,7 @@ def rounded_ends(
     if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
         text = to_text(values)
         return _text_end(text, rare, low, high, -1), _text_end(text, rare, high, low, 1)
-    line = _Times(values) if values.dtype.is_temporal() else _Codes(values)
+    line = _Times(values) if values.dtype.is_temporal() else _Numbers(values)
     finite = line.finite()
     widths = finite[high] - finite[low]
     lone = np.flatnonzero(low == high)
@@ -102,7 +102,7 @@ class _Line:
         raise NotImplementedError
 
 
-class _Codes(_Line):
+class _Numbers(_Line):
     """The steps are 1, 5, 10, 50 and so on, and smaller ones where there are fractions."""
 
     def __init__(self, values: pl.Series) -> None:

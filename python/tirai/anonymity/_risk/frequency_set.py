@@ -20,8 +20,14 @@ from tirai import _core
 from tirai._columns.codes import Factorized, factorize
 from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
-from tirai._engine.distinct import Codes, colocate_combined, count_entries, dictionary_encode
-from tirai._engine.ops import ROWS, aggregate, colocate
+from tirai._engine.distinct import (
+    Codes,
+    colocate_combined,
+    count_entries,
+    dictionary_encode,
+    persist_merged,
+)
+from tirai._engine.ops import ROWS, colocate
 from tirai._engine.table import Change, PartitionedTable
 from tirai.anonymity._risk.sensitive import NULL, code_sensitive
 
@@ -129,10 +135,7 @@ class FrequencySet:
         )
 
     def persist(self) -> FrequencySet:
-        """Merges the entries that have become equal, and stores them."""
-        return replace(
-            self, entries=self.entries.map(partial(aggregate, keys=self._keys)).persist()
-        )
+        return replace(self, entries=persist_merged(self.entries, self._keys))
 
     def distributions(self) -> list[Amounts]:
         """For each sensitive attribute, the weight of each value in the table, and then of null."""

@@ -112,28 +112,20 @@ def risk(
 
     quasi_tags, sensitive_tags, person_tags = roles.tags
     rows = roles.read().persist() if riskiest else roles.read()
-    attributes = [
-        (t, n, declared.get(n)) for t, n in zip(sensitive_tags, sensitive_names, strict=True)
-    ]
+    attributes = list(
+        zip(sensitive_tags, sensitive_names, map(declared.get, sensitive_names), strict=True)
+    )
     table = FrequencySet.count(rows, quasi_tags, attributes, next(iter(person_tags), None))[0]
     measures = table.measure(constant)
     result = replace(_report(measures, threshold), unit="person" if people else "row")
     if sensitive_names:
-        disclosures = {
-            name: Disclosure(*worst[:4], "ordered" if each.ordered else "equal")
-            for name, each, worst in zip(
-                sensitive_names, table.sensitive, measures.worst, strict=True
-            )
-        }
-        result = _with_disclosures(result, disclosures)
+        distances = ["ordered" if each.ordered else "equal" for each in table.sensitive]
+        worst = [Disclosure(*w[:4], by) for w, by in zip(measures.worst, distances, strict=True)]
+        result = _with_disclosures(result, dict(zip(sensitive_names, worst, strict=True)))
     if others:
         classes = _in_population(table.class_sizes(), roles.empty()[0], others)
-        found = classes.fold(
-            lambda part: Measures.of(part[SIZE], part[ROWS].to_numpy()), Measures.merge
-        )
-        result = replace(
-            result, journalist=1 / min(found.rows), marketer=_marketer_risk(found.rows)
-        )
+        sizes = classes.sum(lambda part: Measures.of(part[SIZE], part[ROWS].to_numpy()).rows)
+        result = replace(result, journalist=1 / min(sizes), marketer=_marketer_risk(sizes))
     if riskiest:
         result = replace(result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest))
     if singling_out and result.uniques:
