@@ -84,7 +84,9 @@ def test_a_level_is_described_without_a_value_of_the_table():
 
 def test_a_csv_is_read_by_its_path_and_its_options(tmp_path):
     path = tmp_path / "people.csv"
-    path.write_text("height;code;cost\n" + "".join(f"1,{n}5;1,5;{n % 2},5\n" for n in range(8)))
+    path.write_text(
+        "height,code,cost\n" + "".join(f'"1,{n}5","1,5","{n % 2},5"\n' for n in range(8))
+    )
     assert tirai.risk(path, "code").k == 8
     table = tirai.Input(path, decimal=",")
     assert tirai.risk(table, "code", sensitive="cost").sensitive["cost"].distance == "ordered"

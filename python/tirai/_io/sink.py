@@ -314,8 +314,7 @@ def open_sink(target: Where | Sink | None, *inputs: object) -> Sink | None:
     if target is None:
         return None
     sink = target if isinstance(target, Sink) else _sink_at(target)
-    if sink.path:
-        require_apart(sink.paths, inputs)
+    require_apart(sink.paths, inputs)
     if sink is not target:
         sink._require_free()
     return sink

@@ -52,8 +52,6 @@ class PrivacyCriteria:
     def most_suppressed(self, rows: int) -> int:
         return int(Fraction(str(self.max_suppression)) * rows)
 
-    most_dropped = most_suppressed
-
     @property
     def protected(self) -> list[str]:
         """The sensitive attributes that decide whether a class passes."""

@@ -72,7 +72,6 @@ class Anonymized(Generic[Rows]):
     linked_by: str | None = field(default=None, repr=False)
     escaped: dict[str, int] = field(default_factory=dict, repr=False)
     respelled: list[str] = field(default_factory=list, repr=False)
-    _banded: list[str] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         total = self.risk.rows + self.suppressed
@@ -126,7 +125,7 @@ class Generalization:
     """The levels and the privacy criteria of an optimal release, to use again on other rows."""
 
     _columns: dict[str, ChosenLevel]
-    _requirement: PrivacyCriteria
+    criteria: PrivacyCriteria
     _sharing: Sharing = field(default_factory=Sharing)
 
     @classmethod
@@ -138,10 +137,6 @@ class Generalization:
     def quasi(self) -> list[str]:
         """The names of the quasi-identifiers."""
         return list(self._columns)
-
-    @property
-    def criteria(self) -> PrivacyCriteria:
-        return self._requirement
 
     def describe(self, name: str) -> str:
         """A column's level in words that name no value of the table, as its own text may."""
@@ -180,7 +175,7 @@ class Generalization:
             Sharing.of(drop, keep, unit),
         )
         given.require_columns(source)
-        criteria, sharing = self._requirement, self._sharing.overruled_by(given)
+        criteria, sharing = self.criteria, self._sharing.overruled_by(given)
         if person is not None:
             criteria, sharing = replace(criteria, person=person), replace(sharing, unit=unit)
         # Level 0 and the commonest values do not say whether the column was read as numbers.
@@ -200,7 +195,7 @@ class Generalization:
             | ({"kind": kinds[type(level)], "terms": asdict(level)} if level else {})
             for name, (number, level, weight) in self._columns.items()
         ]
-        content = {"requirement": asdict(self._requirement), "columns": columns}
+        content = {"requirement": asdict(self.criteria), "columns": columns}
         if self._sharing != Sharing():
             content["sharing"] = asdict(self._sharing)
         write_document(path, "generalization", _VERSION, content, private=True)
@@ -232,7 +227,7 @@ class Generalization:
 
     def __repr__(self) -> str:
         levels = (f"{name}: {level or 'as it is'}" for name, (_, level, _) in self._columns.items())
-        return f"Generalization({'; '.join(levels)}; for {self._requirement})"
+        return f"Generalization({'; '.join(levels)}; for {self.criteria})"
 
 
 def to_result(published: Published, sharing: Sharing, sink: Sink | None) -> Anonymized[Any]:
@@ -254,5 +249,4 @@ def to_result(published: Published, sharing: Sharing, sink: Sink | None) -> Anon
         linked_by=None if criteria.person in left_out else criteria.person,
         escaped=dict(sink.escaped) if sink else {},
         respelled=respelled,
-        _banded=solution.banded,
     )

@@ -18,7 +18,6 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.opening import open_table
 from tirai._io.sink import Sink
 from tirai._io.source import Source
-from tirai._io.unwritten import UNWRITTEN
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import naming_the_row
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
@@ -83,10 +82,6 @@ def publish(
     """
     names, person = list(quasi), criteria.person
     left_out = [name for name in source.schema if name in sharing.drop]
-    if sink is UNWRITTEN:
-        source = source.snapshot([])
-        solution = solve(source.read(), criteria)
-        return Published(solution.relabel(source.read()), solution, None, [], [])  # type: ignore[arg-type]
     _require_roles(source, names, criteria, sharing)
     if sink:
         sink.require_fit(_without(source.schema, left_out), names)
