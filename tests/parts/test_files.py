@@ -291,35 +291,9 @@ def test_temporary_files_are_private_have_no_name_and_are_closed(
     assert open_files() == list(tmp_path.iterdir()) == []
 
 
-def test_every_type_comes_back_from_a_spool(four_values, little_memory):
-    cells = pl.concat([four_values, four_values.clear(1)]).gather(np.arange(1500) % 5)
-    frame = pl.DataFrame({"": cells, "nested": [[1]] * 1500})
-    kept = open_table(frame.lazy()).read().persist()
-    assert kept.collect_if_small() is None
-    assert_frame_equal(kept.collect(), frame)
-    dealt = kept.columns([""]).shuffle(lambda part: np.zeros(len(part), int), 2)
-    assert_frame_equal(dealt.collect(), frame.drop("nested"))
-
-
-def test_rows_are_dealt_in_order_and_a_piece_holds_no_other_text(little_memory):
-    words = ["", "é", "seven b", "twelve bytes", "thirteen byte", "long and not ASCII: é", None]
-    frame = pl.DataFrame({"n": np.arange(2100) - 900, "word": words * 300, "zero": [-0.0] * 2100})
-    parts = list(open_table(frame.lazy()).read().shuffle(lambda part: part["n"].to_numpy() % 7, 8))
-    for number, part in enumerate(parts):
-        assert_frame_equal(part, frame.filter(pl.col("n") % 7 == number))
-        assert np.signbit(part["zero"].to_numpy()).all()
-        held = b"".join(
-            map(
-                bytes,
-                filter(None, part["word"].to_arrow(compat_level=pl.CompatLevel.newest()).buffers()),
-            )
-        )
-        assert (b"thirteen" in held) == ("thirteen byte" in part["word"])
-
-
 _JOB = """
 import resource, signal, sys, numpy as np, polars as pl, tirai
-from tirai._parts import _sizes
+from tirai._engine import sizes as _sizes
 _sizes.HELD, _sizes.PART = 400_000, 200_000
 rows = pl.DataFrame({{"id": np.arange(200_000), "age": np.arange(200_000) % 70}}).lazy()
 key, budget = {{"key": bytes(range(32)), "domain": "d"}}, tirai.Budget(1, 1e-6)

@@ -133,7 +133,7 @@ def test_each_count_is_judged_once_and_names_its_own_key(in_parts):
         return np.where(counts >= 3, 10 * counts, 0)
 
     found, verdicts = stand_out(table, ROWS, judge)
-    assert table.whole is None
+    assert len(table.heights()) > 1
     assert sorted(judged) == sorted(np.arange(1500) % 4 + 1)
     assert sorted(found["k"]) == [k for k in range(1500) if k % 4 >= 2]
     assert verdicts.tolist() == (10 * (found["k"] % 4 + 1)).to_list()

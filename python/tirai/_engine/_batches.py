@@ -35,7 +35,7 @@ def take_shrinking(
 
 
 def draining(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """As parts, and without holding on to them."""
+    """As partitions, and without holding on to them."""
     while frames:
         yield from _sliced(frames.pop(0))
 
@@ -47,7 +47,7 @@ def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 
 def joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Batches of any size, as parts."""
+    """Batches of any size, as partitions."""
     ended = False
     while not ended:
         start, ended = take(batches, sizes.PART)

@@ -18,13 +18,13 @@ from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._engine import sizes
 from tirai._engine._blocks import encode
 from tirai._engine._local import LocalTable
+from tirai._engine._memory import InMemoryTable
 from tirai._engine.hashing import by_hash, fingerprint
 from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import (
     Backend,
     Change,
     Combine,
-    InMemoryTable,
     Numbered,
     PartitionedTable,
     Partitioner,
@@ -41,13 +41,13 @@ _MERGED_AT_ONCE = 8
 
 
 class DaskTable(Backend):
-    """Each part is `change` of a delayed value, so that a chain of maps is one task."""
+    """Each partition is `change` of a delayed value, so that a chain of maps is one task."""
 
     def __init__(self, values: Sequence[Any], change: Callable[[int, Any], pl.DataFrame]) -> None:
         self._values, self._change = values, change
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        # Kept first, or what the parts share would be computed anew for each.
+        # Kept first, or what the partitions share would be computed anew for each.
         return (value.compute() for value in self.persist()._delayed())
 
     @staticmethod
@@ -170,9 +170,6 @@ class DaskTable(Backend):
         task = _task(lambda *pair: pair, "pair")
         return DaskTable([task(*pair) for pair in pairs], lambda _, pair: combine(*pair))
 
-    def chain(self, other: PartitionedTable) -> PartitionedTable:
-        return DaskTable([*self._delayed(), *self.adopt(other)._delayed()], lambda _, part: part)
-
     def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Callable[[int, Any], Result]:
         change = self._change
         return lambda number, part: work(number, change(number, part))
@@ -186,7 +183,7 @@ class DaskTable(Backend):
 
 
 class _Kept(DaskTable):
-    """Dask computes a lost part anew. With other rows, or in another order, it is refused."""
+    """Dask computes a lost partition anew. With other rows, or in another order, it is refused."""
 
     def persist(self) -> DaskTable:
         return self

@@ -15,8 +15,9 @@ import polars as pl
 from tirai import _core
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine import sizes
-from tirai._engine._batches import draining, joined, take, take_shrinking
+from tirai._engine._batches import draining, joined, take_shrinking
 from tirai._engine._blocks import encode
+from tirai._engine._memory import InMemoryTable
 from tirai._engine._spill import Spilled, SpillFile
 from tirai._engine.disk import require_room
 from tirai._engine.hashing import at_random, by_hash
@@ -25,7 +26,6 @@ from tirai._engine.table import (
     Backend,
     Change,
     Combine,
-    InMemoryTable,
     Numbered,
     PartitionedTable,
     Partitioner,
@@ -48,15 +48,6 @@ class LocalTable(Backend):
     @staticmethod
     def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "LocalTable":
         return LocalTable(lambda: (frame.clone for frame in frames()))
-
-    @staticmethod
-    def once(batches: Iterator[pl.DataFrame]) -> PartitionedTable:
-        """Takes at least one batch, of any size. A table that is small enough is held."""
-        parts = joined(batches)
-        start, ended = take(parts, sizes.HELD)
-        if ended:
-            return InMemoryTable(stacked(start))
-        return LocalTable.of([itertools.chain(draining(start), parts)].pop)
 
     @staticmethod
     def adopt(table: PartitionedTable) -> "LocalTable":
@@ -102,9 +93,6 @@ class LocalTable(Backend):
         return LocalTable(
             lambda: itertools.starmap(both, zip(self._loads(), others(), strict=True))
         )
-
-    def chain(self, other: PartitionedTable) -> PartitionedTable:
-        return LocalTable(lambda: itertools.chain(self._loads(), LocalTable.adopt(other)._loads()))
 
     def persist(self) -> PartitionedTable:
         file = SpillFile()
@@ -214,7 +202,7 @@ class _Stored(LocalTable):
                 columns = [index.alias(name), *(part.read(others) if others else ())]
                 return select_columns(frame_from_series(columns), names)
 
-            return part._replace(read=read, schema=pl.Schema({name: pl.UInt32, **part.schema}))
+            return part._replace(read=read, schema=pl.Schema({name: pl.UInt32(), **part.schema}))
 
         starts = itertools.accumulate(self.heights(), initial=0)
         return _Stored(list(map(numbered, self._parts, starts)), [name, *self._names])
@@ -236,7 +224,7 @@ class _Buckets:
         found = LocalTable.adopt(table).each(spill)
         self._sources = [source for source, _ in found]
         self._schema = self._sources[0].encoding.schema
-        self._heights = np.sum([source.heights for source in self._sources], 0, np.int64)
+        self._heights = np.array([source.heights for source in self._sources]).sum(axis=0)
         # Every row counts as one of average size. Only numbers of rows then decide which buckets
         # are joined or split, so in a random shuffle no cell moves a row.
         self.sizes = self._heights * sum(size for _, size in found) / max(self._heights.sum(), 1)

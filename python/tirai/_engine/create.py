@@ -1,12 +1,16 @@
 """Makes partitioned tables. The caller says where rows come from, and never how to hold them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import polars as pl
 
+from tirai._engine import sizes
+from tirai._engine._batches import draining, joined, take
 from tirai._engine._local import LocalTable
-from tirai._engine.table import InMemoryTable, PartitionedTable
+from tirai._engine._memory import InMemoryTable
+from tirai._engine.table import PartitionedTable, stacked
 
 
 def from_frame(frame: pl.DataFrame) -> PartitionedTable:
@@ -19,7 +23,12 @@ def from_batches(batches: Iterable[pl.DataFrame]) -> PartitionedTable:
 
     The first of them are read now, and a table that is small enough is held in memory.
     """
-    return LocalTable.once(iter(batches))
+    parts = joined(iter(batches))
+    start, ended = take(parts, sizes.HELD)
+    if ended:
+        return InMemoryTable(stacked(start))
+    unread = [itertools.chain(draining(start), parts)]
+    return LocalTable.of(unread.pop)
 
 
 def from_partitions(partitions: Callable[[], Iterable[pl.DataFrame]]) -> PartitionedTable:

@@ -10,6 +10,7 @@ from tirai._base.errors import InputChanged
 from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import frame_from_series
 from tirai._engine import sizes
+from tirai._engine._memory import InMemoryTable
 from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS, aggregate, colocate, distinct
 from tirai._engine.table import Change, PartitionedTable
@@ -21,8 +22,9 @@ def count_entries(
     table: PartitionedTable, keys: Sequence[str], by: Sequence[str]
 ) -> tuple[PartitionedTable, Codes | None]:
     """As `colocate`, but always with `ROWS`. A table in memory also gives the entry of each row."""
-    if (frame := table.whole) is None:
+    if not isinstance(table, InMemoryTable):
         return colocate(table, keys, by), None
+    frame = table.frame
     found = factorize(frame)
     entries = frame if len(found.first_rows) == frame.height else frame[found.first_rows]
     return from_frame(entries.hstack([pl.Series(ROWS, found.sizes, pl.UInt64)])), found.group_ids
@@ -32,16 +34,17 @@ def colocate_combined(
     table: PartitionedTable, combine: Change, keys: Sequence[str], by: Sequence[str]
 ) -> PartitionedTable:
     """`colocate`, after a combiner that makes the rows fit to be merged, if they have to move."""
-    return table if table.whole is not None else colocate(table.map(combine), keys, by)
+    return table if isinstance(table, InMemoryTable) else colocate(table.map(combine), keys, by)
 
 
 def dictionary_encode(
     entries: PartitionedTable, name: str
 ) -> tuple[PartitionedTable, pl.DataFrame]:
     """Replaces a column by codes. Also gives each code's value, and its `ROWS`."""
-    if (frame := entries.whole) is None:
+    if not isinstance(entries, InMemoryTable):
         known = distinct(entries.columns([name, ROWS]), [name])
         return entries.map(lambda part: part.with_columns(_codes(known[name], part[name]))), known
+    frame = entries.frame
     found = factorize([frame[name]])
     values, rows = frame[name].gather(found.first_rows), found.sum(frame[ROWS].to_numpy())
     coded = frame.with_columns(pl.Series(name, found.group_ids))
@@ -50,14 +53,17 @@ def dictionary_encode(
 
 def persist_merged(entries: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
     """Stores entries in the least room. Those in memory stay as they are, and keep their places."""
-    if entries.whole is not None:
+    if isinstance(entries, InMemoryTable):
         return entries
     return entries.map(lambda part: aggregate(part, keys)).persist()
 
 
 def collect_codes(entries: PartitionedTable) -> pl.DataFrame | None:
     """Stored entries of numbers, if they may be brought together for one piece of work."""
-    if entries.whole is None and entries.sum(sizes.estimated_bytes) > 2 * sizes.HELD:
+    if (
+        not isinstance(entries, InMemoryTable)
+        and entries.sum(sizes.estimated_bytes) > 2 * sizes.HELD
+    ):
         return None
     return entries.collect()
 
@@ -76,9 +82,9 @@ def zip_entries(
     the columns that were encoded since, named as in `rows`. `combine` gets those columns and what
     `mark` adds, which keeps the order and all other columns. No key may start with "_".
     """
-    if entry_of_row is not None and rows.whole is not None:
+    if entry_of_row is not None and isinstance(rows, InMemoryTable):
         marked = mark(entries.columns(list(dictionaries))).collect()
-        return from_frame(combine(rows.whole, marked, entry_of_row))
+        return from_frame(combine(rows.frame, marked, entry_of_row))
 
     def encode(part: pl.DataFrame) -> pl.DataFrame:
         codes = [_codes(known, part[known.name]).alias(key) for key, known in dictionaries.items()]

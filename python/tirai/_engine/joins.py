@@ -10,6 +10,7 @@ from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import select_columns, spare_name
 from tirai._columns.sanitize import only_rows
 from tirai._engine._local import LocalTable
+from tirai._engine._memory import InMemoryTable
 from tirai._engine.table import Backend, Combine, PartitionedTable, stacked
 
 
@@ -23,7 +24,7 @@ def join(
 
     The result has the partitions and the order of `left`.
     """
-    if right.whole is None:
+    if not isinstance(right, InMemoryTable):
         # What cannot change the result is not sent, and so crowds no partition.
         right = right.map(lambda part: part.drop_nulls(on))
         if how in ("semi", "anti"):
@@ -53,7 +54,7 @@ def repartition_alike(tables: Sequence[PartitionedTable], by: str) -> list[Parti
     The results can be zipped. `by` has one type in all tables. Rows with the same key keep their
     order. A null matches nothing, so those rows are spread out, and crowd no partition.
     """
-    if all(table.whole is not None for table in tables):
+    if all(isinstance(table, InMemoryTable) for table in tables):
         return list(tables)
     return _backend(tables).repartition_alike(tables, [by], spread_nulls=True)
 

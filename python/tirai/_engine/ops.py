@@ -1,4 +1,4 @@
-"""Counts that are merged across parts, and what is looked up in them."""
+"""Counts that are merged across partitions. A table in memory skips the work of moving rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,9 +13,8 @@ from tirai._base.errors import InputChanged, InvalidValue
 from tirai._columns.codes import factorize, marking, physical
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import compact, only_rows
-from tirai._engine import sizes as _sizes
+from tirai._engine._memory import InMemoryTable
 from tirai._engine.create import from_frame
-from tirai._engine.joins import left_join as left_join
 from tirai._engine.table import Change, PartitionedTable, Result
 
 # The amount that counts rows. Callers give their columns names of their own making.
@@ -64,21 +63,16 @@ def _repeats(table: pl.DataFrame) -> bool:
     return shows(table[np.sort(np.random.default_rng(0).choice(table.height, _SAMPLE, False))])
 
 
-def repartition_counts(
-    parts: PartitionedTable, keys: Sequence[str], by: Sequence[str]
-) -> PartitionedTable:
-    """The table `shrunk`, with the rows that are equal in `by`, which is some keys, in one part."""
-    shrink = partial(shrunk, keys=keys)
-    return parts.map(shrink).repartition(by, shrink)
-
-
 def colocate(table: PartitionedTable, keys: Sequence[str], by: Sequence[str]) -> PartitionedTable:
     """Brings the rows that are equal in `by`, which is some of `keys`, into one partition.
 
     Rows that have to move may be merged on the way, as by `aggregate`. A partition that comes
     without an amount has one row for each row of the table.
     """
-    return table if table.whole is not None else repartition_counts(table, keys, by)
+    if isinstance(table, InMemoryTable):
+        return table
+    shrink = partial(shrunk, keys=keys)
+    return table.map(shrink).repartition(by, shrink)
 
 
 def count_by(parts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
@@ -92,8 +86,8 @@ def distinct(parts: PartitionedTable, keys: Sequence[str]) -> pl.DataFrame:
 
 
 def by_person(table: PartitionedTable, person: str) -> PartitionedTable:
-    """With all rows of a person in one part. Rows of nobody count nowhere, and may be dropped."""
-    if table.whole is not None:
+    """Brings all rows of a person into one partition. Rows of nobody count nowhere, and may go."""
+    if isinstance(table, InMemoryTable):
         return table
     return table.map(lambda part: part.filter(part[person].is_not_null())).repartition([person])
 
@@ -112,7 +106,7 @@ def map_cells(table: PartitionedTable, change: Change) -> PartitionedTable:
         except InvalidValue as error:
             raise InvalidValue(f"{error} Only one batch of the rows was counted.") from None
 
-    return table.map(change if table.whole is not None else changed)
+    return table.map(change if isinstance(table, InMemoryTable) else changed)
 
 
 def stand_out(
@@ -121,11 +115,12 @@ def stand_out(
     """The rows of a tally for whose `amount` `judge` gives something other than zero, and that.
 
     `judge` draws noise, so it runs here, and once for each row. It is sent only how many rows of
-    each part have each amount: those are interchangeable, and the parts then say which were meant.
+    each partition have each amount: those are interchangeable, and the partitions then say which
+    were meant.
     """
-    if table.whole is not None:
-        verdicts = judge(table.whole[amount].to_numpy().astype(np.int64))
-        return only_rows(table.whole, verdicts != 0), verdicts[verdicts != 0]
+    if isinstance(table, InMemoryTable):
+        verdicts = judge(table.frame[amount].to_numpy().astype(np.int64))
+        return only_rows(table.frame, verdicts != 0), verdicts[verdicts != 0]
 
     passed, found = [], []
     for amounts, rows in table.each(lambda part: np.unique_counts(part[amount].to_numpy())):
@@ -145,18 +140,13 @@ def stand_out(
     return table.map_numbered(fetched).collect(), np.concatenate(found)
 
 
-def small_enough(parts: PartitionedTable) -> bool:
-    """Whether stored parts of numbers may be brought together for one piece of work."""
-    return parts.sum(_sizes.estimated_bytes) <= 2 * _sizes.HELD
-
-
 def cached(
     table: PartitionedTable, prepare: Callable[[int, pl.DataFrame], Result]
 ) -> Callable[[int, pl.DataFrame], Result]:
     """`prepare`, for use on each pass over `table`. For a table in memory it runs once, now."""
-    if table.whole is None:
+    if not isinstance(table, InMemoryTable):
         return prepare
-    prepared = prepare(0, table.whole)
+    prepared = prepare(0, table.frame)
     return lambda _number, _part: prepared
 
 
@@ -165,7 +155,7 @@ def condense(table: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
 
     Any other table, and one that is in memory already, comes back untouched.
     """
-    if table.whole is not None:
+    if isinstance(table, InMemoryTable):
         return table
     few = table.shrink_whole(partial(shrunk, keys=keys))
     return table if few is None else from_frame(few)
@@ -173,4 +163,4 @@ def condense(table: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
 
 def merge_counts(counts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
     """As `count_by`, where no partition holds a key twice. A single one is left as it is."""
-    return counts if counts.whole is not None else count_by(counts, keys)
+    return counts if isinstance(counts, InMemoryTable) else count_by(counts, keys)

@@ -1,4 +1,4 @@
-"""Feeds parts to one of Polars' sinks, which write a single file without holding it."""
+"""Feeds partitions to one of Polars' sinks, which write a single file without holding it."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -10,15 +10,16 @@ from threading import Event
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from tirai._engine._memory import InMemoryTable
 from tirai._engine.table import PartitionedTable
 
 _ROWS = 2**17
 
 
 def pipe(parts: PartitionedTable, sink: Callable[[pl.LazyFrame], object]) -> None:
-    """The parts are made in this thread, so that their errors and Ctrl-C arrive as they are."""
-    if parts.whole is not None:
-        sink(parts.whole.lazy())
+    """This thread makes the partitions, so that their errors and Ctrl-C arrive as they are."""
+    if isinstance(parts, InMemoryTable):
+        sink(parts.frame.lazy())
         return
     frames = (rows for part in parts for rows in _slices(part))
     first = next(frames)

@@ -1,7 +1,8 @@
 """Puts the rows of a table in a uniformly random order.
 
-Each row goes to a part that is drawn independently of all else, and each part is then shuffled. No
-row is told from another by that, so every order is as likely as any other.
+Each row goes to a partition that is drawn independently of all else, and each partition is then
+shuffled. No row is told from another by that, so every order is as likely as any other. The draws
+come from the core's cryptographic generator, so some of the order says nothing about the rest.
 """
 
 import secrets
@@ -25,7 +26,7 @@ def gathered(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
 
 
 def shuffled(parts: PartitionedTable, gather: Gather = gathered) -> PartitionedTable:
-    """Reads the parts now. The result is the same on every pass, and in parts of a like size.
+    """Reads the table now. The result is the same on every pass.
 
     Text stays in buffers that show its old order, until it is written or sanitized. `gather` can
     lay it anew at once.

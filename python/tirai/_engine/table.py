@@ -1,4 +1,4 @@
-"""What can be done with a partitioned table, and the case of one partition in memory."""
+"""What can be done with a partitioned table, wherever its partitions lie."""
 
 import hashlib
 import itertools
@@ -33,9 +33,6 @@ class PartitionedTable(ABC):
     A table that comes from a source can be read once. One that is stored, as by `persist` or
     `repartition`, and what is mapped from that, can be read again, and is the same each time.
     """
-
-    # The whole table, where it is one partition in this process's memory.
-    whole: pl.DataFrame | None = None
 
     @abstractmethod
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -157,64 +154,6 @@ class Backend(PartitionedTable):
     @abstractmethod
     def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
         """Reads the table now, and stores its rows in `count` partitions, in their order."""
-
-
-class InMemoryTable(PartitionedTable):
-    """A table in memory. Everything is done at once."""
-
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self.whole = self._frame = frame
-
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        yield self._frame
-
-    def map_numbered(self, change: Numbered) -> PartitionedTable:
-        return InMemoryTable(change(0, self._frame))
-
-    def fold_numbered(
-        self,
-        summarize: Callable[[int, pl.DataFrame], Result],
-        merge: Callable[[Result, Result], Result],
-    ) -> Result:
-        return summarize(0, self._frame)
-
-    def zip(self, other: PartitionedTable, combine: Combine) -> PartitionedTable:
-        return InMemoryTable(combine(self._frame, other.collect()))
-
-    def persist(self) -> PartitionedTable:
-        return self
-
-    def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
-        return self
-
-    def scatter(self) -> PartitionedTable:
-        return self
-
-    def shrink_whole(self, shrink: Change) -> pl.DataFrame:
-        return shrink(self._frame)
-
-    def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
-        return self, self._frame.schema
-
-    def known_height(self) -> int:
-        return self._frame.height
-
-    def disk_needed(self) -> int:
-        return 0
-
-    def collect_if_small(self) -> pl.DataFrame:
-        return self._frame
-
-    def shuffle(self, address: Partitioner, count: int) -> PartitionedTable:
-        return self if count == 1 else self._streamed().shuffle(address, count)
-
-    def chain(self, other: PartitionedTable) -> PartitionedTable:
-        return self._streamed().chain(other)
-
-    def _streamed(self) -> Any:
-        from tirai._engine._local import LocalTable
-
-        return LocalTable.of(lambda: self)
 
 
 def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -1,1 +1,0 @@
-from tirai.identity import KINDS_IN_TEXT as _KINDS  # noqa: F401
