@@ -16,6 +16,8 @@ from tirai._engine.table import Partitioner, stacked
 
 # Text with so few values is stored as codes, which are quicker to move and to read back.
 _MOST_VALUES, _MOST_BYTES = 2**10, 2**15
+# Polars keeps a longer string in a buffer, outside its view.
+_INLINE_BYTES = 12
 # Unlike string views, this layout has no buffer that the rows of several blocks share.
 _LAYOUT = pl.CompatLevel.oldest()
 
@@ -43,10 +45,12 @@ class Encoding(NamedTuple):
         dtype, values = self.schema[name], self.dictionaries.get(name)
         if values is None:
             return cells.cat.to(dtype) if isinstance(dtype, pl.Enum) else cells.cast(dtype)
-        # The result shares the buffer of the values, so those of other blocks are left out of it.
-        if not (present := marking(cells.unique().to_numpy(), len(values))).all():
-            values = compact(values.clone().scatter(np.flatnonzero(~present), None))
-        return values.gather(cells.cast(pl.UInt32))
+        # The result shares the buffer of long values, so those of other blocks are left out of it.
+        codes, has_buffer = cells.cast(pl.UInt32), isinstance(dtype, pl.String | pl.Binary)
+        if has_buffer and (values.cast(pl.Binary).bin.size() > _INLINE_BYTES).any():
+            absent = np.flatnonzero(~marking(codes.to_numpy(), len(values)))
+            values = compact(values.clone().scatter(absent, None)) if len(absent) else values
+        return values.gather(codes)
 
 
 class Block(NamedTuple):
