@@ -31,18 +31,19 @@ class Candidates:
         patterns = [shape for shape in shapes if isinstance(shape, PatternRecognizer)]
         values = _values(self.text)
         suspects = values.clear()
-        if not cells.dtype.is_numeric():
+        if len(values) and not cells.dtype.is_numeric():
             values, suspects = _prefilter(values, patterns)
         others = respellings(suspects)
         self._matches = _matches(suspects, others, patterns)
         self._cells = pl.concat([values, others["cell"]], rechunk=False)
         self._spellings = pl.concat([values, others["text"]], rechunk=False)
         has_checksums = len(patterns) < len(shapes)
-        self._numbers = checksummed(self._spellings if has_checksums else values.clear())
+        self._numbers = checksummed(self._spellings) if has_checksums and len(values) else None
 
     def doubts(self) -> tuple[frozenset[int], bool]:
         """The forms of number that may be valid by chance, and whether there is a web address."""
-        return doubtful_forms(self._numbers), len(self._matches.get(URL, ())) > 0
+        forms = frozenset() if self._numbers is None else doubtful_forms(self._numbers)
+        return forms, len(self._matches.get(URL, ())) > 0
 
     def numbers_of(self, forms: frozenset[int]) -> pl.DataFrame:
         """The numbers that have one of `forms`, whether or not they are valid."""
@@ -56,11 +57,13 @@ class Candidates:
 
         Numbers of the forms `codes` do not count, nor do the web addresses of a `code_system`.
         """
-        numbers = self._numbers.filter(~_has_one_of(codes)) if codes else self._numbers
+        numbers = self._numbers
+        if numbers is not None and codes:
+            numbers = numbers.filter(~_has_one_of(codes))
         guilty: dict[str, list[pl.Series]] = {}
         for shape in self._shapes:
             values = self._matches.get(shape)
-            if isinstance(shape, Checksummed) and numbers.height:
+            if isinstance(shape, Checksummed) and numbers is not None and numbers.height:
                 values = self._cells.gather(numbers.filter(scheme=shape.scheme)["at"])
             if values is not None and len(values) and not (shape is URL and code_system):
                 guilty.setdefault(shape.kind, []).append(values)
@@ -124,7 +127,8 @@ def _as_text(cells: pl.Series, long: bool) -> pl.Series:
 
 def _values(text: pl.Series) -> pl.Series:
     """Every value at least once, as String."""
-    distinct = text.gather(factorize([text]).first_rows) if repeats_much(text) else text
+    repeats = len(text) and repeats_much(text)
+    distinct = text.gather(factorize([text]).first_rows) if repeats else text
     return distinct.cast(pl.String).alias("text")
 
 
