@@ -8,7 +8,7 @@ from functools import reduce
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.frames import frame_from_series
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
 from tirai._engine.ops import count_by, map_cells, with_row_index
@@ -93,15 +93,18 @@ class Table:
 
     def read(self, columns: Columns, where: pl.Expr | None = None) -> PartitionedTable:
         """Some columns of the rows `where`, as they are now. Only what it takes is loaded."""
-        wanted = dict(columns)
+        wanted, tested = dict(columns), [] if where is None else where.meta.root_names()
         by_store: dict[PartitionedTable, list[str]] = {}
-        for name in dict.fromkeys([*wanted.values(), *_inputs(where)]):
+        for name in dict.fromkeys([*wanted.values(), *tested]):
             by_store.setdefault(self._stores[name], []).append(name)
         pieces = (stored.columns(names) for stored, names in by_store.items())
 
         def select(part: pl.DataFrame) -> pl.DataFrame:
             found = frame_from_series(part[stored].alias(name) for name, stored in wanted.items())
-            return found if where is None else found.filter(part.select(where).to_series())
+            if where is None:
+                return found
+            # Given all the columns, `select` would copy those that are in several chunks.
+            return found.filter(select_columns(part, tested).select(where).to_series())
 
         return reduce(lambda a, b: a.zip(b, pl.DataFrame.hstack), pieces).map(select)
 
@@ -187,10 +190,6 @@ def pick(columns: Columns, names: Iterable[str]) -> dict[str, str]:
 def scramble(row_ids: pl.Expr) -> pl.Expr:
     """Spreads IDs evenly below 2^32, since every nth row could fall in step with a pattern."""
     return row_ids.cast(pl.UInt32) * pl.lit(2654435761, pl.UInt32)
-
-
-def _inputs(condition: pl.Expr | None) -> list[str]:
-    return [] if condition is None else condition.meta.root_names()
 
 
 def _count_reasons(part: pl.DataFrame) -> Counter[str]:

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from tirai._base.validate import check_choice, listing
+from tirai._dp.domain import Bounds
 from tirai.anonymity import Hierarchy
 from tirai.identity import KINDS
 from tirai.release._section import Count, File, Section
 from tirai.synth import KINDS as INVENTED
-from tirai.synth import Bounds
 
 _SHOWN = ("kind", "allow")
 _HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")

@@ -34,7 +34,7 @@ def _dictionary(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     found = factorize([cells])
     order = pl.Series(np.random.default_rng().permutation(len(found.first_rows)))
     values = compact(plain(cells.filter(found.firsts())).rechunk().gather(order))
-    return values.rechunk(), order.arg_sort().gather(found.group_ids)
+    return values.rechunk(), order.arg_sort().shrink_dtype().gather(found.group_ids)
 
 
 def plain(cells: pl.Series) -> pl.Series:

@@ -1,6 +1,5 @@
 """Differentially private synthetic tables."""
 
-from tirai._dp.domain import Bounds as Bounds
 from tirai.synth._evaluate import Evaluation, evaluate
 from tirai.synth._execute import execute as execute
 from tirai.synth._fit import fit
