@@ -9,7 +9,7 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._columns.frames import require_flat
 from tirai._columns.text import is_text
-from tirai._engine.joins import join
+from tirai._engine.joins import left_join
 from tirai._engine.table import PartitionedTable
 from tirai._relational.table import PERSON, Table
 
@@ -28,6 +28,11 @@ class ForeignKey:
     parent: Table
     key: str
     required: bool = False
+
+    @property
+    def is_person(self) -> bool:
+        """Whether both ends are the columns that say whose a row is."""
+        return (self.column, self.key) == (self.child.person_column, self.parent.person_column)
 
     def ends(self) -> list[str]:
         """The stored names of `column` and `key`, in one spelling."""
@@ -84,10 +89,11 @@ def _person_through(key: ForeignKey) -> PartitionedTable:
     assert key.parent.person, "only a table with a person can pass it on"
     ours, theirs = key.ends()
     pairs = key.parent.read({KEY: theirs, PERSON: key.parent.person}, pl.col(theirs).is_not_null())
-    unique = partial(pl.DataFrame.unique, maintain_order=True)
-    pairs = pairs.repartition([KEY], unique).map(unique)
-    owners = pairs.map(lambda part: part.filter(pl.col(KEY).is_unique()))
-    return join(key.child.read({KEY: ours}), owners, [KEY], "left").columns([PERSON])
+    if not key.parent.is_unique(theirs):
+        unique = partial(pl.DataFrame.unique, maintain_order=True)
+        pairs = pairs.repartition([KEY], unique).map(unique)
+        pairs = pairs.map(lambda part: part.filter(pl.col(KEY).is_unique()))
+    return left_join(key.child.read({KEY: ours}), pairs, [KEY]).columns([PERSON])
 
 
 def _where_equal(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:

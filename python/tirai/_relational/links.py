@@ -10,10 +10,14 @@ from typing import Literal
 
 import polars as pl
 
+from tirai._columns.codes import factorize, index_of
+from tirai._columns.frames import select_columns
 from tirai._engine import joins
 from tirai._engine.table import PartitionedTable
 from tirai._relational.keys import KEY, ForeignKey, inherit_person, spell_alike
 from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, Table
+
+How = Literal["left", "semi", "anti"]
 
 
 def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()) -> None:
@@ -42,12 +46,31 @@ def join(
     left: PartitionedTable,
     right: PartitionedTable,
     on: Sequence[str],
-    how: Literal["left", "semi", "anti"],
+    how: How,
 ) -> PartitionedTable:
     """Joins what was read from linked tables, and keeps the partitions and order of `left`."""
-    if PERSON not in on:
-        return joins.join(left, right, on, how)
-    return left.zip(right, partial(pl.DataFrame.join, on=on, how=how, maintain_order="left"))
+    combine = partial(_join_frames, on=on, how=how)
+    if PERSON in on:
+        return left.zip(right, combine)
+    right = right.persist()
+    if (few := right.collect_if_small()) is not None:
+        return left.map(lambda part: combine(part, few))
+    return joins.join(left, right, on, how)
+
+
+def _join_frames(
+    left: pl.DataFrame, right: pl.DataFrame, on: Sequence[str], how: How
+) -> pl.DataFrame:
+    """As Polars' join, whose semi and anti joins take several times as long as these tests."""
+    if how == "left":
+        return left.join(right, on, how, maintain_order="left")
+    keys, known = select_columns(left, on), select_columns(right, on).drop_nulls()
+    if keys.width == 1 and keys.dtypes[0].is_integer():
+        found = keys.to_series().is_in(known.to_series().implode()).fill_null(False)
+    else:
+        known = known.filter(factorize(known).firsts())
+        found = pl.Series(index_of(known, keys) < known.height)
+    return left.filter(found if how == "semi" else ~found)
 
 
 def keep_people(table: Table, people: PartitionedTable, reason: str) -> None:
@@ -67,8 +90,9 @@ class Cascade:
     ) -> None:
         self._keys, self._within_person = keys, within_person
         self._linked = [table for table in tables if table.is_linked]
-        # How many rows each table had when its dropped ones were last followed.
-        self._followed = {table: table.height for table in tables}
+        # The rows that each table had left when it was last followed, by key and by person.
+        self._by_key = {table: table.height for table in tables}
+        self._by_person = {table: table.height for table in self._linked}
 
     def drop_orphans(self) -> None:
         """Drops the rows that refer to a row which was never there."""
@@ -82,19 +106,19 @@ class Cascade:
 
     def settle(self) -> None:
         """Follows the rows that were dropped since the last call, until no more follow."""
-        while changed := [
-            table for table, rows in self._followed.items() if table.kept_count < rows
-        ]:
-            self._followed |= {table: table.kept_count for table in changed}
+        while changed := _shrunk(self._by_key):
+            self._by_key |= {table: table.kept_count for table in changed}
             for key in self._keys:
-                if key.parent in changed:
+                # A key to the person goes with the person.
+                if key.parent in changed and not key.is_person:
                     self._follow_key(key)
-            if len(self._linked) > 1 and (linked := [each for each in changed if each.is_linked]):
-                self._follow_people(linked)
+            if len(self._linked) > 1 and (changed := _shrunk(self._by_person)):
+                self._follow_people(changed)
+                self._by_person = {table: table.kept_count for table in self._linked}
 
     def _ends(self, key: ForeignKey) -> tuple[Columns, Columns]:
         """The columns of the child and of the parent that must be equal."""
-        if (key.column, key.key) == (key.child.person_column, key.parent.person_column):
+        if key.is_person:
             return {PERSON: PERSON}, {PERSON: PERSON}
         ours, theirs = key.ends()
         person = {PERSON: PERSON} if self._within_person else {}
@@ -104,7 +128,7 @@ class Cascade:
         child, parent = key.child, key.parent
         ours, theirs = self._ends(key)
         gone = [_without_kept_row(parent, theirs, list(theirs))]
-        if parent.is_linked and not child.person_column:
+        if parent.is_linked and not (child.person_column or parent.is_unique(theirs[KEY])):
             # A row under a key that people share, such as a household, may be about any one.
             gone.append(_without_kept_row(parent, {**theirs, PERSON: PERSON}, [PERSON]))
         for keys in gone:
@@ -126,6 +150,10 @@ def clear_dangling(key: ForeignKey, column: str) -> PartitionedTable:
     return key.child.overwrite(column, dangling, pl.lit(None))
 
 
+def _shrunk(heights: dict[Table, int]) -> list[Table]:
+    return [table for table, height in heights.items() if table.kept_count < height]
+
+
 def _kept_rows(table: Table, columns: Columns, *conditions: pl.Expr) -> PartitionedTable:
     return table.read({**columns, ROW_ID: ROW_ID}, pl.all_horizontal(KEPT, *conditions))
 
@@ -133,4 +161,6 @@ def _kept_rows(table: Table, columns: Columns, *conditions: pl.Expr) -> Partitio
 def _without_kept_row(table: Table, columns: Columns, on: list[str]) -> PartitionedTable:
     """The dropped rows that agree in `on` with no kept one. Only they, the fewer, are hashed."""
     dropped = table.read(columns, ~KEPT)
+    if table.is_unique(columns[on[0]]):
+        return dropped
     return join(dropped, join(table.read(columns, KEPT), dropped, on, "semi"), on, "anti")

@@ -8,6 +8,7 @@ from functools import reduce
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
@@ -52,6 +53,7 @@ class Table:
         self.name = name
         self.schema: dict[str, pl.DataType] = {}
         self._stores: dict[str, PartitionedTable] = {}
+        self._is_unique: dict[str, bool] = {}
         self.source = self.add("source", parts)
         [(first, stored), *_] = self._stores.items()
         self.height = stored.height()
@@ -123,11 +125,24 @@ class Table:
         return few[few[row_id].arg_sort()]
 
     def count(self, where: pl.Expr) -> int:
-        return self.read({ROW_ID: ROW_ID}, where).height()
+        tested = {name: name for name in where.meta.root_names()}
+        return self.read(tested).sum(lambda part: int(part.select(where.sum()).item()))
 
     def count_distinct(self, column: str, where: pl.Expr | None = None) -> int:
         """The values of a stored column. Null counts as one."""
-        return count_by(self.read({column: column}, where), [column]).height()
+        cells = self.read({column: column}, where)
+        if not (self.is_linked and column == PERSON):
+            return count_by(cells, [column]).height()
+        counts = cells.each(
+            lambda part: (len(factorize(part.drop_nulls()).sizes), part[PERSON].has_nulls())
+        )
+        return sum(people for people, _ in counts) + any(nobody for _, nobody in counts)
+
+    def is_unique(self, column: str) -> bool:
+        """Whether no two rows, kept or dropped, have the same value in a stored column."""
+        if column not in self._is_unique:
+            self._is_unique[column] = self.count_distinct(column) == self.height
+        return self._is_unique[column]
 
     def sample(self, among: pl.Expr, most: int, by_person: bool = False) -> pl.Expr:
         """Picks about `most` of the rows `among`: whole people or, of a few, some rows of each.

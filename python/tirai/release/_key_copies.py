@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from tirai._columns.codes import factorize
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, to_text
-from tirai._engine.ops import distinct
 from tirai._engine.table import PartitionedTable
+from tirai._relational.table import ROW_ID
 from tirai.identity import KINDS
 from tirai.release._column_names import names_a_quantity, points_to_someone
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
@@ -76,15 +77,15 @@ def _shown(product: Microdata, tables: dict[str, Rows]) -> Iterator[tuple[str, p
         for column, parent, key in table.references()
         if key in tables[parent].table.named(*AS_WRITTEN)
     }
+    partitions = len(rows.read({ROW_ID: ROW_ID}).heights())
     for name in table.named(*AS_WRITTEN):
         dtype = schema.get(name)
         if dtype is None or name in own_keys or not (dtype.is_numeric() or is_text(dtype)):
             continue
         cells = rows.read({"cells": product.columns[name]})
         if product.coarsened and name in product.coarsened.labels:
-            yield name, _some(distinct(cells, ["cells"])["cells"], _EXAMINED)
-        else:
-            yield name, _sample(cells, _EXAMINED // len(cells.heights()) + 100)
+            cells = cells.map(lambda part: part.filter(factorize(part).firsts()))
+        yield name, _sample(cells, _EXAMINED // partitions + 100)
 
 
 def _sample(column: PartitionedTable, most: int) -> pl.Series:

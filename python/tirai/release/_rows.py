@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 import polars as pl
 
@@ -30,11 +29,11 @@ class Rows(relational.Table):
         reasons = [f"{count:,} {REASONS[reason]}" for reason, count in self.dropped.items()]
         return "; ".join([f"it had {self.height:,} rows", *reasons])
 
-    @cached_property
+    @property
     def repeated_person(self) -> str | None:
         """The stored name of the person, or `None` where to count rows is to count people."""
         person = self.person if self.table.person else None
-        return person if person and self.count_distinct(person) < self.height else None
+        return person if person and not self.is_unique(person) else None
 
     def with_person(self, columns: Columns) -> tuple[Columns, str | None]:
         """Adds the `repeated_person`, if there is one, and gives the name that it has there."""
