@@ -222,7 +222,7 @@ def _distances(product: DpOutput) -> dict[str, float]:
 
 def _giveaway(giveaway: Giveaway) -> Document:
     by = [{"table": table, "column": name, "people": n} for (table, name), n in giveaway.by.items()]
-    return asdict(giveaway) | {"by": by, "finding": _wording.giveaway_sentence(giveaway)}
+    return asdict(giveaway) | {"by": by, "finding": giveaway.finding}
 
 
 def _budget(budget: Budget) -> Document:

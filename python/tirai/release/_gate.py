@@ -21,7 +21,7 @@ from tirai.release._giveaways import Giveaway
 from tirai.release._key_copies import KeyCopy
 from tirai.release._policy import Policy
 from tirai.release._products import Microdata, OutputTable
-from tirai.release._wording import giveaway_sentence, names
+from tirai.release._selection_wording import names
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _giveaways(policy: Policy, product: Microdata, found: list[Giveaway]) -> Ite
                 finding = f"{name!r} repeats the identifier {giveaway.table}.{giveaway.column}"
                 yield _allowed(finding, name, giveaway.kind, product)
             elif product.rows.table.gate.giveaways == "fail":
-                yield f"{giveaway_sentence(giveaway)} Drop or coarsen {name!r}.", False
+                yield f"{giveaway.finding} Drop or coarsen {name!r}.", False
 
 
 def _key_copies(product: Microdata, found: list[KeyCopy]) -> Iterator[Finding]:

@@ -20,6 +20,7 @@ from tirai.release._dependence import Cells, examine
 from tirai.release._products import Microdata
 from tirai.release._prose import WHO, repeated_in_prose
 from tirai.release._rows import Rows, as_spelled
+from tirai.release._selection_wording import names
 from tirai.release._shuffle import plain
 
 # Larger tables are examined on a fixed sample. Free text is always read whole.
@@ -36,6 +37,14 @@ class Giveaway:
     how: str
     by: dict[tuple[str, str], int]
     people: int
+
+    @property
+    def finding(self) -> str:
+        by = names(f"{table}.{column}" for table, column in self.by)
+        verb = {"repeats": "repeat", "predicts": "predict", "tracks": "closely follow"}[self.how]
+        people = f"{self.people:,} {'person' if self.people == 1 else 'people'}"
+        ending = "s" * (len(self.by) == 1)
+        return f"{by} {verb}{ending} {self.table}.{self.column} for {people}."
 
 
 def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[Giveaway]:

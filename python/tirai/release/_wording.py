@@ -1,14 +1,16 @@
-"""What a release does and does not guarantee, in plain words. All of it is fit for the recipient,
-except `giveaway_sentence`: it comes from the policy and the output, never from the source."""
+"""What a release does and does not guarantee, in plain words.
+
+All of it is fit for the recipient: it comes from the policy and the output, never from the source.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tirai.release import _safe_harbor
 from tirai.release._columns import AS_WRITTEN, PSEUDONYMS
-from tirai.release._giveaways import Giveaway
 from tirai.release._policy import Policy
 from tirai.release._products import DpOutput, Microdata, OutputTable
+from tirai.release._selection_wording import names, selection
 
 _TREATMENTS = {
     "keep": "as it is",
@@ -22,11 +24,6 @@ _TREATMENTS = {
     "private": "synthetic",
     "invent": "made up",
 }
-
-
-def names(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def treatment(policy: Policy, product: OutputTable, name: str) -> str:
@@ -66,32 +63,6 @@ def guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]:
         yield "Codes are random. Only the encrypted vault, which is not released, ties them to IDs."
     if not policy.private:
         yield "Only the columns listed here are included, and the rows are in random order."
-
-
-def selection(policy: Policy) -> list[str]:
-    """The sentences on who and what is included."""
-    sentences = []
-    if policy.consent:
-        sentences.append(
-            f"Only people whose latest consent record grants the purpose '{policy.purpose}' are "
-            "included. A withdrawal wins, and no record means no."
-        )
-    if dated := [name for name, table in policy.tables.items() if table.retention]:
-        sentences.append(
-            f"Rows of {names(dated)} that are past their retention period are left out."
-        )
-    tied: list[str] = []
-    for name, table in policy.tables.items():
-        if table.person or any(parent in tied for _, parent, _ in table.references()):
-            tied.append(name)
-    if len(tied) > 1:
-        is_all = len(tied) == sum(table.personal for table in policy.tables.values())
-        sentences.append(
-            "Whoever was dropped from one table was dropped from all."
-            if is_all
-            else f"Whoever was dropped from one of {names(tied)} was dropped from all of these."
-        )
-    return sentences
 
 
 def _anonymity(product: Microdata) -> Iterator[str]:
@@ -220,11 +191,3 @@ def _limits_of_privacy(products: list[OutputTable]) -> Iterator[str]:
             )
     if not all(product.rows.table.person for product in products):
         yield "The unit is a row. A person with n rows is protected by n times ε only."
-
-
-def giveaway_sentence(giveaway: Giveaway) -> str:
-    by = names(f"{table}.{column}" for table, column in giveaway.by)
-    verb = {"repeats": "repeat", "predicts": "predict", "tracks": "closely follow"}[giveaway.how]
-    people = f"{giveaway.people:,} {'person' if giveaway.people == 1 else 'people'}"
-    ending = "s" * (len(giveaway.by) == 1)
-    return f"{by} {verb}{ending} {giveaway.table}.{giveaway.column} for {people}."

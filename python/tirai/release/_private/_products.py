@@ -18,7 +18,7 @@ from tirai.release._private._jobs import Job, plan_jobs
 from tirai.release._private._typed import InputTable, TypedTable, consent_check
 from tirai.release._private._unreadable import failed
 from tirai.release._products import DpOutput, Provenance
-from tirai.release._wording import selection
+from tirai.release._selection_wording import selection
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:
