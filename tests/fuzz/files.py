@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 import tirai
 from cores import column
-from tirai.release._loading import load
+from tirai.release._policy.loading import load
 
 TESTS = Path(__file__).resolve().parents[1]
 DTYPES = [[name] for name in ("Int8", "UInt64", "Int128", "Float16", "Boolean", "Binary", "Null")]

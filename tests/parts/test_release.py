@@ -23,8 +23,10 @@ from tirai._engine.create import from_frame, from_partitions
 from tirai._io.source import Source
 from tirai.cli import main
 from tirai.identity import find_in_parts
-from tirai.release import GateFailed, _attacks, _giveaways, _publish, _result, _run, _sources
-from tirai.release._shuffle import shuffled
+from tirai.release import GateFailed, _publish, _result, _run
+from tirai.release._checks import attacks, proxies
+from tirai.release._steps import read
+from tirai.release._steps.shuffle import shuffled
 
 KEY, TODAY = bytes(range(32)), dt.date(2024, 6, 1)
 TOKEN, ID = {"as": "token", "domain": "patient"}, {"as": "keep", "allow": ["key"]}
@@ -145,10 +147,10 @@ TOP = {"shift": {"domain": "study"}, "attacks": {"hold_out": 0.1}, "output": "ou
 @pytest.mark.parametrize("kind", ["folder", "cluster"])
 def test_linked_tables_give_the_same_rows_and_reports(export, kind, request, monkeypatch):
     for module, name, most in [
-        (_giveaways, "EXAMINED", 200),
-        (_sources, "SCANNED", 150),
-        (_attacks, "_MOST_ROWS", 100),
-        (_attacks, "_MOST_SEARCHED", 300),
+        (proxies, "EXAMINED", 200),
+        (read, "SCANNED", 150),
+        (attacks, "_MOST_ROWS", 100),
+        (attacks, "_MOST_SEARCHED", 300),
     ]:
         monkeypatch.setattr(module, name, most)
     expected = run(LINKED, export, TOP)
@@ -480,7 +482,7 @@ def command(*words):
 
 
 def test_the_starter_of_folders_finds_their_keys_and_is_released_unloaded(export, monkeypatch):
-    monkeypatch.setattr(_sources, "SCANNED", 100)
+    monkeypatch.setattr(read, "SCANNED", 100)
     monkeypatch.setattr(_result.ReleasedTables, "__getitem__", None)
     visits = export["visits"].select("ward", visit_id="visit", patient_id="patient")
     visits.write_parquet("visits", partition_by="ward")

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.release import _attacks
+from tirai.release._checks import attacks
 
 ATTACKS = {"attacks": {"hold_out": 0.25}}
 ID = {"as": "keep", "allow": ["key"]}
@@ -29,7 +29,7 @@ def rate(attack):
 
 @pytest.mark.parametrize("most", [100_000, 500])
 def test_linkage_falls_from_all_to_one_in_k_also_in_a_sample(release, crowd, monkeypatch, most):
-    monkeypatch.setattr(_attacks, "_MOST_ROWS", most)
+    monkeypatch.setattr(attacks, "_MOST_ROWS", most)
     columns = {"a": "quasi", "b": "quasi", "c": "sensitive"}
     raw = found(release(crowd, columns, person="id", gate={"k": 1}, top=ATTACKS))
     assert rate(raw["exact linkage"]) > 0.99

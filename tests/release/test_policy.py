@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 import tirai
 from tirai._io.reader import Reader
-from tirai.release._columns import Column
-from tirai.release._loading import load
-from tirai.release._section import Section
+from tirai.release._policy.columns import Column
+from tirai.release._policy.loading import load
+from tirai.release._policy.section import Section
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEAD = 'version = 1\npurpose = "research"\n'

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai.release import _private, _run
-from tirai.release._products import Provenance
+from tirai.release._steps.products import Provenance
 
 MARCH = dt.date(2026, 3, 6)
 FRAME = pl.DataFrame(

@@ -15,7 +15,7 @@ import tirai
 from click.testing import CliRunner
 from tirai._io.source import sampled_rows
 from tirai.cli import main
-from tirai.release import _sources
+from tirai.release._steps import read
 
 KEY = bytes(range(32))
 
@@ -482,7 +482,7 @@ def test_a_value_is_common_only_if_several_people_have_it_however_they_are_linke
 
 @pytest.mark.slow
 def test_a_rare_cell_beyond_the_sample_of_a_large_table_is_found(shop, little_memory, monkeypatch):
-    monkeypatch.setattr(_sources, "SCANNED", 100)
+    monkeypatch.setattr(read, "SCANNED", 100)
     unseen = np.flatnonzero(~sampled_rows(2000, 100))[0]
     for column, usual in (("wrap", "plain"), ("total", "12.5")):
         shop["order_items"][column] = pl.Series([usual] * 2000).scatter(unseen, "for Ms Okafor")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tirai.release._errors import GateFailed
 
 if TYPE_CHECKING:
-    from tirai.release._loading import load as load
-    from tirai.release._report import Report
+    from tirai.release._policy.loading import load as load
+    from tirai.release._report.render import Report
     from tirai.release._result import Release
     from tirai.release._run import run
     from tirai.release._starter import scan_tables as scan_tables
@@ -19,9 +19,9 @@ __all__ = ["GateFailed", "Release", "Report", "run"]
 # The last three are for the commands, and are not public.
 _MODULES = {
     "Release": "_result",
-    "Report": "_report",
+    "Report": "_report.render",
     "run": "_run",
-    "load": "_loading",
+    "load": "_policy.loading",
     "scan_tables": "_starter",
     "starter": "_starter",
 }

@@ -9,8 +9,8 @@ from tirai._base.optional import optional
 from tirai._io.folders import is_uri
 from tirai._io.origins import files_behind
 from tirai.accounting import Budget, ledger_path
-from tirai.release import _output
-from tirai.release._policy import Policy
+from tirai.release._policy.model import Policy
+from tirai.release._steps.output import REPORT, check_places
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Job:
         vault = [self.policy.vault] if self.policy.vault else []
         ledger = [path] if (path := ledger_path(budget)) else []
         written = [*reports, *vault, *self.policy.pins().values()]
-        _output.check_places(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
+        check_places(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
         new_pins = [path for path in self.policy.pins().values() if not path.exists()]
         for path in (*reports, *new_pins * self.pin, *vault * self.policy.uses("code")):
             require_writable(path)
@@ -43,5 +43,5 @@ class Job:
     @property
     def last_reports(self) -> list[Path]:
         """Where the release before this one left its JSON."""
-        pages = self.approval, self.policy.output and self.policy.output / _output.REPORT
+        pages = self.approval, self.policy.output and self.policy.output / REPORT
         return [page.with_suffix(".json") for page in pages if page]

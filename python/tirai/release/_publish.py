@@ -6,14 +6,14 @@ from pathlib import Path
 
 from tirai._base.atomic import committing
 from tirai.anonymity import Generalization
-from tirai.release import _output
-from tirai.release._documents import Facts, for_recipient
-from tirai.release._gate import Disclosures, Verdict, gate
+from tirai.release._checks.gate import Disclosures, Verdict, gate
 from tirai.release._job import Job
-from tirai.release._products import OutputTable
-from tirai.release._report import Report, draft_report
+from tirai.release._report.content import Facts, for_recipient
+from tirai.release._report.render import Report, draft_report
 from tirai.release._result import Release, ReleasedTables
-from tirai.release._table_files import File, as_written, digest, file_name, write
+from tirai.release._steps.output import REPORT, require_replaceable
+from tirai.release._steps.products import OutputTable
+from tirai.release._steps.write import File, as_written, digest, file_name, write
 
 
 def publish(
@@ -26,12 +26,12 @@ def publish(
     """The folder, the approver's report and the new pins appear together, or none of them does."""
     output, approval = (None, None) if job.dry_run else (job.policy.output, job.approval)
     with committing() as drafts:
-        draft = drafts.folder(output, _output.require_replaceable) if output else None
+        draft = drafts.folder(output, require_replaceable) if output else None
         verdict, written = _write_and_gate(job, products, draft, found)
         facts = Facts(job.policy, job.as_of, job.dry_run, products, verdict, written)
         recipient, approver = Report(for_recipient(facts)), for_approver(facts)
         if draft:
-            recipient.save(draft / _output.REPORT)
+            recipient.save(draft / REPORT)
         if approval:
             draft_report(approver, approval, drafts)
         # These appear first: no release may be out whose levels are not on record.

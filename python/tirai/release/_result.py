@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from tirai._engine.table import PartitionedTable
-from tirai.release._report import BY_SAFE_HARBOR, Report
+from tirai.release._report.render import BY_SAFE_HARBOR, Report
 
 
 class ReleasedTables(Mapping[str, pl.DataFrame]):

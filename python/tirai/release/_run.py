@@ -13,25 +13,25 @@ from tirai._io.redaction import before_the_charge
 from tirai._relational.table import DROP_REASON, KEPT
 from tirai.accounting import Budget, checked
 from tirai.identity import Vault
-from tirai.release._anonymity import Generalized, anonymize_all, load_pins
-from tirai.release._attacks import attack, hold_out
-from tirai.release._consent import read_consent
-from tirai.release._documents import Facts, for_approver
-from tirai.release._earlier_codes import require_same_vault, stamps_of
-from tirai.release._gate import Disclosures, gate
-from tirai.release._giveaways import find_giveaways
+from tirai.release._checks.attacks import attack, hold_out
+from tirai.release._checks.gate import Disclosures, gate
+from tirai.release._checks.key_copies import find_key_copies
+from tirai.release._checks.proxies import find_giveaways
 from tirai.release._job import Job
-from tirai.release._key_copies import find_key_copies
-from tirai.release._loading import load
+from tirai.release._policy.loading import load
 from tirai.release._private import InputTable, make_products, open_budget
-from tirai.release._products import OutputTable, Shuffled
-from tirai.release._pseudonyms import Pseudonyms, pinned_key
 from tirai.release._publish import publish
-from tirai.release._report import Report
+from tirai.release._report.content import Facts, for_approver
+from tirai.release._report.render import Report
 from tirai.release._result import Release
-from tirai.release._rows import Rows
-from tirai.release._selection import clear_self_references, select_rows
-from tirai.release._sources import open_tables
+from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
+from tirai.release._steps.consent import read_consent
+from tirai.release._steps.earlier_codes import require_same_vault, stamps_of
+from tirai.release._steps.products import OutputTable, Shuffled
+from tirai.release._steps.pseudonymize import Pseudonyms, pinned_key
+from tirai.release._steps.read import open_tables
+from tirai.release._steps.rows import Rows
+from tirai.release._steps.select import clear_self_references, select_rows
 
 
 @front_end("policy")

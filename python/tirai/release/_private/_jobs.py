@@ -18,11 +18,11 @@ from tirai._io.options import Options
 from tirai._io.source import Source
 from tirai.accounting import Budget, Charge, PlannedCharge, spend
 from tirai.release._errors import GateFailed
-from tirai.release._policy import Statistic, Synthesize, Table
+from tirai.release._policy.model import Statistic, Synthesize, Table
 from tirai.release._private._repeats import answer_names, context, provenance
 from tirai.release._private._typed import InputTable, TypedTable, declared_values
 from tirai.release._private._unreadable import Check, Finding, count_unreadable, failed, findings_of
-from tirai.release._products import Provenance
+from tirai.release._steps.products import Provenance
 
 # The share of a synthetic table's epsilon that counts unreadable dates of consent and retention.
 _FOR_DATES = Fraction(1, 20)

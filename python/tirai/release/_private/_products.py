@@ -13,12 +13,12 @@ from tirai._io.source import Source
 from tirai.accounting import NOTHING, Budget, for_day, require_affordable, span
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._errors import GateFailed
-from tirai.release._policy import Policy, Statistic, Synthesize
+from tirai.release._policy.model import Policy, Statistic, Synthesize
+from tirai.release._policy.wording import selection
 from tirai.release._private._jobs import Job, plan_jobs
 from tirai.release._private._typed import InputTable, TypedTable, consent_check
 from tirai.release._private._unreadable import failed
-from tirai.release._products import DpOutput, Provenance
-from tirai.release._selection_wording import selection
+from tirai.release._steps.products import DpOutput, Provenance
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:

@@ -8,7 +8,7 @@ from typing import Any
 from tirai.accounting import Budget
 from tirai.queries import AnswerMetadata, stored_metadata
 from tirai.release._private._unreadable import Check
-from tirai.release._products import Provenance
+from tirai.release._steps.products import Provenance
 
 
 def context(now: Provenance, checks: Sequence[Check]) -> dict[str, Any]:

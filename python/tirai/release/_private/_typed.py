@@ -17,11 +17,11 @@ from tirai._columns.text import is_text
 from tirai._dp.rowwise import within
 from tirai._engine.table import PartitionedTable
 from tirai._io.source import Source
-from tirai.release._columns import Column
-from tirai.release._dates import in_calendar, instants
-from tirai.release._policy import Consent, Statistic, Table
+from tirai.release._policy.columns import Column
+from tirai.release._policy.model import Consent, Statistic, Table
 from tirai.release._private._unreadable import Check, TextColumn
-from tirai.release._rows import Rows
+from tirai.release._steps.dates import in_calendar, instants
+from tirai.release._steps.rows import Rows
 
 
 class InputTable(NamedTuple):

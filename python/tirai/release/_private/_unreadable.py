@@ -18,7 +18,7 @@ from tirai._dp.contributions import bound_contributions
 from tirai._dp.share import BudgetShare
 from tirai._dp.unit import PrivacyUnit
 from tirai._engine.table import PartitionedTable
-from tirai.release._policy import Source
+from tirai.release._policy.model import Source
 
 # A sentence for the gate, and whether it passes.
 Finding = tuple[str, bool]

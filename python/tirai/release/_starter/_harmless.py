@@ -14,7 +14,7 @@ from tirai._columns.lexicon import FLAGS, HEALTH, MISSING, NAMES
 from tirai._columns.text import is_text, to_text
 from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
-from tirai.release._column_names import is_measure, names_a_measure
+from tirai.release._checks.column_names import is_measure, names_a_measure
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
 from tirai.release._starter._scanned import Scanned
 

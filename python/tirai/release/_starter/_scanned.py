@@ -25,7 +25,6 @@ from tirai._io.source import Source
 from tirai._relational.keys import KEY, spell_alike
 from tirai._relational.table import Table
 from tirai.identity import Profile, scan
-from tirai.release import _sources
 from tirai.release._starter._nouns import (
     EVENTS,
     THINGS,
@@ -35,6 +34,7 @@ from tirai.release._starter._nouns import (
     rank,
     stem,
 )
+from tirai.release._steps import read
 
 # A table with a few doubled rows still has a key.
 _NEARLY_ALL = 0.97
@@ -74,7 +74,7 @@ class Scanned:
         """`file` is `path` as the policy gives it."""
         given = open_table(path, reader, hold=True)
         whole = given.read().collect_if_small()
-        written, height = given.sample(_sources.SCANNED) if whole is None else (whole, whole.height)
+        written, height = given.sample(read.SCANNED) if whole is None else (whole, whole.height)
         # With points between thousands, the ID 123.456.789 would turn into a number.
         keys = {c for c in written.columns if is_person_key(c) or is_named_as_key(c)}
         frame = reader.respelled(written, [c for c in written.columns if c not in keys])

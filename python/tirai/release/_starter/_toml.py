@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tirai._io.options import Options
-from tirai.release._loading import VERSION
+from tirai.release._policy.loading import VERSION
 from tirai.release._starter._harmless import K
 from tirai.release._starter._treatments import Treated
 

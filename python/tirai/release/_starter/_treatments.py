@@ -8,14 +8,14 @@ import polars as pl
 
 from tirai._columns.text import is_text
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
-from tirai.release._column_names import names_a_measure
-from tirai.release._dates import instants
+from tirai.release._checks.column_names import names_a_measure
 from tirai.release._starter._harmless import Census, harmless
 from tirai.release._starter._nouns import LABELS, is_named_as_key, noun, rank
 from tirai.release._starter._quasi import AGES, Quasi, candidates, choose_quasi, misspelling
 from tirai.release._starter._references import Evidence
 from tirai.release._starter._scanned import Scanned
 from tirai.release._starter._schema import Placed
+from tirai.release._steps.dates import instants
 
 _UNKNOWN = "Not known to be harmless: it is neither a measurement nor a few common values."
 

@@ -1,0 +1,1 @@
+"""What is checked before a release appears: the gate, proxy attributes and attacks."""

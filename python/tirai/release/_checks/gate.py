@@ -1,0 +1,204 @@
+"""Checks what is about to be handed over, from its own cells, against the policy's thresholds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from tirai._columns.frames import spare_name
+from tirai._columns.text import is_text
+from tirai._engine.joins import left_join
+from tirai._engine.ops import with_row_index
+from tirai._engine.table import PartitionedTable
+from tirai._io.opening import open_table
+from tirai._io.source import Source
+from tirai.anonymity import Risk, risk
+from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
+from tirai.release._checks.key_copies import KeyCopy
+from tirai.release._checks.proxies import Giveaway
+from tirai.release._errors import GateFailed
+from tirai.release._policy.columns import AS_WRITTEN
+from tirai.release._policy.model import Policy
+from tirai.release._policy.wording import names
+from tirai.release._steps.anonymize import ordinal_columns
+from tirai.release._steps.products import Microdata, OutputTable
+
+
+@dataclass(frozen=True)
+class Check:
+    table: str
+    finding: str
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Disclosures:
+    """What the released columns show of the protected ones, as compared with the source."""
+
+    giveaways: list[Giveaway]
+    key_copies: list[KeyCopy]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checks: list[Check]
+    risks: dict[str, Risk]
+
+
+def gate(
+    policy: Policy,
+    products: list[OutputTable],
+    written: Mapping[str, pl.LazyFrame],
+    found: Disclosures,
+) -> Verdict:
+    """Raises `GateFailed`, with every failure. Of a DP product it reads the output and no more.
+
+    A product that is not among the `written` files is read as it would be written.
+    """
+    checks, risks = [], {}
+    for product in products:
+        height, cells = _read_back(product, written.get(product.name))
+        findings = [_height(product, height), *_identifiers(policy, product, cells)]
+        if isinstance(product, Microdata):
+            findings += [*_kinds(product), *_giveaways(policy, product, found.giveaways)]
+            findings += _key_copies(product, found.key_copies)
+            if product.rows.table.named("quasi") and 0 < height == product.height:
+                risks[product.name] = _risk(product, cells)
+                findings += _thresholds(product, risks[product.name])
+        else:
+            findings += product.findings
+        checks += [Check(product.name, *finding) for finding in findings]
+    if failed := [f"\n  {check.table}: {check.finding}" for check in checks if not check.passed]:
+        paid = " The budget that it cost stays spent." if policy.private else ""
+        raise GateFailed(f"The release failed its gate, so there is none.{paid}{''.join(failed)}")
+    return Verdict(checks, risks)
+
+
+Finding = tuple[str, bool]
+
+
+def _read_back(product: OutputTable, file: pl.LazyFrame | None) -> tuple[int, Source]:
+    """The height, and the columns that could spell an identifier or that have a threshold."""
+    table = product.rows.table
+    counted = table.named("quasi", "sensitive")
+    shown = [name for name in table.named(*AS_WRITTEN, "private") if name in product.schema]
+    wanted = [name for name in shown if name in counted or _can_spell(product, name)]
+    if file is None:
+        cells = product.parts.columns(wanted or list(product.schema)[:1]).persist()
+        schema = pl.Schema({name: product.schema[name] for name in wanted})
+        return cells.height(), Source.of(cells, schema)
+    # Parquet's dictionaries become a Categorical sooner than strings, and are searched sooner.
+    coded = [
+        pl.col(name).cast(pl.Categorical(pl.Categories.random()))
+        for name in counted
+        if product.schema[name] == pl.String and product.rows.kinds[name] != "free_text"
+    ]
+    height = file.select(pl.len()).collect().item()
+    return height, open_table(file.select(wanted).with_columns(coded))
+
+
+def _can_spell(product: OutputTable, name: str) -> bool:
+    """Real numbers of 13 digits can be cards. Noisy ones pass a checksum only by chance."""
+    dtype = product.schema[name]
+    whole = dtype.is_integer() or dtype.is_decimal()
+    return is_text(dtype) or (isinstance(product, Microdata) and (whole or dtype == pl.Binary))
+
+
+def _height(product: OutputTable, height: int) -> Finding:
+    least = product.rows.table.gate.min_rows
+    least = int(isinstance(product, Microdata)) if least is None else least
+    if height != product.height:
+        return f"{product.height:,} rows were written, and {height:,} read back.", False
+    why = (
+        f" ({product.rows.describe_losses()})"
+        if height < least and isinstance(product, Microdata)
+        else ""
+    )
+    return f"It has {height:,} rows, and needs at least {least:,}{why}.", height >= least
+
+
+def _identifiers(policy: Policy, product: OutputTable, cells: Source) -> Iterator[Finding]:
+    shown = [name for name in cells.schema if _can_spell(product, name)]
+    if not shown:
+        return
+    kinds = [kind for kind in KINDS_IN_TEXT if kind != "date" or policy.preset]
+    found = find_in_parts(cells, shown, kinds)
+    for name, kind, rows in found:
+        yield _allowed(f"{name!r} holds {KINDS[kind].noun} in {rows:,} rows", name, kind, product)
+    if not found:
+        yield f"No cell of {names(shown)} holds an identifier of a known shape.", True
+
+
+def _kinds(product: Microdata) -> Iterator[Finding]:
+    """Names have no shape to search for, so a column is also judged as a whole."""
+    rows = product.rows
+    for name in rows.table.named("keep", "sensitive") if rows.table.personal else ():
+        kind = rows.kinds[name]
+        if name in product.schema and KINDS[kind].role == "identifier" and kind != "free_text":
+            yield _allowed(f"{name!r} looks like {KINDS[kind].noun}", name, kind, product)
+
+
+def _allowed(finding: str, name: str, kind: str, product: OutputTable) -> Finding:
+    if kind in product.rows.table.columns[name].allow:
+        return f"{finding}, which the policy allows.", True
+    return (
+        f'{finding}. Drop or replace it or, if that is harmless, give it allow = ["{kind}"].',
+        False,
+    )
+
+
+def _giveaways(policy: Policy, product: Microdata, found: list[Giveaway]) -> Iterator[Finding]:
+    for giveaway in found:
+        for name in (name for table, name in giveaway.by if table == product.name):
+            if KINDS[giveaway.kind].role == "identifier":
+                finding = f"{name!r} repeats the identifier {giveaway.table}.{giveaway.column}"
+                yield _allowed(finding, name, giveaway.kind, product)
+            elif product.rows.table.gate.giveaways == "fail":
+                yield f"{giveaway.finding} Drop or coarsen {name!r}.", False
+
+
+def _key_copies(product: Microdata, found: list[KeyCopy]) -> Iterator[Finding]:
+    for _, name, parent, key in (copy for copy in found if copy.table == product.name):
+        finding = f"{name!r} holds values of the key {parent}.{key}, which is not released as it is"
+        yield _allowed(finding, name, "key", product)
+
+
+def _risk(product: Microdata, cells: Source) -> Risk:
+    table, terms = product.rows.table, product.rows.table.anonymize
+    measured = any(section.given("l", "t") for section in table.thresholds())
+    quasi, sensitive = table.named("quasi"), table.named("sensitive") if measured else []
+    person = None
+    if product.people is not None:
+        cells, person = _with_people(cells, [*quasi, *sensitive], product.people)
+    return risk(
+        cells,
+        quasi,
+        sensitive=sensitive or None,
+        ordered=ordinal_columns(product.rows, sensitive),
+        person=person,
+        c=terms.c if terms else 3,
+    )
+
+
+def _with_people(cells: Source, names: list[str], people: PartitionedTable) -> tuple[Source, str]:
+    """Joins by position, as the written rows are cut into other partitions than their people."""
+    row, person = spare_name(names, "r"), spare_name(names, "p")
+    whose = with_row_index(people.map(lambda part: part.to_series().to_frame(person)), row)
+    both = left_join(with_row_index(cells.read(names), row), whose, [row]).persist()
+    return Source.of(both, both.with_schema()[1]), person
+
+
+def _thresholds(product: Microdata, found: Risk) -> Iterator[Finding]:
+    table, k = product.rows.table, product.rows.table.required_k()
+    unit = "people" if table.person else "rows"
+    yield f"Its smallest class has {found.k:,} {unit}, and needs {k:,}.", found.k >= k
+    for section in table.thresholds():
+        diversity = getattr(section, "diversity", "distinct")
+        l = getattr(found, "l" if diversity == "distinct" else f"{diversity}_l")
+        if section.l is not None:
+            yield f"Its {diversity} l is {l:.3g}, and must be {section.l}.", l >= section.l
+        if section.t is not None and found.t is not None:
+            yield f"Its t is {found.t:.3f}, and may be {section.t:g}.", found.t <= section.t
+    if table.gate.max_loss is not None and product.coarsened:
+        loss, most = product.coarsened.loss, table.gate.max_loss
+        yield f"It lost {loss:.1%} of its detail, and may lose {most:.1%}.", loss <= most

@@ -1,0 +1,147 @@
+"""Finds released columns that give away a column which the policy protects."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import starmap
+
+import numpy as np
+import polars as pl
+
+from tirai._columns.codes import factorize
+from tirai._columns.frames import frame_from_series
+from tirai._columns.sanitize import compact
+from tirai._columns.text import to_text
+from tirai._engine.table import PartitionedTable
+from tirai._relational.links import join
+from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, pick
+from tirai.release._checks.dependence import Cells, examine
+from tirai.release._checks.prose import WHO, repeated_in_prose
+from tirai.release._policy.columns import COMPARABLE
+from tirai.release._policy.wording import names
+from tirai.release._steps.products import Microdata
+from tirai.release._steps.rows import Rows, as_spelled
+from tirai.release._steps.shuffle import plain
+
+# Larger tables are examined on a fixed sample. Free text is always read whole.
+EXAMINED = 30_000
+
+
+@dataclass(frozen=True)
+class Giveaway:
+    """`how` is "repeats", "predicts" or "tracks". `by` has the people of each (table, column)."""
+
+    table: str
+    column: str
+    kind: str
+    how: str
+    by: dict[tuple[str, str], int]
+    people: int
+
+    @property
+    def finding(self) -> str:
+        by = names(f"{table}.{column}" for table, column in self.by)
+        verb = {"repeats": "repeat", "predicts": "predict", "tracks": "closely follow"}[self.how]
+        people = f"{self.people:,} {'person' if self.people == 1 else 'people'}"
+        ending = "s" * (len(self.by) == 1)
+        return f"{by} {verb}{ending} {self.table}.{self.column} for {people}."
+
+
+def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[Giveaway]:
+    found: dict[tuple[str, str, str], dict[tuple[str, str], pl.Series]] = defaultdict(dict)
+    for product in products:
+        for column, secret, how, who in _hits(product, tables):
+            people = to_text(who.unique())
+            found[secret.table, secret.cells.name, how][product.name, column.cells.name] = people
+    return [
+        Giveaway(
+            *(table, column, tables[table].kinds[column], how),
+            {place: len(people) for place, people in by.items()},
+            pl.concat(by.values()).n_unique(),
+        )
+        for (table, column, how), by in found.items()
+    ]
+
+
+def _hits(
+    product: Microdata, tables: dict[str, Rows]
+) -> Iterator[tuple[Cells, Cells, str, pl.Series]]:
+    """Each column that gives a secret away, how, and for which people."""
+    rows, released = product.rows, product.columns
+    shown = _describe(rows, pick(released, filter(released.get, rows.table.named(*COMPARABLE))))
+    # The raw, protected cells of each row, and of its person's row in other tables.
+    others = [each for each in tables.values() if each is not rows and _is_looked_up(rows, each)]
+    secrets = {tag: c for each in (rows, *others) for tag, c in _secrets(each).items()}
+    if not (shown and secrets and product.height):
+        return
+    person = _person(rows)
+
+    def read(columns: dict[str, Cells], where: pl.Expr) -> PartitionedTable:
+        own = _stored(columns | _secrets(rows)) | {ROW_ID: ROW_ID, WHO: person or ROW_ID}
+        parts = rows.read(own | {PERSON: PERSON} if others else own, where)
+        for other in others:
+            theirs = other.read(_stored(_secrets(other)) | {PERSON: PERSON})
+            parts = join(
+                parts, join(theirs, parts.columns([PERSON]), [PERSON], "semi"), [PERSON], "left"
+            )
+        return parts.map(lambda part: frame_from_series(map(plain, part)))
+
+    prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
+    short = {tag: column for tag, column in shown.items() if tag not in prose}
+    examined = read(short, rows.sample(KEPT, EXAMINED, by_person=person is not None))
+    sample = examined.map(compact).collect().sort(ROW_ID)
+    # Mixed, since each row is also compared with the secret of the one half the sample away.
+    sample = sample[np.random.default_rng(0).permutation(sample.height)]
+    people = factorize([sample[WHO]]).group_ids
+
+    def fill(tag: str, column: Cells) -> Cells:
+        return column.filled(as_spelled(tables[column.table].table, sample[[tag]]).to_series())
+
+    known = list(starmap(fill, secrets.items()))
+    for column in starmap(fill, short.items()):
+        for secret in known:
+            if hit := examine(column, secret, people):
+                yield column, secret, hit[0], sample[WHO].filter(hit[1])
+    if prose:
+        for column, secret, who in repeated_in_prose(read(prose, KEPT), prose, secrets, sample):
+            yield column, secret, "repeats", who
+
+
+def _describe(rows: Rows, columns: Columns) -> dict[str, Cells]:
+    """Columns without their rows, under tags that are distinct across tables."""
+    words = {name: rows.table.columns[name].word for name in rows.listed}
+    return {
+        f"{rows.name} {stored}": Cells(
+            rows.name, stored, words.get(name, "drop"), rows.kinds[name], pl.Series(name)
+        )
+        for name, stored in columns.items()
+    }
+
+
+def _stored(tagged: dict[str, Cells]) -> dict[str, str]:
+    return {tag: column.stored for tag, column in tagged.items()}
+
+
+def _person(rows: Rows) -> str | None:
+    """`None` where each row counts as a person."""
+    if rows.is_linked and not rows.count(KEPT & pl.col(PERSON).is_null()):
+        return PERSON
+    return rows.repeated_person
+
+
+def _is_looked_up(rows: Rows, other: Rows) -> bool:
+    linked = rows.is_linked and other.is_linked and other.table.person and other.height
+    return bool(linked and other.repeated_person is None and _secrets(other))
+
+
+def _secrets(rows: Rows) -> dict[str, Cells]:
+    """The protected columns. One date of an event gives away another, so a dropped one is not."""
+
+    def is_protected(name: str) -> bool:
+        if name in rows.listed:
+            return rows.table.columns[name].word not in ("keep", "sensitive")
+        kind, dtype = rows.kinds[name], rows.schema[rows.source[name]]
+        dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
+        return not (dull or dtype.is_nested() or dtype == pl.Object)
+
+    return _describe(rows, pick(rows.source, filter(is_protected, rows.source)))

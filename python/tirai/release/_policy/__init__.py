@@ -1,0 +1,1 @@
+"""The policy file: its model, and how it is loaded and validated."""

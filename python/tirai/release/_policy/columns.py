@@ -1,0 +1,116 @@
+"""What a policy says of one column: a word, or that word under `as` with its options."""
+
+import datetime as dt
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from tirai._base.validate import check_choice, listing
+from tirai._dp.domain import Bounds
+from tirai.anonymity import Hierarchy
+from tirai.identity import KINDS
+from tirai.release._policy.section import Count, File, Section
+from tirai.synth import KINDS as INVENTED
+
+_SHOWN = ("kind", "allow")
+_HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")
+# Each word, and the options that go with it.
+_OPTIONS: dict[str, tuple[str, ...]] = {
+    "drop": (),
+    "keep": _SHOWN,
+    "sensitive": (*_SHOWN, "ordered"),
+    "quasi": (*_SHOWN, *_HIERARCHIES, "weight", "max_level"),
+    "year": (),
+    "month": (),
+    "shift": (),
+    "token": ("domain",),
+    "code": ("domain", "prefix", "digits"),
+    "mask": ("keep_start", "keep_end", "fill"),
+    "private": ("categories", "low", "high", "allow"),
+    "invent": ("kind",),
+}
+# The words under which a cell can reach the recipient as it was written.
+AS_WRITTEN = ("keep", "sensitive", "quasi")
+# Those under which it can be compared with the cell that it came from.
+COMPARABLE = (*AS_WRITTEN, "year", "month", "private")
+FOR_DP = ("private", "invent")
+PSEUDONYMS = ("token", "code")
+
+
+class Column(Section):
+    word: str = Field(alias="as")
+    allow: list[str] = Field(default_factory=list)
+    ordered: bool | None = None
+    bands: list[float | list[float]] | None = None
+    prefixes: Count | None = None
+    dates: list[str] | None = None
+    hierarchy: File | None = None
+    weight: float | None = None
+    max_level: int | None = None
+    domain: str | None = None
+    prefix: str | None = None
+    digits: int | None = None
+    keep_start: int | None = None
+    keep_end: int | None = None
+    fill: str | None = None
+    categories: list[Any] | None = None
+    low: Any = None
+    high: Any = None
+    kind: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_word(cls, given: Any) -> Any:
+        return {"as": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _options_fit_the_word(self) -> Self:
+        allowed = _OPTIONS[check_choice("a column", self.word, _OPTIONS)]
+        if stray := sorted(self.model_fields_set - {"word", *allowed}):
+            takes = f"takes {listing(allowed)}" if allowed else "takes no option"
+            raise ValueError(f"{stray[0]!r} does not go with {self.word!r}, which {takes}")
+        if self.word in PSEUDONYMS and not self.domain:
+            raise ValueError(f'name its domain: {{ as = "{self.word}", domain = "patient" }}')
+        if self.word == "invent":
+            check_choice("kind", self.kind, INVENTED)
+        for kind in (*self.allow, *self.given("kind").values()):
+            if kind not in KINDS:
+                raise ValueError(f"there is no kind {kind!r}. Use {listing(KINDS, len(KINDS))}")
+        if len(self.given(*_HIERARCHIES)) > 1:
+            raise ValueError(f"give only one of {listing(_HIERARCHIES)}")
+        if list(self.given("categories", "low", "high")) not in (
+            [],
+            ["categories"],
+            ["low", "high"],
+        ):
+            raise ValueError("give either categories, or both low and high")
+        values = self.categories or list(self.given("low", "high").values())
+        if len({_family(value) for value in values}) > 1 or None in map(_family, values):
+            raise ValueError("declare plain values of one type")
+        self.fact()
+        if self.hierarchy is None:
+            self.levels()
+        return self
+
+    def options(self) -> dict[str, Any]:
+        return self.given(*_OPTIONS[self.word])
+
+    def levels(self) -> Hierarchy | None:
+        """The hierarchy of a quasi-identifier, or `None` to have one chosen."""
+        if self.bands is not None:
+            return Hierarchy.bands(*self.bands)
+        if self.prefixes is not None:
+            return Hierarchy.prefixes(self.prefixes)
+        if self.dates is not None:
+            return Hierarchy.dates(*self.dates)
+        return Hierarchy.read_csv(self.hierarchy) if self.hierarchy else None
+
+    def fact(self) -> list[Any] | Bounds | str | None:
+        """What is declared public, as synthesis takes it."""
+        return self.kind or (self.categories if self.low is None else Bounds(self.low, self.high))
+
+
+def _family(value: object) -> type | None:
+    if type(value) in (int, float):
+        return float
+    return type(value) if isinstance(value, str | bool | dt.date | dt.time) else None

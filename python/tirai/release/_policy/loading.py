@@ -1,0 +1,225 @@
+"""Reads a policy, and refuses one whose parts contradict each other before any table is opened."""
+
+import math
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tirai._base.errors import InvalidType, InvalidValue, front_end
+from tirai._base.files import FilePath, read_text
+from tirai._base.validate import listing
+from tirai._io.formats.xlsx import MOST_ROWS
+from tirai.release._policy.columns import FOR_DP, PSEUDONYMS, Column
+from tirai.release._policy.model import Policy, Statistic, Table
+from tirai.release._policy.section import complaints
+
+VERSION = 1
+# What a starter policy has for `person` where a scan cannot tell.
+UNDECIDED = "?"
+
+
+@front_end("policy")
+def load(policy: FilePath | Mapping[str, Any]) -> Policy:
+    """Paths in a file start from its folder, and those in a dict from the working directory."""
+    if isinstance(policy, Mapping):
+        document, where, folder = dict(policy), "the policy", None
+    elif isinstance(policy, str | os.PathLike):
+        where, folder = os.fspath(policy), Path(policy).parent
+        try:
+            document = tomllib.loads(read_text(policy))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InvalidValue(f"{where} is not TOML: {error}.") from None
+    else:
+        raise InvalidType(f"policy must be a path or a dict, not {type(policy).__name__}.")
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise InvalidValue(
+            f"In {where}: the format version is {version}, and this tirai reads {VERSION}. "
+            "Upgrade tirai."
+        )
+    if version != VERSION:
+        raise InvalidValue(f"In {where}: start with version = {VERSION}.")
+    try:
+        loaded = Policy.model_validate(document, context=folder)
+    except ValidationError as error:
+        raise InvalidValue(f"In {where}: {complaints(error)}") from None
+    if fault := next(_faults(loaded), None):
+        raise InvalidValue(f"In {where}: {fault}")
+    return loaded
+
+
+def _faults(policy: Policy) -> Iterator[str]:
+    for name in (name for name, table in policy.tables.items() if table.person == UNDECIDED):
+        yield (
+            f'tables.{name}: person is undecided. Replace the "?" by the column that says whose a '
+            'row is. If each row is another person, replace the line by unit = "row", and if the '
+            "table is about nobody, by personal = false."
+        )
+    files = Counter(
+        output.lower()
+        for name, table in policy.tables.items()
+        for output in [*table.statistics, *[name] * bool(table.synthesize or not table.private)]
+    )
+    yield from (f"two outputs are named {name!r}. Rename one." for name in files if files[name] > 1)
+    if not any(table.released() or table.statistics for table in policy.tables.values()):
+        yield "no column is released. List some under [tables.NAME.columns]."
+    if policy.uses("code") and not policy.vault:
+        yield 'codes need a file for their mapping. Add vault = "codes.vault".'
+    if policy.uses("shift") and not policy.shift:
+        yield 'shifted dates need their terms. Add shift = { domain = "study", max_days = 365 }.'
+    if policy.approval and policy.approval.suffix != ".html":
+        yield "approval must end in .html. Its twin gets .json."
+    if policy.preset and policy.private:
+        yield "the preset is for releases of rows. Remove it from this differentially private one."
+    if policy.ledger and not policy.private:
+        yield "only synthesize and statistics are charged to a ledger. Remove it."
+    if policy.consent and not any(table.personal for table in policy.tables.values()):
+        yield "consent would decide nothing, as every table has personal = false. Remove either."
+    if policy.attacks and any(table.statistics for table in policy.tables.values()):
+        yield (
+            "attacks hold people out, whom the statistics would then lack. Remove attacks, or "
+            "release the statistics by a policy of their own."
+        )
+    synthetic = [name for name, table in policy.tables.items() if table.synthesize]
+    keyed = [n for n in synthetic if policy.tables[n].person in policy.tables[n].named("invent")]
+    linked = [
+        [name, parent]
+        for name in synthetic
+        for _, parent, _ in policy.tables[name].references()
+        if parent in synthetic
+    ]
+    for names in linked or [keyed] * (len(keyed) > 1):
+        yield (
+            f"the synthetic rows of {listing(dict.fromkeys(names))} cannot be linked: their "
+            "made-up keys would join to strangers, or to nobody. Join the tables beforehand and "
+            "synthesize the result, or release each by a policy of its own, without those keys."
+        )
+    for name, table in policy.tables.items():
+        protection = _of_private(policy, table) if policy.private else _of_rows(policy, table)
+        for fault in (*_of_links(policy, name, table), *protection):
+            yield f"tables.{name}: {fault}"
+
+
+def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
+    above = list(policy.tables)[: list(policy.tables).index(name)]
+    tied = table.person is not None
+    for column, parent, key in table.references():
+        if parent not in (*above, name) or not key or (parent, key) == (name, column):
+            yield f'foreign_keys.{column} must be "TABLE.COLUMN", of a table above, or of this one.'
+            continue
+        tied |= parent != name and policy.tables[parent].personal
+        ours, theirs = table.columns.get(column), policy.tables[parent].columns.get(key)
+        if not ours or not theirs or "drop" in (ours.word, theirs.word) or policy.private:
+            continue
+        if _as_key(ours) != _as_key(theirs) or ours.word not in ("keep", *PSEUDONYMS):
+            yield f"{column!r} and {parent}.{key} would not join. Give both one token or code."
+    if table.unit and table.person:
+        yield 'person and unit = "row" contradict each other. Remove one.'
+    if not table.personal and tied:
+        yield "personal = false contradicts its person or foreign keys. Remove it."
+    if (
+        table.personal
+        and not tied
+        and (policy.consent or (len(policy.tables) > 1 and not table.unit))
+    ):
+        yield (
+            'say whose its rows are, with person = "COLUMN" or foreign_keys, so that whoever is '
+            "dropped leaves it too. If it is about nobody, say personal = false."
+            + ' If it is about other people, such as staff, say unit = "row".'
+            * (not policy.consent)
+        )
+
+
+def _as_key(column: Column) -> tuple[str, str | None]:
+    return column.word, column.domain
+
+
+def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
+    quasi, terms = table.named("quasi"), table.anonymize
+    if table.named(*FOR_DP) or table.given("max_rows", "period_column"):
+        yield '"private", "invent", max_rows and period_column need synthesize or statistics.'
+    if quasi and not (terms or table.gate.k):
+        yield "nothing protects its quasi-identifiers. Add anonymize = { k = 5 }."
+    if not quasi and (terms or table.gate.given("k", "l", "t")):
+        yield 'k, l and t need quasi-identifiers. Mark those columns "quasi".'
+    if not table.named("sensitive") and any(each.given("l", "t") for each in table.thresholds()):
+        yield 'l and t need sensitive columns. Mark those "sensitive".'
+    if table.gate.max_loss is not None and not terms:
+        yield "gate.max_loss needs anonymize."
+    if terms and terms.pin and terms.method == "mondrian":
+        yield "Mondrian's ranges fit one table only, and cannot be pinned."
+    if table.person in table.named("quasi", "sensitive"):
+        yield f"the person column {table.person!r} is an identifier. Make it a token or a code."
+    if table.named("shift") and not table.person:
+        yield 'dates are shifted for each person. Add person = "COLUMN".'
+    if policy.preset:
+        if table.reader().leaves_century_open:
+            yield (
+                "under Safe Harbor a year of two digits could hide an age over 89. Say which "
+                "hundred years are meant, as by first_year = 1925 under read."
+            )
+        for name in (name for name in quasi if table.columns[name].dates is not None):
+            yield f"Safe Harbor cuts {name!r} to a year first. Give it bands = [5, 10], not dates."
+        for name in table.named("token", "mask", "shift", "month"):
+            word = table.columns[name].word
+            cure = "code" if word in ("token", "mask") else "year"
+            yield f'Safe Harbor does not allow "{word}" for {name!r}. Use "{cure}", or drop it.'
+
+
+def _of_private(policy: Policy, table: Table) -> Iterator[str]:
+    if table.anonymize or set(table.released()) - set(table.named(*FOR_DP)):
+        yield (
+            "real rows would void the differential privacy of the rest of this release. Mark its "
+            'columns "private", or release the rows by a policy of their own.'
+        )
+    if table.released() and not table.private:
+        yield "add synthesize or statistics, or list no column."
+    if table.gate.model_fields_set - {"min_rows"}:
+        yield "the gate of a differentially private release reads the output only. Use min_rows."
+    if not table.person and (policy.consent or len(policy.tables) > 1):
+        yield 'consent and linked tables make the unit a person. Add person = "COLUMN".'
+    if table.private and (table.person is None) != (table.max_rows is None):
+        yield "person and max_rows go together: whose a row is, and how many of theirs count."
+    if table.person in table.named("private"):
+        yield f"the person column {table.person!r} cannot be released. Drop or invent it."
+    if table.period_column and (len(policy.tables) > 1 or table.synthesize):
+        yield "period_column is for the statistics of one table: links would cross periods."
+    rows = table.synthesize.rows if table.synthesize else None
+    if rows is not None and rows < (table.gate.min_rows or 0):
+        yield "synthesize.rows is below gate.min_rows, so the gate would fail. Change one."
+    if policy.format == "xlsx":
+        groups = [
+            math.prod(
+                len(table.columns[n].categories or [0]) for n in each.group_by if n in table.columns
+            )
+            for each in table.statistics.values()
+        ]
+        if table.synthesize and rows is None:
+            yield "a sheet has a limit, so say how many rows to make: synthesize.rows."
+        if max([rows or 0, *groups]) > MOST_ROWS:
+            yield (
+                f"a sheet holds at most {MOST_ROWS:,} rows. Ask for fewer rows or groups, or "
+                "choose another format."
+            )
+    if table.synthesize and table.max_rows == "auto":
+        yield "synthesize needs a number for max_rows."
+    for name, statistic in table.statistics.items():
+        yield from (f"statistics.{name}: {fault}" for fault in _of_statistic(table, statistic))
+
+
+def _of_statistic(table: Table, statistic: Statistic) -> Iterator[str]:
+    measured = [column for _, column in statistic.measured()]
+    if not (measured or statistic.count or statistic.people):
+        yield "it measures nothing. Add count = true, say."
+    if statistic.group_by and bool(table.person) != bool(statistic.max_groups):
+        yield "max_groups, the most groups that one person counts in, goes with person."
+    for name in (*statistic.group_by, *measured):
+        if name not in table.named("private"):
+            yield f'list {name!r} as "private" among the columns.'
+        elif name in measured and table.columns[name].low is None:
+            yield f"declare the low and high of {name!r}."

@@ -1,0 +1,1 @@
+"""The two reports: their content, their wording and their pages."""

@@ -1,0 +1,231 @@
+"""The content of the two reports, version 1. `docs/policy.md` lists the fields.
+
+`for_recipient` reads the policy and the output. All that comes from a source is added in
+`for_approver`, and nowhere else.
+"""
+
+import datetime as dt
+import itertools
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from tirai import _core
+from tirai._columns.frames import spare_name
+from tirai._relational.table import KEPT, REASONS, pick
+from tirai.accounting import Budget
+from tirai.anonymity import Risk, risk
+from tirai.identity import KINDS
+from tirai.release._checks.attacks import Finding
+from tirai.release._checks.gate import Verdict
+from tirai.release._checks.proxies import EXAMINED, Giveaway
+from tirai.release._policy.model import Policy
+from tirai.release._private import declared_types
+from tirai.release._report import wording
+from tirai.release._report.render import BY_SAFE_HARBOR
+from tirai.release._steps.earlier_codes import Stamps
+from tirai.release._steps.minimize import apply_changes
+from tirai.release._steps.products import DpOutput, Microdata, OutputTable
+from tirai.release._steps.rows import Rows
+from tirai.release._steps.write import File
+from tirai.synth import evaluate
+
+VERSION = 1
+_EDGES = (1, 2, 5, 10, 20, 50, 100, 1000)
+_COMPARED = 200_000
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Facts:
+    policy: Policy
+    as_of: dt.date
+    dry_run: bool
+    products: list[OutputTable]
+    verdict: Verdict
+    # Of the products that were written.
+    files: dict[str, File]
+
+
+def for_recipient(facts: Facts) -> Document:
+    noised = [product for product in facts.products if isinstance(product, DpOutput)]
+    return {
+        "format": "tirai recipient report",
+        "version": VERSION,
+        "tirai": _core.VERSION,
+        "purpose": facts.policy.purpose,
+        "as_of": min(_as_of(facts, product) for product in facts.products).isoformat(),
+        "dry_run": facts.dry_run,
+        "guaranteed": list(wording.guaranteed(facts.policy, facts.products)),
+        "not_guaranteed": list(wording.not_guaranteed(facts.policy, facts.products)),
+        "epsilon": _total([product.epsilon for product in noised]),
+        "delta": _total([product.delta for product in noised]),
+        "tables": [_table(facts, product) for product in facts.products],
+    }
+
+
+def _as_of(facts: Facts, product: OutputTable) -> dt.date:
+    """A stored answer is as of the run that drew it."""
+    return (
+        product.repeats.as_of if isinstance(product, DpOutput) and product.repeats else facts.as_of
+    )
+
+
+def _total(amounts: list[float]) -> float | None:
+    return float(sum(Fraction(str(amount)) for amount in amounts)) if amounts else None
+
+
+def _table(facts: Facts, product: OutputTable) -> Document:
+    file = facts.files.get(product.name)
+    found, noised = facts.verdict.risks.get(product.name), isinstance(product, DpOutput)
+    return {
+        "name": product.name,
+        "as_of": _as_of(facts, product).isoformat(),
+        "repeated": isinstance(product, DpOutput) and product.repeats is not None,
+        "file": file and file.name,
+        "sha256": file and file.sha256,
+        "escaped": file.escaped if file else {},
+        "rows": None if noised and facts.dry_run else product.height,
+        "unit": "person" if product.rows.table.person else "row",
+        "k": found and found.k,
+        "required_k": product.rows.table.required_k() if found else None,
+        "class_sizes": _bands(found, product) if found and isinstance(product, Microdata) else [],
+        "epsilon": product.epsilon if isinstance(product, DpOutput) else None,
+        "delta": product.delta if isinstance(product, DpOutput) else None,
+        "margins": _margins(product) if isinstance(product, DpOutput) and product.statistic else {},
+        "columns": [
+            {"name": name, "treatment": wording.treatment(facts.policy, product, name)}
+            for name in product.schema
+        ],
+    }
+
+
+def _margins(product: DpOutput) -> dict[str, float]:
+    """Half of each statistic's interval as a share of its value, in the median group."""
+    answers = product.parts.collect().drop(
+        product.statistic.group_by if product.statistic else [], strict=False
+    )
+    shares = {
+        name: ((answers[f"{name}_high"] - answers[f"{name}_low"]) / answers[name].abs() / 2)
+        for name in answers.columns
+        if f"{name}_low" in answers and f"{name}_high" in answers
+    }
+    finite = {name: each.filter(each.is_finite()).to_numpy() for name, each in shares.items()}
+    return {name: float(np.median(each)) for name, each in finite.items() if len(each)}
+
+
+def _bands(found: Risk, product: Microdata) -> list[Document]:
+    """How many people, or rows, are in classes of each size. One band starts at k."""
+    edges = sorted({*_EDGES, product.rows.table.required_k()})
+    return [
+        {
+            "from": low,
+            "to": high and high - 1,
+            "members": sum(
+                size * n for size, n in found.sizes.items() if low <= size < (high or size + 1)
+            ),
+        }
+        for low, high in itertools.zip_longest(edges, edges[1:])
+    ]
+
+
+def for_approver(
+    facts: Facts,
+    tables: dict[str, Rows],
+    giveaways: list[Giveaway],
+    attacks: list[Finding],
+    budget: Budget | None,
+    vault: Stamps | None,
+) -> Document:
+    products = {product.name: product for product in facts.products}
+    # Only then was it checked to be a fingerprint, and not the key in the wrong place.
+    keyed = facts.policy.uses("token", "code", "shift")
+    return for_recipient(facts) | {
+        "format": "tirai approver report",
+        "key_fingerprint": facts.policy.key.fingerprint if keyed else None,
+        "vault": vault,
+        "sources": [_source(facts, rows, products.get(name)) for name, rows in tables.items()],
+        "giveaways": [_giveaway(giveaway) for giveaway in giveaways],
+        "giveaways_sampled": any(product.height > EXAMINED for product in facts.products),
+        "gate": [asdict(check) for check in facts.verdict.checks],
+        "budget": budget and _budget(budget),
+        "attacks": [asdict(finding) for finding in attacks],
+    }
+
+
+def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
+    real = product if isinstance(product, Microdata) else None
+    before = _risk_before(rows) if real and real.name in facts.verdict.risks else None
+    coarsened = real.coarsened if real else None
+    return {
+        "name": rows.name,
+        "rows": rows.height,
+        "rows_used": rows.kept_count,
+        "rows_removed": [
+            {"reason": reason, "why": REASONS[reason], "rows": count}
+            for reason, count in rows.dropped.items()
+        ],
+        "columns_removed": [
+            {"name": name, "why": _why_removed(rows, name), "holds": _holds(rows, name)}
+            for name in rows.columns
+            if name not in rows.listed
+        ],
+        "columns_hidden": coarsened.hidden if coarsened else [],
+        "quasi_outside_k": [
+            name
+            for name in rows.table.named("keep", "sensitive")
+            if name in rows.listed and KINDS[rows.kinds[name]].role == "quasi"
+        ],
+        "declared_kinds": {
+            name: column.kind
+            for name, column in rows.table.columns.items()
+            if column.kind and column.word != "invent"
+        },
+        "k": before and before.k,
+        "class_sizes": _bands(before, real) if before and real else [],
+        "loss": coarsened and coarsened.loss,
+        "column_loss": coarsened.column_losses if coarsened else {},
+        "column_distance": _distances(product) if isinstance(product, DpOutput) else {},
+    }
+
+
+def _risk_before(rows: Rows) -> Risk:
+    quasi = rows.table.named("quasi")
+    columns, person = rows.with_person(pick(rows.source, quasi))
+    return risk(rows.as_source(columns), quasi, person=person)
+
+
+def _why_removed(rows: Rows, name: str) -> str:
+    if name not in rows.table.columns:
+        return "not listed in the policy"
+    dropped = rows.table.columns[name].word == "drop"
+    return "dropped by the policy" if dropped else BY_SAFE_HARBOR
+
+
+def _holds(rows: Rows, name: str) -> str:
+    return KINDS[rows.kinds[name]].noun if rows.kinds else "(not scanned)"
+
+
+def _distances(product: DpOutput) -> dict[str, float]:
+    """The total variation distance of each synthetic column from the real one."""
+    rows, learned = product.rows, product.rows.table.named("private")
+    if product.statistic or not (rows.kept_count and product.height):
+        return {}
+    real = rows.take(pick(rows.listed, learned), rows.sample(KEPT, _COMPARED), spare_name(learned))
+    real = apply_changes(declared_types(rows.table), real)
+    copy = product.head(learned, _COMPARED)
+    return {name: evaluate(real[[name]], copy[[name]]).one_way for name in learned}
+
+
+def _giveaway(giveaway: Giveaway) -> Document:
+    by = [{"table": table, "column": name, "people": n} for (table, name), n in giveaway.by.items()]
+    return asdict(giveaway) | {"by": by, "finding": giveaway.finding}
+
+
+def _budget(budget: Budget) -> Document:
+    terms = ("epsilon", "delta", "composition", "period", "spent", "remaining")
+    lifetime = asdict(budget.lifetime()) if budget.period else None
+    return {term: getattr(budget, term) for term in terms} | {"lifetime": lifetime}

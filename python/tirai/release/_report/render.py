@@ -1,0 +1,56 @@
+"""A report: its content, and that content as one HTML page that needs no other file."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tirai._base.atomic import Drafts, FilePath, committing
+from tirai._base.errors import InvalidValue
+
+# Why a column that the policy lists is not in the release.
+BY_SAFE_HARBOR = "removed by Safe Harbor's rules"
+
+
+@dataclass(frozen=True)
+class Report:
+    """`data` is the content of the JSON twin. Neither form holds a cell of any table."""
+
+    data: dict[str, Any] = field(repr=False)
+
+    def html(self) -> str:
+        """A page with no script and no link. Whatever a user wrote is escaped."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        templates = Environment(
+            loader=PackageLoader("tirai.release._report"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
+        templates.filters["amount"] = "{:g}".format
+        page = "approver" if self._for_approver else "recipient"
+        return templates.get_template(f"{page}.html").render(self.data)
+
+    def save(self, path: FilePath) -> None:
+        """Writes the page to `path`, which ends in .html, and its twin beside it as .json.
+
+        A new approver's report can be read only by its owner.
+        """
+        with committing() as drafts:
+            draft_report(self, Path(path), drafts)
+
+    @property
+    def _for_approver(self) -> bool:
+        return bool(self.data["format"] == "tirai approver report")
+
+
+def draft_report(report: Report, path: Path, drafts: Drafts) -> None:
+    if path.suffix != ".html":
+        raise InvalidValue(f"A report's file must end in .html, and {path} does not.")
+    texts = {".json": json.dumps(report.data, indent=2) + "\n", ".html": report.html()}
+    for ending, text in texts.items():
+        draft = drafts.file(path.with_suffix(ending), private=report._for_approver)
+        draft.write_text(text, "utf-8")

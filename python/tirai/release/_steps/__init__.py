@@ -1,0 +1,1 @@
+"""The steps that turn a policy's tables into those that are released."""

@@ -1,0 +1,70 @@
+"""The key of a release, and the columns that it turns into tokens, codes and shifted dates."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tirai._base.errors import InvalidValue
+from tirai.identity import Vault, fingerprint, mask, pseudonymize, read_key, shift_part
+from tirai.release._policy.model import Policy, Table
+
+
+def pinned_key(policy: Policy, given: bytes | None) -> bytes:
+    """Another key would give other tokens, and last night's release would join no more."""
+    if not policy.uses("token", "code", "shift"):
+        return b""
+    if given is None and len(policy.key.given("file", "env")) != 1:
+        raise InvalidValue(
+            "Tokens, codes and shifted dates need a key. Under [key] in the policy, give either "
+            'env = "TIRAI_KEY" or file = "PATH". Make a key with: openssl rand -hex 32'
+        )
+    key = read_key(**policy.key.given("file", "env")) if given is None else given
+    if policy.key.fingerprint is None:
+        raise InvalidValue(
+            f'The policy does not pin its key. Under [key], add fingerprint = "{fingerprint(key)}".'
+        )
+    if policy.key.fingerprint != fingerprint(key):
+        raise InvalidValue(
+            f"This key has the fingerprint {fingerprint(key)}, which is not the one in the policy. "
+            "Use the policy's key, or tokens will differ from earlier releases."
+        )
+    return key
+
+
+@dataclass(frozen=True, repr=False)
+class Pseudonyms:
+    policy: Policy
+    key: bytes
+    vault: Vault | None
+
+    @classmethod
+    def of(cls, policy: Policy, key: bytes, dry_run: bool) -> "Pseudonyms":
+        path = policy.vault if policy.uses("code") else None
+        return cls(policy, key, Vault(path, key=key, dry_run=dry_run) if path else None)
+
+    def codes(self, table: Table, ids: pl.Series) -> pl.Series:
+        """The code of each of a column's distinct IDs."""
+        assert self.vault, "a policy with codes has a vault"
+        options = table.columns[ids.name].options()
+        return self.vault.pseudonymize(ids.to_frame(), ids.name, **options).to_series()
+
+    def apply(
+        self,
+        table: Table,
+        frame: pl.DataFrame,
+        person: pl.Series | None,
+        placeholders: dict[str, list[int]],
+    ) -> pl.DataFrame:
+        """All but codes. `person` has each row's raw ID, which its dates' offset comes from.
+
+        `placeholders` has each column to shift, and the days of it that stay as they are.
+        """
+        if placeholders and self.policy.shift and person is not None:
+            frame = shift_part(frame, placeholders, person, key=self.key, **dict(self.policy.shift))
+        for name in frame.columns:
+            column = table.columns[name]
+            if column.word == "token":
+                frame = pseudonymize(frame, name, key=self.key, **column.options())
+            elif column.word == "mask":
+                frame = mask(frame, name, **column.options())
+        return frame

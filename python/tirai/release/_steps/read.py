@@ -1,0 +1,183 @@
+"""Opens the tables of a policy, and minimizes each to the columns that it lists."""
+
+import datetime as dt
+import os
+from collections.abc import Mapping
+from functools import partial
+
+import polars as pl
+
+from tirai._base.errors import InputChanged, InvalidType, InvalidValue
+from tirai._base.validate import listing
+from tirai._columns.frames import require_flat, select_columns, spare_name
+from tirai._dp.person_key import person_keys
+from tirai._io.frames import Frame
+from tirai._io.opening import open_table
+from tirai._io.source import Source, sampled_rows
+from tirai._relational.table import ROW_ID, pick
+from tirai.identity import scan
+from tirai.release._policy import model
+from tirai.release._policy.columns import Column
+from tirai.release._policy.model import Policy, Table
+from tirai.release._steps.minimize import changed, minimized
+from tirai.release._steps.rows import Rows, as_spelled
+
+# A scan judges a table by a fixed sample of so many rows.
+SCANNED = 10_000
+
+
+def open_input(section: model.Source, frame: Frame | None, where: str, private: bool) -> Source:
+    """Opens `frame` or else the file of the policy's `section`, which is called `where`."""
+    if (given := section.file if frame is None else frame) is None:
+        raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
+    return open_table(given, section.reader(), private=private, hold=True)
+
+
+def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> dict[str, Rows]:
+    if unknown := [name for name in frames if name not in policy.tables]:
+        raise InvalidValue(
+            f"The policy has no table {unknown[0]!r}, only {listing(policy.tables)}."
+        )
+    tables = {}
+    for name, table in policy.tables.items():
+        given = open_input(table, frames.get(name), f"tables.{name}", policy.private)
+        try:
+            tables[name] = _rows(policy, name, given, today)
+        except (InvalidValue, InvalidType) as error:
+            raise type(error)(f"tables.{name}: {error}") from error.__cause__
+    if not policy.private and not any(rows.listed for rows in tables.values()):
+        raise InvalidValue("Safe Harbor removes every column that the policy lists. List others.")
+    return tables
+
+
+def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
+    """All that the release will read of the table is stored here, from one pass."""
+    table = policy.tables[name]
+    # Whether one of these repeats says whether to count rows is to count people.
+    counted = table.personal and (table.private or table.named("quasi"))
+    suspects = person_keys(given.schema) if counted and not (table.person or table.unit) else []
+    needed = _needed(policy, name) + suspects
+    given = given.respelled(_used_as_values(table))
+    given.require_columns(needed)
+    if not given.schema:
+        raise InvalidValue("The table has no columns.")
+    for column in needed:
+        require_flat(pl.Series(column, dtype=given.schema[column]))
+    if policy.private:
+        _require_person(suspects)
+        rows = _store(name, table, given, needed)
+        rows.listed = pick(rows.source, table.released())
+        return rows
+    rows, sample = _store_and_scan(policy, name, given, needed)
+    _require_person([key for key in suspects if _repeats(rows, key)])
+    kinds = rows.kinds
+    changes = minimized(policy, table, kinds, today, as_spelled(table, sample))
+    steps = [column for column, change in changes.items() if change]
+    # Only the scan has told which columns Safe Harbor reads as dates and ages.
+    late = [column for column in steps if column not in _used_as_values(table)]
+    late = [column for column in late if kinds[column] not in ("postcode", "zip_area")]
+    if late and table.read.model_fields_set:
+        respell = partial(table.reader().respelled, names=late)
+        rows.source |= rows.derive("source", pick(rows.source, late), respell)
+    rows.listed = pick(rows.source, changes)
+    if steps:
+        change = partial(changed, policy, changes, kinds, today)
+        rows.listed |= rows.derive("listed", pick(rows.source, steps), change)
+    return rows
+
+
+def _used_as_values(table: Table) -> list[str]:
+    """The columns that the policy uses as numbers or dates. No option rewrites any other."""
+    measured = any(section.t is not None for section in table.thresholds())
+
+    def is_value(column: Column) -> bool:
+        if column.word == "quasi":
+            return bool(table.anonymize) and not column.given("prefixes", "hierarchy")
+        if column.word == "sensitive":
+            return measured and column.ordered is not False
+        declared = column.categories or list(column.given("low").values())
+        return column.word in ("year", "month", "shift") or not all(
+            isinstance(each, str) for each in declared
+        )
+
+    dated = [table.retention.column] if table.retention else []
+    names = [name for name, column in table.columns.items() if is_value(column)]
+    return [
+        n
+        for n in (*names, *dated, *table.given("period_column").values())
+        if n not in table.key_columns()
+    ]
+
+
+def _require_person(keys: list[str]) -> None:
+    if keys:
+        raise InvalidValue(
+            f"it has a column that is named like a person's key ({listing(keys)}), so one person "
+            f'may have many rows. To protect people, add person = "{keys[0]}". If you do mean to '
+            'protect single rows, add unit = "row".'
+        )
+
+
+def _repeats(rows: Rows, name: str) -> bool:
+    present = pl.col(rows.source[name]).is_not_null()
+    return rows.count_distinct(rows.source[name], present) < rows.count(present)
+
+
+def _needed(policy: Policy, name: str) -> list[str]:
+    table = policy.tables[name]
+    referred = [
+        key
+        for other in policy.tables.values()
+        for _, parent, key in other.references()
+        if parent == name
+    ]
+    dated = [table.retention.column] if table.retention else []
+    named = table.given("person", "period_column").values()
+    return [*table.released(), *table.foreign_keys, *referred, *dated, *named]
+
+
+def _store(name: str, table: Table, given: Source, wanted: list[str]) -> Rows:
+    """Stores those columns or, if there are none, the first."""
+    names = [column for column in given.schema if column in wanted] or list(given.schema)[:1]
+    return Rows(name, table, list(given.schema), given.read(names))
+
+
+def _store_and_scan(
+    policy: Policy, name: str, given: Source, needed: list[str]
+) -> tuple[Rows, pl.DataFrame]:
+    """Also gives the sample. Of large files, a dropped column is stored only if it is a secret."""
+    table = policy.tables[name]
+    parts, is_path = given.read(), isinstance(given.origin.given, str | os.PathLike)
+    if not is_path or set(needed) == set(given.schema) or parts.known_height() is not None:
+        rows = Rows(name, table, list(given.schema), parts)
+        sample = _sample(rows)
+        rows.kinds = _kinds(policy, table, sample)
+        return rows, sample
+    del parts  # It holds the first partitions.
+    sample, height = given.sample(SCANNED)
+    kinds = _kinds(policy, table, sample)
+    flat = (column for column, dtype in given.schema.items() if not dtype.is_nested())
+    rows = _store(name, table, given, [*needed, *(c for c in flat if kinds[c] != "other")])
+    if rows.height != height or not _sample(rows).equals(select_columns(sample, rows.source)):
+        raise InputChanged("The table")
+    rows.kinds = kinds
+    return rows, sample
+
+
+def _sample(rows: Rows) -> pl.DataFrame:
+    """The rows that `Source.sample` would give."""
+    wanted = pl.Series(sampled_rows(rows.height, SCANNED)).arg_true().implode()
+    found = rows.take(rows.source, pl.col(ROW_ID).is_in(wanted), spare_name(rows.source))
+    return select_columns(found, rows.source)
+
+
+def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]:
+    """From the same rows each night. The gate reads every row."""
+    declared = {name: column.kind for name, column in table.columns.items() if column.kind}
+    ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
+    person = dict.fromkeys([*ids, *table.given("person").values()], "key")
+    return (
+        dict(scan(as_spelled(table, sample)).select("column", "kind").iter_rows())
+        | declared
+        | person
+    )

@@ -1,0 +1,65 @@
+"""The file of each released table: written, read back as it is, and tied to the reports."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from tirai._base.atomic import sync
+from tirai._base.optional import optional
+from tirai._engine.pipe import pipe
+from tirai._engine.table import PartitionedTable
+from tirai._io.formats.registry import has_types, write_draft
+from tirai.release._policy.model import Policy
+from tirai.release._steps.products import DpOutput, Microdata, OutputTable
+
+
+class File(NamedTuple):
+    name: str
+    # It ties a signed report to these bytes.
+    sha256: str
+    # For each column of a CSV, the cells that a spreadsheet would have run.
+    escaped: dict[str, int]
+
+
+def file_name(policy: Policy, product: OutputTable) -> str:
+    source = product.rows.table.file
+    usual = "parquet" if source is None or has_types(source) else "csv"
+    return f"{product.name}.{policy.format or usual}"
+
+
+def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
+    """Gives the escaped cells of each column."""
+    coarsened = product.coarsened if isinstance(product, Microdata) else None
+    return write_draft(
+        *(product.parts, path, path.name, _write_parquet if has_types(path) else None),
+        labels=coarsened.banded if coarsened else (),
+        escape_formulas=policy.escape_formulas,
+        public_levels=isinstance(product, DpOutput),
+    )
+
+
+def _write_parquet(parts: PartitionedTable, path: Path) -> None:
+    """Higher levels of Zstandard only search tokens in vain: slower, and no smaller."""
+    pipe(parts, lambda rows: rows.sink_parquet(path, compression_level=1))
+
+
+def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
+    """Not by the reader of inputs, which tidies cells and so could merge classes."""
+    if has_types(path):
+        return pl.scan_parquet(path, glob=False)
+    if path.suffix == ".csv":
+        return pl.scan_csv(path, infer_schema=False, new_columns=list(product.schema), glob=False)
+    book = optional("fastexcel", "xlsx").read_excel(path)
+    cells = pl.DataFrame(book.load_sheet(0, header_row=None, dtypes="string"))[1:]
+    cells.columns = list(product.schema)
+    # A sheet does not record the empty rows at its end.
+    return cells.vstack(cells.clear(max(product.height - cells.height, 0))).lazy()
+
+
+def digest(path: Path) -> str:
+    """Also syncs the file, while the gate reads it, so that the commit need not wait for that."""
+    sync(path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
