@@ -55,7 +55,7 @@ CASES = {
 @pytest.mark.parametrize("person", [{}, {"person": "id", "max_rows": 2}], ids=["row", "person"])
 @pytest.mark.parametrize("case", CASES)
 def test_many_unreadable_cells_fail_and_a_few_pass(release, case, person, files):
-    name, good, bad, columns, table, cure = CASES[case]
+    name, good, bad, columns, table, hint = CASES[case]
     if person and "group_by" in (statistic := table.get("statistics", {}).get("s", {})):
         table = table | {"statistics": {"s": statistic | {"max_groups": 1}}}
     budget = tirai.Budget(2, 1e-6, period="month" if "period_column" in table else None)
@@ -65,7 +65,7 @@ def test_many_unreadable_cells_fail_and_a_few_pass(release, case, person, files)
         top, options = {"purpose": purpose, "output": "out"}, {"budget": budget, "as_of": DAY}
         return release(frame, columns, **table, **person, top=top, options=options)
 
-    with pytest.raises(GateFailed, match=f"cells of '{name}'.*{cure}") as failure:
+    with pytest.raises(GateFailed, match=f"cells of '{name}'.*{hint}") as failure:
         run(spoiled(good, bad, rows=20_000), "first")
     assert 40 <= int(re.search(r"about (\d+)%", str(failure.value))[1]) <= 60
     # A copy's dates are counted first, and then there is no need to fit it.

@@ -8,7 +8,7 @@ from tirai._base.atomic import committing
 from tirai.anonymity import Generalization
 from tirai.release._checks.gate import Disclosures, Verdict, gate
 from tirai.release._job import Job
-from tirai.release._report.content import Facts, for_recipient
+from tirai.release._report.content import ReportFacts, for_recipient
 from tirai.release._report.render import Report, draft_report
 from tirai.release._result import Release, ReleasedTables
 from tirai.release._steps.output import REPORT, require_replaceable
@@ -21,14 +21,14 @@ def publish(
     products: list[OutputTable],
     found: Disclosures,
     new_pins: dict[Path, Generalization],
-    for_approver: Callable[[Facts], Report],
+    for_approver: Callable[[ReportFacts], Report],
 ) -> Release:
     """The folder, the approver's report and the new pins appear together, or none of them does."""
     output, approval = (None, None) if job.dry_run else (job.policy.output, job.approval)
     with committing() as drafts:
         draft = drafts.folder(output, require_replaceable) if output else None
         verdict, written = _write_and_gate(job, products, draft, found)
-        facts = Facts(job.policy, job.as_of, job.dry_run, products, verdict, written)
+        facts = ReportFacts(job.policy, job.as_of, job.dry_run, products, verdict, written)
         recipient, approver = Report(for_recipient(facts)), for_approver(facts)
         if draft:
             recipient.save(draft / REPORT)

@@ -16,12 +16,12 @@ from tirai.identity import Vault
 from tirai.release._checks.attacks import attack, hold_out
 from tirai.release._checks.gate import Disclosures, gate
 from tirai.release._checks.key_copies import find_key_copies
-from tirai.release._checks.proxies import find_giveaways
+from tirai.release._checks.proxies import find_proxies
 from tirai.release._job import Job
 from tirai.release._policy.loading import load
 from tirai.release._private import InputTable, make_products, open_budget
 from tirai.release._publish import publish
-from tirai.release._report.content import Facts, for_approver
+from tirai.release._report.content import ReportFacts, for_approver
 from tirai.release._report.render import Report
 from tirai.release._result import Release
 from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
@@ -92,9 +92,9 @@ def _carry_out(
         products = [*make_products(policy, given, times, budget, today, job.dry_run)]
         found, vault = Disclosures([], []), None
 
-    def report(facts: Facts) -> Report:
+    def report(facts: ReportFacts) -> Report:
         attacks, stamps = list(attack(products, members)), stamps_of(policy, vault)
-        return Report(for_approver(facts, tables, found.giveaways, attacks, budget, stamps))
+        return Report(for_approver(facts, tables, found.proxies, attacks, budget, stamps))
 
     new_pins = {
         path: levels
@@ -111,7 +111,7 @@ def _make_microdata(
     drafts = [Shuffled(rows, generalized.get(name)) for name, rows in tables.items() if rows.listed]
     pseudonyms = Pseudonyms.of(job.policy, key, dry_run=True)
     real = [each.product(pseudonyms) for each in drafts]
-    found = Disclosures(find_giveaways(real, tables), find_key_copies(real, tables))
+    found = Disclosures(find_proxies(real, tables), find_key_copies(real, tables))
     if job.policy.uses("code") and not job.dry_run:
         # The vault keeps every code that it gives, so it is asked only once the gate is passed.
         gate(job.policy, [*real], {}, found)

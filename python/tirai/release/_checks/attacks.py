@@ -24,7 +24,7 @@ from tirai.release._private import declared_types
 from tirai.release._steps.minimize import apply_changes
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
 from tirai.release._steps.rows import Rows
-from tirai.release._steps.shuffle import plain
+from tirai.release._steps.shuffle import without_dictionary
 
 _TRIALS = 2000
 _MOST_ROWS = 100_000
@@ -129,7 +129,7 @@ def _exposure(product: OutputTable, members: pl.Expr) -> Exposure:
     if isinstance(product, Microdata):
         searched = _searched(product, inside[key])
         released = pl.DataFrame(
-            map(plain, rows.take(pick(product.columns, columns), searched, key))
+            map(without_dictionary, rows.take(pick(product.columns, columns), searched, key))
         )
         quasi = {name: table.columns[name] for name in table.named("quasi")}
         terms = {

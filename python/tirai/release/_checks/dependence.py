@@ -21,16 +21,16 @@ Numbers = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
-class Cells:
+class ExaminedColumn:
     """A column at the rows that are examined, in each form that a test reads."""
 
     table: str
     stored: str
-    word: str
+    action: str
     kind: str
     cells: pl.Series
 
-    def filled(self, cells: pl.Series) -> "Cells":
+    def filled(self, cells: pl.Series) -> "ExaminedColumn":
         return replace(self, cells=cells.alias(self.cells.name))
 
     @cached_property
@@ -53,7 +53,7 @@ class Cells:
         return " " + plain.str.strip_chars() + " "
 
     @cached_property
-    def telltale(self) -> pl.Series:
+    def revealing_words(self) -> pl.Series:
         """The words that would give a secret away. One word of a name is enough."""
         words = self.words.str.extract(r"( \S+ )$") if self.kind == "name" else self.words
         return words.set((words.str.len_chars() < 5).fill_null(False), None)
@@ -75,31 +75,33 @@ class Cells:
         return typed.to_physical().cast(pl.Float64).fill_nan(None)
 
 
-def may_give_away(column: Cells, secret: Cells) -> bool:
+def may_give_away(column: ExaminedColumn, secret: ExaminedColumn) -> bool:
     """A quasi-identifier is under k, so it can only give away what is not released at all."""
     itself = column.cells.name == secret.cells.name
-    return column.table != secret.table or not (itself or column.word == secret.word == "quasi")
+    return column.table != secret.table or not (itself or column.action == secret.action == "quasi")
 
 
-def examine(column: Cells, secret: Cells, people: Numbers) -> tuple[str, Mask] | None:
+def examine(
+    column: ExaminedColumn, secret: ExaminedColumn, people: Numbers
+) -> tuple[str, Mask] | None:
     """For any column but free text."""
     if not may_give_away(column, secret):
         return None
     tests = {"repeats": _repeats}
-    if secret.word in ("quasi", "drop") and KINDS[secret.kind].role != "identifier":
+    if secret.action in ("quasi", "drop") and KINDS[secret.kind].role != "identifier":
         tests |= {"predicts": _predicts, "tracks": _tracks}
     hits = ((how, test(column, secret, people)) for how, test in tests.items())
     return next(((how, rows) for how, rows in hits if rows is not None and rows.any()), None)
 
 
-def _repeats(column: Cells, secret: Cells, people: Numbers) -> Mask | None:
+def _repeats(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> Mask | None:
     """The same day, or the same words, far more often than beside another person's secret."""
     if column.days is not None and secret.days is not None:
         ours, theirs, least = column.days, secret.days, 2
     elif column.vocabulary.isdisjoint(secret.vocabulary):
         return None
     else:
-        ours, theirs, least = column.words, secret.telltale, fewest_repeats(len(people))
+        ours, theirs, least = column.words, secret.revealing_words, fewest_repeats(len(people))
     hits = matches(ours, theirs)
     if hits.sum() < least:
         return None
@@ -124,7 +126,7 @@ def beyond_chance(hits: int, by_chance: int, least: int) -> bool:
     return hits >= least + 3 * by_chance
 
 
-def _predicts(column: Cells, secret: Cells, people: Numbers) -> Mask | None:
+def _predicts(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> Mask | None:
     """Values under which nearly everyone has one secret, for at least a twentieth of the people.
 
     By Chernoff's bound, chance alone flags a pair of columns less than once in 10,000.
@@ -157,7 +159,7 @@ def _one_of_each(rows: NDArray[np.intp], *columns: Numbers) -> NDArray[np.intp]:
     return rows[factorize(pl.Series(column[rows]) for column in columns).first_rows]
 
 
-def _tracks(column: Cells, secret: Cells, people: Numbers) -> Mask | None:
+def _tracks(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> Mask | None:
     """Two orders that nearly agree, as those of an age and a birth date do."""
     if column.numbers is None or secret.numbers is None:
         return None

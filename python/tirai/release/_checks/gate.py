@@ -15,7 +15,7 @@ from tirai._io.source import Source
 from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._checks.key_copies import KeyCopy
-from tirai.release._checks.proxies import Giveaway
+from tirai.release._checks.proxies import ProxyAttribute
 from tirai.release._errors import GateFailed
 from tirai.release._policy.columns import AS_WRITTEN
 from tirai.release._policy.model import Policy
@@ -35,7 +35,7 @@ class Check:
 class Disclosures:
     """What the released columns show of the protected ones, as compared with the source."""
 
-    giveaways: list[Giveaway]
+    proxies: list[ProxyAttribute]
     key_copies: list[KeyCopy]
 
 
@@ -60,7 +60,7 @@ def gate(
         height, cells = _read_back(product, written.get(product.name))
         findings = [_height(product, height), *_identifiers(policy, product, cells)]
         if isinstance(product, Microdata):
-            findings += [*_kinds(product), *_giveaways(policy, product, found.giveaways)]
+            findings += [*_kinds(product), *_proxies(policy, product, found.proxies)]
             findings += _key_copies(product, found.key_copies)
             if product.rows.table.named("quasi") and 0 < height == product.height:
                 risks[product.name] = _risk(product, cells)
@@ -147,14 +147,14 @@ def _allowed(finding: str, name: str, kind: str, product: OutputTable) -> Findin
     )
 
 
-def _giveaways(policy: Policy, product: Microdata, found: list[Giveaway]) -> Iterator[Finding]:
-    for giveaway in found:
-        for name in (name for table, name in giveaway.by if table == product.name):
-            if KINDS[giveaway.kind].role == "identifier":
-                finding = f"{name!r} repeats the identifier {giveaway.table}.{giveaway.column}"
-                yield _allowed(finding, name, giveaway.kind, product)
+def _proxies(policy: Policy, product: Microdata, found: list[ProxyAttribute]) -> Iterator[Finding]:
+    for proxy in found:
+        for name in (name for table, name in proxy.by if table == product.name):
+            if KINDS[proxy.kind].role == "identifier":
+                finding = f"{name!r} repeats the identifier {proxy.table}.{proxy.column}"
+                yield _allowed(finding, name, proxy.kind, product)
             elif product.rows.table.gate.giveaways == "fail":
-                yield f"{giveaway.finding} Drop or coarsen {name!r}.", False
+                yield f"{proxy.finding} Drop or coarsen {name!r}.", False
 
 
 def _key_copies(product: Microdata, found: list[KeyCopy]) -> Iterator[Finding]:
@@ -199,6 +199,6 @@ def _thresholds(product: Microdata, found: Risk) -> Iterator[Finding]:
             yield f"Its {diversity} l is {l:.3g}, and must be {section.l}.", l >= section.l
         if section.t is not None and found.t is not None:
             yield f"Its t is {found.t:.3f}, and may be {section.t:g}.", found.t <= section.t
-    if table.gate.max_loss is not None and product.coarsened:
-        loss, most = product.coarsened.loss, table.gate.max_loss
+    if table.gate.max_loss is not None and product.generalized:
+        loss, most = product.generalized.loss, table.gate.max_loss
         yield f"It lost {loss:.1%} of its detail, and may lose {most:.1%}.", loss <= most

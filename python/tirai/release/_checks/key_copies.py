@@ -83,7 +83,7 @@ def _shown(product: Microdata, tables: dict[str, Rows]) -> Iterator[tuple[str, p
         if dtype is None or name in own_keys or not (dtype.is_numeric() or is_text(dtype)):
             continue
         cells = rows.read({"cells": product.columns[name]})
-        if product.coarsened and name in product.coarsened.labels:
+        if product.generalized and name in product.generalized.labels:
             cells = cells.map(lambda part: part.filter(factorize(part).firsts()))
         yield name, _sample(cells, _EXAMINED // partitions + 100)
 

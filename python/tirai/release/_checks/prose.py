@@ -9,7 +9,7 @@ from tirai._columns.sanitize import compact
 from tirai._engine.table import PartitionedTable
 from tirai._relational.table import ROW_ID, scramble
 from tirai.release._checks.dependence import (
-    Cells,
+    ExaminedColumn,
     beyond_chance,
     fewest_repeats,
     matches,
@@ -35,16 +35,16 @@ class _Repeats(NamedTuple):
 
 def repeated_in_prose(
     parts: PartitionedTable,
-    prose: dict[str, Cells],
-    secrets: dict[str, Cells],
+    prose: dict[str, ExaminedColumn],
+    secrets: dict[str, ExaminedColumn],
     sample: pl.DataFrame,
-) -> Iterator[tuple[Cells, Cells, pl.Series]]:
+) -> Iterator[tuple[ExaminedColumn, ExaminedColumn, pl.Series]]:
     """Each text and secret that meet far more often than that text and one from the `sample`.
 
     The keys of `prose` and `secrets` name columns of `parts`, which also have `ROW_ID` and `WHO`.
     """
     pairs = [(a, b) for a in prose for b in secrets if may_give_away(prose[a], secrets[b])]
-    elsewhere = {tag: secret.filled(sample[tag]).telltale for tag, secret in secrets.items()}
+    elsewhere = {tag: secret.filled(sample[tag]).revealing_words for tag, secret in secrets.items()}
     strangers = sample[WHO]
     # The row of the sample that each row is compared with.
     stranger = scramble(pl.col(ROW_ID)).cast(pl.UInt64) * len(strangers) // 2**32
@@ -54,7 +54,7 @@ def repeated_in_prose(
         others, found = part.select(stranger).to_series(), []
         apart = part[WHO].ne_missing(strangers.gather(others)).to_numpy()
         for text, secret in pairs:
-            ours, theirs = filled[text].words, filled[secret].telltale
+            ours, theirs = filled[text].words, filled[secret].revealing_words
             hits = matches(ours, theirs)
             by_chance = matches(ours, elsewhere[secret].gather(others)) & apart
             counts = part.height, int(hits.sum()), int(by_chance.sum())

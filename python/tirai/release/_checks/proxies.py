@@ -1,4 +1,4 @@
-"""Finds released columns that give away a column which the policy protects."""
+"""Finds proxy attributes: released columns that give away one which the policy protects."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,20 +15,20 @@ from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable
 from tirai._relational.links import join
 from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, pick
-from tirai.release._checks.dependence import Cells, examine
+from tirai.release._checks.dependence import ExaminedColumn, examine
 from tirai.release._checks.prose import WHO, repeated_in_prose
 from tirai.release._policy.columns import COMPARABLE
 from tirai.release._policy.wording import names
 from tirai.release._steps.products import Microdata
 from tirai.release._steps.rows import Rows, as_spelled
-from tirai.release._steps.shuffle import plain
+from tirai.release._steps.shuffle import without_dictionary
 
 # Larger tables are examined on a fixed sample. Free text is always read whole.
 EXAMINED = 30_000
 
 
 @dataclass(frozen=True)
-class Giveaway:
+class ProxyAttribute:
     """`how` is "repeats", "predicts" or "tracks". `by` has the people of each (table, column)."""
 
     table: str
@@ -47,14 +47,14 @@ class Giveaway:
         return f"{by} {verb}{ending} {self.table}.{self.column} for {people}."
 
 
-def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[Giveaway]:
+def find_proxies(products: list[Microdata], tables: dict[str, Rows]) -> list[ProxyAttribute]:
     found: dict[tuple[str, str, str], dict[tuple[str, str], pl.Series]] = defaultdict(dict)
     for product in products:
         for column, secret, how, who in _hits(product, tables):
             people = to_text(who.unique())
             found[secret.table, secret.cells.name, how][product.name, column.cells.name] = people
     return [
-        Giveaway(
+        ProxyAttribute(
             *(table, column, tables[table].kinds[column], how),
             {place: len(people) for place, people in by.items()},
             pl.concat(by.values()).n_unique(),
@@ -65,7 +65,7 @@ def find_giveaways(products: list[Microdata], tables: dict[str, Rows]) -> list[G
 
 def _hits(
     product: Microdata, tables: dict[str, Rows]
-) -> Iterator[tuple[Cells, Cells, str, pl.Series]]:
+) -> Iterator[tuple[ExaminedColumn, ExaminedColumn, str, pl.Series]]:
     """Each column that gives a secret away, how, and for which people."""
     rows, released = product.rows, product.columns
     shown = _describe(rows, pick(released, filter(released.get, rows.table.named(*COMPARABLE))))
@@ -76,7 +76,7 @@ def _hits(
         return
     person = _person(rows)
 
-    def read(columns: dict[str, Cells], where: pl.Expr) -> PartitionedTable:
+    def read(columns: dict[str, ExaminedColumn], where: pl.Expr) -> PartitionedTable:
         own = _stored(columns | _secrets(rows)) | {ROW_ID: ROW_ID, WHO: person or ROW_ID}
         parts = rows.read(own | {PERSON: PERSON} if others else own, where)
         for other in others:
@@ -84,7 +84,7 @@ def _hits(
             parts = join(
                 parts, join(theirs, parts.columns([PERSON]), [PERSON], "semi"), [PERSON], "left"
             )
-        return parts.map(lambda part: frame_from_series(map(plain, part)))
+        return parts.map(lambda part: frame_from_series(map(without_dictionary, part)))
 
     prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
     short = {tag: column for tag, column in shown.items() if tag not in prose}
@@ -94,7 +94,7 @@ def _hits(
     sample = sample[np.random.default_rng(0).permutation(sample.height)]
     people = factorize([sample[WHO]]).group_ids
 
-    def fill(tag: str, column: Cells) -> Cells:
+    def fill(tag: str, column: ExaminedColumn) -> ExaminedColumn:
         return column.filled(as_spelled(tables[column.table].table, sample[[tag]]).to_series())
 
     known = list(starmap(fill, secrets.items()))
@@ -107,18 +107,18 @@ def _hits(
             yield column, secret, "repeats", who
 
 
-def _describe(rows: Rows, columns: Columns) -> dict[str, Cells]:
+def _describe(rows: Rows, columns: Columns) -> dict[str, ExaminedColumn]:
     """Columns without their rows, under tags that are distinct across tables."""
-    words = {name: rows.table.columns[name].word for name in rows.listed}
+    actions = {name: rows.table.columns[name].action for name in rows.listed}
     return {
-        f"{rows.name} {stored}": Cells(
-            rows.name, stored, words.get(name, "drop"), rows.kinds[name], pl.Series(name)
+        f"{rows.name} {stored}": ExaminedColumn(
+            rows.name, stored, actions.get(name, "drop"), rows.kinds[name], pl.Series(name)
         )
         for name, stored in columns.items()
     }
 
 
-def _stored(tagged: dict[str, Cells]) -> dict[str, str]:
+def _stored(tagged: dict[str, ExaminedColumn]) -> dict[str, str]:
     return {tag: column.stored for tag, column in tagged.items()}
 
 
@@ -134,12 +134,12 @@ def _is_looked_up(rows: Rows, other: Rows) -> bool:
     return bool(linked and other.repeated_person is None and _secrets(other))
 
 
-def _secrets(rows: Rows) -> dict[str, Cells]:
+def _secrets(rows: Rows) -> dict[str, ExaminedColumn]:
     """The protected columns. One date of an event gives away another, so a dropped one is not."""
 
     def is_protected(name: str) -> bool:
         if name in rows.listed:
-            return rows.table.columns[name].word not in ("keep", "sensitive")
+            return rows.table.columns[name].action not in ("keep", "sensitive")
         kind, dtype = rows.kinds[name], rows.schema[rows.source[name]]
         dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
         return not (dull or dtype.is_nested() or dtype == pl.Object)

@@ -1,4 +1,4 @@
-"""What a policy says of one column: a word, or that word under `as` with its options."""
+"""What a policy says of one column: an action, or that action under `as` with its options."""
 
 import datetime as dt
 from typing import Any, Self
@@ -14,7 +14,7 @@ from tirai.synth import KINDS as INVENTED
 
 _SHOWN = ("kind", "allow")
 _HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")
-# Each word, and the options that go with it.
+# Each action, and the options that go with it.
 _OPTIONS: dict[str, tuple[str, ...]] = {
     "drop": (),
     "keep": _SHOWN,
@@ -29,7 +29,7 @@ _OPTIONS: dict[str, tuple[str, ...]] = {
     "private": ("categories", "low", "high", "allow"),
     "invent": ("kind",),
 }
-# The words under which a cell can reach the recipient as it was written.
+# The actions under which a cell can reach the recipient as it was written.
 AS_WRITTEN = ("keep", "sensitive", "quasi")
 # Those under which it can be compared with the cell that it came from.
 COMPARABLE = (*AS_WRITTEN, "year", "month", "private")
@@ -38,7 +38,7 @@ PSEUDONYMS = ("token", "code")
 
 
 class Column(Section):
-    word: str = Field(alias="as")
+    action: str = Field(alias="as")
     allow: list[str] = Field(default_factory=list)
     ordered: bool | None = None
     bands: list[float | list[float]] | None = None
@@ -60,18 +60,18 @@ class Column(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_a_word(cls, given: Any) -> Any:
+    def _from_an_action(cls, given: Any) -> Any:
         return {"as": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
-    def _options_fit_the_word(self) -> Self:
-        allowed = _OPTIONS[check_choice("a column", self.word, _OPTIONS)]
-        if stray := sorted(self.model_fields_set - {"word", *allowed}):
+    def _options_fit_the_action(self) -> Self:
+        allowed = _OPTIONS[check_choice("a column", self.action, _OPTIONS)]
+        if stray := sorted(self.model_fields_set - {"action", *allowed}):
             takes = f"takes {listing(allowed)}" if allowed else "takes no option"
-            raise ValueError(f"{stray[0]!r} does not go with {self.word!r}, which {takes}")
-        if self.word in PSEUDONYMS and not self.domain:
-            raise ValueError(f'name its domain: {{ as = "{self.word}", domain = "patient" }}')
-        if self.word == "invent":
+            raise ValueError(f"{stray[0]!r} does not go with {self.action!r}, which {takes}")
+        if self.action in PSEUDONYMS and not self.domain:
+            raise ValueError(f'name its domain: {{ as = "{self.action}", domain = "patient" }}')
+        if self.action == "invent":
             check_choice("kind", self.kind, INVENTED)
         for kind in (*self.allow, *self.given("kind").values()):
             if kind not in KINDS:
@@ -87,13 +87,13 @@ class Column(Section):
         values = self.categories or list(self.given("low", "high").values())
         if len({_family(value) for value in values}) > 1 or None in map(_family, values):
             raise ValueError("declare plain values of one type")
-        self.fact()
+        self.declared_domain()
         if self.hierarchy is None:
             self.levels()
         return self
 
     def options(self) -> dict[str, Any]:
-        return self.given(*_OPTIONS[self.word])
+        return self.given(*_OPTIONS[self.action])
 
     def levels(self) -> Hierarchy | None:
         """The hierarchy of a quasi-identifier, or `None` to have one chosen."""
@@ -105,7 +105,7 @@ class Column(Section):
             return Hierarchy.dates(*self.dates)
         return Hierarchy.read_csv(self.hierarchy) if self.hierarchy else None
 
-    def fact(self) -> list[Any] | Bounds | str | None:
+    def declared_domain(self) -> list[Any] | Bounds | str | None:
         """What is declared public, as synthesis takes it."""
         return self.kind or (self.categories if self.low is None else Bounds(self.low, self.high))
 

@@ -114,9 +114,9 @@ def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
             continue
         tied |= parent != name and policy.tables[parent].personal
         ours, theirs = table.columns.get(column), policy.tables[parent].columns.get(key)
-        if not ours or not theirs or "drop" in (ours.word, theirs.word) or policy.private:
+        if not ours or not theirs or "drop" in (ours.action, theirs.action) or policy.private:
             continue
-        if _as_key(ours) != _as_key(theirs) or ours.word not in ("keep", *PSEUDONYMS):
+        if _as_key(ours) != _as_key(theirs) or ours.action not in ("keep", *PSEUDONYMS):
             yield f"{column!r} and {parent}.{key} would not join. Give both one token or code."
     if table.unit and table.person:
         yield 'person and unit = "row" contradict each other. Remove one.'
@@ -136,7 +136,7 @@ def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
 
 
 def _as_key(column: Column) -> tuple[str, str | None]:
-    return column.word, column.domain
+    return column.action, column.domain
 
 
 def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
@@ -158,7 +158,7 @@ def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
     if table.named("shift") and not table.person:
         yield 'dates are shifted for each person. Add person = "COLUMN".'
     if policy.preset:
-        if table.reader().leaves_century_open:
+        if table.read_options().leaves_century_open:
             yield (
                 "under Safe Harbor a year of two digits could hide an age over 89. Say which "
                 "hundred years are meant, as by first_year = 1925 under read."
@@ -166,9 +166,9 @@ def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
         for name in (name for name in quasi if table.columns[name].dates is not None):
             yield f"Safe Harbor cuts {name!r} to a year first. Give it bands = [5, 10], not dates."
         for name in table.named("token", "mask", "shift", "month"):
-            word = table.columns[name].word
-            cure = "code" if word in ("token", "mask") else "year"
-            yield f'Safe Harbor does not allow "{word}" for {name!r}. Use "{cure}", or drop it.'
+            action = table.columns[name].action
+            hint = "code" if action in ("token", "mask") else "year"
+            yield f'Safe Harbor does not allow "{action}" for {name!r}. Use "{hint}", or drop it.'
 
 
 def _of_private(policy: Policy, table: Table) -> Iterator[str]:

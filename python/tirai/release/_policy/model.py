@@ -34,10 +34,10 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
-        self.reader()
+        self.read_options()
         return self
 
-    def reader(self) -> Options:
+    def read_options(self) -> Options:
         return Options(**self.read.given(*self.read.model_fields_set))
 
 
@@ -157,8 +157,8 @@ class Table(Source):
     def private(self) -> bool:
         return bool(self.synthesize or self.statistics)
 
-    def named(self, *words: str) -> list[str]:
-        return [name for name, column in self.columns.items() if column.word in words]
+    def named(self, *actions: str) -> list[str]:
+        return [name for name, column in self.columns.items() if column.action in actions]
 
     def thresholds(self) -> list[Gate | Anonymize]:
         """The sections that state a k, l or t. The gate checks all of them."""
@@ -168,7 +168,7 @@ class Table(Source):
         return max(section.k or 1 for section in self.thresholds())
 
     def released(self) -> list[str]:
-        return [name for name, column in self.columns.items() if column.word != "drop"]
+        return [name for name, column in self.columns.items() if column.action != "drop"]
 
     def key_columns(self) -> list[str]:
         """The columns that say whose a row is, or what it belongs to."""
@@ -201,8 +201,8 @@ class Policy(Section):
     def private(self) -> bool:
         return any(table.private for table in self.tables.values())
 
-    def uses(self, *words: str) -> bool:
-        return any(table.named(*words) for table in self.tables.values())
+    def uses(self, *actions: str) -> bool:
+        return any(table.named(*actions) for table in self.tables.values())
 
     def pins(self) -> dict[str, Path]:
         return {

@@ -60,8 +60,8 @@ class Section(BaseModel):
         for key in given if isinstance(given, dict) else ():
             if key not in known:
                 close = get_close_matches(str(key), known, n=1)
-                cure = f"Did you mean {close[0]!r}?" if close else f"Use {listing(known, 20)}."
-                raise ValueError(f"there is no key {key!r}. {cure}")
+                hint = f"Did you mean {close[0]!r}?" if close else f"Use {listing(known, 20)}."
+                raise ValueError(f"there is no key {key!r}. {hint}")
         return given
 
     def given(self, *names: str) -> dict[str, Any]:

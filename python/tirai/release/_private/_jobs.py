@@ -85,7 +85,7 @@ def _plan_statistic(
     groups = rows.group_by(*by, keys=by if all(by.values()) else None) if by else rows
     measures = [queries.count()] * terms.count + [queries.count_people()] * terms.people
     for measure, column in terms.measured():
-        measures.append(getattr(queries, measure)(column, bounds=columns[column].fact()))
+        measures.append(getattr(queries, measure)(column, bounds=columns[column].declared_domain()))
     plan = queries.plan(
         groups,
         measures,
@@ -141,9 +141,9 @@ def _plan_synthetic(
     for_dates = Charge.pure(epsilon * _FOR_DATES * bool(dates))
     arguments = terms.given(*Synthesize.model_fields)
     arguments["epsilon"] = epsilon - for_dates.epsilon
-    facts = {column: table.columns[column].fact() for column in table.released()}
+    facts = {column: table.columns[column].declared_domain() for column in table.released()}
     # The cells are in their plain spelling by now. Only what their points mean may be open.
-    options = table.reader()
+    options = table.read_options()
     decimal = options.decimal if options.points_may_group else "."
     plan = synth.plan(
         source.schema,

@@ -65,7 +65,11 @@ class TypedTable:
             if values and is_text(schema[name]) and not is_text(declared_type(values)):
                 dtype = _as_declared(column, pl.Series(dtype=schema[name])).dtype
                 bounded = dtype.is_float() and not column.categories
-                most = max(map(abs, values)) if bounded and table.reader().points_may_group else 0
+                most = (
+                    max(map(abs, values))
+                    if bounded and table.read_options().points_may_group
+                    else 0
+                )
                 self.declared[name] = TextColumn(where, table, name, dtype, most)
         dated = table.retention.column if table.retention else None, table.period_column
         self.dates = {

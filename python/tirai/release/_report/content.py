@@ -20,7 +20,7 @@ from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS
 from tirai.release._checks.attacks import Finding
 from tirai.release._checks.gate import Verdict
-from tirai.release._checks.proxies import EXAMINED, Giveaway
+from tirai.release._checks.proxies import EXAMINED, ProxyAttribute
 from tirai.release._policy.model import Policy
 from tirai.release._private import declared_types
 from tirai.release._report import wording
@@ -40,7 +40,7 @@ Document = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Facts:
+class ReportFacts:
     policy: Policy
     as_of: dt.date
     dry_run: bool
@@ -50,7 +50,7 @@ class Facts:
     files: dict[str, File]
 
 
-def for_recipient(facts: Facts) -> Document:
+def for_recipient(facts: ReportFacts) -> Document:
     noised = [product for product in facts.products if isinstance(product, DpOutput)]
     return {
         "format": "tirai recipient report",
@@ -67,7 +67,7 @@ def for_recipient(facts: Facts) -> Document:
     }
 
 
-def _as_of(facts: Facts, product: OutputTable) -> dt.date:
+def _as_of(facts: ReportFacts, product: OutputTable) -> dt.date:
     """A stored answer is as of the run that drew it."""
     return (
         product.repeats.as_of if isinstance(product, DpOutput) and product.repeats else facts.as_of
@@ -78,7 +78,7 @@ def _total(amounts: list[float]) -> float | None:
     return float(sum(Fraction(str(amount)) for amount in amounts)) if amounts else None
 
 
-def _table(facts: Facts, product: OutputTable) -> Document:
+def _table(facts: ReportFacts, product: OutputTable) -> Document:
     file = facts.files.get(product.name)
     found, noised = facts.verdict.risks.get(product.name), isinstance(product, DpOutput)
     return {
@@ -133,9 +133,9 @@ def _bands(found: Risk, product: Microdata) -> list[Document]:
 
 
 def for_approver(
-    facts: Facts,
+    facts: ReportFacts,
     tables: dict[str, Rows],
-    giveaways: list[Giveaway],
+    proxies: list[ProxyAttribute],
     attacks: list[Finding],
     budget: Budget | None,
     vault: Stamps | None,
@@ -148,7 +148,7 @@ def for_approver(
         "key_fingerprint": facts.policy.key.fingerprint if keyed else None,
         "vault": vault,
         "sources": [_source(facts, rows, products.get(name)) for name, rows in tables.items()],
-        "giveaways": [_giveaway(giveaway) for giveaway in giveaways],
+        "giveaways": [_proxy(proxy) for proxy in proxies],
         "giveaways_sampled": any(product.height > EXAMINED for product in facts.products),
         "gate": [asdict(check) for check in facts.verdict.checks],
         "budget": budget and _budget(budget),
@@ -156,10 +156,10 @@ def for_approver(
     }
 
 
-def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
+def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Document:
     real = product if isinstance(product, Microdata) else None
     before = _risk_before(rows) if real and real.name in facts.verdict.risks else None
-    coarsened = real.coarsened if real else None
+    generalized = real.generalized if real else None
     return {
         "name": rows.name,
         "rows": rows.height,
@@ -173,7 +173,7 @@ def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
             for name in rows.columns
             if name not in rows.listed
         ],
-        "columns_hidden": coarsened.hidden if coarsened else [],
+        "columns_hidden": generalized.hidden if generalized else [],
         "quasi_outside_k": [
             name
             for name in rows.table.named("keep", "sensitive")
@@ -182,12 +182,12 @@ def _source(facts: Facts, rows: Rows, product: OutputTable | None) -> Document:
         "declared_kinds": {
             name: column.kind
             for name, column in rows.table.columns.items()
-            if column.kind and column.word != "invent"
+            if column.kind and column.action != "invent"
         },
         "k": before and before.k,
         "class_sizes": _bands(before, real) if before and real else [],
-        "loss": coarsened and coarsened.loss,
-        "column_loss": coarsened.column_losses if coarsened else {},
+        "loss": generalized and generalized.loss,
+        "column_loss": generalized.column_losses if generalized else {},
         "column_distance": _distances(product) if isinstance(product, DpOutput) else {},
     }
 
@@ -201,7 +201,7 @@ def _risk_before(rows: Rows) -> Risk:
 def _why_removed(rows: Rows, name: str) -> str:
     if name not in rows.table.columns:
         return "not listed in the policy"
-    dropped = rows.table.columns[name].word == "drop"
+    dropped = rows.table.columns[name].action == "drop"
     return "dropped by the policy" if dropped else BY_SAFE_HARBOR
 
 
@@ -220,9 +220,9 @@ def _distances(product: DpOutput) -> dict[str, float]:
     return {name: evaluate(real[[name]], copy[[name]]).one_way for name in learned}
 
 
-def _giveaway(giveaway: Giveaway) -> Document:
-    by = [{"table": table, "column": name, "people": n} for (table, name), n in giveaway.by.items()]
-    return asdict(giveaway) | {"by": by, "finding": giveaway.finding}
+def _proxy(proxy: ProxyAttribute) -> Document:
+    by = [{"table": table, "column": name, "people": n} for (table, name), n in proxy.by.items()]
+    return asdict(proxy) | {"by": by, "finding": proxy.finding}
 
 
 def _budget(budget: Budget) -> Document:

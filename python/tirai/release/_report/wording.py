@@ -33,18 +33,18 @@ def treatment(policy: Policy, product: OutputTable, name: str) -> str:
         bound = name.endswith(("_low", "_high"))
         return "an end of the 95% interval of the noise" if bound else "computed with noise"
     column, kind = product.rows.table.columns[name], product.rows.kinds.get(name, "")
-    under_rules = policy.preset and column.word in (*AS_WRITTEN, "year")
+    under_rules = policy.preset and column.action in (*AS_WRITTEN, "year")
     ruled = safe_harbor.CHANGES.get(kind) if under_rules else None
-    if column.word != "quasi":
-        return ruled or _TREATMENTS[column.word].format(domain=column.domain)
+    if column.action != "quasi":
+        return ruled or _TREATMENTS[column.action].format(domain=column.domain)
     return "; ".join(filter(None, ("quasi-identifier", ruled, _level(product, name))))
 
 
 def _level(product: OutputTable, name: str) -> str:
     """A level's own text can name values of the table."""
-    if not isinstance(product, Microdata) or not product.coarsened:
+    if not isinstance(product, Microdata) or not product.generalized:
         return "not generalized"
-    generalization = product.coarsened.generalization
+    generalization = product.generalized.generalization
     if generalization is None:
         return "a range for each class"
     return generalization.describe(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tirai._base.validate import listing
 from tirai.identity import fingerprint, read_key
-from tirai.release._starter._scanned import Scanned, scan_tables
+from tirai.release._starter._scanned import ScannedTable, scan_tables
 from tirai.release._starter._schema import place
 from tirai.release._starter._toml import KEY_VARIABLE, as_toml
 from tirai.release._starter._treatments import Treated, treat
@@ -52,7 +52,7 @@ class Starter:
         pin = " --pin" if any(each.is_pinned for each in self.tables) else ""
         if any(each.is_undecided for each in self.tables):
             yield '# Replace each person = "?" in the policy. Until then, a run stops.'
-        if not any(c.word != "drop" for each in self.tables for c in each.columns.values()):
+        if not any(c.action != "drop" for each in self.tables for c in each.columns.values()):
             yield "# Choose the columns to release: the policy drops them all."
         if any(each.has_tokens for each in self.tables) and not self.fingerprint:
             yield f"export {KEY_VARIABLE}=$(openssl rand -hex 32)  # keep it for later releases"
@@ -61,7 +61,7 @@ class Starter:
         yield f"tirai release {policy}{pin}" + ("  # later runs need no --pin" if pin else "")
 
 
-def starter(tables: Sequence[Scanned]) -> Starter:
+def starter(tables: Sequence[ScannedTable]) -> Starter:
     treated = list(treat(place(tables)))
     has_key = os.environ.get(KEY_VARIABLE) and any(each.has_tokens for each in treated)
     return Starter(treated, fingerprint(read_key(env=KEY_VARIABLE)) if has_key else None)

@@ -16,7 +16,7 @@ from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai.release._checks.column_names import is_measure, names_a_measure
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import ScannedTable
 
 # The size of a class, and so the number of people who make a value common.
 K = 5
@@ -43,10 +43,10 @@ _NUMBER = r"^[-+(]?\p{Sc}? ?(?:[0-9][0-9,]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+
 _ICD = r"^[A-Z][0-9][0-9A-Z](?:\.?[0-9A-Z]{1,4})?$"
 
 
-class Census:
+class CountedColumn:
     """One column of a table, over all its rows. Without stored `people`, each row counts as one."""
 
-    def __init__(self, table: Scanned, name: str, people: str | None) -> None:
+    def __init__(self, table: ScannedTable, name: str, people: str | None) -> None:
         self.table, self.name, self.people = table, name, people
         self.seen, self.kind = table.profiles[name], table.kinds[name]
         self.words = set(self.seen.heading.words)
@@ -59,9 +59,9 @@ class Census:
     @cached_property
     def holders(self) -> pl.DataFrame | None:
         """Each value that is not missing, and how many people have it. `None` for too many."""
-        whole = self.table.whole
+        rows = self.table.all_rows
         if self.people:
-            pairs = whole.read({_VALUE: whole.source[self.name], _PERSON: self.people})
+            pairs = rows.read({_VALUE: rows.source[self.name], _PERSON: self.people})
             cells = count_by(pairs, [_VALUE, _PERSON]).columns([_VALUE])
         else:
             cells = self.table.cells(value=self.name)
@@ -92,7 +92,7 @@ def _is_missing(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in(["", *MISSING]).fill_null(True)
 
 
-def harmless(column: Census) -> str | None:
+def harmless(column: CountedColumn) -> str | None:
     """Why the column may be released, or `None` if nothing shows that it may."""
     if column.seen.column.dtype == pl.Binary or not column.seen.size:
         return None
@@ -107,7 +107,7 @@ def harmless(column: Census) -> str | None:
     return None
 
 
-def _is_measurement(column: Census) -> bool:
+def _is_measurement(column: CountedColumn) -> bool:
     """Amounts, counts and scores, as against phones and other codes that are written in digits."""
     seen, dtype = column.seen, column.seen.column.dtype
     if dtype == pl.Duration:
@@ -147,7 +147,7 @@ def _strays(cells: pl.Series, most: float) -> int:
     return int((~text.str.contains(_NUMBER) | (_magnitudes(text) > most)).sum())
 
 
-def _is_one_each(column: Census) -> bool:
+def _is_one_each(column: CountedColumn) -> bool:
     """Whether each person has a value that nobody else has."""
     holders = column.holders
     return holders is None or (len(holders) > K and (holders[ROWS] == 1).sum() > 0.9 * len(holders))
@@ -168,13 +168,13 @@ def _is_distributed_as_a_measurement(numbers: np.ndarray, is_one_each: bool) -> 
     return bool(third - first <= 0.4 * (high - low) and gap <= 0.25 * (high - low))
 
 
-def _is_flag(column: Census) -> bool:
+def _is_flag(column: CountedColumn) -> bool:
     if not column.seen.is_flag or column.holders is None:
         return False
     return bool(column.holders[_VALUE].str.to_lowercase().is_in(list(FLAGS)).all())
 
 
-def _has_few_common_values(column: Census) -> bool:
+def _has_few_common_values(column: CountedColumn) -> bool:
     seen = column.seen
     if column.names_a_category:
         most = _FEW_CATEGORIES
@@ -199,7 +199,7 @@ def _shared(holders: pl.DataFrame) -> bool:
     return bool((holders[ROWS] > 1).all())
 
 
-def _is_code_list(column: Census) -> bool:
+def _is_code_list(column: CountedColumn) -> bool:
     """Diagnoses have a long tail of rare ones, so their codes and labels are told another way."""
     if (holders := column.holders) is None:
         return False
@@ -214,14 +214,14 @@ def _is_widely_shared(holders: pl.DataFrame) -> bool:
     return bool(people[people >= K].sum() >= 0.3 * people.sum())
 
 
-def _is_code(column: Census) -> bool:
+def _is_code(column: CountedColumn) -> bool:
     named = column.words & _CODE_SYSTEMS or column.name.lower().endswith("code")
     if not named or column.holders is None:
         return False
     return bool(column.holders[_VALUE].str.contains(r"^[0-9A-Z][0-9A-Z.-]{0,17}$").all())
 
 
-def _twins(column: Census) -> Iterator[Census]:
+def _twins(column: CountedColumn) -> Iterator[CountedColumn]:
     """The columns that have one value for each of this one's, and the other way round."""
     table = column.table
     for name in table.of_kind("health", "other"):
@@ -229,10 +229,10 @@ def _twins(column: Census) -> Iterator[Census]:
             both = table.cells(value=column.name, person=name)
             pairs = count_by(both, [_VALUE, _PERSON]).collect().drop(ROWS).drop_nulls(_VALUE)
             if pairs[_VALUE].is_unique().all() and not pairs[_PERSON].has_nulls():
-                yield Census(table, name, column.people)
+                yield CountedColumn(table, name, column.people)
 
 
-def _has_only_medical_terms(column: Census) -> bool:
+def _has_only_medical_terms(column: CountedColumn) -> bool:
     """Whether its rare values are short terms, such as "acute bronchitis", and name nobody."""
     holders = column.holders
     if holders is None or not column.seen.mentioning(HEALTH) or not _is_widely_shared(holders):

@@ -20,7 +20,7 @@ from tirai.release._starter._nouns import (
     rank,
     stem,
 )
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import ScannedTable
 
 # All rows of one person agree in these, and nearly always in their age.
 _TRAITS = ("birth_date", "birth_year", "sex", "name", "email", "national_id", "postcode")
@@ -40,7 +40,7 @@ class Guess:
     has_people_twice: bool = False
 
 
-def guess_person(table: Scanned) -> Guess:
+def guess_person(table: ScannedTable) -> Guess:
     """From the surest sign to the weakest: names, then values, and last a key for each row."""
     named = [name for name in person_keys(table.frame.schema) if _has_values(table, name)]
     unnamed = [name for name in _unexplained_keys(table) if name not in named]
@@ -62,7 +62,7 @@ def guess_person(table: Scanned) -> Guess:
     return Guess(candidates=tuple(doubts), has_people_twice=_has_people_twice(table))
 
 
-def _key_of_its_people(table: Scanned, named: list[str], unnamed: list[str]) -> str | None:
+def _key_of_its_people(table: ScannedTable, named: list[str], unnamed: list[str]) -> str | None:
     """Of a table that is named for people, which may still have several rows for each."""
     own = next(filter(table.owns, table.unique_keys), None)
     # `patient_id` beside `id` is the patient's, and `referring_patient_id` is not.
@@ -75,7 +75,7 @@ def _key_of_its_people(table: Scanned, named: list[str], unnamed: list[str]) -> 
     return next((name for name in named if abbreviates(noun(name), table.noun)), None)
 
 
-def _among_named(table: Scanned, named: list[str]) -> Guess | None:
+def _among_named(table: ScannedTable, named: list[str]) -> Guess | None:
     """The patient before the user, and the user before the doctor, unless the values say."""
 
     def rank_of(name: str) -> Rank:
@@ -95,11 +95,11 @@ def _among_named(table: Scanned, named: list[str]) -> Guess | None:
     return Guess(candidates=tuple(pool))
 
 
-def _has_values(table: Scanned, name: str) -> bool:
+def _has_values(table: ScannedTable, name: str) -> bool:
     return name in table.profiles and table.profiles[name].size > 0
 
 
-def _unexplained_keys(table: Scanned) -> list[str]:
+def _unexplained_keys(table: ScannedTable) -> list[str]:
     """The identifiers that are not named for a thing, an event, a date or the staff."""
     others = THINGS | EVENTS | {"year", "month", "day", "date"}
     return [
@@ -111,7 +111,7 @@ def _unexplained_keys(table: Scanned) -> list[str]:
     ]
 
 
-def _hidden_keys(table: Scanned) -> list[str]:
+def _hidden_keys(table: ScannedTable) -> list[str]:
     """Codes that the scan did not know, whose rows agree as those of one person would."""
 
     def is_code(name: str) -> bool:
@@ -135,7 +135,7 @@ def _hidden_keys(table: Scanned) -> list[str]:
     ]
 
 
-def _lists_people(table: Scanned) -> bool:
+def _lists_people(table: ScannedTable) -> bool:
     """Whether each row has a name, a birth date or the like, and no two are the same person."""
     if table.noun in EVENTS | THINGS or _has_people_twice(table):
         return False
@@ -153,7 +153,7 @@ def _lists_people(table: Scanned) -> bool:
     return _combinations(table, telling, others) >= 0.97 * table.count(telling).present
 
 
-def _has_people_twice(table: Scanned) -> bool:
+def _has_people_twice(table: ScannedTable) -> bool:
     """Whether the rows with one birth date also agree in the other traits."""
     births = table.of_kind("birth_date")
     # An age follows from the birth date, whoever has it.
@@ -163,16 +163,16 @@ def _has_people_twice(table: Scanned) -> bool:
     )
 
 
-def _repeats(table: Scanned, name: str) -> bool:
+def _repeats(table: ScannedTable, name: str) -> bool:
     count = table.count(name)
     return count.repeats > 0.1 * count.present
 
 
-def _traits(table: Scanned, key: str) -> list[str]:
+def _traits(table: ScannedTable, key: str) -> list[str]:
     return [name for name in table.of_kind(*_TRAITS, "age") if name != key]
 
 
-def _fixes_traits(table: Scanned, key: str) -> bool:
+def _fixes_traits(table: ScannedTable, key: str) -> bool:
     """Whether a key repeats, and its rows agree in sex, birth date and so on, beyond chance."""
     traits = _traits(table, key)
     if not traits or table.count(key).repeats < max(5, 0.03 * table.height):
@@ -185,7 +185,7 @@ def _fixes_traits(table: Scanned, key: str) -> bool:
     return _agree(table, key, traits) or (bool(lasting) and _agree(table, key, lasting))
 
 
-def _agree(table: Scanned, key: str, traits: list[str]) -> bool:
+def _agree(table: ScannedTable, key: str, traits: list[str]) -> bool:
     sample = table.sample(traits, 10_000)
     if factorize(sample).sizes.max() > 0.7 * sample.height:
         return False
@@ -195,14 +195,14 @@ def _agree(table: Scanned, key: str, traits: list[str]) -> bool:
     return _combinations(table, key, traits) - count.distinct <= allowed
 
 
-def _are_synonyms(table: Scanned, one: str, other: str) -> bool:
+def _are_synonyms(table: ScannedTable, one: str, other: str) -> bool:
     """Whether two keys, such as `patient_id` and `mrn`, group the rows alike."""
     return _combinations(table, one, [other]) == table.count(one).distinct and (
         _combinations(table, other, [one]) == table.count(other).distinct
     )
 
 
-def _combinations(table: Scanned, key: str, others: list[str]) -> int:
+def _combinations(table: ScannedTable, key: str, others: list[str]) -> int:
     """How many distinct rows those columns have where `key` is not null."""
     columns = {KEY: key} | {str(at): name for at, name in enumerate(others)}
     rows = table.cells(**columns).map(lambda part: part.filter(pl.col(KEY).is_not_null()))

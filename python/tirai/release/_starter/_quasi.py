@@ -12,7 +12,7 @@ from tirai._columns.text import infer_dtype
 from tirai.anonymity import anonymize
 from tirai.release._starter._harmless import K
 from tirai.release._starter._nouns import is_named_as_key
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import ScannedTable
 
 AGES = ("birth_date", "birth_year", "age")
 # The kinds that can be chosen, the most wanted first.
@@ -29,7 +29,7 @@ class Quasi:
     max_suppression: float = 0.05
 
 
-def candidates(table: Scanned, has_person: bool) -> list[str]:
+def candidates(table: ScannedTable, has_person: bool) -> list[str]:
     """The columns that k can protect, the most wanted first."""
 
     def is_fit(name: str) -> bool:
@@ -46,7 +46,7 @@ def candidates(table: Scanned, has_person: bool) -> list[str]:
     return sorted(found, key=lambda name: _WANTED.index(table.kinds[name]))
 
 
-def misspelling(table: Scanned, name: str) -> str | None:
+def misspelling(table: ScannedTable, name: str) -> str | None:
     """What would stop a release that uses the column as numbers or dates."""
     if table.kinds[name] not in (*AGES, "date"):
         return None
@@ -58,7 +58,7 @@ def misspelling(table: Scanned, name: str) -> str | None:
     return None
 
 
-def choose_quasi(table: Scanned, names: list[str], person: str | None) -> Quasi:
+def choose_quasi(table: ScannedTable, names: list[str], person: str | None) -> Quasi:
     sample = table.sample([*names, *filter(None, [person])], _TRIED_ROWS)
     names = [name for at, name in enumerate(names) if not _recodes(sample, name, names[:at])]
     chosen = Quasi(tuple(names[:_USUAL]))

@@ -28,7 +28,7 @@ from tirai.release._starter._nouns import (
     rank,
     stem,
 )
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import ScannedTable
 
 
 class Evidence(IntEnum):
@@ -46,9 +46,9 @@ class Evidence(IntEnum):
 
 @dataclass(frozen=True)
 class Reference:
-    child: Scanned
+    child: ScannedTable
     column: str
-    parent: Scanned
+    parent: ScannedTable
     key: str
     evidence: Evidence
     # The rows of `child` whose value `parent` lacks.
@@ -60,12 +60,12 @@ class Reference:
 
     @property
     def foreign_key(self) -> ForeignKey:
-        return ForeignKey(self.child.whole, self.column, self.parent.whole, self.key)
+        return ForeignKey(self.child.all_rows, self.column, self.parent.all_rows, self.key)
 
 
-def find_references(tables: Sequence[Scanned]) -> list[Reference]:
+def find_references(tables: Sequence[ScannedTable]) -> list[Reference]:
     """At most one for each column. The surest come first."""
-    found: dict[tuple[Scanned, str], list[Reference]] = {}
+    found: dict[tuple[ScannedTable, str], list[Reference]] = {}
     for parent in tables:
         for key in parent.unique_keys:
             for each in _candidates(tables, parent, key):
@@ -74,7 +74,9 @@ def find_references(tables: Sequence[Scanned]) -> list[Reference]:
     return sorted(chosen, key=lambda each: (-each.evidence, -rank(each.parent.noun)))
 
 
-def _candidates(tables: Sequence[Scanned], parent: Scanned, key: str) -> Iterator[Reference]:
+def _candidates(
+    tables: Sequence[ScannedTable], parent: ScannedTable, key: str
+) -> Iterator[Reference]:
     """From a sample of each column, which is looked up among all the values of the key."""
     samples = {
         (child, column): _sampled_values(child, column)
@@ -97,7 +99,7 @@ def _candidates(tables: Sequence[Scanned], parent: Scanned, key: str) -> Iterato
             yield Reference(child, column, parent, key, evidence)
 
 
-def _sampled_values(table: Scanned, column: str) -> pl.Series:
+def _sampled_values(table: ScannedTable, column: str) -> pl.Series:
     cells = table.written.get_column(column).alias(KEY).drop_nulls()
     cells = cells.sample(min(len(cells), 2000), seed=0)
     if not (table.can_join(column) or cells.dtype.is_numeric()):
@@ -107,7 +109,12 @@ def _sampled_values(table: Scanned, column: str) -> pl.Series:
 
 
 def _evidence(
-    child: Scanned, column: str, parent: Scanned, key: str, values: pl.Series, shared: pl.Series
+    child: ScannedTable,
+    column: str,
+    parent: ScannedTable,
+    key: str,
+    values: pl.Series,
+    shared: pl.Series,
 ) -> Evidence:
     share, named = len(shared) / len(values), _by_name(child, column, parent, key)
     is_own = column in child.unique_keys and child.owns(column)
@@ -123,7 +130,7 @@ def _evidence(
     return named or _by_range(column, parent, key, shared)
 
 
-def _by_name(child: Scanned, column: str, parent: Scanned, key: str) -> Evidence:
+def _by_name(child: ScannedTable, column: str, parent: ScannedTable, key: str) -> Evidence:
     ours, word = stem(column), noun(column)
     heading = read_heading(column).words
     if child is parent:
@@ -150,7 +157,7 @@ def _can_play(role: str, people: str) -> bool:
     return bool(rank(role)) and (rank(role) == Rank.STAFF) == (rank(people) == Rank.STAFF)
 
 
-def _is_beyond_chance(parent: Scanned, key: str, shared: pl.Series, share: float) -> bool:
+def _is_beyond_chance(parent: ScannedTable, key: str, shared: pl.Series, share: float) -> bool:
     seen = parent.profiles[key]
     if not seen.is_numeric:
         # Short codes, such as A and B, serve many lists.
@@ -161,7 +168,7 @@ def _is_beyond_chance(parent: Scanned, key: str, shared: pl.Series, share: float
     return bool(is_sparse or (low >= max(10_000, 10 * parent.height) and share >= 0.9))
 
 
-def _by_range(column: str, parent: Scanned, key: str, shared: pl.Series) -> Evidence:
+def _by_range(column: str, parent: ScannedTable, key: str, shared: pl.Series) -> Evidence:
     """For small integers that all lie among the keys, under a name that does not say why."""
     ours, theirs = shared.cast(pl.Float64, strict=False).drop_nulls(), parent.profiles[key].numbers
     if parent.noun in THINGS or len(ours) < 5 or not len(theirs):
@@ -202,8 +209,8 @@ def _confirmed(found: Reference) -> Reference:
     if not child.can_join(column):
         return _suspected(found)
     ours, theirs = found.foreign_key.ends()
-    known = parent.whole.read({KEY: theirs})
-    matched = join(child.whole.read({KEY: ours}), known, [KEY], "semi").height()
+    known = parent.all_rows.read({KEY: theirs})
+    matched = join(child.all_rows.read({KEY: ours}), known, [KEY], "semi").height()
     present = child.count(column).present
     if matched < present / 2:
         return _suspected(found)

@@ -52,7 +52,7 @@ class Count(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scanned:
+class ScannedTable:
     """`frame` is the table or, of one too large to hold, a fixed sample of its `height` rows.
 
     Its numbers and dates are spelled as the options of reading say. `written` has the same rows
@@ -70,7 +70,7 @@ class Scanned:
     _counts: dict[str, Count] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, path: FilePath, file: str, reader: Options) -> "Scanned":
+    def of(cls, name: str, path: FilePath, file: str, reader: Options) -> "ScannedTable":
         """`file` is `path` as the policy gives it."""
         given = open_table(path, reader, hold=True)
         whole = given.read().collect_if_small()
@@ -103,7 +103,7 @@ class Scanned:
         return not self.profiles[name].heading.terms.isdisjoint({*sure, *likely})
 
     @cached_property
-    def whole(self) -> Table:
+    def all_rows(self) -> Table:
         """All rows, as they are written."""
         is_sample = self.frame.height < self.height
         return Table(
@@ -112,7 +112,9 @@ class Scanned:
 
     def cells(self, **columns: str) -> PartitionedTable:
         """All rows of some columns, each under the name of its keyword."""
-        return self.whole.read({new: self.whole.source[name] for new, name in columns.items()})
+        return self.all_rows.read(
+            {new: self.all_rows.source[name] for new, name in columns.items()}
+        )
 
     def can_join(self, name: str) -> bool:
         dtype = self.written.schema[name]
@@ -133,9 +135,11 @@ class Scanned:
     def keys(self, name: str) -> PartitionedTable:
         """The cells of a column that are not null, as `KEY`."""
         [key] = (
-            spell_alike([(self.whole, name)]) if self.can_join(name) else [self.whole.source[name]]
+            spell_alike([(self.all_rows, name)])
+            if self.can_join(name)
+            else [self.all_rows.source[name]]
         )
-        return self.whole.read({KEY: key}, pl.col(key).is_not_null())
+        return self.all_rows.read({KEY: key}, pl.col(key).is_not_null())
 
     def count(self, name: str) -> Count:
         if name not in self._counts:
@@ -192,15 +196,15 @@ class Scanned:
         return columns.sample(rows, seed=0) if columns.height > rows else columns
 
 
-def scan_tables(paths: Sequence[FilePath], options: Options, folder: Path) -> list[Scanned]:
+def scan_tables(paths: Sequence[FilePath], options: Options, folder: Path) -> list[ScannedTable]:
     """Each under a name of its own, for a policy that is to lie in `folder`."""
-    tables: list[Scanned] = []
+    tables: list[ScannedTable] = []
     for path in paths:
         name = re.sub(r"[^A-Za-z0-9_]+", "_", _stem(path))[:90] or "table"
         # The names become those of files, which some systems tell apart only beyond case.
         while any(name.lower() == each.name.lower() for each in tables):
             name += f"_{len(tables) + 1}"
-        tables.append(Scanned.of(name, path, _place(path, folder), options))
+        tables.append(ScannedTable.of(name, path, _place(path, folder), options))
     return tables
 
 

@@ -21,7 +21,7 @@ from tirai.release._starter._nouns import (
 )
 from tirai.release._starter._person import Guess, guess_person
 from tirai.release._starter._references import Evidence, Reference, find_references
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import ScannedTable
 
 # A catalogue can have these, and be about nobody: a product's page, or a store's town.
 _OF_THINGS = ("other", "key", "url", "date", "place", "region", "postcode", "free_text", "health")
@@ -31,7 +31,7 @@ _OF_THINGS = ("other", "key", "url", "date", "place", "region", "postcode", "fre
 class Placed:
     """A table, and its place in the policy."""
 
-    table: Scanned
+    table: ScannedTable
     guess: Guess
     person: str | None = None
     # The columns that the person might be, where that is left to the user.
@@ -64,15 +64,15 @@ class Placed:
     @cached_property
     def people(self) -> str | None:
         """The stored name of each row's person, or `None` if only rows can be counted."""
-        whole = self.table.whole
+        rows = self.table.all_rows
         if column := self.person or next(iter(self.candidates), None):
-            whole.person = whole.source[column]
+            rows.person = rows.source[column]
         elif leading := next((found for found, parent in self.parents() if parent.people), None):
             inherit_person([leading.foreign_key])
-        return whole.person
+        return rows.person
 
 
-def place(tables: Sequence[Scanned]) -> list[Placed]:
+def place(tables: Sequence[ScannedTable]) -> list[Placed]:
     """Each table after those that it refers to. The order in which they are given has no effect."""
     placed = {each: Placed(each, guess_person(each)) for each in sorted(tables, key=_by_name)}
     _link(placed, find_references(list(placed)))
@@ -91,11 +91,11 @@ def place(tables: Sequence[Scanned]) -> list[Placed]:
     return ordered
 
 
-def _by_name(table: Scanned) -> str:
+def _by_name(table: ScannedTable) -> str:
     return table.name
 
 
-def _link(placed: dict[Scanned, Placed], references: list[Reference]) -> None:
+def _link(placed: dict[ScannedTable, Placed], references: list[Reference]) -> None:
     """A policy can have no cycle, so where tables refer to each other the surer link stays."""
     for found in references:
         child, parent = placed[found.child], placed[found.parent]
@@ -217,7 +217,7 @@ def _is_catalogue(each: Placed) -> bool:
     )
 
 
-def _may_be_personal(table: Scanned, name: str) -> bool:
+def _may_be_personal(table: ScannedTable, name: str) -> bool:
     if name not in table.profiles or is_person_key(name):
         return True
     seen, kind = table.profiles[name], table.kinds[name]

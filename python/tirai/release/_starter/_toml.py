@@ -67,7 +67,9 @@ def _columns(treated: Treated) -> Iterator[str]:
     yield f"\n[tables.{treated.placed.table.name}.columns]"
     width = min(max(map(len, map(_key, treated.columns)), default=0), 30)
     for name, each in treated.columns.items():
-        value = _inline({"as": each.word, **each.options}) if each.options else _quoted(each.word)
+        value = (
+            _inline({"as": each.action, **each.options}) if each.options else _quoted(each.action)
+        )
         yield f"{_key(name):<{width}} = {value:<11}  # {_comment(each.reason)}"
 
 

@@ -9,11 +9,11 @@ import polars as pl
 from tirai._columns.text import is_text
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._checks.column_names import names_a_measure
-from tirai.release._starter._harmless import Census, harmless
+from tirai.release._starter._harmless import CountedColumn, harmless
 from tirai.release._starter._nouns import LABELS, is_named_as_key, noun, rank
 from tirai.release._starter._quasi import AGES, Quasi, candidates, choose_quasi, misspelling
 from tirai.release._starter._references import Evidence
-from tirai.release._starter._scanned import Scanned
+from tirai.release._starter._scanned import ScannedTable
 from tirai.release._starter._schema import Placed
 from tirai.release._steps.dates import instants
 
@@ -22,7 +22,7 @@ _UNKNOWN = "Not known to be harmless: it is neither a measurement nor a few comm
 
 @dataclass(frozen=True)
 class Treatment:
-    word: str
+    action: str
     reason: str
     options: dict[str, Any] = field(default_factory=dict)
     # Whether it is dropped for want of evidence, where the scan found nothing against it.
@@ -37,7 +37,7 @@ class Treated:
 
     @property
     def has_tokens(self) -> bool:
-        return any(each.word == "token" for each in self.columns.values())
+        return any(each.action == "token" for each in self.columns.values())
 
     @property
     def is_undecided(self) -> bool:
@@ -96,14 +96,14 @@ def _keys(tables: Sequence[Placed]) -> dict[Placed, dict[str, Treatment]]:
     for each in tables:
         for column, (found, parent) in each.links.items():
             # What the catalogue lacks is not known to be a code.
-            if found.orphans and treatments[each][column].word == "keep":
+            if found.orphans and treatments[each][column].action == "keep":
                 treatments[each][column] = Treatment(
                     "drop", f"Some of its values are not in {parent.table.name}.", is_doubtful=True
                 )
     return treatments
 
 
-def _is_natural_code(table: Scanned, name: str) -> bool:
+def _is_natural_code(table: ScannedTable, name: str) -> bool:
     """A diagnosis code means something to the recipient, where a row's number does not."""
     is_code = table.kinds[name] in ("other", "health") or "code" in name.lower()
     return is_code and table.kinds[name] != "key" and not table.profiles[name].is_numeric
@@ -179,7 +179,7 @@ def _treatment(placed: Placed, name: str, reason: str, quasi: Quasi) -> Treatmen
         return Treatment("drop", "Some of its cells are not dates.", is_doubtful=True)
     if role == "quasi":
         return Treatment("drop", reason + ' To keep it, make it "quasi".' * bool(quasi.columns))
-    if why := harmless(Census(table, name, placed.people)):
+    if why := harmless(CountedColumn(table, name, placed.people)):
         # A release scans numbers as they are written, and 1.234,50 could pass for a key.
         is_respelled = not table.frame.get_column(name).equals(table.written.get_column(name))
         options = {"kind": kind} if is_respelled else {}
@@ -193,17 +193,17 @@ def _as_nothing_personal(kind: str) -> dict[str, str]:
     return {"kind": "other"} if KINDS[kind].role == "identifier" else {}
 
 
-def _is_label(table: Scanned, name: str) -> bool:
+def _is_label(table: ScannedTable, name: str) -> bool:
     """Each row of a catalogue has its own name and category, so these need not be common."""
-    column = Census(table, name, None)
+    column = CountedColumn(table, name, None)
     is_named = column.names_a_category or column.words & LABELS
     if not is_named or KINDS[table.kinds[name]].role == "quasi" or is_named_as_key(name):
         return False
     kinds = [kind for kind in KINDS_IN_TEXT if kind != "date"]
-    return not find_in_parts(table.whole.as_source(table.whole.source), [name], kinds)
+    return not find_in_parts(table.all_rows.as_source(table.all_rows.source), [name], kinds)
 
 
-def _is_year(table: Scanned, name: str) -> bool:
+def _is_year(table: ScannedTable, name: str) -> bool:
     """The scan takes `yearID` for a key."""
     if noun(name) != "year" or table.kinds[name] not in ("key", "other"):
         return False
@@ -218,7 +218,7 @@ def _has_events(placed: Placed) -> bool:
     return not rank(placed.table.noun) and any(placed.parents())
 
 
-def _are_dates(table: Scanned, name: str) -> bool:
+def _are_dates(table: ScannedTable, name: str) -> bool:
     dtype, reader = table.frame.schema[name], table.reader
     if dtype in (pl.Date, pl.Datetime) or not is_text(dtype):
         return dtype in (pl.Date, pl.Datetime)

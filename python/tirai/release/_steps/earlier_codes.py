@@ -42,7 +42,9 @@ def _continues(vault: Vault, stamps: Stamps) -> bool:
 
 def _domains(policy: Policy) -> list[str]:
     columns = (column for table in policy.tables.values() for column in table.columns.values())
-    return sorted({column.domain for column in columns if column.word == "code" and column.domain})
+    return sorted(
+        {column.domain for column in columns if column.action == "code" and column.domain}
+    )
 
 
 def _read(path: Path, domains: list[str]) -> tuple[bool, Stamps]:

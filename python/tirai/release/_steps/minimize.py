@@ -28,14 +28,14 @@ def minimized(
     changes: Changes = {}
     ruled = safe_harbor.rules(table, kinds, today, sample) if policy.preset else {}
     for name in table.released():
-        word = table.columns[name].word
-        if not (policy.preset and word in safe_harbor.WORDS):
-            changes[name] = {"year": _year, "month": _month}.get(word)
+        action = table.columns[name].action
+        if not (policy.preset and action in safe_harbor.ACTIONS):
+            changes[name] = {"year": _year, "month": _month}.get(action)
         elif name in ruled:
             changes[name] = ruled[name]
     for name in set(table.named("quasi", "sensitive")) - set(changes):
         raise InvalidValue(
-            f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].word} column. "
+            f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].action} column. "
             "Drop it or, if the scan is wrong about it, give its kind."
         )
     return changes

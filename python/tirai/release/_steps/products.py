@@ -20,7 +20,7 @@ from tirai.release._policy.model import Statistic
 from tirai.release._steps.anonymize import Generalized
 from tirai.release._steps.pseudonymize import Pseudonyms
 from tirai.release._steps.rows import Rows
-from tirai.release._steps.shuffle import plain, shuffled
+from tirai.release._steps.shuffle import shuffled, without_dictionary
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,14 @@ class _Table:
 
 @dataclass(frozen=True)
 class Microdata(_Table):
-    coarsened: Generalized | None
+    generalized: Generalized | None
     # Whose each row is, or `None` where no class is counted or to count rows is to count people.
     people: PartitionedTable | None
 
     @property
     def columns(self) -> Columns:
         """Where `rows` stores the released cells, but for any pseudonyms."""
-        return _released(self.rows, self.coarsened)
+        return _released(self.rows, self.generalized)
 
     @cached_property
     def repeats_people(self) -> bool:
@@ -86,9 +86,9 @@ OutputTable = Microdata | DpOutput
 class Shuffled:
     """The kept rows. Their place in an export would show when a person came, or their name."""
 
-    def __init__(self, rows: Rows, coarsened: Generalized | None) -> None:
-        table, columns = rows.table, _released(rows, coarsened)
-        self._rows, self._coarsened, self._id = rows, coarsened, spare_name(columns, "id")
+    def __init__(self, rows: Rows, generalized: Generalized | None) -> None:
+        table, columns = rows.table, _released(rows, generalized)
+        self._rows, self._coarsened, self._id = rows, generalized, spare_name(columns, "id")
         # Until the vault is asked, a column of codes has each row's position among its IDs.
         self._ids: dict[str, pl.Series] = {}
         for name in table.named("code"):
@@ -115,7 +115,11 @@ class Shuffled:
 
         def show(cells: pl.Series) -> pl.Series:
             # The codes would lie in their buffer in the order of the export.
-            return compact(codes[cells.name].gather(cells)) if cells.name in codes else plain(cells)
+            return (
+                compact(codes[cells.name].gather(cells))
+                if cells.name in codes
+                else without_dictionary(cells)
+            )
 
         def finish(part: pl.DataFrame) -> pl.DataFrame:
             cells = frame_from_series(map(show, select_columns(part, names)))
@@ -128,8 +132,8 @@ class Shuffled:
         return Microdata(rows.name, rows, parts, schema, rows.kept_count, self._coarsened, people)
 
 
-def _released(rows: Rows, coarsened: Generalized | None) -> dict[str, str]:
-    return rows.listed | (coarsened.labels if coarsened else {})
+def _released(rows: Rows, generalized: Generalized | None) -> dict[str, str]:
+    return rows.listed | (generalized.labels if generalized else {})
 
 
 def _index_ids(rows: Rows, name: str) -> tuple[pl.Series, str]:

@@ -63,8 +63,8 @@ class Pseudonyms:
             frame = shift_part(frame, placeholders, person, key=self.key, **dict(self.policy.shift))
         for name in frame.columns:
             column = table.columns[name]
-            if column.word == "token":
+            if column.action == "token":
                 frame = pseudonymize(frame, name, key=self.key, **column.options())
-            elif column.word == "mask":
+            elif column.action == "mask":
                 frame = mask(frame, name, **column.options())
         return frame

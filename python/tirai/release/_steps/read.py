@@ -30,7 +30,7 @@ def open_input(section: model.Source, frame: Frame | None, where: str, private: 
     """Opens `frame` or else the file of the policy's `section`, which is called `where`."""
     if (given := section.file if frame is None else frame) is None:
         raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
-    return open_table(given, section.reader(), private=private, hold=True)
+    return open_table(given, section.read_options(), private=private, hold=True)
 
 
 def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> dict[str, Rows]:
@@ -77,7 +77,7 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     late = [column for column in steps if column not in _used_as_values(table)]
     late = [column for column in late if kinds[column] not in ("postcode", "zip_area")]
     if late and table.read.model_fields_set:
-        respell = partial(table.reader().respelled, names=late)
+        respell = partial(table.read_options().respelled, names=late)
         rows.source |= rows.derive("source", pick(rows.source, late), respell)
     rows.listed = pick(rows.source, changes)
     if steps:
@@ -91,12 +91,12 @@ def _used_as_values(table: Table) -> list[str]:
     measured = any(section.t is not None for section in table.thresholds())
 
     def is_value(column: Column) -> bool:
-        if column.word == "quasi":
+        if column.action == "quasi":
             return bool(table.anonymize) and not column.given("prefixes", "hierarchy")
-        if column.word == "sensitive":
+        if column.action == "sensitive":
             return measured and column.ordered is not False
         declared = column.categories or list(column.given("low").values())
-        return column.word in ("year", "month", "shift") or not all(
+        return column.action in ("year", "month", "shift") or not all(
             isinstance(each, str) for each in declared
         )
 

@@ -45,7 +45,7 @@ class Rows(relational.Table):
 
 def as_spelled(table: Table, sample: pl.DataFrame) -> pl.DataFrame:
     """For judging what columns hold: with the dates that the options of reading describe."""
-    reader = replace(table.reader(), decimal=None, thousands=None)
+    reader = replace(table.read_options(), decimal=None, thousands=None)
     for name in sample.columns if reader.date_format else ():
         # The release does not use this column as dates, so a doubt about them must not stop it.
         with suppress(InvalidValue):

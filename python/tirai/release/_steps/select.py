@@ -25,7 +25,7 @@ def select_rows(
         if not private:
             require_one_spelling(personal)
         partition_by_person([*everyone, consent] if consent else everyone, keys)
-        agreed = consent and find_consenting(consent, None if private else personal[0])
+        agreed = find_consenting(consent, None if private else personal[0]) if consent else None
         for rows in personal:
             rows.drop_where("nobody", pl.col(PERSON).is_null())
             if agreed is not None:

@@ -33,10 +33,10 @@ def _dictionary(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     """
     found = factorize([cells])
     order = pl.Series(np.random.default_rng().permutation(len(found.first_rows)))
-    values = compact(plain(cells.filter(found.firsts())).rechunk().gather(order))
+    values = compact(without_dictionary(cells.filter(found.firsts())).rechunk().gather(order))
     return values.rechunk(), order.arg_sort().shrink_dtype().gather(found.group_ids)
 
 
-def plain(cells: pl.Series) -> pl.Series:
+def without_dictionary(cells: pl.Series) -> pl.Series:
     """The dictionary of a Categorical holds the values of other rows too."""
     return cells.cast(pl.String) if isinstance(cells.dtype, pl.Categorical) else cells

@@ -31,10 +31,10 @@ def file_name(policy: Policy, product: OutputTable) -> str:
 
 def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
     """Gives the escaped cells of each column."""
-    coarsened = product.coarsened if isinstance(product, Microdata) else None
+    generalized = product.generalized if isinstance(product, Microdata) else None
     return write_draft(
         *(product.parts, path, path.name, _write_parquet if has_types(path) else None),
-        labels=coarsened.banded if coarsened else (),
+        labels=generalized.banded if generalized else (),
         escape_formulas=policy.escape_formulas,
         public_levels=isinstance(product, DpOutput),
     )

@@ -14,12 +14,12 @@ from tirai.release._steps.safe_harbor import _ages, _years, _zip_codes
 from tirai.release._steps.safe_harbor._ages import pool_the_oldest
 from tirai.release._steps.safe_harbor._judging import judged, require_one_unit, without_telling_ages
 
-__all__ = ["CHANGES", "WORDS", "forbids", "pool_the_oldest", "rules"]
+__all__ = ["ACTIONS", "CHANGES", "forbids", "pool_the_oldest", "rules"]
 
 Rule = Callable[[pl.Series], pl.Series]
 
-# The words of a policy whose columns the rules apply to. The others are refused, or random codes.
-WORDS = (*AS_WRITTEN, "year")
+# The actions of a policy whose columns the rules apply to. The others are refused, or random codes.
+ACTIONS = (*AS_WRITTEN, "year")
 
 _OLDEST = "anyone who was 90 or older, then or by a later year in the row"
 _WHOLE_YEARS = "exact under two years, and then rounded down to whole years; 90 years stand for "
@@ -50,11 +50,11 @@ def rules(
     Whatever depends on the column as a whole is settled here, so that a rule reads only its cell.
     """
     cells = {column.name: column for column in sample}
-    columns = {name: Profile(cells[name]) for name in table.named(*WORDS)}
+    columns = {name: Profile(cells[name]) for name in table.named(*ACTIONS)}
     owners = [table.person, *table.foreign_keys]
     whose = next((cells[name] for name in owners if name in cells), None)
     for name, column in columns.items():
-        if table.columns[name].word == "year":
+        if table.columns[name].action == "year":
             kinds[name] = "birth_date" if kinds[name].startswith("birth") else "date"
         elif not (table.columns[name].kind or forbids(kinds[name])):
             kinds[name] = judged(cells[name], column, kinds[name], whose)
