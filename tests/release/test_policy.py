@@ -77,7 +77,7 @@ def test_paths_start_at_the_policy_and_the_readers_flags_are_keys(folder):
     (folder / "in/a.csv").write_text("Title\nx;y\n1,5;NA\n")
     policy = HEAD + TABLE + 'columns.y = "keep"\n'
     (folder / "in/p.toml").write_text(policy)
-    with pytest.raises(tirai.TiraiError, match=r"keys of tables\.a\.read"):
+    with pytest.raises(tirai.TiraiError, match=r"tables\.a: .* read = \{ separator ="):
         tirai.release.run("in/p.toml")
     options = 'read = { separator = ";", skip_lines = 1, decimal = ",", null = ["NA"] }'
     (folder / "in/p.toml").write_text(policy + options)
@@ -106,7 +106,7 @@ def test_the_reference_names_every_key():
         pending += section.__subclasses__()
         if section.__name__ != "Read":
             keys |= {field.alias or name for name, field in section.model_fields.items()}
-    assert set(Column.model_fields) - {"word"} < keys
+    assert set(Column.model_fields) - {"action"} < keys
     assert [key for key in keys if not re.search(rf"`\[?{key}\b", page)] == []
 
 

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from tirai._base.atomic import contents, require_writable
 from tirai._base.errors import FileError, InvalidValue
+from tirai._io.origins import require_apart
 
 REPORT = "report.html"
 
 
 def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> None:
     """Refuses a release that would overwrite an input, or hand a private file to the recipient."""
-    taken = [path.resolve() for path in inputs]
-    folders = [path for path in taken if path.is_dir()]
-    for path in taken + [path.resolve() for path in files]:
+    for path in (path.resolve() for path in (*inputs, *files)):
         if folder and path.is_relative_to(folder.resolve()):
             raise InvalidValue(
                 f"{path} lies in the output folder {folder}, which is replaced and handed over. "
@@ -22,11 +21,9 @@ def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> 
     for path in filter(None, [*files, folder]):
         if not path.parent.is_dir():
             raise FileError(f"Cannot write {path}: there is no folder {path.parent}.")
-        if path.resolve() in taken or (path is not folder and path.is_dir()):
-            raise InvalidValue(f"{path} is an input, a folder or another output. Write elsewhere.")
-        if any(path.resolve().is_relative_to(each) for each in folders):
-            raise InvalidValue(f"{path} lies in the folder of an input table. Write elsewhere.")
-        taken.append(path.resolve())
+        if path is not folder and path.is_dir():
+            raise InvalidValue(f"{path} is a folder. Write elsewhere.")
+    require_apart([*files, folder], inputs)
     if folder:
         require_replaceable(folder)
         require_writable(folder, folder=True)

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from tirai._base.errors import InputChanged, InvalidType, InvalidValue
+from tirai._base.errors import FileError, InputChanged, InvalidType, InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.frames import require_flat, select_columns, spare_name
 from tirai._dp.person_key import person_keys
@@ -30,7 +30,10 @@ def open_input(section: model.Source, frame: Frame | None, where: str, private: 
     """Opens `frame` or else the file of the policy's `section`, which is called `where`."""
     if (given := section.file if frame is None else frame) is None:
         raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
-    return open_table(given, section.read_options(), private=private, hold=True)
+    try:
+        return open_table(given, section.read_options(), private=private, hold=True)
+    except (FileError, InvalidValue) as error:
+        raise type(error)(f"{where}: {error}") from None
 
 
 def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> dict[str, Rows]:
