@@ -1,7 +1,7 @@
 """A good use of each function and class of `tirai._core`, for the case to damage."""
 
 from fractions import Fraction
-from types import SimpleNamespace
+from functools import wraps
 from types import SimpleNamespace as Fields
 
 import numpy as np
@@ -67,8 +67,9 @@ def anonymity(case):
     columns = [(np.bincount(codes, rows, 8).astype(np.uint64), levels, 1.0) for codes in quasi]
     whole, metric = [np.full(5, 9 * count, np.uint64)], case.choice(["loss", "discernibility"])
 
+    @wraps(_core.search_lattice)
     def search(codes, entries, *arguments):
-        table = SimpleNamespace(in_memory=lambda: (codes, entries))
+        table = Fields(in_memory=lambda: (codes, entries))
         return _core.search_lattice(table, *arguments)
 
     use = [
