@@ -38,17 +38,19 @@ def colocate_combined(
 
 
 def dictionary_encode(
-    entries: PartitionedTable, name: str
-) -> tuple[PartitionedTable, pl.DataFrame]:
-    """Replaces a column by codes. Also gives each code's value, and its `ROWS`."""
+    entries: PartitionedTable, names: Sequence[str]
+) -> tuple[PartitionedTable, dict[str, pl.DataFrame]]:
+    """Replaces columns by codes. Also gives, for each, the value and the `ROWS` of each code."""
     if not isinstance(entries, InMemoryTable):
-        known = distinct(entries.columns([name, ROWS]), [name])
-        return entries.map(lambda part: part.with_columns(_codes(known[name], part[name]))), known
-    frame = entries.frame
-    found = factorize([frame[name]])
-    values, rows = frame[name].gather(found.first_rows), found.sum(frame[ROWS].to_numpy())
-    coded = frame.with_columns(pl.Series(name, found.group_ids))
-    return from_frame(coded), pl.DataFrame({name: values, ROWS: rows})
+        known = {name: distinct(entries.columns([name, ROWS]), [name]) for name in names}
+        values = [each.to_series() for each in known.values()]
+        return entries.map(lambda p: p.with_columns(_codes(v, p[v.name]) for v in values)), known
+    frame, known, rows = entries.frame, {}, entries.frame[ROWS].to_numpy()
+    for name in names:
+        found = factorize([frame[name]])
+        known[name] = pl.DataFrame({name: frame[name][found.first_rows], ROWS: found.sum(rows)})
+        frame = frame.with_columns(pl.Series(name, found.group_ids))
+    return from_frame(frame), known
 
 
 def persist_merged(entries: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:

@@ -182,13 +182,13 @@ def _encode(
 ) -> tuple[NodeCounter, Codes | None]:
     """Counts the table, and replaces each value of a quasi-identifier by its code."""
     counted, entry_of_row = criteria.count(table, list(hierarchies))
-    entries, encoded = counted.entries, []
-    for key, (name, hierarchy) in zip(counted.quasi, hierarchies.items(), strict=True):
-        entries, known = dictionary_encode(entries, key)
-        if known.is_empty():
-            raise InvalidValue(NO_ROWS)
-        values, rows = known[key].alias(name), known[ROWS].to_numpy()
-        encoded.append(encode_hierarchy(values, rows, hierarchy, criteria.k))
+    entries, known = dictionary_encode(counted.entries, counted.quasi)
+    if known[counted.quasi[0]].is_empty():
+        raise InvalidValue(NO_ROWS)
+    encoded = [
+        encode_hierarchy(each[key].alias(name), each[ROWS].to_numpy(), hierarchy, criteria.k)
+        for (key, each), (name, hierarchy) in zip(known.items(), hierarchies.items(), strict=True)
+    ]
     counted = replace(counted, entries=entries).persist()
     return NodeCounter(counted, encoded, criteria, int(encoded[0].rows.sum())), entry_of_row
 

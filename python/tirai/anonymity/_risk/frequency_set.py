@@ -108,16 +108,17 @@ class FrequencySet:
         """
         keys = quasi_keys(len(quasi))
         columns = dict(zip(keys, quasi, strict=True))
-        columns |= {f"sensitive {at}": each[0] for at, each in enumerate(sensitive)}
+        attribute_keys = [f"sensitive {at}" for at in range(len(sensitive))]
+        columns |= {key: each[0] for key, each in zip(attribute_keys, sensitive, strict=True)}
         columns |= {} if person is None else {_PERSON: person}
         named = table.map(lambda part: pl.DataFrame({k: part[n] for k, n in columns.items()}))
         by = keys if person is None else [_PERSON]
         entries, entry_of_row = count_entries(named, list(columns), by)
 
+        entries, known = dictionary_encode(entries, attribute_keys)
         attributes = []
-        for at, (_, name, declared) in enumerate(sensitive):
-            entries, known = dictionary_encode(entries, key := f"sensitive {at}")
-            codes, ordered = code_sensitive(known[key].alias(name), declared)
+        for key, (_, name, declared) in zip(attribute_keys, sensitive, strict=True):
+            codes, ordered = code_sensitive(known[key][key].alias(name), declared)
             entries = entries.map(partial(recode, {key: codes}))
             values = int(codes.max(initial=0, where=codes != NULL)) + 1
             attributes.append(SensitiveAttribute(key, values, ordered))
