@@ -8,7 +8,7 @@ import pytest
 import tables
 import tirai
 from distributed import Client, LocalCluster
-from tirai._engine import _pieces, hashing
+from tirai._engine import _blocks, hashing
 from tirai._engine.ops import shrunk
 
 ROWS, WORKERS = 20_000_000, 2
@@ -60,8 +60,9 @@ def test_rate(table, figure, name, tmp_path):
     size = 0
     if shuffled:
         part = pl.scan_parquet(tables.visits(ROWS)).select(shuffled).head(1_000_000).collect()
-        dealt, _ = _pieces.deal(shrunk(part, shuffled), hashing.by_hash(shuffled, 16, 0), 16)
-        size = len(dealt) / part.height
+        partitioner = hashing.by_hash(shuffled, False, 16, 0)
+        _, blocks = _blocks.encode(shrunk(part, shuffled), partitioner, 16)
+        size = sum(len(block.data) for block in blocks) / part.height
     # A shuffled byte crosses the network once, and is written to a disk and read back.
     working, moving = BIG / (MANY * CORES * rate), BIG * size / MANY * (1 / NETWORK + 2 / DISK)
     note = (

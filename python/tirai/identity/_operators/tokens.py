@@ -7,11 +7,11 @@ import polars as pl
 from tirai import _core
 from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.frames import select_columns
-from tirai._io.frames import Frame, is_dask
-from tirai._io.opening import collect, open_table
+from tirai._io.frames import Frame
+from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles
 from tirai._io.sink import Where, open_sink
-from tirai.identity._operators.columns import chosen, replaced, required
+from tirai.identity._operators.columns import replaced, required
 from tirai.identity._operators.ids import spell_ids
 from tirai.identity._operators.keys import Purpose, derive, require_domain
 
@@ -41,29 +41,21 @@ def pseudonymize(
 
     The result is still personal data: the other columns are as they were.
     """
-    tokens = Tokens(key, "token", domain)
-    target = open_sink(output, frame)
-    if target is None and not is_dask(frame):
-        table = collect(frame, lambda empty: [*map(tokens, chosen(empty, columns))])
-        return replaced(table, map(tokens, chosen(table, columns)))
-
-    source = open_table(frame)
-    roles = Roles.of(source, {"columns": required(columns)})
-
-    names, tags = list(source.schema), dict(zip(roles.tags[0], roles.names[0], strict=True))
-
     # Workers are sent the key of this domain, and not the one that all domains come from.
-    own_key = derive(key, "token", domain)
+    own_key = derive(key, "token", require_domain(domain))
+    target, source = open_sink(output, frame), open_table(frame)
+    roles = Roles.of(source, {"columns": required(columns)})
+    names, tags = list(source.schema), dict(zip(roles.tags[0], roles.names[0], strict=True))
 
     def with_tokens(part: pl.DataFrame) -> pl.DataFrame:
         ids = (part.get_column(tag).alias(name) for tag, name in tags.items())
         return replaced(select_columns(part, names), map(Tokens.derived(own_key), ids))
 
     schema = with_tokens(pl.DataFrame(schema=roles.source.schema)).schema
-    if target is not None:
-        target.require_fit(schema, rows=frame.height if isinstance(frame, pl.DataFrame) else 0)
-    parts = roles.source.read().map(with_tokens)
-    return parts.collect() if target is None else target.write(parts, schema)
+    if target is None:
+        return roles.source.read().map(with_tokens).collect()
+    target.require_fit(schema, rows=frame.height if isinstance(frame, pl.DataFrame) else 0)
+    return target.write(roles.source.read().map(with_tokens), schema)
 
 
 class Tokens:
