@@ -1,5 +1,6 @@
 """The pieces that every differentially private feature shares."""
 
+import itertools
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -20,6 +21,7 @@ from tirai._dp.share import BudgetShare
 from tirai._dp.unit import PrivacyUnit
 from tirai._engine.create import from_frame, from_partitions
 from tirai._engine.ops import ROWS
+from tirai.queries._bounded_rows import BoundedRows
 
 PACKAGE = Path(tirai.__file__).parent
 
@@ -121,6 +123,26 @@ def test_a_partitioned_table_is_bounded_alike_on_every_pass():
     first, second = (bounded.collect().sort("row") for _ in range(2))
     assert first.equals(second)
     assert first["who"].value_counts()["count"].to_list() == [3] * 300
+
+
+def test_the_rows_that_are_kept_do_not_depend_on_the_codes_of_a_categorical(monkeypatch):
+    """A worker that makes a partition again has a dictionary of its own."""
+    names = pl.Series("who", [None, *(str(row % 300) for row in range(3000))])
+    dictionaries = [
+        first_seen.cast(pl.Categorical(pl.Categories(worker)))
+        for worker, first_seen in (("one", names), ("other", names.reverse()))
+    ]
+    passes = itertools.cycle(names.cast(each.dtype).to_frame() for each in dictionaries)
+    table = from_partitions(lambda: [next(passes).with_row_index()])
+    monkeypatch.setattr("tirai._dp.contributions.by_person", lambda table, _: table)
+    bounded = bound_contributions(table, PrivacyUnit("who", 3, 1), rng_seeds(None))
+    first, second = (bounded.collect()["index"] for _ in range(2))
+    assert first.equals(second)
+    assert len(first) == 900
+
+    queried = BoundedRows(table, "who", (), None)
+    queried.bound(1, 3, None)
+    assert np.array_equal(*(queried.total(lambda rows, _: rows.kept()) for _ in range(2)))
 
 
 def test_laplace_noise_passes_its_margin_no_more_often_than_alpha():

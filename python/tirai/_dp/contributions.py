@@ -14,7 +14,7 @@ from tirai._dp.noise import cautious_count
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.selection import Selection
 from tirai._dp.unit import PrivacyUnit
-from tirai._engine.ops import by_person
+from tirai._engine.ops import by_person, portable_column
 from tirai._engine.table import PartitionedTable, partition_seed
 
 _CANDIDATES = np.unique(np.round(2 ** np.arange(0, 20.1, 0.25)).astype(np.int64))
@@ -30,10 +30,11 @@ def bound_contributions(
     """Applies `rows_within_bound`, with the same choice whenever a partition is made again."""
     if (person := unit.person) is None:
         return table
-    seed = next(seeds) or secrets.token_bytes(32)
-    return by_person(table, person).map_numbered(
+    seed, table = next(seeds) or secrets.token_bytes(32), by_person(table, person)
+    people = portable_column(table, person)
+    return table.map_numbered(
         lambda number, part: part.filter(
-            rows_within_bound(part[person], unit.max_rows, partition_seed(seed, number))
+            rows_within_bound(people(part), unit.max_rows, partition_seed(seed, number))
         )
     )
 
@@ -45,9 +46,14 @@ def rows_within_bound(people: pl.Series, max_rows: int, seed: bytes | None) -> p
     most `max_rows` rows and changes no other.
     """
     rows = _core.Rows.together(len(people))
-    nobody = people.is_null().arg_max() if people.has_nulls() else None
-    _core.People(rows, physical([people])[0], nobody).bound(rows, 1, max_rows, seed)
+    group_by_person(rows, people).bound(rows, 1, max_rows, seed)
     return pl.Series(rows.kept())
+
+
+def group_by_person(rows: _core.Rows, people: pl.Series) -> _core.People:
+    """Brings each person's `rows` together, to be bounded. Those of no person are dropped."""
+    nobody = people.is_null().arg_max() if people.has_nulls() else None
+    return _core.People(rows, physical([people])[0], nobody)
 
 
 def estimate_contribution_bound(

@@ -164,3 +164,19 @@ def condense(table: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
 def merge_counts(counts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
     """As `count_by`, where no partition holds a key twice. A single one is left as it is."""
     return counts if isinstance(counts, InMemoryTable) else count_by(counts, keys)
+
+
+def portable_column(table: PartitionedTable, name: str) -> Callable[[pl.DataFrame], pl.Series]:
+    """Gets a column of a partition, or numbers for it, whose codes are alike on every pass.
+
+    Those of a Categorical differ between processes, which only a table in memory never leaves.
+    """
+    stays = isinstance(table, InMemoryTable)
+
+    def column(part: pl.DataFrame) -> pl.Series:
+        cells = part.get_column(name)
+        if stays or not isinstance(cells.dtype, pl.Categorical):
+            return cells
+        return pl.Series(factorize([cells]).group_ids).set(cells.is_null(), None)
+
+    return column

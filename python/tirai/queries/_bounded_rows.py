@@ -18,7 +18,8 @@ from tirai import _core
 from tirai._base.arrays import Integers
 from tirai._columns.codes import index_of, physical
 from tirai._columns.frames import canonical
-from tirai._engine.ops import ROWS, cached, merge_counts
+from tirai._dp.contributions import group_by_person
+from tirai._engine.ops import ROWS, cached, merge_counts, portable_column
 from tirai._engine.table import PartitionedTable, Result, partition_seed
 
 _READ_IN_PLACE = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32, pl.Float64)
@@ -31,9 +32,13 @@ class _Partition:
     """One partition's `cells`, and the kernel that knows which group each of its rows counts in."""
 
     def __init__(
-        self, cells: pl.DataFrame, person: str | None, by: Sequence[str], keys: pl.DataFrame | None
+        self,
+        cells: pl.DataFrame,
+        people: Callable[[pl.DataFrame], pl.Series],
+        by: Sequence[str],
+        keys: pl.DataFrame | None,
     ) -> None:
-        self.cells, self._person, self._by = cells, person, by
+        self.cells, self._people, self._by = cells, people, by
         columns = physical(cells[name] for name in by)
         if keys is None:
             self.rows = _core.Rows.grouped(columns, 0) if by else _core.Rows.together(cells.height)
@@ -44,9 +49,7 @@ class _Partition:
 
     @cached_property
     def by_person(self) -> _core.People:
-        person = self.cells[self._person or ""]
-        nobody = person.is_null().arg_max() if person.has_nulls() else None
-        return _core.People(self.rows, physical([person])[0], nobody)
+        return group_by_person(self.rows, self._people(self.cells))
 
     def bound(self, max_groups: int, max_rows: int, seed: bytes) -> None:
         self.units, self.all_units = self.by_person.bound(self.rows, max_groups, max_rows, seed)
@@ -84,8 +87,8 @@ class BoundedRows:
         by: Sequence[str],
         keys: pl.DataFrame | None,
     ) -> None:
-        self._table, self._by = table, by
-        self._partition = cached(table, lambda _, cells: _Partition(cells, person, by, keys))
+        self._table, self._by, people = table, by, portable_column(table, person or "")
+        self._partition = cached(table, lambda _, cells: _Partition(cells, people, by, keys))
         self.groups = 1 if keys is None else keys.height
 
     def contributions(self) -> tuple[Counter[int], Counter[int]]:
