@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
+from tirai._io.options import Input
 
 EXACT = {"epsilon": 1e12}
 
@@ -235,6 +236,31 @@ def test_other_frames_with_an_arrow_stream_are_taken(rich, worked_example):
     keys = worked_example.select("city").unique().sort("city").to_arrow()
     found = table.group_by("city", keys=keys).agg(tirai.count(), **EXACT)
     assert found["count"].to_list() == [5, 3]
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda path, budget: tirai.private(path, budget, person="id", max_groups=1, max_rows=1),
+        lambda path, budget: tirai.private(path, budget).group_by("city"),
+        lambda path, budget: tirai.private(path, budget).filter(pl.col("city") == "Rome"),
+        lambda path, budget: tirai.mechanisms.smooth_median(path, "age", bounds=(0, 1), epsilon=1),
+    ],
+)
+def test_a_row_that_passed_for_a_header_is_not_quoted(ask, rich, tmp_path):
+    (path := tmp_path / "t.csv").write_text("alice,flu,paris\nbob,cold,rome\n")
+    with pytest.raises(tirai.TiraiError, match="If the file has no header") as caught:
+        ask(path, rich)
+    assert "alice" not in str(caught.value)
+
+
+def test_the_options_of_a_file_respell_every_column_but_the_person(rich, tmp_path):
+    (path := tmp_path / "t.csv").write_text("id;pay\n1.000;1,5\n1000;1.002,5\n7;unknown\n")
+    given = Input(path, separator=";", decimal=",", thousands=".")
+    table = tirai.private(given, rich, person="id", max_groups=1, max_rows=1)
+    table = table.with_columns(pl.col("pay").cast(pl.Float64, strict=False))
+    found = table.agg(tirai.count_people(), tirai.sum("pay", bounds=(0, 2000)), epsilon=1e6)
+    assert found.select("people", "pay_sum").row(0) == (3, pytest.approx(1004, abs=0.2))
 
 
 def test_a_csv_is_text_until_it_is_cast_and_no_cell_is_refused(rich, tmp_path):

@@ -59,6 +59,9 @@ def private(
         # No query reads objects. They cannot be stored, and the size decides whether a table is.
         if objects := [name for name, dtype in schema.items() if dtype == pl.Object]:
             table = table.with_columns([pl.lit(None).alias(name) for name in objects])
+        if table.origin.private:
+            # Not the person's column, in which that could make one person of two.
+            table = table.respelled(name for name in schema if name != person)
         # This comes last, so that a refused call leaves a stream unread.
         table = table.persist()
     return PrivateTable(PrivateRows(table, budget, protected, time, days, schema), (), None)

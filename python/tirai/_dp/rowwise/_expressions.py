@@ -17,6 +17,7 @@ from tirai._columns.frames import require_flat
 from tirai._dp.rowwise._allowed import RULES, SPELLINGS, Operand, Rule
 from tirai._dp.rowwise._public import digest
 from tirai._dp.rowwise._rounding import ARITHMETIC, spread, with_inputs
+from tirai._io.formats.first_line import require_some_column
 
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _NAMESPACES = ("Boolean", "Pow", "StringExpr", "TemporalExpr")
@@ -48,6 +49,9 @@ def column_type(name: object, schema: pl.Schema) -> pl.DataType:
             f"A column is given by its name, not as {type(name).__name__}. Make a column from an "
             "expression with with_columns."
         )
+    if name not in schema and set(schema.dtypes()) == {pl.String}:
+        # Nothing but text may be a file whose first row passed for its header.
+        require_some_column([name], schema)
     require_column(name, schema.names())
     require_flat(pl.Series(name))  # Refuses a name that Polars would read as a pattern.
     return schema[name]
