@@ -11,6 +11,7 @@ import polars as pl
 
 from tirai._columns.diagnose import matches
 from tirai._columns.text import is_text, parse, to_text
+from tirai._columns.time_units import TICKS_PER_SECOND
 
 # Up to this share of a column's filled cells may be unreadable, and are then taken for nulls.
 SMALL_SHARE = 0.02
@@ -112,7 +113,7 @@ def _folded(text: pl.Series) -> pl.Series:
 
 def _midnights(times: pl.Series, dtype: pl.Datetime) -> pl.Series:
     """In UTC, if they have a zone. It works on integers, where no time can raise."""
-    day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
+    day = 86_400 * TICKS_PER_SECOND[dtype.time_unit]
     return (times.to_physical() // day * day).cast(dtype)
 
 

@@ -14,7 +14,6 @@ from tirai.accounting._accountant import (
     zcdp_epsilon,
     zcdp_rho,
 )
-from tirai.accounting._answers import Stored as Stored
 from tirai.accounting._budget import Budget as Budget
 from tirai.accounting._budget import PlannedCharge as PlannedCharge
 from tirai.accounting._budget import answer as answer

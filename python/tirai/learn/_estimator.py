@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import exceptions, metrics  # type: ignore[import-untyped]
 from sklearn.base import BaseEstimator  # type: ignore[import-untyped]
 
+from tirai._base.display import ShownAsText
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number
 from tirai._dp.parameters import PrivacyParameters
@@ -20,7 +21,7 @@ class NotFitted(TiraiError, exceptions.NotFittedError):  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(ShownAsText):
     """The model is (epsilon, delta)-DP for one `unit`. The `metrics` are exact, and not private."""
 
     metrics: dict[str, float]
@@ -34,9 +35,6 @@ class Report:
             f"{found}, at epsilon {self.epsilon:g} and delta {self.delta:g} for each training "
             f"{self.unit}. The rows that were scored are not protected."
         )
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -10,6 +10,7 @@ import polars as pl
 
 from tirai import _core
 from tirai._base import charts
+from tirai._base.display import ShownAsText
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.optional import optional
@@ -36,7 +37,7 @@ class _Compared(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(ShownAsText):
     """Distances between shares of rows, from 0 (the same) to 1, averaged over sets of columns.
 
     `l2` is the mean Euclidean distance of the two-way marginals. A distance is `None` where the
@@ -83,9 +84,6 @@ class Evaluation:
         }
         lines = [f"{label:<21}{value:.4f}" for label, value in figures.items() if value is not None]
         return "\n".join([*lines, self.note])
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 def evaluate(

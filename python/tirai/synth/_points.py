@@ -8,8 +8,8 @@ import polars as pl
 
 from tirai._base.arrays import Floats
 from tirai._base.serialize import from_physical
+from tirai._columns.time_units import TICKS_PER_SECOND
 
-_TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _EPOCH = dt.date(1970, 1, 1)
 # Python's dates, less a day at each end for time zones.
 _DAYS = ((dt.date.min - _EPOCH).days + 1, (dt.date.max - _EPOCH).days - 1)
@@ -27,7 +27,7 @@ def limits(dtype: pl.DataType) -> Limits:
     if dtype == pl.Time:
         return 0, 86_400 * 10**9 - 1
     if isinstance(dtype, pl.Datetime | pl.Duration):
-        day = 86_400 * _TICKS_A_SECOND[dtype.time_unit]
+        day = 86_400 * TICKS_PER_SECOND[dtype.time_unit]
         return max(_DAYS[0] * day, 1 - 2**63), min(_DAYS[1] * day, 2**63 - 1)
     if dtype.is_float():
         # A quarter of the largest double, so that the width of any range is finite.
@@ -43,7 +43,7 @@ def steps(dtype: pl.DataType) -> list[float]:
     if dtype.is_float():
         return [1, 0.1, 0.01, 0.001]
     if dtype.is_temporal() and dtype != pl.Date:
-        second = _TICKS_A_SECOND[getattr(dtype, "time_unit", "ns")]
+        second = TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
         return [seconds * second for seconds in (86_400, 3600, 60, 1)]
     return []
 

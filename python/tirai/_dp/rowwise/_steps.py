@@ -11,10 +11,9 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_choice, listing
 from tirai._columns.frames import frame_from_series, require_flat
+from tirai._columns.time_units import TICKS_PER_SECOND
 from tirai._dp.rowwise._expressions import Checked, check
 from tirai._dp.rowwise._public import digest_rows, matching
-
-_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def within(name: str, dtype: pl.DataType, days: tuple[dt.date, dt.date]) -> pl.E
         return pl.col(name).is_between(*days, closed="left")
     zone = ZoneInfo(dtype.time_zone) if dtype.time_zone else dt.UTC
     seconds = [int(dt.datetime.combine(day, dt.time(), zone).timestamp()) for day in days]
-    ticks = [max(-(2**63), min(s * _PER_SECOND[dtype.time_unit], 2**63 - 1)) for s in seconds]
+    ticks = [max(-(2**63), min(s * TICKS_PER_SECOND[dtype.time_unit], 2**63 - 1)) for s in seconds]
     start, end = (pl.lit(tick, pl.Int64).cast(dtype) for tick in ticks)
     return pl.col(name).is_between(start, end, closed="left")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tirai._base.display import ShownAsText
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_number
 from tirai.audit._interval import clopper_pearson
@@ -15,7 +16,7 @@ Chances = NDArray[np.bool_] | NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Attack:
+class Attack(ShownAsText):
     """Shares of the people attacked. It holds no cell, but it is exact and not private.
 
     `excess` is `rate - control_rate`, and the release `leaks` if its whole interval is above 0.
@@ -40,9 +41,6 @@ class Attack:
 
     def __str__(self) -> str:
         return f"{self.name}: {self.summary}"
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 def compare(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from tirai._base.display import ShownAsText
 from tirai._base.progress import progress
 from tirai._base.validate import Number, check_probability, listing
 from tirai._io.frames import Frame
@@ -21,7 +22,7 @@ _CAVEAT = (
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Exposure(ShownAsText):
     """`dataclasses.asdict` makes it JSON. It names columns, and holds no cell.
 
     `leaks` says whether any attack showed a leak. It is `None` unless people were `held_out`.
@@ -56,9 +57,6 @@ class Exposure:
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join([*lines, "", *(textwrap.fill(note, 100) for note in self.notes)])
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 def exposure(

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai.audit._empirical.runs import Floats, Runs
+from tirai._base.arrays import Floats
+from tirai.audit._empirical.runs import Runs
 from tirai.audit._empirical.scores import Score
 
 # Thresholds are tried at this many even ranks, and as many again towards each end.

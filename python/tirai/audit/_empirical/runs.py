@@ -19,9 +19,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 
-Floats = NDArray[np.float64]
 # Which runs have a number, or all of them, and its values there.
 _Column = tuple[NDArray[Any] | slice, Floats]
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai.audit._empirical.runs import Floats, Runs
+from tirai._base.arrays import Floats
+from tirai.audit._empirical.runs import Runs
 
 # Takes one number of each run.
 _Measure = Callable[[NDArray[Any]], NDArray[Any]]

@@ -8,6 +8,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_int
 from tirai._columns.codes import factorize
 from tirai._columns.text import is_text
+from tirai._columns.time_units import TICKS_PER_SECOND
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
@@ -22,7 +23,6 @@ _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\
 # MySQL's zero date and its like are placeholders that no calendar has.
 _NO_DATE = r"^(0000-00-00|0000-01-01|9999-99-99|9999-00-00)"
 _ZERO_DAY = -719_528
-_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def shift_dates(
@@ -108,7 +108,7 @@ def _is_timed(dtype: pl.DataType) -> bool:
 
 
 def _ticks_a_day(dtype: pl.DataType) -> int:
-    return 86_400 * _PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+    return 86_400 * TICKS_PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
 
 
 def _days(dates: pl.Series, strict: bool = True) -> pl.Series:

@@ -4,9 +4,9 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._columns.text import is_text, parse
+from tirai._columns.time_units import TICKS_PER_SECOND
 
 _INSTANT = pl.Datetime("us")
-_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def in_calendar(cells: pl.Series) -> pl.Series:
@@ -14,7 +14,7 @@ def in_calendar(cells: pl.Series) -> pl.Series:
     if cells.dtype not in (pl.Date, pl.Datetime):
         return cells
     unit = getattr(cells.dtype, "time_unit", None)
-    days = cells.to_physical() // (86_400 * _PER_SECOND[unit] if unit else 1)
+    days = cells.to_physical() // (86_400 * TICKS_PER_SECOND[unit] if unit else 1)
     usual = days.is_between(-719_162, 2_932_896).fill_null(True)
     return cells if usual.all() else cells.zip_with(usual, cells.clear(len(cells)))
 

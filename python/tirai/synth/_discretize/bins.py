@@ -20,8 +20,8 @@ Indices = NDArray[np.intp]
 
 _PLACEHOLDER = "(other)"
 _MOST_BINS = 2048
-# Nulls, NaNs and values outside the cells appear by noise alone with about this chance.
-_BY_CHANCE = 1e-5
+# Noise alone shows nulls, NaNs, unreadable cells or outside values with about this chance.
+SHOWN_BY_CHANCE = 1e-5
 _SPARSE_SHARE = 0.25
 _SPIKE_SHARE = 0.05
 
@@ -40,7 +40,7 @@ def make_bins(name: str, dtype: pl.DataType, cells: Cells, noisy: Noisy, learned
     ordered, others = cells.limits is not None, len(cells)
     first = len(cells.values) if ordered else 1
     ordinary = noisy._replace(counts=noisy.counts[first:others])
-    shown = [c for c in (*range(first), others) if noisy.counts[c] > noisy.tail(_BY_CHANCE)]
+    shown = [c for c in (*range(first), others) if noisy.counts[c] > noisy.tail(SHOWN_BY_CHANCE)]
 
     weights, spikes = np.zeros(others + 1), np.zeros(others + 1, bool)
     weights[shown] = noisy.counts[shown]

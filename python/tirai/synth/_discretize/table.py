@@ -15,7 +15,7 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes, Column
-from tirai.synth._discretize.bins import make_bins
+from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, make_bins
 from tirai.synth._discretize.categories import find_categories
 from tirai.synth._discretize.marginals import CodedRows
 from tirai.synth._discretize.marginals import Marginal as Marginal
@@ -25,9 +25,6 @@ from tirai.synth._schema import Categories, Range
 
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]
-
-# Noise alone adds to the nulls, as unreadable cells, with about this chance.
-_BY_CHANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -136,7 +133,7 @@ def _measure_with_unreadable(
     counts[0] -= unreadable
     noisy = share.measure(counts)
     rest, cells = noisy.counts[:-1], float(noisy.counts[-1])
-    if cells > noisy.tail(_BY_CHANCE):
+    if cells > noisy.tail(SHOWN_BY_CHANCE):
         rest[0] += cells
     return noisy._replace(counts=rest), cells
 
