@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.accounting._budget import Charge, span, spend
+from tirai.accounting._budget import Charge, period_ends, spend
 
 FIRST = dt.date(2024, 1, 1)
 HALF = Charge.pure(Fraction(1, 2))
@@ -23,9 +23,11 @@ def test_a_period_is_the_calendars(period, every):
     budget, days = tirai.Budget(1, period=period), pl.Series(nights(400))
     starts = days.dt.truncate(every)
     expected = list(zip(starts, starts.dt.offset_by(every), strict=True))
-    assert [span(budget.on(day)) for day in days] == expected
+    assert [period_ends(budget.on(day)) for day in days] == expected
     assert (
-        span(budget.on("2024-01-01")) == span(budget.on(dt.datetime(2024, 1, 1, 9))) == expected[0]
+        period_ends(budget.on("2024-01-01"))
+        == period_ends(budget.on(dt.datetime(2024, 1, 1, 9)))
+        == expected[0]
     )
 
 

@@ -10,7 +10,7 @@ import tirai
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from tirai import _core
-from tirai._engine.ops import ROWS, count_by, stand_out
+from tirai._engine.ops import ROWS, count_by, select_by_count
 from tirai._io.opening import open_table
 from tirai.synth import _model
 
@@ -128,11 +128,11 @@ def test_each_count_is_judged_once_and_names_its_own_key(in_parts):
     keys = np.random.default_rng(0).permutation(np.repeat(np.arange(1500), np.arange(1500) % 4 + 1))
     table, judged = count_by(open_table(in_parts(pl.DataFrame({"k": keys}))).read(), ["k"]), []
 
-    def judge(counts):
+    def add_noise(counts):
         judged.extend(counts)
         return np.where(counts >= 3, 10 * counts, 0)
 
-    found, verdicts = stand_out(table, ROWS, judge)
+    found, verdicts = select_by_count(table, ROWS, add_noise)
     assert len(table.heights()) > 1
     assert sorted(judged) == sorted(np.arange(1500) % 4 + 1)
     assert sorted(found["k"]) == [k for k in range(1500) if k % 4 >= 2]

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_positive, check_probability
-from tirai.accounting import THRESHOLD_SHARE, Budget, Charge, checked, rho_for
+from tirai.accounting import THRESHOLD_SHARE, Budget, Charge, check_budget, rho_for
 
 DEFAULT_DELTA = Fraction(1, 10**9)
 
@@ -20,7 +20,7 @@ class PrivacyParameters:
         cls, epsilon: Number, delta: Number | None, budget: Budget | None
     ) -> "PrivacyParameters":
         """By default delta is 1e-9, or 0 on a budget that has no delta."""
-        cost, payer = check_epsilon(epsilon), checked(budget)
+        cost, payer = check_epsilon(epsilon), check_budget(budget)
         if delta is None:
             delta = 0 if payer is not None and payer.delta == 0 else DEFAULT_DELTA
         return cls(cost, check_probability("delta", delta))

@@ -11,7 +11,7 @@ from tirai._dp.domain import stored_dtype
 from tirai._dp.noise import Noise
 from tirai._dp.recording import is_recording, record
 from tirai._dp.share import BudgetShare
-from tirai._engine.ops import ROWS, count_by, stand_out
+from tirai._engine.ops import ROWS, count_by, select_by_count
 from tirai._engine.table import PartitionedTable
 
 
@@ -40,7 +40,7 @@ def select_partitions(counts: PartitionedTable, share: BudgetShare, *, of_units:
     with `of_units` the units that are in each group.
     """
     if share.delta_selection == 0:
-        keys, none = stand_out(counts, ROWS, np.zeros_like)
+        keys, none = select_by_count(counts, ROWS, np.zeros_like)
         return Selected(keys.drop(ROWS), none)
     noise, threshold = selection_threshold(share, of_units=of_units)
     delta, most = share.take(1).delta_selection, 1 if of_units else share.rows
@@ -49,7 +49,7 @@ def select_partitions(counts: PartitionedTable, share: BudgetShare, *, of_units:
         noisy = noise.sampler.integers(exact, next(share.seeds))
         return np.where(noisy >= threshold, noisy, 0)
 
-    keys, noisy = stand_out(counts, ROWS, passing)
+    keys, noisy = select_by_count(counts, ROWS, passing)
     # Neighbours hold different keys, so an audit needs the counts with their keys.
     exact = counts.collect() if is_recording() else None
     selected, stated = Selected(keys.drop(ROWS), noisy), (noise.sensitivity, noise.spread)

@@ -109,26 +109,26 @@ def map_cells(table: PartitionedTable, change: Change) -> PartitionedTable:
     return table.map(change if isinstance(table, InMemoryTable) else changed)
 
 
-def stand_out(
-    table: PartitionedTable, amount: str, judge: Callable[[NDArray[np.int64]], NDArray[Any]]
+def select_by_count(
+    table: PartitionedTable, amount: str, noisy_or_zero: Callable[[NDArray[np.int64]], NDArray[Any]]
 ) -> tuple[pl.DataFrame, NDArray[Any]]:
-    """The rows of a tally for whose `amount` `judge` gives something other than zero, and that.
+    """The rows of a tally for whose `amount` `noisy_or_zero` gives no zero, and what it gives.
 
-    `judge` draws noise, so it runs here, and once for each row. It is sent only how many rows of
-    each partition have each amount: those are interchangeable, and the partitions then say which
+    That function draws noise, so it runs here, and once for each row. It is sent only how many rows
+    of each partition have each amount: those are interchangeable, and the partitions then say which
     were meant.
     """
     if isinstance(table, InMemoryTable):
-        verdicts = judge(table.frame[amount].to_numpy().astype(np.int64))
-        return only_rows(table.frame, verdicts != 0), verdicts[verdicts != 0]
+        noisy = noisy_or_zero(table.frame[amount].to_numpy().astype(np.int64))
+        return only_rows(table.frame, noisy != 0), noisy[noisy != 0]
 
     passed, found = [], []
     for amounts, rows in table.each(lambda part: np.unique_counts(part[amount].to_numpy())):
         ascending = np.repeat(amounts, rows).astype(np.int64)
-        verdicts = judge(ascending)
-        at = np.flatnonzero(verdicts)
+        noisy = noisy_or_zero(ascending)
+        at = np.flatnonzero(noisy)
         passed.append((at, ascending[at], len(ascending)))
-        found.append(verdicts[at])
+        found.append(noisy[at])
 
     def fetched(number: int, part: pl.DataFrame) -> pl.DataFrame:
         (at, amounts, height), own = passed[number], part[amount].to_numpy()

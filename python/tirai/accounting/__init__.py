@@ -17,12 +17,12 @@ from tirai.accounting._accountant import (
 from tirai.accounting._budget import Budget as Budget
 from tirai.accounting._budget import PlannedCharge as PlannedCharge
 from tirai.accounting._budget import answer as answer
-from tirai.accounting._budget import checked as checked
+from tirai.accounting._budget import check_budget as check_budget
 from tirai.accounting._budget import extend as extend
 from tirai.accounting._budget import for_day as for_day
 from tirai.accounting._budget import ledger_path as ledger_path
+from tirai.accounting._budget import period_ends as period_ends
 from tirai.accounting._budget import require_affordable as require_affordable
-from tirai.accounting._budget import span as span
 from tirai.accounting._budget import spend as spend
 from tirai.accounting._budget import stored as stored
 from tirai.accounting._charge import NOTHING as NOTHING
@@ -33,7 +33,7 @@ from tirai.accounting._periods import PERIODS as PERIODS
 from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
 from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace
-from tirai.accounting._steps import between as between
+from tirai.accounting._steps import check_between as check_between
 from tirai.accounting._zcdp import THRESHOLD_SHARE as THRESHOLD_SHARE
 from tirai.accounting._zcdp import rho_for as rho_for
 

@@ -17,7 +17,7 @@ from tirai.accounting._steps import (
     Gaussian,
     Plan,
     Step,
-    between,
+    check_between,
     steps_of,
     upward,
 )
@@ -39,7 +39,7 @@ def epsilon(plan: Plan, *, delta: float, method: str = "pld") -> float:
 
 def delta(plan: Plan, *, epsilon: float) -> float:
     """A delta for which all of `plan` is (epsilon, delta)-DP, by privacy-loss distributions."""
-    steps, cost = steps_of(plan), between("epsilon", epsilon, 0, 1e100)
+    steps, cost = steps_of(plan), check_between("epsilon", epsilon, 0, 1e100)
     failure = _renyi.failure(steps)
     if _bounded(steps) and sums(steps)[0] <= check_number("epsilon", cost):
         return min(failure, upward(sums(steps)[1]), 1.0)
@@ -58,7 +58,7 @@ def renyi_epsilon(divergences: Mapping[float, float], *, delta: float) -> float:
     if not isinstance(divergences, Mapping) or not divergences:
         raise InvalidType("divergences must map orders to divergences, such as {2: 0.1, 8: 0.5}.")
     bounds = (
-        epsilon_at(b, b * between("A divergence", divergence, 0, 1e100), _delta(delta))
+        epsilon_at(b, b * check_between("A divergence", divergence, 0, 1e100), _delta(delta))
         for order, divergence in divergences.items()
         for b in [_beyond_one(order)]
     )
@@ -67,7 +67,7 @@ def renyi_epsilon(divergences: Mapping[float, float], *, delta: float) -> float:
 
 def zcdp_epsilon(*, rho: float, delta: float) -> float:
     """The least epsilon that rho-zCDP gives at `delta`."""
-    return epsilon_for(Fraction(between("rho", rho, 0, 1e100)), Fraction(_delta(delta)))
+    return epsilon_for(Fraction(check_between("rho", rho, 0, 1e100)), Fraction(_delta(delta)))
 
 
 def zcdp_rho(*, epsilon: float, delta: float) -> float:
@@ -169,7 +169,7 @@ def _delta(value: float) -> float:
 
 
 def _beyond_one(order: float) -> float:
-    return between("order", order, 1 + 1e-6, 1e12) - 1
+    return check_between("order", order, 1 + 1e-6, 1e12) - 1
 
 
 _epsilon = epsilon

@@ -152,17 +152,17 @@ class Budget:
         return f"Budget({limits}; spent {self.spent:g}{when})"
 
 
-def checked(budget: object) -> Budget | None:
+def check_budget(budget: object) -> Budget | None:
     if budget is not None and not isinstance(budget, Budget):
         raise InvalidType(f"budget must be a tirai.Budget, not {type(budget).__name__}.")
     return budget
 
 
 def ledger_path(budget: Budget | None) -> Path | None:
-    return None if (payer := checked(budget)) is None else payer._ledger.path
+    return None if (payer := check_budget(budget)) is None else payer._ledger.path
 
 
-def span(budget: Budget) -> tuple[dt.date, dt.date] | None:
+def period_ends(budget: Budget) -> tuple[dt.date, dt.date] | None:
     """The first day of `budget.on(day)` and the first day after it. `None` without periods."""
     if budget.period is None:
         return None
@@ -224,10 +224,10 @@ def spend(
     sensitivity, and so also answers for the period.
 
     A period's budget refuses a release with a unit unless it gives `time`: the column, with its
-    time zone if it has one, by which it kept only the rows in `span(budget)` before anything else.
-    The first charge fixes both `unit` and `time`.
+    time zone if it has one, by which it kept only the rows within `period_ends(budget)` before
+    anything else. The first charge fixes both `unit` and `time`.
     """
-    if budget is not None and (payer := checked(budget)) is not None:
+    if budget is not None and (payer := check_budget(budget)) is not None:
         request = _request(payer, charge, unit, time, None, "")
         with request.ledger.transaction(write=True) as transaction:
             request.pay(transaction)
@@ -261,7 +261,7 @@ def answer(
 
 def stored(budget: Budget, name: str) -> Stored | None:
     """The answer that `budget` holds under `name`, if any. It is released, so this is free."""
-    days = span(budget)
+    days = period_ends(budget)
     return look_up(budget._ledger, str(days[0]) if days else "", name)
 
 
@@ -292,7 +292,7 @@ def extend(
 
 
 def _keeper(budget: Budget | None) -> Budget:
-    if (payer := checked(budget)) is None:
+    if (payer := check_budget(budget)) is None:
         raise InvalidValue("name= needs a budget=, which is where the answer is kept.")
     return payer
 
@@ -300,7 +300,7 @@ def _keeper(budget: Budget | None) -> Budget:
 def _request(
     budget: Budget, charge: Charge, unit: str | None, time: str | None, name: str | None, query: str
 ) -> Request:
-    days = span(budget)
+    days = period_ends(budget)
     if days and unit and time is None:
         raise InvalidValue(
             f"This budget is for one {budget.period}, and this release does not keep to that "

@@ -22,7 +22,8 @@ class _Repeated:
     times: int = 1
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "sample_rate", between("sample_rate", self.sample_rate, 0, 1))
+        rate = check_between("sample_rate", self.sample_rate, 0, 1)
+        object.__setattr__(self, "sample_rate", rate)
         object.__setattr__(self, "times", check_int("times", self.times, 0, MOST_STEPS))
 
 
@@ -32,8 +33,8 @@ class _Noise(_Repeated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        multiplier = between("noise_multiplier", self.noise_multiplier, LEAST_NOISE, MOST_NOISE)
-        object.__setattr__(self, "noise_multiplier", multiplier)
+        noise = check_between("noise_multiplier", self.noise_multiplier, LEAST_NOISE, MOST_NOISE)
+        object.__setattr__(self, "noise_multiplier", noise)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Guarantee(_Repeated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "epsilon", between("epsilon", self.epsilon, 0, 1e100))
+        object.__setattr__(self, "epsilon", check_between("epsilon", self.epsilon, 0, 1e100))
         object.__setattr__(self, "delta", float(check_probability("delta", self.delta)))
 
 
@@ -104,7 +105,7 @@ def upward(amount: Fraction) -> float:
     return near if Fraction(str(near)) >= amount else math.nextafter(near, math.inf)
 
 
-def between(name: str, value: object, least: float, most: float) -> float:
+def check_between(name: str, value: object, least: float, most: float) -> float:
     number = float(check_number(name, value))
     if not least <= number <= most:
         raise InvalidValue(f"{name} must be from {least:g} to {most:g}, not {value}.")

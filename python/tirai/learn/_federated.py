@@ -12,7 +12,7 @@ from tirai._base.optional import optional
 from tirai._base.validate import Number, check_choice, check_int
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
-from tirai.accounting import Budget, between, spend
+from tirai.accounting import Budget, check_between, spend
 from tirai.learn._federated_updates import Weights
 from tirai.learn._noisy_sums import (
     NoisySums,
@@ -51,13 +51,13 @@ def federated_averaging(
     """
     base = optional("flwr.serverapp.strategy", "flower").Strategy
     privacy = check_gaussian_privacy(epsilon, delta, budget)
-    clients, patience = check_int("clients", clients, 1), between("wait", wait, 0, 1e9)
+    clients, patience = check_int("clients", clients, 1), check_between("wait", wait, 0, 1e9)
     plan = plan_for(
         privacy,
         privacy,
         check_choice("unit", unit, ("client", "person")),
         check_int("rounds", rounds, 1, 10**6),
-        between("sample_rate", sample_rate, 1e-9, 1),
+        check_between("sample_rate", sample_rate, 1e-9, 1),
         check_clip(clip),
     )
     sums = NoisySums(plan, rng_seeds(seed, budget))
@@ -75,7 +75,7 @@ class _Rounds:
         clients: int,
         wait: float,
     ) -> None:
-        self._sums, self._terms, self._budget = sums, privacy, budget
+        self._sums, self._privacy, self._budget = sums, privacy, budget
         self._clients, self._wait = clients, wait
         self._paid = False
         self._round: tuple[Weights, set[int]] | None = None
@@ -109,7 +109,7 @@ class _Rounds:
         if not self._paid:
             # A grid that cannot be reached fails here, while that is free.
             grid.get_node_ids()
-            spend(self._budget, self._terms.charge, self.plan.unit)
+            spend(self._budget, self._privacy.charge, self.plan.unit)
             self._paid = True
             # Too few clients are no error: whether one of them is there is private.
             deadline = time.monotonic() + self._wait

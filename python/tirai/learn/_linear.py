@@ -17,7 +17,7 @@ from tirai._base.warn import warn
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.unit import check_unit
-from tirai.accounting import between, spend
+from tirai.accounting import check_between, spend
 from tirai.learn._estimator import PrivateEstimator
 from tirai.learn._features import Declared
 from tirai.learn._perturbation import Perturbation
@@ -91,7 +91,7 @@ class _Linear(PrivateEstimator):
 
     def _setting(self, name: str, least: float, most: float) -> float | None:
         value = getattr(self, name)
-        return None if value is None else between(name, value, least, most)
+        return None if value is None else check_between(name, value, least, most)
 
     def _scores(self, X: Any) -> Floats:
         table = self._table(X)

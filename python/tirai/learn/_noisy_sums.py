@@ -17,7 +17,7 @@ from tirai._base.validate import Number
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.sgd import SLACK, poisson_sample, smoothed_gaussian
-from tirai.accounting import Budget, between, sgd_noise_multiplier
+from tirai.accounting import Budget, check_between, sgd_noise_multiplier
 from tirai.learn._privacy import check_privacy, per_row
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.
@@ -61,7 +61,7 @@ def check_gaussian_privacy(
 
 
 def check_clip(clip: Number) -> float:
-    return between("clip", clip, 1e-9, 1e9)
+    return check_between("clip", clip, 1e-9, 1e9)
 
 
 def plan_for(

@@ -15,7 +15,7 @@ from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
-from tirai.accounting import Budget, between
+from tirai.accounting import Budget, check_between
 from tirai.mechanisms._private_frame import Answer, PrivateFrame
 
 # The steps in one radius. 2^32 rows of them fit in 64 bits.
@@ -50,7 +50,7 @@ def vector_mean(
     """
     privacy = PrivacyParameters.checked(epsilon, delta, budget)
     order = 1 if check_choice("norm", norm, ("l1", "l2")) == "l1" else 2
-    length = between("radius", radius, 1e-100, 1e100)
+    length = check_between("radius", radius, 1e-100, 1e100)
     table, seeds = PrivateFrame(frame, person, max_rows), rng_seeds(seed, budget)
     names = [columns] if isinstance(columns, str | pl.Expr) else as_list("columns", columns)
     middle = _center(center, sum(_width(name, table.schema) for name in names))

@@ -12,7 +12,7 @@ from polars.plugins import register_plugin_function
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai.accounting import Budget, checked, span
+from tirai.accounting import Budget, check_budget, period_ends
 from tirai.noise._mechanisms import Calibrate, add_to_series, noisy_dtype
 
 AddNoise = Callable[[pl.Expr], pl.Expr]
@@ -22,8 +22,8 @@ def add_to_expression(values: pl.Expr, calibrate: Calibrate, budget: Budget | No
     """Bad arguments are refused now, not when the query runs."""
     calibrate(1, False)
     add: AddNoise = partial(_add_to_each, calibrate)
-    if (payer := checked(budget)) is not None:
-        span(payer)
+    if (payer := check_budget(budget)) is not None:
+        period_ends(payer)
         add = partial(pl.Expr.pipe_with_dtype, function=_ChargedNoise(calibrate, payer).add)
     return _NoiseTerm.of(values, add) if _is_zero(values) else add(values)
 

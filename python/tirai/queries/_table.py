@@ -14,7 +14,7 @@ from tirai._dp.unit import BoundOrAuto, check_grouped_unit
 from tirai._io.frames import Frame
 from tirai._io.opening import collect, open_table
 from tirai._io.redaction import before_the_charge
-from tirai.accounting import Budget, checked, span
+from tirai.accounting import Budget, check_budget, period_ends
 from tirai.queries._keys import PublicKeys, public_keys
 from tirai.queries._private_rows import PrivateRows
 from tirai.queries._query import PrivateGroups
@@ -42,7 +42,7 @@ def private(
       rows in each. "auto" estimates a bound with a tenth of the query's epsilon.
     - `time`: on `budget.on(day)`, the date or time column that says which period a row is in.
     """
-    if checked(budget) is None:
+    if check_budget(budget) is None:
         raise InvalidType("private needs a tirai.Budget to charge.")
     with before_the_charge():
         # Expressions are checked against these types, whatever is later done to `frame` in place.
@@ -72,7 +72,7 @@ def _is_small(dtype: pl.DataType) -> bool:
 
 
 def _period(budget: Budget, time: str | None, schema: pl.Schema) -> tuple[dt.date, dt.date] | None:
-    days = span(budget)
+    days = period_ends(budget)
     if days is None and time is not None:
         raise InvalidValue("time= needs a budget with periods: Budget(..., period='day').on(day).")
     if days is not None and time is None:

@@ -11,7 +11,7 @@ from tirai._columns.frames import spare_name
 from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
 from tirai._relational.table import DROP_REASON, KEPT
-from tirai.accounting import Budget, checked
+from tirai.accounting import Budget, check_budget
 from tirai.identity import Vault
 from tirai.release._checks.attacks import attack, hold_out
 from tirai.release._checks.gate import Disclosures, gate
@@ -62,7 +62,7 @@ def run(
     job = Job(load(policy), as_of or dt.date.today(), pin, dry_run)
     if not isinstance(frames := {} if frames is None else frames, Mapping):
         raise InvalidType('frames must be a dict from tables to frames, such as {"people": frame}.')
-    job.check_places([policy, consent, *frames.values()], checked(budget))
+    job.check_places([policy, consent, *frames.values()], check_budget(budget))
     return _carry_out(job, frames, consent, key, budget)
 
 

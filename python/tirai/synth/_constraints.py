@@ -80,7 +80,7 @@ class Constraints:
         return ordered + [~matches(entry) for entry in self.impossible]
 
 
-def as_list(values: Any) -> list[Any]:
+def one_or_many(values: Any) -> list[Any]:
     """One value, or a list of them, as Python's own."""
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     listed = values if many else [values]
@@ -93,7 +93,7 @@ def typed_entry(
     """A dict from columns to one value or a list of them, with each list in its column's type."""
     for name in entry:
         require_column(name, dtypes)
-    lists = {n: each if isinstance(each, pl.Series) else as_list(each) for n, each in entry.items()}
+    lists = {n: v if isinstance(v, pl.Series) else one_or_many(v) for n, v in entry.items()}
     return {name: typed_values(name, values, dtypes[name]) for name, values in lists.items()}
 
 

@@ -12,7 +12,7 @@ from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.origins import overlaps
 from tirai._io.sink import Where, open_sink
-from tirai.accounting import Budget, checked, ledger_path
+from tirai.accounting import Budget, check_budget, ledger_path
 from tirai.synth._execute import execute
 from tirai.synth._model import Model, wanted_rows
 from tirai.synth._plan import plan
@@ -160,5 +160,5 @@ def fit_for_copy(
 
 def ledger_files(budget: Budget | None) -> list[str]:
     """The budget's ledger, and the files that SQLite keeps beside it."""
-    ledger = ledger_path(checked(budget))
+    ledger = ledger_path(check_budget(budget))
     return [f"{ledger}{ending}" for ending in ("", "-journal", "-wal", "-shm") if ledger]

@@ -80,7 +80,7 @@ def compare(
     )
 
 
-def checked_confidence(confidence: Number) -> float:
+def check_confidence(confidence: Number) -> float:
     if not 0.5 <= check_number("confidence", confidence) <= 1 - 1e-12:
         raise InvalidValue(f"confidence must be at least 0.5 and less than 1, not {confidence}.")
     return float(confidence)

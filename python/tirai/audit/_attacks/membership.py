@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int, check_probability
-from tirai.audit._attacks.attack import Attack, checked_confidence, compare
+from tirai.audit._attacks.attack import Attack, check_confidence, compare
 
 Scores = NDArray[np.floating[Any]] | NDArray[np.uint32]
 
@@ -28,7 +28,7 @@ def membership_from_scores(
     the same population. Either high or low scores may point to members.
     """
     scores = _checked("members", members), _checked("control", control)
-    delta, confidence = float(check_probability("delta", delta)), checked_confidence(confidence)
+    delta, confidence = float(check_probability("delta", delta)), check_confidence(confidence)
     attack = by_threshold(*scores, [], confidence, check_int("seed", seed, 0), either_way=True)
     return with_epsilon(attack, delta)
 

@@ -15,7 +15,7 @@ Distribution = dict[Any, Fraction]
 _MOST_CELLS = 10**6
 
 
-def checked_table(mechanism: object, name: str = "mechanism") -> dict[Any, Distribution]:
+def check_table(mechanism: object, name: str = "mechanism") -> dict[Any, Distribution]:
     """The same table without its impossible outputs."""
     if not isinstance(mechanism, Mapping) or not all(
         isinstance(row, Mapping) for row in mechanism.values()
@@ -52,7 +52,7 @@ def compose(*mechanisms: Mechanism | Callable[..., Mechanism]) -> dict[Any, Dist
     """
     if not mechanisms:
         raise InvalidValue("There is nothing to compose. Give at least one mechanism.")
-    first = checked_table(mechanisms[0], "The first mechanism")
+    first = check_table(mechanisms[0], "The first mechanism")
     joint = {given: {(y,): p for y, p in row.items()} for given, row in first.items()}
     for mechanism in mechanisms[1:]:
         histories = dict.fromkeys(seen for row in joint.values() for seen in row)
@@ -76,7 +76,7 @@ def compose(*mechanisms: Mechanism | Callable[..., Mechanism]) -> dict[Any, Dist
 
 
 def _on_inputs(mechanism: object, first: Mechanism) -> dict[Any, Distribution]:
-    table = checked_table(mechanism)
+    table = check_table(mechanism)
     if odd := table.keys() ^ first.keys():
         raise InvalidValue(
             f"The mechanisms must have the same inputs. Not all have {listing(odd)}."
@@ -88,12 +88,12 @@ def post_process(
     mechanism: Mechanism, step: Callable[[Any], Hashable] | Mechanism
 ) -> dict[Any, Distribution]:
     """Publishes what `step` makes of the output: a function or, if it is random, a table."""
-    table = checked_table(mechanism)
+    table = check_table(mechanism)
     outputs = dict.fromkeys(output for row in table.values() for output in row)
     if callable(step):
         after = {output: {_hashable(step(output)): Fraction(1)} for output in outputs}
     else:
-        after = checked_table(step, "step, unless it is a function,")
+        after = check_table(step, "step, unless it is a function,")
     if missing := [output for output in outputs if output not in after]:
         raise InvalidValue(f"step needs a row for each output, and lacks {listing(missing)}.")
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_number
-from tirai.audit._exact.table import Distribution, Mechanism, checked_table, fraction
+from tirai.audit._exact.table import Distribution, Mechanism, check_table, fraction
 
 Neighbours = Callable[[Any, Any], bool] | Iterable[tuple[Any, Any]] | None
 
@@ -51,7 +51,7 @@ def exact_epsilon(mechanism: Mechanism, *, neighbours: Neighbours = None) -> Ver
     directions are checked. By default all inputs are neighbours. An output that a row lacks has
     chance 0.
     """
-    table = checked_table(mechanism)
+    table = check_table(mechanism)
     # A set's ratio is a weighted mean of its outputs' ratios, so one output is as bad as any set.
     pairs = _extremes(table) if neighbours is None else _pairs(table, neighbours)
     least, a, b = min(
@@ -80,7 +80,7 @@ def exact_delta(
     allowed = fraction("ratio", ratio) if epsilon is None else _exp_below(epsilon)
     if allowed < 1:
         raise InvalidValue(f"ratio must be at least 1, not {ratio}.")
-    table = checked_table(mechanism)
+    table = check_table(mechanism)
 
     def worst_set(a: Any, b: Any) -> Witness:
         """Each output adds its own excess to a set's, so the worst set has all that have any."""

@@ -10,7 +10,7 @@ from tirai._engine.disk import require_room
 from tirai._io.opening import open_table
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
-from tirai.accounting import NOTHING, Budget, for_day, require_affordable, span
+from tirai.accounting import NOTHING, Budget, for_day, period_ends, require_affordable
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._errors import GateFailed
 from tirai.release._policy.model import Policy, Statistic, Synthesize
@@ -57,7 +57,7 @@ def make_products(
     """
     now = Provenance(as_of, selection(policy))
     with before_the_charge():
-        typed = [TypedTable(given, span(budget)) for given in tables]
+        typed = [TypedTable(given, period_ends(budget)) for given in tables]
         # The dates of any table can decide which rows every product gets.
         dates = [check for table in typed for check in table.date_checks()]
         if policy.consent and consent_times is not None:

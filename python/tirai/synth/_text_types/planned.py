@@ -11,7 +11,7 @@ from tirai._columns.text import is_text
 from tirai._dp.domain import Bounds
 from tirai._io.formats.first_line import require_some_column
 from tirai._io.options import Options
-from tirai.synth._constraints import as_list
+from tirai.synth._constraints import one_or_many
 from tirai.synth._schema import Declared
 
 
@@ -51,7 +51,7 @@ def plan_types(
         if isinstance(given, Bounds):
             dtype = declared_type([given.low, given.high, *ruled_out])
         else:
-            dtype = declared_type(ruled_out if given is None else as_list(given))
+            dtype = declared_type(ruled_out if given is None else one_or_many(given))
         if given is None and dtype == pl.Null:
             unknown.append(name)
             dtypes[name] = pl.Int64()
@@ -78,7 +78,7 @@ def plan_types(
 def _ruled_out(name: str, impossible: Sequence[Mapping[str, Any]]) -> list[Any]:
     """A value that is declared impossible for a column shows the column's type."""
     entries = (entry for entry in impossible if isinstance(entry, Mapping) and name in entry)
-    return [value for entry in entries for value in as_list(entry[name])]
+    return [value for entry in entries for value in one_or_many(entry[name])]
 
 
 def _connected(orderings: Sequence[Iterable[str]], names: Collection[str]) -> list[list[str]]:
