@@ -1,5 +1,6 @@
 """No public mechanism lacks an exact audit."""
 
+import contextlib
 import dataclasses
 import importlib
 import inspect
@@ -20,6 +21,7 @@ NOT_MECHANISMS = {
     "Expressions.__init__",
     "Model.__init__",
     "PrivateGroups.accuracy",
+    "PrivateLoader.__init__",
     "evaluate",
     "inversion",
     "load",
@@ -62,7 +64,12 @@ def called():
     one_of_each = {name.split(", by ")[0]: case for name, case in cases.CASES.items()}
 
     def watch(frame, event, _):
-        if event == "call" and frame.f_back.f_code.co_filename == cases.__file__:
+        if event != "call":
+            return
+        # A context manager that is used as a decorator stands between the two.
+        decorated = frame.f_back.f_code.co_filename == contextlib.__file__
+        caller = frame.f_back.f_back if decorated else frame.f_back
+        if caller.f_code.co_filename == cases.__file__:
             seen.add(frame.f_code)
 
     before = sys.getprofile()
