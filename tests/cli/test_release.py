@@ -103,7 +103,8 @@ def test_another_spelling_stops_a_release_only_in_a_column_that_it_would_spoil()
     policy = HEAD + TABLE + 'columns.birth_date = "quasi"\nanonymize = { k = 2 }\n'
     Path("p.toml").write_text(policy)
     said = run("release", "p.toml", code=2).stderr
-    assert "%d/%m/%Y" in said
+    assert 'read = { date_format = ["%d/%m/%Y"] }' in said
+    assert "--date-format" not in said
     Path("p.toml").write_text(policy + 'read = { date_format = "%d/%m/%Y" }')
     run("release", "p.toml")
     assert "1955 to 1959" in Path("out/a.csv").read_text()

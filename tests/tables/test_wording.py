@@ -8,7 +8,6 @@ import pytest
 import tirai
 from click.testing import CliRunner
 from tirai._base.errors import front_end
-from tirai._io.options import Input
 from tirai.cli import main
 
 
@@ -21,12 +20,24 @@ def titled(tmp_path, monkeypatch):
 def test_python_is_told_the_keywords_that_read_the_file():
     with pytest.raises(tirai.TiraiError, match=r"Input\(path, separator=';'\).*skip_lines=1"):
         tirai.k_anonymity("a.csv", "age")
-    assert tirai.k_anonymity(Input("a.csv", separator=";", skip_lines=1), "age") == 2
+    assert tirai.k_anonymity(tirai.Input("a.csv", separator=";", skip_lines=1), "age") == 2
 
 
 def test_a_command_is_told_the_flags():
     said = CliRunner().invoke(main, "risk a.csv --quasi age").stderr
     assert "Pass --separator ';'. If the header is line 2, pass --skip-lines 1." in said
+
+
+def test_a_policy_is_told_the_keys_also_through_a_command():
+    Path("p.toml").write_text(
+        'version = 1\npurpose = "research"\noutput = "out"\n'
+        '[tables.a]\nfile = "a.csv"\ncolumns.age = "keep"'
+    )
+    with pytest.raises(tirai.TiraiError) as raised:
+        tirai.release.run("p.toml")
+    for said in (str(raised.value), CliRunner().invoke(main, "release p.toml").stderr):
+        assert 'read = { separator = ";" }' in said
+        assert "--separator" not in said
 
 
 def test_an_error_from_another_thread_is_spelled_for_the_caller(little_memory):
@@ -37,5 +48,5 @@ def test_an_error_from_another_thread_is_spelled_for_the_caller(little_memory):
 
 def test_an_error_keeps_its_words_when_it_is_pickled():
     with pytest.raises(tirai.TiraiError) as raised, front_end("command"):
-        Input("a.csv", skip_lines=-1)
+        tirai.Input("a.csv", skip_lines=-1)
     assert str(pickle.loads(pickle.dumps(raised.value))).startswith("--skip-lines must be")

@@ -10,7 +10,7 @@ same for each partition. `compact` and `only_rows` serve within a job, and leave
 
 import io
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -170,12 +170,3 @@ def _recoded(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     if cells.dtype != dtype and dtype.is_nested():
         cells = cells.cast(_with_enums(dtype, lambda _: pl.String()))
     return cells.cast(dtype)
-
-
-own_bytes = compact_column = compact_buffers = compact
-
-
-def trim_levels(parts: Any, schema: Any) -> Any:
-    from importlib import import_module
-
-    return import_module("tirai._io.levels").trim_levels(parts, schema)

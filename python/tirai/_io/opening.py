@@ -87,6 +87,3 @@ def _open_frame(frame: Any) -> Source:
             return Planned(pl.DataFrame(frame.limit(0)).schema, False, partial(scan_anew, frame))
         stream = Stream(frame)
         return Planned(stream.schema, False, stream.start)
-
-
-as_source = open_table

@@ -72,11 +72,6 @@ class Sink:
     # That of the `Output`, which `write` fills.
     escaped: dict[str, int] = field(default_factory=dict)
 
-    @staticmethod
-    def checked(where: Any, frame: object = None) -> "Sink":
-        sink: Sink = open_sink(where, frame)
-        return sink
-
     @property
     def paths(self) -> list[str]:
         """All that it writes: the file, or the folder and its manifest."""
@@ -297,9 +292,6 @@ class Sink:
             FileError,
             also=(OSError,),
         )
-
-
-Target = Sink
 
 
 @overload

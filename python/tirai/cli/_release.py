@@ -9,10 +9,6 @@ import tirai
 from tirai.cli._tables import EXISTING
 
 
-class _OverBudget(click.ClickException):
-    exit_code = 3
-
-
 @click.command()
 @click.argument("policy", type=EXISTING)
 @click.option("--dry-run", is_flag=True, help="Check everything; spend and write nothing.")

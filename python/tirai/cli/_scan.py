@@ -10,8 +10,9 @@ import polars as pl
 import tirai
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, replacing
+from tirai._io.options import Options
 from tirai.cli._outputs import checked_output
-from tirai.cli._tables import NEW, TABLE, Reader, reads_tables
+from tirai.cli._tables import NEW, TABLE, reads_tables
 
 
 @click.command()
@@ -20,7 +21,7 @@ from tirai.cli._tables import NEW, TABLE, Reader, reads_tables
 @click.option("-o", "--output", type=NEW, help="Write a starter policy for tirai release.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def scan(
-    file: FilePath, more: tuple[FilePath, ...], reader: Reader, output: Path | None, as_json: bool
+    file: FilePath, more: tuple[FilePath, ...], reader: Options, output: Path | None, as_json: bool
 ) -> None:
     """Suggest the role of each column of FILE, and of MORE files that are linked to it."""
     files = [file, *more]

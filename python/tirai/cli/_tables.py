@@ -10,7 +10,6 @@ import click
 
 from tirai._io.folders import is_uri
 from tirai._io.options import Options
-from tirai._io.reader import Reader as Reader
 
 Command = Callable[..., None]
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -58,7 +57,7 @@ def reads_tables(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_reader(**options: Any) -> None:
-        reader = Reader(**{name: options.pop(name) for name in vars(Options())})
+        reader = Options(**{name: options.pop(name) for name in vars(Options())})
         command(reader=reader, **options)
 
     with_reader.__doc__ = f"{inspect.getdoc(command)}\n\n{_PUBLIC}"

@@ -149,6 +149,3 @@ def storable(series: pl.Series) -> pl.Series:
             "sheet cannot hold. Write .csv or .parquet."
         )
     return text
-
-
-_MOST_ROWS = MOST_ROWS

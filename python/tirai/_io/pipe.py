@@ -1,1 +1,0 @@
-from tirai._engine.pipe import pipe as pipe
