@@ -45,12 +45,6 @@ def factorize(columns: Iterable[pl.Series]) -> Factorized:
     return Factorized(*_core.classes(physical(columns)))
 
 
-def within_class(group_ids: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """For each row, how many of its class come before it."""
-    earlier = pl.int_range(pl.len(), dtype=pl.UInt32).over("class")
-    return pl.DataFrame({"class": group_ids}).select(earlier).to_series().to_numpy()
-
-
 def index_of(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
     """Where each of `rows` is among the `known` ones, which differ, or else the number of those."""
     pairs = list(zip(known, rows, strict=True))
