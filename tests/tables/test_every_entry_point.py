@@ -187,7 +187,7 @@ def test_under_dp_no_row_of_a_file_decides_whether_it_is_read(name):
 @every_call
 def test_no_error_quotes_a_cell(name):
     """Polars' own error for the failed cast quotes the cell."""
-    failing = pl.when(pl.col("topic").cast(pl.Int8) > 0)
+    failing = pl.when(pl.col("topic").str.replace("^a topic.*", "1").cast(pl.Int8) > 0)
     plan = table_for(name).lazy().select(failing.then(pl.all()).name.keep())
     with pytest.raises(pl.exceptions.PolarsError, match="SECRET"):
         plan.collect()
