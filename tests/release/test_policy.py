@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tirai
-from tirai._io.reader import Reader
+from tirai._io.options import Options
 from tirai.release._policy.columns import Column
 from tirai.release._policy.loading import load
 from tirai.release._policy.section import Section
@@ -86,7 +86,7 @@ def test_paths_start_at_the_policy_and_the_readers_flags_are_keys(folder):
     (folder / "in/p.toml").write_text(counted + options)
     assert tirai.release.run("in/p.toml").tables["a"].rows() == [("1.5", None)]
     read = load("in/p.toml").tables["a"].read
-    assert list(type(read).model_fields) == [field.name for field in fields(Reader)]
+    assert list(type(read).model_fields) == [field.name for field in fields(Options)]
 
 
 def test_a_missing_column_or_frame_is_named(release, policy, people):
