@@ -24,9 +24,11 @@ from tirai._io.sink import Output
 from tirai.accounting import Budget
 from tirai.anonymity import (
     Anonymized,
+    Disclosure,
     Generalization,
     Hierarchy,
     Risk,
+    Tradeoff,
     anonymize,
     class_sizes,
     k_anonymity,
@@ -69,6 +71,7 @@ __all__ = [
     "Bounds",
     "Budget",
     "BudgetExceeded",
+    "Disclosure",
     "FileError",
     "Generalization",
     "Hierarchy",
@@ -87,6 +90,7 @@ __all__ = [
     "Risk",
     "Statistic",
     "TiraiError",
+    "Tradeoff",
     "UnreadableCells",
     "Vault",
     "accounting",
