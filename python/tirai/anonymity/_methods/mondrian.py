@@ -81,7 +81,7 @@ class _Partitioning(Solution):
         def relabel(number: int, part: pl.DataFrame) -> pl.DataFrame:
             boxes = box_of_row[starts[number] : starts[number + 1]]
             for labels, of_box in columns:
-                part = part.with_columns(labels.gather(of_box[boxes]))
+                part = part.with_columns(labels[of_box[boxes]])
             return part if kept is None else part.with_columns(pl.lit(True).alias(kept))
 
         return rows.map_numbered(relabel)
