@@ -149,6 +149,7 @@ def queries(case):
     values = case.choice([column(case, count), pl.Series(case.numpy.normal(size=count))])
     use = [
         (rows.examples,),
+        (rows.kept,),
         (rows.counts,),
         (rows.moments, values, (0.0, 10.0, -20, 20)),
         (rows.tree_level, values, (0.0, 10.0, 0, 15), 2, case.choice([[], [[0]]])),
@@ -163,7 +164,7 @@ def identity(case):
     ids = case.choice([column(case, height(case)), pl.Series([b"a", None, b"", b"b" * 99])])
     pl.Series(case.call(case.call(_core.Tokenizer, KEY).tokens, [ids.to_frame()]))
     texts = ["4111 1111 1111 1111", "de89370400440532013000 é", "", "9" * 99]
-    case.call(_core.checksummed, [pl.DataFrame({"text": [*texts, None]})], [1, 2])
+    case.call(_core.checksummed, [pl.DataFrame({"text": [*texts, None]}).cast(pl.Binary)], [1, 2])
     case.call(_core.luhn, texts)
 
 
