@@ -30,7 +30,7 @@ def test_the_python_on_a_page_runs_and_its_assertions_hold(page, tmp_path, monke
 
 def test_the_schema_in_the_docs_is_read(tmp_path):
     (tmp_path / "s.toml").write_text(*blocks(ROOT / "docs/files.md", "toml"))
-    assert _read_schema(tmp_path / "s.toml")["columns"]["sex"] == ["F", "M"]
+    assert _read_schema(tmp_path / "s.toml")["schema"]["sex"] == ["F", "M"]
 
 
 def test_the_reference_lists_the_public_names_and_no_others():

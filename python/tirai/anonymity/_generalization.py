@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 import polars as pl
 
+from tirai._base.display import ShownAsText
 from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.validate import check_int, listing
 from tirai._engine.table import PartitionedTable
@@ -43,7 +44,7 @@ _VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Anonymized(Generic[Rows]):
+class Anonymized(ShownAsText, Generic[Rows]):
     """A release and how it was made. `risk` was recounted from `frame` itself.
 
     Where the release was written to an `output`, `frame` is a LazyFrame that reads it, and
@@ -106,9 +107,6 @@ class Anonymized(Generic[Rows]):
                 "person's rows together can be unique: name it in drop= (--drop) to leave it out."
             )
         return "\n".join(lines)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 def _levels(levels: dict[str, int], hierarchies: dict[str, Hierarchy]) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tirai._base.display import ShownAsText
+
 
 @dataclass(frozen=True)
 class Disclosure:
@@ -15,7 +17,7 @@ class Disclosure:
 
 
 @dataclass(frozen=True)
-class Risk:
+class Risk(ShownAsText):
     """A class's size is its rows or, where `unit` is "person", its people. See docs/risk.md."""
 
     k: int
@@ -60,6 +62,3 @@ class Risk:
         shown = [f"{label:<14} {text}" for label, text in lines.items()]
         shown += [f"singled out    {n:,} by {' + '.join(names)}" for names, n in self.singling_out]
         return "\n".join(shown)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
