@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from tirai._engine.create import from_frame, from_partitions
 from tirai._relational.keys import ForeignKey
-from tirai._relational.links import Cascade, partition_by_person
+from tirai._relational.links import Cascade, clear_dangling, partition_by_person
 from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, Table
 
 
@@ -112,6 +112,13 @@ def test_within_a_person_no_row_depends_on_anyone_elses(partitioned):
     visits = pl.DataFrame({"who": [1, 1, 2, 2], "at": [7, 8, 8, 9]})
     visits = visits.with_columns(expired=pl.Series([False, True, False, False]))
     assert claims_of(visits) == claims_of(visits[:2]) == [None, "linked", "orphan"]
+
+
+def test_a_key_to_no_kept_row_is_cleared_in_dropped_rows_too(partitioned):
+    table = Table("t", partitioned(pl.DataFrame({"id": [1, 2, 3, 4], "boss": [2, 9, 1, None]})))
+    table.drop_where("consent", pl.col(table.source["id"]) == 2)
+    cleared = clear_dangling(ForeignKey(table, "boss", table, "id"), table.source["boss"])
+    assert cleared.collect().to_series().to_list() == [None, None, 1, None]
 
 
 def test_a_sample_has_whole_people_and_is_the_same_in_any_partitions(little_memory):

@@ -92,3 +92,9 @@ def test_no_cell_makes_the_attacks_raise_or_warn(release, rows):
 def test_statistics_are_never_short_of_a_control_group(release, crowd):
     with pytest.raises(tirai.TiraiError, match="whom the statistics would then lack"):
         release(crowd, {}, statistics={"n": {"epsilon": 1, "count": True}}, top=ATTACKS)
+
+
+def test_rows_without_a_person_do_not_stop_the_attacks(release, crowd):
+    frame = crowd.with_columns(id=pl.when(pl.col("id") % 17 > 0).then(pl.col("id") // 2 + 10**6))
+    result = release(frame, {"a": "keep", "b": "keep"}, person="id", top=ATTACKS)
+    assert found(result)["copied rows"]["leaks"]

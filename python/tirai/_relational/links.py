@@ -143,10 +143,10 @@ class Cascade:
 
 
 def clear_dangling(key: ForeignKey, column: str) -> PartitionedTable:
-    """The child's stored `column`, with null in each kept row that refers to no kept row."""
+    """The child's stored `column`, with null in each row that refers to no kept row."""
     ours, theirs = key.ends()
     known = key.parent.read({KEY: theirs}, KEPT)
-    dangling = join(_kept_rows(key.child, {KEY: ours}), known, [KEY], "anti")
+    dangling = join(key.child.read({KEY: ours, ROW_ID: ROW_ID}), known, [KEY], "anti")
     return key.child.overwrite(column, dangling, pl.lit(None))
 
 

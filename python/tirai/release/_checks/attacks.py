@@ -122,6 +122,8 @@ def _exposure(product: OutputTable, members: pl.Expr) -> Exposure:
     def known(group: pl.Expr) -> pl.DataFrame:
         cells = pick(rows.listed, columns) | {whose: person or ROW_ID}
         sample = rows.take(cells, rows.sample(group, _MOST_ROWS, by_person=bool(person)), key)
+        # The rows without a person count as one person's, since an attack takes no null there.
+        sample = sample.with_columns(("#" + to_text(sample[whose])).fill_null("").alias(whose))
         return apply_changes(declared_types(table), sample) if table.private else sample
 
     inside, outside = known(members), known(_CONTROL)
