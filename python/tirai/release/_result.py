@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from tirai._base.display import ShownAsText
 from tirai._engine.table import PartitionedTable
 from tirai.release._report.render import BY_SAFE_HARBOR, Report
 
@@ -41,7 +42,7 @@ class ReleasedTables(Mapping[str, pl.DataFrame]):
 
 
 @dataclass(frozen=True, eq=False)
-class Release:
+class Release(ShownAsText):
     """The released `tables`, the two reports, and where they were written, if they were.
 
     The `approver`'s report has figures from the raw data. Only the `recipient`'s goes along.
@@ -84,9 +85,6 @@ class Release:
         if self.approval:
             lines.append(f"For the approver only: {self.approval}")
         return "\n".join(lines)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
 
 
 def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[str]:
