@@ -38,7 +38,8 @@ def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()
         for table, person in linked.items()
     ]
     for table, parts in zip(linked, joins.repartition_alike(everything, PERSON), strict=True):
-        table.store(parts)
+        # Many passes follow, each over a few columns, and buckets hold all columns in small blocks.
+        table.store(parts.map(pl.DataFrame.clone))
         table.person, table.is_linked = PERSON, True
 
 
@@ -65,7 +66,8 @@ def _join_frames(
     if how == "left":
         return left.join(right, on, how, maintain_order="left")
     keys, known = select_columns(left, on), select_columns(right, on).drop_nulls()
-    if keys.width == 1 and keys.dtypes[0].is_integer():
+    # Polars' own look-up is the quicker one for integers, and where there are few keys to find.
+    if keys.width == 1 and (keys.dtypes[0].is_integer() or 8 * known.height < keys.height):
         found = keys.to_series().is_in(known.to_series().implode()).fill_null(False)
     else:
         known = known.filter(factorize(known).firsts())
