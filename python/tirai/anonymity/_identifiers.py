@@ -16,6 +16,8 @@ from tirai.identity import KINDS, Profile, find_identifiers, scan
 # One of these in any cell is one too many. Other shapes, such as a title or a dotted number, occur
 # in harmless text, and count only where they fill a column.
 _IN_ANY_CELL = ("email", "phone", "national_id", "card", "account")
+# None of them is shorter than an address such as a@b.io, so a column of short codes is not searched.
+_SHORTEST = 6
 _DIRECT = (*_IN_ANY_CELL, "name", "address", "ip", "device", "vehicle", "biometric", "secret")
 # These lead to a person by way of another table, and a frame in memory may need them for a join.
 _LINKS = ("key", "hash", "url", "coordinate")
@@ -77,6 +79,8 @@ class Screen:
                 return KINDS[kind].noun
             if len(shown) < _SAMPLE and KINDS[kind].role != "identifier":
                 return None  # The scan has searched every cell.
+        if cells.dtype == pl.String and not (cells.str.len_bytes() >= _SHORTEST).any():
+            return None
         strays = find_identifiers(pl.DataFrame({"cells": cells}), kinds=_IN_ANY_CELL)["kind"]
         return " and ".join(KINDS[kind].noun for kind in strays) + " in some cells" * bool(
             len(strays)
