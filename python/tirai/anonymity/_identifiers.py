@@ -16,7 +16,7 @@ from tirai.identity import KINDS, Profile, find_identifiers, scan
 # One of these in any cell is one too many. Other shapes, such as a title or a dotted number, occur
 # in harmless text, and count only where they fill a column.
 _IN_ANY_CELL = ("email", "phone", "national_id", "card", "account")
-# None of them is shorter than an address such as a@b.io, so a column of short codes is not searched.
+# None is shorter than the address a@b.io, so a column of short codes need not be searched.
 _SHORTEST = 6
 _DIRECT = (*_IN_ANY_CELL, "name", "address", "ip", "device", "vehicle", "biometric", "secret")
 # These lead to a person by way of another table, and a frame in memory may need them for a join.
