@@ -49,3 +49,19 @@ def test_codes_and_mappings_hold_nothing_else_of_the_vault(saved, key, tmp_path,
     first, again = (vault.pseudonymize(frame, "id", domain="d", prefix=prefix) for _ in "12")
     assert first.equals(again)
     assert b"SECRET" not in saved(first) + saved(again) + saved(vault.mapping(domain="d"))
+
+
+@pytest.mark.parametrize("step", ["token", "mask", "code"])
+def test_text_that_was_cut_from_a_replaced_column_holds_none_of_the_rest(
+    step, key, saved, tmp_path
+):
+    ids = pl.DataFrame({"id": ["clinic-of-the-north/secret-one", "clinic-of-the-south/secret-two"]})
+    frame = ids.with_columns(site=pl.col("id").str.head(19))
+    assert b"secret" in saved(frame[["site"]])
+    result = {
+        "token": lambda: tirai.pseudonymize(frame, "id", key=key, domain="d"),
+        "mask": lambda: tirai.mask(frame, "id"),
+        "code": lambda: tirai.Vault(tmp_path / "v", key=key).pseudonymize(frame, "id", domain="d"),
+    }[step]()
+    assert result["site"].equals(frame["site"])
+    assert b"secret" not in saved(result)

@@ -38,7 +38,7 @@ def release(policy):
 @pytest.fixture
 def people():
     random, rows = np.random.default_rng(0), 300
-    born = np.datetime64(dt.date(1950, 1, 1)) + random.integers(0, 18_000, rows)
+    born = np.datetime64(dt.date(1950, 1, 1)) + random.integers(0, 18_000, rows).astype("m8[D]")
     return pl.DataFrame(
         {
             "id": [f"MRN{number:06}" for number in range(rows)],

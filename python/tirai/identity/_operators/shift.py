@@ -92,7 +92,8 @@ def shift_part(
         people, Tokens(key, "shift", domain), check_int("max_days", max_days, 1, 3650)
     )
     columns = map(part.get_column, placeholders)
-    return replaced(part, (_shift(c, _days(c), offsets, placeholders[c.name]) for c in columns))
+    shifted = (_shift(c, _days(c), offsets, placeholders[c.name]) for c in columns)
+    return replaced(part, shifted, for_sink=True)
 
 
 def _offsets(people: pl.Series, tokens: Tokens, reach: int) -> pl.Series:

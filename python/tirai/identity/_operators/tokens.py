@@ -41,6 +41,7 @@ def pseudonymize(
 
     The result is still personal data: the other columns are as they were.
     """
+    for_sink = output is not None
     # Workers are sent the key of this domain, and not the one that all domains come from.
     own_key = derive(key, "token", require_domain(domain))
     target, source = open_sink(output, frame), open_table(frame)
@@ -49,7 +50,8 @@ def pseudonymize(
 
     def with_tokens(part: pl.DataFrame) -> pl.DataFrame:
         ids = (part.get_column(tag).alias(name) for tag, name in tags.items())
-        return replaced(select_columns(part, names), map(Tokens.derived(own_key), ids))
+        tokens = map(Tokens.derived(own_key), ids)
+        return replaced(select_columns(part, names), tokens, for_sink=for_sink)
 
     schema = with_tokens(pl.DataFrame(schema=roles.source.schema)).schema
     if target is None:

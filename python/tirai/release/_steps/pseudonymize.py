@@ -61,10 +61,12 @@ class Pseudonyms:
         """
         if placeholders and self.policy.shift and person is not None:
             frame = shift_part(frame, placeholders, person, key=self.key, **dict(self.policy.shift))
-        for name in frame.columns:
-            column = table.columns[name]
+        for cells in frame.get_columns():
+            column, alone = table.columns[cells.name], cells.to_frame()
             if column.action == "token":
-                frame = pseudonymize(frame, name, key=self.key, **column.options())
+                frame = frame.with_columns(
+                    pseudonymize(alone, cells.name, key=self.key, **column.options())
+                )
             elif column.action == "mask":
-                frame = mask(frame, name, **column.options())
+                frame = frame.with_columns(mask(alone, cells.name, **column.options()))
         return frame
