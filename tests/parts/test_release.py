@@ -18,15 +18,15 @@ import pytest
 import tirai
 from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from tirai._engine import _spill, sizes
+from tirai._engine import disk, sizes
 from tirai._engine.create import from_frame, from_partitions
 from tirai._io.source import Source
 from tirai.cli import main
 from tirai.identity import find_in_parts
-from tirai.release import GateFailed, _publish, _result, _run
+from tirai.release import GateFailed, _result, _run
 from tirai.release._checks import attacks, proxies
 from tirai.release._steps import read
-from tirai.release._steps.shuffle import shuffled
+from tirai.release._steps.products import shuffled
 
 KEY, TODAY = bytes(range(32)), dt.date(2024, 6, 1)
 TOKEN, ID = {"as": "token", "domain": "patient"}, {"as": "keep", "allow": ["key"]}
@@ -320,12 +320,12 @@ def test_the_gate_counts_people_in_the_written_file(monkeypatch):
     found = run(tables, {"t": frame.lazy()}, {"output": "out"})
     assert found.recipient.data["tables"][0]["k"] == 4
 
-    def spoiled(policy, product, path, real=_publish.write):
+    def spoiled(policy, product, path, real=_run.write):
         real(policy, product, path)
         x = pl.col("x").clip(1).shift(1, fill_value=0)
         pl.read_parquet(path).with_columns(x).write_parquet(path)
 
-    monkeypatch.setattr(_publish, "write", spoiled)
+    monkeypatch.setattr(_run, "write", spoiled)
     with pytest.raises(GateFailed, match="smallest class has 1 people"):
         run(tables, {"t": frame.lazy()}, {"output": "out"})
 
@@ -409,7 +409,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     def files():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
-    def failing(self, place, real=_spill.SpillFile.read):
+    def failing(self, place, real=disk.SpillFile.read):
         if list(Path().glob(".tirai-*/new/t.parquet")):
             raise fault
         return real(self, place)
@@ -417,7 +417,7 @@ def test_a_fault_in_mid_write_leaves_the_last_release(export, fault, monkeypatch
     frames = {"t": pl.concat([export["patients"]] * 3).lazy()}
     run(SIMPLE, frames, {"output": "out"})
     before = files()
-    monkeypatch.setattr(_spill.SpillFile, "read", failing)
+    monkeypatch.setattr(disk.SpillFile, "read", failing)
     with pytest.raises(type(fault)):
         run(SIMPLE, frames, {"output": "out"})
     assert files() == before

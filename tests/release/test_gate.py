@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.release import GateFailed, _publish
+from tirai.release import GateFailed, _run
 
 OUTPUT = {"output": "out"}
 QUASI = {"sex": "quasi", "zip": "quasi", "diagnosis": "sensitive"}
@@ -44,7 +44,7 @@ def test_the_gate_reads_the_file_and_not_what_was_meant(release, people, files, 
         frame.write_parquet(path)
 
     monkeypatch.setattr(
-        _publish, "write", lambda _, product, path: spoiled(product.parts.collect().clone(), path)
+        _run, "write", lambda _, product, path: spoiled(product.parts.collect().clone(), path)
     )
     with pytest.raises(GateFailed, match="smallest class has 1 rows"):
         release(people, QUASI, anonymize={"k": 5}, top=OUTPUT)

@@ -18,8 +18,7 @@ from tirai._engine import sizes
 from tirai._engine._batches import draining, joined, take_shrinking
 from tirai._engine._blocks import encode
 from tirai._engine._memory import InMemoryTable
-from tirai._engine._spill import Spilled, SpillFile
-from tirai._engine.disk import require_room
+from tirai._engine.disk import Spilled, SpillFile, require_room
 from tirai._engine.hashing import at_random, by_hash
 from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import (

@@ -1,16 +1,19 @@
 """One run of a policy, and the places that it writes to, which are checked before any work."""
 
 import datetime as dt
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from tirai._base.atomic import require_writable
+from tirai._base.atomic import contents, require_writable
+from tirai._base.errors import FileError, InvalidValue
 from tirai._base.optional import optional
 from tirai._io.folders import is_uri
-from tirai._io.origins import files_behind
+from tirai._io.origins import files_behind, require_apart
 from tirai.accounting import Budget, ledger_path
 from tirai.release._policy.model import Policy
-from tirai.release._steps.output import REPORT, check_places
+
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,40 @@ class Job:
         """Where the release before this one left its JSON."""
         pages = self.approval, self.policy.output and self.policy.output / REPORT
         return [page.with_suffix(".json") for page in pages if page]
+
+
+def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> None:
+    """Refuses a release that would overwrite an input, or hand a private file to the recipient."""
+    for path in (path.resolve() for path in (*inputs, *files)):
+        if folder and path.is_relative_to(folder.resolve()):
+            raise InvalidValue(
+                f"{path} lies in the output folder {folder}, which is replaced and handed over. "
+                "Give output a folder of its own."
+            )
+    for path in filter(None, [*files, folder]):
+        if not path.parent.is_dir():
+            raise FileError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if path is not folder and path.is_dir():
+            raise InvalidValue(f"{path} is a folder. Write elsewhere.")
+    require_apart([*files, folder], inputs)
+    if folder:
+        require_replaceable(folder)
+        require_writable(folder, folder=True)
+
+
+def require_replaceable(folder: Path) -> None:
+    """Only a folder that holds an earlier release, and nothing else, is ever replaced."""
+    if not folder.exists():
+        return
+    report = (folder / REPORT).with_suffix(".json")
+    try:
+        present = {path.name for path in contents(folder)}
+        tables = json.loads(report.read_bytes())["tables"] if present else []
+        replaceable = present <= {REPORT, report.name, *(table["file"] for table in tables)}
+    except (OSError, ValueError, LookupError, TypeError):
+        replaceable = False
+    if not replaceable:
+        raise InvalidValue(
+            f"{folder} holds something other than an earlier release, so it is not replaced. "
+            "Move that away, or choose another output."
+        )

@@ -1,9 +1,12 @@
 """A release from top to bottom: read, select, protect, pseudonymize, check, publish."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+from tirai._base.atomic import committing
 from tirai._base.errors import InvalidType, front_end
 from tirai._base.files import FilePath
 from tirai._base.redaction import redact_errors
@@ -12,26 +15,25 @@ from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
 from tirai._relational.table import DROP_REASON, KEPT
 from tirai.accounting import Budget, check_budget
+from tirai.anonymity import Generalization
 from tirai.identity import Vault
 from tirai.release._checks.attacks import attack, hold_out
-from tirai.release._checks.gate import Disclosures, gate
+from tirai.release._checks.gate import Disclosures, Verdict, gate
 from tirai.release._checks.key_copies import find_key_copies
 from tirai.release._checks.proxies import find_proxies
-from tirai.release._job import Job
+from tirai.release._job import REPORT, Job, require_replaceable
 from tirai.release._policy.loading import load
 from tirai.release._private import InputTable, make_products, open_budget
-from tirai.release._publish import publish
-from tirai.release._report.content import ReportFacts, for_approver
-from tirai.release._report.render import Report
-from tirai.release._result import Release
+from tirai.release._report.content import ReportFacts, for_approver, for_recipient
+from tirai.release._report.render import Report, draft_report
+from tirai.release._result import Release, ReleasedTables
 from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
-from tirai.release._steps.consent import read_consent
-from tirai.release._steps.earlier_codes import require_same_vault, stamps_of
 from tirai.release._steps.products import OutputTable, Shuffled
-from tirai.release._steps.pseudonymize import Pseudonyms, pinned_key
+from tirai.release._steps.pseudonymize import Pseudonyms, pinned_key, require_same_vault, stamps_of
 from tirai.release._steps.read import open_tables
 from tirai.release._steps.rows import Rows
-from tirai.release._steps.select import clear_self_references, select_rows
+from tirai.release._steps.select import clear_self_references, read_consent, select_rows
+from tirai.release._steps.write import File, as_written, digest, file_name, write
 
 
 @front_end("policy")
@@ -126,3 +128,44 @@ def _for_dp(rows: Rows) -> InputTable:
         "dp", {DROP_REASON: DROP_REASON}, lambda part: part.select(KEPT.alias(kept))
     )
     return InputTable(rows.name, rows.table, rows.as_source(rows.source | flags), kept, rows)
+
+
+def publish(
+    job: Job,
+    products: list[OutputTable],
+    found: Disclosures,
+    new_pins: dict[Path, Generalization],
+    for_approver: Callable[[ReportFacts], Report],
+) -> Release:
+    """The folder, the approver's report and the new pins appear together, or none of them does."""
+    output, approval = (None, None) if job.dry_run else (job.policy.output, job.approval)
+    with committing() as drafts:
+        draft = drafts.folder(output, require_replaceable) if output else None
+        verdict, written = _write_and_gate(job, products, draft, found)
+        facts = ReportFacts(job.policy, job.as_of, job.dry_run, products, verdict, written)
+        recipient, approver = Report(for_recipient(facts)), for_approver(facts)
+        if draft:
+            recipient.save(draft / REPORT)
+        if approval:
+            draft_report(approver, approval, drafts)
+        # These appear first: no release may be out whose levels are not on record.
+        for path, levels in () if job.dry_run else new_pins.items():
+            levels.save(drafts.file(path, private=True))
+    released = ReleasedTables({product.name: product.parts for product in products})
+    return Release(released, approver, recipient, output, approval)
+
+
+def _write_and_gate(
+    job: Job, products: list[OutputTable], draft: Path | None, found: Disclosures
+) -> tuple[Verdict, dict[str, File]]:
+    if job.dry_run and job.policy.private:
+        return Verdict([], {}), {}
+    if draft is None:
+        return gate(job.policy, products, {}, found), {}
+    paths = {each.name: draft / file_name(job.policy, each) for each in products}
+    escaped = {each.name: write(job.policy, each, paths[each.name]) for each in products}
+    with ThreadPoolExecutor(1) as pool:
+        digests = {name: pool.submit(digest, path) for name, path in paths.items()}
+        written = {each.name: as_written(each, paths[each.name]) for each in products}
+        verdict = gate(job.policy, products, written, found)
+        return verdict, {n: File(paths[n].name, digests[n].result(), escaped[n]) for n in paths}

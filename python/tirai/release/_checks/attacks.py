@@ -21,10 +21,9 @@ from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, pick
 from tirai.audit import Exposure, exposure
 from tirai.release._policy.columns import COMPARABLE
 from tirai.release._private import declared_types
-from tirai.release._steps.minimize import apply_changes
-from tirai.release._steps.products import DpOutput, Microdata, OutputTable
+from tirai.release._steps.products import DpOutput, Microdata, OutputTable, without_dictionary
+from tirai.release._steps.read import apply_changes
 from tirai.release._steps.rows import Rows
-from tirai.release._steps.shuffle import without_dictionary
 
 _TRIALS = 2000
 _MOST_ROWS = 100_000

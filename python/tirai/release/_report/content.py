@@ -25,9 +25,9 @@ from tirai.release._policy.model import Policy
 from tirai.release._private import declared_types
 from tirai.release._report import wording
 from tirai.release._report.render import BY_SAFE_HARBOR
-from tirai.release._steps.earlier_codes import Stamps
-from tirai.release._steps.minimize import apply_changes
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
+from tirai.release._steps.pseudonymize import Stamps
+from tirai.release._steps.read import apply_changes
 from tirai.release._steps.rows import Rows
 from tirai.release._steps.write import File
 from tirai.synth import evaluate

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
+from tirai._columns.text import is_text
+from tirai._engine import shuffle
 from tirai._engine.joins import left_join
 from tirai._engine.ops import count_by, map_cells, with_row_index
 from tirai._engine.table import PartitionedTable
@@ -20,7 +25,6 @@ from tirai.release._policy.model import Statistic
 from tirai.release._steps.anonymize import Generalized
 from tirai.release._steps.pseudonymize import Pseudonyms
 from tirai.release._steps.rows import Rows
-from tirai.release._steps.shuffle import shuffled, without_dictionary
 
 
 @dataclass(frozen=True)
@@ -142,3 +146,34 @@ def _index_ids(rows: Rows, name: str) -> tuple[pl.Series, str]:
     ids = with_row_index(count_by(rows.read(column, KEPT), ["id"]).columns(["id"]), "at")
     positions = rows.add(f"code:{name}", left_join(rows.read(column), ids, ["id"]).columns(["at"]))
     return ids.collect()["id"].alias(name), positions["at"]
+
+
+def shuffled(parts: PartitionedTable, shown: list[str]) -> PartitionedTable:
+    """The same on every pass. The buffers of the `shown` columns hold nothing but their cells."""
+
+    def gather(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
+        if cells.name not in shown:
+            return shuffle.gathered(cells, order)
+        if not (is_text(cells.dtype) or cells.dtype == pl.Binary):
+            return compact(shuffle.gathered(cells, order))
+        values, places = _dictionary(cells)
+        return values.gather(places.gather(order))
+
+    return shuffle.shuffled(parts.to_local(), gather)
+
+
+def _dictionary(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each value once, at a random place of a new buffer, and the place of each cell.
+
+    Arrow files and pickles keep such buffers, and where each cell points. Those could show other
+    rows, the order of the export, or which rows had one value before they shared a label.
+    """
+    found = factorize([cells])
+    order = pl.Series(np.random.default_rng().permutation(len(found.first_rows)))
+    values = compact(without_dictionary(cells.filter(found.firsts())).rechunk().gather(order))
+    return values.rechunk(), order.arg_sort().shrink_dtype().gather(found.group_ids)
+
+
+def without_dictionary(cells: pl.Series) -> pl.Series:
+    """The dictionary of a Categorical holds the values of other rows too."""
+    return cells.cast(pl.String) if isinstance(cells.dtype, pl.Categorical) else cells

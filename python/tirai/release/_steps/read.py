@@ -2,28 +2,34 @@
 
 import datetime as dt
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import polars as pl
 
 from tirai._base.errors import FileError, InputChanged, InvalidType, InvalidValue
 from tirai._base.validate import listing
-from tirai._columns.frames import require_flat, select_columns, spare_name
+from tirai._columns.frames import frame_from_series, require_flat, select_columns, spare_name
 from tirai._dp.person_key import person_keys
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.source import Source, sampled_rows
 from tirai._relational.table import ROW_ID, pick
+from tirai.anonymity import DatePart
 from tirai.identity import scan
 from tirai.release._policy import model
 from tirai.release._policy.columns import Column
 from tirai.release._policy.model import Policy, Table
-from tirai.release._steps.minimize import changed, minimized
+from tirai.release._steps import safe_harbor
+from tirai.release._steps.dates import readable_instants
 from tirai.release._steps.rows import Rows, as_spelled
 
 # A scan judges a table by a fixed sample of so many rows.
 SCANNED = 10_000
+
+Change = Callable[[pl.Series], pl.Series]
+# What becomes of each cell of a listed column, or `None` if it stays as it is.
+Changes = dict[str, Change | None]
 
 
 def open_input(section: model.Source, frame: Frame | None, where: str, private: bool) -> Source:
@@ -184,3 +190,50 @@ def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]
         | declared
         | person
     )
+
+
+def minimized(
+    policy: Policy,
+    table: Table,
+    kinds: dict[str, str],
+    today: dt.date,
+    sample: pl.DataFrame,
+) -> Changes:
+    """Under Safe Harbor it corrects `kinds` from the `sample` that they were scanned in."""
+    changes: Changes = {}
+    ruled = safe_harbor.rules(table, kinds, today, sample) if policy.preset else {}
+    for name in table.released():
+        action = table.columns[name].action
+        if not (policy.preset and action in safe_harbor.ACTIONS):
+            changes[name] = {"year": _year, "month": _month}.get(action)
+        elif name in ruled:
+            changes[name] = ruled[name]
+    for name in set(table.named("quasi", "sensitive")) - set(changes):
+        raise InvalidValue(
+            f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].action} column. "
+            "Drop it or, if the scan is wrong about it, give its kind."
+        )
+    return changes
+
+
+def apply_changes(changes: Mapping[str, Change | None], part: pl.DataFrame) -> pl.DataFrame:
+    steps = ((cells, changes.get(cells.name)) for cells in part)
+    return frame_from_series(
+        step(cells).alias(cells.name) if step else cells for cells, step in steps
+    )
+
+
+def changed(
+    policy: Policy, changes: Changes, kinds: dict[str, str], today: dt.date, part: pl.DataFrame
+) -> pl.DataFrame:
+    """Some rows of the columns that change, after their changes."""
+    done = apply_changes(changes, part)
+    return safe_harbor.pool_the_oldest(done, kinds, today) if policy.preset else done
+
+
+def _year(cells: pl.Series) -> pl.Series:
+    return readable_instants(cells).dt.year()
+
+
+def _month(cells: pl.Series) -> pl.Series:
+    return DatePart("month").label(readable_instants(cells))

@@ -1,17 +1,30 @@
-"""Drops the rows that may not be released: for want of consent, a person, a parent or a date."""
+"""Drops the rows that may not be released: for want of consent, a person, a parent or a date.
+
+Every doubt counts against a grant of consent.
+"""
 
 import datetime as dt
 from collections.abc import Iterator
 
 import polars as pl
 
+from tirai._base.errors import InvalidValue
+from tirai._columns.codes import factorize, repeats_much
+from tirai._columns.text import is_text, to_text
+from tirai._engine.ops import map_cells
+from tirai._engine.table import PartitionedTable
+from tirai._io.frames import Frame
+from tirai._io.source import Source
 from tirai._relational.keys import ForeignKey, require_one_spelling
-from tirai._relational.links import Cascade, clear_dangling, keep_people, partition_by_person
-from tirai._relational.table import PERSON, Table, pick
-from tirai.release._policy.model import Retention
-from tirai.release._steps.consent import find_consenting
+from tirai._relational.links import Cascade, clear_dangling, join, keep_people, partition_by_person
+from tirai._relational.table import KEPT, PERSON, ROW_ID, Table, pick
+from tirai.release._policy.model import Consent, Policy, Retention
 from tirai.release._steps.dates import instants, readable_instants
+from tirai.release._steps.read import open_input
 from tirai.release._steps.rows import Rows
+
+_GRANTED, _WITHDRAWN, _LOOSE_ID = "granted", "withdrawn", "loose_id"
+_IS_REVOKED = (pl.col(_GRANTED) <= pl.col(_WITHDRAWN)).fill_null(False)
 
 
 def select_rows(
@@ -70,3 +83,108 @@ def _apply_retention(rows: Rows, retention: Retention, today: dt.date, private: 
     judged = rows.derive("retention", pick(rows.source, [retention.column]), judge)
     rows.drop_where("undated", pl.col(judged["recent"]).is_null())
     rows.drop_where("retention", ~pl.col(judged["recent"]))
+
+
+def read_consent(
+    policy: Policy, frame: Frame | None, today: dt.date
+) -> tuple[Table | None, Source | None]:
+    """The policy's records, if any. Under DP, also as they were read, if their times are text.
+
+    A grant with an unreadable time counts for nothing, so such times are counted with noise.
+    """
+    if not (consent := policy.consent):
+        if frame is not None:
+            raise InvalidValue(
+                "consent= was given, and the policy has no [consent]. Add that table."
+            )
+        return None, None
+    given = open_input(consent, frame, "consent", policy.private).respelled([consent.time_column])
+    given.require_columns(consent.columns())
+    cells, as_read = given.read(consent.columns()), None
+    if policy.private and is_text(given.schema[consent.time_column]):
+        cells = cells.persist()
+        as_read = Source.of(cells, cells.with_schema()[1])
+    return _records(cells, consent, policy.purpose, today, policy.private), as_read
+
+
+def _records(
+    cells: PartitionedTable, consent: Consent, purpose: str, today: dt.date, private: bool
+) -> Table:
+    """The records that bear on the purpose: a person, and a time of a grant or of a withdrawal."""
+    read = instants if private else readable_instants
+    time, named = pl.col("time"), pl.col("purpose")
+    grants = pl.col("status").is_in([word.strip().lower() for word in consent.granted])
+    grants, for_this = grants.fill_null(False), named.eq_missing(purpose.strip().lower())
+    # A withdrawal with no time of day lasts all that day, and one with no date for good.
+    all_day = pl.when(time == time.dt.truncate("1d")).then(
+        time + pl.duration(hours=24, microseconds=-1)
+    )
+    times = {
+        _GRANTED: pl.when(grants & for_this & (time.dt.date() <= today)).then(time),
+        _WITHDRAWN: pl.when(~grants & (for_this | named.is_null())).then(
+            pl.coalesce(all_day, time, pl.lit(dt.datetime.max))
+        ),
+    }
+
+    def judge(part: pl.DataFrame) -> pl.DataFrame:
+        who, why, status, when = map(part.get_column, consent.columns())
+        judged = {"purpose": _folded(why), "status": _folded(status), "time": read(when)}
+        table = pl.DataFrame({PERSON: who} | judged).select(PERSON, **times)
+        return table.filter(pl.coalesce(*times).is_not_null())
+
+    return Table("consent", map_cells(cells, judge), PERSON)
+
+
+def find_consenting(records: Table, export: Table | None) -> PartitionedTable:
+    """The people whose latest record is a grant. The tables must be linked.
+
+    A withdrawal under an ID that the `export` lacks counts for all that it could be meant as.
+    Without that table no other spelling is tried, and each person's answer depends on their own
+    records only, as differential privacy needs.
+    """
+    withdrawals = _timed(records, _WITHDRAWN)
+    if export:
+        strays = join(withdrawals, export.read({PERSON: PERSON}), [PERSON], "anti")
+        last = strays.map(_with_loose_id).columns([_LOOSE_ID, _WITHDRAWN])
+        last = last.repartition([_LOOSE_ID], _latest).map(_latest).persist()
+        if last.height():
+            grants = _timed(records, _GRANTED).map(_with_loose_id)
+            records.drop("consent", join(grants, last, [_LOOSE_ID], "left").map(_revoked))
+    last = withdrawals.columns([PERSON, _WITHDRAWN]).map(_latest)
+    both = join(_timed(records, _GRANTED), last, [PERSON], "left")
+    return both.map(lambda part: part.filter(~_IS_REVOKED).select(PERSON)).persist()
+
+
+def _timed(records: Table, event: str) -> PartitionedTable:
+    """The grants that still count, or the withdrawals."""
+    time = records.source[event]
+    return records.read(
+        {PERSON: PERSON, event: time, ROW_ID: ROW_ID}, KEPT & pl.col(time).is_not_null()
+    )
+
+
+def _latest(part: pl.DataFrame) -> pl.DataFrame:
+    return part.group_by(part.columns[0], maintain_order=True).max()
+
+
+def _revoked(part: pl.DataFrame) -> pl.DataFrame:
+    return part.filter(_IS_REVOKED)
+
+
+def _with_loose_id(part: pl.DataFrame) -> pl.DataFrame:
+    return part.with_columns(_loosely(part[PERSON]).alias(_LOOSE_ID))
+
+
+def _loosely(ids: pl.Series) -> pl.Series:
+    """Without what forms and spreadsheets change: case, punctuation, leading zeros and a .0."""
+    return _folded(ids).str.replace_all(r"\.0+$|[^\pL\pN]", "").str.strip_chars_start("0")
+
+
+def _folded(cells: pl.Series) -> pl.Series:
+    def folded(values: pl.Series) -> pl.Series:
+        return to_text(values).str.strip_chars().str.to_lowercase().replace("", None)
+
+    if cells.dtype != pl.String or not repeats_much(cells):
+        return folded(cells)
+    found = factorize([cells])
+    return folded(cells.gather(found.first_rows)).gather(found.group_ids)
