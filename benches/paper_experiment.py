@@ -22,8 +22,7 @@ from learning_baselines import local_dp, private_erm
 from matplotlib.figure import Figure
 from stages import prepared, sampled
 from tirai import _core
-from tirai.synth._methods.clusters import cluster_columns, relation_matrix
-from tirai.synth._methods.privbc import fit_related, noisy_mic
+from tirai.synth._methods.privbc import cluster_columns, fit_related, noisy_mic, relation_matrix
 
 TABLES = {"NLTCS": "nltcs", "ACS": "acs", "Adult": "adult-coded", "PUMS": "pums-coded"}
 EPSILONS = [0.05, 0.1, 0.2, 0.4, 0.8, 1.6]

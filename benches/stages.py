@@ -7,9 +7,8 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai.synth._constraints import Constraints
 from tirai.synth._discretize.table import code_table
-from tirai.synth._model import Model
+from tirai.synth._model import Fitted, Model
 from tirai.synth._schema import column_domains
-from tirai.synth._storage import Fitted
 
 
 def prepared(real, domain, epsilon, delta):

@@ -11,8 +11,7 @@ from classifiers import misclassification, tasks
 from stages import prepared, sampled
 from synth_peers import kept
 from tirai.synth._methods.aim import fit_aim
-from tirai.synth._methods.clusters import cluster_columns, relation_matrix
-from tirai.synth._methods.privbc import noisy_mic
+from tirai.synth._methods.privbc import cluster_columns, noisy_mic, relation_matrix
 
 CODED = ["nltcs", "acs", "adult-coded", "pums-coded"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.synth._methods.clusters import cluster_columns, relation_matrix
+from tirai.synth._methods.privbc import cluster_columns, relation_matrix
 
 METHODS = ["privbayes", "privbc", "aim"]
 SCHEMA = {

@@ -10,9 +10,8 @@ import polars as pl
 
 from tirai import _core
 from tirai._columns.codes import physical
-from tirai._dp.noise import cautious_count
+from tirai._dp.noise import Selection, cautious_count
 from tirai._dp.randomness import RngSeeds
-from tirai._dp.selection import Selection
 from tirai._dp.unit import PrivacyUnit
 from tirai._engine.ops import by_person, portable_column
 from tirai._engine.table import PartitionedTable, partition_seed

@@ -1,4 +1,4 @@
-"""Laplace and Gaussian noise on the integers, and how far it reaches."""
+"""The samplers: Laplace and Gaussian noise, the exponential mechanism, and those of DP-SGD."""
 
 import math
 from collections.abc import Callable
@@ -13,10 +13,16 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.arrays import Floats, Integers
+from tirai._dp.randomness import RngSeeds
 from tirai._dp.recording import Outcome, is_recording, record
 
 # Far more than the relative error of the few float operations in a threshold.
-_SLACK = 1e-9
+_FLOAT_ERROR = 1e-9
+# DP-SGD is accounted for as continuous noise. This share of epsilon and delta pays for the gap.
+SLACK = Fraction(1, 2**20)
+# A discrete Gaussian of variance v + 16 is a continuous one of variance v followed by a random
+# rounding, to within a factor of 1 + 1e-135 on each draw. See docs/guarantees.md.
+_SMOOTHING = 16
 
 
 @dataclass(frozen=True)
@@ -90,10 +96,10 @@ class Noise:
 
     def threshold(self, chance: Fraction) -> int:
         """A positive integer that the noise reaches with at most that chance."""
-        log_inverse = math.log(chance.denominator) * (1 + _SLACK) - math.log(chance.numerator)
+        log_inverse = math.log(chance.denominator) * (1 + _FLOAT_ERROR) - math.log(chance.numerator)
         if self.gaussian:
             # It is sub-Gaussian (Canonne, Kamath and Steinke 2020).
-            return max(1, math.ceil(math.sqrt(2 * self.spread * log_inverse) * (1 + _SLACK)))
+            return max(1, math.ceil(math.sqrt(2 * self.spread * log_inverse) * (1 + _FLOAT_ERROR)))
         # P(Z >= k) = exp(-k / scale) / (1 + exp(-1 / scale))
         scale = float(self.spread)
         return max(1, math.ceil(scale * (log_inverse - math.log1p(math.exp(-1 / scale)))))
@@ -139,3 +145,59 @@ def cautious_count(units: int, epsilon: Fraction, seed: bytes | None) -> int:
     """An epsilon-DP count of the units that is seldom too high."""
     noise = Noise.laplace(1, epsilon)
     return max(0, int(noise.add(np.array([units]), seed)[0] - 2 * noise.sigma))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Chooses a position with probability in proportion to `exp(rate * score)`.
+
+    A unit moves any two scores against each other by at most `sensitivity`. Each choice is then
+    epsilon-DP for `epsilon = rate * sensitivity`. Its privacy loss lies in a range of that width,
+    so it costs `rho = epsilon^2 / 8` (Cesar and Rogers 2021).
+    """
+
+    sensitivity: Fraction
+    rate: Fraction
+    seeds: RngSeeds
+
+    def choose(self, scores: Integers) -> int:
+        return self._record(_core.select(scores, self.rate, next(self.seeds)), scores, 1)
+
+    def rank(self, scores: NDArray[Any], count: int) -> list[int]:
+        """Makes `count` choices, each among the integer or float scores that are left."""
+        chosen = _core.Sampler.rank(scores, count, self.rate, next(self.seeds))
+        return self._record(chosen, scores, count)
+
+    def choose_marginals(
+        self,
+        candidates: _core.Candidates,
+        model: Any,
+        scores: Integers,
+        count: int,
+        max_cells: float,
+    ) -> list[int]:
+        """Makes up to `count` choices, each among the candidates that keep `model` small enough."""
+        chosen = candidates.choose(model, scores, self.rate, count, max_cells, next(self.seeds))
+        return self._record(chosen, scores, count)
+
+    def _record(self, chosen: Outcome, scores: NDArray[Any], times: int) -> Outcome:
+        return record(chosen, "exponential", self.sensitivity, 1 / self.rate, scores, times=times)
+
+
+def smoothed_gaussian(sensitivity: int, multiplier: Fraction, grid: int = 0) -> Noise:
+    """Noise that is as private as continuous noise of `multiplier` times the L2 `sensitivity`."""
+    variance = (multiplier * sensitivity) ** 2 + _SMOOTHING
+    return Noise("gaussian", Fraction(sensitivity**2), variance, grid)
+
+
+def poisson_sample(units: int, rate: float, seed: bytes | None) -> list[int]:
+    """Takes each of `range(units)` independently. The chance is rounded down, to 2^-64."""
+    return list(np.flatnonzero(_core.Sampler.coins(units, int(rate * 2**64), seed)).tolist())
+
+
+def descend(examples: Any, plan: Any, seed: bytes | None) -> Floats:
+    """Runs all steps of a linear model in the core. src/python/learn.rs names the fields."""
+    weights = _core.descend(examples, plan, seed)
+    rate = 1.0 if plan.gap is None else -math.expm1(-1 / plan.gap)
+    stated = Fraction(_core.CLIPPED**2), plan.variance
+    return record(weights, "sgd", *stated, (examples, plan), times=plan.steps, sample_rate=rate)

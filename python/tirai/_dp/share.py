@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai._base.arrays import Integers
-from tirai._dp.noise import Noise, Noisy
+from tirai._dp.noise import Noise, Noisy, Selection
 from tirai._dp.randomness import RngSeeds
-from tirai._dp.selection import Selection
 from tirai.accounting import Charge
 
 

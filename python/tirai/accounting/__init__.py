@@ -4,9 +4,11 @@ For releases that are chosen as the answers come in, use `tirai.Budget`.
 """
 
 from tirai.accounting._accountant import (
+    basic,
     calibrate,
     delta,
     epsilon,
+    group,
     renyi,
     renyi_epsilon,
     sgd_epsilon,
@@ -14,6 +16,7 @@ from tirai.accounting._accountant import (
     zcdp_epsilon,
     zcdp_rho,
 )
+from tirai.accounting._budget import PERIODS as PERIODS
 from tirai.accounting._budget import Budget as Budget
 from tirai.accounting._budget import PlannedCharge as PlannedCharge
 from tirai.accounting._budget import answer as answer
@@ -27,9 +30,7 @@ from tirai.accounting._budget import spend as spend
 from tirai.accounting._budget import stored as stored
 from tirai.accounting._charge import NOTHING as NOTHING
 from tirai.accounting._charge import Charge as Charge
-from tirai.accounting._classical import basic, group
-from tirai.accounting._lifetime import Lifetime
-from tirai.accounting._periods import PERIODS as PERIODS
+from tirai.accounting._charge import Lifetime
 from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
 from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace

@@ -10,8 +10,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai.accounting._charge import NOTHING, Charge
-from tirai.accounting._ledger import Ledger
-from tirai.accounting._transaction import LedgerTransaction
+from tirai.accounting._ledger import Ledger, LedgerTransaction
 
 
 @dataclass(frozen=True)

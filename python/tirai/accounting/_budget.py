@@ -1,7 +1,4 @@
-"""A privacy budget that holds when each release is chosen after seeing the earlier ones.
-
-The functions below the class are the interface that mechanisms and releases use.
-"""
+"""A privacy budget that holds when each release is chosen after seeing the earlier ones."""
 
 import copy
 import datetime as dt
@@ -18,12 +15,12 @@ from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.validate import Number, check_choice, check_positive, check_probability, listing
 from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
-from tirai.accounting._charge import BudgetLimits, Charge
+from tirai.accounting._charge import BudgetLimits, Charge, Lifetime, lifetime
 from tirai.accounting._ledger import FileLedger, Ledger, MemoryLedger
-from tirai.accounting._lifetime import Lifetime, lifetime
-from tirai.accounting._periods import PERIODS, as_date, first_day
 from tirai.accounting._steps import upward
 
+# Each period is known by its first day.
+PERIODS = ("day", "week", "month", "year")
 _HISTORY = {
     "time": pl.Datetime("us", "UTC"),
     "period": pl.String(),
@@ -308,3 +305,29 @@ def _request(
             "Nothing was spent."
         )
     return Request(budget._ledger, str(days[0]) if days else "", charge, unit, time, name, query)
+
+
+def as_date(day: object) -> dt.date:
+    if isinstance(day, str):
+        try:
+            return dt.date.fromisoformat(day)
+        except ValueError:
+            raise InvalidValue(f"{day!r} is not a date. Write it as 2026-01-31.") from None
+    if not isinstance(day, dt.date):
+        raise InvalidType(f"day must be a date, not {type(day).__name__}.")
+    return dt.date(day.year, day.month, day.day)
+
+
+def first_day(period: str, day: dt.date, later: int = 0) -> dt.date:
+    """The start of the period that holds `day`, or of the one that many periods later."""
+    try:
+        if period == "day":
+            return day + dt.timedelta(later)
+        if period == "week":
+            return day + dt.timedelta(7 * later - day.weekday())
+        if period == "month":
+            years, month = divmod(day.month - 1 + later, 12)
+            return dt.date(day.year + years, month + 1, 1)
+        return dt.date(day.year + later, 1, 1)
+    except (OverflowError, ValueError):
+        raise InvalidValue("A period must end before the year 9999 does.") from None

@@ -14,9 +14,9 @@ import numpy as np
 from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import BudgetExceeded, InvalidValue
 from tirai._base.validate import Number
+from tirai._dp.noise import SLACK, poisson_sample, smoothed_gaussian
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
-from tirai._dp.sgd import SLACK, poisson_sample, smoothed_gaussian
 from tirai.accounting import Budget, check_between, sgd_noise_multiplier
 from tirai.learn._privacy import check_privacy, per_row
 

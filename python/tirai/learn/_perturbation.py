@@ -13,10 +13,8 @@ import numpy as np
 
 from tirai import _core
 from tirai._base.arrays import Floats
-from tirai._dp.calibrate import for_gaussian, for_laplace
-from tirai._dp.gaussian_curve import greatest_ratio
-from tirai._dp.noise import Noise
-from tirai._dp.sgd import SLACK, smoothed_gaussian
+from tirai._dp.calibrate import for_gaussian, for_laplace, greatest_ratio
+from tirai._dp.noise import SLACK, Noise, smoothed_gaussian
 from tirai._dp.share import BudgetShare
 from tirai.accounting import Charge
 from tirai.learn._scaling import ROW_WEIGHT, Examples, typical

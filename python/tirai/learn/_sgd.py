@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from tirai import _core
 from tirai._base.arrays import Floats
-from tirai._dp.gaussian_curve import greatest_ratio
+from tirai._dp.calibrate import greatest_ratio
+from tirai._dp.noise import SLACK, descend, smoothed_gaussian
 from tirai._dp.parameters import PrivacyParameters
-from tirai._dp.sgd import SLACK, descend, smoothed_gaussian
 from tirai._dp.share import BudgetShare
 from tirai.accounting import MOST_STEPS, UP, Gaussian, calibrate
 from tirai.learn._scaling import ROW_WEIGHT, Examples

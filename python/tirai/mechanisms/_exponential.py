@@ -12,9 +12,9 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_int
 from tirai._dp.calibrate import check_sensitivity
 from tirai._dp.inputs import Vector, as_series, check_flag, require_numeric
+from tirai._dp.noise import Selection
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import rng_seeds
-from tirai._dp.selection import Selection
 from tirai.accounting import Budget, Charge, spend
 
 _INTEGERS = np.iinfo(np.int64)

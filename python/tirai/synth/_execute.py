@@ -16,9 +16,8 @@ from tirai.synth._discretize.table import CodedTable, code_table
 from tirai.synth._methods.aim import fit_aim
 from tirai.synth._methods.privbayes import fit_privbayes
 from tirai.synth._methods.privbc import fit_privbc
-from tirai.synth._model import Model
+from tirai.synth._model import Fitted, Model
 from tirai.synth._plan import Plan, check_domain
-from tirai.synth._storage import Fitted
 from tirai.synth._surrogates import MOST_ROWS, Surrogate
 from tirai.synth._text_types.reading import TypedTable, read_types
 from tirai.synth._text_types.unreadable import check_readable, refuse_unlisted

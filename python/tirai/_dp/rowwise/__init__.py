@@ -4,8 +4,16 @@ Tables that are neighbours before such a step are neighbours after it.
 """
 
 from tirai._dp.rowwise._expressions import column_type, flat_type, infer_schema
-from tirai._dp.rowwise._public import digest_rows, matching
-from tirai._dp.rowwise._steps import Step, computing, filtering, flat, joining, within
+from tirai._dp.rowwise._steps import (
+    Step,
+    computing,
+    digest_rows,
+    filtering,
+    flat,
+    joining,
+    matching,
+    within,
+)
 
 __all__ = [
     "Step",

@@ -1,24 +1,24 @@
 """Checks a Polars expression, node by node, before it may see a private row."""
 
+import hashlib
 import io
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.serialize import dump_dtype
+from tirai._base.serialize import dump_dtype, dump_values
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
 from tirai._dp.rowwise._allowed import RULES, SPELLINGS, Operand, Rule
-from tirai._dp.rowwise._public import digest
-from tirai._dp.rowwise._rounding import ARITHMETIC, spread, with_inputs
 from tirai._io.formats.first_line import require_some_column
 
+_ARITHMETIC = ("Plus", "Minus", "TrueDivide", "FloorDivide", "Modulus", "SumHorizontal")
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _NAMESPACES = ("Boolean", "Pow", "StringExpr", "TemporalExpr")
 # JSON has no spelling for NaN and the infinities, so Polars cannot read them back.
@@ -128,10 +128,10 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
         arguments[1] = digest([values.explode().sort()])
     if name in ("Cast", "StringExpr.Strptime"):
         arguments += [json.dumps(dump_dtype(dtype))]
-    rounds = name in ARITHMETIC and dtype.is_float()
-    runs = [spread(c.run, dtype) if rounds and not c.full else c.run for c in children]
+    rounds = name in _ARITHMETIC and dtype.is_float()
+    runs = [_spread(c.run, dtype) if rounds and not c.full else c.run for c in children]
     text = f"{name.split('.')[-1]}({', '.join(arguments)})"
-    return Checked(with_inputs(expression, found, runs), Operand(dtype), text, dated, rounds)
+    return Checked(_with_inputs(expression, found, runs), Operand(dtype), text, dated, rounds)
 
 
 def _variant(value: Any) -> tuple[str, Any]:
@@ -230,3 +230,41 @@ def _settings(options: Any, rule: Rule) -> Iterator[str]:
                 yield f"{name}={json.dumps(value)}"
             elif isinstance(value, dict):
                 yield from _settings(value, rule)
+
+
+def _spread(operand: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """The same floats in a full array, so that they round alike whichever rows stand beside them.
+
+    Polars has shortcuts for an operand that it holds as one value: it divides by multiplying with
+    the reciprocal, and skips adding zero. It so holds a `when` if all rows take one branch, and
+    takes no shortcut for a row that is alone in a chunk or branch. So one row could decide whether
+    49.0 / 49 is 1 in all the others. `pl.repeat` would still hold a literal as one value.
+    """
+    ones = pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).sign()
+    return operand.cast(dtype) * ones.cast(dtype)
+
+
+def _with_inputs(expression: pl.Expr, old: Sequence[pl.Expr], new: Sequence[pl.Expr]) -> pl.Expr:
+    """The same operation on other inputs. `old` are all of its own, in any order.
+
+    Polars has no call for this, but its binary form holds that of each input as it is. Unlike
+    JSON, that form keeps every float.
+    """
+    if all(before is after for before, after in zip(old, new, strict=True)):
+        return expression
+    swaps = [(a.meta.serialize(), b.meta.serialize()) for a, b in zip(old, new, strict=True)]
+    done, rest = b"", expression.meta.serialize()
+    while swaps:
+        # An input may also occur within another, but never ahead of that one.
+        places = [rest.index(before) for before, _ in swaps]
+        before, after = swaps.pop(places.index(min(places)))
+        ahead, _, rest = rest.partition(before)
+        done += ahead + after
+    return pl.Expr.deserialize(io.BytesIO(done + rest))
+
+
+def digest(columns: Sequence[pl.Series]) -> str:
+    """Stands for public values in the text of a query, alike under every version of Polars."""
+    plain = [s.explode() if isinstance(s.dtype, pl.List) else s for s in columns]
+    cells = [(s.name, dump_dtype(s.dtype), dump_values(require_flat(s))) for s in plain]
+    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()

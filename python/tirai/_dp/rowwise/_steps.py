@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import check_choice, listing
+from tirai._base.validate import check_choice, listing, require_column
+from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, require_flat
 from tirai._columns.time_units import TICKS_PER_SECOND
-from tirai._dp.rowwise._expressions import Checked, check
-from tirai._dp.rowwise._public import digest_rows, matching
+from tirai._dp.rowwise._expressions import Checked, check, digest
 
 
 @dataclass(frozen=True)
@@ -127,3 +127,33 @@ def _expression(value: object) -> pl.Expr:
     if value is None or isinstance(value, int | float | dt.date | dt.time | dt.timedelta):
         return pl.lit(value)
     raise InvalidType(f"A private table takes Polars expressions, not {type(value).__name__}.")
+
+
+def matching(public: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Those columns in the private columns' types. No two of their rows may be equal."""
+    for name in dtypes:
+        require_column(name, public.columns)
+    columns = [_as(require_flat(public[name]), dtype) for name, dtype in dtypes.items()]
+    if len(factorize(columns).first_rows) < public.height:
+        raise InvalidValue(
+            "Public keys must be unique, or one row would count twice. Use .unique() on them."
+        )
+    return frame_from_series(columns)
+
+
+def _as(public: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """It is always the public side that is cast: a private value must never fail a cast."""
+    try:
+        cast = public.cast(dtype)
+        if public.dtype in (dtype, pl.Null) or cast.cast(public.dtype).equals(public):
+            return cast
+    except pl.exceptions.PolarsError:
+        pass
+    raise InvalidType(
+        f"The public values of {public.name!r} do not all fit the private column's type, {dtype}."
+    )
+
+
+def digest_rows(public: pl.DataFrame, keys: Sequence[str]) -> str:
+    """The same for a table in any order: `unique` and sets give another in each process."""
+    return digest(public.sort(keys).get_columns())
