@@ -1,6 +1,7 @@
 import datetime as dt
 import io
 import json
+import logging
 import pickle
 import signal
 from decimal import Decimal
@@ -149,3 +150,33 @@ def in_parts(request, little_memory, tmp_path_factory):
         return folder
 
     return turned
+
+
+@pytest.fixture(scope="module")
+def s3_address():
+    """That of a mock of S3 on loopback."""
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def empty_bucket(s3_address, monkeypatch):
+    """Makes a bucket of that name on the mock, to which the environment points."""
+    import boto3
+
+    settings = {"ENDPOINT_URL": s3_address, "ALLOW_HTTP": "true", "EC2_METADATA_DISABLED": "true"}
+    settings |= {"ACCESS_KEY_ID": "mock", "SECRET_ACCESS_KEY": "mock", "REGION": "us-east-1"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+
+    def make(name):
+        store = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket=name)
+        store.objects.delete()
+        return store
+
+    return make

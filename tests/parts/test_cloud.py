@@ -1,15 +1,12 @@
 """Cloud URIs, on a mock of S3 on loopback."""
 
 import json
-import logging
 
-import boto3
 import numpy as np
 import polars as pl
 import pytest
 import tirai
 from click.testing import CliRunner
-from moto.server import ThreadedMotoServer
 from polars.testing import assert_frame_equal
 from tirai._io.sink import Sink
 from tirai.cli import main
@@ -22,24 +19,10 @@ PEOPLE = pl.DataFrame(
 )
 
 
-@pytest.fixture(scope="module")
-def address():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
 @pytest.fixture
-def bucket(address, monkeypatch, little_memory, request):
+def bucket(empty_bucket, little_memory):
     """The keys of a bucket that holds PEOPLE under in/, by Hive partitions."""
-    settings = {"ENDPOINT_URL": address, "ALLOW_HTTP": "true", "EC2_METADATA_DISABLED": "true"}
-    settings |= {"ACCESS_KEY_ID": "mock", "SECRET_ACCESS_KEY": "mock", "REGION": "us-east-1"}
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    store = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="lake")
-    store.objects.delete()
+    store = empty_bucket("lake")
     PEOPLE.lazy().sink_parquet(pl.PartitionBy("s3://lake/in", key="area", include_key=False))
     return store
 
@@ -94,9 +77,9 @@ def test_an_upload_that_is_cut_short_has_no_manifest(bucket, monkeypatch):
     assert not listed(bucket, "out.manifest")
 
 
-def test_one_object_appears_whole_or_not_at_all(bucket, address):
+def test_one_object_appears_whole_or_not_at_all(bucket, s3_address):
     terms = {"key": bytes(range(32)), "domain": "study"}
-    output = tirai.Output("s3://lake/out.parquet", storage_options={"aws_endpoint_url": address})
+    output = tirai.Output("s3://lake/out.parquet", storage_options={"aws_endpoint_url": s3_address})
     late = pl.DataFrame({"day": np.append(np.zeros(5000, np.int32), 10**8)}).cast(pl.Date)
     with pytest.raises(ValueError, match="outside the years"):
         tirai.pseudonymize(late.lazy(), "day", output=output, **terms)

@@ -2,35 +2,18 @@
 
 import datetime as dt
 import io
-import logging
 
-import boto3
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tirai
-from moto.server import ThreadedMotoServer
 from tirai._io.opening import open_table
 
 
-@pytest.fixture(scope="module")
-def address():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
 @pytest.fixture
-def put(address, monkeypatch):
-    settings = {"ENDPOINT_URL": address, "ALLOW_HTTP": "true", "EC2_METADATA_DISABLED": "true"}
-    settings |= {"ACCESS_KEY_ID": "mock", "SECRET_ACCESS_KEY": "mock", "REGION": "us-east-1"}
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    store = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="logs")
-    store.objects.delete()
+def put(empty_bucket):
+    store = empty_bucket("logs")
 
     def put(key, table=None, **options):
         pq.write_table(table or pa.table({"age": [30]}), body := io.BytesIO(), **options)

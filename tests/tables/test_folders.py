@@ -106,7 +106,7 @@ def test_a_partitions_key_writes_back_as_it_is_spelled(tmp_path, texts, dtype):
 )
 def test_the_options_of_reading_hold_for_a_partitions_key(tmp_path, text, options, expected):
     found = (
-        open_table(partitioned(tmp_path, [text]), Options(**options)).respelled(["key"]).collect()
+        open_table(partitioned(tmp_path, [text]), Options(**options)).normalized(["key"]).collect()
     )
     assert found["key"].item() == expected
 

@@ -98,7 +98,7 @@ def test_declared_spellings_are_rewritten_cell_by_cell(read):
     options = {"decimal": ",", "thousands": ".", "date_format": ["%d/%m/%Y", "%d %b %Y %H:%M"]}
     for some in (list(cells), *([cell] for cell in cells)):
         content = "a;b\n" + "".join(f"{cell};{cell}\n" for cell in some)
-        found = Options(**options).respelled(read(content, separator=";", null="NA"), ["a"])
+        found = Options(**options).normalized(read(content, separator=";", null="NA"), ["a"])
         assert found.rows() == [(cells[cell], cells[cell] and cell) for cell in some]
 
 
@@ -106,13 +106,13 @@ def test_semicolons_never_leave_the_decimal_mark_to_a_silent_guess(read, tmp_pat
     table = read("pay;rate\n1.234;1.234\n800;0.5\n", separator=";")
     open_marks = Options(separator=";")
     with pytest.raises(OtherSpelling, match=r"'pay'.*decimal='\.'.* or .*decimal=','"):
-        open_marks.respelled(table, ["pay"])
-    assert_frame_equal(open_marks.respelled(table, ["rate"]), table)
-    assert_frame_equal(Options(separator=";", decimal=".").respelled(table, ["pay"]), table)
+        open_marks.normalized(table, ["pay"])
+    assert_frame_equal(open_marks.normalized(table, ["rate"]), table)
+    assert_frame_equal(Options(separator=";", decimal=".").normalized(table, ["pay"]), table)
     with pytest.raises(OtherSpelling, match="decimal commas"):
-        Options(decimal=",").respelled(table, ["pay"])
+        Options(decimal=",").normalized(table, ["pay"])
     assert_frame_equal(open_table(tmp_path / "in.csv", open_marks, private=True).collect(), table)
-    assert_frame_equal(open_marks.respelled(table, ["pay"], private=True), table)
+    assert_frame_equal(open_marks.normalized(table, ["pay"], private=True), table)
 
 
 def test_null_holds_in_all_text_and_the_other_options_in_the_named_columns(tmp_path):
@@ -123,7 +123,7 @@ def test_null_holds_in_all_text_and_the_other_options_in_the_named_columns(tmp_p
     for place in (path, tmp_path / "folder"):
         given = open_table(place, Options(null="NA", decimal=",", thousands="."))
         found = (
-            given.respelled(["text", "absent"]).respelled(["text", "coded"]).read(kinds).collect()
+            given.normalized(["text", "absent"]).normalized(["text", "coded"]).read(kinds).collect()
         )
         assert found.rows() == [("1.5", "1.5", "1,5", "1,5"), (None,) * 4]
         assert found.schema == pl.read_parquet_schema(path)
@@ -131,7 +131,7 @@ def test_null_holds_in_all_text_and_the_other_options_in_the_named_columns(tmp_p
 
 def dates(name, cells, private=False, **options):
     reader = Options(**{"date_format": "%d/%m/%y"} | options)
-    return reader.respelled(pl.DataFrame({name: cells}), [name], private=private)[name].to_list()
+    return reader.normalized(pl.DataFrame({name: cells}), [name], private=private)[name].to_list()
 
 
 @pytest.mark.parametrize("first", [1900, 1930, 1970, 2001])

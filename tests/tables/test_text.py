@@ -48,5 +48,5 @@ def test_the_options_that_an_error_names_read_the_column(cells, expected):
     with pytest.raises(OtherSpelling, match=r"Pass read = \{ d") as raised, front_end("policy"):
         infer_dtype(column := pl.Series("x", cells))
     options = tomllib.loads(re.search(r"read = {.*?}", str(raised.value))[0])["read"]
-    cured = Options(**options).respelled(column.to_frame(), ["x"])
+    cured = Options(**options).normalized(column.to_frame(), ["x"])
     assert infer_dtype(cured["x"]).to_list() == expected

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tirai._base.wording import FRONT_END, FrontEnd, spell
+from tirai._base.wording import FRONT_END, FrontEnd, render
 
 
 class TiraiError(Exception):
     """The base of every error that tirai raises."""
 
     def __str__(self) -> str:
-        return spell(super().__str__())
+        return render(super().__str__())
 
 
 class InvalidValue(TiraiError, ValueError):
@@ -66,7 +66,7 @@ def front_end(name: FrontEnd) -> Iterator[None]:
     try:
         yield
     except TiraiError as error:
-        error.args = tuple(spell(each) if isinstance(each, str) else each for each in error.args)
+        error.args = tuple(render(each) if isinstance(each, str) else each for each in error.args)
         raise
     finally:
         FRONT_END.reset(token)

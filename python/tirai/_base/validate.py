@@ -40,6 +40,20 @@ def check_probability(name: str, value: object) -> Fraction:
     return number
 
 
+def check_range(name: str, value: object, least: float, most: float) -> Fraction:
+    """A number from `least` to `most`, which are read as `check_number` reads it."""
+    number = check_number(name, value)
+    if not Fraction(str(least)) <= number <= Fraction(str(most)):
+        raise InvalidValue(f"{name} must be from {least:g} to {most:g}, not {value}.")
+    return number
+
+
+def check_confidence(value: object) -> Fraction:
+    if not 0.5 <= (number := check_number("confidence", value)) <= 1 - 1e-12:
+        raise InvalidValue(f"confidence must be at least 0.5 and less than 1, not {value}.")
+    return number
+
+
 def check_int(name: str, value: object, least: int, most: int = 2**32 - 2) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InvalidType(f"{name} must be an integer, not {type(value).__name__}.")

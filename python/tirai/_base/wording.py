@@ -35,7 +35,7 @@ def option(**values: object) -> str:
     )
 
 
-def spell(message: str) -> str:
+def render(message: str) -> str:
     """The message in the words of the current front end. `str` of tirai's errors does this."""
     return _CHOICE.sub(lambda found: found[FRONT_END.get()], message)
 

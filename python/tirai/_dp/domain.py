@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.redaction import POLARS_ERRORS
 
 MOST_CATEGORIES = 30_000
 
@@ -44,7 +45,7 @@ def typed_values(name: str, values: Iterable[Any], dtype: pl.DataType) -> pl.Ser
         given = values if isinstance(values, pl.Series) else pl.Series(listed, strict=False)
         series = given.cast(stored_dtype(dtype))
         same = dtype.is_float() or all(_same(a, b) for a, b in zip(series, listed, strict=True))
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+    except (TypeError, ValueError, OverflowError, *POLARS_ERRORS):
         same = False
     if not same or series.null_count() != sum(value is None for value in listed):
         raise InvalidType(

@@ -76,12 +76,12 @@ class Options:
         """Whether nothing that is said of the file rules out that its 1.234 means 1234."""
         return self.decimal != "." and not self.thousands
 
-    def may_respell(self, private: bool) -> bool:
-        """Whether `respelled` could rewrite or refuse any column."""
+    def may_normalize(self, private: bool) -> bool:
+        """Whether `normalized` could rewrite or refuse any column."""
         rewrites = self.date_format or self.thousands or self.decimal == ","
         return bool(rewrites) or (self._leaves_points_open and not private)
 
-    def respelled(
+    def normalized(
         self, table: pl.DataFrame, names: Collection[str], *, private: bool = False
     ) -> pl.DataFrame:
         """Rewrites the numbers and dates of the columns `names`, which a job uses as such.
@@ -89,7 +89,7 @@ class Options:
         Unless `private`, it refuses a column whose century or decimal mark the options leave open.
         """
 
-        def respell(cells: pl.Series) -> pl.Series:
+        def normalize(cells: pl.Series) -> pl.Series:
             if cells.name not in names or cells.dtype not in (pl.String, pl.Categorical):
                 return cells
             text = cells.cast(pl.String)
@@ -99,9 +99,9 @@ class Options:
                 refuse_unclear_points(text)
             return self.plain(text).cast(cells.dtype)
 
-        if not (names and self.may_respell(private)):
+        if not (names and self.may_normalize(private)):
             return table
-        return frame_from_series(map(respell, table))
+        return frame_from_series(map(normalize, table))
 
     def plain(self, text: pl.Series) -> pl.Series:
         """Rewrites each cell that fits the options to 1234.5 or 2024-12-31. It cannot raise."""

@@ -33,7 +33,7 @@ class Origin:
     private: bool = False
     # Whether it is a file that declares no types, such as a CSV, so that every column is text.
     untyped: bool = False
-    respelled: frozenset[str] = frozenset()
+    normalized: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,17 +78,17 @@ class Source(ABC):
         """`change` takes any of the columns, and keeps their names, types and rows."""
         return self._reading(self.schema, lambda names: self.read(names).map(change))
 
-    def respelled(self, names: Iterable[str]) -> "Source":
+    def normalized(self, names: Iterable[str]) -> "Source":
         """The same table, with the numbers and dates of `names` in their plain spelling.
 
         A column is rewritten once however often it is named, and a name that the table lacks is
         ignored. If the options of reading have nothing to rewrite or check, this gives `self`.
         """
-        options, private, done = self.origin.options, self.origin.private, self.origin.respelled
-        if not ((new := set(names) - done) and options.may_respell(private)):
+        options, private, done = self.origin.options, self.origin.private, self.origin.normalized
+        if not ((new := set(names) - done) and options.may_normalize(private)):
             return self
-        table = self.map_cells(lambda part: options.respelled(part, new, private=private))
-        return replace(table, origin=replace(self.origin, respelled=done | new))
+        table = self.map_cells(lambda part: options.normalized(part, new, private=private))
+        return replace(table, origin=replace(self.origin, normalized=done | new))
 
     def require_columns(self, names: Sequence[str]) -> None:
         """Refuses a name that the table lacks, without listing the cells of a doubtful header."""
@@ -132,8 +132,7 @@ class Source(ABC):
                     ) from error
                 raise
             first.append(found)
-            if found != first[0]:
-                raise InputChanged("The table")
+            require_unchanged(found == first[0])
 
         return self._reading(self.schema, lambda columns: from_partitions(lambda: watched(columns)))
 
@@ -187,6 +186,12 @@ class Partitioned(Source):
 class _Stored(Partitioned):
     def snapshot(self, names: Sequence[str]) -> Source:
         return self
+
+
+def require_unchanged(agree: bool) -> None:
+    """Takes whether two passes over a table `agree`."""
+    if not agree:
+        raise InputChanged("The table")
 
 
 def sampled_rows(height: int, most: int) -> NDArray[np.bool_]:

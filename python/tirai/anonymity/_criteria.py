@@ -7,7 +7,12 @@ from fractions import Fraction
 
 from tirai import _core
 from tirai._base.errors import InvalidValue, TiraiError
-from tirai._base.validate import Number, check_choice, check_int, check_number, check_positive
+from tirai._base.validate import (
+    check_choice,
+    check_int,
+    check_positive,
+    check_range,
+)
 from tirai._engine.distinct import Codes
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
@@ -37,8 +42,8 @@ class PrivacyCriteria:
             "l": None if self.l is None else check_int("l", self.l, 1),
             "diversity": check_choice("diversity", self.diversity, DIVERSITIES),
             "c": float(check_positive("c", self.c)),
-            "t": None if self.t is None else _fraction("t", self.t),
-            "max_suppression": _fraction("max_suppression", self.max_suppression),
+            "t": None if self.t is None else float(check_range("t", self.t, 0, 1)),
+            "max_suppression": float(check_range("max_suppression", self.max_suppression, 0, 1)),
         }
         vars(self).update(plain)
         if (self.l is not None or self.t is not None) and not self.sensitive:
@@ -88,9 +93,3 @@ class PrivacyCriteria:
         kind = "" if self.diversity == "distinct" else f"{self.diversity} "
         parts = {"k": self.k, f"{kind}l": self.l, "t": self.t}
         return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None)
-
-
-def _fraction(name: str, value: Number) -> float:
-    if not 0 <= check_number(name, value) <= 1:
-        raise InvalidValue(f"{name} must be from 0 to 1, not {value}.")
-    return float(check_number(name, value))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tirai._base.errors import InputChanged, InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import frame_from_series, require_flat
 from tirai._columns.sanitize import sanitize
@@ -17,14 +17,14 @@ from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.opening import open_table
 from tirai._io.sink import Sink
-from tirai._io.source import Source
+from tirai._io.source import Source, require_unchanged
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import naming_the_row
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._identifiers import Screen, are_answers, screen_labels
 from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._risk.report import Risk
-from tirai.anonymity._risk.respelling import respell
+from tirai.anonymity._risk.respelling import normalize
 from tirai.anonymity._risk.sensitive import is_missing, ordered_columns
 
 Names = str | Iterable[str] | None
@@ -92,7 +92,7 @@ def publish(
         height = source.read(names).known_height() or 0
         least = height - criteria.most_suppressed(height)
         sink.require_fit(_without(source.schema, left_out), names, least)
-    source, declared, respelled = respell(source, quasi, criteria.sensitive, declared)
+    source, declared, respelled = normalize(source, quasi, criteria.sensitive, declared)
 
     require_unit(source.schema, person, sharing.unit, partial(_repeats, source))
     exposed = list(_without(source.schema, [*names, *sharing.drop, *sharing.keep]))
@@ -133,8 +133,7 @@ def _leave(
 
     def recount(table: Source) -> Risk:
         found = solution.criteria.recount(table, list(solution.labels))
-        if found.rows != solution.rows - solution.suppressed:
-            raise InputChanged("The table")
+        require_unchanged(found.rows == solution.rows - solution.suppressed)
         return found
 
     leaving = _without(schema, left_out)

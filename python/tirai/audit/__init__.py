@@ -1,7 +1,6 @@
 """Checks of privacy claims: exactly, by experiment, and by attacking a release."""
 
 from tirai.audit._attacks.attack import Attack
-from tirai.audit._attacks.attack import check_confidence as check_confidence
 from tirai.audit._attacks.attack import compare as compare
 from tirai.audit._attacks.attacker import Attacker
 from tirai.audit._attacks.exposure import Exposure, exposure

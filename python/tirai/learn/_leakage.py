@@ -7,11 +7,11 @@ import polars as pl
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number
+from tirai._base.validate import Number, check_confidence
 from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
-from tirai.audit import Attack, check_confidence, compare, membership_from_scores
+from tirai.audit import Attack, compare, membership_from_scores
 
 _MOST_VALUES = 256
 
@@ -43,7 +43,7 @@ def inversion(
 
     What succeeds as well on `control` is knowledge of the population, and is not counted as a leak.
     """
-    sure, groups = check_confidence(confidence), _groups(members, control, target, secret)
+    sure, groups = float(check_confidence(confidence)), _groups(members, control, target, secret)
     cells = pl.concat([rows.get_column(secret).alias("value") for rows in groups])
     # The commonest value comes first, and so wins a tie.
     values = cells.value_counts().sort("count", "value", descending=True)["value"]

@@ -12,6 +12,7 @@ from polars.plugins import register_plugin_function
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
+from tirai._base.redaction import POLARS_ERRORS
 from tirai.accounting import Budget, check_budget, period_ends
 from tirai.noise._mechanisms import Calibrate, add_to_series, noisy_dtype
 
@@ -158,7 +159,7 @@ def _is_scalar(values: pl.Expr) -> bool:
     """Whether `values` is an aggregate or a literal, which Polars may show on every row."""
     # Polars asks for the columns' types only to pass them to a Python function within `values`.
     for schema in (None, dict.fromkeys(values.meta.root_names(), pl.Float64)):
-        with suppress(pl.exceptions.PolarsError):
+        with suppress(*POLARS_ERRORS):
             return values.meta.is_scalar(schema=schema)
     return False
 

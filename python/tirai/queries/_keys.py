@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.serialize import dump_values, load_values
 from tirai._dp.domain import stored_dtype
 from tirai._dp.rowwise import matching
@@ -65,7 +66,7 @@ def _series(name: str, values: object) -> pl.Series:
     few = islice(values, MOST_KEYS + 1)
     try:
         return pl.Series(name, values if isinstance(values, pl.Series) else list(few))
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+    except (TypeError, ValueError, OverflowError, *POLARS_ERRORS) as error:
         raise InvalidType(f"The keys of {name!r} must be values of one type.") from error
 
 

@@ -10,7 +10,13 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, check_int, check_number, check_positive, listing
+from tirai._base.validate import (
+    Number,
+    check_confidence,
+    check_int,
+    check_positive,
+    listing,
+)
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.rowwise import flat, flat_type
 from tirai.queries._accuracy import accuracy
@@ -94,8 +100,7 @@ def plan(
     wanted = _check_statistics(flat(statistics), source)
     if not Fraction(1, 10**6) <= check_positive("epsilon", epsilon) <= 10**12:
         raise InvalidValue(f"A query takes an epsilon from 1e-6 to 1e12, not {epsilon}.")
-    if not 0.5 <= (covered := check_number("confidence", confidence)) <= 1 - 1e-12:
-        raise InvalidValue(f"confidence must be at least 0.5 and less than 1, not {confidence}.")
+    covered = check_confidence(confidence)
     if delta is None and not (by and keys is None):
         delta = 0
     cost, alpha = PrivacyParameters.checked(epsilon, delta, source.budget), float(1 - covered)

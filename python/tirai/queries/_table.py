@@ -61,7 +61,7 @@ def private(
             table = table.with_columns([pl.lit(None).alias(name) for name in objects])
         if table.origin.private:
             # Not the person's column, in which that could make one person of two.
-            table = table.respelled(name for name in schema if name != person)
+            table = table.normalized(name for name in schema if name != person)
         # This comes last, so that a refused call leaves a stream unread.
         table = table.persist()
     return PrivateTable(PrivateRows(table, budget, protected, time, days, schema), (), None)

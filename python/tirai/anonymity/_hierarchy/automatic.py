@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._base.wording import option, spell
+from tirai._base.wording import option, render
 from tirai._columns.headings import read_heading, words
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
@@ -67,7 +67,7 @@ def warn_of_strays(values: pl.Series) -> None:
             warnings.warn(
                 f"Column {values.name!r} is treated as categories, as {strays} of its "
                 f"{len(values):,} values are not numbers or dates like the rest. Make those null, "
-                f"in a file by {spell(option(null=...))}, to get ranges.",
+                f"in a file by {render(option(null=...))}, to get ranges.",
                 stacklevel=2,
             )
 

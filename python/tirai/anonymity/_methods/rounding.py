@@ -98,7 +98,7 @@ class _Line:
         """Down, or up where `way` is 1. A point on its grid moves only if `strictly`."""
         raise NotImplementedError
 
-    def spell(self, points: Points) -> pl.Series:
+    def to_text(self, points: Points) -> pl.Series:
         raise NotImplementedError
 
 
@@ -138,7 +138,7 @@ class _Numbers(_Line):
         # Adding zero takes the sign off a zero.
         return np.where(np.isfinite(ends) & (ends > mirrored), ends * way, points) + np.float64(0)
 
-    def spell(self, points: Points) -> pl.Series:
+    def to_text(self, points: Points) -> pl.Series:
         if not self._floats and (np.abs(points) < 2**53).all() and self._whole:
             return pl.Series(points.astype(np.int64)).cast(pl.String)
         text = pl.Series(points).cast(pl.String)
@@ -185,7 +185,7 @@ class _Times(_Line):
         days = starts.astype("datetime64[D]").astype(np.int64)
         return days * (_DAY // _NANOSECONDS[self._unit])
 
-    def spell(self, points: Points) -> pl.Series:
+    def to_text(self, points: Points) -> pl.Series:
         return _spelled(pl.Series(points).cast(self._dtype))
 
 
@@ -229,7 +229,7 @@ def _written(line: _Line, values: pl.Series, ends: Points, ranks: Codes, way: in
     beyond = np.searchsorted(line.points, cuts, "right" if way > 0 else "left")
     reach[moved] = (beyond - (way > 0))[found.group_ids]
     spelling[moved] = len(values) + found.group_ids
-    return End(pl.concat([_spelled(values), line.spell(cuts)]).gather(spelling), reach)
+    return End(pl.concat([_spelled(values), line.to_text(cuts)]).gather(spelling), reach)
 
 
 def _spelled(values: pl.Series) -> pl.Series:

@@ -24,7 +24,7 @@ from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles, computes, plain_names, select
 from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures, quasi_keys
 from tirai.anonymity._risk.report import Disclosure, Risk
-from tirai.anonymity._risk.respelling import respell
+from tirai.anonymity._risk.respelling import normalize
 from tirai.anonymity._risk.sensitive import Ordered, declared_order
 
 
@@ -103,12 +103,12 @@ def risk(
     compared = dict.fromkeys([] if population is None or computes(quasi) else quasi_names)
     declared = declared_order(sensitive_names, ordered)
     amounts = [] if computes(sensitive) else sensitive_names
-    source, declared, respelled = respell(source, compared, amounts, declared)
+    source, declared, respelled = normalize(source, compared, amounts, declared)
     roles = Roles.of(source, given) if respelled else roles
     others = None
     if population is not None:
         population = open_table(population, columns=plain_names(quasi))
-        others = Roles.of(respell(population, compared, [], {})[0], {"quasi": quasi})
+        others = Roles.of(normalize(population, compared, [], {})[0], {"quasi": quasi})
 
     quasi_tags, sensitive_tags, person_tags = roles.tags
     rows = roles.read().persist() if riskiest else roles.read()

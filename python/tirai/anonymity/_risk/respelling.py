@@ -10,7 +10,7 @@ from tirai.anonymity._hierarchy.hierarchy import Hierarchy, reads_numbers_or_dat
 from tirai.anonymity._risk.sensitive import ordered_columns, values_of
 
 
-def respell(
+def normalize(
     table: Source,
     quasi: Mapping[str, Hierarchy | None],
     sensitive: list[str],
@@ -23,10 +23,10 @@ def respell(
     are now settled, and the names of the columns that were rewritten.
     """
     options = table.origin.options
-    if not options.may_respell(private=False):
+    if not options.may_normalize(private=False):
         return table, declared, []
     undecided = [name for name in sensitive if name not in declared]
-    ordered = ordered_columns(table.respelled(undecided), sensitive, declared)
+    ordered = ordered_columns(table.normalized(undecided), sensitive, declared)
 
     def is_changed(name: str) -> bool:
         hierarchy = quasi.get(name)
@@ -35,9 +35,9 @@ def respell(
         if hierarchy is not None and not reads_numbers_or_dates(hierarchy):
             return False
         values = values_of(table, name)
-        plain = options.respelled(pl.DataFrame({name: values}), [name]).to_series()
+        plain = options.normalized(pl.DataFrame({name: values}), [name]).to_series()
         is_used = name in ordered or hierarchy is not None or holds_quantities(plain)
         return is_used and not plain.equals(values)
 
     names = list(filter(is_changed, [*quasi, *ordered]))
-    return table.respelled(names), declared | {n: n in ordered for n in sensitive}, names
+    return table.normalized(names), declared | {n: n in ordered for n in sensitive}, names

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tirai._base.display import ShownAsText
-from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, check_number
 from tirai.audit._interval import clopper_pearson
 
 # For each person, whether the attack succeeds, or the chance that it does.
@@ -78,12 +76,6 @@ def compare(
         confidence,
         summary,
     )
-
-
-def check_confidence(confidence: Number) -> float:
-    if not 0.5 <= check_number("confidence", confidence) <= 1 - 1e-12:
-        raise InvalidValue(f"confidence must be at least 0.5 and less than 1, not {confidence}.")
-    return float(confidence)
 
 
 def _interval(chances: Chances, confidence: float) -> list[float]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, check_int, check_probability, listing
+from tirai._base.validate import Number, check_confidence, check_int, check_probability, listing
 from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
-from tirai.audit._attacks.attack import Attack, Chances, check_confidence, compare
+from tirai.audit._attacks.attack import Attack, Chances, compare
 from tirai.audit._attacks.experiment import Arm, make_arms
 from tirai.audit._attacks.membership import by_threshold, with_epsilon
 from tirai.audit._attacks.search import take
@@ -52,7 +52,10 @@ class Attacker:
         seed: int = 0,
         strict: bool = True,
     ) -> None:
-        self._confidence, self._seed = check_confidence(confidence), check_int("seed", seed, 0)
+        self._confidence, self._seed = (
+            float(check_confidence(confidence)),
+            check_int("seed", seed, 0),
+        )
         trials = check_int("trials", trials, 1)
         if isinstance(released, Anonymized):
             hierarchies = hierarchies or released.hierarchies

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, check_int, check_probability
-from tirai.audit._attacks.attack import Attack, check_confidence, compare
+from tirai._base.validate import Number, check_confidence, check_int, check_probability
+from tirai.audit._attacks.attack import Attack, compare
 
 Scores = NDArray[np.floating[Any]] | NDArray[np.uint32]
 
@@ -28,7 +28,10 @@ def membership_from_scores(
     the same population. Either high or low scores may point to members.
     """
     scores = _checked("members", members), _checked("control", control)
-    delta, confidence = float(check_probability("delta", delta)), check_confidence(confidence)
+    delta, confidence = (
+        float(check_probability("delta", delta)),
+        float(check_confidence(confidence)),
+    )
     attack = by_threshold(*scores, [], confidence, check_int("seed", seed, 0), either_way=True)
     return with_epsilon(attack, delta)
 

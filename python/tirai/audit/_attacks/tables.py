@@ -41,16 +41,16 @@ class Tables:
         if headings.is_unique().all():
             shown = shown.rename(dict(zip(shown.columns, headings, strict=True)))
         self.names = _compared(written, shown, wanted, hidden)
-        self.real = options.respelled(written, self.names)
-        self.released = own.respelled(shown, self.names)
-        if options != own and options.may_respell(private=False):
+        self.real = options.normalized(written, self.names)
+        self.released = own.normalized(shown, self.names)
+        if options != own and options.may_normalize(private=False):
             shared = (name for name in self.names if name in shown)
             kept = [n for n in shared if _kept_spelling(self.released[n], written[n], self.real[n])]
-            self.released = options.respelled(self.released, kept)
+            self.released = options.normalized(self.released, kept)
         self._known = {"real": self.real}
         if control is not None:
             others, theirs = _read("control", control)
-            self._known["control"] = theirs.respelled(others, self.names)
+            self._known["control"] = theirs.normalized(others, self.names)
 
     def encode(
         self, hierarchies: Mapping[str, Hierarchy | None], unit: int, strict: bool

@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import Number, check_number
+from tirai._base.validate import Number, check_range
 from tirai.audit._exact.table import Distribution, Mechanism, check_table, fraction
 
 Neighbours = Callable[[Any, Any], bool] | Iterable[tuple[Any, Any]] | None
@@ -146,8 +146,7 @@ def _listed_pair(pair: object, table: dict[Any, Distribution]) -> tuple[Any, Any
 
 
 def _exp_below(value: Number) -> Fraction:
-    if not 0 <= (epsilon := check_number("epsilon", value)) <= _GREATEST_EPSILON:
-        raise InvalidValue(f"epsilon must be from 0 to {_GREATEST_EPSILON}, not {float(epsilon)}.")
+    epsilon = check_range("epsilon", value, 0, _GREATEST_EPSILON)
     context = decimal.Context(prec=_DIGITS, rounding=decimal.ROUND_FLOOR)
     # `exp` is correctly rounded, so the number before its result is below the truth.
     power = context.exp(context.divide(epsilon.numerator, epsilon.denominator))

@@ -15,6 +15,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.files import FilePath
+from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_int, listing
 from tirai._columns.sanitize import compact
 from tirai._io.frames import Frame
@@ -142,12 +143,8 @@ class Vault:
 
 
 def _as_text(ids: pl.Series) -> pl.Series:
-    try:
+    with redact_errors(f"Column {ids.name!r} holds bytes that are not UTF-8. Encode them as hex."):
         return spell_ids(ids).cast(pl.String)
-    except pl.exceptions.PolarsError:
-        raise InvalidValue(
-            f"Column {ids.name!r} holds bytes that are not UTF-8. Encode them as hex first."
-        ) from None
 
 
 def _one_as_text(id: object) -> str:

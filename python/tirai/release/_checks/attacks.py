@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import TiraiError
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._columns.frames import spare_name
 from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable, partition_seed
@@ -99,7 +100,7 @@ def _findings(product: OutputTable, members: pl.Expr) -> list[Finding]:
     try:
         with warnings.catch_warnings(action="ignore"):
             found = _exposure(product, members)
-    except (TiraiError, pl.exceptions.PolarsError):
+    except (TiraiError, *POLARS_ERRORS):
         return [note("Not attacked: its cells could not be compared. `tirai audit` says why.")]
     findings = [Finding(product.name, a.name, a.summary, a.leaks) for a in found.attacks]
     if (k := product.rows.table.required_k()) > 1:

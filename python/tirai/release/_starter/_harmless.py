@@ -54,7 +54,7 @@ class CountedColumn:
     def cells(self) -> PartitionedTable:
         """With their numbers in the plain spelling."""
         written = self.table.cells(value=self.name)
-        return written.map(partial(self.table.reader.respelled, names=[_VALUE]))
+        return written.map(partial(self.table.reader.normalized, names=[_VALUE]))
 
     @cached_property
     def holders(self) -> pl.DataFrame | None:

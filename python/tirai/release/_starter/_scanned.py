@@ -77,7 +77,7 @@ class ScannedTable:
         written, height = given.sample(read.SCANNED) if whole is None else (whole, whole.height)
         # With points between thousands, the ID 123.456.789 would turn into a number.
         keys = {c for c in written.columns if is_person_key(c) or is_named_as_key(c)}
-        frame = reader.respelled(written, [c for c in written.columns if c not in keys])
+        frame = reader.normalized(written, [c for c in written.columns if c not in keys])
         return cls(name, file, reader, given, written, frame, height, scan(frame))
 
     @cached_property

@@ -181,8 +181,8 @@ def _treatment(placed: Placed, name: str, reason: str, quasi: Quasi) -> Treatmen
         return Treatment("drop", reason + ' To keep it, make it "quasi".' * bool(quasi.columns))
     if why := harmless(CountedColumn(table, name, placed.people)):
         # A release scans numbers as they are written, and 1.234,50 could pass for a key.
-        is_respelled = not table.frame.get_column(name).equals(table.written.get_column(name))
-        options = {"kind": kind} if is_respelled else {}
+        is_normalized = not table.frame.get_column(name).equals(table.written.get_column(name))
+        options = {"kind": kind} if is_normalized else {}
         if role == "other":
             return Treatment("keep", why, options)
         return Treatment("sensitive", f"{reason} {why}", options)
@@ -224,7 +224,7 @@ def _are_dates(table: ScannedTable, name: str) -> bool:
         return dtype in (pl.Date, pl.Datetime)
 
     def are_read(part: pl.DataFrame) -> bool:
-        cells = reader.respelled(part.unique(), [name]).to_series()
+        cells = reader.normalized(part.unique(), [name]).to_series()
         return instants(cells).null_count() == cells.null_count()
 
     return all(table.cells(**{name: name}).each(are_read))

@@ -7,13 +7,13 @@ from functools import partial
 
 import polars as pl
 
-from tirai._base.errors import FileError, InputChanged, InvalidType, InvalidValue
+from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.frames import frame_from_series, require_flat, select_columns, spare_name
 from tirai._dp.person_key import person_keys
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
-from tirai._io.source import Source, sampled_rows
+from tirai._io.source import Source, require_unchanged, sampled_rows
 from tirai._relational.table import ROW_ID, pick
 from tirai.anonymity import DatePart
 from tirai.identity import scan
@@ -66,7 +66,7 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     counted = table.personal and (table.private or table.named("quasi"))
     suspects = person_keys(given.schema) if counted and not (table.person or table.unit) else []
     needed = _needed(policy, name) + suspects
-    given = given.respelled(_used_as_values(table))
+    given = given.normalized(_used_as_values(table))
     given.require_columns(needed)
     if not given.schema:
         raise InvalidValue("The table has no columns.")
@@ -86,8 +86,8 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     late = [column for column in steps if column not in _used_as_values(table)]
     late = [column for column in late if kinds[column] not in ("postcode", "zip_area")]
     if late and table.read.model_fields_set:
-        respell = partial(table.read_options().respelled, names=late)
-        rows.source |= rows.derive("source", pick(rows.source, late), respell)
+        normalize = partial(table.read_options().normalized, names=late)
+        rows.source |= rows.derive("source", pick(rows.source, late), normalize)
     rows.listed = pick(rows.source, changes)
     if steps:
         change = partial(changed, policy, changes, kinds, today)
@@ -167,8 +167,8 @@ def _store_and_scan(
     kinds = _kinds(policy, table, sample)
     flat = (column for column, dtype in given.schema.items() if not dtype.is_nested())
     rows = _store(name, table, given, [*needed, *(c for c in flat if kinds[c] != "other")])
-    if rows.height != height or not _sample(rows).equals(select_columns(sample, rows.source)):
-        raise InputChanged("The table")
+    require_unchanged(rows.height == height)
+    require_unchanged(_sample(rows).equals(select_columns(sample, rows.source)))
     rows.kinds = kinds
     return rows, sample
 

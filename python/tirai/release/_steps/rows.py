@@ -49,5 +49,5 @@ def as_spelled(table: Table, sample: pl.DataFrame) -> pl.DataFrame:
     for name in sample.columns if reader.date_format else ():
         # The release does not use this column as dates, so a doubt about them must not stop it.
         with suppress(InvalidValue):
-            sample = reader.respelled(sample, [name])
+            sample = reader.normalized(sample, [name])
     return sample

@@ -98,7 +98,7 @@ def read_consent(
                 "consent= was given, and the policy has no [consent]. Add that table."
             )
         return None, None
-    given = open_input(consent, frame, "consent", policy.private).respelled([consent.time_column])
+    given = open_input(consent, frame, "consent", policy.private).normalized([consent.time_column])
     given.require_columns(consent.columns())
     cells, as_read = given.read(consent.columns()), None
     if policy.private and is_text(given.schema[consent.time_column]):

@@ -10,7 +10,7 @@ from tirai._engine.ops import ROWS, shrunk
 from tirai._engine.table import PartitionedTable
 from tirai.synth._discretize.values import Values
 from tirai.synth._text_types.planned import TextTypes
-from tirai.synth._text_types.spellings import Spelling, count_spellings, respell
+from tirai.synth._text_types.spellings import Spelling, count_spellings, normalize
 from tirai.synth._text_types.unreadable import refuse_unreadable
 from tirai.synth._text_types.votes import BOOLEANS, DATES, NUMBERS, Family, Votes
 
@@ -72,7 +72,7 @@ class Election:
 
         def count(part: pl.DataFrame) -> np.ndarray:
             distinct = shrunk(part.to_series().to_frame("text"), ["text"])
-            plain = respell(distinct["text"], options, numeric=numeric, by_value=by_value)
+            plain = normalize(distinct["text"], options, numeric=numeric, by_value=by_value)
             return count_spellings(plain, distinct[ROWS])
 
         counts = self._table.columns([name]).sum(count)
@@ -108,7 +108,7 @@ class Election:
         unseen = 10 * 7 * share.sigma()
         keys, noisy = Values.of(self._table, name).common(pl.Series.is_not_null, share)
         values, rows = keys.to_series(), pl.Series(noisy, dtype=pl.Int64)
-        common = count_spellings(respell(values, self._types.options), rows)
+        common = count_spellings(normalize(values, self._types.options), rows)
         # Many rows are zero in most measurements.
         zeros = float(rows.filter(values.cast(pl.String).cast(pl.Float64, strict=False) == 0).sum())
         rare = votes.rows(leader) - common[list(leader)].sum()

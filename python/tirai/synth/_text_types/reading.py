@@ -6,7 +6,7 @@ import polars as pl
 
 from tirai._base.validate import listing
 from tirai._base.warn import warn
-from tirai._base.wording import option, spell
+from tirai._base.wording import option, render
 from tirai._columns.declared_types import read_as
 from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
@@ -14,7 +14,7 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.table import PartitionedTable
 from tirai.synth._text_types.election import Election
 from tirai.synth._text_types.planned import TextTypes
-from tirai.synth._text_types.spellings import Spelling, respell, says_missing
+from tirai.synth._text_types.spellings import Spelling, normalize, says_missing
 
 
 class TypedTable(NamedTuple):
@@ -41,7 +41,7 @@ def read_types(
         found = {series.name: series for series in part}
         for name, dtype in typed.items():
             text = found[name]
-            plain = respell(text, options, numeric=dtype.is_numeric())
+            plain = normalize(text, options, numeric=dtype.is_numeric())
             found[name], failed = read_as(plain, dtype, rounding=name in rounded)
             if name in voted and failed.any():
                 failed &= ~says_missing(text).fill_null(False)
@@ -53,6 +53,6 @@ def read_types(
     if worded := [n for n, each in voted.items() if n in typed and each.has(Spelling.MISSING)]:
         warn(
             f"Cells of {listing(worded)} such as NA or unknown are null in the copy. Say so with "
-            f'{spell(option(null=...))}, or declare the column as "text" to keep them.'
+            f'{render(option(null=...))}, or declare the column as "text" to keep them.'
         )
     return TypedTable(table, dtypes, counts, {name: votes[name].doubt() for name in types.unknown})

@@ -86,7 +86,7 @@ def says_missing(text: pl.Series) -> pl.Series:
     return matches(text.cast(pl.String).str.strip_chars(), dict(_PATTERNS)[Spelling.MISSING])
 
 
-def respell(
+def normalize(
     text: pl.Series, options: Options, *, numeric: bool = False, by_value: bool = False
 ) -> pl.Series:
     """Rewrites the cells plainly: for numbers if `numeric`, and otherwise for any type.

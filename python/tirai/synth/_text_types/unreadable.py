@@ -8,7 +8,7 @@ import polars as pl
 from tirai._base.errors import UnreadableCells
 from tirai._base.validate import listing
 from tirai._base.warn import warn
-from tirai._base.wording import option, spell
+from tirai._base.wording import option, render
 from tirai._columns.declared_types import FALSE_ALARM, unreadable_share
 from tirai.synth._discretize.table import CodedTable
 
@@ -32,7 +32,7 @@ def check_readable(table: CodedTable, doubts: Mapping[str, float], max_rows: int
     if some:
         warn(
             f"A noisy count shows that some cells of {listing(some)} cannot be read as the "
-            f"column's type. They are null in the copy. {spell(_hint(some, dtypes))}"
+            f"column's type. They are null in the copy. {render(_hint(some, dtypes))}"
         )
 
 
