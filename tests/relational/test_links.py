@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from tirai._engine.create import from_frame, from_partitions
-from tirai._relational.keys import ForeignKey
-from tirai._relational.links import Cascade, clear_dangling, partition_by_person
+from tirai._relational.links import Cascade, ForeignKey, clear_dangling, partition_by_person
 from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, Table
 
 

@@ -13,7 +13,7 @@ from tirai._base.validate import (
     check_positive,
     check_range,
 )
-from tirai._engine.distinct import Codes
+from tirai._engine.ops import Codes
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai.anonymity._risk.frequency_set import FrequencySet

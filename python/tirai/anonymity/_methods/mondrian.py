@@ -17,8 +17,7 @@ from tirai._columns.frames import is_ordered
 from tirai._columns.sanitize import compact
 from tirai._columns.text import infer_dtype, to_text
 from tirai._engine.create import from_frame
-from tirai._engine.distinct import Codes
-from tirai._engine.ops import aggregate
+from tirai._engine.ops import Codes, aggregate
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays

@@ -15,9 +15,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._engine.distinct import Codes, collect_codes
 from tirai._engine.joins import join
-from tirai._engine.ops import ROWS
+from tirai._engine.ops import ROWS, Codes, collect_codes
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy

@@ -22,9 +22,8 @@ from tirai._base.progress import progress
 from tirai._columns.codes import marking
 from tirai._columns.frames import canonical
 from tirai._columns.sanitize import compact
-from tirai._engine.distinct import Codes, dictionary_encode, zip_entries
 from tirai._engine.joins import left_join
-from tirai._engine.ops import ROWS, distinct
+from tirai._engine.ops import ROWS, Codes, dictionary_encode, distinct, zip_entries
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tirai._columns.codes import factorize
 from tirai._columns.text import to_text
-from tirai._engine.distinct import Codes
+from tirai._engine.ops import Codes
 
 Mask = NDArray[np.bool_]
 Points = NDArray[Any]

@@ -20,14 +20,15 @@ from tirai import _core
 from tirai._columns.codes import Factorized, factorize
 from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
-from tirai._engine.distinct import (
+from tirai._engine.ops import (
+    ROWS,
     Codes,
+    colocate,
     colocate_combined,
     count_entries,
     dictionary_encode,
     persist_merged,
 )
-from tirai._engine.ops import ROWS, colocate
 from tirai._engine.table import Change, PartitionedTable
 from tirai.anonymity._risk.sensitive import NULL, code_sensitive
 

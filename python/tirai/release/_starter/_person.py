@@ -8,7 +8,7 @@ import polars as pl
 from tirai._columns.codes import factorize
 from tirai._dp.person_key import person_keys
 from tirai._engine.ops import count_by
-from tirai._relational.keys import KEY
+from tirai._relational.links import KEY
 from tirai.release._checks.column_names import names_a_quantity
 from tirai.release._starter._nouns import (
     EVENTS,

@@ -14,7 +14,7 @@ import polars as pl
 from tirai._columns.headings import read_heading
 from tirai._columns.text import to_text
 from tirai._engine.joins import join
-from tirai._relational.keys import KEY, ForeignKey
+from tirai._relational.links import KEY, ForeignKey
 from tirai.release._checks.column_names import RELATIONS
 from tirai.release._starter._nouns import (
     ANYONE,

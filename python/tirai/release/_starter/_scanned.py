@@ -22,7 +22,7 @@ from tirai._io.folders import is_uri
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai._io.source import Source
-from tirai._relational.keys import KEY, spell_alike
+from tirai._relational.links import KEY, spell_alike
 from tirai._relational.table import Table
 from tirai.identity import Profile, scan
 from tirai.release._starter._nouns import (

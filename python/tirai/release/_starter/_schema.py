@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from tirai._columns.headings import PERSON
 from tirai._dp.person_key import is_person_key
-from tirai._relational.keys import inherit_person
+from tirai._relational.links import inherit_person
 from tirai.identity import KINDS
 from tirai.release._starter._nouns import (
     EVENTS,

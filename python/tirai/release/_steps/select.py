@@ -15,8 +15,15 @@ from tirai._engine.ops import map_cells
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.source import Source
-from tirai._relational.keys import ForeignKey, require_one_spelling
-from tirai._relational.links import Cascade, clear_dangling, join, keep_people, partition_by_person
+from tirai._relational.links import (
+    Cascade,
+    ForeignKey,
+    clear_dangling,
+    join,
+    keep_people,
+    partition_by_person,
+    require_one_spelling,
+)
 from tirai._relational.table import KEPT, PERSON, ROW_ID, Table, pick
 from tirai.release._policy.model import Consent, Policy, Retention
 from tirai.release._steps.dates import instants, readable_instants
