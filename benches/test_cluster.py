@@ -62,7 +62,7 @@ def test_rate(table, figure, name, tmp_path):
         part = pl.scan_parquet(tables.visits(ROWS)).select(shuffled).head(1_000_000).collect()
         partitioner = hashing.by_hash(shuffled, False, 16, 0)
         _, blocks = _blocks.encode(shrunk(part, shuffled), partitioner, 16)
-        size = sum(len(block.data) for block in blocks) / part.height
+        size = sum(len(block[1]) for block in blocks) / part.height
     # A shuffled byte crosses the network once, and is written to a disk and read back.
     working, moving = BIG / (MANY * CORES * rate), BIG * size / MANY * (1 / NETWORK + 2 / DISK)
     note = (

@@ -6,7 +6,6 @@ import pytest
 from polars.testing import assert_frame_equal
 from tirai._engine.create import from_batches, from_dask, from_frame
 from tirai._engine.joins import join, left_join, repartition_alike
-from tirai._engine.ops import with_row_index
 
 AT = pl.int_range(3000, eager=True)
 # A third of the visits have one key, and some have none.
@@ -62,4 +61,4 @@ def test_rows_without_a_key_crowd_no_partition(little_memory):
 
 
 def test_rows_are_numbered_across_partitions(table_of):
-    assert np.array_equal(with_row_index(table_of(VISITS), "at").collect()["at"], AT)
+    assert np.array_equal(table_of(VISITS).with_row_index("at").collect()["at"], AT)

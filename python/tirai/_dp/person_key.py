@@ -7,6 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
+from tirai._base.wording import worded
 from tirai._columns.headings import KEY, PERSON, read_heading, words
 
 # People who appear in the records of others: a table with their key is seldom about them.
@@ -121,10 +122,12 @@ def require_unit(
     if unit is None and person is None and (keys := list(filter(repeats, person_keys(schema)))):
         # A doctor's key may be the one that repeats, in a table whose people are the patients.
         likeliest = min([*keys, *person_keys(schema)], key=_is_of_staff)
+        cure = "To protect people, {}. If you do mean to protect single rows, {}."
+        flags = cure.format(f"give person={likeliest!r} (--person)", 'give unit="row" (--unit row)')
+        in_policy = cure.format(f'add person = "{likeliest}"', 'add unit = "row"')
         raise InvalidValue(
             f"The table has a column that is named like a person's key ({listing(keys)}), so one "
-            f"person may have many rows. To protect people, give person={likeliest!r} (--person). "
-            'If you do mean to protect single rows, give unit="row" (--unit row).'
+            f"person may have many rows. {worded(python=flags, command=flags, policy=in_policy)}"
         )
 
 

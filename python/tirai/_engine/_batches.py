@@ -7,7 +7,7 @@ import polars as pl
 
 from tirai._engine import sizes
 from tirai._engine.sizes import estimated_bytes
-from tirai._engine.table import Change, stacked
+from tirai._engine.table import Change
 
 
 def take(frames: Iterator[pl.DataFrame], most: int) -> tuple[list[pl.DataFrame], bool]:
@@ -26,7 +26,7 @@ def take_shrinking(
     """As `take`, but goes on for as long as `shrink` leaves room."""
     start, ended = take(frames, sizes.HELD)
     while shrink and not ended:
-        start = [shrink(stacked(start))]
+        start = [shrink(pl.concat(start))]
         if (size := estimated_bytes(start[0])) > sizes.HELD // 2:
             break
         more, ended = take(frames, sizes.HELD - size)
@@ -52,4 +52,4 @@ def joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     while not ended:
         start, ended = take(batches, sizes.PART)
         if start:
-            yield from _sliced(stacked(start))
+            yield from _sliced(pl.concat(start))

@@ -1,6 +1,5 @@
 """The rows of a partition as blocks of Arrow IPC, to be stored or sent to other partitions."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,8 +11,10 @@ from tirai._base.errors import InvalidType
 from tirai._columns.codes import factorize, marking
 from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import compact
-from tirai._engine.table import Partitioner, stacked
+from tirai._engine.table import Partitioner
 
+# Some rows of a partition: their number and, unless there are none, their bytes.
+Block = tuple[int, bytes]
 # Text with so few values is stored as codes, which are quicker to move and to read back.
 _MOST_VALUES, _MOST_BYTES = 2**10, 2**15
 # Polars keeps a longer string in a buffer, outside its view.
@@ -36,7 +37,7 @@ class Encoding(NamedTuple):
         frames = [pl.read_ipc_stream(block, columns=wanted) for block in blocks if block]
         if not frames:
             return pl.DataFrame(schema={name: self.schema[name] for name in names})
-        stored = stacked(frames)
+        stored = pl.concat(frames)
         return frame_from_series(
             self._restore(name, stored.get_column(str(places[name]))).alias(name) for name in names
         )
@@ -51,13 +52,6 @@ class Encoding(NamedTuple):
             absent = np.flatnonzero(~marking(codes.to_numpy(), len(values)))
             values = compact(values.clone().scatter(absent, None)) if len(absent) else values
         return values.gather(codes)
-
-
-class Block(NamedTuple):
-    """Some rows of a partition. Where there are none, it has no bytes."""
-
-    height: int
-    data: bytes
 
 
 def encode(
@@ -76,14 +70,13 @@ def encode(
         return encoding, iter([_block(rows)])
     buckets = np.ascontiguousarray(partitioner(frame), np.uint32)
     order, heights = _core.order_by_bucket(buckets, count)
-    rows, starts = rows.rechunk(), itertools.accumulate(heights.tolist(), initial=0)
-    places = itertools.starmap(pl.Series(order).slice, zip(starts, heights.tolist(), strict=False))
+    rows, places = rows.rechunk(), np.split(order, heights.cumsum()[:-1])
     return encoding, (_block(rows[each]) for each in places)
 
 
 def _block(rows: pl.DataFrame) -> Block:
     data = rows.write_ipc_stream(None, compat_level=_LAYOUT).getvalue() if rows.height else b""
-    return Block(rows.height, data)
+    return rows.height, data
 
 
 def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series]) -> pl.Series:

@@ -30,7 +30,6 @@ from tirai._engine.table import (
     Partitioner,
     Result,
     partition_seed,
-    stacked,
 )
 
 dask = optional("dask", "dask")
@@ -74,7 +73,7 @@ class DaskTable(Backend):
         return 0
 
     def collect(self) -> pl.DataFrame:
-        return stacked(dask.compute(*self._delayed()))
+        return pl.concat(list[pl.DataFrame](dask.compute(*self._delayed())))
 
     def map_numbered(self, change: Numbered) -> "DaskTable":
         return DaskTable(self._values, self._then(change))
@@ -120,7 +119,7 @@ class DaskTable(Backend):
             return small if estimated_bytes(small := shrink(frame)) <= most else None
 
         return self.fold(
-            if_small, lambda a, b: None if a is None or b is None else if_small(stacked([a, b]))
+            if_small, lambda a, b: None if a is None or b is None else if_small(pl.concat([a, b]))
         )
 
     def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
@@ -134,13 +133,13 @@ class DaskTable(Backend):
 
         def sealed(number: int, part: pl.DataFrame) -> Any:
             encoding, blocks = encode(part, partitioner, count)
-            filled = ((to, block.data) for to, block in enumerate(blocks) if block.height)
+            filled = ((to, data) for to, (height, data) in enumerate(blocks) if height)
             return envelopes(number, {to: pickle.dumps((encoding, data)) for to, data in filled})
 
         def opened(_: int, received: Any) -> pl.DataFrame:
             blocks = map(pickle.loads, received.sort_values("from")["rows"])
             frames = [encoding.decode([block], schema.names()) for encoding, block in blocks]
-            return stacked(frames) if frames else pl.DataFrame(schema=schema)
+            return pl.concat(frames) if frames else pl.DataFrame(schema=schema)
 
         kept = self.persist()
         _, schema = kept.with_schema()

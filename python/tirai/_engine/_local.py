@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import secrets
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,7 +20,7 @@ from tirai._engine._batches import draining, joined, take_shrinking
 from tirai._engine._blocks import encode
 from tirai._engine._memory import InMemoryTable
 from tirai._engine.disk import Spilled, SpillFile, require_room
-from tirai._engine.hashing import at_random, by_hash
+from tirai._engine.hashing import by_hash
 from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import (
     Backend,
@@ -29,7 +30,6 @@ from tirai._engine.table import (
     PartitionedTable,
     Partitioner,
     Result,
-    stacked,
 )
 
 Load = Callable[[], pl.DataFrame]
@@ -70,10 +70,7 @@ class LocalTable(Backend):
         return LocalTable(lambda: itertools.chain([first.pop], loads)), first[0].schema
 
     def map_numbered(self, change: Numbered) -> PartitionedTable:
-        def changed(number: int, load: Load) -> Load:
-            return lambda: change(number, load())
-
-        return LocalTable(lambda: itertools.starmap(changed, enumerate(self._loads())))
+        return LocalTable(lambda: self._then(change))
 
     def fold_numbered(
         self,
@@ -85,13 +82,11 @@ class LocalTable(Backend):
             return reduce(merge, results)
 
     def zip(self, other: PartitionedTable, combine: Combine) -> PartitionedTable:
-        def both(ours: Load, theirs: Load) -> Load:
-            return lambda: combine(ours(), theirs())
+        def loads() -> Iterator[Load]:
+            for pair in zip(self._loads(), LocalTable.adopt(other)._loads(), strict=True):
+                yield partial(lambda ours, theirs: combine(ours(), theirs()), *pair)
 
-        others = LocalTable.adopt(other)._loads
-        return LocalTable(
-            lambda: itertools.starmap(both, zip(self._loads(), others(), strict=True))
-        )
+        return LocalTable(loads)
 
     def persist(self) -> PartitionedTable:
         file = SpillFile()
@@ -112,7 +107,7 @@ class LocalTable(Backend):
 
     def shrink_whole(self, shrink: Change) -> pl.DataFrame | None:
         start, ended = take_shrinking(iter(self.map(shrink)), shrink)
-        return shrink(stacked(start)) if ended else None
+        return shrink(pl.concat(start)) if ended else None
 
     def repartition(self, by: Sequence[str], shrink: Change | None = None) -> PartitionedTable:
         loads, spilling = iter(self._loads()), False
@@ -124,7 +119,7 @@ class LocalTable(Backend):
         parts = iter(LocalTable(until_spilling))
         start, ended = take_shrinking(parts, shrink)
         if ended:
-            return InMemoryTable(stacked(start))
+            return InMemoryTable(pl.concat(start))
         spilling = True
         start += parts  # Those that the threads had begun.
         rest = LocalTable(lambda: itertools.chain((each.clone for each in draining(start)), loads))
@@ -135,18 +130,21 @@ class LocalTable(Backend):
         return _Stored([buckets.partition(slice(at, at + 1)) for at in range(count)])
 
     def scatter(self) -> PartitionedTable:
-        return _split([self], lambda count, _: at_random(count))[0]
+        # A partition is never tried again here, so each may draw from a fresh key.
+        def at_random(count: int, _seed: int) -> Partitioner:
+            return lambda frame: _core.random_buckets(frame.height, count, secrets.token_bytes(32))
 
-    def _results(
-        self, work: Callable[[int, pl.DataFrame], Result]
-    ) -> Generator[Result, None, None]:
-        def job(number: int, load: Load) -> Result:
-            return work(number, load())
+        return _split([self], at_random)[0]
 
+    def _then(self, work: Callable[[int, pl.DataFrame], Result]) -> Iterator[Callable[[], Result]]:
+        for number, load in enumerate(self._loads()):
+            yield partial(lambda number, load: work(number, load()), number, load)
+
+    def _results(self, work: Callable[[int, pl.DataFrame], Result]) -> Generator[Result]:
         running: deque[Future[Result]] = deque()
         with ThreadPoolExecutor(sizes.at_once(), "tirai") as pool:
-            for number, load in enumerate(self._loads()):
-                running.append(pool.submit(job, number, load))
+            for job in self._then(work):
+                running.append(pool.submit(job))
                 if len(running) > sizes.at_once():
                     yield running.popleft().result()
             while running:
@@ -230,7 +228,7 @@ class _Buckets:
 
     def partition(self, buckets: slice) -> _Partition:
         def read(names: Sequence[str]) -> pl.DataFrame:
-            return stacked(source.read(names, buckets) for source in self._sources)
+            return pl.concat(source.read(names, buckets) for source in self._sources)
 
         height, size = int(self._heights[buckets].sum()), self.sizes[buckets].sum()
         return _Partition(read, self._schema, height, size, self._file)

@@ -10,7 +10,7 @@ from tirai._engine import sizes
 from tirai._engine._batches import draining, joined, take
 from tirai._engine._local import LocalTable
 from tirai._engine._memory import InMemoryTable
-from tirai._engine.table import PartitionedTable, stacked
+from tirai._engine.table import PartitionedTable
 
 
 def from_frame(frame: pl.DataFrame) -> PartitionedTable:
@@ -26,7 +26,7 @@ def from_batches(batches: Iterable[pl.DataFrame]) -> PartitionedTable:
     parts = joined(iter(batches))
     start, ended = take(parts, sizes.HELD)
     if ended:
-        return InMemoryTable(stacked(start))
+        return InMemoryTable(pl.concat(start))
     unread = [itertools.chain(draining(start), parts)]
     return LocalTable.of(unread.pop)
 

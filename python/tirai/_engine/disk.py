@@ -82,7 +82,7 @@ class Spilled:
 
     def __init__(self, file: SpillFile, encoding: Encoding, blocks: Iterable[Block]) -> None:
         self._file, self.encoding = file, encoding
-        written = ((block.height, file.write(block.data)) for block in blocks)
+        written = ((height, file.write(data)) for height, data in blocks)
         self.heights, self._spans = zip(*written, strict=True)
 
     def read(self, names: Sequence[str], blocks: slice = slice(1)) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """Which partition each row goes to."""
 
-import secrets
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,11 +43,6 @@ def by_hash(by: Sequence[str], spread_nulls: bool, count: int, seed: int) -> Par
         return found
 
     return partitioner
-
-
-def at_random(count: int) -> Partitioner:
-    """Draws anew on every call, so it suits only a backend that never tries a partition again."""
-    return lambda frame: _core.random_buckets(frame.height, count, secrets.token_bytes(32))
 
 
 def fingerprint(frame: pl.DataFrame) -> int:

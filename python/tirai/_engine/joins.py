@@ -11,14 +11,13 @@ from tirai._columns.frames import select_columns, spare_name
 from tirai._columns.sanitize import only_rows
 from tirai._engine._local import LocalTable
 from tirai._engine._memory import InMemoryTable
-from tirai._engine.table import Backend, Combine, PartitionedTable, stacked
+from tirai._engine.table import Backend, Combine, PartitionedTable
+
+How = Literal["inner", "left", "semi", "anti"]
 
 
 def join(
-    left: PartitionedTable,
-    right: PartitionedTable,
-    on: Sequence[str],
-    how: Literal["inner", "left", "semi", "anti"],
+    left: PartitionedTable, right: PartitionedTable, on: Sequence[str], how: How
 ) -> PartitionedTable:
     """Joins as Polars does, so a null matches nothing. The keys have the same types in both.
 
@@ -29,8 +28,23 @@ def join(
         right = right.map(lambda part: part.drop_nulls(on))
         if how in ("semi", "anti"):
             right = right.columns(on).map(_distinct).repartition(on, _distinct).map(_distinct)
-    joined = partial(pl.DataFrame.join, on=on, how=how, maintain_order="left")
-    return _with_matches(left, right, on, joined)
+    return _with_matches(left, right, on, partial(join_frames, on=on, how=how))
+
+
+def join_frames(
+    left: pl.DataFrame, right: pl.DataFrame, on: Sequence[str], how: How
+) -> pl.DataFrame:
+    """As Polars' join, whose semi and anti joins take several times as long as these tests."""
+    if how in ("inner", "left"):
+        return left.join(right, on, how, maintain_order="left")
+    keys, known = select_columns(left, on), select_columns(right, on).drop_nulls()
+    # Polars' own look-up is the quicker one for integers, and where there are few keys to find.
+    if keys.width == 1 and (keys.dtypes[0].is_integer() or 8 * known.height < keys.height):
+        found = keys.to_series().is_in(known.to_series().implode()).fill_null(False)
+    else:
+        known = known.filter(factorize(known).firsts())
+        found = pl.Series(index_of(known, keys) < known.height)
+    return left.filter(found if how == "semi" else ~found)
 
 
 def left_join(
@@ -43,7 +57,7 @@ def left_join(
 
     def look_up(rows: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         found = index_of(select_columns(known, on), select_columns(rows, on))
-        return rows.hstack(stacked([known.drop(on), known.drop(on).clear(1)])[found])
+        return rows.hstack(pl.concat([known.drop(on), known.drop(on).clear(1)])[found])
 
     return _with_matches(left, right, on, look_up)
 
@@ -66,10 +80,7 @@ def _backend(tables: Sequence[PartitionedTable]) -> type[Backend]:
 
 
 def _with_matches(
-    left: PartitionedTable,
-    right: PartitionedTable,
-    on: Sequence[str],
-    combine: Combine,
+    left: PartitionedTable, right: PartitionedTable, on: Sequence[str], combine: Combine
 ) -> PartitionedTable:
     """Combines each partition of `left` with rows of `right` that include all that match it.
 

@@ -39,10 +39,8 @@ def aggregate(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         sums = [pl.Series(ROWS, sizes, pl.UInt64)]
     else:
         found, amounts = factorize(table), (series for series in frame if series.name not in keys)
-        first_rows, sums = (
-            found.first_rows,
-            [pl.Series(s.name, found.sum(s.to_numpy())) for s in amounts],
-        )
+        first_rows = found.first_rows
+        sums = [pl.Series(each.name, found.sum(each.to_numpy())) for each in amounts]
     if len(first_rows) < frame.height:
         table = only_rows(table, marking(first_rows, frame.height))
     return table.hstack(sums)
@@ -52,10 +50,9 @@ def shrunk(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """As `aggregate`, unless a sample shows that few rows would merge."""
     if frame.height <= 16 * _SAMPLE or _repeats(select_columns(frame, keys)):
         return aggregate(frame, keys)
-    ones = [pl.repeat(1, frame.height, dtype=pl.UInt64, eager=True).alias(ROWS)]
-    return select_columns(frame, keys).hstack(
-        ones if frame.width == len(keys) else frame.drop(keys)
-    )
+    ones = pl.repeat(1, frame.height, dtype=pl.UInt64, eager=True).alias(ROWS)
+    amounts = [ones] if frame.width == len(keys) else frame.drop(keys)
+    return select_columns(frame, keys).hstack(amounts)
 
 
 def _repeats(table: pl.DataFrame) -> bool:
@@ -96,11 +93,6 @@ def by_person(table: PartitionedTable, person: str) -> PartitionedTable:
     if isinstance(table, InMemoryTable):
         return table
     return table.map(lambda part: part.filter(part[person].is_not_null())).repartition([person])
-
-
-def with_row_index(table: PartitionedTable, name: str) -> PartitionedTable:
-    """Stores the table, and numbers its rows from 0 in a new first column of 32 bits."""
-    return table.persist().with_row_index(name)
 
 
 def map_cells(table: PartitionedTable, change: Change) -> PartitionedTable:
@@ -232,12 +224,9 @@ def persist_merged(entries: PartitionedTable, keys: Sequence[str]) -> Partitione
 
 def collect_codes(entries: PartitionedTable) -> pl.DataFrame | None:
     """Stored entries of numbers, if they may be brought together for one piece of work."""
-    if (
-        not isinstance(entries, InMemoryTable)
-        and entries.sum(sizes.estimated_bytes) > 2 * sizes.HELD
-    ):
-        return None
-    return entries.collect()
+    if isinstance(entries, InMemoryTable) or entries.sum(sizes.estimated_bytes) <= 2 * sizes.HELD:
+        return entries.collect()
+    return None
 
 
 def zip_entries(

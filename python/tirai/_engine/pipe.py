@@ -21,7 +21,8 @@ def pipe(parts: PartitionedTable, sink: Callable[[pl.LazyFrame], object]) -> Non
     if isinstance(parts, InMemoryTable):
         sink(parts.frame.lazy())
         return
-    frames = (rows for part in parts for rows in _slices(part))
+    # A sink limits how many frames it holds, whatever their size.
+    frames = (part.slice(at, _ROWS) for part in parts for at in range(0, part.height or 1, _ROWS))
     first = next(frames)
     # None follows the last frame.
     queue: Queue[pl.DataFrame | None] = Queue(4)
@@ -51,8 +52,3 @@ def pipe(parts: PartitionedTable, sink: Callable[[pl.LazyFrame], object]) -> Non
             writing.result()
         finally:
             over.set()
-
-
-def _slices(part: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """A sink limits how many frames it holds, whatever their size."""
-    return (part.slice(start, _ROWS) for start in range(0, max(part.height, 1), _ROWS))

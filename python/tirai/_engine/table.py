@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -88,9 +88,10 @@ class PartitionedTable(ABC):
         return self.map(lambda part: select_columns(part, names))
 
     def with_row_index(self, name: str) -> "PartitionedTable":
-        """Takes a stored table, and numbers its rows from 0 in a new first column of 32 bits."""
-        starts = list(itertools.accumulate(self.heights(), initial=0))
-        return self.map_numbered(lambda number, part: part.with_row_index(name, starts[number]))
+        """Stores the table, and numbers its rows from 0 in a new first column of 32 bits."""
+        stored = self.persist()
+        starts = list(itertools.accumulate(stored.heights(), initial=0))
+        return stored.map_numbered(lambda number, part: part.with_row_index(name, starts[number]))
 
     def sum(self, summarize: Callable[[pl.DataFrame], Result]) -> Result:
         total: Result = self.fold(summarize, operator.add)
@@ -110,7 +111,7 @@ class PartitionedTable(ABC):
         return None
 
     def collect(self) -> pl.DataFrame:
-        return stacked(self)
+        return pl.concat(self)
 
     def collect_if_small(self) -> pl.DataFrame | None:
         """The whole table, if it is known to fit in memory. Otherwise no row is read."""
@@ -154,10 +155,6 @@ class Backend(PartitionedTable):
     @abstractmethod
     def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
         """Reads the table now, and stores its rows in `count` partitions, in their order."""
-
-
-def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(list(frames), rechunk=False)
 
 
 def partition_seed(key: bytes, number: int) -> bytes:

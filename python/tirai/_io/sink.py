@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import polars as pl
 
@@ -33,7 +33,6 @@ from tirai._io.options import Input
 from tirai._io.origins import require_apart
 from tirai._io.source import Source
 
-Checked = TypeVar("Checked")
 _LONGEST_FILE_NAME = 255
 
 
@@ -116,45 +115,31 @@ class Sink:
         self,
         parts: PartitionedTable,
         schema: pl.Schema,
+        check: Callable[[Source], object] | None = None,
         *,
         shuffle: bool = False,
         labels: Collection[str] = (),
         public_levels: bool = False,
     ) -> pl.LazyFrame:
-        """All of the table appears, or none. Gives a frame that reads it.
+        """All of the table appears, or none, as when `check` raises. Gives a frame that reads it.
 
         With `shuffle`, the rows are written in a random order. `write_draft` explains the rest.
         """
-        return self.write_checked(
-            parts, schema, None, shuffle=shuffle, labels=labels, public_levels=public_levels
-        )[0]
-
-    def write_checked(
-        self,
-        parts: PartitionedTable,
-        schema: pl.Schema,
-        check: Callable[[Source], Checked] | None,
-        *,
-        shuffle: bool = False,
-        labels: Collection[str] = (),
-        public_levels: bool = False,
-    ) -> tuple[pl.LazyFrame, Any]:
-        """Nothing appears if `check` of the table raises. Also gives its result."""
         self.require_fit(schema, rows=parts.known_height() or 0)
         if not public_levels and (self.is_folder or has_types(self.path)):
             parts, schema = trim_levels(parts, schema)
         parts = shuffled(parts) if shuffle else parts
         stored = parts.persist_without_disk() if check else None
         # Parquet on this machine is checked from its own bytes, if that spares a spill.
-        later = stored is None and self._is_parquet and not (is_uri(self.path) or self.partition_by)
-        found = None
+        is_plain = self._ending in PARQUET_ENDINGS and not (is_uri(self.path) or self.partition_by)
+        later = stored is None and is_plain
         if check and not later:
             parts = stored or (parts if shuffle else parts.persist())
-            found = check(Source.of(parts, schema))
+            check(Source.of(parts, schema))
         with self._writing(parts, labels) as (draft, files):
             if check and later:
-                found = check(open_table(draft))
-        return self._scan(schema, files), found
+                check(open_table(draft))
+        return self._scan(schema, files)
 
     @contextmanager
     def _writing(
@@ -190,10 +175,8 @@ class Sink:
         """An object appears whole or not at all. A folder is whole once it has its manifest."""
         if not self.is_folder:
             with self._in_the_cloud():
-                pipe(
-                    parts.map(compact_nested),
-                    lambda rows: rows.sink_parquet(self.path, storage_options=self.options),
-                )
+                upload = partial(pl.LazyFrame.sink_parquet, storage_options=self.options)
+                pipe(parts.map(compact_nested), lambda rows: upload(rows, self.path))
             return []
         files = parts.map_numbered(partial(self._write_part, self.path)).collect().rows()
         with self._in_the_cloud():
@@ -231,10 +214,6 @@ class Sink:
         return self.is_folder and (is_uri(self.path) or os.access(Path(self.path).parent, os.W_OK))
 
     @property
-    def _is_parquet(self) -> bool:
-        return self._ending in PARQUET_ENDINGS
-
-    @property
     def _ending(self) -> str:
         """That of its files."""
         return ".parquet" if self.is_folder else Path(self.path).suffix.lower()
@@ -244,7 +223,7 @@ class Sink:
         return {key: pl.String() for key, _ in hive_keys(f"{self.path}/file")}
 
     def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
-        if not self._is_parquet:
+        if self._ending not in PARQUET_ENDINGS:
             return _scan_file(self.path, schema)
         if self.is_folder and not files:
             return pl.LazyFrame(schema=schema)
@@ -266,24 +245,22 @@ class Sink:
 
     def _require_free(self) -> None:
         """A folder is never added to or replaced: old files would pass for part of the table."""
-        if is_uri(self.path):
-            taken = self.is_folder and self._holds_parquet()
-        else:
+        taken = False
+        if not is_uri(self.path):
             place = Path(self.path)
             if not (taken := self.is_folder and os.path.isfile(place)):  # noqa: PTH113
                 require_writable(place, folder=self.is_folder)
                 taken = self.is_folder and place.exists() and bool(contents(place))
             if self._has_manifest:
                 require_writable(manifest_path(self.path))
+        elif self.is_folder:
+            with self._in_the_cloud():
+                found = parquet_objects(f"{self.path}/**/*.parquet", self.options)
+                taken = not found.head(1).collect().is_empty()
         if taken:
             raise InvalidValue(
                 f"{self.path} is not an empty folder. Remove it, or write elsewhere."
             )
-
-    def _holds_parquet(self) -> bool:
-        with self._in_the_cloud():
-            found = parquet_objects(f"{self.path}/**/*.parquet", self.options)
-            return not found.head(1).collect().is_empty()
 
     def _in_the_cloud(self) -> AbstractContextManager[None]:
         return redact_errors(

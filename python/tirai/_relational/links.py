@@ -7,22 +7,18 @@ within a partition. Only a key that crosses people needs the engine to move rows
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Literal
 
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._columns.codes import factorize, index_of
-from tirai._columns.frames import require_flat, select_columns
+from tirai._columns.frames import require_flat
 from tirai._columns.text import is_text
 from tirai._engine import joins
-from tirai._engine.joins import left_join
+from tirai._engine.joins import How, left_join
 from tirai._engine.table import PartitionedTable
 from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, Table
 
 KEY = "key"
-
-How = Literal["left", "semi", "anti"]
 
 
 @dataclass(frozen=True)
@@ -86,11 +82,12 @@ def require_one_spelling(tables: Sequence[Table]) -> None:
 
 def inherit_person(keys: Sequence[ForeignKey]) -> None:
     """Gives each row of the keys' child the person that all of them lead to, or else nobody."""
-    child = keys[0].child
-    people = _person_through(keys[0])
-    for key in keys[1:]:
-        people = people.zip(_person_through(key), _where_equal)
-    child.person = child.add("inherited", people)[PERSON]
+
+    def where_equal(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+        return ours.select(pl.when(pl.col(PERSON) == theirs[PERSON]).then(PERSON))
+
+    people = reduce(lambda a, b: a.zip(b, where_equal), map(_person_through, keys))
+    keys[0].child.person = keys[0].child.add("inherited", people)[PERSON]
 
 
 def _person_through(key: ForeignKey) -> PartitionedTable:
@@ -103,10 +100,6 @@ def _person_through(key: ForeignKey) -> PartitionedTable:
         pairs = pairs.repartition([KEY], unique).map(unique)
         pairs = pairs.map(lambda part: part.filter(pl.col(KEY).is_unique()))
     return left_join(key.child.read({KEY: ours}), pairs, [KEY]).columns([PERSON])
-
-
-def _where_equal(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
-    return ours.select(pl.when(pl.col(PERSON) == theirs[PERSON]).then(PERSON))
 
 
 def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()) -> None:
@@ -133,35 +126,12 @@ def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()
 
 
 def join(
-    left: PartitionedTable,
-    right: PartitionedTable,
-    on: Sequence[str],
-    how: How,
+    left: PartitionedTable, right: PartitionedTable, on: Sequence[str], how: How
 ) -> PartitionedTable:
     """Joins what was read from linked tables, and keeps the partitions and order of `left`."""
-    combine = partial(_join_frames, on=on, how=how)
     if PERSON in on:
-        return left.zip(right, combine)
-    right = right.persist()
-    if (few := right.collect_if_small()) is not None:
-        return left.map(lambda part: combine(part, few))
+        return left.zip(right, partial(joins.join_frames, on=on, how=how))
     return joins.join(left, right, on, how)
-
-
-def _join_frames(
-    left: pl.DataFrame, right: pl.DataFrame, on: Sequence[str], how: How
-) -> pl.DataFrame:
-    """As Polars' join, whose semi and anti joins take several times as long as these tests."""
-    if how == "left":
-        return left.join(right, on, how, maintain_order="left")
-    keys, known = select_columns(left, on), select_columns(right, on).drop_nulls()
-    # Polars' own look-up is the quicker one for integers, and where there are few keys to find.
-    if keys.width == 1 and (keys.dtypes[0].is_integer() or 8 * known.height < keys.height):
-        found = keys.to_series().is_in(known.to_series().implode()).fill_null(False)
-    else:
-        known = known.filter(factorize(known).firsts())
-        found = pl.Series(index_of(known, keys) < known.height)
-    return left.filter(found if how == "semi" else ~found)
 
 
 def keep_people(table: Table, people: PartitionedTable, reason: str) -> None:

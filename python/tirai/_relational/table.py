@@ -1,7 +1,5 @@
 """A stored table whose rows have an ID and a person, and are dropped by giving them a reason."""
 
-import operator
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import reduce
 
@@ -12,7 +10,7 @@ from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
-from tirai._engine.ops import count_by, map_cells, with_row_index
+from tirai._engine.ops import count_by, map_cells
 from tirai._engine.table import Change, PartitionedTable
 from tirai._io.source import Partitioned, Source
 
@@ -59,7 +57,7 @@ class Table:
         self.height = stored.height()
         if self.height > _MOST_ROWS:
             raise InvalidValue(f"A table may have {_MOST_ROWS:,} rows. Use fewer at a time.")
-        numbered = with_row_index(stored.columns([first]), ROW_ID)
+        numbered = stored.columns([first]).with_row_index(ROW_ID)
         no_reason = pl.lit(None, _REASON).alias(DROP_REASON)
         self.store(numbered.map(lambda part: part.select(ROW_ID, no_reason)))
         # The rows that were dropped for each reason.
@@ -152,11 +150,8 @@ class Table:
         share = most / max(self.count(among), 1)
         if share >= 1:
             return among
-        if (
-            by_person
-            and self.person
-            and share * self.count_distinct(self.person, among) >= most / 30
-        ):
+        people = self.count_distinct(self.person, among) if by_person and self.person else 0
+        if self.person and share * people >= most / 30:
             person = pl.col(self.person)
             # The hash of a Categorical depends on the order in which its values were met.
             person = person.cast(pl.String) if is_text(self.schema[self.person]) else person
@@ -191,8 +186,8 @@ class Table:
         if (rows := rows.columns([ROW_ID]).persist()).height():
             first = pl.col(DROP_REASON).fill_null(pl.lit(reason, _REASON))
             self.store(self.overwrite(DROP_REASON, rows, first))
-            counts = self.read({DROP_REASON: DROP_REASON}, ~KEPT).fold(_count_reasons, operator.add)
-            self.dropped = {each: counts[each] for each in REASONS if counts[each]}
+            counts = self.dropped | {reason: self.count(pl.col(DROP_REASON) == reason)}
+            self.dropped = {each: counts[each] for each in REASONS if counts.get(each)}
 
     def drop_where(self, reason: str, condition: pl.Expr) -> None:
         self.drop(reason, self.read({ROW_ID: ROW_ID}, condition))
@@ -205,7 +200,3 @@ def pick(columns: Columns, names: Iterable[str]) -> dict[str, str]:
 def scramble(row_ids: pl.Expr) -> pl.Expr:
     """Spreads IDs evenly below 2^32, since every nth row could fall in step with a pattern."""
     return row_ids.cast(pl.UInt32) * pl.lit(2654435761, pl.UInt32)
-
-
-def _count_reasons(part: pl.DataFrame) -> Counter[str]:
-    return Counter(dict(part[DROP_REASON].value_counts().iter_rows()))

@@ -130,17 +130,18 @@ def _leave(
     sink: Sink | None,
 ) -> tuple[Any, Risk]:
     """Recounts the rows, and then writes them in a random order, or returns them in new buffers."""
+    risks: list[Risk] = []
 
-    def recount(table: Source) -> Risk:
-        found = solution.criteria.recount(table, list(solution.labels))
-        require_unchanged(found.rows == solution.rows - solution.suppressed)
-        return found
+    def recount(table: Source) -> None:
+        risks.append(solution.criteria.recount(table, list(solution.labels)))
+        require_unchanged(risks[0].rows == solution.rows - solution.suppressed)
 
     leaving = _without(schema, left_out)
     if sink and len(leaving) == len(schema):
-        return sink.write_checked(rows, schema, recount, shuffle=True, labels=solution.banded)
+        return sink.write(rows, schema, recount, shuffle=True, labels=solution.banded), risks[0]
     rows = rows.persist()
-    risk, rows = recount(Source.of(rows, schema)), rows.columns(list(leaving))
+    recount(Source.of(rows, schema))
+    rows, [risk] = rows.columns(list(leaving)), risks
     if sink:
         return sink.write(rows, leaving, shuffle=True, labels=solution.banded), risk
     if not (solution.suppressed or solution.relabelled or left_out):

@@ -35,7 +35,7 @@ class Job:
         vault = [self.policy.vault] if self.policy.vault else []
         ledger = [path] if (path := ledger_path(budget)) else []
         written = [*reports, *vault, *self.policy.pins().values()]
-        check_places(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
+        _require_apart(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
         new_pins = [path for path in self.policy.pins().values() if not path.exists()]
         for path in (*reports, *new_pins * self.pin, *vault * self.policy.uses("code")):
             require_writable(path)
@@ -50,7 +50,7 @@ class Job:
         return [page.with_suffix(".json") for page in pages if page]
 
 
-def check_places(folder: Path | None, files: list[Path], inputs: list[Path]) -> None:
+def _require_apart(folder: Path | None, files: list[Path], inputs: list[Path]) -> None:
     """Refuses a release that would overwrite an input, or hand a private file to the recipient."""
     for path in (path.resolve() for path in (*inputs, *files)):
         if folder and path.is_relative_to(folder.resolve()):

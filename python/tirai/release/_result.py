@@ -71,9 +71,7 @@ class Release(ShownAsText):
                 facts = [
                     f"{table['rows']:,} of {source['rows']:,} rows",
                     f"{columns} of {columns + len(source['columns_removed'])} columns",
-                    f"k = {table['k']:,} (was {source['k']:,})"
-                    if table["k"]
-                    else "not k-anonymous",
+                    f"k = {k:,} (was {source['k']:,})" if (k := table["k"]) else "not k-anonymous",
                 ]
             lines.append(f"{table['name']}: {', '.join(facts)}")
             lines += (f"  {remark}" for remark in _remarks(table, sources.get(table["name"])))

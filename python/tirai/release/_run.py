@@ -16,7 +16,6 @@ from tirai._io.redaction import before_the_charge
 from tirai._relational.table import DROP_REASON, KEPT
 from tirai.accounting import Budget, check_budget
 from tirai.anonymity import Generalization
-from tirai.identity import Vault
 from tirai.release._checks.attacks import attack, hold_out
 from tirai.release._checks.gate import Disclosures, Verdict, gate
 from tirai.release._checks.key_copies import find_key_copies
@@ -29,7 +28,7 @@ from tirai.release._report.render import Report, draft_report
 from tirai.release._result import Release, ReleasedTables
 from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
 from tirai.release._steps.products import OutputTable, Shuffled
-from tirai.release._steps.pseudonymize import Pseudonyms, pinned_key, require_same_vault, stamps_of
+from tirai.release._steps.pseudonymize import Pseudonyms, Stamps, pinned_key, require_same_vault
 from tirai.release._steps.read import open_tables
 from tirai.release._steps.rows import Rows
 from tirai.release._steps.select import clear_self_references, read_consent, select_rows
@@ -65,42 +64,33 @@ def run(
     if not isinstance(frames := {} if frames is None else frames, Mapping):
         raise InvalidType('frames must be a dict from tables to frames, such as {"people": frame}.')
     job.check_places([policy, consent, *frames.values()], check_budget(budget))
-    return _carry_out(job, frames, consent, key, budget)
 
+    rules, today = job.policy, job.as_of
+    key, pins = pinned_key(rules, key), load_pins(rules, job.pin)
+    require_same_vault(rules, key, job.last_reports)
+    budget = open_budget(rules, budget, today)
 
-def _carry_out(
-    job: Job,
-    frames: Mapping[str, Frame],
-    consent: Frame | None,
-    key: bytes | None,
-    budget: Budget | None,
-) -> Release:
-    policy, today = job.policy, job.as_of
-    key, pins = pinned_key(policy, key), load_pins(policy, job.pin)
-    require_same_vault(policy, key, job.last_reports)
-    budget = open_budget(policy, budget, today)
-
-    with before_the_charge() if policy.private else redact_errors():
-        tables = open_tables(policy, frames, today)
-        records, times = read_consent(policy, consent, today)
-        cascade = select_rows(tables, records, today, policy.private)
-    members = hold_out(tables, cascade, policy.attacks.hold_out) if policy.attacks else {}
+    with before_the_charge() if rules.private else redact_errors():
+        tables = open_tables(rules, frames, today)
+        records, times = read_consent(rules, consent, today)
+        cascade = select_rows(tables, records, today, rules.private)
+    members = hold_out(tables, cascade, rules.attacks.hold_out) if rules.attacks else {}
     generalized = anonymize_all(tables, cascade, pins)
     products: list[OutputTable]
     if budget is None:
-        products, found, vault = _make_microdata(job, tables, generalized, key)
+        products, found, stamps = _make_microdata(job, tables, generalized, key)
     else:
         given = list(map(_for_dp, tables.values()))
-        products = [*make_products(policy, given, times, budget, today, job.dry_run)]
-        found, vault = Disclosures([], []), None
+        products = [*make_products(rules, given, times, budget, today, job.dry_run)]
+        found, stamps = Disclosures([], []), None
 
     def report(facts: ReportFacts) -> Report:
-        attacks, stamps = list(attack(products, members)), stamps_of(policy, vault)
+        attacks = list(attack(products, members))
         return Report(for_approver(facts, tables, found.proxies, attacks, budget, stamps))
 
     new_pins = {
         path: levels
-        for name, path in policy.pins().items()
+        for name, path in rules.pins().items()
         if name not in pins and (levels := generalized[name].generalization)
     }
     return publish(job, products, found, new_pins, report)
@@ -108,25 +98,24 @@ def _carry_out(
 
 def _make_microdata(
     job: Job, tables: dict[str, Rows], generalized: dict[str, Generalized], key: bytes
-) -> tuple[list[OutputTable], Disclosures, Vault | None]:
+) -> tuple[list[OutputTable], Disclosures, Stamps | None]:
     clear_self_references(tables)
     drafts = [Shuffled(rows, generalized.get(name)) for name, rows in tables.items() if rows.listed]
-    pseudonyms = Pseudonyms.of(job.policy, key, dry_run=True)
+    pseudonyms = Pseudonyms(job.policy, key, dry_run=True)
     real = [each.product(pseudonyms) for each in drafts]
     found = Disclosures(find_proxies(real, tables), find_key_copies(real, tables))
     if job.policy.uses("code") and not job.dry_run:
         # The vault keeps every code that it gives, so it is asked only once the gate is passed.
         gate(job.policy, [*real], {}, found)
-        pseudonyms = Pseudonyms.of(job.policy, key, dry_run=False)
+        pseudonyms = Pseudonyms(job.policy, key, dry_run=False)
         real = [each.product(pseudonyms) for each in drafts]
-    return [*real], found, pseudonyms.vault
+    return [*real], found, pseudonyms.stamps()
 
 
 def _for_dp(rows: Rows) -> InputTable:
     kept = spare_name(rows.source, "kept")
-    flags = rows.derive(
-        "dp", {DROP_REASON: DROP_REASON}, lambda part: part.select(KEPT.alias(kept))
-    )
+    reasons = {DROP_REASON: DROP_REASON}
+    flags = rows.derive("dp", reasons, lambda part: part.select(KEPT.alias(kept)))
     return InputTable(rows.name, rows.table, rows.as_source(rows.source | flags), kept, rows)
 
 

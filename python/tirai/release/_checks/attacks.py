@@ -7,7 +7,7 @@ import secrets
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -82,15 +82,12 @@ def _held_out(rows: Rows, share: float) -> PartitionedTable:
 
 def attack(products: list[OutputTable], members: dict[str, pl.Expr]) -> Iterator[Finding]:
     for product in products:
-        if product.name in members and _columns(product):
-            yield from _findings(product, members[product.name])
+        columns = [name for name in product.rows.table.named(*COMPARABLE) if name in product.schema]
+        if product.name in members and columns:
+            yield from _findings(product, columns, members[product.name])
 
 
-def _columns(product: OutputTable) -> list[str]:
-    return [name for name in product.rows.table.named(*COMPARABLE) if name in product.schema]
-
-
-def _findings(product: OutputTable, members: pl.Expr) -> list[Finding]:
+def _findings(product: OutputTable, columns: list[str], members: pl.Expr) -> list[Finding]:
     def note(text: str) -> Finding:
         return Finding(product.name, "note", text)
 
@@ -99,7 +96,7 @@ def _findings(product: OutputTable, members: pl.Expr) -> list[Finding]:
         return [note("Not attacked: nobody was held out of this table, or nobody is in it.")]
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = _exposure(product, members)
+            found = _exposure(product, columns, members)
     except (TiraiError, *POLARS_ERRORS):
         return [note("Not attacked: its cells could not be compared. `tirai audit` says why.")]
     findings = [Finding(product.name, a.name, a.summary, a.leaks) for a in found.attacks]
@@ -114,8 +111,8 @@ def _findings(product: OutputTable, members: pl.Expr) -> list[Finding]:
     return findings + [note(text) for text in found.notes[:-1]]
 
 
-def _exposure(product: OutputTable, members: pl.Expr) -> Exposure:
-    rows, table, columns = product.rows, product.rows.table, _columns(product)
+def _exposure(product: OutputTable, columns: list[str], members: pl.Expr) -> Exposure:
+    rows, table = product.rows, product.rows.table
     person = PERSON if rows.is_linked else rows.repeated_person
     key, whose = spare_name(columns, "k"), spare_name(columns, "w")
 
@@ -127,31 +124,17 @@ def _exposure(product: OutputTable, members: pl.Expr) -> Exposure:
         return apply_changes(declared_types(table), sample) if table.private else sample
 
     inside, outside = known(members), known(_CONTROL)
-    terms: dict[str, Any]
-    if isinstance(product, Microdata):
-        searched = _searched(product, inside[key])
-        released = pl.DataFrame(
-            map(without_dictionary, rows.take(pick(product.columns, columns), searched, key))
-        )
-        quasi = {name: table.columns[name] for name in table.named("quasi")}
-        terms = {
-            "key": key,
-            "quasi": list(quasi) or None,
-            "sensitive": table.named("sensitive"),
-            "hierarchies": {name: each.levels() for name, each in quasi.items() if each.hierarchy},
-        }
-    else:
-        released, terms = product.head(columns, _MOST_SEARCHED), _of_synthetic(product)
-    return exposure(
-        inside,
-        released,
-        outside,
-        columns=columns,
-        person=whose,
-        trials=_TRIALS,
-        strict=False,
-        **terms,
-    )
+    run = partial(exposure, columns=columns, person=whose, trials=_TRIALS, strict=False)
+    if isinstance(product, DpOutput):
+        # No row is anyone's own, so there is no linkage. No scan picks a column from private cells.
+        target = [table.synthesize.target] if table.synthesize and table.synthesize.target else []
+        released = product.head(columns, _MOST_SEARCHED)
+        return run(inside, released, outside, quasi=[], sensitive=target, delta=product.delta)
+    searched = rows.take(pick(product.columns, columns), _searched(product, inside[key]), key)
+    released, quasi = pl.DataFrame(map(without_dictionary, searched)), table.named("quasi")
+    levels = {name: table.columns[name].levels() for name in quasi if table.columns[name].hierarchy}
+    run = partial(run, quasi=quasi or None, sensitive=table.named("sensitive"), hierarchies=levels)
+    return run(inside, released, outside, key=key)
 
 
 def _searched(product: Microdata, members: pl.Series) -> pl.Expr:
@@ -173,10 +156,3 @@ def _searched(product: Microdata, members: pl.Series) -> pl.Expr:
         )
         searched |= pl.col(ROW_ID).is_in(classmates[ROW_ID].implode())
     return searched | rows.sample(KEPT, _MOST_SEARCHED // 2)
-
-
-def _of_synthetic(product: DpOutput) -> dict[str, Any]:
-    """No row is anyone's own, so there is no linkage. No scan picks a column from private cells."""
-    terms = product.rows.table.synthesize
-    target = [terms.target] if terms and terms.target else []
-    return {"quasi": [], "sensitive": target, "delta": product.delta}

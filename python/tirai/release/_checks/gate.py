@@ -8,7 +8,6 @@ import polars as pl
 from tirai._columns.frames import spare_name
 from tirai._columns.text import is_text
 from tirai._engine.joins import left_join
-from tirai._engine.ops import with_row_index
 from tirai._engine.table import PartitionedTable
 from tirai._io.opening import open_table
 from tirai._io.source import Source
@@ -109,11 +108,8 @@ def _height(product: OutputTable, height: int) -> Finding:
     least = int(isinstance(product, Microdata)) if least is None else least
     if height != product.height:
         return f"{product.height:,} rows were written, and {height:,} read back.", False
-    why = (
-        f" ({product.rows.describe_losses()})"
-        if height < least and isinstance(product, Microdata)
-        else ""
-    )
+    is_short = height < least and isinstance(product, Microdata)
+    why = f" ({product.rows.describe_losses()})" if is_short else ""
     return f"It has {height:,} rows, and needs at least {least:,}{why}.", height >= least
 
 
@@ -141,10 +137,8 @@ def _kinds(product: Microdata) -> Iterator[Finding]:
 def _allowed(finding: str, name: str, kind: str, product: OutputTable) -> Finding:
     if kind in product.rows.table.columns[name].allow:
         return f"{finding}, which the policy allows.", True
-    return (
-        f'{finding}. Drop or replace it or, if that is harmless, give it allow = ["{kind}"].',
-        False,
-    )
+    cure = f'Drop or replace it or, if that is harmless, give it allow = ["{kind}"].'
+    return f"{finding}. {cure}", False
 
 
 def _proxies(policy: Policy, product: Microdata, found: list[ProxyAttribute]) -> Iterator[Finding]:
@@ -170,21 +164,15 @@ def _risk(product: Microdata, cells: Source) -> Risk:
     person = None
     if product.people is not None:
         cells, person = _with_people(cells, [*quasi, *sensitive], product.people)
-    return risk(
-        cells,
-        quasi,
-        sensitive=sensitive or None,
-        ordered=ordinal_columns(product.rows, sensitive),
-        person=person,
-        c=terms.c if terms else 3,
-    )
+    ordered, c = ordinal_columns(product.rows, sensitive), terms.c if terms else 3
+    return risk(cells, quasi, sensitive=sensitive or None, ordered=ordered, person=person, c=c)
 
 
 def _with_people(cells: Source, names: list[str], people: PartitionedTable) -> tuple[Source, str]:
     """Joins by position, as the written rows are cut into other partitions than their people."""
     row, person = spare_name(names, "r"), spare_name(names, "p")
-    whose = with_row_index(people.map(lambda part: part.to_series().to_frame(person)), row)
-    both = left_join(with_row_index(cells.read(names), row), whose, [row]).persist()
+    whose = people.map(lambda part: part.to_series().to_frame(person)).with_row_index(row)
+    both = left_join(cells.read(names).with_row_index(row), whose, [row]).persist()
     return Source.of(both, both.with_schema()[1]), person
 
 

@@ -18,9 +18,10 @@ from tirai._engine.table import PartitionedTable
 from tirai._relational.table import ROW_ID
 from tirai.identity import KINDS
 from tirai.release._checks.column_names import names_a_quantity, points_to_someone
+from tirai.release._checks.proxies import surprise
 from tirai.release._policy.columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._steps.products import Microdata
-from tirai.release._steps.rows import Rows
+from tirai.release._steps.rows import Rows, referred_keys
 
 # About this many cells of a column are examined, spread over all that are not null.
 _EXAMINED = 10_000
@@ -31,6 +32,9 @@ _SURPRISE = math.log(1e6)
 # Ordinary words are names, streets and free text too, so those are not taken for keys.
 _WORDS = ("name", "address", "free_text", "coordinate", "url")
 
+# A released table and column.
+Place = tuple[str, str]
+
 
 class KeyCopy(NamedTuple):
     table: str
@@ -40,22 +44,24 @@ class KeyCopy(NamedTuple):
 
 
 def find_key_copies(products: list[Microdata], tables: dict[str, Rows]) -> list[KeyCopy]:
-    keys = [(rows, name) for rows in tables.values() for name in _replaced_keys(rows, tables)]
-    if not keys:
+    replaced = [(rows, key) for rows in tables.values() for key in _replaced(rows, tables)]
+    if not replaced:
         return []
-    shown = {
-        (product.name, name): _terms(cells)
-        for product in products
-        for name, cells in _shown(product, tables)
-    }
-    found: dict[tuple[str, str], KeyCopy] = {}
-    for rows, name in keys:
-        for place in _holding(rows.read({name: rows.source[name]}), shown):
+    numbers, texts = {}, {}
+    for product in products:
+        for name, cells in _shown(product, tables):
+            numbers[product.name, name], texts[product.name, name] = _split(_terms(cells))
+    found: dict[Place, KeyCopy] = {}
+    for rows, name in replaced:
+        keys = rows.read({name: rows.source[name]})
+        whole, spelled = _split(_sample(keys, 1000))
+        places = *_holding_numbers(keys, whole, numbers), *_holding_texts(keys, spelled, texts)
+        for place in places:
             found.setdefault(place, KeyCopy(*place, rows.name, name))
     return list(found.values())
 
 
-def _replaced_keys(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
+def _replaced(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
     """Also the person's key if it is dropped. A foreign key has no values but its parent's."""
     table = rows.table
     for name in dict.fromkeys([*table.named(*PSEUDONYMS, "mask"), *filter(None, [table.person])]):
@@ -71,12 +77,9 @@ def _replaced_keys(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
 def _shown(product: Microdata, tables: dict[str, Rows]) -> Iterator[tuple[str, pl.Series]]:
     """Some distinct cells of each column that is released as it is, but for keys that are kept."""
     rows, table, schema = product.rows, product.rows.table, product.schema
-    references = [each for other in tables.values() for each in other.table.references()]
-    own_keys = {key for _, parent, key in references if parent == product.name} | {
-        column
-        for column, parent, key in table.references()
-        if key in tables[parent].table.named(*AS_WRITTEN)
-    }
+    own_keys = referred_keys(product.name, (other.table for other in tables.values()))
+    kept = {name: other.table.named(*AS_WRITTEN) for name, other in tables.items()}
+    own_keys += [column for column, parent, key in table.references() if key in kept[parent]]
     partitions = len(rows.read({ROW_ID: ROW_ID}).heights())
     for name in table.named(*AS_WRITTEN):
         dtype = schema.get(name)
@@ -89,30 +92,27 @@ def _shown(product: Microdata, tables: dict[str, Rows]) -> Iterator[tuple[str, p
 
 
 def _sample(column: PartitionedTable, most: int) -> pl.Series:
-    return pl.concat(column.each(lambda part: _some(part.to_series(), most)))
+    def some(part: pl.DataFrame) -> pl.Series:
+        cells = part.to_series().drop_nulls()
+        places = np.random.default_rng(0).choice(len(cells), min(len(cells), most), replace=False)
+        return compact(to_text(cells.gather(np.sort(places))).unique())
+
+    return pl.concat(column.each(some))
 
 
-def _some(cells: pl.Series, most: int) -> pl.Series:
-    cells = cells.drop_nulls()
-    places = np.random.default_rng(0).choice(len(cells), min(len(cells), most), replace=False)
-    return compact(to_text(cells.gather(np.sort(places))).unique())
-
-
-class _Terms(NamedTuple):
-    """The distinct cells of a column and the words in them, as numbers or else as text."""
-
-    numbers: pl.Series
-    texts: pl.Series
-
-
-def _terms(cells: pl.Series) -> _Terms:
+def _terms(cells: pl.Series) -> pl.Series:
+    """The cells, and the words in them."""
     cells = cells.str.strip_chars()
     # The digits of a fraction are no number of their own.
     prose = cells.filter(cells.cast(pl.Float64, strict=False).is_null())
     inside = (prose.str.extract_all(each).explode() for each in (r"[\pL\pN]+", r"[\w-]+"))
-    terms = pl.concat([cells, *inside]).drop_nulls()
+    return pl.concat([cells, *inside]).drop_nulls()
+
+
+def _split(terms: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct whole numbers, and the distinct other terms."""
     numbers = _numbers(terms)
-    return _Terms(numbers.drop_nulls().unique(), terms.filter(numbers.is_null()).unique())
+    return numbers.drop_nulls().unique(), terms.filter(numbers.is_null()).unique()
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
@@ -123,28 +123,15 @@ def _numbers(cells: pl.Series) -> pl.Series:
     return numbers.set(~numbers.is_between(-(2**62), 2**62).fill_null(True), None)
 
 
-def _holding(
-    keys: PartitionedTable, shown: dict[tuple[str, str], _Terms]
-) -> Iterator[tuple[str, str]]:
-    sample = _sample(keys, 1000)
-    numbers = _numbers(sample)
-    if numbers.count():
-        yield from _holding_numbers(keys, numbers.drop_nulls(), shown)
-    if len(texts := sample.filter(numbers.is_null())):
-        yield from _holding_texts(keys, texts, shown)
-
-
 def _holding_texts(
-    keys: PartitionedTable, sample: pl.Series, shown: dict[tuple[str, str], _Terms]
-) -> Iterator[tuple[str, str]]:
+    keys: PartitionedTable, sample: pl.Series, shown: dict[Place, pl.Series]
+) -> Iterator[Place]:
     """One long key with a digit is no accident. Of words or short codes, half must be keys."""
-    lengths = sample.str.len_chars()
-    shortest, longest = _ends(lengths)
-    least, most = max(shortest - 1, 1), longest + 1
-    candidates = {
-        place: terms.texts.filter(terms.texts.str.len_chars().is_between(least, most))
-        for place, terms in shown.items()
-    }
+    if sample.is_empty():
+        return
+    shortest, longest = _ends(sample.str.len_chars())
+    fits = pl.first().str.len_chars().is_between(max(shortest - 1, 1), longest + 1)
+    candidates = {place: each.to_frame().filter(fits).to_series() for place, each in shown.items()}
     spellings = pl.concat([sample.clear(), *candidates.values()])
     spellings = pl.concat([spellings, spellings.str.to_lowercase(), spellings.str.to_uppercase()])
     known = _among(keys, spellings.unique(), to_text).str.to_lowercase().implode()
@@ -156,41 +143,27 @@ def _holding_texts(
 
 
 def _holding_numbers(
-    keys: PartitionedTable, sample: pl.Series, shown: dict[tuple[str, str], _Terms]
-) -> Iterator[tuple[str, str]]:
+    keys: PartitionedTable, sample: pl.Series, shown: dict[Place, pl.Series]
+) -> Iterator[Place]:
+    if sample.is_empty():
+        return
     ends = pl.concat(keys.each(lambda part: _ends(_numbers(part.to_series())))).drop_nulls()
-    low, high = (int(end) for end in _ends(ends))
+    low, high = _ends(ends)
     step = max(int(np.gcd.reduce(sample.to_numpy() - low)), 1)
-    inside = {
-        place: terms.numbers.filter(terms.numbers.is_between(low, high))
-        for place, terms in shown.items()
-    }
-    around = {
-        place: pl.concat([numbers + step * offset for offset in _OFFSETS])
-        for place, numbers in inside.items()
-    }
-    wanted = pl.concat([sample.clear(), *inside.values(), *around.values()]).unique()
+    inside = {place: each.filter(each.is_between(low, high)) for place, each in shown.items()}
+    wanted = pl.concat([sample.clear(), *inside.values()]).unique()
+    wanted = pl.concat(wanted + step * offset for offset in (0, *_OFFSETS)).unique()
     known = _among(keys, wanted, _numbers).implode()
     for place, numbers in inside.items():
         hits = numbers.filter(numbers.is_in(known))
         if len(hits) < 3:
             continue
-        near = around[place].filter(around[place].is_between(low, high))
+        near = pl.concat(numbers + step * offset for offset in _OFFSETS)
+        near = near.filter(near.is_between(low, high))
         chance = (int(near.is_in(known).sum()) + 1) / (len(near) + 1)
-        if _surprise(len(hits), len(numbers), chance) > _SURPRISE or _fill_the_range(
-            hits, len(shown[place].numbers), low, high, place[1]
-        ):
+        is_surprising = surprise(len(hits) / len(numbers), chance, len(numbers)) > _SURPRISE
+        if is_surprising or _fill_the_range(hits, len(shown[place]), low, high, place[1]):
             yield place
-
-
-def _surprise(hits: int, trials: int, chance: float) -> float:
-    """At least so many hits have a probability of at most exp(-surprise)."""
-    share = min(hits / trials, 1 - 1e-9)
-    if share <= chance:
-        return 0
-    return trials * (
-        share * math.log(share / chance) + (1 - share) * math.log((1 - share) / (1 - chance))
-    )
 
 
 def _fill_the_range(hits: pl.Series, distinct: int, low: int, high: int, name: str) -> bool:
@@ -201,7 +174,7 @@ def _fill_the_range(hits: pl.Series, distinct: int, low: int, high: int, name: s
     """
     if len(hits) < max(5, 0.9 * (distinct - 2)):
         return False
-    first, last = (int(end) for end in _ends(hits))
+    first, last = _ends(hits)
     span = (last - first) / (high - low)
     if low > 200:
         # The further from zero the keys start, the less likely an amount is to lie among them.

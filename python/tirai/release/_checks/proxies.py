@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -147,9 +147,8 @@ def _hits(
         parts = rows.read(own | {PERSON: PERSON} if others else own, where)
         for other in others:
             theirs = other.read(_stored(_secrets(other)) | {PERSON: PERSON})
-            parts = join(
-                parts, join(theirs, parts.columns([PERSON]), [PERSON], "semi"), [PERSON], "left"
-            )
+            theirs = join(theirs, parts.columns([PERSON]), [PERSON], "semi")
+            parts = join(parts, theirs, [PERSON], "left")
         return parts.map(lambda part: frame_from_series(map(without_dictionary, part)))
 
     prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
@@ -166,7 +165,7 @@ def _hits(
     known = list(starmap(fill, secrets.items()))
     for column in starmap(fill, short.items()):
         for secret in known:
-            if hit := examine(column, secret, people):
+            if hit := _examine(column, secret, people):
                 yield column, secret, hit[0], sample[WHO].filter(hit[1])
     if prose:
         for column, secret, who in repeated_in_prose(read(prose, KEPT), prose, secrets, sample):
@@ -219,7 +218,7 @@ def may_give_away(column: ExaminedColumn, secret: ExaminedColumn) -> bool:
     return column.table != secret.table or not (itself or column.action == secret.action == "quasi")
 
 
-def examine(
+def _examine(
     column: ExaminedColumn, secret: ExaminedColumn, people: Numbers
 ) -> tuple[str, Mask] | None:
     """For any column but free text."""
@@ -279,18 +278,22 @@ def _predicts(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -
     # Rows without a value count here: a column that is filled for one sex only shows it.
     holders = _one_of_each(np.flatnonzero(secret.present), people, secret.codes)
     everyone = len(_one_of_each(holders, people))
-    usual = np.minimum(
-        np.bincount(secret.codes[holders])[theirs[pairs.first_rows]] / everyone, 0.999
-    )
-    share = np.minimum(pairs.sizes / size, 1 - 1e-9)
-    surprise = size * (
-        share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual))
-    )
+    holding = np.bincount(secret.codes[holders])[theirs[pairs.first_rows]]
+    usual = np.minimum(holding / everyone, 0.999)
+    share = pairs.sizes / size
     telling = (size >= 5) & (share >= 0.95) & (usual <= 0.8)
-    telling &= surprise > math.log(1e4 * len(size))
+    telling &= surprise(share, usual, size) > math.log(1e4 * len(size))
     hits = np.zeros(len(people), bool)
     hits[rows[telling[pairs.group_ids]]] = True
     return hits if 20 * len(np.unique(people[hits])) >= everyone else None
+
+
+def surprise(share: Any, chance: Any, trials: Any) -> Any:
+    """By Chernoff's bound, so large a share of hits has a probability of at most exp(-surprise)."""
+    chance = np.minimum(chance, 1 - 1e-9)
+    share = np.clip(share, chance, 1 - 1e-9)
+    divergence = share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
+    return trials * divergence
 
 
 def _one_of_each(rows: NDArray[np.intp], *columns: Numbers) -> NDArray[np.intp]:
@@ -309,19 +312,6 @@ def _tracks(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> 
     return rows if abs(agreement or 0) >= 0.95 else None
 
 
-class _Repeats(NamedTuple):
-    rows: int
-    hits: int
-    by_chance: int
-    # Whether every secret is so long that one hit is no accident.
-    long: bool
-    people: list[pl.Series]
-
-    def plus(self, other: "_Repeats") -> "_Repeats":
-        rows, hits, by_chance = (a + b for a, b in zip(self[:3], other[:3], strict=True))
-        return _Repeats(rows, hits, by_chance, self.long and other.long, self.people + other.people)
-
-
 def repeated_in_prose(
     parts: PartitionedTable,
     prose: dict[str, ExaminedColumn],
@@ -338,7 +328,7 @@ def repeated_in_prose(
     # The row of the sample that each row is compared with.
     stranger = scramble(pl.col(ROW_ID)).cast(pl.UInt64) * len(strangers) // 2**32
 
-    def counted(part: pl.DataFrame) -> list[_Repeats]:
+    def counted(part: pl.DataFrame) -> list[tuple[NDArray[np.int64], pl.Series]]:
         filled = {tag: each.filled(part[tag]) for tag, each in (prose | secrets).items()}
         others, found = part.select(stranger).to_series(), []
         apart = part[WHO].ne_missing(strangers.gather(others)).to_numpy()
@@ -346,13 +336,15 @@ def repeated_in_prose(
             ours, theirs = filled[text].words, filled[secret].revealing_words
             hits = matches(ours, theirs)
             by_chance = matches(ours, elsewhere[secret].gather(others)) & apart
-            counts = part.height, int(hits.sum()), int(by_chance.sum())
-            long = (theirs.str.len_chars() >= 10).all()
-            found.append(_Repeats(*counts, long, [compact(part[WHO].filter(hits).unique())]))
+            # Only a short secret is met by accident.
+            short = (theirs.str.len_chars() < 10).sum()
+            counts = np.array([part.height, hits.sum(), by_chance.sum(), short])
+            found.append((counts, compact(part[WHO].filter(hits).unique())))
         return found
 
-    totals = parts.fold(counted, lambda a, b: list(map(_Repeats.plus, a, b))) if pairs else []
-    for (text, secret), each in zip(pairs, totals, strict=True):
-        least = 1 if secrets[secret].kind == "name" or each.long else fewest_repeats(each.rows)
-        if beyond_chance(each.hits, each.by_chance, least):
-            yield prose[text], secrets[secret], pl.concat(each.people)
+    by_pair = zip(*parts.each(counted), strict=True) if pairs else []
+    for (text, secret), found in zip(pairs, by_pair, strict=True):
+        rows, hits, by_chance, short = np.sum([counts for counts, _ in found], 0)
+        least = fewest_repeats(rows) if short and secrets[secret].kind != "name" else 1
+        if beyond_chance(hits, by_chance, least):
+            yield prose[text], secrets[secret], pl.concat(people for _, people in found)

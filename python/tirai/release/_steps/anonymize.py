@@ -91,7 +91,7 @@ def _anonymize(
         left = criteria.most_suppressed(offered) - rows.dropped.get("suppressed", 0)
         criteria = replace(criteria, max_suppression=min((left + 0.5) / given, 1))
     table = rows.read(columns, KEPT)
-    solution = _pinned(rows, table, criteria, pin) if pin else _search(rows, table, criteria, terms)
+    solution = _solve(rows, table, criteria, terms, pin)
 
     stays = spare_name(columns)
     labelled = solution.relabel(table, kept=stays, categorical=True).columns([*quasi, stays])
@@ -103,19 +103,19 @@ def _anonymize(
     return Generalized(labels, Generalization.of(solution), offered, rows.kept_count, *costs)
 
 
-def _pinned(
-    rows: Rows, table: PartitionedTable, criteria: PrivacyCriteria, pin: Generalization
+def _solve(
+    rows: Rows,
+    table: PartitionedTable,
+    criteria: PrivacyCriteria,
+    terms: Anonymize,
+    pin: Generalization | None,
 ) -> Solution:
-    """The levels are the pin's, and what they must reach is the policy's."""
+    """A pin gives the levels, and what they must reach is still the policy's."""
     try:
-        return pin.solve(table, criteria)
+        if pin:
+            return pin.solve(table, criteria)
     except InvalidValue as error:
         raise GateFailed(f"{rows.name} does not fit its pinned levels. {error}") from None
-
-
-def _search(
-    rows: Rows, table: PartitionedTable, criteria: PrivacyCriteria, terms: Anonymize
-) -> Solution:
     columns = {name: rows.table.columns[name] for name in rows.table.named("quasi")}
     try:
         return solve(

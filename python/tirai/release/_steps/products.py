@@ -15,7 +15,7 @@ from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
 from tirai._engine import shuffle
 from tirai._engine.joins import left_join
-from tirai._engine.ops import count_by, map_cells, with_row_index
+from tirai._engine.ops import count_by, map_cells
 from tirai._engine.table import PartitionedTable
 from tirai._io.levels import trim_levels
 from tirai._relational.table import KEPT, Columns, pick
@@ -101,14 +101,11 @@ class Shuffled:
         if table.named("shift") and table.person:
             columns[self._id] = rows.source[table.person]
             for name in table.named("shift"):
-                dated, dtype = (
-                    rows.read(pick(columns, [name, self._id])),
-                    rows.schema[columns[name]],
-                )
+                dated = rows.read(pick(columns, [name, self._id]))
+                dtype = rows.schema[columns[name]]
                 self._placeholders[name] = placeholders_of(dated, name, dtype, self._id)
-        wanted, self._person = (
-            rows.with_person(columns) if table.named("quasi") else (columns, None)
-        )
+        is_counted = table.named("quasi")
+        wanted, self._person = rows.with_person(columns) if is_counted else (columns, None)
         self._schema = rows.schema_of(wanted)
         self._parts = shuffled(rows.read(wanted, KEPT), table.named(*AS_WRITTEN))
 
@@ -118,12 +115,10 @@ class Shuffled:
         codes = {name: pseudonyms.codes(table, ids) for name, ids in self._ids.items()}
 
         def show(cells: pl.Series) -> pl.Series:
+            if cells.name not in codes:
+                return without_dictionary(cells)
             # The codes would lie in their buffer in the order of the export.
-            return (
-                compact(codes[cells.name].gather(cells))
-                if cells.name in codes
-                else without_dictionary(cells)
-            )
+            return compact(codes[cells.name].gather(cells))
 
         def finish(part: pl.DataFrame) -> pl.DataFrame:
             cells = frame_from_series(map(show, select_columns(part, names)))
@@ -143,7 +138,7 @@ def _released(rows: Rows, generalized: Generalized | None) -> dict[str, str]:
 def _index_ids(rows: Rows, name: str) -> tuple[pl.Series, str]:
     """The distinct IDs of the kept rows, and the stored name of each row's position among them."""
     column = {"id": rows.listed[name]}
-    ids = with_row_index(count_by(rows.read(column, KEPT), ["id"]).columns(["id"]), "at")
+    ids = count_by(rows.read(column, KEPT), ["id"]).columns(["id"]).with_row_index("at")
     positions = rows.add(f"code:{name}", left_join(rows.read(column), ids, ["id"]).columns(["at"]))
     return ids.collect()["id"].alias(name), positions["at"]
 

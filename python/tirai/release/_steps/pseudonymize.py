@@ -5,7 +5,7 @@ Both must be those of the release before, whose tokens and codes must keep their
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +41,15 @@ def pinned_key(policy: Policy, given: bytes | None) -> bytes:
     return key
 
 
-@dataclass(frozen=True, repr=False)
 class Pseudonyms:
-    policy: Policy
-    key: bytes
-    vault: Vault | None
-
-    @classmethod
-    def of(cls, policy: Policy, key: bytes, dry_run: bool) -> "Pseudonyms":
+    def __init__(self, policy: Policy, key: bytes, dry_run: bool) -> None:
         path = policy.vault if policy.uses("code") else None
-        return cls(policy, key, Vault(path, key=key, dry_run=dry_run) if path else None)
+        self.policy, self.key = policy, key
+        self.vault = Vault(path, key=key, dry_run=dry_run) if path else None
+
+    def stamps(self) -> Stamps | None:
+        """For the approver's report, from which the next release reads them."""
+        return self.vault._stamps(dict.fromkeys(_domains(self.policy))) if self.vault else None
 
     def codes(self, table: Table, ids: pl.Series) -> pl.Series:
         """The code of each of a column's distinct IDs."""
@@ -73,18 +72,10 @@ class Pseudonyms:
             frame = shift_part(frame, placeholders, person, key=self.key, **dict(self.policy.shift))
         for cells in frame.get_columns():
             column, alone = table.columns[cells.name], cells.to_frame()
-            if column.action == "token":
-                frame = frame.with_columns(
-                    pseudonymize(alone, cells.name, key=self.key, **column.options())
-                )
-            elif column.action == "mask":
-                frame = frame.with_columns(mask(alone, cells.name, **column.options()))
+            if column.action in ("token", "mask"):
+                replace = partial(pseudonymize, key=self.key) if column.action == "token" else mask
+                frame = frame.with_columns(replace(alone, cells.name, **column.options()))
         return frame
-
-
-def stamps_of(policy: Policy, vault: Vault | None) -> Stamps | None:
-    """For the approver's report, from which the next release reads them."""
-    return vault._stamps(dict.fromkeys(_domains(policy))) if vault else None
 
 
 def require_same_vault(policy: Policy, key: bytes, reports: list[Path]) -> None:
@@ -111,9 +102,7 @@ def _continues(vault: Vault, stamps: Stamps) -> bool:
 
 def _domains(policy: Policy) -> list[str]:
     columns = (column for table in policy.tables.values() for column in table.columns.values())
-    return sorted(
-        {column.domain for column in columns if column.action == "code" and column.domain}
-    )
+    return sorted({each.domain for each in columns if each.action == "code" and each.domain})
 
 
 def _read(path: Path, domains: list[str]) -> tuple[bool, Stamps]:

@@ -10,7 +10,7 @@ import polars as pl
 from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.frames import frame_from_series, require_flat, select_columns, spare_name
-from tirai._dp.person_key import person_keys
+from tirai._dp.person_key import person_keys, require_unit
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.source import Source, require_unchanged, sampled_rows
@@ -22,7 +22,7 @@ from tirai.release._policy.columns import Column
 from tirai.release._policy.model import Policy, Table
 from tirai.release._steps import safe_harbor
 from tirai.release._steps.dates import readable_instants
-from tirai.release._steps.rows import Rows, as_spelled
+from tirai.release._steps.rows import Rows, as_spelled, referred_keys
 
 # A scan judges a table by a fixed sample of so many rows.
 SCANNED = 10_000
@@ -64,8 +64,8 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     table = policy.tables[name]
     # Whether one of these repeats says whether to count rows is to count people.
     counted = table.personal and (table.private or table.named("quasi"))
-    suspects = person_keys(given.schema) if counted and not (table.person or table.unit) else []
-    needed = _needed(policy, name) + suspects
+    keys = person_keys(given.schema) if counted and not (table.person or table.unit) else []
+    needed, suspects = _needed(policy, name) + keys, {key: given.schema[key] for key in keys}
     given = given.normalized(_used_as_values(table))
     given.require_columns(needed)
     if not given.schema:
@@ -73,14 +73,14 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     for column in needed:
         require_flat(pl.Series(column, dtype=given.schema[column]))
     if policy.private:
-        _require_person(suspects)
+        require_unit(suspects, None, None)
         rows = _store(name, table, given, needed)
         rows.listed = pick(rows.source, table.released())
         return rows
     rows, sample = _store_and_scan(policy, name, given, needed)
-    _require_person([key for key in suspects if _repeats(rows, key)])
+    require_unit(suspects, None, None, partial(_repeats, rows))
     kinds = rows.kinds
-    changes = minimized(policy, table, kinds, today, as_spelled(table, sample))
+    changes = _minimized(policy, table, kinds, today, as_spelled(table, sample))
     steps = [column for column, change in changes.items() if change]
     # Only the scan has told which columns Safe Harbor reads as dates and ages.
     late = [column for column in steps if column not in _used_as_values(table)]
@@ -89,9 +89,13 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
         normalize = partial(table.read_options().normalized, names=late)
         rows.source |= rows.derive("source", pick(rows.source, late), normalize)
     rows.listed = pick(rows.source, changes)
+
+    def changed(part: pl.DataFrame) -> pl.DataFrame:
+        done = apply_changes(changes, part)
+        return safe_harbor.pool_the_oldest(done, kinds, today) if policy.preset else done
+
     if steps:
-        change = partial(changed, policy, changes, kinds, today)
-        rows.listed |= rows.derive("listed", pick(rows.source, steps), change)
+        rows.listed |= rows.derive("listed", pick(rows.source, steps), changed)
     return rows
 
 
@@ -111,20 +115,8 @@ def _used_as_values(table: Table) -> list[str]:
 
     dated = [table.retention.column] if table.retention else []
     names = [name for name, column in table.columns.items() if is_value(column)]
-    return [
-        n
-        for n in (*names, *dated, *table.given("period_column").values())
-        if n not in table.key_columns()
-    ]
-
-
-def _require_person(keys: list[str]) -> None:
-    if keys:
-        raise InvalidValue(
-            f"it has a column that is named like a person's key ({listing(keys)}), so one person "
-            f'may have many rows. To protect people, add person = "{keys[0]}". If you do mean to '
-            'protect single rows, add unit = "row".'
-        )
+    names += [*dated, *table.given("period_column").values()]
+    return [name for name in names if name not in table.key_columns()]
 
 
 def _repeats(rows: Rows, name: str) -> bool:
@@ -134,12 +126,7 @@ def _repeats(rows: Rows, name: str) -> bool:
 
 def _needed(policy: Policy, name: str) -> list[str]:
     table = policy.tables[name]
-    referred = [
-        key
-        for other in policy.tables.values()
-        for _, parent, key in other.references()
-        if parent == name
-    ]
+    referred = referred_keys(name, policy.tables.values())
     dated = [table.retention.column] if table.retention else []
     named = table.given("person", "period_column").values()
     return [*table.released(), *table.foreign_keys, *referred, *dated, *named]
@@ -185,19 +172,12 @@ def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]
     declared = {name: column.kind for name, column in table.columns.items() if column.kind}
     ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
     person = dict.fromkeys([*ids, *table.given("person").values()], "key")
-    return (
-        dict(scan(as_spelled(table, sample)).select("column", "kind").iter_rows())
-        | declared
-        | person
-    )
+    scanned = dict(scan(as_spelled(table, sample)).select("column", "kind").iter_rows())
+    return scanned | declared | person
 
 
-def minimized(
-    policy: Policy,
-    table: Table,
-    kinds: dict[str, str],
-    today: dt.date,
-    sample: pl.DataFrame,
+def _minimized(
+    policy: Policy, table: Table, kinds: dict[str, str], today: dt.date, sample: pl.DataFrame
 ) -> Changes:
     """Under Safe Harbor it corrects `kinds` from the `sample` that they were scanned in."""
     changes: Changes = {}
@@ -217,18 +197,8 @@ def minimized(
 
 
 def apply_changes(changes: Mapping[str, Change | None], part: pl.DataFrame) -> pl.DataFrame:
-    steps = ((cells, changes.get(cells.name)) for cells in part)
-    return frame_from_series(
-        step(cells).alias(cells.name) if step else cells for cells, step in steps
-    )
-
-
-def changed(
-    policy: Policy, changes: Changes, kinds: dict[str, str], today: dt.date, part: pl.DataFrame
-) -> pl.DataFrame:
-    """Some rows of the columns that change, after their changes."""
-    done = apply_changes(changes, part)
-    return safe_harbor.pool_the_oldest(done, kinds, today) if policy.preset else done
+    steps = ((cells, changes.get(cells.name) or pl.Series.clone) for cells in part)
+    return frame_from_series(step(cells).alias(cells.name) for cells, step in steps)
 
 
 def _year(cells: pl.Series) -> pl.Series:

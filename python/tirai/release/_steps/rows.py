@@ -1,5 +1,6 @@
 """A table of the policy, as the release works on it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -41,6 +42,11 @@ class Rows(relational.Table):
             return columns, None
         name = spare_name(columns, "person")
         return {**columns, name: self.repeated_person}, name
+
+
+def referred_keys(name: str, tables: Iterable[Table]) -> list[str]:
+    """The columns of the table `name` that a foreign key refers to."""
+    return [key for table in tables for _, parent, key in table.references() if parent == name]
 
 
 def as_spelled(table: Table, sample: pl.DataFrame) -> pl.DataFrame:

@@ -101,9 +101,7 @@ def read_consent(
     """
     if not (consent := policy.consent):
         if frame is not None:
-            raise InvalidValue(
-                "consent= was given, and the policy has no [consent]. Add that table."
-            )
+            raise InvalidValue("consent= was given, and the policy has no [consent]. Add that.")
         return None, None
     given = open_input(consent, frame, "consent", policy.private).normalized([consent.time_column])
     given.require_columns(consent.columns())
@@ -123,9 +121,8 @@ def _records(
     grants = pl.col("status").is_in([word.strip().lower() for word in consent.granted])
     grants, for_this = grants.fill_null(False), named.eq_missing(purpose.strip().lower())
     # A withdrawal with no time of day lasts all that day, and one with no date for good.
-    all_day = pl.when(time == time.dt.truncate("1d")).then(
-        time + pl.duration(hours=24, microseconds=-1)
-    )
+    days_end = time + pl.duration(hours=24, microseconds=-1)
+    all_day = pl.when(time == time.dt.truncate("1d")).then(days_end)
     times = {
         _GRANTED: pl.when(grants & for_this & (time.dt.date() <= today)).then(time),
         _WITHDRAWN: pl.when(~grants & (for_this | named.is_null())).then(
@@ -156,7 +153,8 @@ def find_consenting(records: Table, export: Table | None) -> PartitionedTable:
         last = last.repartition([_LOOSE_ID], _latest).map(_latest).persist()
         if last.height():
             grants = _timed(records, _GRANTED).map(_with_loose_id)
-            records.drop("consent", join(grants, last, [_LOOSE_ID], "left").map(_revoked))
+            both = join(grants, last, [_LOOSE_ID], "left")
+            records.drop("consent", both.map(lambda part: part.filter(_IS_REVOKED)))
     last = withdrawals.columns([PERSON, _WITHDRAWN]).map(_latest)
     both = join(_timed(records, _GRANTED), last, [PERSON], "left")
     return both.map(lambda part: part.filter(~_IS_REVOKED).select(PERSON)).persist()
@@ -165,26 +163,18 @@ def find_consenting(records: Table, export: Table | None) -> PartitionedTable:
 def _timed(records: Table, event: str) -> PartitionedTable:
     """The grants that still count, or the withdrawals."""
     time = records.source[event]
-    return records.read(
-        {PERSON: PERSON, event: time, ROW_ID: ROW_ID}, KEPT & pl.col(time).is_not_null()
-    )
+    columns = {PERSON: PERSON, event: time, ROW_ID: ROW_ID}
+    return records.read(columns, KEPT & pl.col(time).is_not_null())
 
 
 def _latest(part: pl.DataFrame) -> pl.DataFrame:
     return part.group_by(part.columns[0], maintain_order=True).max()
 
 
-def _revoked(part: pl.DataFrame) -> pl.DataFrame:
-    return part.filter(_IS_REVOKED)
-
-
 def _with_loose_id(part: pl.DataFrame) -> pl.DataFrame:
-    return part.with_columns(_loosely(part[PERSON]).alias(_LOOSE_ID))
-
-
-def _loosely(ids: pl.Series) -> pl.Series:
-    """Without what forms and spreadsheets change: case, punctuation, leading zeros and a .0."""
-    return _folded(ids).str.replace_all(r"\.0+$|[^\pL\pN]", "").str.strip_chars_start("0")
+    """Adds the ID without what forms change: case, punctuation, leading zeros and a .0."""
+    bare = _folded(part[PERSON]).str.replace_all(r"\.0+$|[^\pL\pN]", "")
+    return part.with_columns(bare.str.strip_chars_start("0").alias(_LOOSE_ID))
 
 
 def _folded(cells: pl.Series) -> pl.Series:
