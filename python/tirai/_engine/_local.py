@@ -16,12 +16,11 @@ import polars as pl
 from tirai import _core
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine import sizes
-from tirai._engine._batches import draining, joined, take_shrinking
 from tirai._engine._blocks import encode
 from tirai._engine._memory import InMemoryTable
 from tirai._engine.disk import Spilled, SpillFile, require_room
 from tirai._engine.hashing import by_hash
-from tirai._engine.sizes import estimated_bytes
+from tirai._engine.sizes import draining, estimated_bytes, joined, take_shrinking
 from tirai._engine.table import (
     Backend,
     Change,

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from tirai._engine import sizes
-from tirai._engine._batches import draining, joined, take
 from tirai._engine._local import LocalTable
 from tirai._engine._memory import InMemoryTable
+from tirai._engine.sizes import draining, joined, take
 from tirai._engine.table import PartitionedTable
 
 

@@ -1,4 +1,10 @@
-"""How much is held in memory at a time. These decide speed and memory, never a result."""
+"""How much is held in memory at a time, and batches that are joined and sliced to those sizes.
+
+The sizes decide speed and memory, never a result.
+"""
+
+import math
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -23,3 +29,48 @@ def estimated_bytes(frame: pl.DataFrame) -> int:
     """Its bytes, with the views of strings, and with what it takes to work on each row."""
     texts = sum(isinstance(dtype, pl.String | pl.Binary) for dtype in frame.dtypes)
     return int(frame.estimated_size()) + frame.height * (32 + 16 * texts)
+
+
+def take(frames: Iterator[pl.DataFrame], most: int) -> tuple[list[pl.DataFrame], bool]:
+    """The first frames, up to the one that passes a size of `most`, and whether those are all."""
+    start = []
+    for frame in frames:
+        start.append(frame)
+        if (most := most - estimated_bytes(frame)) < 0:
+            return start, False
+    return start, True
+
+
+def take_shrinking(
+    frames: Iterator[pl.DataFrame], shrink: Callable[[pl.DataFrame], pl.DataFrame] | None
+) -> tuple[list[pl.DataFrame], bool]:
+    """As `take`, but goes on for as long as `shrink` leaves room."""
+    start, ended = take(frames, HELD)
+    while shrink and not ended:
+        start = [shrink(pl.concat(start))]
+        if (size := estimated_bytes(start[0])) > HELD // 2:
+            break
+        more, ended = take(frames, HELD - size)
+        start += more
+    return start, ended
+
+
+def draining(frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """As partitions, and without holding on to them."""
+    while frames:
+        yield from _sliced(frames.pop(0))
+
+
+def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    if (count := estimated_bytes(frame) // PART) < 2:
+        return iter([frame])
+    return frame.iter_slices(math.ceil(frame.height / count))
+
+
+def joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Batches of any size, as partitions."""
+    ended = False
+    while not ended:
+        start, ended = take(batches, PART)
+        if start:
+            yield from _sliced(pl.concat(start))
