@@ -84,9 +84,10 @@ def require_same_vault(policy: Policy, key: bytes, reports: list[Path]) -> None:
         return
     for path in reports:
         coded, stamps = _read(path, domains)
+        counts = {domain: each["codes"] for domain, each in stamps.items()}
         if coded and not policy.vault.exists():
             fault = f"There is no vault at {policy.vault}"
-        elif stamps and not _continues(Vault(policy.vault, key=key, dry_run=True), stamps):
+        elif stamps and Vault(policy.vault, key=key, dry_run=True)._stamps(counts) != stamps:
             fault = f"{policy.vault} is another vault, or an older copy"
         else:
             continue
@@ -94,10 +95,6 @@ def require_same_vault(policy: Policy, key: bytes, reports: list[Path]) -> None:
             f"{fault}, and the release of {path} used one. Its codes would go to other people. "
             "Put that vault back or, to start anew, give the codes a new domain and prefix."
         )
-
-
-def _continues(vault: Vault, stamps: Stamps) -> bool:
-    return vault._stamps({domain: each["codes"] for domain, each in stamps.items()}) == stamps
 
 
 def _domains(policy: Policy) -> list[str]:

@@ -30,6 +30,10 @@ SCANNED = 10_000
 Change = Callable[[pl.Series], pl.Series]
 # What becomes of each cell of a listed column, or `None` if it stays as it is.
 Changes = dict[str, Change | None]
+_DATE_PARTS: Changes = {
+    "year": lambda cells: readable_instants(cells).dt.year(),
+    "month": lambda cells: DatePart("month").label(readable_instants(cells)),
+}
 
 
 def open_input(section: model.Source, frame: Frame | None, where: str, private: bool) -> Source:
@@ -185,7 +189,7 @@ def _minimized(
     for name in table.released():
         action = table.columns[name].action
         if not (policy.preset and action in safe_harbor.ACTIONS):
-            changes[name] = {"year": _year, "month": _month}.get(action)
+            changes[name] = _DATE_PARTS.get(action)
         elif name in ruled:
             changes[name] = ruled[name]
     for name in set(table.named("quasi", "sensitive")) - set(changes):
@@ -199,11 +203,3 @@ def _minimized(
 def apply_changes(changes: Mapping[str, Change | None], part: pl.DataFrame) -> pl.DataFrame:
     steps = ((cells, changes.get(cells.name) or pl.Series.clone) for cells in part)
     return frame_from_series(step(cells).alias(cells.name) for cells, step in steps)
-
-
-def _year(cells: pl.Series) -> pl.Series:
-    return readable_instants(cells).dt.year()
-
-
-def _month(cells: pl.Series) -> pl.Series:
-    return DatePart("month").label(readable_instants(cells))
