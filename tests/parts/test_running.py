@@ -12,7 +12,7 @@ import pytest
 import tirai
 from click.testing import CliRunner
 from polars.io.plugins import register_io_source
-from tirai._io.planned import batches_of
+from tirai._io.source import batches_of
 from tirai.cli import main
 
 TOKENS = {"key": bytes(range(32)), "domain": "study"}
@@ -118,7 +118,7 @@ def test_polars_works_after_ctrl_c_while_batches_are_unread():
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)  # Polars' import wraps it.
 import polars as pl
-from tirai._io.planned import batches_of
+from tirai._io.source import batches_of
 next(batches := batches_of(pl.concat([pl.LazyFrame({"n": range(200_000)})] * 50)))
 try:
     signal.raise_signal(signal.SIGINT)

@@ -25,9 +25,15 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
 from tirai._io.formats import xlsx
 from tirai._io.formats.csv_writing import separator_of
-from tirai._io.formats.registry import ENDINGS, has_types, is_csv, require_storable, write_draft
+from tirai._io.formats.registry import (
+    ENDINGS,
+    has_types,
+    is_csv,
+    require_storable,
+    trim_levels,
+    write_draft,
+)
 from tirai._io.layout import Written, manifest_of, manifest_path, partitions, require_keys
-from tirai._io.levels import trim_levels
 from tirai._io.opening import collect, open_table
 from tirai._io.options import Input
 from tirai._io.origins import require_apart

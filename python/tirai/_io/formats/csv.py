@@ -14,10 +14,17 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidValue
 from tirai._base.wording import option
-from tirai._io.formats.cells import below_header
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import Chosen, Line, chosen, header_names, title_hint, width
+from tirai._io.formats.header import (
+    Chosen,
+    Line,
+    below_header,
+    chosen,
+    header_names,
+    title_hint,
+    width,
+)
 from tirai._io.options import Options
 
 _SEPARATORS = ",;\t|"

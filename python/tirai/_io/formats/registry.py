@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,17 @@ import polars as pl
 from tirai._base.errors import FileError, InvalidType
 from tirai._base.files import FilePath
 from tirai._base.redaction import POLARS_ERRORS
-from tirai._columns.sanitize import compact, compact_nested, is_flat, leaves
+from tirai._columns.sanitize import (
+    Levels,
+    compact,
+    compact_nested,
+    enum_levels,
+    has_enum,
+    is_flat,
+    leaves,
+    recode,
+    with_levels,
+)
 from tirai._columns.text import to_text
 from tirai._engine.create import from_frame
 from tirai._engine.pipe import pipe
@@ -21,7 +31,6 @@ from tirai._io.folders import is_parquet
 from tirai._io.formats import csv, csv_writing, json_lines, xlsx
 from tirai._io.formats.header import Chosen, pick
 from tirai._io.int96 import scan_keeping_times
-from tirai._io.levels import trim_levels
 from tirai._io.options import Options
 
 
@@ -139,3 +148,20 @@ def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:
     if series.dtype.is_nested() and any(s.dtype == pl.Binary for s in leaves(series.clear())):
         raise InvalidType(f"{path} cannot hold the bytes in {series.name!r}. Write .parquet.")
     return to_text(series) if series.dtype in (pl.Binary, pl.Duration) else series
+
+
+def trim_levels(
+    parts: PartitionedTable, schema: Mapping[str, pl.DataType]
+) -> tuple[PartitionedTable, pl.Schema]:
+    """Gives each Enum the levels that occur in any partition. A table that has one is stored."""
+    names = [name for name, dtype in schema.items() if has_enum(dtype)]
+    if not names:
+        return parts, pl.Schema(schema)
+
+    def merged(ours: Levels, theirs: Levels) -> Levels:
+        return {name: list(map(set.union, ours[name], theirs[name])) for name in ours}
+
+    parts = parts.persist()
+    trimmed = with_levels(schema, parts.columns(names).fold(enum_levels, merged))
+    changed = {name: trimmed[name] for name in names}
+    return parts.map(lambda part: recode(compact_nested(part), changed)), trimmed

@@ -15,9 +15,16 @@ from tirai._base.validate import check_choice, listing
 from tirai._base.wording import option, option_name
 from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable
-from tirai._io.formats.cells import below_header
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import MOST_COLUMNS, Chosen, chosen, header_names, title_hint, width
+from tirai._io.formats.header import (
+    MOST_COLUMNS,
+    Chosen,
+    below_header,
+    chosen,
+    header_names,
+    title_hint,
+    width,
+)
 from tirai._io.options import Options
 
 MOST_ROWS = 1_048_575

@@ -17,7 +17,7 @@ from tirai._engine import shuffle
 from tirai._engine.joins import left_join
 from tirai._engine.ops import count_by, map_cells
 from tirai._engine.table import PartitionedTable
-from tirai._io.levels import trim_levels
+from tirai._io.formats.registry import trim_levels
 from tirai._relational.table import KEPT, Columns, pick
 from tirai.identity import placeholders_of
 from tirai.release._policy.columns import AS_WRITTEN
