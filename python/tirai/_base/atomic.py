@@ -12,7 +12,7 @@ import stat
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -119,13 +119,11 @@ def committing() -> Iterator[Drafts]:
     drafts = Drafts()
     with before_dying(drafts._discard):
         try:
-            try:
-                yield drafts
-            except OSError as error:
-                if isinstance(error, FileError) or not drafts._drafts:
-                    raise
-                raise _cannot_write(drafts._drafts[-1].name, error) from error
+            yield drafts
             drafts._commit()
+        except OSError:
+            with _writing(drafts._drafts[-1].name) if drafts._drafts else nullcontext():
+                raise
         finally:
             drafts._discard()
 
@@ -226,10 +224,6 @@ def _keep_permissions(old: Path, new: Path) -> None:
         new.chmod(status.st_mode & ~stat.S_IRWXG)
 
 
-def _cannot_write(name: FilePath, error: OSError) -> FileError:
-    return FileError(f"Cannot write {name}: {error.strerror or error}.")
-
-
 @contextmanager
 def _writing(name: FilePath) -> Iterator[None]:
     try:
@@ -237,7 +231,7 @@ def _writing(name: FilePath) -> Iterator[None]:
     except FileError:
         raise
     except OSError as error:
-        raise _cannot_write(name, error) from error
+        raise FileError(f"Cannot write {name}: {error.strerror or error}.") from error
 
 
 @contextmanager

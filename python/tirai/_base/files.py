@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import polars as pl
-
 from tirai._base.atomic import FilePath as FilePath
 from tirai._base.atomic import committing
 from tirai._base.errors import FileError, InvalidValue, TiraiError
+from tirai._base.redaction import POLARS_ERRORS
 
 Parsed = TypeVar("Parsed")
+_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 @contextmanager
@@ -48,16 +48,7 @@ def read_document(
             raise ValueError("its format differs")
         if document["version"] == version:
             return parse(document)
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-        TiraiError,
-        pl.exceptions.PolarsError,
-    ) as error:
+    except (*_DAMAGE, TiraiError, *POLARS_ERRORS) as error:
         raise InvalidValue(
             f"{path} is not a tirai {kind}, or it is damaged. Save it again."
         ) from error

@@ -56,9 +56,8 @@ def load_values(values: list[Any], dtype: pl.DataType) -> pl.Series:
     if dtype == pl.Binary:
         return pl.Series(values, dtype=pl.String).str.decode("hex")
     if dtype.is_float():
-        return pl.Series([v if v is None else float(v) for v in values], dtype=pl.Float64).cast(
-            dtype
-        )
+        floats = [value if value is None else float(value) for value in values]
+        return pl.Series(floats, dtype=pl.Float64).cast(dtype)
     if dtype.is_temporal() or dtype.is_decimal():
         return from_physical(pl.Series(values, dtype=pl.Int128), dtype)
     return pl.Series(values, dtype=dtype)

@@ -14,18 +14,12 @@ from tirai._base.wording import option, worded
 
 # The marks between thousands, each with the characters that pass for it.
 GROUP_MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
+_ORDERS = (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
 _DAYS = [
-    *(mark.join(parts) for mark in "/.-" for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
-    *(
-        "%Y/%m/%d",
-        "%Y.%m.%d",
-        "%Y-%m-%d",
-        "%d %B %Y",
-        "%d-%B-%Y",
-        "%d%B%Y",
-        "%B %d, %Y",
-        "%B %d %Y",
-    ),
+    *(mark.join(order) for mark in "/.-" for order in _ORDERS),
+    *(mark.join(("%Y", "%m", "%d")) for mark in "/.-"),
+    *(mark.join(("%d", "%B", "%Y")) for mark in (" ", "-", "")),
+    *("%B %d, %Y", "%B %d %Y"),
 ]
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _DATE_LIKE = (
@@ -33,6 +27,7 @@ _DATE_LIKE = (
     r"|\d\d?[- ]?\pL{3,9}[- ]?(\d\d){1,2}|\pL{3,9} \d\d?,? \d{4})([T ]\d.*)?"
 )
 _DECORATED = r"[-+(\u2212]?\p{Sc}? ?\d[\d,.\uff0e]* ?[%\p{Sc}]?[-)]?"
+_GROUPING_POINTS = {"decimal": ",", "thousands": "."}
 _UNORDERED = worded(
     python="leave it out of ordered=", command="name it in --unordered", policy="ordered = false"
 )
@@ -57,7 +52,7 @@ def refuse_grouping_points(distinct: pl.Series) -> None:
         and matches(distinct, r"-?[1-9]\d*").any()
         and matches(distinct, r".*\.\d\d0").any()
     ):
-        refuse(distinct, "seems to have points between thousands", _number_options(",", "."))
+        refuse(distinct, "seems to have points between thousands", _GROUPING_POINTS)
 
 
 def refuse_other_spelling(distinct: pl.Series) -> None:
@@ -73,9 +68,7 @@ def refuse_other_spelling(distinct: pl.Series) -> None:
             refuse(distinct, "holds dates that are not written as 2024-12-31", *dates)
         elif len(others):
             _warn_of_categories(distinct, "its dates have no one spelling", "2024-12-31")
-    elif options := [
-        _number_options(decimal, thousands) for decimal, thousands in _number_spellings(distinct)
-    ]:
+    elif options := _number_spellings(distinct):
         refuse(distinct, "holds numbers that are not written as 1234.5", *options)
     elif _mostly(distinct, _DECORATED, needing=r"[^-+0-9,. ]|-$"):
         _warn_of_categories(distinct, "its numbers have units or unusual signs", "-1234.5")
@@ -98,7 +91,7 @@ def _date_formats(dates: pl.Series) -> list[list[str]]:
     return [together] if 10 * unread.sum() <= len(dates) else []
 
 
-def _number_spellings(distinct: pl.Series) -> list[tuple[str, str | None]]:
+def _number_spellings(distinct: pl.Series) -> list[dict[str, str]]:
     """Each decimal and thousands mark that reads the column, and is needed to."""
     found = []
     for decimal in ".,":
@@ -109,16 +102,13 @@ def _number_spellings(distinct: pl.Series) -> list[tuple[str, str | None]]:
                 found.append((decimal, thousands))
     # A decimal mark alone reads less than it does with a thousands mark, and 1 234 needs neither.
     found = [(d, t) for d, t in found if t or not any(d == other and u for other, u in found)]
-    return [(d, t) for d, t in found if d == "." or (".", t) not in found]
+    needed = ((d, t) for d, t in found if d == "." or (".", t) not in found)
+    return [{"decimal": d} | ({"thousands": t} if t else {}) for d, t in needed]
 
 
 def number_pattern(decimal: str, thousands: str | None) -> str:
     grouped = f"|[1-9][0-9]{{0,2}}({GROUP_MARKS[thousands]}[0-9]{{3}})+" if thousands else ""
     return f"[-+]?([0-9]*{grouped})([{decimal}][0-9]+)?([eE][-+]?[0-9]+)?"
-
-
-def _number_options(decimal: str, thousands: str | None) -> dict[str, str]:
-    return {"decimal": decimal} | ({"thousands": thousands} if thousands else {})
 
 
 def refuse(series: pl.Series, fault: str, *choices: Mapping[str, object]) -> NoReturn:

@@ -158,15 +158,10 @@ def _with_enums(dtype: pl.DataType, change: Callable[[pl.Enum], pl.DataType]) ->
 
 def recode(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Casts the columns of `schema` to their types there, which differ only in Enums' levels."""
-    if all(frame.schema[name] == dtype for name, dtype in schema.items()):
-        return frame
-    return frame_from_series(
-        _recoded(cells, schema.get(cells.name, cells.dtype)) for cells in frame
-    )
-
-
-def _recoded(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Within an Array, Polars casts one Enum to another only by way of text."""
-    if cells.dtype != dtype and dtype.is_nested():
-        cells = cells.cast(_with_enums(dtype, lambda _: pl.String()))
-    return cells.cast(dtype)
+    frame = frame.clone()
+    for at, cells in enumerate(frame.get_columns()):
+        if (dtype := schema.get(cells.name, cells.dtype)) != cells.dtype:
+            # Within an Array, Polars casts one Enum to another only by way of text.
+            text = _with_enums(dtype, lambda _: pl.String()) if dtype.is_nested() else dtype
+            frame.replace_column(at, cells.cast(text).cast(dtype))
+    return frame

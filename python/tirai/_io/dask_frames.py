@@ -24,17 +24,13 @@ def schema_of(frame: Any) -> pl.Schema:
                 f"Column {name!r} of the Dask DataFrame needs a name that is text, and a type "
                 "other than object. Use rename, or astype('string')."
             )
-    declared = _converted(frame._meta).schema
-    return pl.Schema(
-        {
-            name: pl.Categorical()
-            if isinstance(dtype, pl.Categorical | pl.Enum)
-            # Categories that Dask has not seen yet have no type.
-            or (dtype == pl.Null and frame.dtypes[name] == "category")
-            else dtype
-            for name, dtype in declared.items()
-        }
-    )
+
+    def declared(name: str, dtype: pl.DataType) -> pl.DataType:
+        # Categories that Dask has not seen yet have no type.
+        unseen = dtype == pl.Null and frame.dtypes[name] == "category"
+        return pl.Categorical() if unseen or isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+
+    return pl.Schema({n: declared(n, dtype) for n, dtype in _converted(frame._meta).schema.items()})
 
 
 def read(frame: Any, schema: pl.Schema, names: Sequence[str]) -> PartitionedTable:
@@ -65,9 +61,8 @@ def _fits(series: pl.Series, dtype: pl.DataType) -> bool:
         alike = series.dtype.time_zone == dtype.time_zone
     else:
         alike = all(each.is_integer() or each.is_float() for each in (series.dtype, dtype))
-    return alike and series.cast(dtype, strict=False).cast(series.dtype, strict=False).equals(
-        series
-    )
+    back = series.cast(dtype, strict=False).cast(series.dtype, strict=False) if alike else None
+    return back is not None and back.equals(series)
 
 
 def _converted(partition: Any) -> pl.DataFrame:

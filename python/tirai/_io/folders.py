@@ -133,17 +133,15 @@ def _partitioned(
     declared = plain.collect_schema()
     keys = {key: _key_type(values[key], declared.get(key)) for key in dict(hive_keys(files[0]))}
     frame = scan(hive_partitioning=True, hive_schema=keys)
-    if above := set(keys) - {key for key, _ in hive_keys(files[0].removeprefix(root))}:
-        stored = set(declared)
-        if stored >= set(keys) - above:
-            return plain
-        if both := above & stored:
-            raise FileError(
-                f"A folder in {root} would be read as the column {min(both)!r}. Move the table, or "
-                "give it as polars.scan_parquet of its folder."
-            )
-        return frame.drop(pl.selectors.by_name(above))
-    return frame
+    above = set(keys) - {key for key, _ in hive_keys(files[0].removeprefix(root))}
+    if above and set(declared) >= set(keys) - above:
+        return plain
+    if both := above & set(declared):
+        raise FileError(
+            f"A folder in {root} would be read as the column {min(both)!r}. Move the table, or "
+            "give it as polars.scan_parquet of its folder."
+        )
+    return frame.drop(pl.selectors.by_name(above)) if above else frame
 
 
 def _key_type(texts: list[str], declared: pl.DataType | None) -> pl.DataType:
@@ -151,18 +149,14 @@ def _key_type(texts: list[str], declared: pl.DataType | None) -> pl.DataType:
 
     Any other key stays text: 038.9 is no number, and nothing says which day 01-02-2026 is.
     """
-    if declared is not None:
-        return declared
-    spelled = pl.Series(texts, dtype=pl.String)
-    if not texts:
-        return pl.String()
+    if declared is not None or not texts:
+        return declared or pl.String()
+    spelled = pl.Series(texts)
     lowered = spelled.str.to_lowercase()
     if lowered.is_in(["true", "false"]).all() and lowered.is_unique().all():
         return pl.Boolean()
-    for dtype in _KEY_TYPES:
-        if parse(spelled, dtype).cast(pl.String).equals(spelled):
-            return dtype
-    return pl.String()
+    exact = (each for each in _KEY_TYPES if parse(spelled, each).cast(pl.String).equals(spelled))
+    return next(exact, pl.String())
 
 
 def _objects(uri: str) -> tuple[str, list[str]]:
@@ -227,11 +221,9 @@ def _is_hidden(below: str) -> bool:
 
 
 def _stamp(file: str) -> tuple[int, int] | None:
-    try:
-        status = Path(file).stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
+    with suppress(OSError):
+        return (status := Path(file).stat()).st_size, status.st_mtime_ns
+    return None
 
 
 def _reading(name: str) -> AbstractContextManager[None]:

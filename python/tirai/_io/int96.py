@@ -35,14 +35,12 @@ def scan_keeping_times(name: str, files: Sequence[str], private: bool) -> Scan:
     footers = {file: pl.read_parquet_metadata(file) for file in spread if names}
     # Arrow's own schema names a unit that holds every time of the file.
     unsure = [file for file, footer in footers.items() if "ARROW:schema" not in footer]
-    if not unsure:
-        return partial(_scan, files)
-    if not private:
+    if unsure and not private:
         names = [n for n in names if any(_is_int96(file, n, schema[n]) for file in unsure)]
         # Spark has only microseconds, which spares a pass.
         if not all(any("org.apache.spark" in key for key in keys) for keys in footers.values()):
             names = [column for column in names if not _needs_nanoseconds(name, plain, column)]
-    if not names:
+    if not (unsure and names):
         return partial(_scan, files)
     asked = dict(schema) | {n: map_dtype(_coarser(schema[n]), _as_entries) for n in names}
     # Some files of a folder may hold plain nanoseconds.

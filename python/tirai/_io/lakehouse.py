@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -61,12 +62,10 @@ def require_plain_files(name: str, files: Sequence[str]) -> None:
 
 
 def _has_log(log: Path, form: _Format) -> bool:
-    try:
-        return log.is_dir() and (
-            not form.proof or any(re.fullmatch(form.proof, f.name) for f in log.glob(form.glob))
-        )
-    except PermissionError:
-        return False
+    with suppress(PermissionError):
+        proofs = (re.fullmatch(form.proof, file.name) for file in log.glob(form.glob))
+        return log.is_dir() and (not form.proof or any(proofs))
+    return False
 
 
 def _all_committed(table: Path, files: Sequence[str]) -> bool:
@@ -98,18 +97,16 @@ def require_plain_objects(name: str, root: str, objects: Sequence[str]) -> None:
 
 def _folders_above(uri: str) -> Iterable[str]:
     """From the bucket down."""
-    start = uri.index("://") + len("://")
-    return (uri[:at] for at in range(start, len(uri)) if uri[at] == "/")
+    return (uri[:at] for at in range(uri.index("://") + len("://"), len(uri)) if uri[at] == "/")
 
 
 def _has_log_objects(folder: str, form: _Format) -> bool:
     """Credentials may cover only the table's own prefix, so a refusal to list means no log."""
     lines = pl.scan_lines(f"{folder}/{form.log}/{form.glob}", include_file_paths="uri")
-    try:
+    with suppress(OSError, pl.exceptions.PolarsError):
         found = lines.select("uri").head(1).collect().to_series()
-    except (OSError, pl.exceptions.PolarsError):
-        return False
-    return any(re.fullmatch(form.proof or ".*", uri.rpartition("/")[2]) for uri in found)
+        return any(re.fullmatch(form.proof or ".*", uri.rpartition("/")[2]) for uri in found)
+    return False
 
 
 def _refusal(name: str, form: _Format) -> FileError:

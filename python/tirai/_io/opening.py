@@ -18,7 +18,7 @@ from tirai._engine import sizes
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import Files, Stamps, is_parquet
-from tirai._io.formats.header import chosen
+from tirai._io.formats.header import Chosen, chosen
 from tirai._io.formats.registry import format_of, has_types
 from tirai._io.frames import Frame, is_dask, is_relation, is_stream
 from tirai._io.options import CENTURY_HINT, Input, Options
@@ -56,7 +56,7 @@ def open_table(
     if not isinstance(frame, str | os.PathLike):
         return replace(_open_frame(frame), origin=Origin(frame, private=private))
     origin = Origin(frame, options or Options(), private, untyped=not has_types(frame))
-    return replace(open_path(frame, options, columns, private, hold), origin=origin)
+    return replace(_open_path(frame, options, columns, private, hold), origin=origin)
 
 
 def collect(
@@ -101,12 +101,8 @@ def _open_frame(frame: Any) -> Source:
         return Planned(stream.schema, False, stream.start)
 
 
-def open_path(
-    path: FilePath,
-    options: Options | None,
-    columns: Collection[str] | None,
-    private: bool,
-    hold: bool,
+def _open_path(
+    path: FilePath, options: Options | None, columns: Chosen, private: bool, hold: bool
 ) -> Source:
     """Parquet, which may be a folder or a cloud URI, is only opened. Any other file is read."""
     if private and options and options.leaves_century_open:
@@ -126,16 +122,13 @@ def open_path(
     def read(names: Sequence[str]) -> PartitionedTable:
         if hold and Path(path).is_file() and _fits_in_memory(Path(path), names):
             with files.reading():
-                whole = _read(Path(path), options, names, private)
-            return from_frame(select_columns(whole, names))
+                return from_frame(select_columns(_read(Path(path), options, names, private), names))
         return table.read(names).map(lambda part: _checked(path, part, options, numbered=False))
 
     return Partitioned(pl.Schema(schema), True, read)
 
 
-def _read(
-    path: Path, options: Options, columns: Collection[str] | None, private: bool
-) -> pl.DataFrame:
+def _read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
     """`columns`, or all, in the file's order. Only Parquet and Arrow give more than text.
 
     What a row reads as depends on no other row. If `private`, only the first line decides

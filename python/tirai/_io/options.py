@@ -9,14 +9,15 @@ import datetime as dt
 import os
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 from itertools import permutations
 
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.validate import check_choice, check_int
 from tirai._base.wording import option, option_name
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern, refuse
@@ -114,9 +115,14 @@ class Options:
         """Rewrites each cell that fits the options to 1234.5 or 2024-12-31. It cannot raise."""
         plain, cells = text.to_frame("cells"), pl.col("cells")
         if self.date_format:
-            plain = plain.select(cells=plain_dates(cells, self.date_format, self.first_year))
-        if self.thousands or self.decimal == ",":
-            plain = plain.select(cells=plain_numbers(cells, self.decimal or ".", self.thousands))
+            dates = (_as_iso(cells, shape, self.first_year) for shape in self.date_format)
+            plain = plain.select(cells=pl.coalesce(*dates, cells))
+        if (thousands := self.thousands) or self.decimal == ",":
+            decimal = self.decimal or "."
+            is_number = cells.str.contains(f"^{number_pattern(decimal, thousands)}$")
+            bare = cells.str.replace_all(GROUP_MARKS[thousands], "") if thousands else cells
+            number = bare.str.replace(decimal, ".", literal=True)
+            plain = plain.select(cells=pl.when(is_number).then(number).otherwise(cells))
         return plain.to_series().alias(text.name)
 
     def with_nulls(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -165,25 +171,13 @@ def _is_mark(text: object) -> bool:
     return isinstance(text, str) and len(text) == 1 and text.isascii() and text not in "\r\n"
 
 
-def plain_numbers(cells: pl.Expr, decimal: str, thousands: str | None) -> pl.Expr:
-    number = f"^{number_pattern(decimal, thousands)}$"
-    plain = cells.str.replace_all(GROUP_MARKS[thousands], "") if thousands else cells
-    plain = plain.str.replace(decimal, ".", literal=True)
-    return pl.when(cells.str.contains(number)).then(plain).otherwise(cells)
-
-
-def plain_dates(cells: pl.Expr, formats: Sequence[str], first_year: int | None) -> pl.Expr:
-    """Two-digit years lie in the hundred years from `first_year`, or else from 1970."""
-    spelled = (_as_iso(cells, s, first_year if has_short_year(s) else None) for s in formats)
-    return reduce(pl.Expr.fill_null, [*spelled, cells])
-
-
 def _as_iso(cells: pl.Expr, shape: str, first_year: int | None = None) -> pl.Expr:
+    """Two-digit years lie in the hundred years from `first_year`, or else from 1970."""
     found = _instants(cells, shape)
     plain = "-%m-%d"
     if re.search("%-?[HIklTRX]", shape):
         plain += "T%H:%M:%S%.f" + ("Z" if re.search("%[:#]*z", shape) else "")
-    if first_year is None:
+    if first_year is None or not has_short_year(shape):
         return found.dt.strftime("%Y" + plain)
     year = first_year + (found.dt.year() - first_year) % 100
     return year.cast(pl.String) + found.dt.strftime(plain)
@@ -236,11 +230,7 @@ def has_short_year(shape: str) -> bool:
 
 def check_date_formats(formats: Sequence[str]) -> None:
     for shape in formats:
-        try:
-            read = _read_back(shape, shape)
-        except pl.exceptions.PolarsError:
-            read = None
-        if not read or not _SAMPLE.isoformat().startswith(read[:13]):
+        if not (read := _read_back(shape, shape)) or not _SAMPLE.isoformat().startswith(read[:13]):
             raise InvalidValue(
                 f"{option_name('date_format')} needs a year, a month and a day, as in '%d/%m/%Y', "
                 f"not {shape!r}."
@@ -251,6 +241,7 @@ def check_date_formats(formats: Sequence[str]) -> None:
 
 
 def _read_back(written: str, read: str) -> str | None:
-    spelt = pl.Series([_SAMPLE]).dt.strftime(written.replace("%#z", "%z"))
-    found: str | None = pl.select(_as_iso(pl.lit(spelt), read)).item()
-    return found
+    with suppress(*POLARS_ERRORS):
+        spelt = pl.Series([_SAMPLE]).dt.strftime(written.replace("%#z", "%z"))
+        return pl.select(_as_iso(pl.lit(spelt), read)).item() or None
+    return None

@@ -58,16 +58,15 @@ def overlaps(output: FilePath, inputs: Iterable[FilePath]) -> bool:
     """Whether `output` is one of the inputs, by any link, or would be read as a part of one."""
     name, others = os.fspath(output), [os.fspath(each) for each in inputs]
     if is_uri(name):
-        return any(_lies_in(name, each) or _fits(name, each) for each in filter(is_uri, others))
+        return any(_is_part(name, each) for each in filter(is_uri, others))
     # Both where the name stands and where it leads, if it is a link.
     place = Path(name).absolute()
     places = {os.path.realpath(place), str(Path(os.path.realpath(place.parent), place.name))}
-    for other in (each for each in others if not is_uri(each)):
-        for entry in (other, *_links_in(other)):
-            real = os.path.realpath(entry)
-            if any(_lies_in(p, real) or _fits(p, real) for p in places) or _same(name, entry):
-                return True
-    return False
+    entries = (each for other in others if not is_uri(other) for each in (other, *_links_in(other)))
+    return any(
+        _same(name, entry) or any(_is_part(p, os.path.realpath(entry)) for p in places)
+        for entry in entries
+    )
 
 
 def _names(frame: Any) -> Iterator[str]:
@@ -79,8 +78,11 @@ def _names(frame: Any) -> Iterator[str]:
         yield from _of_plan(frame)
     elif is_dask(frame):
         for step in frame.expr.walk():
-            if not step.dependencies():
-                yield from _of_dask(step)
+            if type(step).__name__.startswith("ReadParquet"):
+                paths = step.operand("path")
+                yield from map(os.fspath, paths if isinstance(paths, list | tuple) else [paths])
+            elif not step.dependencies():
+                yield from _mentioned(step.operands)
     elif is_relation(frame):
         yield from _of_relation(frame)
     elif is_stream(frame):
@@ -105,20 +107,8 @@ def _of_plan(plan: pl.LazyFrame) -> Iterator[str]:
                 yield from _matches(like)
         if "SCAN [open-file" in steps:
             yield from _open_files()
-    for source in plans.python_sources(plan):
-        for cell in plans.captured(source):
-            if is_reader(held := cell.cell_contents):
-                yield from _open_files()
-            else:
-                yield from _mentioned(held)
-
-
-def _of_dask(step: Any) -> Iterator[str]:
-    if type(step).__name__.startswith("ReadParquet"):
-        paths = step.operand("path")
-        yield from map(os.fspath, paths if isinstance(paths, list | tuple) else [paths])
-    else:
-        yield from _mentioned(step.operands)
+    for held in (cell.cell_contents for cell in plans.held_by_python(plan)):
+        yield from _open_files() if is_reader(held) else _mentioned(held)
 
 
 def _mentioned(held: Any, depth: int = 8) -> Iterator[str]:
@@ -190,17 +180,12 @@ def _links_in(folder: str) -> Iterator[str]:
                     yield str(path)
 
 
-def _lies_in(path: str, other: str) -> bool:
-    return f"{path}/".replace(os.sep, "/").startswith(other.replace(os.sep, "/").rstrip("/") + "/")
-
-
-def _fits(path: str, pattern: str) -> bool:
-    """A single star stays within one folder."""
-    if not _PATTERN.search(pattern):
-        return False
-    if "**" in pattern:
-        return fnmatchcase(path, pattern.replace("**/", "*"))
-    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
+def _is_part(path: str, other: str) -> bool:
+    """Whether it is `other`, lies in it, or fits its pattern, where one star stays in a folder."""
+    if f"{path}/".replace(os.sep, "/").startswith(other.replace(os.sep, "/").rstrip("/") + "/"):
+        return True
+    as_deep = "**" in other or path.count("/") == other.count("/")
+    return as_deep and fnmatchcase(path, other.replace("**/", "*"))
 
 
 def _same(path: str, other: str) -> bool:

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType
@@ -23,11 +23,6 @@ def steps(plan: pl.LazyFrame) -> str:
     with suppress(*_FAULTS):
         return plan.explain(optimized=False)
     return ""
-
-
-def scans_python(plan: pl.LazyFrame) -> bool:
-    """Whether a source of the plan is written in Python, as a stream's or a dataset's is."""
-    return "PYTHON SCAN" in steps(plan)
 
 
 def repeats_parquet(plan: pl.LazyFrame) -> bool:
@@ -52,11 +47,11 @@ def scanned_names(plan: pl.LazyFrame) -> list[str] | None:
     return [path["inner"] for paths in lists if isinstance(paths, list) for path in paths]
 
 
-def python_sources(plan: pl.LazyFrame) -> list[Callable[..., Any]]:
-    """The functions behind its scans of streams, datasets and other sources written in Python."""
-    if "PYTHON" not in steps(plan):
-        return []
-    return [node.options[0] for node in _leaves(plan) if type(node).__name__ == "PythonScan"]
+def held_by_python(plan: pl.LazyFrame) -> list[CellType]:
+    """What is `captured` by its scans of streams, datasets and other sources written in Python."""
+    nodes = _leaves(plan) if "PYTHON" in steps(plan) else ()
+    scans = (node for node in nodes if type(node).__name__ == "PythonScan")
+    return [cell for scan in scans for cell in captured(scan.options[0])]
 
 
 def captured(function: object) -> Iterator[CellType]:

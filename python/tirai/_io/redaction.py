@@ -8,7 +8,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidType, TiraiError, Unreadable
 from tirai._base.redaction import CANNOT_READ, POLARS_ERRORS, redact_errors
-from tirai._io.streams import reading_private_rows, watching
+from tirai._io.streams import PRIVATE_ROWS, watching
 
 _CANNOT_RUN = (
     "Polars could not give the columns ({kind}). If a file of the frame is damaged, replace it. "
@@ -51,12 +51,12 @@ def converting() -> AbstractContextManager[None]:
 @contextmanager
 def before_the_charge() -> Iterator[None]:
     """For reading private rows. An error quotes no cell, and says that nothing was spent."""
+    token = PRIVATE_ROWS.set(True)
     try:
-        with (
-            redact_errors(f"{CANNOT_READ} Nothing was spent.", also=(OSError,)),
-            reading_private_rows(),
-        ):
+        with redact_errors(f"{CANNOT_READ} Nothing was spent.", also=(OSError,)):
             yield
     except FileError as error:
         error.add_note("Nothing was spent.")
         raise
+    finally:
+        PRIVATE_ROWS.reset(token)

@@ -129,11 +129,9 @@ class Source(ABC):
                     found = (found + fingerprint(select_columns(part, names))) % 2**64
                     yield select_columns(part, columns)
             except Unreadable as error:
-                if first:
-                    raise Unreadable(
-                        f"{error}. It may have changed while it was being read."
-                    ) from error
-                raise
+                if not first:
+                    raise
+                raise Unreadable(f"{error}. It may have changed while it was being read.") from None
             first.append(found)
             require_unchanged(found == first[0])
 
@@ -295,7 +293,7 @@ def of_plan(plan: pl.LazyFrame) -> Source:
     """A scan that is written in Python may be of a stream, and so is not read again."""
     with planning():
         schema = plan.collect_schema()
-    return Planned(schema, not plans.scans_python(plan), plan.clone().clone)
+    return Planned(schema, "PYTHON SCAN" not in plans.steps(plan), plan.clone().clone)
 
 
 def batches_of(plan: pl.LazyFrame) -> Iterator[pl.DataFrame]:

@@ -18,7 +18,8 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._io import plans
 
-_PRIVATE = ContextVar("private", default=False)
+# While this is set, a stream without a batch is an empty table.
+PRIVATE_ROWS = ContextVar("private", default=False)
 # Only an object that gives its batches one by one has one of these.
 _READING = ("read_next_batch", "read_next", "get_next", "__next__")
 _HINT = "Open it again, or read it into a table first, as by polars.DataFrame(stream)."
@@ -36,16 +37,6 @@ class _Pass:
 # By the `id` of each stream that still exists.
 _passes: dict[int, _Pass] = {}
 _unwatchable: list[object] = []
-
-
-@contextmanager
-def reading_private_rows() -> Iterator[None]:
-    """Within this, a stream without a batch is an empty table."""
-    token = _PRIVATE.set(True)
-    try:
-        yield
-    finally:
-        _PRIVATE.reset(token)
 
 
 class Stream:
@@ -88,7 +79,9 @@ def scan_anew(relation: Any) -> pl.LazyFrame:
 @contextmanager
 def watching(plan: pl.LazyFrame) -> Iterator[None]:
     """For running a plan. It fails if a stream that it scans turns out to have been read."""
-    readers, private = _unread(plan), _PRIVATE.get()
+    readers, private = _readers(plan), PRIVATE_ROWS.get()
+    if any(reader.own.begun for reader in readers):
+        raise _spent()
     yield
     for reader in readers:
         if reader.own.ended and not (reader.own.gave or reader.is_new):
@@ -122,16 +115,8 @@ class _Reader:
         return batch
 
 
-def _unread(plan: pl.LazyFrame) -> list[_Reader]:
-    readers = _readers(plan)
-    if any(reader.own.begun for reader in readers):
-        raise _spent()
-    return readers
-
-
 def _readers(plan: pl.LazyFrame) -> list[_Reader]:
-    cells = (cell for source in plans.python_sources(plan) for cell in plans.captured(source))
-    found = [cell for cell in cells if is_reader(cell.cell_contents)]
+    found = [cell for cell in plans.held_by_python(plan) if is_reader(cell.cell_contents)]
     for cell in found:
         if not isinstance(cell.cell_contents, _Reader):
             cell.cell_contents = _Reader(cell.cell_contents)

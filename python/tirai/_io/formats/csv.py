@@ -6,6 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -71,9 +72,8 @@ class _Text:
 
 def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
     separator = options.separator or separator_of(path)
-    text = _Text(
-        path, _as_utf8(path, options.encoding), separator, options.quote, options.skip_lines
-    )
+    utf8 = _as_utf8(path, options.encoding)
+    text = _Text(path, utf8, separator, options.quote, options.skip_lines)
     top = text.top(SAMPLED_LINES)
     if top and "\0" in "".join(top[0][1]):
         raise _not_text(path, top[0][0])
@@ -89,10 +89,9 @@ def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.Dat
         if hint := _hint(text):
             raise InvalidValue(f"{path} does not start with those columns. {hint}") from None
         raise
-    try:
+    table = None
+    with suppress(pl.exceptions.PolarsError):  # Its message quotes cells, and names no line.
         table = below_header(cells, names, wanted)
-    except pl.exceptions.PolarsError:
-        table = None  # Polars' message quotes cells, and names no line.
     if table is None:
         raise _fault(text, len(names), len(top[0][1]))
     if not (options.header or private):

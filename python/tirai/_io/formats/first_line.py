@@ -6,9 +6,9 @@ speak for one or the other. Under DP the rows have no say. No error quotes a cel
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 
 import polars as pl
@@ -22,20 +22,15 @@ from tirai._io.formats.header import Line, title_hint, width
 SAMPLED_LINES = 100
 # The first pattern that fits gives a cell's shape.
 _SHAPES = {
-    shape: re.compile(pattern)
-    for shape, pattern in {
-        "email": r"\S+@\S+\.\w+",
-        "date": r"(\d{4}[-/.]\d\d?([-/.]\d\d?)|\d{4}[-/](0\d|1[012])|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
-        r"|\d\d?[- ]?[^\W\d]{3,9}[- ]?\d{2,4}|[^\W\d]{3,9} \d\d?,? \d{4})([T ]\d.*)?",
-        "year": r"(19|20)\d\d",
-        "identifier": r"\+?(\(?\d\)?[-. ]{0,2}){9,}|(?=.*\d)[\da-fA-F]{8}(-?[\da-fA-F]{4}){2,}",
-        "number": r"[-+]?[$£€]?[.,]?\d[\d .,:/-]*([eE][-+]?\d+)?%?",
-        "code": r"[A-Z]{1,4}-?\d{4,}[A-Z]?|[A-Z]{2}\d\d[A-Z\d ]{11,}|[A-Z]{1,2}\d\w? \d[A-Z]{2}",
-        "address": r"\d{1,5} .*\b(?i:st|street|rd|road|ave|avenue|lane|drive|way)\b.*",
-    }.items()
+    "email": r"\S+@\S+\.\w+",
+    "date": r"(\d{4}[-/.]\d\d?([-/.]\d\d?)|\d{4}[-/](0\d|1[012])|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
+    r"|\d\d?[- ]?[^\W\d]{3,9}[- ]?\d{2,4}|[^\W\d]{3,9} \d\d?,? \d{4})([T ]\d.*)?",
+    "year": r"(19|20)\d\d",
+    "identifier": r"\+?(\(?\d\)?[-. ]{0,2}){9,}|(?=.*\d)[\da-fA-F]{8}(-?[\da-fA-F]{4}){2,}",
+    "number": r"[-+]?[$£€]?[.,]?\d[\d .,:/-]*([eE][-+]?\d+)?%?",
+    "code": r"[A-Z]{1,4}-?\d{4,}[A-Z]?|[A-Z]{2}\d\d[A-Z\d ]{11,}|[A-Z]{1,2}\d\w? \d[A-Z]{2}",
+    "address": r"\d{1,5} .*\b(?i:st|street|rd|road|ave|avenue|lane|drive|way)\b.*",
 }
-# Wide tables name their columns by these.
-_AXES = ("date", "year", "number")
 _MISSING = re.compile(r"(?i)[-?.]*|n/?a|nan|null|none|\\n|unknown|missing|refused|declined|not \w+")
 # A name of a column often ends in one of these words, and a value seldom does.
 _NOUNS = (
@@ -60,16 +55,8 @@ class _Cell:
 
     place: int
     text: str
-    rows: Sequence[Sequence[str]]
-
-    @cached_property
-    def below(self) -> list[str]:
-        cells = (row[self.place] for row in self.rows if self.place < len(row))
-        return [cell for cell in cells if cell]
-
-    @cached_property
-    def shape(self) -> str | None:
-        return _shape(self.text)
+    below: list[str]
+    shape: str | None
 
     @property
     def recurs(self) -> bool:
@@ -98,16 +85,8 @@ class _Cell:
             return over_numbers and self.shape in ("date", "code")
         if _is_usual_name(self.text) or self.share(lambda cell: not _shape(cell)) == 0:
             return True
-        if re.fullmatch(r"[a-z]\d?", self.text):
-            return True
-        return bool(re.fullmatch(r"[a-z]\w*", self.text)) and self.share(_starts_small) == 0
-
-    def may_be_both(self) -> bool:
-        """A column that is called smoker, or other, may well hold that word."""
-        return _is_usual_name(self.text) or self.text.casefold() == "other"
-
-    def is_full_name(self) -> bool:
-        return _is_full_name(self.text) and self.share(_is_full_name) >= 0.5
+        over_capitals = self.share(lambda cell: not cell[0].isupper()) == 0
+        return bool(re.fullmatch(r"[a-z]\w*" if over_capitals else r"[a-z]\d?", self.text))
 
 
 def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, private: bool) -> None:
@@ -115,7 +94,11 @@ def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, privat
     number, first = lines[0][0], lines[0][1][: width(lines[0][1])]
     others = [] if private else [cells for _, cells in lines[1:]]
     sample = [cells for cells in others if len(first) == 1 or cells[: len(first)] != first]
-    cells = [_Cell(place, text, sample) for place, text in enumerate(first) if text]
+    cells = [
+        _Cell(at, text, [row[at] for row in sample if at < len(row) and row[at]], _shape(text))
+        for at, text in enumerate(first)
+        if text
+    ]
     if _number_the_columns(cells) or not (cause := _sign_of_row(cells, rows, private)):
         return
     title = "" if private else title_hint(lines)
@@ -131,17 +114,19 @@ def _sign_of_row(cells: Sequence[_Cell], rows: pl.LazyFrame, private: bool) -> s
     recurring = [cell for cell in cells if cell.recurs and not cell.is_value()]
     if _form_an_axis(values, evenly=True) and not all(cell.recurs for cell in values):
         return _outweighing([], recurring, 1)
-    if any(cell.is_name() for cell in cells):
+    if names := sum(cell.is_name() for cell in cells):
         if _form_an_axis(values, evenly=False):
             values = []
         if personal := [cell for cell in values if cell.shape in ("email", "identifier")]:
             return _outweighing(personal, [], 0)
-        recurring = [cell for cell in recurring if not cell.may_be_both()]
-        names = sum(cell.is_name() for cell in cells) if values or recurring else 0
+        # A column that is called smoker, or other, may well hold that word.
+        recurring = [
+            c for c in recurring if not (_is_usual_name(c.text) or c.text.lower() == "other")
+        ]
         return _outweighing(values, recurring, names)
     if len(cells) == 1 and _is_usual_name(cells[0].text):
         return None
-    values = values or [cell for cell in cells if cell.is_full_name()]
+    values = values or [c for c in cells if _is_full_name(c.text) and c.share(_is_full_name) >= 0.5]
     if not (values or recurring or private):
         recurring = _recurring_anywhere(cells, rows)
     return _outweighing(values, recurring, 0)
@@ -159,11 +144,9 @@ def _outweighing(values: Sequence[_Cell], recurring: Sequence[_Cell], names: int
 def _recurring_anywhere(cells: Sequence[_Cell], rows: pl.LazyFrame) -> list[_Cell]:
     """Takes a pass over the file, which only a line that says nothing either way is worth."""
     signs = (_equals(cell.place, cell.text).any() for cell in cells)
-    try:
-        found = rows.select(signs).collect().row(0)
-    except pl.exceptions.PolarsError:
-        return []  # Reading the table names the faulty line.
-    return [cell for cell, recurs in zip(cells, found, strict=True) if recurs]
+    with suppress(pl.exceptions.PolarsError):  # Reading the table names the faulty line.
+        return list(compress(cells, rows.select(signs).collect().row(0)))
+    return []
 
 
 def refuse_repeated_header(
@@ -174,9 +157,8 @@ def refuse_repeated_header(
     named = {name: at for at, name in enumerate(names) if name != f"column_{at + 1}"}
     suspect = next((column for column in table if column.name in named), None)
     # A row may equal a header of one word, or of numbers.
-    if len(named) < 2 or all(map(str.isdigit, named)) or suspect is None:
-        return
-    if not (suspect.alias("") == suspect.name).any():
+    is_telling = len(named) > 1 and not all(map(str.isdigit, named))
+    if not is_telling or suspect is None or not (suspect.alias("") == suspect.name).any():
         return
     repeats = pl.all_horizontal(_equals(at, name) for name, at in named.items())
     if count := rows.select(repeats.sum()).collect().item():
@@ -220,7 +202,7 @@ def _form_an_axis(values: Sequence[_Cell], evenly: bool) -> bool:
     If `evenly`, they need no other sign: they are years in a row, or four numbers in equal steps.
     """
     shapes = {cell.shape for cell in values}
-    if len(shapes) != 1 or not shapes.issubset(_AXES):
+    if shapes not in ({"date"}, {"year"}, {"number"}):
         return False
     if shapes == {"date"}:
         return len(values) > 1 and not evenly
@@ -234,13 +216,8 @@ def _form_an_axis(values: Sequence[_Cell], evenly: bool) -> bool:
 
 
 def _shape(text: str) -> str | None:
-    if len(text) > 99:
-        return None
-    return next((shape for shape, pattern in _SHAPES.items() if pattern.fullmatch(text)), None)
-
-
-def _starts_small(text: str) -> bool:
-    return not text[0].isupper()
+    fitting = (shape for shape, pattern in _SHAPES.items() if re.fullmatch(pattern, text))
+    return next(fitting, None) if len(text) < 100 else None
 
 
 def _is_full_name(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Column names, which are public. A line that is no header is refused without being quoted."""
+"""The header of a CSV or a sheet, and the table below it. No error quotes a line."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -30,12 +30,10 @@ def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
     number, cells = lines[0]
     require_few_columns(path, width(cells))
     if not _is_full(cells, width(cells)):
+        hint = f"Name the columns or, for a title, pass {option(skip_lines=...)}."
         raise InvalidValue(
             f"Most cells of line {number} of {path} are empty, so it is not a header. "
-            + (
-                title_hint(lines)
-                or f"Name the columns or, for a title, pass {option(skip_lines=...)}."
-            )
+            + (title_hint(lines) or hint)
         )
     places: dict[str, int] = {}
     for at, cell in enumerate(cells[: width(cells)], 1):
@@ -89,7 +87,11 @@ def below_header(
     # Parsing only some columns, Polars overlooks extra cells, and loses rows to stray quotes.
     everything = pl.QueryOptFlags(projection_pushdown=False)
     places = [*wanted, *range(len(names), columns)]
-    table = _trimmed(cells.select(pl.nth(places)).collect(optimizations=everything))
+    table = cells.select(pl.nth(places)).collect(optimizations=everything)
+    # A column without spaces around cells, and with null for nothing, is not copied.
+    untidy = table.select(pl.all().lt("!").any() | pl.all().str.ends_with(" ").any())
+    trimmed = pl.col([column.name for column in untidy if column.item()]).str.strip_chars(" ")
+    table = table.with_columns(trimmed.replace("", None))
     if any(column.count() for column in table.get_columns()[len(wanted) :]):
         return None
     filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -101,10 +103,3 @@ def below_header(
     table = table[1:, : len(wanted)]
     table.columns = [names[at] for at in wanted]
     return table
-
-
-def _trimmed(table: pl.DataFrame) -> pl.DataFrame:
-    """Without spaces around cells, and with null for nothing. A tidy column is not copied."""
-    untidy = table.select(pl.all().lt("!").any() | pl.all().str.ends_with(" ").any())
-    names = [column.name for column in untidy if column.item()]
-    return table.with_columns(pl.col(names).str.strip_chars(" ").replace("", None))

@@ -47,13 +47,9 @@ def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.Dat
         raise FileError(
             f"Cannot read {path}: it is not a whole xlsx workbook, or it has a password."
         ) from None
-    top = [
-        (number, [(cell or "").strip() for cell in row])
-        for number, row in enumerate(
-            cells.slice(options.skip_lines, 1000).rows(), options.skip_lines + 1
-        )
-    ]
-    top = [(number, row) for number, row in top if any(row)]
+    rows = enumerate(cells.slice(options.skip_lines, 1000).rows(), options.skip_lines + 1)
+    lines = ((number, [(cell or "").strip() for cell in row]) for number, row in rows)
+    top = [(number, row) for number, row in lines if any(row)]
     names = header_names(path, top)
     if any(width(row) > len(names) for _, row in top) and (hint := title_hint(top)):
         raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {hint}")
