@@ -5,6 +5,8 @@ mod mondrian;
 mod optimal;
 
 pub use loss::mean_loss;
+pub use mondrian::grids::{Calendar, Decimals, TimeKind};
+pub use mondrian::rounding::{Ranges, Rounded};
 pub use mondrian::{Axis, Partition, mondrian};
 pub use optimal::{
     Dimension, FrequencySet, Goal, Lattice, Metric, Solution, Summary, Totals, search,

@@ -6,7 +6,10 @@ use pyo3::prelude::*;
 use super::groups::Numbers;
 use super::run::{run, run_watched};
 use crate::disclosure::{self, Diversity, Partition, Pooled, Sensitive};
-use crate::generalize::{self, Axis, Dimension, Goal, Lattice, Metric, Summary, Totals};
+use crate::generalize::{
+    self, Axis, Calendar, Decimals, Dimension, Goal, Lattice, Metric, Rounded, Summary, TimeKind,
+    Totals,
+};
 use crate::{Error, Stop};
 
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
@@ -209,6 +212,56 @@ fn mondrian<'py>(
     Ok(found.map(|boxes| (boxes.of_entry.into_pyarray(py), arrays(boxes.low), arrays(boxes.high))))
 }
 
+/// The fields of [`generalize::Ranges`], in order.
+#[derive(FromPyObject)]
+struct Ranges<'py>(Codes<'py>, Codes<'py>, PyReadonlyArray1<'py, bool>, bool);
+
+/// The cuts, the low ends, the high ends and the spreads.
+type Ends<'py, P> = (Vec<P>, Numbers<'py>, Numbers<'py>, Numbers<'py>);
+
+impl<'py> Ranges<'py> {
+    fn round<P: Send>(
+        &self,
+        kernel: impl FnOnce(&generalize::Ranges) -> crate::Result<Rounded<P>> + Send,
+    ) -> PyResult<Ends<'py, P>> {
+        let (low, high, rare) = (self.0.as_slice()?, self.1.as_slice()?, self.2.as_slice()?);
+        let (py, ranges) =
+            (self.0.py(), generalize::Ranges { low, high, rare, only_column: self.3 });
+        let Rounded { cuts, ends: [low, high], spreads } = run(py, |_| kernel(&ranges))?;
+        Ok((cuts, low.into_pyarray(py), high.into_pyarray(py), spreads.into_pyarray(py)))
+    }
+}
+
+#[pyfunction]
+fn round_numbers<'py>(
+    ranges: Ranges<'py>,
+    points: PyReadonlyArray1<'py, f64>,
+) -> PyResult<Ends<'py, f64>> {
+    let points = points.as_slice()?;
+    ranges.round(|ranges| ranges.round(&Decimals::new(points), points))
+}
+
+#[pyfunction]
+fn round_times<'py>(
+    ranges: Ranges<'py>,
+    points: PyReadonlyArray1<'py, i64>,
+    kind: &str,
+    tick: i64,
+) -> PyResult<Ends<'py, i64>> {
+    let kind = match kind {
+        "Time" => TimeKind::TimeOfDay,
+        "Duration" => TimeKind::Duration,
+        _ => TimeKind::Date,
+    };
+    let points = points.as_slice()?;
+    ranges.round(|ranges| ranges.round(&Calendar::new(kind, tick), points))
+}
+
+#[pyfunction]
+fn round_text<'py>(ranges: Ranges<'py>, values: Vec<String>) -> PyResult<Ends<'py, String>> {
+    ranges.round(|ranges| ranges.shorten(&values))
+}
+
 #[pyfunction]
 fn mean_loss(
     columns: Vec<(f64, usize)>,
@@ -227,5 +280,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(total_classes, module)?)?;
     module.add_function(wrap_pyfunction!(search_lattice, module)?)?;
     module.add_function(wrap_pyfunction!(mondrian, module)?)?;
+    module.add_function(wrap_pyfunction!(round_numbers, module)?)?;
+    module.add_function(wrap_pyfunction!(round_times, module)?)?;
+    module.add_function(wrap_pyfunction!(round_text, module)?)?;
     module.add_function(wrap_pyfunction!(mean_loss, module)?)
 }

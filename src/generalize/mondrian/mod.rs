@@ -1,7 +1,9 @@
 //! Strict Mondrian (LeFevre et al. 2006): cut the table in two for as long as both sides pass.
 
 mod cut;
+pub mod grids;
 mod median;
+pub mod rounding;
 #[cfg(test)]
 mod tests;
 

@@ -41,9 +41,13 @@ def _numbers(values: pl.Series) -> pl.Series:
         numbers = parse(values, pl.Float64())
     if not numbers.dtype.is_numeric() or numbers.null_count() > values.null_count():
         raise InvalidType(f"Bands need numbers, and {values.name!r} holds something else. Cast it.")
-    if numbers.dtype in (pl.Float16, pl.Float32):
-        numbers = to_text(numbers)  # Widened directly, 0.7 would fall below the edge 0.7.
-    return numbers if numbers.dtype.is_integer() else numbers.cast(pl.Float64)
+    return numbers if numbers.dtype.is_integer() else to_floats(numbers)
+
+
+def to_floats(numbers: pl.Series) -> pl.Series:
+    """Short floats go by way of text. Widened directly, 0.7 would fall below the edge 0.7."""
+    short = numbers.dtype in (pl.Float16, pl.Float32)
+    return (to_text(numbers) if short else numbers).cast(pl.Float64)
 
 
 def _show(number: Decimal) -> str:

@@ -23,15 +23,15 @@ from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
 from tirai.anonymity._hierarchy.encoded import encode_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, reads_numbers_or_dates
-from tirai.anonymity._hierarchy.levels import says_nothing
+from tirai.anonymity._hierarchy.levels import says_nothing, to_floats
 from tirai.anonymity._methods.reach import measure_as_one_class, strictest
-from tirai.anonymity._methods.rounding import Mask, rounded_ends
 from tirai.anonymity._methods.solution import Solution, as_categorical
 from tirai.anonymity._risk.frequency_set import NO_ROWS, FrequencySet, core_entries, count_classes
 
 # Categories are listed in a label if the column has no more than this. Otherwise it is a range,
 # which is only true of values in their own order.
 _MOST_LISTED, _MOST_LISTED_BY_HIERARCHY = 64, 1000
+_NANOSECONDS = {"D": 86_400 * 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class Axis(NamedTuple):
@@ -39,7 +39,7 @@ class Axis(NamedTuple):
     # In order, with null last.
     values: pl.Series
     # Whether fewer than k people have each value.
-    rare: Mask
+    rare: NDArray[np.bool_]
     # For listed categories: the first and last rank that a label must list if it ends at a value.
     listed: tuple[Codes, Codes] | None = None
 
@@ -254,10 +254,9 @@ def _ranges(axis: Axis, low: Codes, high: Codes, only_column: bool) -> Labels:
     spreads = with_null.astype(np.int64) + with_nan
     span = pl.Series(["NaN"] * nans + [None], dtype=pl.String).gather(low.clip(count) - count)
     if len(at := np.flatnonzero(low < count)):
-        ends = low[at], high[at].clip(max=count - 1)
-        first, second = rounded_ends(values.head(count), axis.rare, *ends, only_column)
-        spreads[at] += second.reach - first.reach
-        between = _between(first.text, second.text, values.dtype.is_numeric())
+        ranges = low[at], high[at].clip(max=count - 1), axis.rare[:count], only_column
+        between, covered = _rounded(values.head(count), ranges)
+        spreads[at] += covered
         span = between if len(at) == len(low) else span.scatter(at, between)
     if nulls or nans:
         endings = pl.Series(["", " or null", " or NaN", " or NaN or null"])
@@ -265,12 +264,31 @@ def _ranges(axis: Axis, low: Codes, high: Codes, only_column: bool) -> Labels:
     return Labels(span, spreads)
 
 
-def _between(low: pl.Series, high: pl.Series, numbers: bool) -> pl.Series:
-    first, second = pl.lit(low), pl.lit(high)
+def _rounded(values: pl.Series, ranges: _core.Ranges) -> Labels:
+    """Rounds ranges outwards, so that a label shows cuts and no one's value.
+
+    An end that did not move is spelled from its value, which a float may not hold exactly.
+    """
+    dtype = values.dtype
+    if dtype.is_temporal():
+        tick = _NANOSECONDS["D" if dtype == pl.Date else getattr(dtype, "time_unit", "ns")]
+        points = values.to_physical().cast(pl.Int64).to_numpy()
+        cuts, low, high, spreads = _core.round_times(ranges, points, type(dtype).__name__, tick)
+        text = _spelled(pl.concat([values, pl.Series(cuts, dtype=pl.Int64).cast(dtype)]))
+    elif dtype.is_numeric():
+        cuts, low, high, spreads = _core.round_numbers(ranges, to_floats(values).to_numpy())
+        moved = pl.Series(cuts, dtype=pl.Float64).cast(pl.String)
+        text = to_text(values).append(moved if dtype.is_float() else moved.str.strip_suffix(".0"))
+    else:
+        cuts, low, high, spreads = _core.round_text(ranges, to_text(values).to_list())
+        text = pl.concat([to_text(values), pl.Series(cuts, dtype=pl.String)])
+    first, second = pl.lit(text[low]), pl.lit(text[high])
     signed = first.str.contains("-", literal=True) | second.str.contains("-", literal=True)
-    joint = (
-        pl.when(signed).then(pl.lit(" to ")).otherwise(pl.lit("-")) if numbers else pl.lit(" to ")
-    )
-    return pl.select(
-        pl.when(first == second).then(first).otherwise(first + joint + second)
-    ).to_series()
+    joint = pl.when(signed | (not dtype.is_numeric())).then(pl.lit(" to ")).otherwise(pl.lit("-"))
+    between = pl.when(first == second).then(first).otherwise(first + joint + second)
+    return Labels(pl.select(between).to_series(), spreads)
+
+
+def _spelled(times: pl.Series) -> pl.Series:
+    """A time keeps its fraction of a second, without which it might not cover its rows."""
+    return times.dt.to_string("%H:%M:%S%.f") if times.dtype == pl.Time else to_text(times)
