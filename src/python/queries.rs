@@ -21,18 +21,18 @@ impl<'py> FromPyObject<'_, 'py> for Scale {
 }
 
 #[pyclass(module = "tirai._core")]
-struct Rows(queries::Rows);
+struct GroupedRows(queries::GroupedRows);
 
 #[pymethods]
-impl Rows {
+impl GroupedRows {
     #[staticmethod]
     fn together(rows: usize) -> PyResult<Self> {
-        run_here(|_| queries::Rows::together(rows)).map(Self)
+        run_here(|_| queries::GroupedRows::together(rows)).map(Self)
     }
 
     #[staticmethod]
     fn grouped(py: Python<'_>, columns: Vec<Column>, keys: usize) -> PyResult<Self> {
-        run(py, |stop| queries::Rows::grouped(&columns, keys, stop)).map(Self)
+        run(py, |stop| queries::GroupedRows::grouped(&columns, keys, stop)).map(Self)
     }
 
     #[getter]
@@ -101,7 +101,7 @@ impl People {
     #[new]
     fn new(
         py: Python<'_>,
-        rows: &mut Rows,
+        rows: &mut GroupedRows,
         person: Column,
         nobody: Option<usize>,
     ) -> PyResult<Self> {
@@ -116,7 +116,7 @@ impl People {
     fn bound<'py>(
         &mut self,
         py: Python<'py>,
-        rows: &mut Rows,
+        rows: &mut GroupedRows,
         max_groups: u32,
         max_rows: u32,
         key: Key,
@@ -130,7 +130,7 @@ impl People {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Rows>()?;
+    module.add_class::<GroupedRows>()?;
     module.add_class::<People>()?;
     module.add("FIXED_ONE", queries::UNIT)
 }

@@ -3,7 +3,7 @@
 use super::people::Visit;
 use super::sums::add_up;
 use super::uniform::UniformSampler;
-use super::{People, Rows};
+use super::{GroupedRows, People};
 use crate::error::require;
 use crate::machine::zeroed;
 use crate::noise::Source;
@@ -117,7 +117,7 @@ impl People {
     /// What a person keeps is a uniform sample, whose distribution depends on their own rows only.
     pub fn bound(
         self,
-        rows: &mut Rows,
+        rows: &mut GroupedRows,
         bounds: ContributionBounds,
         source: &Source,
         stop: &Stop,

@@ -8,5 +8,5 @@ mod uniform;
 
 pub use bounding::ContributionBounds;
 pub use people::People;
-pub use rows::Rows;
+pub use rows::GroupedRows;
 pub use sums::{Scale, UNIT};

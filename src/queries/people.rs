@@ -1,6 +1,6 @@
 //! Brings each person's rows together: scatter them into partitions, then sort each one in cache.
 
-use super::Rows;
+use super::GroupedRows;
 use super::rows::BATCH;
 use crate::error::require;
 use crate::groups::{Numbers, numbers};
@@ -33,7 +33,7 @@ pub struct People {
 impl People {
     /// Drops from `rows` all that have the same person as the row `nobody`.
     pub fn new(
-        rows: &mut Rows,
+        rows: &mut GroupedRows,
         person: Column,
         nobody: Option<usize>,
         stop: &Stop,

@@ -18,7 +18,7 @@ const DROPPED: u32 = u32::MAX;
 
 /// Equal rows share a slot, and a small table gives each slot its group. So groups are chosen and
 /// renumbered without a pass over the rows. A row of no group has the group `self.groups()`.
-pub struct Rows {
+pub struct GroupedRows {
     /// The slots of the public keys, then those of the rows.
     slots: Vec<u32>,
     keys: usize,
@@ -27,7 +27,7 @@ pub struct Rows {
     groups: usize,
 }
 
-impl Rows {
+impl GroupedRows {
     /// All rows in one group.
     pub fn together(rows: usize) -> Result<Self> {
         require(rows <= Column::MAX_ROWS, "A table can have at most 4,294,967,294 rows.")?;

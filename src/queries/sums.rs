@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::Rows;
+use super::GroupedRows;
 use super::rows::BLOCK;
 use crate::error::require;
 use crate::machine::zeroed;
@@ -72,7 +72,7 @@ fn add_moments(groups: &[u32], steps: &[i32], totals: &mut [[i64; 4]]) {
     }
 }
 
-impl Rows {
+impl GroupedRows {
     /// The rows of each group.
     pub fn counts(&self, stop: &Stop) -> Result<Vec<i64>> {
         self.totals(self.groups(), 1, stop, |counts, _, groups| {

@@ -135,7 +135,7 @@ def synthesis(case):
 def queries(case):
     count = height(case)
     rows = case.choice(
-        [(_core.Rows.together, count), (_core.Rows.grouped, [column(case, count)], 0)]
+        [(_core.GroupedRows.together, count), (_core.GroupedRows.grouped, [column(case, count)], 0)]
     )
     rows = case.call(*rows)
     if case.random() < 0.3:

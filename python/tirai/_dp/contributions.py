@@ -44,12 +44,12 @@ def rows_within_bound(people: pl.Series, max_rows: int, seed: bytes | None) -> p
     Each person's choice is independent of everyone else's rows, so removing a person removes at
     most `max_rows` rows and changes no other.
     """
-    rows = _core.Rows.together(len(people))
+    rows = _core.GroupedRows.together(len(people))
     group_by_person(rows, people).bound(rows, 1, max_rows, seed)
     return pl.Series(rows.kept())
 
 
-def group_by_person(rows: _core.Rows, people: pl.Series) -> _core.People:
+def group_by_person(rows: _core.GroupedRows, people: pl.Series) -> _core.People:
     """Brings each person's `rows` together, to be bounded. Those of no person are dropped."""
     nobody = people.is_null().arg_max() if people.has_nulls() else None
     return _core.People(rows, physical([people])[0], nobody)

@@ -41,10 +41,14 @@ class _Partition:
         self.cells, self._people, self._by = cells, people, by
         columns = physical(cells[name] for name in by)
         if keys is None:
-            self.rows = _core.Rows.grouped(columns, 0) if by else _core.Rows.together(cells.height)
+            self.rows = (
+                _core.GroupedRows.grouped(columns, 0)
+                if by
+                else _core.GroupedRows.together(cells.height)
+            )
         else:
             columns = [a.append(b) for a, b in zip(physical(keys), columns, strict=True)]
-            self.rows = _core.Rows.grouped(columns, keys.height)
+            self.rows = _core.GroupedRows.grouped(columns, keys.height)
             self.rows.keep_listed()
 
     @cached_property
@@ -125,7 +129,7 @@ class BoundedRows:
         self._then(lambda _, part: part.keep(keys))
         self.groups = keys.height
 
-    def total(self, count: Callable[[_core.Rows, pl.DataFrame], Integers]) -> Integers:
+    def total(self, count: Callable[[_core.GroupedRows, pl.DataFrame], Integers]) -> Integers:
         return self._fold(lambda part: count(part.rows, part.cells))
 
     def _then(self, step: Callable[[int, _Partition], None]) -> None:
@@ -171,6 +175,6 @@ class BoundedColumn:
         narrow = self.dtype.is_integer() and self.dtype not in (pl.UInt64, pl.Int128, pl.UInt128)
         return pl.Int64() if narrow else pl.Float64()
 
-    def _total(self, count: Callable[[_core.Rows, pl.Series], Integers]) -> Integers:
+    def _total(self, count: Callable[[_core.GroupedRows, pl.Series], Integers]) -> Integers:
         name, dtype = self.name, self.read_as
         return self.rows.total(lambda rows, part: count(rows, part[name].cast(dtype, strict=False)))
