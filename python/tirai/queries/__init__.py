@@ -6,7 +6,6 @@
 
 from tirai.queries._answer import AnswerMetadata, QueryAnswer, QueryGuarantee, stored_metadata
 from tirai.queries._execute import execute
-from tirai.queries._query import PrivateGroups, plan
 from tirai.queries._statistics import (
     Statistic,
     count,
@@ -18,7 +17,7 @@ from tirai.queries._statistics import (
     sum,
     variance,
 )
-from tirai.queries._table import PrivateTable, private
+from tirai.queries._table import PrivateGroups, PrivateTable, plan, private
 
 __all__ = [
     "AnswerMetadata",

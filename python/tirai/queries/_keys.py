@@ -1,4 +1,4 @@
-"""The keys of groups: those that are listed as public, and those that are published."""
+"""The keys of the groups that a query lists as public."""
 
 import math
 import os
@@ -12,8 +12,6 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.redaction import POLARS_ERRORS
-from tirai._base.serialize import dump_values, load_values
-from tirai._dp.domain import stored_dtype
 from tirai._dp.rowwise import matching
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
@@ -75,8 +73,3 @@ def _combinations(columns: list[pl.Series]) -> pl.DataFrame:
         raise InvalidValue(f"keys must list 1 to {MOST_KEYS:,} groups.")
     frames = [column.to_frame() for column in columns]
     return reduce(lambda a, b: a.join(b, how="cross", maintain_order="left_right"), frames)
-
-
-def published(keys: pl.Series) -> pl.Series:
-    """Only the values: no dictionary, and no buffer of the private table."""
-    return load_values(dump_values(keys), stored_dtype(keys.dtype)).alias(keys.name)

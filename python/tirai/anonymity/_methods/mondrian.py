@@ -24,8 +24,12 @@ from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
 from tirai.anonymity._hierarchy.encoded import encode_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, reads_numbers_or_dates
 from tirai.anonymity._hierarchy.levels import says_nothing, to_floats
-from tirai.anonymity._methods.reach import measure_as_one_class, strictest
-from tirai.anonymity._methods.solution import Solution, as_categorical
+from tirai.anonymity._methods.solution import (
+    Solution,
+    as_categorical,
+    measure_as_one_class,
+    strictest,
+)
 from tirai.anonymity._risk.frequency_set import NO_ROWS, FrequencySet, core_entries, count_classes
 
 # Categories are listed in a label if the column has no more than this. Otherwise it is a range,

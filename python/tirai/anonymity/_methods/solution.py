@@ -1,16 +1,19 @@
-"""What a method decides: the label of each row, and whether it is kept."""
+"""What a method decides: the label of each row and whether it is kept, or else what is in reach."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
+from tirai._base.errors import OutOfReach
 from tirai._engine.ops import ROWS
 from tirai._engine.table import PartitionedTable
-from tirai.anonymity._criteria import PrivacyCriteria
+from tirai.anonymity._criteria import DIVERSITIES, PrivacyCriteria
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._hierarchy.levels import Level
+from tirai.anonymity._risk.frequency_set import FrequencySet, Measures
 
 
 class ChosenLevel(NamedTuple):
@@ -72,3 +75,32 @@ def as_categorical(labels: pl.Series) -> pl.Series:
     """Text as a Categorical of its own, which later passes read several times as fast."""
     is_string = labels.dtype == pl.String
     return labels.cast(pl.Categorical(pl.Categories.random())) if is_string else labels
+
+
+def measure_as_one_class(table: FrequencySet, criteria: PrivacyCriteria) -> Measures:
+    """Raises if even that falls short: no class has more people, or more distinct values."""
+    whole = table.regroup(["all"], lambda part: part.with_columns(all=pl.lit(0, pl.UInt8)))
+    found = whole.measure(criteria.c)
+    if (size := min(found.classes)) < criteria.k:
+        has = f"{size:,} {'people' if criteria.person else 'rows'}"
+        raise OutOfReach(
+            f"k={criteria.k} is out of reach: the table has {has}. Ask for k={size} or less."
+        )
+    for name, worst in zip(criteria.protected, found.worst, strict=True):
+        if worst.l < (criteria.l or 0):
+            raise OutOfReach(
+                f"l={criteria.l} is out of reach: the whole table has l={worst.l} for "
+                f"{name!r}. Ask for no more."
+            )
+    return found
+
+
+def strictest(reached: Measures, criteria: PrivacyCriteria) -> str:
+    """The strictest criteria of the same kind that these classes meet."""
+    parts, worst = [f"k={min(reached.classes)} or less"], reached.worst
+    if criteria.l is not None:
+        l = min(each[DIVERSITIES.index(criteria.diversity)] for each in worst)
+        parts.append(f"l={math.floor(l)} or less")
+    if criteria.t is not None:
+        parts.append(f"t={math.ceil(max(each.t for each in worst) * 1000) / 1000} or more")
+    return " and ".join(parts)
