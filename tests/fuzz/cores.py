@@ -85,6 +85,15 @@ def anonymity(case):
     case.call(*case.choice(use))
 
 
+def rounding(case):
+    low, points = case.codes(5, height(case)), np.sort(case.numpy.normal(0, 1e6, 8))
+    ranges = low, low + case.codes(4, len(low)), case.numpy.random(8) < 0.5, case.random() < 0.5
+    kind = case.choice(["Date", "Time", "Duration"])
+    case.call(_core.round_numbers, ranges, points)
+    case.call(_core.round_times, ranges, points.astype(np.int64), kind, 1000)
+    case.call(_core.round_text, ranges, sorted(map(str, points)))
+
+
 def noise(case):
     sampler = case.call(
         case.choice([_core.Sampler.laplace, _core.Sampler.gaussian]), Fraction(5, 2)
@@ -216,6 +225,7 @@ TARGETS = {
         groups,
         shuffles,
         anonymity,
+        rounding,
         noise,
         mic,
         synthesis,

@@ -15,16 +15,17 @@ from tirai._io.select import Columns, Roles, computes
 from tirai._io.sink import Where, open_sink
 from tirai._io.source import Source
 from tirai.anonymity._criteria import PrivacyCriteria
-from tirai.anonymity._generalization import Anonymized, to_result
+from tirai.anonymity._generalization import Anonymized, to_result, typed_by_output
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._outlet import Names, Sharing, publish
 from tirai.anonymity._risk.measures import as_list
 from tirai.anonymity._risk.sensitive import Ordered, declared_order
-from tirai.anonymity._solve import Solver
+from tirai.anonymity._solve import solver
 
 Quasi = Columns | Mapping[str, Hierarchy | None]
 
 
+@typed_by_output
 def anonymize(
     frame: Frame,
     quasi: Quasi,
@@ -73,13 +74,11 @@ def anonymize(
     sharing.require_columns(source)
     hierarchies, names = _hierarchies(source, quasi), _sensitive_names(source, as_list(sensitive))
     criteria = PrivacyCriteria(k, l, diversity, c, t, names, [], person, max_suppression)
-    solver = Solver.of(hierarchies, method, metric, weights, max_levels, time_limit)
+    solve = solver(hierarchies, method, metric, weights, max_levels, time_limit)
     declared, in_memory = declared_order(names, ordered), method == "mondrian"
     if computed := computes(quasi):
         source = _with_computed(source, quasi, list(hierarchies))
-    published = publish(
-        source, hierarchies, criteria, declared, sharing, sink, solver.solve, in_memory
-    )
+    published = publish(source, hierarchies, criteria, declared, sharing, sink, solve, in_memory)
     result = to_result(published, sharing, sink)
     return replace(result, generalization=None) if computed else result
 

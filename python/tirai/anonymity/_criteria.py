@@ -58,6 +58,11 @@ class PrivacyCriteria:
         return int(Fraction(str(self.max_suppression)) * rows)
 
     @property
+    def columns(self) -> list[str]:
+        """The sensitive attributes, and the person if there is one."""
+        return [*self.sensitive, *([] if self.person is None else [self.person])]
+
+    @property
     def protected(self) -> list[str]:
         """The sensitive attributes that decide whether a class passes."""
         return self.sensitive if self.l or self.t is not None else []

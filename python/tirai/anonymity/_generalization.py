@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Any, Generic, ParamSpec, Protocol, cast, overload
 
 import polars as pl
+from typing_extensions import TypeVar
 
 from tirai._base.display import ShownAsText
 from tirai._base.files import FilePath, read_document, write_document
@@ -17,34 +18,21 @@ from tirai._io.opening import open_table
 from tirai._io.sink import Sink, Where, open_sink
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
-from tirai.anonymity._hierarchy.levels import (
-    KINDS,
-    Common,
-    DatePart,
-    Everything,
-    Lookup,
-    check_level,
-)
+from tirai.anonymity._hierarchy.levels import KINDS, Common, check_level, describe_level
 from tirai.anonymity._methods.optimal import solve_pinned
 from tirai.anonymity._methods.solution import ChosenLevel, Solution
 from tirai.anonymity._outlet import Names, Published, Sharing, publish
 from tirai.anonymity._risk.report import Risk
 from tirai.anonymity._risk.sensitive import declared_order
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeVar
-
-    Rows = TypeVar("Rows", pl.DataFrame, pl.LazyFrame, default=pl.DataFrame)
-else:
-    from typing import TypeVar
-
-    Rows = TypeVar("Rows")
+FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame, default=pl.DataFrame)
+P = ParamSpec("P")
 
 _VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Anonymized(ShownAsText, Generic[Rows]):
+class Anonymized(ShownAsText, Generic[FrameT]):
     """A release and how it was made. `risk` was recounted from `frame` itself.
 
     Where the release was written to an `output`, `frame` is a LazyFrame that reads it, and
@@ -58,7 +46,7 @@ class Anonymized(ShownAsText, Generic[Rows]):
     there a generalization where `quasi` computed a column, as it could not be applied again.
     """
 
-    frame: Rows = field(repr=False)
+    frame: FrameT = field(repr=False)
     levels: dict[str, int]
     suppressed: int
     loss: float
@@ -78,15 +66,12 @@ class Anonymized(ShownAsText, Generic[Rows]):
         total = self.risk.rows + self.suppressed
         reached = f"k = {self.risk.k:,}"
         if self.risk.sensitive:
-            distances = " and ".join(
-                sorted({each.distance for each in self.risk.sensitive.values()})
-            )
+            distances = " and ".join(sorted({x.distance for x in self.risk.sensitive.values()}))
             reached += f", l = {self.risk.l}, t = {self.risk.t:.3f} by {distances} distance"
-        verdict = {
-            "optimal": "proven best" if self.proven_best else "NOT proven best: time ran out"
-        }
+        verdict = "proven best" if self.proven_best else "NOT proven best: time ran out"
         lines = [
-            f"{reached}, recounted on the output ({verdict.get(self.method, self.method)})",
+            f"{reached}, recounted on the output "
+            f"({verdict if self.method == 'optimal' else self.method})",
             f"dropped {self.suppressed:,} of {total:,} rows ({self.suppressed / total:.1%}); "
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
@@ -107,6 +92,18 @@ class Anonymized(ShownAsText, Generic[Rows]):
                 "person's rows together can be unique: name it in drop= (--drop) to leave it out."
             )
         return "\n".join(lines)
+
+
+class _TypedByOutput(Protocol[P]):
+    @overload
+    def __call__(self, *args: Any, output: Where, **kwargs: Any) -> Anonymized[pl.LazyFrame]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Anonymized[pl.DataFrame]: ...
+
+
+def typed_by_output(function: Callable[P, Anonymized[Any]]) -> _TypedByOutput[P]:
+    """Tells a type checker that the result's frame is lazy if an `output` is given."""
+    return cast("_TypedByOutput[P]", function)
 
 
 def _levels(levels: dict[str, int], hierarchies: dict[str, Hierarchy]) -> Iterator[str]:
@@ -138,21 +135,17 @@ class Generalization:
 
     def describe(self, name: str) -> str:
         """A column's level in words that name no value of the table, as its own text may."""
-        level = self._columns[name].level
-        words = {
-            Lookup: "grouped by a hierarchy",
-            Common: "rare values pooled as (other)",
-            Everything: "wholly hidden, as *",
-            DatePart: f"by {level}",
-            type(None): "not generalized",
-        }
-        return words.get(type(level), str(level))
+        return describe_level(self._columns[name].level)
 
     def solve(self, table: PartitionedTable, criteria: PrivacyCriteria) -> Solution:
-        """As `Solver.solve`, at these levels. Raises if they would suppress too many rows."""
+        """As a `Solver`, at these levels. Raises if they would suppress too many rows."""
         return solve_pinned(table, self._columns, criteria)
 
-    def apply(
+    @overload
+    def apply(self, frame: Frame, *, output: None = None, **kwargs: Any) -> Anonymized: ...
+    @overload
+    def apply(self, frame: Frame, *, output: Where, **kwargs: Any) -> Anonymized[pl.LazyFrame]: ...
+    def apply(  # type: ignore[misc]
         self,
         frame: Frame,
         *,
@@ -167,11 +160,8 @@ class Generalization:
         Raises if that would drop more rows than `max_suppression` allowed. The arguments are as for
         `tirai.anonymize`. What the first release was given holds again, unless they overrule it.
         """
-        sink, source, given = (
-            open_sink(output, frame),
-            open_table(frame),
-            Sharing.of(drop, keep, unit),
-        )
+        sink, source = open_sink(output, frame), open_table(frame)
+        given = Sharing.of(drop, keep, unit)
         given.require_columns(source)
         criteria, sharing = self.criteria, self._sharing.overruled_by(given)
         if person is not None:
@@ -210,16 +200,10 @@ class Generalization:
                 for entry in document["columns"]
             }
             criteria = PrivacyCriteria(**document["requirement"])
-            names = [
-                *criteria.sensitive,
-                *criteria.ordered,
-                "" if criteria.person is None else criteria.person,
-            ]
-            if not all(isinstance(name, str) for name in names):
+            if not all(isinstance(name, str) for name in [*criteria.columns, *criteria.ordered]):
                 raise TypeError("columns are named by text")
-            return cls(
-                columns, criteria, Sharing.of(**asdict(Sharing()) | document.get("sharing", {}))
-            )
+            sharing = asdict(Sharing()) | document.get("sharing", {})
+            return cls(columns, criteria, Sharing.of(**sharing))
 
         return read_document(path, "generalization", _VERSION, parse)
 

@@ -82,9 +82,8 @@ class Screen:
         if cells.dtype == pl.String and not (cells.str.len_bytes() >= _SHORTEST).any():
             return None
         strays = find_identifiers(pl.DataFrame({"cells": cells}), kinds=_IN_ANY_CELL)["kind"]
-        return " and ".join(KINDS[kind].noun for kind in strays) + " in some cells" * bool(
-            len(strays)
-        )
+        nouns = " and ".join(KINDS[kind].noun for kind in strays)
+        return nouns and f"{nouns} in some cells"
 
 
 def screen_labels(labels: pl.Series) -> None:

@@ -28,10 +28,8 @@ def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
         raise InvalidValue("The result names its first column 'column'. Rename the frame's.")
     if table.height < 2:
         raise InvalidValue(f"MIC needs at least 2 rows, and the table has {table.height}.")
-    scores = _core.mic_matrix(
-        [_variable(require_flat(series)) for series in table], exponent, clumps
-    )
-    matrix = np.reshape(scores, (table.width, table.width))
+    variables = [_variable(require_flat(series)) for series in table]
+    matrix = np.reshape(_core.mic_matrix(variables, exponent, clumps), (table.width, table.width))
     return pl.DataFrame({"column": table.columns} | dict(zip(table.columns, matrix, strict=True)))
 
 

@@ -1,6 +1,6 @@
 """The steps that every anonymized table takes: check, solve, relabel, recount, and leave."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._risk.report import Risk
 from tirai.anonymity._risk.respelling import normalize
 from tirai.anonymity._risk.sensitive import is_missing, ordered_columns
+from tirai.anonymity._solve import Solver
 
 Names = str | Iterable[str] | None
 
@@ -73,7 +74,7 @@ def publish(
     declared: dict[str, bool],
     sharing: Sharing,
     sink: Sink | None,
-    solve: Callable[[PartitionedTable, PrivacyCriteria], Solution],
+    solve: Solver,
     load_first: bool = False,
 ) -> Published:
     """Returns or writes the relabelled rows, once their recount has confirmed the criteria.
@@ -161,10 +162,10 @@ def _require_roles(
 ) -> None:
     """Refuses what can be refused without reading a row."""
     sensitive, person = criteria.sensitive, criteria.person
-    for name in (*sensitive, person):
+    for name in criteria.columns:
         if name in quasi:
             raise InvalidValue(f"Column {name!r} cannot be in quasi and in sensitive or person.")
-    for name in (*quasi, *sensitive, *([] if person is None else [person])):
+    for name in (*quasi, *criteria.columns):
         require_column(name, source.schema)
         require_flat(pl.Series(name, dtype=source.schema[name]))
     require_unit({}, person, sharing.unit)
@@ -184,9 +185,7 @@ def _require_people(person: str | None, part: pl.DataFrame) -> pl.DataFrame:
 
 
 def _names(what: str, given: Names) -> tuple[str, ...]:
-    listed = (
-        tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    )
+    listed = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     names = tuple(name for name in listed if isinstance(name, str))
     if given is not None and len(names) < len(listed):
         raise InvalidType(f"{what} takes the names of columns.")

@@ -1,7 +1,7 @@
 """Chooses how to label a table. It checks no column, recounts nothing and writes nothing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from tirai._base.errors import InvalidType, InvalidValue
@@ -23,51 +23,33 @@ from tirai.anonymity._methods.solution import Solution
 METHODS = ("optimal", "mondrian")
 METRICS = ("loss", "discernibility")
 
+# Reads the table once. Raises `OutOfReach` if no labels meet the criteria.
+Solver = Callable[[PartitionedTable, PrivacyCriteria], Solution]
 
-@dataclass(frozen=True)
-class Solver:
-    """A method with its checked arguments."""
 
-    hierarchies: dict[str, Hierarchy | None]
-    method: str
-    metric: str
-    weights: list[float]
-    caps: dict[str, int]
-    seconds: float
-
-    @classmethod
-    def of(
-        cls,
-        hierarchies: Mapping[str, Hierarchy | None],
-        method: str = "optimal",
-        metric: str = "loss",
-        weights: Mapping[str, Number] | None = None,
-        max_levels: Mapping[str, int] | None = None,
-        time_limit: float = 60,
-    ) -> "Solver":
-        """Takes the quasi-identifiers. The other arguments are as for `tirai.anonymize`."""
-        check_choice("method", method, METHODS), check_choice("metric", metric, METRICS)
-        seconds = min(float(check_positive("time_limit", time_limit)), 1e9)
-        if max_levels and method == "mondrian":
-            raise InvalidValue("Mondrian has no levels to cap. Use weights= to spare a column.")
-        weights = _by_column("weights", weights, hierarchies)
-        numbers = [check_number("A weight", weights.get(name, 1)) for name in hierarchies]
-        if min(numbers) < 0 or max(numbers) == 0:
-            raise InvalidValue("No weight may be negative, and one must be above 0.")
-        caps = {
-            name: check_int("A level", cap, 0)
-            for name, cap in _by_column("max_levels", max_levels, hierarchies).items()
-        }
-        shares = [float(number / max(numbers)) for number in numbers]
-        return cls(dict(hierarchies), method, metric, shares, caps, seconds)
-
-    def solve(self, table: PartitionedTable, criteria: PrivacyCriteria) -> Solution:
-        """Reads `table` once. Raises `OutOfReach` if no labels meet the criteria."""
-        if self.method == "mondrian":
-            return solve_mondrian(table.collect(), self.hierarchies, criteria, self.weights)
-        return solve_optimal(
-            table, self.hierarchies, criteria, self.weights, self.caps, self.metric, self.seconds
-        )
+def solver(
+    hierarchies: Mapping[str, Hierarchy | None],
+    method: str = "optimal",
+    metric: str = "loss",
+    weights: Mapping[str, Number] | None = None,
+    max_levels: Mapping[str, int] | None = None,
+    time_limit: float = 60,
+) -> Solver:
+    """Takes the quasi-identifiers. The other arguments are checked as for `tirai.anonymize`."""
+    check_choice("method", method, METHODS), check_choice("metric", metric, METRICS)
+    seconds = min(float(check_positive("time_limit", time_limit)), 1e9)
+    if max_levels and method == "mondrian":
+        raise InvalidValue("Mondrian has no levels to cap. Use weights= to spare a column.")
+    weights = _by_column("weights", weights, hierarchies)
+    numbers = [check_number("A weight", weights.get(name, 1)) for name in hierarchies]
+    if min(numbers) < 0 or max(numbers) == 0:
+        raise InvalidValue("No weight may be negative, and one must be above 0.")
+    max_levels = _by_column("max_levels", max_levels, hierarchies)
+    caps = {name: check_int("A level", cap, 0) for name, cap in max_levels.items()}
+    shares = [float(number / max(numbers)) for number in numbers]
+    if method == "mondrian":
+        return partial(solve_mondrian, hierarchies, shares)
+    return partial(solve_optimal, hierarchies, shares, caps, metric, seconds)
 
 
 def solve(
@@ -76,8 +58,8 @@ def solve(
     criteria: PrivacyCriteria,
     **options: Any,
 ) -> Solution:
-    """For a caller that has its own checks and its own recount. `Solver.of` has the options."""
-    return Solver.of(hierarchies, **options).solve(table, criteria)
+    """For a caller that has its own checks and its own recount. `solver` has the options."""
+    return solver(hierarchies, **options)(table, criteria)
 
 
 def _by_column(

@@ -9,7 +9,7 @@ from tirai._base.errors import InvalidValue
 from tirai._dp.partition_selection import selection_threshold
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
-from tirai.queries._moments import ONE, Estimate, Moments, count_margin
+from tirai.queries._moments import ONE, Moments, count_margin
 from tirai.queries._plan import Measurement, Plan
 from tirai.queries._quantiles import Leaves
 from tirai.queries._statistics import Statistic
@@ -38,7 +38,8 @@ def accuracy(plan: Plan, rows: int | None) -> pl.DataFrame:
         if measurement is None:
             return math.floor(count_margin(list(imagined.values()), plan.alpha) + 0.5)
         if measurement in imagined:
-            return _widest(getattr(imagined[measurement], statistic._kind)(plan.alpha))
+            value, low, high = getattr(imagined[measurement], statistic._kind)(plan.alpha)
+            return float(np.maximum(high - value, value - low).max())
         share = shares[measurement]
         if measurement.bounds is None:
             noise = share.for_people() if measurement.kind == "people" else share.for_rows()
@@ -66,10 +67,4 @@ def _imagine(plan: Plan, measurement: Measurement, share: BudgetShare, rows: int
     if any(statistic._kind == "variance" for statistic in plan.readers(measurement)):
         together = np.column_stack([(1 - v) ** 2, 2 * v * (1 - v), v**2, zero])
         cells = np.vstack([together, np.column_stack([1 - v, zero, v, zero])])
-    else:
-        cells = np.vstack([cells, cells])
     return Moments(cells * rows, share.for_rows(ONE), measurement.bounds or (0.0, 1.0))
-
-
-def _widest(estimate: Estimate) -> float:
-    return float(np.maximum(estimate.high - estimate.value, estimate.value - estimate.low).max())

@@ -40,12 +40,10 @@ class _Partition:
     ) -> None:
         self.cells, self._people, self._by = cells, people, by
         columns = physical(cells[name] for name in by)
-        if keys is None:
-            self.rows = (
-                _core.GroupedRows.grouped(columns, 0)
-                if by
-                else _core.GroupedRows.together(cells.height)
-            )
+        if not by:
+            self.rows = _core.GroupedRows.together(cells.height)
+        elif keys is None:
+            self.rows = _core.GroupedRows.grouped(columns, 0)
         else:
             columns = [a.append(b) for a, b in zip(physical(keys), columns, strict=True)]
             self.rows = _core.GroupedRows.grouped(columns, keys.height)

@@ -35,14 +35,11 @@ def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hi
         return Hierarchy.bands(*widths)
 
     warn_of_strays(values)
-    ranked = pl.DataFrame({"value": to_text(values), "rows": rows}).sort(
-        "rows", "value", descending=[True, False]
-    )
+    table = pl.DataFrame({"value": to_text(values), "rows": rows})
+    ranked = table.sort("rows", "value", descending=[True, False])["value"]
     kept = {int((rows >= max(k, share * rows.sum())).sum()) for share in _RARE}
     counts = sorted((count for count in kept if 0 < count < len(values) - 1), reverse=True)
-    return Hierarchy(
-        (*(Common(ranked["value"][:count].to_list()) for count in counts), Everything())
-    )
+    return Hierarchy((*(Common(ranked[:count].to_list()) for count in counts), Everything()))
 
 
 def is_code(name: str) -> bool:
@@ -100,7 +97,6 @@ def _widths(numbers: pl.Series) -> list[Decimal]:
     widths = []
     while width < span:
         widths.append(width)
-        width *= (
-            5 if width.normalize().as_tuple().digits == (1,) and span / float(width) > 16 else 2
-        )
+        is_power_of_ten = width.normalize().as_tuple().digits == (1,)
+        width *= 5 if is_power_of_ten and span / float(width) > 16 else 2
     return widths

@@ -13,14 +13,7 @@ from tirai._engine.ops import Codes
 from tirai._io.source import Source
 from tirai.anonymity._hierarchy.automatic import choose_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
-from tirai.anonymity._hierarchy.levels import (
-    Cuts,
-    DatePart,
-    Lookup,
-    NotInHierarchy,
-    Width,
-    typed_for,
-)
+from tirai.anonymity._hierarchy.levels import Level, Lookup, NotInHierarchy, typed_for
 
 
 @dataclass(frozen=True)
@@ -48,10 +41,8 @@ class EncodedHierarchy:
         found = factorize([pl.Series(self.groups[level])])
         return (found.sizes - 1)[found.group_ids]
 
-    def has_bands(self, level: int) -> bool:
-        """Whether labels at that level can be ranges, which a spreadsheet would take for dates."""
-        levels = levels_of(self.hierarchy)
-        return level > 0 and isinstance(levels[level - 1], Width | Cuts | DatePart | Lookup)
+    def level(self, number: int) -> Level | None:
+        return levels_of(self.hierarchy)[number - 1] if number else None
 
 
 def encode_hierarchy(

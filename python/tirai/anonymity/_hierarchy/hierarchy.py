@@ -39,11 +39,10 @@ class Hierarchy:
     _levels: tuple[Level, ...]
 
     def __post_init__(self) -> None:
-        if not isinstance(self._levels, tuple) or not all(
-            isinstance(x, Level) for x in self._levels
-        ):
+        levels = self._levels
+        if not isinstance(levels, tuple) or not all(isinstance(x, Level) for x in levels):
             raise InvalidType("Make a Hierarchy with bands, prefixes, dates, mapping or read_csv.")
-        if len(self._levels) > _MOST_LEVELS:
+        if len(levels) > _MOST_LEVELS:
             raise InvalidValue(f"A hierarchy can have at most {_MOST_LEVELS} levels.")
 
     @classmethod
@@ -74,10 +73,8 @@ class Hierarchy:
     def prefixes(cls, width: int, keep: Iterable[int] | None = None) -> "Hierarchy":
         """For codes of `width` characters: 40115, then 4011*, 401** and so on, or only `keep`."""
         width = check_int("width", width, 1, _MOST_LEVELS)
-        lengths = (
-            range(1, width) if keep is None else {check_int("keep", n, 1, width) for n in keep}
-        )
-        return cls((*(Prefix(n, width) for n in sorted(lengths, reverse=True)), Everything()))
+        kept = range(1, width) if keep is None else {check_int("keep", n, 1, width) for n in keep}
+        return cls((*(Prefix(n, width) for n in sorted(kept, reverse=True)), Everything()))
 
     @classmethod
     def dates(cls, *parts: str) -> "Hierarchy":
@@ -90,13 +87,9 @@ class Hierarchy:
         """From each value to its label, or to its labels from fine to coarse."""
         if not isinstance(labels, Mapping):
             raise InvalidType('mapping takes a dict, such as {"Bandung": ["West Java", "Java"]}.')
-        lines = [
-            [
-                to_text(pl.Series([value]))[0] or "",
-                *map(str, up if isinstance(up, list | tuple) else [up]),
-            ]
-            for value, up in labels.items()
-        ]
+        keys = [to_text(pl.Series([value]))[0] or "" for value in labels]
+        above = [up if isinstance(up, list | tuple) else [up] for up in labels.values()]
+        lines = [[key, *map(str, up)] for key, up in zip(keys, above, strict=True)]
         levels = _from_lines(dict(enumerate(lines, 1)), "The mapping", "entry")
         return cls(levels if {line[-1] for line in lines} == {"*"} else (*levels, Everything()))
 

@@ -123,9 +123,7 @@ class Prefix:
     width: int
 
     def label(self, values: pl.Series) -> pl.Series:
-        text = (
-            to_text(values).str.zfill(self.width) if values.dtype.is_integer() else to_text(values)
-        )
+        text = to_text(values).str.zfill(self.width * values.dtype.is_integer())
         return text.str.slice(0, self.keep).str.pad_end(max(self.width, self.keep + 1), "*")
 
     def __str__(self) -> str:
@@ -216,6 +214,8 @@ class Everything:
 
 
 Level = Width | Cuts | Prefix | DatePart | Lookup | Common | Everything
+# The kinds whose labels can be ranges, which a spreadsheet would take for dates.
+Banded = Width | Cuts | DatePart | Lookup
 # The names of the kinds in a saved generalization.
 KINDS: dict[str, type[Level]] = {
     "width": Width,
@@ -246,7 +246,7 @@ def says_nothing(labels: pl.Series, values: int) -> bool:
     return values > 1 or left[0] == OTHER or set(str(left[0])) == {"*"}
 
 
-def pinned(level: Level) -> Level:
+def pinned(level: Level | None) -> Level | None:
     """The level as it is kept for other rows. `*` needs no line for a new value."""
     merges_all = isinstance(level, Lookup) and set(level.labels.values()) == {"*"}
     return Everything() if merges_all else level
@@ -260,3 +260,15 @@ def check_level(level: Level) -> Level:
     level.label(pl.Series([None if isinstance(level, Lookup) else sample], dtype=pl.String))
     str(level)
     return level
+
+
+def describe_level(level: Level | None) -> str:
+    """A level in words that name no value of the table, as its own text may."""
+    words = {
+        Lookup: "grouped by a hierarchy",
+        Common: "rare values pooled as (other)",
+        Everything: "wholly hidden, as *",
+        DatePart: f"by {level}",
+        type(None): "not generalized",
+    }
+    return words.get(type(level), str(level))

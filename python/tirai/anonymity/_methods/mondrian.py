@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -99,11 +100,12 @@ class _Partitioning(Solution):
 
 
 def solve_mondrian(
-    table: pl.DataFrame,
-    hierarchies: dict[str, Hierarchy | None],
-    criteria: PrivacyCriteria,
+    hierarchies: Mapping[str, Hierarchy | None],
     weights: list[float],
+    rows: PartitionedTable,
+    criteria: PrivacyCriteria,
 ) -> Solution:
+    table = rows.collect()
     if table.is_empty():
         raise InvalidValue(NO_ROWS)
     counted, entry_of_row = criteria.count(from_frame(table), list(hierarchies))
@@ -123,9 +125,7 @@ def solve_mondrian(
         raise OutOfReach(f"{criteria} is out of reach, even in one class. Ask for {reached}.")
 
     labels = {text.name: text for text, _ in boxes.labels}
-    scale = [
-        (weight, len(axis.values)) for axis, weight in zip(axes.values(), weights, strict=True)
-    ]
+    scale = list(zip(weights, (len(axis.values) for axis in axes.values()), strict=True))
     class_rows = boxes.classes.sum(boxes.rows)
     return _Partitioning(
         method="mondrian",

@@ -29,8 +29,8 @@ from tirai._engine.ops import ROWS, Codes, collect_codes, dictionary_encode, dis
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy
-from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
-from tirai.anonymity._hierarchy.levels import pinned, says_nothing
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy
+from tirai.anonymity._hierarchy.levels import Banded, pinned, says_nothing
 from tirai.anonymity._methods.solution import (
     ChosenLevel,
     Solution,
@@ -71,13 +71,10 @@ class NodeCounter:
     criteria: PrivacyCriteria
     rows: int
 
-    def representatives(self, node: Sequence[int]) -> dict[str, Codes]:
-        """For each generalized column, the code that stands for each code at `node`."""
-        columns = zip(self.table.quasi, self.hierarchies, node, strict=True)
-        return {key: each.representatives(level) for key, each, level in columns if level}
-
     def generalize(self, node: Sequence[int]) -> FrequencySet:
-        return self.table.regroup(self.table.quasi, partial(recode, self.representatives(node)))
+        columns = zip(self.table.quasi, self.hierarchies, node, strict=True)
+        codes = {key: each.representatives(level) for key, each, level in columns if level}
+        return self.table.regroup(self.table.quasi, partial(recode, codes))
 
     def count(self, node: Sequence[int], limit: int) -> Counted:
         """Suppresses the classes that violate k or l, then those that violate t, until none does.
@@ -134,13 +131,13 @@ def _totals(
 
 
 def solve_optimal(
-    table: PartitionedTable,
     hierarchies: Mapping[str, Hierarchy | None],
-    criteria: PrivacyCriteria,
     weights: list[float],
     caps: Mapping[str, int],
     metric: str,
     seconds: float,
+    table: PartitionedTable,
+    criteria: PrivacyCriteria,
 ) -> Solution:
     """Searches the lattice for the best levels, of which none is above its column's cap."""
     counter, entry_of_row = _encode(table, hierarchies, criteria)
@@ -160,9 +157,7 @@ def solve_optimal(
         raise _out_of_reach(counter, top, bool(caps))
     node, proven = found
     levels = {
-        each.name: ChosenLevel(
-            at, pinned(levels_of(each.hierarchy)[at - 1]) if at else None, weight
-        )
+        each.name: ChosenLevel(at, pinned(each.level(at)), weight)
         for (each, weight), at in zip(weighted, node, strict=True)
     }
     return replace(_solution(counter, entry_of_row, node, levels), proven_best=proven)
@@ -324,7 +319,7 @@ def _solution(
         labels={each.name: each.labels[at] for _, each, at in chosen},
         relabelled=list(relabelled),
         hidden=[n for n, c in relabelled.items() if says_nothing(c.labels(), len(c.encoded.rows))],
-        banded=[each.name for _, each, at in chosen if each.has_bands(at)],
+        banded=[each.name for _, each, at in chosen if isinstance(each.level(at), Banded)],
         columns=columns,
         entries=counter.table.entries,
         entry_of_row=entry_of_row,
