@@ -119,21 +119,16 @@ def tradeoff(
         "levels": pl.String,
         "proven_best": pl.Boolean,
     }
-    rows: list[tuple[object, ...]] = []
-    for k in sizes:
+
+    def costs(k: int) -> dict[str, object]:
         try:
             made = anonymize_at(k=k)
         except OutOfReach:
-            rows.append((k, *[None] * (len(schema) - 1)))
-        else:
-            levels = "\n".join(
-                f"{name}: {levels_of(made.hierarchies[name])[level - 1]}"
-                for name, level in made.levels.items()
-                if level
-            )
-            share = made.suppressed / (made.risk.rows + made.suppressed)
-            rows.append(
-                (k, made.loss, made.suppressed, share, made.risk.classes, levels, made.proven_best)
-            )
-            del made
-    return Tradeoff(pl.DataFrame(rows, schema, orient="row"))
+            return {"k": k}
+        changed = {name: level for name, level in made.levels.items() if level}
+        levels = (f"{n}: {levels_of(made.hierarchies[n])[at - 1]}" for n, at in changed.items())
+        share = made.suppressed / (made.risk.rows + made.suppressed)
+        found = k, made.loss, made.suppressed, share, made.risk.classes, "\n".join(levels)
+        return dict(zip(schema, (*found, made.proven_best), strict=True))
+
+    return Tradeoff(pl.from_dicts(map(costs, sizes), schema))

@@ -42,6 +42,8 @@ class SensitiveAttribute(NamedTuple):
     """A column of the entries, whose cells are codes below `values`, or `NULL`."""
 
     key: str
+    # What the user calls it.
+    name: str
     values: int
     # Whether its t uses ordered distance.
     ordered: bool
@@ -107,7 +109,8 @@ class FrequencySet:
 
         A sensitive column has a name in `table`, one for the user, and perhaps a declared order.
         """
-        keys = quasi_keys(len(quasi))
+        # The entries have names of their own, since a user's could clash.
+        keys = [f"quasi {at}" for at in range(len(quasi))]
         columns = dict(zip(keys, quasi, strict=True))
         attribute_keys = [f"sensitive {at}" for at in range(len(sensitive))]
         columns |= {key: each[0] for key, each in zip(attribute_keys, sensitive, strict=True)}
@@ -122,7 +125,7 @@ class FrequencySet:
             codes, ordered = code_sensitive(known[key][key].alias(name), declared)
             entries = entries.map(partial(recode, {key: codes}))
             values = int(codes.max(initial=0, where=codes != NULL)) + 1
-            attributes.append(SensitiveAttribute(key, values, ordered))
+            attributes.append(SensitiveAttribute(key, name, values, ordered))
         if person is not None:
             entries = entries.map_numbered(_number_people)
         stored = entries.persist() if sensitive else entries
@@ -208,11 +211,6 @@ class FrequencySet:
             return self.entries
         pool = partial(_pool_people, self.quasi, self.sensitive, witnesses)
         return colocate_combined(self.entries, pool, self._keys, self.quasi)
-
-
-def quasi_keys(count: int) -> list[str]:
-    """The names of the quasi-identifiers in the entries, where a user's names could clash."""
-    return [f"quasi {at}" for at in range(count)]
 
 
 def recode(new_codes: dict[str, Codes], part: pl.DataFrame) -> pl.DataFrame:

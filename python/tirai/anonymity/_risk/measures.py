@@ -22,7 +22,7 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles, computes, plain_names, select
-from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures, quasi_keys
+from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures
 from tirai.anonymity._risk.report import Disclosure, Risk
 from tirai.anonymity._risk.respelling import normalize
 from tirai.anonymity._risk.sensitive import Ordered, declared_order
@@ -82,10 +82,8 @@ def risk(
     - `singling_out`: find the smallest sets, of up to this many columns, that leave someone alone.
     """
     threshold, constant = check_int("threshold", threshold, 1), float(check_positive("c", c))
-    riskiest, singling_out = (
-        check_int("riskiest", riskiest, 0),
-        check_int("singling_out", singling_out, 0),
-    )
+    riskiest = check_int("riskiest", riskiest, 0)
+    singling_out = check_int("singling_out", singling_out, 0)
     quasi, sensitive = as_list(quasi), as_list(sensitive)
     source = open_table(frame, columns=plain_names(quasi, sensitive, person))
     given = {"quasi": quasi, "sensitive": sensitive, "person": person}
@@ -112,19 +110,12 @@ def risk(
 
     quasi_tags, sensitive_tags, person_tags = roles.tags
     rows = roles.read().persist() if riskiest else roles.read()
-    attributes = list(
-        zip(sensitive_tags, sensitive_names, map(declared.get, sensitive_names), strict=True)
-    )
+    named = zip(sensitive_tags, sensitive_names, strict=True)
+    attributes = [(tag, name, declared.get(name)) for tag, name in named]
     table = FrequencySet.count(rows, quasi_tags, attributes, next(iter(person_tags), None))[0]
-    measures = table.measure(constant)
-    result = replace(_report(measures, threshold), unit="person" if people else "row")
-    if sensitive_names:
-        distances = ["ordered" if each.ordered else "equal" for each in table.sensitive]
-        worst = [Disclosure(*w[:4], by) for w, by in zip(measures.worst, distances, strict=True)]
-        result = _with_disclosures(result, dict(zip(sensitive_names, worst, strict=True)))
+    result = _report(table.measure(constant), threshold, table)
     if others:
-        classes = _in_population(table.class_sizes(), roles.empty()[0], others)
-        sizes = classes.sum(lambda part: Measures.of(part[SIZE], part[ROWS].to_numpy()).rows)
+        sizes = _in_population(table, roles.empty()[0], others)
         result = replace(result, journalist=1 / min(sizes), marketer=_marketer_risk(sizes))
     if riskiest:
         result = replace(result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest))
@@ -157,8 +148,8 @@ def _marketer_risk(rows: dict[int, int]) -> float:
     return sum(count / size for size, count in sorted(rows.items())) / sum(rows.values())
 
 
-def _report(measures: Measures, threshold: int) -> Risk:
-    classes, rows, _ = measures
+def _report(measures: Measures, threshold: int, table: FrequencySet | None = None) -> Risk:
+    classes, rows, worst = measures
     if not classes:
         raise InvalidValue(NO_ROWS)
     return Risk(
@@ -166,50 +157,46 @@ def _report(measures: Measures, threshold: int) -> Risk:
         classes=classes.total(),
         uniques=classes[1],
         rows=rows.total(),
-        unit="row",
+        unit="person" if table and table.by_person else "row",
         sizes=dict(sorted(classes.items())),
         threshold=threshold,
         rows_at_risk=sum(count for size, count in rows.items() if size < threshold),
         prosecutor=1 / min(classes),
         marketer=_marketer_risk(rows),
+        l=min((each.l for each in worst), default=None),
+        entropy_l=min((each.entropy_l for each in worst), default=None),
+        recursive_l=min((each.recursive_l for each in worst), default=None),
+        t=max((each.t for each in worst), default=None),
+        sensitive={
+            column.name: Disclosure(*each[:4], "ordered" if column.ordered else "equal")
+            for column, each in zip(table.sensitive if table else [], worst, strict=True)
+        },
     )
 
 
-def _with_disclosures(result: Risk, disclosures: dict[str, Disclosure]) -> Risk:
-    worst = disclosures.values()
-    return replace(
-        result,
-        l=min(each.l for each in worst),
-        entropy_l=min(each.entropy_l for each in worst),
-        recursive_l=min(each.recursive_l for each in worst),
-        t=max(each.t for each in worst),
-        sensitive=disclosures,
-    )
-
-
-def _in_population(
-    classes: PartitionedTable, columns: list[pl.Series], population: Roles
-) -> PartitionedTable:
-    """The classes, each with the size that it has in the population if that is more."""
-    [others], keys, spelled = population.empty(), quasi_keys(len(columns)), []
-    if [series.name for series in others] != [series.name for series in columns]:
+def _in_population(table: FrequencySet, ours: list[pl.Series], population: Roles) -> Counter[int]:
+    """The rows by the size of their class, which is that in the population if that is more."""
+    [theirs], keys, spelled = population.empty(), table.quasi, []
+    if [series.name for series in theirs] != [series.name for series in ours]:
         raise InvalidValue("quasi selects other columns in the population. Name them one by one.")
-    for key, ours, theirs in zip(keys, columns, others, strict=True):
-        if ours.dtype != theirs.dtype and (is_text(ours.dtype) or is_text(theirs.dtype)):
+    for key, own, other in zip(keys, ours, theirs, strict=True):
+        if own.dtype != other.dtype and (is_text(own.dtype) or is_text(other.dtype)):
             spelled.append(key)  # One of them came from a CSV.
-        elif ours.dtype != theirs.dtype:
+        elif own.dtype != other.dtype:
             raise InvalidType(
-                f"Column {ours.name!r} has the type {ours.dtype} in the table and {theirs.dtype} "
+                f"Column {own.name!r} has the type {own.dtype} in the table and {other.dtype} "
                 "in the population. Cast one to the other."
             )
 
     def alike(part: pl.DataFrame) -> pl.DataFrame:
         return part.with_columns(to_text(part[key]) for key in spelled)
 
+    def by_size(part: pl.DataFrame) -> Counter[int]:
+        return Measures.of(part[[SIZE, "population"]].max_horizontal(), part[ROWS].to_numpy()).rows
+
     named = population.read().map(partial(_under_keys, keys)).map(alike)
     counted = count_by(named, keys).map(lambda part: part.rename({ROWS: "population"}))
-    larger = pl.max_horizontal(SIZE, "population")
-    return left_join(classes.map(alike), counted, keys).map(lambda part: part.with_columns(larger))
+    return left_join(table.class_sizes().map(alike), counted, keys).sum(by_size)
 
 
 def _under_keys(keys: list[str], part: pl.DataFrame) -> pl.DataFrame:
@@ -250,9 +237,7 @@ def _singling_out(
     safe: set[tuple[int, ...]] = {()}
     with progress("Trying sets of columns", most) as report:
         for size in range(1, min(most, len(columns)) + 1):
-            wider = [
-                (*s, extra) for s in safe for extra in range(s[-1] + 1 if s else 0, len(columns))
-            ]
+            wider = [(*s, at) for s in safe for at in range(max(s, default=-1) + 1, len(columns))]
             wider = [s for s in wider if safe.issuperset(combinations(s, size - 1))]
             safe = set()
             for done, subset in enumerate(wider):

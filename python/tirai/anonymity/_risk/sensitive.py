@@ -102,9 +102,7 @@ def ordered_columns(
         dtype = table.schema[name]
         if dtype.is_float() or dtype.is_decimal():
             return any(table.read([name]).each(lambda part: is_measured(part.to_series())))
-        return is_measured(
-            values_of(table, name) if is_text(dtype) else pl.Series(name, dtype=dtype)
-        )
+        return is_measured(values_of(table, name)) if is_text(dtype) else dtype.is_temporal()
 
     return list(filter(is_ordered_column, sensitive))
 

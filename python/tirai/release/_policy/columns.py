@@ -78,14 +78,11 @@ class Column(Section):
                 raise ValueError(f"there is no kind {kind!r}. Use {listing(KINDS, len(KINDS))}")
         if len(self.given(*_HIERARCHIES)) > 1:
             raise ValueError(f"give only one of {listing(_HIERARCHIES)}")
-        if list(self.given("categories", "low", "high")) not in (
-            [],
-            ["categories"],
-            ["low", "high"],
-        ):
+        bounds = self.given("low", "high")
+        if len(bounds) == 1 or (bounds and self.categories is not None):
             raise ValueError("give either categories, or both low and high")
-        values = self.categories or list(self.given("low", "high").values())
-        if len({_family(value) for value in values}) > 1 or None in map(_family, values):
+        families = set(map(_family, self.declared_values()))
+        if len(families) > 1 or None in families:
             raise ValueError("declare plain values of one type")
         self.declared_domain()
         if self.hierarchy is None:
@@ -104,6 +101,10 @@ class Column(Section):
         if self.dates is not None:
             return Hierarchy.dates(*self.dates)
         return Hierarchy.read_csv(self.hierarchy) if self.hierarchy else None
+
+    def declared_values(self) -> list[Any]:
+        """Its categories, its two bounds, or nothing."""
+        return self.categories or list(self.given("low", "high").values())
 
     def declared_domain(self) -> list[Any] | Bounds | str | None:
         """What is declared public, as synthesis takes it."""

@@ -14,7 +14,7 @@ from tirai._base.errors import InvalidType, InvalidValue, front_end
 from tirai._base.files import FilePath, read_text
 from tirai._base.validate import listing
 from tirai._io.formats.xlsx import MOST_ROWS
-from tirai.release._policy.columns import FOR_DP, PSEUDONYMS, Column
+from tirai.release._policy.columns import FOR_DP, PSEUDONYMS
 from tirai.release._policy.model import Policy, Statistic, Table
 from tirai.release._policy.section import complaints
 
@@ -87,13 +87,8 @@ def _faults(policy: Policy) -> Iterator[str]:
         )
     synthetic = [name for name, table in policy.tables.items() if table.synthesize]
     keyed = [n for n in synthetic if policy.tables[n].person in policy.tables[n].named("invent")]
-    linked = [
-        [name, parent]
-        for name in synthetic
-        for _, parent, _ in policy.tables[name].references()
-        if parent in synthetic
-    ]
-    for names in linked or [keyed] * (len(keyed) > 1):
+    links = ([n, parent] for n in synthetic for _, parent, _ in policy.tables[n].references())
+    for names in [pair for pair in links if pair[1] in synthetic] or [keyed] * (len(keyed) > 1):
         yield (
             f"the synthetic rows of {listing(dict.fromkeys(names))} cannot be linked: their "
             "made-up keys would join to strangers, or to nobody. Join the tables beforehand and "
@@ -116,27 +111,20 @@ def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
         ours, theirs = table.columns.get(column), policy.tables[parent].columns.get(key)
         if not ours or not theirs or "drop" in (ours.action, theirs.action) or policy.private:
             continue
-        if _as_key(ours) != _as_key(theirs) or ours.action not in ("keep", *PSEUDONYMS):
+        is_alike = ours.action == theirs.action and ours.domain == theirs.domain
+        if not is_alike or ours.action not in ("keep", *PSEUDONYMS):
             yield f"{column!r} and {parent}.{key} would not join. Give both one token or code."
     if table.unit and table.person:
         yield 'person and unit = "row" contradict each other. Remove one.'
     if not table.personal and tied:
         yield "personal = false contradicts its person or foreign keys. Remove it."
-    if (
-        table.personal
-        and not tied
-        and (policy.consent or (len(policy.tables) > 1 and not table.unit))
-    ):
+    is_linked = policy.consent or (len(policy.tables) > 1 and not table.unit)
+    if table.personal and is_linked and not tied:
+        others = ' If it is about other people, such as staff, say unit = "row".'
         yield (
             'say whose its rows are, with person = "COLUMN" or foreign_keys, so that whoever is '
             "dropped leaves it too. If it is about nobody, say personal = false."
-            + ' If it is about other people, such as staff, say unit = "row".'
-            * (not policy.consent)
-        )
-
-
-def _as_key(column: Column) -> tuple[str, str | None]:
-    return column.action, column.domain
+        ) + ("" if policy.consent else others)
 
 
 def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
@@ -193,12 +181,8 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
     if rows is not None and rows < (table.gate.min_rows or 0):
         yield "synthesize.rows is below gate.min_rows, so the gate would fail. Change one."
     if policy.format == "xlsx":
-        groups = [
-            math.prod(
-                len(table.columns[n].categories or [0]) for n in each.group_by if n in table.columns
-            )
-            for each in table.statistics.values()
-        ]
+        keys = {name: len(column.categories or [0]) for name, column in table.columns.items()}
+        groups = [math.prod(keys.get(n, 1) for n in s.group_by) for s in table.statistics.values()]
         if table.synthesize and rows is None:
             yield "a sheet has a limit, so say how many rows to make: synthesize.rows."
         if max([rows or 0, *groups]) > MOST_ROWS:

@@ -13,19 +13,13 @@ from tirai._io.options import Options
 from tirai.release._policy.columns import Column
 from tirai.release._policy.section import Count, File, FileOrUri, Name, Section, Share
 
-
-def _option(name: str, default: object) -> tuple[Any, Any]:
-    """A flag that can be repeated takes a list, or one text."""
-    kind = list[str] | str if isinstance(default, tuple) else get_type_hints(Options)[name]
-    return kind, None
-
-
 if TYPE_CHECKING:
     Read = Section
 else:
-    # Each flag of the commands' reader is a key of `read`.
-    _OPTIONS = {option.name: _option(option.name, option.default) for option in fields(Options)}
-    Read = create_model("Read", __base__=Section, **_OPTIONS)
+    # Each flag of the commands' reader is a key of `read`. One that can be repeated takes a list.
+    _KINDS = get_type_hints(Options)
+    _KINDS |= {f.name: list[str] | str for f in fields(Options) if isinstance(f.default, tuple)}
+    Read = create_model("Read", __base__=Section, **{n: (kind, None) for n, kind in _KINDS.items()})
 
 
 class Source(Section):
@@ -205,11 +199,8 @@ class Policy(Section):
         return any(table.named(*actions) for table in self.tables.values())
 
     def pins(self) -> dict[str, Path]:
-        return {
-            name: table.anonymize.pin
-            for name, table in self.tables.items()
-            if table.anonymize and table.anonymize.pin
-        }
+        terms = {name: table.anonymize for name, table in self.tables.items()}
+        return {name: each.pin for name, each in terms.items() if each and each.pin}
 
     def inputs(self) -> list[Path]:
         files = [self.key.file, self.ledger, self.consent and self.consent.file]

@@ -5,6 +5,6 @@ person's rows alone, so neighbouring exports are still neighbours here.
 """
 
 from tirai.release._private._products import make_products, open_budget
-from tirai.release._private._typed import InputTable, declared_types
+from tirai.release._private._typed import declared_types
 
-__all__ = ["InputTable", "declared_types", "make_products", "open_budget"]
+__all__ = ["declared_types", "make_products", "open_budget"]

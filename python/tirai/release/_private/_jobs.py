@@ -1,5 +1,6 @@
 """Plans each differentially private product: a statistic, or a synthetic table."""
 
+import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -19,10 +20,11 @@ from tirai._io.source import Source
 from tirai.accounting import Budget, Charge, PlannedCharge, spend
 from tirai.release._errors import GateFailed
 from tirai.release._policy.model import Statistic, Synthesize, Table
-from tirai.release._private._repeats import answer_names, context, provenance
-from tirai.release._private._typed import InputTable, TypedTable, declared_values
+from tirai.release._private._repeats import answer_names, context
+from tirai.release._private._typed import TypedTable
 from tirai.release._private._unreadable import Check, Finding, count_unreadable, failed, findings_of
 from tirai.release._steps.products import Provenance
+from tirai.release._steps.rows import Rows
 
 # The share of a synthetic table's epsilon that counts unreadable dates of consent and retention.
 _FOR_DATES = Fraction(1, 20)
@@ -40,7 +42,7 @@ class Job(NamedTuple):
     """The plan of the product `name` of a table. `run` reads `source`, and pays the `charges`."""
 
     name: str
-    given: InputTable
+    rows: Rows
     source: Source
     terms: Statistic | Synthesize
     charges: dict[str, PlannedCharge]
@@ -56,12 +58,12 @@ def plan_jobs(
     typed: TypedTable, dates: Sequence[Check], budget: Budget, purpose: str, now: Provenance
 ) -> Iterator[Job]:
     """The jobs of one table. A ledger with periods repeats a period's first answers, free."""
-    if terms := typed.given.table.synthesize:
+    if terms := typed.rows.table.synthesize:
         yield _plan_synthetic(typed, terms, dates, budget)
-    statistics = typed.given.table.statistics
+    statistics = typed.rows.table.statistics
     checks = {name: typed.checks_of(statistic, dates) for name, statistic in statistics.items()}
     # Policies share a ledger, and none may get the answer that is stored for another.
-    contexts = {f"{n} of {typed.given.name} for {purpose}": context(now, checks[n]) for n in checks}
+    contexts = {f"{n} of {typed.rows.name} for {purpose}": context(now, checks[n]) for n in checks}
     names = answer_names(budget, contexts) if budget.period else [None] * len(checks)
     for name, stored_as in zip(statistics, names, strict=True):
         yield _plan_statistic(name, typed, checks[name], budget, stored_as, now)
@@ -75,7 +77,7 @@ def _plan_statistic(
     stored_as: str | None,
     now: Provenance,
 ) -> Job:
-    given, table, source = typed.given, typed.given.table, typed.for_statistics
+    table, source = typed.rows.table, typed.for_statistics
     terms, columns = table.statistics[name], table.columns
     max_groups = (terms.max_groups or 1) if table.person else None
     rows = queries.private(
@@ -98,7 +100,7 @@ def _plan_statistic(
 
     def run() -> Outcome:
         answer, metadata = queries.execute(plan)
-        cells = (_whole_if_declared(c, given) if c.name in by else c for c in answer)
+        cells = (_whole_if_declared(c, typed) if c.name in by else c for c in answer)
         parts = from_frame(pl.DataFrame(list(cells)))
         if answer.repeated:
             return _repeat(metadata, checks)._replace(parts=parts)
@@ -108,11 +110,15 @@ def _plan_statistic(
     keys = [] if plan.keys is None else list(plan.keys)
     first = stored_as and queries.stored_metadata(budget, stored_as)
     dry_run = _repeat(first, checks) if first else Outcome()
-    return Job(name, given, source, terms, {name: plan.planned_charge}, run, height, keys, dry_run)
+    charges = {name: plan.planned_charge}
+    return Job(name, typed.rows, source, terms, charges, run, height, keys, dry_run)
 
 
 def _repeat(first: queries.AnswerMetadata, checks: list[Check]) -> Outcome:
-    repeats = provenance(first)
+    """Of an answer that does not say which run made it, only the day is known."""
+    repeats = Provenance(first.computed.astimezone().date(), [])
+    if day := first.context.get("as_of"):
+        repeats = Provenance(dt.date.fromisoformat(day), first.context["selection"])
     again = (
         f" This repeats the count of {repeats.as_of}. If the file has been corrected since, "
         "rename the statistic to count and pay again."
@@ -122,10 +128,10 @@ def _repeat(first: queries.AnswerMetadata, checks: list[Check]) -> Outcome:
     return Outcome(findings=found, repeats=repeats)
 
 
-def _whole_if_declared(keys: pl.Series, given: InputTable) -> pl.Series:
+def _whole_if_declared(keys: pl.Series, typed: TypedTable) -> pl.Series:
     """Text between whole bounds is read with its fractions. Groups without any are integers."""
-    declared = declared_type(declared_values(given.table.columns[keys.name]))
-    was_float = given.source.schema[keys.name].is_float()
+    declared = declared_type(typed.rows.table.columns[keys.name].declared_values())
+    was_float = typed.source.schema[keys.name].is_float()
     if was_float or not (keys.dtype.is_float() and declared.is_integer()):
         return keys
     whole = keys.cast(declared, strict=False)
@@ -136,7 +142,7 @@ def _plan_synthetic(
     typed: TypedTable, terms: Synthesize, dates: Sequence[Check], budget: Budget
 ) -> Job:
     """The `dates` are checked under a charge of their own, so that a failure costs only that."""
-    name, table, source = typed.given.name, typed.given.table, typed.for_synthesis()
+    name, table, source = typed.rows.name, typed.rows.table, typed.for_synthesis()
     epsilon, unit = check_positive("epsilon", terms.epsilon), "person" if table.person else "row"
     for_dates = Charge.pure(epsilon * _FOR_DATES * bool(dates))
     arguments = terms.given(*Synthesize.model_fields)
@@ -167,9 +173,7 @@ def _plan_synthetic(
                 return Outcome(rows.columns(table.released()).persist(), findings)
             except UnreadableCells as error:
                 shares = vars(error)["columns"]
-                found = [
-                    text.finding(shares[n]) for n, text in typed.declared.items() if n in shares
-                ]
+                found = [c.finding(shares[n]) for n, c in typed.declared.items() if n in shares]
                 findings = tuple(found or [(str(error), False)])
         failures = "".join(f"\n  {name}: {sentence}" for sentence in failed(findings))
         raise GateFailed(
@@ -181,7 +185,7 @@ def _plan_synthetic(
     charges[name] = PlannedCharge(plan.charge, unit)
     listed = {column: table.columns[column].categories for column in table.named("private")}
     shown = [pl.Series(column, each, strict=False) for column, each in listed.items() if each]
-    return Job(name, typed.given, source, terms, charges, run, None, shown * (terms.rows != 0))
+    return Job(name, typed.rows, source, terms, charges, run, None, shown * (terms.rows != 0))
 
 
 def _unit(table: Table) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Plans every product of a release, asks the budget about them all at once, and makes them."""
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from tirai._base.errors import InvalidValue
 from tirai._columns.text import is_text
@@ -16,9 +16,10 @@ from tirai.release._errors import GateFailed
 from tirai.release._policy.model import Policy, Statistic, Synthesize
 from tirai.release._policy.wording import selection
 from tirai.release._private._jobs import Job, plan_jobs
-from tirai.release._private._typed import InputTable, TypedTable, consent_check
+from tirai.release._private._typed import TypedTable, consent_check
 from tirai.release._private._unreadable import failed
 from tirai.release._steps.products import DpOutput, Provenance
+from tirai.release._steps.rows import Rows
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:
@@ -44,7 +45,7 @@ def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | 
 
 def make_products(
     policy: Policy,
-    tables: Sequence[InputTable],
+    tables: Iterable[Rows],
     consent_times: Source | None,
     budget: Budget,
     as_of: dt.date,
@@ -57,14 +58,12 @@ def make_products(
     """
     now = Provenance(as_of, selection(policy))
     with before_the_charge():
-        typed = [TypedTable(given, period_ends(budget)) for given in tables]
+        typed = [TypedTable(rows, period_ends(budget)) for rows in tables]
         # The dates of any table can decide which rows every product gets.
         dates = [check for table in typed for check in table.date_checks()]
         if policy.consent and consent_times is not None:
             dates.append(consent_check(policy.consent, consent_times))
-        jobs = [
-            job for each in typed for job in plan_jobs(each, dates, budget, policy.purpose, now)
-        ]
+        jobs = [j for each in typed for j in plan_jobs(each, dates, budget, policy.purpose, now)]
     charges = require_affordable(budget, {k: v for job in jobs for k, v in job.charges.items()})
     if failures := [f"\n  {job.name}: {each}" for job in jobs for each in _sure_failures(job)]:
         raise GateFailed(f"The release would fail its gate. Nothing was spent.{''.join(failures)}")
@@ -78,7 +77,7 @@ def make_products(
         cost = float(charge.epsilon), float(charge.delta)
         statistic = job.terms if isinstance(job.terms, Statistic) else None
         products.append(
-            DpOutput(job.name, job.given.rows, parts, *shape, *cost, statistic, repeats, findings)
+            DpOutput(job.name, job.rows, parts, *shape, *cost, statistic, repeats, findings)
         )
         if failed(findings):
             break
@@ -87,7 +86,7 @@ def make_products(
 
 def _sure_failures(job: Job) -> Iterator[str]:
     """The checks of the gate that the product would fail whatever its noise."""
-    table = job.given.table
+    table = job.rows.table
     if job.height is not None and job.height < (least := table.gate.min_rows or 0):
         yield f"It would have {job.height:,} rows, and gate.min_rows is {least:,}. Lower that."
     kinds = [kind for kind in KINDS_IN_TEXT if kind != "date"]
@@ -109,7 +108,7 @@ def _require_room(jobs: list[Job]) -> None:
         rows = job.source.read()
         working = max(working, rows.disk_needed())
         if isinstance(job.terms, Synthesize):
-            wanted, width = job.terms.rows, 8 * len(job.given.table.released())
+            wanted, width = job.terms.rows, 8 * len(job.rows.table.released())
             copies += rows.sum(sizes.estimated_bytes) if wanted is None else wanted * width
     if working + copies > sizes.HELD:
         require_room(working + copies)

@@ -1,8 +1,7 @@
 """The answers that a ledger with periods keeps, so that a second run in a period gets them free."""
 
-import datetime as dt
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tirai.accounting import Budget
@@ -17,13 +16,6 @@ def context(now: Provenance, checks: Sequence[Check]) -> dict[str, Any]:
     return {"as_of": now.as_of.isoformat(), "selection": list(now.selection), "readings": readings}
 
 
-def provenance(first: AnswerMetadata) -> Provenance:
-    """Of an answer that does not say which run made it, only the day is known."""
-    if "as_of" not in first.context:
-        return Provenance(first.computed.astimezone().date(), [])
-    return Provenance(dt.date.fromisoformat(first.context["as_of"]), first.context["selection"])
-
-
 def answer_names(budget: Budget, contexts: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """The name in the ledger of each statistic, given its plain name there and its `context`.
 
@@ -31,7 +23,7 @@ def answer_names(budget: Budget, contexts: Mapping[str, Mapping[str, Any]]) -> l
     policy reads that column in another way, every answer that read it the old way is passed over,
     and its statistic is drawn and paid for again under the next name.
     """
-    earlier = {plain: list(_stored(budget, plain)) for plain in contexts}
+    earlier = {plain: _stored(budget, plain) for plain in contexts}
     failed = {
         (label, reading)
         for answer in itertools.chain(*earlier.values())
@@ -46,11 +38,11 @@ def answer_names(budget: Budget, contexts: Mapping[str, Mapping[str, Any]]) -> l
     return names
 
 
-def _stored(budget: Budget, plain: str) -> Iterator[AnswerMetadata]:
-    for number in itertools.count():
-        if not (answer := stored_metadata(budget, _numbered(plain, number))):
-            return
-        yield answer
+def _stored(budget: Budget, plain: str) -> list[AnswerMetadata]:
+    found: list[AnswerMetadata] = []
+    while answer := stored_metadata(budget, _numbered(plain, len(found))):
+        found.append(answer)
+    return found
 
 
 def _readings(context: Mapping[str, Any]) -> set[tuple[str, str]]:

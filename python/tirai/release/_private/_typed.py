@@ -7,7 +7,6 @@ and is checked for unreadable cells, depends on their types and the policy alone
 import datetime as dt
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -17,26 +16,12 @@ from tirai._columns.text import is_text
 from tirai._dp.rowwise import within
 from tirai._engine.table import PartitionedTable
 from tirai._io.source import Source
+from tirai._relational.table import DROP_REASON, KEPT
 from tirai.release._policy.columns import Column
 from tirai.release._policy.model import Consent, Statistic, Table
 from tirai.release._private._unreadable import Check, TextColumn
 from tirai.release._steps.dates import in_calendar, instants
 from tirai.release._steps.rows import Rows
-
-
-class InputTable(NamedTuple):
-    """A `source` of all rows as they were read, whose column `kept` marks those that are used."""
-
-    name: str
-    table: Table
-    source: Source
-    kept: str
-    rows: Rows
-
-
-def declared_values(column: Column) -> list[Any]:
-    """Its categories, its two bounds, or nothing."""
-    return column.categories or list(column.given("low", "high").values())
 
 
 def declared_types(table: Table) -> dict[str, Callable[[pl.Series], pl.Series]]:
@@ -45,7 +30,7 @@ def declared_types(table: Table) -> dict[str, Callable[[pl.Series], pl.Series]]:
 
 
 def _as_declared(column: Column, cells: pl.Series) -> pl.Series:
-    typed = as_declared(cells, declared_values(column), bounds=not column.categories)
+    typed = as_declared(cells, column.declared_values(), bounds=not column.categories)
     return in_calendar(typed.cells)
 
 
@@ -56,20 +41,21 @@ class TypedTable:
     that date the rows for retention or for periods.
     """
 
-    def __init__(self, given: InputTable, days: tuple[dt.date, dt.date] | None) -> None:
-        self.given, self._days = given, days
-        table, schema, where = given.table, given.source.schema, f"tables.{given.name}"
+    def __init__(self, rows: Rows, days: tuple[dt.date, dt.date] | None) -> None:
+        self.rows, self._days, self._kept = rows, days, spare_name(rows.source, "kept")
+        kept = KEPT.alias(self._kept)
+        flags = rows.derive("dp", {DROP_REASON: DROP_REASON}, lambda part: part.select(kept))
+        # All rows as they were read, and a column that marks those that are used.
+        self.source = rows.as_source(rows.source | flags)
+        table, schema, where = rows.table, self.source.schema, f"tables.{rows.name}"
         self.declared: dict[str, TextColumn] = {}
         for name in table.released():
-            column, values = table.columns[name], declared_values(table.columns[name])
+            column, values = table.columns[name], table.columns[name].declared_values()
             if values and is_text(schema[name]) and not is_text(declared_type(values)):
                 dtype = _as_declared(column, pl.Series(dtype=schema[name])).dtype
                 bounded = dtype.is_float() and not column.categories
-                most = (
-                    max(map(abs, values))
-                    if bounded and table.read_options().points_may_group
-                    else 0
-                )
+                is_doubtful = bounded and table.read_options().points_may_group
+                most = max(map(abs, values)) if is_doubtful else 0
                 self.declared[name] = TextColumn(where, table, name, dtype, most)
         dated = table.retention.column if table.retention else None, table.period_column
         self.dates = {
@@ -80,7 +66,7 @@ class TypedTable:
 
     def for_synthesis(self) -> Source:
         """The kept rows. The fit itself reads declared text, and counts its unreadable cells."""
-        _, table, source, kept, _ = self.given
+        table, source, kept = self.rows.table, self.source, self._kept
         types = declared_types(table)
         as_read = [table.person, *(n for n in self.declared if source.schema[n] != pl.Enum)]
         names = [name for name in dict.fromkeys([*types, table.person]) if name is not None]
@@ -95,8 +81,8 @@ class TypedTable:
     @cached_property
     def for_statistics(self) -> Source:
         """The kept rows, with the person and the period that queries go by."""
-        kept, (rows, schema) = self.given.kept, self._stored
-        flags = set(map(self._flag, self.given.source.schema))
+        kept, (rows, schema) = self._kept, self._stored
+        flags = set(map(self._flag, self.source.schema))
         names = [name for name in schema if name not in flags]
         rows = rows.columns(names).map(lambda part: part.filter(part[kept]))
         return Source.of(rows, pl.Schema({name: schema[name] for name in names}))
@@ -111,12 +97,12 @@ class TypedTable:
         return [self._check(column) for column in self.dates.values()]
 
     def _check(self, column: TextColumn) -> Check:
-        table = self.given.table
+        table = self.rows.table
         outlasts = bool(self._days and table.person) and column.name == table.period_column
         return Check(column, self._stored[0], self._flag(column.name), table.person, outlasts)
 
     def _flag(self, name: str) -> str:
-        return spare_name(self.given.source.schema) + name
+        return spare_name(self.source.schema) + name
 
     @cached_property
     def _stored(self) -> tuple[PartitionedTable, pl.Schema]:
@@ -125,7 +111,7 @@ class TypedTable:
         Dates are checked in dropped rows too. No row of another period is checked: that period's
         budget does not pay for this run. A row that is in no period is checked in each.
         """
-        _, table, source, kept, _ = self.given
+        table, source, kept = self.rows.table, self.source, self._kept
         types = declared_types(table) if table.statistics else {}
         declared = {name: self.declared[name] for name in types if name in self.declared}
         dates, days, period = self.dates, self._days, table.period_column

@@ -56,10 +56,8 @@ class TextColumn:
     def finding(self, share: float | None) -> Finding:
         noun, hint = _wording(self.dtype)
         if share is None:
-            return (
-                f"A noisy count does not show many cells of {self.name!r} that are not {noun}.",
-                True,
-            )
+            text = f"A noisy count does not show many cells of {self.name!r} that are not {noun}."
+            return text, True
         doubt = (
             ' That includes cells such as 1.234, which may mean 1234, until read has decimal = "." '
             'or decimal = ",", thousands = ".".'

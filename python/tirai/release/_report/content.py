@@ -6,11 +6,10 @@
 
 import datetime as dt
 import itertools
+from bisect import bisect
 from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
-
-import numpy as np
 
 from tirai import _core
 from tirai._columns.frames import spare_name
@@ -21,7 +20,7 @@ from tirai.identity import KINDS
 from tirai.release._checks.attacks import Finding
 from tirai.release._checks.gate import Verdict
 from tirai.release._checks.proxies import EXAMINED, ProxyAttribute
-from tirai.release._policy.model import Policy
+from tirai.release._policy.model import Policy, Statistic
 from tirai.release._private import declared_types
 from tirai.release._report import wording
 from tirai.release._report.render import BY_SAFE_HARBOR
@@ -51,40 +50,36 @@ class ReportFacts:
 
 
 def for_recipient(facts: ReportFacts) -> Document:
-    noised = [product for product in facts.products if isinstance(product, DpOutput)]
+    tables = [_table(facts, product) for product in facts.products]
     return {
         "format": "tirai recipient report",
         "version": VERSION,
         "tirai": _core.VERSION,
         "purpose": facts.policy.purpose,
-        "as_of": min(_as_of(facts, product) for product in facts.products).isoformat(),
+        "as_of": min(table["as_of"] for table in tables),
         "dry_run": facts.dry_run,
         "guaranteed": list(wording.guaranteed(facts.policy, facts.products)),
         "not_guaranteed": list(wording.not_guaranteed(facts.policy, facts.products)),
-        "epsilon": _total([product.epsilon for product in noised]),
-        "delta": _total([product.delta for product in noised]),
-        "tables": [_table(facts, product) for product in facts.products],
+        "epsilon": _total(tables, "epsilon"),
+        "delta": _total(tables, "delta"),
+        "tables": tables,
     }
 
 
-def _as_of(facts: ReportFacts, product: OutputTable) -> dt.date:
-    """A stored answer is as of the run that drew it."""
-    return (
-        product.repeats.as_of if isinstance(product, DpOutput) and product.repeats else facts.as_of
-    )
-
-
-def _total(amounts: list[float]) -> float | None:
-    return float(sum(Fraction(str(amount)) for amount in amounts)) if amounts else None
+def _total(tables: list[Document], cost: str) -> float | None:
+    amounts = [Fraction(str(table[cost])) for table in tables if table[cost] is not None]
+    return float(sum(amounts)) if amounts else None
 
 
 def _table(facts: ReportFacts, product: OutputTable) -> Document:
-    file = facts.files.get(product.name)
-    found, noised = facts.verdict.risks.get(product.name), isinstance(product, DpOutput)
+    file, found = facts.files.get(product.name), facts.verdict.risks.get(product.name)
+    noised = product if isinstance(product, DpOutput) else None
+    # A stored answer is as of the run that drew it.
+    first = noised and noised.repeats
     return {
         "name": product.name,
-        "as_of": _as_of(facts, product).isoformat(),
-        "repeated": isinstance(product, DpOutput) and product.repeats is not None,
+        "as_of": (first or facts).as_of.isoformat(),
+        "repeated": first is not None,
         "file": file and file.name,
         "sha256": file and file.sha256,
         "escaped": file.escaped if file else {},
@@ -92,10 +87,10 @@ def _table(facts: ReportFacts, product: OutputTable) -> Document:
         "unit": "person" if product.rows.table.person else "row",
         "k": found and found.k,
         "required_k": product.rows.table.required_k() if found else None,
-        "class_sizes": _bands(found, product) if found and isinstance(product, Microdata) else [],
-        "epsilon": product.epsilon if isinstance(product, DpOutput) else None,
-        "delta": product.delta if isinstance(product, DpOutput) else None,
-        "margins": _margins(product) if isinstance(product, DpOutput) and product.statistic else {},
+        "class_sizes": _bands(found, product.rows),
+        "epsilon": noised and noised.epsilon,
+        "delta": noised and noised.delta,
+        "margins": _margins(noised, noised.statistic) if noised and noised.statistic else {},
         "columns": [
             {"name": name, "treatment": wording.treatment(facts.policy, product, name)}
             for name in product.schema
@@ -103,33 +98,26 @@ def _table(facts: ReportFacts, product: OutputTable) -> Document:
     }
 
 
-def _margins(product: DpOutput) -> dict[str, float]:
+def _margins(product: DpOutput, statistic: Statistic) -> Document:
     """Half of each statistic's interval as a share of its value, in the median group."""
-    answers = product.parts.collect().drop(
-        product.statistic.group_by if product.statistic else [], strict=False
-    )
-    shares = {
-        name: ((answers[f"{name}_high"] - answers[f"{name}_low"]) / answers[name].abs() / 2)
-        for name in answers.columns
-        if f"{name}_low" in answers and f"{name}_high" in answers
-    }
-    finite = {name: each.filter(each.is_finite()).to_numpy() for name, each in shares.items()}
-    return {name: float(np.median(each)) for name, each in finite.items() if len(each)}
+    answers = product.parts.collect().drop(statistic.group_by, strict=False)
+    margins = {}
+    for name in (n for n in answers.columns if f"{n}_low" in answers and f"{n}_high" in answers):
+        shares = (answers[f"{name}_high"] - answers[f"{name}_low"]) / answers[name].abs() / 2
+        margins[name] = shares.filter(shares.is_finite()).median()
+    return {name: margin for name, margin in margins.items() if margin is not None}
 
 
-def _bands(found: Risk, product: Microdata) -> list[Document]:
+def _bands(found: Risk | None, rows: Rows) -> list[Document]:
     """How many people, or rows, are in classes of each size. One band starts at k."""
-    edges = sorted({*_EDGES, product.rows.table.required_k()})
-    return [
-        {
-            "from": low,
-            "to": high and high - 1,
-            "members": sum(
-                size * n for size, n in found.sizes.items() if low <= size < (high or size + 1)
-            ),
-        }
+    edges = sorted({*_EDGES, rows.table.required_k()})
+    bands: list[Document] = [
+        {"from": low, "to": high and high - 1, "members": 0}
         for low, high in itertools.zip_longest(edges, edges[1:])
     ]
+    for size, classes in found.sizes.items() if found else ():
+        bands[bisect(edges, size) - 1]["members"] += size * classes
+    return bands if found else []
 
 
 def for_approver(
@@ -157,9 +145,12 @@ def for_approver(
 
 
 def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Document:
-    real = product if isinstance(product, Microdata) else None
-    before = _risk_before(rows) if real and real.name in facts.verdict.risks else None
-    generalized = real.generalized if real else None
+    before, quasi = None, rows.table.named("quasi")
+    if rows.name in facts.verdict.risks:
+        columns, person = rows.with_person(pick(rows.source, quasi))
+        before = risk(rows.as_source(columns), quasi, person=person)
+    listed = rows.table.columns.items()
+    generalized = product.generalized if isinstance(product, Microdata) else None
     return {
         "name": rows.name,
         "rows": rows.height,
@@ -168,45 +159,28 @@ def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Docu
             {"reason": reason, "why": REASONS[reason], "rows": count}
             for reason, count in rows.dropped.items()
         ],
-        "columns_removed": [
-            {"name": name, "why": _why_removed(rows, name), "holds": _holds(rows, name)}
-            for name in rows.columns
-            if name not in rows.listed
-        ],
+        "columns_removed": [_removed(rows, n) for n in rows.columns if n not in rows.listed],
         "columns_hidden": generalized.hidden if generalized else [],
         "quasi_outside_k": [
             name
             for name in rows.table.named("keep", "sensitive")
             if name in rows.listed and KINDS[rows.kinds[name]].role == "quasi"
         ],
-        "declared_kinds": {
-            name: column.kind
-            for name, column in rows.table.columns.items()
-            if column.kind and column.action != "invent"
-        },
+        "declared_kinds": {n: c.kind for n, c in listed if c.kind and c.action != "invent"},
         "k": before and before.k,
-        "class_sizes": _bands(before, real) if before and real else [],
+        "class_sizes": _bands(before, rows),
         "loss": generalized and generalized.loss,
         "column_loss": generalized.column_losses if generalized else {},
         "column_distance": _distances(product) if isinstance(product, DpOutput) else {},
     }
 
 
-def _risk_before(rows: Rows) -> Risk:
-    quasi = rows.table.named("quasi")
-    columns, person = rows.with_person(pick(rows.source, quasi))
-    return risk(rows.as_source(columns), quasi, person=person)
-
-
-def _why_removed(rows: Rows, name: str) -> str:
-    if name not in rows.table.columns:
-        return "not listed in the policy"
-    dropped = rows.table.columns[name].action == "drop"
-    return "dropped by the policy" if dropped else BY_SAFE_HARBOR
-
-
-def _holds(rows: Rows, name: str) -> str:
-    return KINDS[rows.kinds[name]].noun if rows.kinds else "(not scanned)"
+def _removed(rows: Rows, name: str) -> Document:
+    why = "not listed in the policy"
+    if name in rows.table.columns:
+        why = "dropped by the policy" if name in rows.table.named("drop") else BY_SAFE_HARBOR
+    holds = KINDS[rows.kinds[name]].noun if rows.kinds else "(not scanned)"
+    return {"name": name, "why": why, "holds": holds}
 
 
 def _distances(product: DpOutput) -> dict[str, float]:

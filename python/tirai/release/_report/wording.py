@@ -6,7 +6,7 @@ All of it is fit for the recipient: it comes from the policy and the output, nev
 import math
 from collections.abc import Iterator
 
-from tirai.release._policy.columns import AS_WRITTEN, PSEUDONYMS
+from tirai.release._policy.columns import PSEUDONYMS
 from tirai.release._policy.model import Policy
 from tirai.release._policy.wording import names, selection
 from tirai.release._steps import safe_harbor
@@ -33,7 +33,7 @@ def treatment(policy: Policy, product: OutputTable, name: str) -> str:
         bound = name.endswith(("_low", "_high"))
         return "an end of the 95% interval of the noise" if bound else "computed with noise"
     column, kind = product.rows.table.columns[name], product.rows.kinds.get(name, "")
-    under_rules = policy.preset and column.action in (*AS_WRITTEN, "year")
+    under_rules = policy.preset and column.action in safe_harbor.ACTIONS
     ruled = safe_harbor.CHANGES.get(kind) if under_rules else None
     if column.action != "quasi":
         return ruled or _TREATMENTS[column.action].format(domain=column.domain)
@@ -45,9 +45,7 @@ def _level(product: OutputTable, name: str) -> str:
     if not isinstance(product, Microdata) or not product.generalized:
         return "not generalized"
     generalization = product.generalized.generalization
-    if generalization is None:
-        return "a range for each class"
-    return generalization.describe(name)
+    return generalization.describe(name) if generalization else "a range for each class"
 
 
 def guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]:
@@ -91,11 +89,10 @@ def _privacy(product: DpOutput) -> Iterator[str]:
     unit = "all the rows of any one person" if table.person else "any one row"
     within = " in one period" if table.period_column else ""
     # Rounded up. Beyond this it promises nothing that is worth a number.
-    factor = (
-        f" = {math.ceil(math.exp(product.epsilon) * 100) / 100:,}" if product.epsilon < 20 else ""
-    )
+    epsilon = product.epsilon
+    factor = f" = {math.ceil(math.exp(epsilon) * 100) / 100:,}" if epsilon < 20 else ""
     yield (
-        f"The table {product.name} is differentially private, with ε = {product.epsilon:g} and "
+        f"The table {product.name} is differentially private, with ε = {epsilon:g} and "
         f"δ = {product.delta:g}. Adding or removing {unit}{within} changes the chance of any "
         f"result by a factor of at most exp(ε){factor}, plus δ."
     )
@@ -145,8 +142,7 @@ def _limits_of_anonymity(product: Microdata, anonymous: list[str]) -> Iterator[s
         else:
             yield f"The {exposed}."
         return
-    unprotected = set(product.schema) - set(table.named("quasi", *PSEUDONYMS))
-    if outside := [column for column in product.schema if column in unprotected]:
+    if outside := [n for n in product.schema if n not in table.named("quasi", *PSEUDONYMS)]:
         yield (
             f"In {name}, k does not cover {names(outside)}: whoever knows such a value of a "
             "person may single them out, and a class whose members all share one reveals it."

@@ -1,7 +1,6 @@
 """HIPAA Safe Harbor's rules, 45 CFR 164.514(b)(2)(i), applied to what each column holds."""
 
 import datetime as dt
-from collections.abc import Callable
 from functools import partial
 
 import polars as pl
@@ -12,11 +11,10 @@ from tirai.release._policy.columns import AS_WRITTEN
 from tirai.release._policy.model import Table
 from tirai.release._steps.safe_harbor import _ages, _years, _zip_codes
 from tirai.release._steps.safe_harbor._ages import pool_the_oldest
-from tirai.release._steps.safe_harbor._judging import judged, require_one_unit, without_telling_ages
+from tirai.release._steps.safe_harbor._judging import judged, require_one_unit, tells_a_birthday
+from tirai.release._steps.safe_harbor._years import Rule
 
 __all__ = ["ACTIONS", "CHANGES", "forbids", "pool_the_oldest", "rules"]
-
-Rule = Callable[[pl.Series], pl.Series]
 
 # The actions of a policy whose columns the rules apply to. The others are refused, or random codes.
 ACTIONS = (*AS_WRITTEN, "year")
@@ -58,10 +56,11 @@ def rules(
             kinds[name] = "birth_date" if kinds[name].startswith("birth") else "date"
         elif not (table.columns[name].kind or forbids(kinds[name])):
             kinds[name] = judged(cells[name], column, kinds[name], whose)
-    undeclared = {name: each for name, each in columns.items() if not table.columns[name].kind}
+    undeclared = [name for name in columns if not table.columns[name].kind]
     if any(kinds[name] == "age" for name in undeclared):
-        require_one_unit(cells.values())
-    kinds |= without_telling_ages(undeclared, {name: kinds[name] for name in columns})
+        require_one_unit(sample)
+    held = {kinds[name] for name in columns}
+    kinds |= {n: "date_part" for n in undeclared if tells_a_birthday(columns[n], kinds[n], held)}
     return {
         name: _rule(kinds[name], column, today)
         for name, column in columns.items()
@@ -72,14 +71,16 @@ def rules(
 def _rule(kind: str, column: Profile, today: dt.date) -> Rule | None:
     earliest = today.year - _ages.OLDEST
     if kind in ("date", "birth_date", "birth_year"):
+        read = partial(_years.years_of_dates, ticks=_years.ticks_a_second(column))
+        if kind == "birth_year":
+            read = partial(_years.written_years, two_digits=column.between(0, 99))
         born_by = None if kind == "date" else today.year
-        read = _years.reader(column, kind)
         return partial(_years.coarse_years, read=read, earliest=earliest, born_by=born_by)
     if kind == "year":
         return partial(_years.clip_years, earliest=earliest)
     if kind == "age_group":
         top = _ages.top_group(to_text(column.column).unique())
         return partial(_ages.coarse_groups, top=top)
-    if kind in _ages.PER_YEAR:
-        return partial(_ages.coarse_ages, kind=kind)
-    return {"postcode": _zip_codes.areas_of_codes, "zip_area": _zip_codes.areas}.get(kind)
+    if kind in ("postcode", "zip_area"):
+        return partial(_zip_codes.coarse_zip_codes, are_areas=kind == "zip_area")
+    return partial(_ages.coarse_ages, kind=kind) if kind in _ages.PER_YEAR else None

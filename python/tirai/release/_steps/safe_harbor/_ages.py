@@ -121,9 +121,8 @@ def pool_the_oldest(part: pl.DataFrame, kinds: Mapping[str, str], today: dt.date
 
     def pooled(cells: pl.Series) -> pl.Series:
         kind = kinds[cells.name]
-        if kind not in (*PER_YEAR, "age_group") or not (paired := _paired(cells.name, years)):
-            return cells
-        if len(paired) == len(years):
+        paired = _paired(cells.name, years) if kind in (*PER_YEAR, "age_group") else []
+        if len(paired) in (0, len(years)):
             return cells
         since = latest(years.values()) - latest(paired)
         if kind == "age_group":

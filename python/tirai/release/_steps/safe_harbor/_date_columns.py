@@ -25,7 +25,7 @@ _LENGTHS = words(
     "count total icu interval delay lag supply days weeks months hours minutes mins seconds years "
     "gest ga bed mg ml kcal cigarettes cigs packs drinks times"
 )
-_RATIOS = words("ratio titer titre dilution")
+_NO_CLOCK = _LENGTHS | words("ratio titer titre dilution")
 # The end of a word that names an element, and the highest number that it can have.
 _ELEMENTS = {
     **dict.fromkeys(("month", "mnth", "monat"), 12),
@@ -39,7 +39,7 @@ _SHORT_ELEMENTS = {
     **dict.fromkeys(words("dd dy dom dia jour"), 31),
     **dict.fromkeys(words("wk woy"), 53),
     **dict.fromkeys(words("dow wday season semester"), 7),
-    **dict.fromkeys(words("hh"), 24),
+    "hh": 24,
     "minute": 59,
 }
 # Right after an event, as in `birth_m` and `icu_admit_day`, these count within the calendar.
@@ -80,11 +80,9 @@ def as_dates(column: Profile, kind: str) -> str | None:
     is_birth = kind.startswith("birth") or bool(terms & _BIRTH)
     is_birth &= not terms & {"expected", "estimated", "due"}
     dates = "birth_date" if is_birth else "date"
-    if dtype == pl.Duration:
-        return None
     if dtype == pl.Time:
         return "date_part"
-    if _are_test_codes(column):
+    if dtype == pl.Duration or _are_test_codes(column):
         return None
     if column.dates >= MOST or column.matching(_WITH_A_YEAR) >= MOST:
         return dates
@@ -122,10 +120,9 @@ def _are_years(column: Profile, kind: str, is_named: bool) -> bool:
     if is_of_birth and column.between(0, 99):
         return True
     # Grams and millilitres can lie there too, but not all of them.
-    years = column.share(column.numbers.is_between(1800, 2100))
-    others = column.share(
-        column.numbers.is_between(100, 1799) | column.numbers.is_between(2101, 9000)
-    )
+    within = column.numbers.is_between
+    years = column.share(within(1800, 2100))
+    others = column.share(within(100, 1799) | within(2101, 9000))
     return years >= (0.1 if said else MOST) and (said or is_named) and others < 0.05
 
 
@@ -172,24 +169,21 @@ def _are_parts(column: Profile, is_quantity: bool) -> bool:
     terms = column.heading.terms
     if column.matching(_WITHOUT_A_YEAR) >= 0.5 or column.matching(_WITH_A_YEAR) >= 0.1:
         return True
-    if column.matching(_CLOCK) >= 0.9 and not terms & (_LENGTHS | _RATIOS):
-        return True
-    if _is_of_an_event(column):
+    if _is_of_an_event(column) or (column.matching(_CLOCK) >= 0.9 and not terms & _NO_CLOCK):
         return True
     if (highest := _element(column)) is not None:
         is_its_subject = terms & (_EVENTS | _DATE) or len(column.heading.words) == 1
         if column.is_flag:
             return bool(terms & _NAMED or (is_its_subject and terms & _BIRTH))
         counts_back = (column.numbers < 0).sum() > 0.1 * column.size
-        if (is_its_subject and not counts_back and not terms & MEASURE) or column.between(
-            0, highest
-        ):
+        is_said = is_its_subject and not counts_back and not terms & MEASURE
+        if is_said or column.between(0, highest):
             return True
     if terms & _DATE and not terms & _LENGTHS:
+        # Two letters alone do not make a date of numbers that are too small to be one.
+        is_doubtful = terms & _DATE <= {"dt", "ts", "dos", "epoch"} and column.between(0, 999)
         # Days since 1900 or 1960, as spreadsheets and SAS count, or a month and a day.
-        return column.matching(r"^-?[0-9]+(?:[-/.][0-9]+)?$") >= MOST and not _is_abbreviation(
-            column
-        )
+        return column.matching(r"^-?[0-9]+(?:[-/.][0-9]+)?$") >= MOST and not is_doubtful
     if is_quantity or not column.is_numeric:
         return not is_quantity and bool(terms & _EVENTS) and column.matching(_MONTH_AND_DAY) >= 0.9
     if column.between(5000, 80_000) and terms & _EVENTS:
@@ -198,8 +192,3 @@ def _are_parts(column: Profile, is_quantity: bool) -> bool:
     if "time" in terms and terms & _EVENTS and is_clock and (column.numbers >= 1000).any():
         return True
     return any(column.between(9e8 * 10**n, 2.2e9 * 10**n) for n in (0, 3, 6, 9))
-
-
-def _is_abbreviation(column: Profile) -> bool:
-    """Whether only two letters speak of a date, over numbers too small to be one."""
-    return column.heading.terms & _DATE <= {"dt", "ts", "dos", "epoch"} and column.between(0, 999)

@@ -1,7 +1,7 @@
 """What a column holds in Safe Harbor's terms, which are finer and stricter than a scan's."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -26,7 +26,7 @@ from tirai._columns.headings import (
 )
 from tirai._columns.lexicon import LEVELS
 from tirai.identity import MOST, Profile
-from tirai.release._steps.safe_harbor import _ages, _zip_codes
+from tirai.release._steps.safe_harbor import _ages
 from tirai.release._steps.safe_harbor._date_columns import as_dates
 from tirai.release._steps.safe_harbor._years import unread
 
@@ -104,10 +104,8 @@ def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
         return "age_days"
     if unit in (None, "age") and unread(cells, _ages.read_ages(cells, "age")):
         return "age_group"
-    if (
-        not unit
-        and column.share(column.numbers.is_between(130, 990) | (column.numbers > 9999)) > 0.2
-    ):
+    too_high = column.numbers.is_between(130, 990) | (column.numbers > 9999)
+    if not unit and column.share(too_high) > 0.2:
         raise InvalidValue(
             f"Safe Harbor takes {cells.name!r} for ages, and many are too high to be years. Give "
             'their unit, such as { as = "keep", kind = "age_days" }, or kind = "other".'
@@ -126,28 +124,17 @@ def require_one_unit(sample: Iterable[pl.Series]) -> None:
             )
 
 
-def without_telling_ages(
-    columns: Mapping[str, Profile], kinds: Mapping[str, str]
-) -> dict[str, str]:
-    """New kinds for the exact ages of infants that would give back a day of birth.
+def tells_a_birthday(column: Profile, kind: str, held: set[str]) -> bool:
+    """Whether exact ages of infants give back a day of birth, in a table of the kinds `held`.
 
     An age of today does. So does that at an event, beside the years of the birth and the event:
     who was 3 days old in the year after their birth was born at the end of December.
     """
-    held = set(kinds.values())
     has_both_years = held & {"birth_date", "birth_year"} and held & {"date", "year"}
-    return {
-        name: "date_part"
-        for name, column in columns.items()
-        if kinds[name] in ("age_weeks", "age_days", "age_hours")
-        and (has_both_years or column.heading.terms & _ages.CURRENT)
-        and _has_infants(column, kinds[name])
-    }
-
-
-def _has_infants(column: Profile, kind: str) -> bool:
-    ages = _ages.read_ages(column.column, kind).abs()
-    return (ages < _ages.INFANCY * _ages.PER_YEAR[kind]).any()
+    is_dated = has_both_years or column.heading.terms & _ages.CURRENT
+    if kind not in ("age_weeks", "age_days", "age_hours") or not is_dated:
+        return False
+    return (_ages.read_ages(column.column, kind).abs() < _ages.INFANCY * _ages.PER_YEAR[kind]).any()
 
 
 def _as_places(column: Profile, kind: str) -> str | None:
@@ -160,7 +147,7 @@ def _as_places(column: Profile, kind: str) -> str | None:
         is_add_on = terms & {"4", "four", "ext", "extension", "suffix", "addon"}
         if is_add_on and column.matching("^[0-9]{1,4}$") >= MOST:
             return "place"
-        return "zip_area" if _zip_codes.are_areas(column) else kind
+        return "zip_area" if _are_zip_areas(column) else kind
     if column.is_flag:
         return None
     if terms & _PLACES:
@@ -172,6 +159,19 @@ def _as_places(column: Profile, kind: str) -> str | None:
         is_large = column.among(_LARGE | LEVELS["region"]) >= 0.9 or column.between(0, 10)
         return None if is_measured or is_large or terms & _STATES else "place"
     return None
+
+
+def _are_zip_areas(column: Profile) -> bool:
+    """Whether a column has three digits already, and not ZIP codes that lost two zeros.
+
+    Those run from 00601 to 00988, in Puerto Rico and the Virgin Islands. Areas run from 006 to 999.
+    """
+    if column.matching("^[0-9]{1,3}$") < 0.9 or column.matching("^[0-9]{4}") > 0:
+        return False
+    areas = column.numbers.unique()
+    elsewhere = areas.is_between(6, 600) | areas.is_between(989, 998)
+    named = column.heading.terms & {"3", "three", "prefix", "area", "sectional", "scf"}
+    return bool(named) or 4 * elsewhere.sum() >= len(areas)
 
 
 def _as_identifiers(
@@ -200,7 +200,9 @@ def _as_identifiers(
     if is_numbered or column.serials >= MOST or (kind == "other" and is_code):
         # Codes of things, such as products and wards, are shared by many people.
         of_things = terms & (THING | VOCABULARY | {"code", "cd"}) or column.serials < MOST
-        if not of_things or column.uniqueness >= 0.5 or _belong_to_one_person(cells, whose):
+        # Hardly any value occurs beside two people.
+        owned = whose is not None and len(factorize([cells, whose]).sizes) <= 1.1 * cells.n_unique()
+        if not of_things or column.uniqueness >= 0.5 or owned:
             return "key"
     seldom_repeat = column.distinct > 20 and column.uniqueness >= 0.5
     return "key" if kind == "other" and has_words and seldom_repeat else None
@@ -216,10 +218,3 @@ def _number_records(column: Profile) -> bool:
     is_named = is_numbered or (heads & owners and column.serials >= MOST)
     is_about = terms & (ABOUT | MEASURE | MONEY | VOCABULARY | {"per"})
     return bool(is_named and not is_about) and column.matching("[0-9]{3}") >= MOST
-
-
-def _belong_to_one_person(cells: pl.Series, whose: pl.Series | None) -> bool:
-    """Whether hardly any value occurs beside two people."""
-    if whose is None:
-        return False
-    return len(factorize([cells, whose]).sizes) <= 1.1 * cells.n_unique()

@@ -1,7 +1,6 @@
 """Rule (C) for dates: only the year stays, and none that shows an age over 89."""
 
 from collections.abc import Callable
-from functools import partial
 
 import polars as pl
 
@@ -11,7 +10,8 @@ from tirai._columns.text import is_text, parse, to_text
 from tirai.identity import MOST, Profile
 from tirai.release._steps.dates import instants
 
-Reader = Callable[[pl.Series], pl.Series]
+# What becomes of each cell of a column.
+Rule = Callable[[pl.Series], pl.Series]
 
 _YEAR = "((?:1[89]|2[01])[0-9]{2}|9999|2999|1753)"
 _MONTH, _DAY = "(?:0[1-9]|1[0-2])", "(?:0[1-9]|[12][0-9]|3[01])"
@@ -47,20 +47,15 @@ def ticks_a_second(column: Profile) -> int | None:
     return next((10**n for n in (0, 3, 6, 9) if 1e8 <= typical / 10**n <= 4e9), None)
 
 
-def reader(column: Profile, kind: str) -> Reader:
-    """How this column gives its years."""
-    if kind == "birth_year":
-        return partial(_birth_years, two_digits=column.between(0, 99))
-    ticks = ticks_a_second(column)
-    return calendar_years if ticks is None else partial(_epoch_years, ticks=ticks)
+def years_of_dates(cells: pl.Series, ticks: int | None) -> pl.Series:
+    """Takes dates or, with their `ticks` a second, numbers that count from 1970."""
+    if ticks is not None:
+        days = (parse(cells, pl.Float64()) / (86_400 * ticks)).floor()
+        cells = days.cast(pl.Int32, strict=False).cast(pl.Date)
+    return calendar_years(cells)
 
 
-def _epoch_years(cells: pl.Series, ticks: int) -> pl.Series:
-    days = (parse(cells, pl.Float64()) / (86_400 * ticks)).floor().cast(pl.Int32, strict=False)
-    return calendar_years(days.cast(pl.Date))
-
-
-def _birth_years(cells: pl.Series, two_digits: bool) -> pl.Series:
+def written_years(cells: pl.Series, two_digits: bool) -> pl.Series:
     years = _whole(cells)
     if two_digits:
         # `coarse_years` takes a century off those that lie ahead.
@@ -82,7 +77,7 @@ def unread(cells: pl.Series, read: pl.Series) -> int:
     return int((~lost.is_in(["", "0", "0000-00-00", *MISSING])).sum())
 
 
-def coarse_years(cells: pl.Series, read: Reader, earliest: int, born_by: int | None) -> pl.Series:
+def coarse_years(cells: pl.Series, read: Rule, earliest: int, born_by: int | None) -> pl.Series:
     """Any year that is 90 years past shows an age over 89, whatever happened in it."""
     years = read(cells)
     if count := unread(cells, years):
@@ -99,10 +94,8 @@ def coarse_years(cells: pl.Series, read: Reader, earliest: int, born_by: int | N
 
 def clip_years(cells: pl.Series, earliest: int) -> pl.Series:
     """For a column of years, in which codes, words such as "never" and recent spans stay."""
-    years = _whole(cells)
-    if is_text(cells.dtype):
-        cells = cells.cast(pl.String)
-        years = years.fill_null(calendar_years(cells)) if years.has_nulls() else years
+    cells = cells.cast(pl.String) if is_text(cells.dtype) else cells
+    years = written_years(cells, two_digits=False) if is_text(cells.dtype) else _whole(cells)
     coarse = years.clip(earliest).cast(cells.dtype, strict=False)
     coarse = coarse.zip_with((years >= 1000).fill_null(False), cells)
     if not is_text(cells.dtype):

@@ -3,7 +3,7 @@
 import polars as pl
 
 from tirai._columns.text import to_text
-from tirai.identity import Profile, are_unusual, folded
+from tirai.identity import are_unusual, folded
 
 # The 2020 census has no ZIP Code Tabulation Area in these, and so no count.
 _UNCOUNTED = (
@@ -24,46 +24,17 @@ def _spelled_out(spans: str) -> set[str]:
 
 
 LARGE_AREAS = sorted(_spelled_out("000-999") - _spelled_out(f"{_UNCOUNTED} {_SMALL} {_LISTED}"))
-_MASKED = r"^([0-9]{3})[*xX#_-]{2}$"
 
 
-def are_areas(column: Profile) -> bool:
-    """Whether a column has three digits already, and not ZIP codes that lost two zeros.
-
-    Those run from 00601 to 00988, in Puerto Rico and the Virgin Islands. Areas run from 006 to 999.
-    """
-    if column.matching("^[0-9]{1,3}$") < 0.9 or column.matching("^[0-9]{4}") > 0:
-        return False
-    areas = column.numbers.unique()
-    elsewhere = areas.is_between(6, 600) | areas.is_between(989, 998)
-    named = column.heading.terms & {"3", "three", "prefix", "area", "sectional", "scf"}
-    return bool(named) or 4 * elsewhere.sum() >= len(areas)
-
-
-def areas_of_codes(cells: pl.Series) -> pl.Series:
+def coarse_zip_codes(cells: pl.Series, are_areas: bool) -> pl.Series:
     """A number or a spreadsheet drops the zeros in front. What is no ZIP code becomes 000."""
-    text = _tidied(cells)
-    # Had this one lost any zeros, it would have lost them all.
-    return _if_large(text, text.str.extract("^(0[0-9]{2})$").fill_null(_area_of_code(text)))
-
-
-def areas(cells: pl.Series) -> pl.Series:
-    text = _tidied(cells)
-    area = text.str.extract("^([0-9]{1,3})$").str.zfill(3)
-    return _if_large(text, area.fill_null(_area_of_code(text)))
-
-
-def _tidied(cells: pl.Series) -> pl.Series:
     text = to_text(cells)
     if are_unusual(text).any():
         text = folded(text)
-    return text.str.strip_chars(" \t\r\n'").str.replace(r"\.0*$", "")
-
-
-def _area_of_code(text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars(" \t\r\n'").str.replace(r"\.0*$", "")
+    # Among whole codes only 0xx is an area: had it lost any zeros, it would have lost them all.
+    short = text.str.extract("^([0-9]{1,3})$" if are_areas else "^(0[0-9]{2})$").str.zfill(3)
     five = text.str.extract(r"^([0-9]{3,5})(?:[- +]?[0-9]{4}|-)?$").str.zfill(5)
-    return five.str.head(3).fill_null(text.str.extract(_MASKED))
-
-
-def _if_large(text: pl.Series, area: pl.Series) -> pl.Series:
+    masked = text.str.extract(r"^([0-9]{3})[*xX#_-]{2}$")
+    area = short.fill_null(five.str.head(3)).fill_null(masked)
     return area.set(~area.is_in(LARGE_AREAS).fill_null(False) & text.is_not_null(), "000")
