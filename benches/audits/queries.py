@@ -9,7 +9,7 @@ from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai.accounting import Charge
-from tirai.release._private._unreadable import Check, TextColumn, count_unreadable
+from tirai.release._private._typed import Check, TextColumn, count_unreadable
 
 from audits.audit import DELTA, Audit
 from audits.neighbours import (

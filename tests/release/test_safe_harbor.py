@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.release._steps.safe_harbor._zip_codes import LARGE_AREAS
+from tirai.release._steps.safe_harbor._rules import LARGE_AREAS
 
 TODAY, ROWS = dt.date(2026, 6, 1), 120
 rng = np.random.default_rng(0)

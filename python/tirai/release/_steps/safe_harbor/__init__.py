@@ -1,18 +1,14 @@
 """HIPAA Safe Harbor's rules, 45 CFR 164.514(b)(2)(i), applied to what each column holds."""
 
 import datetime as dt
-from functools import partial
 
 import polars as pl
 
-from tirai._columns.text import to_text
 from tirai.identity import KINDS, Profile
 from tirai.release._policy.columns import AS_WRITTEN
 from tirai.release._policy.model import Table
-from tirai.release._steps.safe_harbor import _ages, _years, _zip_codes
-from tirai.release._steps.safe_harbor._ages import pool_the_oldest
 from tirai.release._steps.safe_harbor._judging import judged, require_one_unit, tells_a_birthday
-from tirai.release._steps.safe_harbor._years import Rule
+from tirai.release._steps.safe_harbor._rules import Rule, pool_the_oldest, rule_for
 
 __all__ = ["ACTIONS", "CHANGES", "forbids", "pool_the_oldest", "rules"]
 
@@ -62,25 +58,7 @@ def rules(
     held = {kinds[name] for name in columns}
     kinds |= {n: "date_part" for n in undeclared if tells_a_birthday(columns[n], kinds[n], held)}
     return {
-        name: _rule(kinds[name], column, today)
+        name: rule_for(kinds[name], column, today)
         for name, column in columns.items()
         if not forbids(kinds[name])
     }
-
-
-def _rule(kind: str, column: Profile, today: dt.date) -> Rule | None:
-    earliest = today.year - _ages.OLDEST
-    if kind in ("date", "birth_date", "birth_year"):
-        read = partial(_years.years_of_dates, ticks=_years.ticks_a_second(column))
-        if kind == "birth_year":
-            read = partial(_years.written_years, two_digits=column.between(0, 99))
-        born_by = None if kind == "date" else today.year
-        return partial(_years.coarse_years, read=read, earliest=earliest, born_by=born_by)
-    if kind == "year":
-        return partial(_years.clip_years, earliest=earliest)
-    if kind == "age_group":
-        top = _ages.top_group(to_text(column.column).unique())
-        return partial(_ages.coarse_groups, top=top)
-    if kind in ("postcode", "zip_area"):
-        return partial(_zip_codes.coarse_zip_codes, are_areas=kind == "zip_area")
-    return partial(_ages.coarse_ages, kind=kind) if kind in _ages.PER_YEAR else None

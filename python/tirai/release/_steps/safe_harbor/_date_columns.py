@@ -6,7 +6,7 @@ import polars as pl
 
 from tirai._columns.headings import AMOUNT, KEY, MEASURE, MONEY, TERMS, VOCABULARY, words
 from tirai.identity import MOST, Profile
-from tirai.release._steps.safe_harbor._years import COMPACT, SPAN, calendar_years, ticks_a_second
+from tirai.release._steps.safe_harbor._rules import COMPACT, SPAN, calendar_years, ticks_a_second
 
 _BIRTH = TERMS["birth_date"].sure | TERMS["birth_date"].likely | TERMS["birth_year"].sure
 _DATE = TERMS["date"].sure | TERMS["birth_date"].sure | words("dt dte ts dos doa dttm epoch")

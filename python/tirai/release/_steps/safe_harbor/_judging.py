@@ -26,9 +26,8 @@ from tirai._columns.headings import (
 )
 from tirai._columns.lexicon import LEVELS
 from tirai.identity import MOST, Profile
-from tirai.release._steps.safe_harbor import _ages
+from tirai.release._steps.safe_harbor import _rules
 from tirai.release._steps.safe_harbor._date_columns import as_dates
-from tirai.release._steps.safe_harbor._years import unread
 
 _PLACES = TERMS["place"].sure
 _STATES = words("state country countrycode province nation pais pays estado bundesland negara uf")
@@ -77,7 +76,7 @@ def _unit(heading: Heading) -> str | None:
         is_last = unit in heading.heads and (unit.endswith("s") or f"age{unit}" in heading.terms)
         return (is_last or in_brackets or f"{unit}birth" in heading.terms) and not is_counted
 
-    return next((kind for kind, units in _ages.UNITS.items() if any(map(is_said, units))), None)
+    return next((kind for kind, units in _rules.UNITS.items() if any(map(is_said, units))), None)
 
 
 def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
@@ -96,13 +95,13 @@ def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
         return "health"
     if cells.dtype == pl.Boolean or (column.size and column.is_flag and not unit):
         # A flag such as age_over_95 splits the oldest.
-        splits = any(term.isdigit() and _ages.OLDEST < int(term) < 130 for term in terms)
+        splits = any(term.isdigit() and _rules.OLDEST < int(term) < 130 for term in terms)
         return "date_part" if splits else "demographic"
     if terms & {"gestational", "gestation", "gest", "ga", "unit", "units"}:
         return "other" if terms & {"unit", "units"} else "health"
     if cells.dtype == pl.Duration:
         return "age_days"
-    if unit in (None, "age") and unread(cells, _ages.read_ages(cells, "age")):
+    if unit in (None, "age") and _rules.unread(cells, _rules.read_ages(cells, "age")):
         return "age_group"
     too_high = column.numbers.is_between(130, 990) | (column.numbers > 9999)
     if not unit and column.share(too_high) > 0.2:
@@ -117,7 +116,7 @@ def require_one_unit(sample: Iterable[pl.Series]) -> None:
     """An age of 120 is not to be cut to 90 where another column says that it is in days."""
     for cells in sample:
         terms = read_heading(cells.name).terms
-        if terms & {"ageunit", "ageunits"} and Profile(cells).among(_ages.UNITS["age"]) < 1:
+        if terms & {"ageunit", "ageunits"} and Profile(cells).among(_rules.UNITS["age"]) < 1:
             raise InvalidValue(
                 f"Safe Harbor needs all ages in one unit, and {cells.name!r} names others than "
                 'years. Convert them, and give the unit: { as = "keep", kind = "age_days" }.'
@@ -131,10 +130,12 @@ def tells_a_birthday(column: Profile, kind: str, held: set[str]) -> bool:
     who was 3 days old in the year after their birth was born at the end of December.
     """
     has_both_years = held & {"birth_date", "birth_year"} and held & {"date", "year"}
-    is_dated = has_both_years or column.heading.terms & _ages.CURRENT
+    is_dated = has_both_years or column.heading.terms & _rules.CURRENT
     if kind not in ("age_weeks", "age_days", "age_hours") or not is_dated:
         return False
-    return (_ages.read_ages(column.column, kind).abs() < _ages.INFANCY * _ages.PER_YEAR[kind]).any()
+    return (
+        _rules.read_ages(column.column, kind).abs() < _rules.INFANCY * _rules.PER_YEAR[kind]
+    ).any()
 
 
 def _as_places(column: Profile, kind: str) -> str | None:
