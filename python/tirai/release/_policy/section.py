@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -21,29 +20,27 @@ from tirai._base.validate import listing
 from tirai._io.folders import is_uri
 
 
-def _beside_the_policy(path: Path, info: ValidationInfo) -> Path:
-    if "\0" in str(path) or not path.parts:
-        raise ValueError("this is not the path of a file or folder")
-    return Path(info.context or "") / path
-
-
-def _on_this_machine(given: Any) -> Any:
+def _located(given: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path | str:
+    """A path starts beside the policy. A URI stays text, as a `Path` would merge its slashes."""
     if is_uri(given):
+        return str(given)
+    if "\0" in str(path := as_path(given)) or not path.parts:
+        raise ValueError("this is not the path of a file or folder")
+    return Path(info.context or "", path)
+
+
+def _on_this_machine(place: Path | str) -> Path:
+    if isinstance(place, str):
         raise ValueError("this must be on this machine. Only the file of a table may be a URI")
-    return given
+    return place
 
 
-def _unless_a_uri(given: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
-    """A URI stays text, as a `Path` would merge its slashes."""
-    return given if is_uri(given) else as_path(given)
-
-
-_Path = Annotated[Path, Field(strict=False), AfterValidator(_beside_the_policy)]
-File = Annotated[_Path, BeforeValidator(_on_this_machine)]
 if TYPE_CHECKING:
     FileOrUri = Path | str
+    File = Path
 else:
-    FileOrUri = Annotated[_Path, WrapValidator(_unless_a_uri)]
+    FileOrUri = Annotated[Path, Field(strict=False), WrapValidator(_located)]
+    File = Annotated[FileOrUri, AfterValidator(_on_this_machine)]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # It becomes a file's name, on any system.
