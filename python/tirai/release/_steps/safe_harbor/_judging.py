@@ -133,9 +133,8 @@ def tells_a_birthday(column: Profile, kind: str, held: set[str]) -> bool:
     is_dated = has_both_years or column.heading.terms & _rules.CURRENT
     if kind not in ("age_weeks", "age_days", "age_hours") or not is_dated:
         return False
-    return (
-        _rules.read_ages(column.column, kind).abs() < _rules.INFANCY * _rules.PER_YEAR[kind]
-    ).any()
+    ages = _rules.read_ages(column.column, kind).abs()
+    return (ages < _rules.INFANCY * _rules.PER_YEAR[kind]).any()
 
 
 def _as_places(column: Profile, kind: str) -> str | None:
