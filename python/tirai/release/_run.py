@@ -10,10 +10,8 @@ from tirai._base.atomic import committing
 from tirai._base.errors import InvalidType, front_end
 from tirai._base.files import FilePath
 from tirai._base.redaction import redact_errors
-from tirai._columns.frames import spare_name
 from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
-from tirai._relational.table import DROP_REASON, KEPT
 from tirai.accounting import Budget, check_budget
 from tirai.anonymity import Generalization
 from tirai.release._checks.attacks import attack, hold_out
@@ -22,7 +20,7 @@ from tirai.release._checks.key_copies import find_key_copies
 from tirai.release._checks.proxies import find_proxies
 from tirai.release._job import REPORT, Job, require_replaceable
 from tirai.release._policy.loading import load
-from tirai.release._private import InputTable, make_products, open_budget
+from tirai.release._private import make_products, open_budget
 from tirai.release._report.content import ReportFacts, for_approver, for_recipient
 from tirai.release._report.render import Report, draft_report
 from tirai.release._result import Release, ReleasedTables
@@ -80,8 +78,7 @@ def run(
     if budget is None:
         products, found, stamps = _make_microdata(job, tables, generalized, key)
     else:
-        given = list(map(_for_dp, tables.values()))
-        products = [*make_products(rules, given, times, budget, today, job.dry_run)]
+        products = [*make_products(rules, tables.values(), times, budget, today, job.dry_run)]
         found, stamps = Disclosures([], []), None
 
     def report(facts: ReportFacts) -> Report:
@@ -110,13 +107,6 @@ def _make_microdata(
         pseudonyms = Pseudonyms(job.policy, key, dry_run=False)
         real = [each.product(pseudonyms) for each in drafts]
     return [*real], found, pseudonyms.stamps()
-
-
-def _for_dp(rows: Rows) -> InputTable:
-    kept = spare_name(rows.source, "kept")
-    reasons = {DROP_REASON: DROP_REASON}
-    flags = rows.derive("dp", reasons, lambda part: part.select(KEPT.alias(kept)))
-    return InputTable(rows.name, rows.table, rows.as_source(rows.source | flags), kept, rows)
 
 
 def publish(
