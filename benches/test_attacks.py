@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 import tables
 import tirai
-from tirai.audit._attacks.column import encode
-from tirai.audit._attacks.search import nearest
+from tirai.audit._attacks.encoding import encode
+from tirai.audit._attacks.experiment import nearest
 
 UNIT = 2**24
 SIDES = ("released", "known")

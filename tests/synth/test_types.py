@@ -15,7 +15,7 @@ from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai._io.source import Origin, Source
 from tirai.accounting._zcdp import rho_for
-from tirai.synth._text_types.spellings import Spelling, count_spellings
+from tirai.synth._text_types.votes import Spelling, count_spellings
 
 ROWS = 6000
 _RANDOM = np.random.default_rng(0)

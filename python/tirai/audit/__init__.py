@@ -1,13 +1,10 @@
 """Checks of privacy claims: exactly, by experiment, and by attacking a release."""
 
-from tirai.audit._attacks.attack import Attack
+from tirai.audit._attacks.attack import Attack, membership_from_scores
 from tirai.audit._attacks.attack import compare as compare
-from tirai.audit._attacks.attacker import Attacker
-from tirai.audit._attacks.exposure import Exposure, exposure
-from tirai.audit._attacks.membership import membership_from_scores
+from tirai.audit._attacks.attacker import Attacker, Exposure, exposure
 from tirai.audit._empirical.bound import Evidence, distinguish, lower_bound
-from tirai.audit._exact.table import compose, post_process
-from tirai.audit._exact.verdict import Verdict, Witness, exact_delta, exact_epsilon
+from tirai.audit._exact import Verdict, Witness, compose, exact_delta, exact_epsilon, post_process
 
 __all__ = [
     "Attack",

@@ -25,7 +25,7 @@ from tirai.synth._schema import (
     with_person,
 )
 from tirai.synth._surrogates import Surrogate
-from tirai.synth._text_types.planned import TextTypes, plan_types
+from tirai.synth._text_types.reading import TextTypes, plan_types
 
 METHODS = ("auto", "aim", "privbc", "privbayes")
 # PrivBayes' time grows with the number of columns to this power. PrivBC's does not.

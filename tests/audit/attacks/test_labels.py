@@ -7,7 +7,7 @@ import tirai
 from tirai import Hierarchy
 from tirai._io.formats.csv_writing import spell_bands
 from tirai.anonymity import levels_of
-from tirai.audit._attacks.column import encode
+from tirai.audit._attacks.encoding import encode
 
 AGES = [-7, -1, 0, 29, 30, 39, 40, 95, None]
 FLOATS = [-0.5, 0.1, 0.29, 0.3, 0.7, 12.5, float("nan"), float("inf"), None]

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 from tirai import _core
-from tirai.audit._attacks.column import encode
-from tirai.audit._attacks.search import NONE, nearest
+from tirai.audit._attacks.encoding import encode
+from tirai.audit._attacks.experiment import NONE, nearest
 
 
 def random_axis(random):

@@ -15,9 +15,8 @@ import numpy as np
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.progress import progress
 from tirai._base.validate import Number, check_int, check_probability
-from tirai.audit._empirical.event import choose_event
+from tirai.audit._empirical.event import choose_event, learn_scores
 from tirai.audit._empirical.runs import Runs, all_at_once, one_by_one
-from tirai.audit._empirical.scores import learn_scores
 from tirai.audit._interval import clopper_pearson
 
 # The most runs, and the most numbers of theirs, that are held at once for each input.

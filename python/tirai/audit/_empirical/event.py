@@ -1,7 +1,11 @@
-"""Chooses the event that promises the highest bound: a score, a threshold and a direction."""
+"""Chooses the event that promises the highest bound: a score, a threshold and a direction.
+
+Some scores are learned from runs. None has to be right: an event is judged on runs that had no part
+in choosing it.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -10,7 +14,141 @@ from numpy.typing import NDArray
 
 from tirai._base.arrays import Floats
 from tirai.audit._empirical.runs import Runs
-from tirai.audit._empirical.scores import Score
+
+# Takes one number of each run.
+_Measure = Callable[[NDArray[Any]], NDArray[Any]]
+
+_MOST_NUMBERS, _MOST_CELLS, _MOST_COMBINED = 4096, 2**23, 64
+_MANTISSA = 52
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Score(NamedTuple):
+    name: str
+    of: Callable[[Runs], Floats]
+
+
+def learn_scores(a: Runs, b: Runs) -> Iterator[Score]:
+    """Simple scores come first, so that they win ties."""
+    varying: list[tuple[float, str, _Measure]] = []
+    for name in _worth_reading(a, b):
+        x, y = a[name], b[name]
+        distinct = np.unique(_bits(np.concatenate([x, y])))
+        yield _score("{}", name, lambda values: values)
+        if np.isnan(x).any() or np.isnan(y).any():
+            yield _score("({} is missing)", name, lambda values: np.isnan(values).astype(float))
+        if len(distinct) > 2:
+            yield _score("exponent of the lowest set bit of {}", name, _lowest_bit)
+            yield _score("odds by the last bits of {}", name, _odds(_last_bits, x, y))
+        if 1 < len(distinct) < len(x):
+            yield _score("odds by the value of {}", name, _odds(_bits, x, y))
+        if len(distinct) > 1:
+            by_range = _odds(_ranges(np.concatenate([x, y])), x, y)
+            yield _score("odds by the range of {}", name, by_range)
+            varying.append((by_range(x).mean() - by_range(y).mean(), name, by_range))
+
+    if len(varying) > 1:
+        varying.sort(key=lambda each: -each[0])
+        odds = {name: by_range for _, name, by_range in varying[:_MOST_COMBINED]}
+        yield Score(
+            "sum of the odds by each number's range",
+            lambda runs: np.add.reduce([measure(runs[name]) for name, measure in odds.items()]),
+        )
+        yield _pattern(list(odds), a, b)
+        yield _weighted_sum(list(odds), a, b)
+
+
+def _worth_reading(a: Runs, b: Runs) -> list[str]:
+    """The numbers that most runs have, then those that one input's runs have more often."""
+
+    def worth(name: str) -> float:
+        on_a, on_b = a.having(name), b.having(name)
+        return math.inf if on_a + on_b > a.size else abs(on_a - on_b) / math.sqrt(on_a + on_b)
+
+    ranked = sorted(a.columns | b.columns, key=worth, reverse=True)
+    return ranked[: min(_MOST_CELLS // a.size, _MOST_NUMBERS)]
+
+
+def _score(words: str, name: str, measure: _Measure) -> Score:
+    return Score(words.format(name), lambda runs: measure(runs[name]))
+
+
+def _odds(cell: _Measure, x: NDArray[Any], y: NDArray[Any]) -> _Measure:
+    """The logarithm of how much more often a value's cell came up in `x` than in `y`."""
+    cells, numbers = np.unique(np.concatenate([cell(x), cell(y)]), return_inverse=True)
+    on_x, on_y = (np.bincount(part, minlength=len(cells)) for part in np.split(numbers, [len(x)]))
+    odds = np.log((on_x + 1) / (on_y + 1))
+
+    def measure(values: NDArray[Any]) -> Floats:
+        found = cell(values)
+        at = np.minimum(np.searchsorted(cells, found), len(cells) - 1)
+        return np.where(cells[at] == found, odds[at], 0.0)
+
+    return measure
+
+
+def _ranges(values: Floats) -> _Measure:
+    """Cells that hold about as many values each. A common value gets its own, as does NaN."""
+    ordered = np.sort(values)
+    places = np.linspace(0, len(ordered) - 1, round(len(ordered) ** (1 / 3)) + 2)[1:-1]
+    common, times = np.unique(ordered[places.astype(int)], return_counts=True)
+    edges = np.union1d([*common, np.nan], np.nextafter(common[times > 1], np.inf))
+    return lambda x: np.searchsorted(edges, x, "right")
+
+
+def _bits(values: Floats) -> NDArray[np.uint64]:
+    return values.view(np.uint64)
+
+
+def _lowest_bit(values: Floats) -> Floats:
+    """The greatest k such that a value is a multiple of 2^k.
+
+    A sum of floats is a multiple of whatever both terms are. So near zero, `1 + noise` lacks the
+    fine bits that `0 + noise` has.
+    """
+    significand = _bits(values) | np.uint64(1 << _MANTISSA)
+    zeros = np.bitwise_count(~significand & (significand - np.uint64(1)))
+    exponent = (_bits(np.abs(values)) >> np.uint64(_MANTISSA)).astype(np.float64) - 1023
+    return np.where(np.isfinite(values) & (values != 0), exponent - _MANTISSA + zeros, np.nan)
+
+
+def _last_bits(values: Floats) -> NDArray[np.uint64]:
+    """The sign, the exponent and the last four bits: which floats of each size can come up."""
+    return _bits(values) & np.uint64(0xFFF << _MANTISSA | 0xF)
+
+
+def _pattern(names: list[str], a: Runs, b: Runs) -> Score:
+    """All the numbers as one value, for outputs such as a list of yes and no."""
+
+    def mixed(runs: Runs) -> NDArray[np.uint64]:
+        key = np.zeros(runs.size, np.uint64)
+        for name in names:
+            key = (key ^ _bits(runs[name])) * _ODD
+            key ^= key >> np.uint64(32)
+        return key
+
+    odds = _odds(lambda keys: keys, mixed(a), mixed(b))
+    return Score("odds by the whole output", lambda runs: odds(mixed(runs)))
+
+
+def _weighted_sum(names: list[str], a: Runs, b: Runs) -> Score:
+    """Fisher's discriminant. It finds noise that cancels between numbers."""
+
+    def matrix(runs: Runs) -> Floats:
+        numbers: Floats = np.nan_to_num([runs[name] for name in names])
+        return numbers.clip(-1e100, 1e100)
+
+    x, y = matrix(a), matrix(b)
+    spread = np.hstack([x, y]).std(axis=1) + 1e-100
+    within = (np.cov(x, bias=True) + np.cov(y, bias=True)) / np.outer(spread, spread)
+    gap = (x.mean(axis=1) - y.mean(axis=1)) / spread
+    weights = np.linalg.solve(within + 1e-9 * np.eye(len(names)), gap) / spread
+    # Term by term: a matrix product may round a run by where it stands in its batch.
+    return Score(
+        "weighted sum of the output's numbers",
+        lambda runs: sum(weights[:, None] * matrix(runs), np.zeros(runs.size)),
+    )
+
 
 # Thresholds are tried at this many even ranks, and as many again towards each end.
 _RANKS = 100

@@ -16,11 +16,10 @@ from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes, Column
 from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, make_bins
-from tirai.synth._discretize.categories import find_categories
 from tirai.synth._discretize.marginals import CodedRows
 from tirai.synth._discretize.marginals import Marginal as Marginal
 from tirai.synth._discretize.ranges import find_ranges
-from tirai.synth._discretize.values import Counts, PartitionCoder, Values
+from tirai.synth._discretize.values import Counts, PartitionCoder, Values, find_categories
 from tirai.synth._schema import Categories, Range
 
 # A child, its parents, and its weights given them.

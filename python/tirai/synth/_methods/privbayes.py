@@ -11,7 +11,7 @@ from tirai import _core
 from tirai._base.progress import progress
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
-from tirai.synth._discretize.denoise import project
+from tirai.synth._discretize.bins import project
 from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
 
 # Takes the families chosen so far. Gives the new ones that the last of them makes possible.

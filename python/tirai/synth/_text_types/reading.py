@@ -1,20 +1,118 @@
-"""Reads a private table of text as the types that are declared or voted on."""
+"""Reads a private table of text as the types that are declared, or chosen by a paid vote."""
 
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from tirai._base.validate import listing
 from tirai._base.warn import warn
 from tirai._base.wording import option, render
-from tirai._columns.declared_types import read_as
+from tirai._columns.declared_types import declared_type, read_as
 from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
+from tirai._dp.domain import Bounds
 from tirai._dp.share import BudgetShare
+from tirai._engine.ops import ROWS, shrunk
 from tirai._engine.table import PartitionedTable
-from tirai.synth._text_types.election import Election
-from tirai.synth._text_types.planned import TextTypes
-from tirai.synth._text_types.spellings import Spelling, normalize, says_missing
+from tirai._io.formats.first_line import require_some_column
+from tirai._io.options import Options
+from tirai.synth._constraints import one_or_many
+from tirai.synth._discretize.values import Values
+from tirai.synth._schema import Declared
+from tirai.synth._text_types.unreadable import refuse_unreadable
+from tirai.synth._text_types.votes import (
+    BOOLEANS,
+    DATES,
+    NUMBERS,
+    Family,
+    Spelling,
+    Votes,
+    count_spellings,
+    normalize,
+    says_missing,
+)
+
+
+@dataclass(frozen=True)
+class TextTypes:
+    """What is known of the types before the charge. A vote settles the rest after it."""
+
+    # A column that is voted on has the type that it gets if the vote shows nothing.
+    dtypes: pl.Schema
+    # The columns that are text in the table, and are not, or may not be, in the copy.
+    parsed: list[str]
+    # Those that hold numbers: with their bounds, if those are declared.
+    numbers: dict[str, Bounds | None]
+    # Those of which nothing is known, and groups that are ordered and so share a type.
+    unknown: list[str]
+    ordered: list[list[str]]
+    options: Options
+    partition_by: Collection[str]
+
+
+def plan_types(
+    dtypes: pl.Schema,
+    declared: Declared,
+    options: Options,
+    vote: bool,
+    partition_by: Collection[str],
+) -> TextTypes:
+    """Arguments that make no sense are passed over, and are refused by their own checks."""
+    require_some_column([*map(str, declared.schema), *partition_by], dtypes)
+    text = [name for name, dtype in dtypes.items() if is_text(dtype) and dtype != pl.Enum]
+    dtypes, unknown = pl.Schema(dtypes), []
+    numbers: dict[str, Bounds | None] = {}
+    for name in text:
+        given, ruled_out = declared.schema.get(name), _ruled_out(name, declared.impossible)
+        if given is None and not vote:
+            continue
+        if isinstance(given, Bounds):
+            dtype = declared_type([given.low, given.high, *ruled_out])
+        else:
+            dtype = declared_type(ruled_out if given is None else one_or_many(given))
+        if given is None and dtype == pl.Null:
+            unknown.append(name)
+            dtypes[name] = pl.Int64()
+        elif not is_text(dtype) and dtype != pl.Null:
+            dtypes[name] = dtype
+            if dtype.is_numeric() and isinstance(given, Bounds | None):
+                numbers[name] = given
+
+    ordered = []
+    for group in _connected(declared.orderings, dtypes):
+        members = [name for name in group if name in unknown]
+        unknown = [name for name in unknown if name not in group]
+        known = next((dtypes[name] for name in group if name not in members), None)
+        if known is None:
+            ordered.append(members)
+        elif known.is_numeric():
+            numbers |= dict.fromkeys(members)
+        elif known in (pl.Date, pl.Datetime, pl.Time):
+            dtypes.update(dict.fromkeys(members, known))
+    parsed = [name for name in text if not is_text(dtypes[name])]
+    return TextTypes(dtypes, parsed, numbers, unknown, ordered, options, partition_by)
+
+
+def _ruled_out(name: str, impossible: Sequence[Mapping[str, Any]]) -> list[Any]:
+    """A value that is declared impossible for a column shows the column's type."""
+    entries = (entry for entry in impossible if isinstance(entry, Mapping) and name in entry)
+    return [value for entry in entries for value in one_or_many(entry[name])]
+
+
+def _connected(orderings: Sequence[Iterable[str]], names: Collection[str]) -> list[list[str]]:
+    """The groups of columns that orderings connect."""
+    groups: list[list[str]] = []
+    for chain in orderings:
+        listed = chain if isinstance(chain, list | tuple) else ()
+        group = [name for name in names if name in listed]
+        linked = [other for other in groups if set(other) & set(group)]
+        groups = [other for other in groups if other not in linked]
+        if group:
+            groups.append(list(dict.fromkeys(group + [n for other in linked for n in other])))
+    return groups
 
 
 class TypedTable(NamedTuple):
@@ -56,3 +154,119 @@ def read_types(
             f'{render(option(null=...))}, or declare the column as "text" to keep them.'
         )
     return TypedTable(table, dtypes, counts, {name: votes[name].doubt() for name in types.unknown})
+
+
+# The shares of the budget if every column is counted, counted again, or searched for categories.
+_FIRST_COUNT, _SECOND_COUNT, _SEARCH = 0.01, 0.08, 0.2
+_POINTS = (
+    f"Their points may stand between thousands: pass {option(decimal=',', thousands='.')} if 1.234 "
+    f"means 1234, and {option(decimal='.')} if it does not."
+)
+
+
+class Election:
+    """Each of the table's `columns` may take an equal part of what `share` holds at the start."""
+
+    def __init__(
+        self, types: TextTypes, table: PartitionedTable, columns: int, share: BudgetShare
+    ) -> None:
+        self._types, self._table, self._columns = types, table, columns
+        self._share, self._whole = share, share.amount
+
+    def run(self) -> tuple[pl.Schema, dict[str, Votes]]:
+        """Gives the type of every column, and the votes of those that had one."""
+        types, options = self._types, self._types.options
+        dtypes, votes = pl.Schema(types.dtypes), {}
+        for name, bounds in types.numbers.items():
+            votes_on_type = dtypes[name] == pl.Int64 and name not in types.partition_by
+            if bounds is None or votes_on_type or self._may_have_thousands(bounds):
+                votes[name] = self._poll(name, numeric=True, by_value=bounds is not None)
+            if votes_on_type:
+                # Between 0 and 1, rounding would leave nothing of a rate.
+                narrow = bounds is not None and bounds.high - bounds.low <= 1
+                dtypes[name] = votes[name].number_type(pl.Float64() if narrow else pl.Int64())
+        for name in types.unknown:
+            votes[name] = self._poll(name)
+            dtype = self._elect(name, votes[name])
+            if name in types.partition_by and dtype in (pl.Float64, pl.Datetime):
+                dtype = pl.String()
+            # Without a delta, nothing could be learned of text.
+            dtypes[name] = dtype or (pl.Int64() if self._share.pure else pl.String())
+        for group in types.ordered:
+            votes |= {name: self._poll(name) for name in group}
+            dtypes.update(self._shared_type({name: votes[name] for name in group}))
+
+        suspected = options.separator == ";" or options.decimal == ","
+        grouped = {
+            name: each.share_with_thousands_points(suspected)
+            for name, each in votes.items()
+            if dtypes[name].is_numeric() and self._may_have_thousands(types.numbers.get(name))
+        }
+        refuse_unreadable(grouped, dtypes, _POINTS)
+        return dtypes, votes
+
+    def _take(self, part: float) -> BudgetShare:
+        return self._share.take(part / self._columns * float(self._whole / self._share.amount))
+
+    def _poll(self, name: str, *, numeric: bool = False, by_value: bool = False) -> Votes:
+        """Measures the spellings a second time only where the first leaves doubt."""
+        options, max_rows = self._types.options, self._share.rows
+
+        def count(part: pl.DataFrame) -> np.ndarray:
+            distinct = shrunk(part.to_series().to_frame("text"), ["text"])
+            plain = normalize(distinct["text"], options, numeric=numeric, by_value=by_value)
+            return count_spellings(plain, distinct[ROWS])
+
+        counts = self._table.columns([name]).sum(count)
+        votes = Votes(self._take(_FIRST_COUNT).measure(counts), max_rows)
+        if votes.are_conclusive():
+            return votes
+        return Votes(self._take(_SECOND_COUNT).measure(counts), max_rows)
+
+    def _elect(self, name: str, votes: Votes) -> pl.DataType | None:
+        """The type of a column of which nothing is declared, or `None` if nothing is clear."""
+        if votes.has(Spelling.CODE):
+            return pl.String()
+        if (leader := votes.leader()) is None:
+            return pl.String() if votes.has(Spelling.WORD) else None
+        others = [each for each in Spelling if each not in (*leader, Spelling.MISSING)]
+        mixed = any(map(votes.has, others))
+        if leader == BOOLEANS:
+            return pl.String() if mixed else pl.Boolean()
+        if mixed and self._holds_categories(name, votes, leader, others):
+            return pl.String()
+        return votes.number_type(pl.Int64()) if leader == NUMBERS else votes.date_type()
+
+    def _holds_categories(self, name: str, votes: Votes, leader: Family, others: Family) -> bool:
+        """For a column of numbers or dates and other text, which its common values decide.
+
+        1, 2, 3 and 4+ are categories, and so are ticket numbers of which many have letters. Incomes
+        among which some say "refused" are numbers: as text, they would be too rare to learn.
+        """
+        share = self._take(_SEARCH)
+        if share.pure:
+            return votes.rows(others) > votes.rows(leader)
+        # Up to about ten categories could lie just under the threshold for common values.
+        unseen = 10 * 7 * share.sigma()
+        keys, noisy = Values.of(self._table, name).common(pl.Series.is_not_null, share)
+        values, rows = keys.to_series(), pl.Series(noisy, dtype=pl.Int64)
+        common = count_spellings(normalize(values, self._types.options), rows)
+        # Many rows are zero in most measurements.
+        zeros = float(rows.filter(values.cast(pl.String).cast(pl.Float64, strict=False) == 0).sum())
+        rare = votes.rows(leader) - common[list(leader)].sum()
+        if rare < max(0.25 * (votes.rows(leader) - zeros), unseen):
+            return True
+        rare_text = votes.rows(others) - common[list(others)].sum()
+        return bool(rare_text > 0.1 * votes.rows(leader))
+
+    def _shared_type(self, votes: dict[str, Votes]) -> dict[str, pl.DataType]:
+        together, keys = Votes.together(list(votes.values())), self._types.partition_by
+        if together.leader([NUMBERS, DATES]) == DATES:
+            keyed = any(name in keys for name in votes)
+            return dict.fromkeys(votes, pl.Date() if keyed else together.date_type())
+        whole = pl.Int64()
+        return {n: whole if n in keys else each.number_type(whole) for n, each in votes.items()}
+
+    def _may_have_thousands(self, bounds: Bounds | None) -> bool:
+        large = bounds is None or bool(max(-bounds.low, bounds.high) >= 1000)
+        return large and self._types.options.points_may_group
