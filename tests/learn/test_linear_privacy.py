@@ -13,8 +13,8 @@ from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.share import BudgetShare
 from tirai.learn import LinearRegression, LogisticRegression, _training
 from tirai.learn._features import MISSING, STEPS
-from tirai.learn._privacy import per_row
 from tirai.learn._scaling import ROW_WEIGHT, moments
+from tirai.learn._task import per_row
 
 METHODS = [
     {"method": "sgd", "epochs": 5},

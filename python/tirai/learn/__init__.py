@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tirai.learn._noisy_sums import TrainingPlan as TrainingPlan
     from tirai.learn._pate import PATE as PATE
     from tirai.learn._torch import make_private as make_private
-    from tirai.learn._torch_loader import PrivateLoader as PrivateLoader
+    from tirai.learn._torch_steps import PrivateLoader as PrivateLoader
 
 _MODULES = {
     "HuberSVM": "_linear",
@@ -25,7 +25,7 @@ _MODULES = {
     "LogisticRegression": "_linear",
     "NotFitted": "_estimator",
     "PATE": "_pate",
-    "PrivateLoader": "_torch_loader",
+    "PrivateLoader": "_torch_steps",
     "Report": "_estimator",
     "TrainingPlan": "_noisy_sums",
     "federated_averaging": "_federated",

@@ -12,8 +12,8 @@ from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import Number
 from tirai._dp.parameters import PrivacyParameters
 from tirai.accounting import Budget
-from tirai.learn._privacy import check_privacy
 from tirai.learn._table import Table, target_of
+from tirai.learn._task import check_privacy
 
 
 class NotFitted(TiraiError, exceptions.NotFittedError):  # type: ignore[misc]

@@ -21,11 +21,10 @@ from tirai.accounting import check_between, spend
 from tirai.learn._estimator import PrivateEstimator
 from tirai.learn._features import Declared
 from tirai.learn._perturbation import Perturbation
-from tirai.learn._privacy import per_row
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, target_of
 from tirai.learn._targets import Amounts, Labels
-from tirai.learn._task import HINGE, LOGISTIC, SQUARED, Loss
+from tirai.learn._task import HINGE, LOGISTIC, SQUARED, Loss, per_row
 from tirai.learn._training import Training
 
 _FEW_CLASSES = (

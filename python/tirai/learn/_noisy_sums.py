@@ -18,7 +18,7 @@ from tirai._dp.noise import SLACK, poisson_sample, smoothed_gaussian
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import RngSeeds
 from tirai.accounting import Budget, check_between, sgd_noise_multiplier
-from tirai.learn._privacy import check_privacy, per_row
+from tirai.learn._task import check_privacy, per_row
 
 # No vector, as integers, has a greater L2 norm. The sum of 2^32 of them fits in 63 bits.
 GRID = 2**30

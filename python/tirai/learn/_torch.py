@@ -8,11 +8,15 @@ from tirai._base.validate import Number, check_choice, check_int
 from tirai._dp.randomness import rng_seeds
 from tirai.accounting import MOST_STEPS, Budget, spend
 from tirai.learn._noisy_sums import NoisySums, check_clip, check_gaussian_privacy, plan_for
-from tirai.learn._privacy import count_rows
-from tirai.learn._torch_loader import PrivateLoader, require_plain_loader
+from tirai.learn._task import count_rows
 from tirai.learn._torch_model import Gradients, require_supported
 from tirai.learn._torch_probe import Probe
-from tirai.learn._torch_steps import Steps, require_new_optimizer
+from tirai.learn._torch_steps import (
+    PrivateLoader,
+    Steps,
+    require_new_optimizer,
+    require_plain_loader,
+)
 
 Model = TypeVar("Model")
 Optimizer = TypeVar("Optimizer")

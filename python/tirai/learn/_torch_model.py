@@ -7,7 +7,7 @@ from typing import Any
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.optional import optional
 from tirai.learn._noisy_sums import MOST_WEIGHTS
-from tirai.learn._torch_state import same
+from tirai.learn._torch_trial import same
 
 
 def trainable(model: Any) -> list[Any]:

@@ -17,9 +17,8 @@ import numpy as np
 
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.optional import optional
-from tirai.learn._torch_calls import Call, likely_calls, tensors_in
 from tirai.learn._torch_model import Gradients
-from tirai.learn._torch_state import Snapshot, same
+from tirai.learn._torch_trial import Call, Snapshot, likely_calls, same, tensors_in
 
 # Few layers have 7 channels, which would let one take a batch for a single row.
 _ROWS, _OUTLIERS = 7, 3

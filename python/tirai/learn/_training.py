@@ -15,12 +15,11 @@ from tirai._dp.share import BudgetShare
 from tirai._dp.unit import PrivacyUnit
 from tirai.learn._features import Declared, Features, Mask
 from tirai.learn._perturbation import Perturbation
-from tirai.learn._privacy import count_rows
 from tirai.learn._scaling import Scaling, standardize
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, batches, codes
 from tirai.learn._targets import Amounts, Labels
-from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task
+from tirai.learn._task import LOGISTIC, SOFTMAX, Loss, Task, count_rows
 
 # The core's limit, in src/learn/examples.rs.
 _MOST_WEIGHTS = 2**24

@@ -1,13 +1,12 @@
 """Differentially private mechanisms beyond adding noise: selection, comparison and local DP."""
 
 from tirai.mechanisms._exponential import exponential, top_k
-from tirai.mechanisms._holdout import ReusableHoldout
 from tirai.mechanisms._local import RandomizedResponse, UnaryEncoding
 from tirai.mechanisms._multiplicative_weights import Histogram, multiplicative_weights
 from tirai.mechanisms._private_frame import Answer
 from tirai.mechanisms._running import running_total
 from tirai.mechanisms._smooth_median import smooth_median
-from tirai.mechanisms._sparse_vector import SparseVector
+from tirai.mechanisms._sparse_vector import ReusableHoldout, SparseVector
 from tirai.mechanisms._vector_mean import vector_mean
 
 __all__ = [

@@ -1,26 +1,45 @@
-"""The sparse vector technique: many comparisons with a threshold, paying for those above it."""
+"""The sparse vector technique, on a user's values or on a holdout set (Thresholdout).
 
+It makes many comparisons with a threshold, and pays only for those above it.
+"""
+
+import contextlib
 import math
 import os
 import threading
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import NoReturn
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
 from tirai import _core
-from tirai._base.errors import BudgetExceeded, InvalidType, TiraiError
-from tirai._base.validate import Number, check_int, check_number
+from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue, TiraiError
+from tirai._base.validate import Number, check_int, check_number, check_probability
 from tirai._dp.calibrate import check_sensitivity
-from tirai._dp.inputs import check_flag
+from tirai._dp.domain import Bounds
+from tirai._dp.inputs import Vector, as_series, check_bounds, check_flag, in_steps, require_numeric
 from tirai._dp.noise import Noise
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import RngSeeds, rng_seeds
 from tirai._dp.recording import record
+from tirai._dp.rowwise import computing
+from tirai._io.frames import Frame
+from tirai._io.opening import collect
 from tirai.accounting import Budget, Charge, spend
+from tirai.mechanisms._private_frame import PrivateFrame
 
 # The steps in one sensitivity.
 _STEPS = 2**20
+Query = pl.Expr | Callable[[pl.DataFrame], Vector]
+
+# The steps from one bound to the other.
+_HOLDOUT_STEPS = 2**24
+_FOR_COUNT, _FOR_COMPARISONS, _FOR_ANSWERS = Fraction(1, 20), Fraction(12, 20), Fraction(7, 20)
 
 
 class NoisyZero:
@@ -131,3 +150,107 @@ def _exact(value: object) -> Fraction | float:
         return float(value)
     except ValueError:
         return -math.inf
+
+
+class ReusableHoldout(Uncopyable):
+    """Validates any number of means, each chosen after the last, without wearing out `holdout`.
+
+    An answer is the mean on `training` if that is within about `tolerance` of the holdout's, as a
+    share of the bounds. Otherwise the query has overfit, and the answer is the holdout's mean with
+    noise. That can happen `max_overfits` times.
+
+    All answers together are epsilon-DP for `holdout`, which is charged now. `training` is not
+    protected: its means are given exactly.
+    """
+
+    def __init__(
+        self,
+        training: Frame,
+        holdout: Frame,
+        *,
+        epsilon: Number,
+        tolerance: Number = 0.04,
+        max_overfits: int = 10,
+        person: str | None = None,
+        max_rows: int | None = None,
+        budget: Budget | None = None,
+        seed: int | None = None,
+    ) -> None:
+        cost, tolerated = check_epsilon(epsilon), check_probability("tolerance", tolerance)
+        overfits = check_int("max_overfits", max_overfits, 1)
+        self._training, held = collect(training), PrivateFrame(holdout, person, max_rows)
+        if self._training.schema != held.schema:
+            raise InvalidValue(
+                "training and holdout must have the same columns, of the same types."
+            )
+        if self._training.is_empty():
+            raise InvalidValue("training has no rows, so it has no means to validate.")
+        self._seeds = seeds = rng_seeds(seed, budget)
+
+        self._holdout = held.pay_for_rows(held.schema, Charge.pure(cost), budget, seeds)
+
+        for_count = Noise.laplace(held.unit.max_rows, cost * _FOR_COUNT)
+        # The steps that the holdout's values span together, by a noisy count of them.
+        self._span = _HOLDOUT_STEPS * max(
+            for_count.add_to_big_int(self._holdout.height, next(seeds)), 1
+        )
+        self._limit = math.floor(tolerated * self._span)
+        sensitivity = held.unit.max_rows * _HOLDOUT_STEPS
+        self._zero = NoisyZero(cost * _FOR_COMPARISONS, sensitivity, overfits, False, seeds)
+        self._noise = Noise.laplace(sensitivity, cost * _FOR_ANSWERS / overfits)
+
+    @property
+    def remaining(self) -> int:
+        """How many more queries may overfit. At 0, `mean` raises `BudgetExceeded`."""
+        return self._zero.remaining
+
+    def mean(self, query: Query, *, bounds: tuple[Number, Number] | Bounds = (0, 1)) -> float:
+        """The mean of a value for each row, clipped to `bounds`. A null or NaN is the low bound.
+
+        `query` is an expression that `tirai.private` would take, or a function from a frame to a
+        Series or array. Of a function, you promise that it treats each row alone and fails on none.
+        """
+        low, high = ends = check_bounds(bounds)
+        self._zero.require_open()
+        evaluate = _as_function(query, self._training.schema)
+        trained = int(_places(evaluate, self._training, ends).sum()) / self._training.height
+        # Each holdout row adds its distance from the public training mean: at most _HOLDOUT_STEPS.
+        gap = _held_sum(evaluate, self._holdout, ends) - round(trained) * self._holdout.height
+        place = trained / _HOLDOUT_STEPS
+        if self._zero.is_passed_by(abs(gap) - self._limit):
+            place += self._noise.add_to_big_int(gap, next(self._seeds)) / self._span
+        return low + (high - low) * max(0, min(place, 1))
+
+    def __repr__(self) -> str:
+        return f"ReusableHoldout({self.remaining} overfits left)"
+
+
+def _as_function(query: Query, schema: pl.Schema) -> Callable[[pl.DataFrame], Vector]:
+    if isinstance(query, pl.Expr):
+        step = computing([], {"value": query}, schema)
+        return lambda rows: step.apply(rows.lazy()).select("value").collect().to_series()
+    if not callable(query):
+        raise InvalidType(f"query must be an expression or a function, not {type(query).__name__}.")
+    return query
+
+
+def _places(
+    evaluate: Callable[[pl.DataFrame], Vector], rows: pl.DataFrame, bounds: tuple[float, float]
+) -> NDArray[np.uint32]:
+    values = as_series("A query's result", evaluate(rows.clone()))
+    require_numeric(values.name, values.dtype)
+    if len(values) != rows.height:
+        raise InvalidValue("A query must give one value for each row, not their mean.")
+    return in_steps(values, bounds, _HOLDOUT_STEPS)
+
+
+def _held_sum(
+    evaluate: Callable[[pl.DataFrame], Vector], rows: pl.DataFrame, bounds: tuple[float, float]
+) -> int:
+    # Many models refuse an empty frame, and their errors quote cells.
+    with contextlib.suppress(Exception):
+        return 0 if rows.is_empty() else int(_places(evaluate, rows, bounds).sum())
+    raise InvalidValue(
+        "The query ran on training and failed on the holdout, which the guarantee does not cover. "
+        "Make the function work on any row."
+    )
