@@ -11,7 +11,7 @@ import tirai
 from tirai._dp.noise import Noisy
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.share import BudgetShare
-from tirai.learn import LinearRegression, LogisticRegression, _training
+from tirai.learn import LinearRegression, LogisticRegression, _linear
 from tirai.learn._features import MISSING, STEPS
 from tirai.learn._scaling import ROW_WEIGHT, moments
 from tirai.learn._task import per_row
@@ -80,7 +80,7 @@ def test_a_model_with_too_many_weights_is_refused_before_the_charge():
 )
 def test_what_is_estimated_is_cut_to_the_weights_that_fit(monkeypatch, most, classes, names):
     """Each column and the intercept take a feature before any category. Two classes need one."""
-    monkeypatch.setattr(_training, "_MOST_WEIGHTS", most)
+    monkeypatch.setattr(_linear, "_MOST_WEIGHTS", most)
     cells = np.resize(list("abbccc"), 6000)
     y = np.repeat(list("wxyz"), [600, 1200, 1800, 2400])
     model = LogisticRegression(epsilon=20, epochs=1, seed=0)
@@ -137,7 +137,7 @@ def test_the_stages_share_exactly_the_terms_and_the_plan_never_sees_the_true_cou
         return whole(charge, *rest)
 
     monkeypatch.setattr(BudgetShare, "of", spy)
-    monkeypatch.setattr(_training.Descent, "plan", lambda _, task, __: tasks.append(task) or 1 / 0)
+    monkeypatch.setattr(_linear.Descent, "plan", lambda _, task, __: tasks.append(task) or 1 / 0)
     x = table(np.zeros(1000), ["a"] * 1000)
     for seed, rows in enumerate([None] * 6 + [777]):
         shares.clear()

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from tirai.learn._linear import LogisticRegression as LogisticRegression
     from tirai.learn._noisy_sums import TrainingPlan as TrainingPlan
     from tirai.learn._pate import PATE as PATE
+    from tirai.learn._torch import PrivateLoader as PrivateLoader
     from tirai.learn._torch import make_private as make_private
-    from tirai.learn._torch_steps import PrivateLoader as PrivateLoader
 
 _MODULES = {
     "HuberSVM": "_linear",
@@ -25,7 +25,7 @@ _MODULES = {
     "LogisticRegression": "_linear",
     "NotFitted": "_estimator",
     "PATE": "_pate",
-    "PrivateLoader": "_torch_steps",
+    "PrivateLoader": "_torch",
     "Report": "_estimator",
     "TrainingPlan": "_noisy_sums",
     "federated_averaging": "_federated",
