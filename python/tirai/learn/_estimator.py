@@ -51,11 +51,8 @@ class PrivateEstimator(BaseEstimator):  # type: ignore[misc]
         """Metrics on rows that need no protection, beside the guarantee of the training rows."""
         predicted, classes = self.predict(X), getattr(self, "classes_", None)
         truth = target_of(y, len(predicted), classes)
-        if (
-            len(truth) == 0
-            or truth.has_nulls()
-            or (truth.dtype.is_float() and truth.is_nan().any())
-        ):
+        unknown = truth.has_nulls() or (truth.dtype.is_float() and truth.is_nan().any())
+        if unknown or len(truth) == 0:
             raise InvalidValue("evaluate needs rows, each with a value of y. Drop the others.")
         actual = truth.to_numpy()
         if classes is None:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,21 +66,17 @@ def federated_averaging(
     return type("PrivateFedAvg", (_Rounds, base), {})(sums, privacy, budget, clients, patience)
 
 
+@dataclass(repr=False, eq=False)
 class _Rounds:
     """The methods of a `Strategy`, which can be a base class only once Flower is loaded."""
 
-    def __init__(
-        self,
-        sums: NoisySums,
-        privacy: PrivacyParameters,
-        budget: Budget | None,
-        clients: int,
-        wait: float,
-    ) -> None:
-        self._sums, self._privacy, self._budget = sums, privacy, budget
-        self._clients, self._wait = clients, wait
-        self._paid = False
-        self._round: tuple[Weights, set[int]] | None = None
+    _sums: NoisySums
+    _privacy: PrivacyParameters
+    _budget: Budget | None
+    _clients: int
+    _wait: float
+    _paid: bool = False
+    _round: "tuple[Weights, set[int]] | None" = None
 
     @property
     def plan(self) -> TrainingPlan:

@@ -70,72 +70,24 @@ class Linear:
         return scores
 
 
-@dataclass(frozen=True)
-class Training:
-    """The checked arguments of a fit. `rows` is declared, or `None`."""
-
-    declared: Declared
-    method: Descent | Perturbation
-    loss: Loss
-    unit: PrivacyUnit[int]
-    rows: int | None
-    regularization: float | None
-
-    def require_room(self, target: Labels | Amounts) -> None:
-        """For what is declared. What is estimated is cut to the room that is left."""
-        if self.declared.least_features * target.outputs > _MOST_WEIGHTS:
-            raise InvalidValue(
-                f"The model would have over {_MOST_WEIGHTS:,} weights: one for each "
-                "feature and class. Merge some categories or classes."
-            )
-
-    def run(
-        self, table: Table, target: Labels | Amounts, privacy: PrivacyParameters, seeds: RngSeeds
-    ) -> Linear:
-        """`privacy` is that of one row."""
-        kept = self._bound_contributions(table, seeds)
-
-        shares: list[BudgetShare] = []
-        if unknown := self.declared.unknown + target.unknown:
-            part, privacy = privacy.split(_FOR_UNDECLARED, Fraction(1, 2))
-            shares = BudgetShare.of(part.divisible_charge, 1, seeds).split(*[1] * unknown)
-        least = self.declared.least_features
-        kept = target.keep(kept, shares, _MOST_WEIGHTS // least)
-        room = _MOST_WEIGHTS // target.outputs - least
-        features = self.declared.estimate(table, kept, shares, room)
-
-        if (rows := self.rows) is None:
-            noisy, privacy = count_rows(int(np.count_nonzero(kept)), privacy, seeds)
-            rows = int(min(max(noisy.counts[0], noisy.sigma, 1), 2**32))
-
-        softmax = self.loss == LOGISTIC and target.outputs > 1 and isinstance(self.method, Descent)
-        loss = SOFTMAX if softmax else self.loss
-        task = Task(loss, target.outputs, rows, privacy, self.regularization, seeds)
-        for_moments = self.method.for_moments(task)
-        targets = target.values(kept, task, for_moments)
-        cells = features.encode(table, kept)
-        examples, scaling = standardize(cells, targets, features.sizes, for_moments)
-        weights = self.method.fit(examples, task)
-
-        low, high = features.ends
-        restored = target.restore(*_in_own_units(weights, features, scaling))
-        return Linear(features, low + scaling.centres * (high - low), *restored, softmax)
-
-    def _bound_contributions(self, table: Table, seeds: RngSeeds) -> Mask:
-        if self.unit.person is None:
-            return np.ones(table.height, bool)
-        people = table.column(self.unit.person)
-        return rows_within_bound(people, self.unit.max_rows, next(seeds)).to_numpy()
+def _bound_contributions(table: Table, unit: PrivacyUnit[int], seeds: RngSeeds) -> Mask:
+    if unit.person is None:
+        return np.ones(table.height, bool)
+    return rows_within_bound(table.column(unit.person), unit.max_rows, next(seeds)).to_numpy()
 
 
-def _in_own_units(weights: Floats, features: Features, scaling: Scaling) -> tuple[Floats, Floats]:
+def _in_own_units(
+    weights: Floats, features: Features, scaling: Scaling, target: Labels | Amounts, softmax: bool
+) -> Linear:
     (low, high), starts = features.ends, np.cumsum([len(features.bounds), *features.sizes])
     numbers, *columns, _ = np.split(weights, starts, axis=1)
     slopes = numbers * scaling.gains / (high - low)
     # The weight of each column's last code, for all that is unlisted, moves to the intercept.
     listed = [(column[:, :-1] - column[:, -1:]) * scaling.hot for column in columns]
     intercept = sum(column[:, -1] for column in columns) * scaling.hot
-    return np.hstack([slopes, *listed]), intercept - slopes @ (low + scaling.centres * (high - low))
+    means = low + scaling.centres * (high - low)
+    intercept = (intercept - slopes @ means) * target.unit + target.centre
+    return Linear(features, means, np.hstack([slopes, *listed]) * target.unit, intercept, softmax)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -156,21 +108,41 @@ class _Linear(PrivateEstimator):
     def _train(self, table: Table, target: Labels | Amounts, privacy: PrivacyParameters) -> None:
         max_rows = 1 if self.person is not None and self.max_rows is None else self.max_rows
         unit = check_unit(pl.Schema(table.schema), self.person, max_rows, stop_at_key=False)
-        row_privacy = per_row(privacy, unit.max_rows)
+        left = per_row(privacy, unit.max_rows)
         schema = {name: dtype for name, dtype in table.schema.items() if name != unit.person}
-        training = Training(
-            Declared.of(schema, self.bounds, self.categories, privacy.delta == 0),
-            self._method(privacy),
-            self._loss,
-            unit,
-            None if self.rows is None else check_int("rows", self.rows, 1),
-            self._setting("regularization", 1e-3, 1e12),
-        )
-        training.require_room(target)
+        declared = Declared.of(schema, self.bounds, self.categories, privacy.delta == 0)
+        method = self._method(privacy)
+        rows = None if self.rows is None else check_int("rows", self.rows, 1)
+        regularization = self._setting("regularization", 1e-3, 1e12)
+        # What is declared must fit. What is estimated is cut to the room that is left.
+        if (least := declared.least_features) * target.outputs > _MOST_WEIGHTS:
+            raise InvalidValue(
+                f"The model would have over {_MOST_WEIGHTS:,} weights: one for each "
+                "feature and class. Merge some categories or classes."
+            )
         seeds = rng_seeds(self.seed, self.budget)
         spend(self.budget, privacy.charge, unit.name)
 
-        self._model = training.run(table, target, row_privacy, seeds)
+        # Every stage that reads the rows gets a share of what is left for one row.
+        kept = _bound_contributions(table, unit, seeds)
+        shares: list[BudgetShare] = []
+        if unknown := declared.unknown + target.unknown:
+            part, left = left.split(_FOR_UNDECLARED, Fraction(1, 2))
+            shares = BudgetShare.of(part.divisible_charge, 1, seeds).split(*[1] * unknown)
+        kept = target.keep(kept, shares, _MOST_WEIGHTS // least)
+        features = declared.estimate(table, kept, shares, _MOST_WEIGHTS // target.outputs - least)
+        if rows is None:
+            noisy, left = count_rows(int(np.count_nonzero(kept)), left, seeds)
+            rows = int(min(max(noisy.counts[0], noisy.sigma, 1), 2**32))
+
+        softmax = self._loss == LOGISTIC and target.outputs > 1 and isinstance(method, Descent)
+        loss = SOFTMAX if softmax else self._loss
+        task = Task(loss, target.outputs, rows, left, regularization, seeds)
+        for_moments = method.for_moments(task)
+        targets = target.values(kept, task, for_moments)
+        cells = features.encode(table, kept)
+        examples, scaling = standardize(cells, targets, features.sizes, for_moments)
+        self._model = _in_own_units(method.fit(examples, task), features, scaling, target, softmax)
         self._record(privacy, unit.name, list(schema), table.named)
         self.coef_names_ = self._model.names
 

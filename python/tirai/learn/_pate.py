@@ -87,7 +87,8 @@ class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
         pupils = assign(ids, count, next(seeds))
         pupils[~labels.keep(np.ones(table.height, bool), [])] = count
         votes = np.zeros((asked.shape[0], len(labels.classes) + 1), np.int64)
-        for rows in np.split(np.argsort(pupils, kind="stable"), _ends(pupils, count))[:count]:
+        ends = np.bincount(pupils, minlength=count).cumsum()
+        for rows in np.split(np.argsort(pupils, kind="stable"), ends)[:count]:
             own = table.rows(rows, names), labels.codes[rows]
             with _own_randomness(next(seeds)):
                 ballot = _ballot(self.teacher, *own, labels.classes, asked)
@@ -167,10 +168,6 @@ def confident_vote(votes: Integers, needed: float, share: BudgetShare) -> tuple[
         return answered, answered
     noisy = share.measure(votes[answered].reshape(-1), 2 * len(answered))
     return answered, noisy.counts.reshape(len(answered), -1).argmax(axis=1)
-
-
-def _ends(pupils: Integers, teachers: int) -> Integers:
-    return np.cumsum(np.bincount(pupils, minlength=teachers))
 
 
 @contextmanager

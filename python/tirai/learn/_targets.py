@@ -1,8 +1,5 @@
 """What a linear model predicts: one of some classes, or a number."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -20,6 +17,8 @@ _MOST_CLASSES = 1000
 
 class Labels:
     """Classes are sorted, as scikit-learn's metrics expect. A row of no class is dropped."""
+
+    centre, unit = 0.0, 1.0
 
     def __init__(self, y: pl.Series, declared: object, pure: bool) -> None:
         if y.dtype in (pl.Int128, pl.UInt128):
@@ -45,22 +44,16 @@ class Labels:
     def values(self, kept: Mask, task: Task, share: BudgetShare) -> NDArray[np.float32]:
         return np.asarray(self.codes[kept], np.float32)
 
-    def restore(self, weights: Any, intercept: Any) -> tuple[Any, Any]:
-        return weights, intercept
 
-
-@dataclass
 class Amounts:
     """Numbers are clipped to their bounds. A row with a null or NaN is dropped."""
 
-    y: pl.Series
-    bounds: object
-    outputs: int = field(default=1, init=False)
+    outputs = 1
 
-    def __post_init__(self) -> None:
-        require_numeric("y", self.y.dtype)
-        self._table = Table(self.y.cast(pl.Float64).fill_nan(None).to_frame("y"))
-        ends = None if self.bounds is None else {"y": self.bounds}
+    def __init__(self, y: pl.Series, bounds: object) -> None:
+        require_numeric("y", y.dtype)
+        self._table = Table(y.cast(pl.Float64).fill_nan(None).to_frame("y"))
+        ends = None if bounds is None else {"y": bounds}
         self._declared = Declared.of(self._table.schema, ends, None, True)
         self.unknown = self._declared.unknown
 
@@ -74,8 +67,5 @@ class Amounts:
         (centre,), (variance,), _ = moments(places, share.take(0.3))
         unit = min(variance**0.5 * max(1.5, float(task.rows * task.privacy.epsilon) ** 0.25 / 5), 1)
         low, high = self._features.bounds["y"]
-        self._centre, self._unit = low + centre * (high - low), unit * (high - low)
+        self.centre, self.unit = low + centre * (high - low), unit * (high - low)
         return np.asarray((places[:, 0] / np.float32(STEPS) - centre) / unit, np.float32)
-
-    def restore(self, weights: Any, intercept: Any) -> tuple[Any, Any]:
-        return weights * self._unit, intercept * self._unit + self._centre

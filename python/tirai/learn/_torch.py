@@ -54,7 +54,7 @@ def make_private(
     loss_reduction: str = "mean",
     budget: Budget | None = None,
     seed: int | None = None,
-) -> tuple[Model, Optimizer, PrivateLoader]:
+) -> tuple[Model, Optimizer, "PrivateLoader"]:
     """Makes `epochs` of training (epsilon, delta)-DP for each row, and charges them all at once.
 
     Returns the same model and optimizer, now hooked, and a loader to use in place of `loader`.
@@ -74,8 +74,8 @@ def make_private(
     count = None if rows is None else check_int("rows", rows, 1)
     check_choice("loss_reduction", loss_reduction, ("mean", "sum"))
     require_supported(model)
-    require_new_optimizer(optimizer, model)
-    require_plain_loader(loader)
+    _require_new_optimizer(optimizer, model)
+    _require_plain_loader(loader)
     seeds = rng_seeds(seed, budget)
 
     gradients = Gradients(model, loss_reduction)
@@ -94,14 +94,12 @@ def make_private(
         noisy, left = count_rows(len(loader.dataset), privacy, seeds)
         count = int(min(max(noisy.counts[0], 1), 2**32))
     batch = min(loader.batch_size, count)
-    per_epoch = math.ceil(count / batch)
-    plan = plan_for(privacy, left, "row", min(epochs * per_epoch, MOST_STEPS), batch / count, bound)
-    divisor = batch if loss_reduction == "mean" else 1
-    steps = Steps(gradients, optimizer, NoisySums(plan, seeds), divisor)
-    return model, optimizer, PrivateLoader(loader, steps, per_epoch)
+    steps = min(epochs * math.ceil(count / batch), MOST_STEPS)
+    sums = NoisySums(plan_for(privacy, left, "row", steps, batch / count, bound), seeds)
+    return model, optimizer, PrivateLoader(loader, optimizer, gradients, sums, count)
 
 
-def require_new_optimizer(optimizer: Any, model: Any) -> None:
+def _require_new_optimizer(optimizer: Any, model: Any) -> None:
     optim = optional("torch", "torch").optim
     if not isinstance(optimizer, optim.Optimizer):
         raise InvalidType(
@@ -166,72 +164,7 @@ def _require_trains(optimizer: Any, model: Any, weights: list[Any]) -> None:
         )
 
 
-class Steps:
-    """`divisor` is public: never the number of rows that a batch took."""
-
-    def __init__(self, gradients: Gradients, optimizer: Any, sums: NoisySums, divisor: int) -> None:
-        self.optimizer, self.sums = optimizer, sums
-        self._gradients, self._divisor = gradients, divisor
-        self._rows: int | None = None
-        self._open = True
-        optimizer.register_step_pre_hook(self._before_step)
-        _HOOKED.add(optimizer)
-
-    def expect(self, rows: int) -> None:
-        """Allows one step, on a fresh sample of that many rows."""
-        self.sums.require(1)
-        unused = self._gradients.ready
-        self._gradients.forget()
-        if unused:
-            raise InvalidValue(
-                "A backward pass was not followed by optimizer.step(). Gradients cannot be skipped "
-                "or accumulated: step on every batch, and raise batch_size for larger ones."
-            )
-        self._rows = rows
-        # One row stands in for an empty batch.
-        self._gradients.rows = max(rows, 1)
-
-    def close(self) -> None:
-        self.sums.steps_left = 0
-        if self._open:
-            self._open = False
-            self._gradients.unhook()
-
-    def _before_step(self, optimizer: Any, args: tuple[Any, ...], named: dict[str, Any]) -> None:
-        self.sums.require(1)
-        rows, self._rows = self._rows, None
-        try:
-            if any(closure is not None for closure in (*args[1:], named.get("closure"))):
-                raise InvalidValue(
-                    "A closure would give the optimizer gradients without noise. Call "
-                    "loss.backward(), then optimizer.step() with no argument."
-                )
-            if rows is None:
-                raise InvalidValue(
-                    "Each step needs a fresh batch from the loader that make_private returned."
-                )
-            _require_trains(optimizer, self._gradients.model, self._gradients.weights)
-            self._gradients.require_same_buffers()
-            total = self._clipped(rows)
-        finally:
-            self._gradients.forget()
-
-        noisy = self.sums.release(total) / self._divisor
-        if self.sums.steps_left == 0:
-            self.close()
-        weights = self._gradients.weights
-        parts = optional("torch", "torch").from_numpy(noisy).split([w.numel() for w in weights])
-        for weight, part in zip(weights, parts, strict=True):
-            weight.grad = weight.detach().clone().copy_(part.view(weight.shape))
-
-    def _clipped(self, rows: int) -> Any:
-        if rows == 0:
-            return np.zeros(sum(weight.numel() for weight in self._gradients.weights), np.int64)
-        parts = self._gradients.of_batch(rows)
-        return clipped_sum(parts, self.sums.plan.clip, optional("torch", "torch")).cpu().numpy()
-
-
-def require_plain_loader(loader: Any) -> None:
+def _require_plain_loader(loader: Any) -> None:
     data = optional("torch", "torch").utils.data
     if not isinstance(loader, data.DataLoader):
         raise InvalidType(
@@ -253,31 +186,43 @@ class PrivateLoader:
     The batches themselves, and their sizes, are as private as the data set.
     """
 
-    def __init__(self, loader: Any, steps: Steps, length: int) -> None:
+    def __init__(
+        self, loader: Any, optimizer: Any, gradients: Gradients, sums: NoisySums, count: int
+    ) -> None:
+        """`count` is declared or noisy. The divisor is never the rows that a batch took."""
         self.dataset = loader.dataset
         self._settings = {name: getattr(loader, name) for name in _SETTINGS}
-        self._steps, self._length = steps, length
+        self._optimizer, self._gradients, self._sums = optimizer, gradients, sums
+        batch = min(loader.batch_size, count)
+        self._divisor = batch if gradients.loss_reduction == "mean" else 1
+        self._length, self._open = math.ceil(count / batch), True
+        self._rows: int | None = None
+        optimizer.register_step_pre_hook(self._before_step)
+        _HOOKED.add(optimizer)
 
     @property
     def plan(self) -> TrainingPlan:
-        return self._steps.sums.plan
+        return self._sums.plan
 
     def close(self) -> None:
         """Gives up the steps that are left, and unhooks the model. The last step does this too."""
-        self._steps.close()
+        self._sums.steps_left = 0
+        if self._open:
+            self._open = False
+            self._gradients.unhook()
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[Any]:
-        sums, rows = self._steps.sums, len(self.dataset)
+        sums, rows = self._sums, len(self.dataset)
         sums.require(1)
         length = min(self._length, sums.steps_left)
         if rows == 0:
             # There is no batch to show, and the model must come out as noisy as any other.
             for _ in range(length):
-                self._steps.expect(0)
-                self._steps.optimizer.step()
+                self._expect(0)
+                self._optimizer.step()
             return
         # Workers read ahead of the steps, so the samples are gone through twice.
         samples, ahead = tee(sums.sample(rows) for _ in range(length))
@@ -287,7 +232,7 @@ class PrivateLoader:
         )
         before = sums.steps_left
         for shown, (batch, taken) in enumerate(zip(batches, samples, strict=True), 1):
-            self._steps.expect(len(taken))
+            self._expect(len(taken))
             yield batch
             # Batches that a loop picks among are no Poisson samples. It may take all, or none.
             if sums.steps_left and before - sums.steps_left not in (0, shown):
@@ -301,3 +246,48 @@ class PrivateLoader:
 
     def __repr__(self) -> str:
         return f"PrivateLoader({self.plan})"
+
+    def _expect(self, rows: int) -> None:
+        """Allows one step, on a fresh sample of that many rows."""
+        self._sums.require(1)
+        unused = self._gradients.ready
+        self._gradients.forget()
+        if unused:
+            raise InvalidValue(
+                "A backward pass was not followed by optimizer.step(). Gradients cannot be skipped "
+                "or accumulated: step on every batch, and raise batch_size for larger ones."
+            )
+        self._rows = rows
+        # One row stands in for an empty batch.
+        self._gradients.rows = max(rows, 1)
+
+    def _before_step(self, optimizer: Any, args: tuple[Any, ...], named: dict[str, Any]) -> None:
+        """The optimizer sees only noisy gradients: once for each batch, within the plan."""
+        self._sums.require(1)
+        torch, weights = optional("torch", "torch"), self._gradients.weights
+        sizes = [weight.numel() for weight in weights]
+        rows, self._rows = self._rows, None
+        try:
+            if any(closure is not None for closure in (*args[1:], named.get("closure"))):
+                raise InvalidValue(
+                    "A closure would give the optimizer gradients without noise. Call "
+                    "loss.backward(), then optimizer.step() with no argument."
+                )
+            if rows is None:
+                raise InvalidValue(
+                    "Each step needs a fresh batch from the loader that make_private returned."
+                )
+            _require_trains(optimizer, self._gradients.model, weights)
+            self._gradients.require_same_buffers()
+            total = np.zeros(sum(sizes), np.int64)
+            if rows:
+                parts = self._gradients.of_batch(rows)
+                total = clipped_sum(parts, self.plan.clip, torch).cpu().numpy()
+        finally:
+            self._gradients.forget()
+
+        noisy = self._sums.release(total) / self._divisor
+        if self._sums.steps_left == 0:
+            self.close()
+        for weight, part in zip(weights, torch.from_numpy(noisy).split(sizes), strict=True):
+            weight.grad = weight.detach().clone().copy_(part.view(weight.shape))

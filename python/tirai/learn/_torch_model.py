@@ -32,7 +32,7 @@ def require_supported(model: Any) -> None:
         raise InvalidType("Weights that are trained must be float32 or float64. Call .float().")
 
     for name, layer in model.named_modules():
-        where = _where(name, layer)
+        where = layer_name(name, layer)
         trained = any(weight.requires_grad for weight in layer.parameters(recurse=False))
         validator = opacus.validators.ModuleValidator.VALIDATORS.get(type(layer))
         if trained and (list(layer.buffers()) or (validator and validator(layer))):
@@ -79,7 +79,7 @@ class Gradients:
         follow_mode = uncompiled(lambda layer, _: _follow_mode(self.model, layer))
         for name, layer in self.model.named_modules():
             if _has_statistics(layer):
-                hold = partial(_hold_statistics, _where(name, layer))
+                hold = partial(_hold_statistics, layer_name(name, layer))
                 yield layer.register_forward_pre_hook(hold)
             elif isinstance(layer, recurrent) and trainable(layer):
                 yield layer.register_forward_pre_hook(_require_same_order, with_kwargs=True)
@@ -148,7 +148,7 @@ class Gradients:
             layer.inplace = True
 
 
-def _where(name: str, layer: Any) -> str:
+def layer_name(name: str, layer: Any) -> str:
     return f"Layer {name!r} ({type(layer).__name__})"
 
 
@@ -197,6 +197,5 @@ def _require_same_order(_: Any, args: tuple[Any, ...], named: dict[str, Any]) ->
 
 def _saved_buffers(model: Any) -> dict[str, Any]:
     buffers = dict(model.named_buffers())
-    return (
-        {name: buffers[name] for name in model.state_dict() if name in buffers} if buffers else {}
-    )
+    saved = model.state_dict() if buffers else ()
+    return {name: buffers[name] for name in saved if name in buffers}

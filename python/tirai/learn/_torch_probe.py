@@ -17,7 +17,7 @@ import numpy as np
 
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.optional import optional
-from tirai.learn._torch_model import Gradients
+from tirai.learn._torch_model import Gradients, layer_name
 from tirai.learn._torch_trial import Call, Snapshot, likely_calls, same, tensors_in
 
 # Few layers have 7 channels, which would let one take a batch for a single row.
@@ -77,9 +77,7 @@ class Probe:
             return
         for name, layer in self._gradients.under_vmap.items():
             if cause := _sure_to_fail_under_vmap(layer):
-                raise _NoGradients(
-                    _NO_GRADIENTS.format(f"Layer {name!r} ({type(layer).__name__}) {cause}.")
-                )
+                raise _NoGradients(_NO_GRADIENTS.format(f"{layer_name(name, layer)} {cause}."))
 
     def _in_loop(self, model: Any, args: tuple[Any, ...], named: dict[str, Any]) -> None:
         rows, learning = self._gradients.rows, model.training and self._torch.is_grad_enabled()
@@ -98,22 +96,23 @@ class Probe:
 
     def _probe(self, calls: Iterable[Call]) -> bool:
         """Judges the first of the calls that the model takes, and says whether there was one."""
-        start, self._running = Snapshot(self._model), True
+        self._start, self._running = Snapshot(self._model), True
         try:
             with warnings.catch_warnings(action="ignore"), self._torch.enable_grad():
                 tries = product(calls, _VALUES)
-                taken = next((call for call, at in tries if self._judge(call, *at, start)), None)
+                taken = next((call for call, at in tries if self._judge(call, *at)), None)
         finally:
-            start.restore()
+            self._start.restore()
             self._gradients.forget()
             self._running = False
         if taken is not None:
             self._passed.add(self._usage(taken))
         return taken is not None
 
-    def _prepare(self) -> None:
+    def _prepare(self, seed: int | None) -> None:
         """A weight of zero would hide what it multiplies, and so would dropout."""
         torch = self._torch
+        self._start.restore()
         self._gradients.forget()
         generator = torch.Generator().manual_seed(1)
         for weight in self._gradients.weights:
@@ -123,52 +122,53 @@ class Probe:
         for layer in self._model.modules():
             if isinstance(layer, torch.nn.modules.dropout._DropoutNd):
                 layer.training = False
+        if seed is not None:
+            random.seed(seed)
+            np.random.seed(seed)
+            torch.default_generator.manual_seed(seed)
 
-    def _judge(self, call: Call, low: int, far: int, start: Snapshot) -> bool:
+    def _judge(self, call: Call, low: int, far: int) -> bool:
         """Raises if the model breaks a rule. False if it does not take such rows."""
         plain, altered = (call.made_up(_ROWS, low, count, far) for count in (0, _OUTLIERS))
         fewer = plain.map_rows(lambda rows: rows[_OUTLIERS:], _ROWS - _OUTLIERS)
-        first = self._run(plain, start)
-        second = first and self._run(altered, start)
-        third = second and self._run(fewer, start)
+        first = self._run(plain)
+        second = first and self._run(altered)
+        third = second and self._run(fewer)
         if first is None or second is None or third is None:
             return False
 
-        moved = _moved(first, second, _AMONG_OTHERS)
+        moved = _moved(first, second)
         traces = _differing(first.changed, second.changed)
         if moved or traces:
-            again = self._run(plain, start)
-            # A generator that the snapshot cannot reach makes any two runs differ.
-            if again is None or _moved(first, again, _AMONG_OTHERS):
+            if not (again := self._rerun(plain, first)):
                 return True
             self._refuse_traces(traces - _differing(first.changed, again.changed))
         if moved:
             raise InvalidValue(_MIXES.format("a change of some rows"))
-        if first.repeatable and _moved(first, third, _AMONG_FEWER):
-            again = self._run(plain, start)
-            if again and not _moved(first, again, _AMONG_OTHERS):
-                raise InvalidValue(_MIXES.format("leaving some rows out"))
+        if first.repeatable and _moved(first, third, _AMONG_FEWER) and self._rerun(plain, first):
+            raise InvalidValue(_MIXES.format("leaving some rows out"))
         if counters := sorted(first.changed.keys() & self._gradients.saved_buffers):
             raise InvalidValue(
                 f"Buffer {counters[0]!r} changes in training, and is not protected. Keep that "
                 "layer from updating it."
             )
         if self._most_rows > _ROWS:
-            self._refuse_mixing(call, self._most_rows, low, far, start, 0)
+            self._refuse_mixing(call, self._most_rows, low, far, 0)
         for seed in range(0 if first.repeatable else _TOSSES):
-            self._refuse_mixing(call, _ROWS, low, far, start, seed)
+            self._refuse_mixing(call, _ROWS, low, far, seed)
         return True
 
-    def _refuse_mixing(
-        self, call: Call, rows: int, low: int, far: int, start: Snapshot, seed: int
-    ) -> None:
+    def _refuse_mixing(self, call: Call, rows: int, low: int, far: int, seed: int) -> None:
         plain, altered = (call.made_up(rows, low, count, far) for count in (0, _OUTLIERS))
         with suppress(_NoGradients):
-            first, second = (self._run(each, start, seed) for each in (plain, altered))
-            if first and second and _moved(first, second, _AMONG_OTHERS):
-                again = self._run(plain, start, seed)
-                if again and not _moved(first, again, _AMONG_OTHERS):
-                    raise InvalidValue(_MIXES.format("a change of some rows"))
+            first, second = (self._run(each, seed) for each in (plain, altered))
+            if first and second and _moved(first, second) and self._rerun(plain, first, seed):
+                raise InvalidValue(_MIXES.format("a change of some rows"))
+
+    def _rerun(self, call: Call, first: _Outcome, seed: int | None = None) -> _Outcome | None:
+        """`None` where any two runs differ, through a generator that the snapshot cannot reach."""
+        again = self._run(call, seed)
+        return again if again and not _moved(first, again) else None
 
     def _refuse_traces(self, names: set[str]) -> None:
         """A plain attribute, such as the last attention map, is cleared after the run instead."""
@@ -180,14 +180,9 @@ class Probe:
             )
         self._gradients.traces |= names
 
-    def _run(self, call: Call, start: Snapshot, seed: int | None = None) -> _Outcome | None:
+    def _run(self, call: Call, seed: int | None = None) -> _Outcome | None:
         """Two passes, so that the second shows what the model remembers of the first."""
-        start.restore()
-        self._prepare()
-        if seed is not None:
-            random.seed(seed)
-            np.random.seed(seed)
-            self._torch.default_generator.manual_seed(seed)
+        self._prepare(seed)
         try:
             with self._torch.no_grad():
                 self._forward(call)
@@ -208,7 +203,7 @@ class Probe:
             cause = str(error).strip().partition("\n")[0]
             raise _NoGradients(_NO_GRADIENTS.format(f"On made-up rows: {cause}")) from error
         kept = [part[:_ROWS][_OUTLIERS - _ROWS :].nan_to_num(0, 0, 0) for part in gradients]
-        return _Outcome(kept, start.changed(), bool(by_row) and not start.drew)
+        return _Outcome(kept, self._start.changed(), bool(by_row) and not self._start.drew)
 
     def _forward(self, call: Call) -> Any:
         # A model may work on its input in place.
@@ -221,7 +216,7 @@ class Probe:
         return (output.nan_to_num(0, 0, 0) - places.cos().to(output)).square().sum()
 
 
-def _moved(one: _Outcome, other: _Outcome, share: float) -> bool:
+def _moved(one: _Outcome, other: _Outcome, share: float = _AMONG_OTHERS) -> bool:
     pairs = list(zip(one.gradients, other.gradients, strict=True))
     gap = sum(float((a - b).norm()) ** 2 for a, b in pairs)
     return gap > share**2 * sum(float(a.norm()) ** 2 for a, _ in pairs)

@@ -5,6 +5,7 @@ import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ class Snapshot:
     """Every layer's attributes, and a copy of each tensor among them."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._torch = model, optional("torch", "torch")
+        self._model = model
         attributes = [vars(layer) for layer in model.modules()]
         inner = [each for held in attributes for each in held.values()]
         self._containers = [
@@ -114,9 +115,7 @@ class Snapshot:
             name: (tensor, tensor.data, tensor.detach().to("cpu", copy=True))
             for name, tensor in tensors_of(model).items()
         }
-        self._generators = generators()
-        kinds = self._torch.Generator, np.random.Generator
-        self._own = [(each, _state(each)) for each in inner if isinstance(each, kinds)]
+        self._generators = [(read, write, read()) for read, write in _generators(inner)]
 
     def restore(self) -> None:
         for container, contents in self._containers:
@@ -125,17 +124,8 @@ class Snapshot:
         for tensor, storage, values in self._tensors.values():
             if not same(tensor.data.cpu(), values):
                 tensor.data = storage.resize_(values.shape).copy_(values)
-        for generator, state in self._own:
-            if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = pickle.loads(state)
-            else:
-                generator.set_state(self._torch.tensor(list(state), device="cpu").byte())
-        python, numpy, cpu, cuda = self._generators
-        random.setstate(python)
-        np.random.set_state(numpy)
-        self._torch.set_rng_state(cpu)
-        if cuda:
-            self._torch.cuda.set_rng_state_all(cuda)
+        for _, write, state in self._generators:
+            write(state)
 
     def changed(self) -> dict[str, Any]:
         """A copy of each tensor of the model that is new, or has other values."""
@@ -149,25 +139,24 @@ class Snapshot:
     @property
     def drew(self) -> bool:
         """Whether a random number was drawn since."""
-
-        def spelled(state: tuple[Any, ...]) -> bytes:
-            python, numpy, cpu, cuda = state
-            return pickle.dumps((python, numpy, [each.tolist() for each in (cpu, *cuda)]))
-
-        own = any(_state(generator) != state for generator, state in self._own)
-        return own or spelled(generators()) != spelled(self._generators)
+        return any(_spelled(read()) != _spelled(state) for read, _, state in self._generators)
 
 
-def _state(generator: Any) -> bytes:
-    if isinstance(generator, np.random.Generator):
-        return pickle.dumps(generator.bit_generator.state)
-    return bytes(generator.get_state().tolist())
-
-
-def generators() -> tuple[Any, ...]:
+def _generators(attributes: list[Any]) -> Iterator[tuple[Callable[..., Any], Callable[..., Any]]]:
+    """How to read and write the state of the shared random generators, and of a model's own."""
     torch = optional("torch", "torch")
-    cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return random.getstate(), np.random.get_state(), torch.get_rng_state(), cuda
+    yield random.getstate, random.setstate
+    yield np.random.get_state, np.random.set_state
+    for each in (torch.default_generator, *torch.cuda.default_generators, *attributes):
+        if isinstance(each, torch.Generator):
+            yield each.get_state, each.set_state
+        elif isinstance(each, np.random.Generator):
+            bits = each.bit_generator
+            yield partial(getattr, bits, "state"), partial(setattr, bits, "state")
+
+
+def _spelled(state: Any) -> bytes:
+    return pickle.dumps(_mapped(state, lambda tensor: tensor.tolist()))
 
 
 def tensors_of(model: Any) -> dict[str, Any]:

@@ -74,6 +74,29 @@ class _ChargedNoise:
         )
 
 
+def _joining(join: Callable[[Any, Any], pl.Expr], *, first: bool) -> Any:
+    """The method of `_NoiseTerm` for a sum or a difference that has the noise `first` or last."""
+
+    def method(term: "_NoiseTerm", other: Any) -> pl.Expr:
+        if isinstance(other, _NoiseTerm):
+            left, right = (term, other) if first else (other, term)
+            return term.of(join(left._zero, right._zero), lambda x: left._add(right._add(x)))
+        noisy = term._add(other + term._zero)
+        return join(term._zero, noisy) if first else noisy
+
+    return method
+
+
+def _symmetric(name: str) -> Any:
+    """A method of `_NoiseTerm` that treats both signs alike, so that its result can be added."""
+
+    def method(term: "_NoiseTerm", *args: Any, **options: Any) -> pl.Expr:
+        step = operator.methodcaller(name, *args, **options)
+        return term.of(step(term._zero), partial(_add_after, step, term._zero, term._add))
+
+    return method
+
+
 class _NoiseTerm(pl.Expr):
     """Noise on the literal 0, which is there to be added to something else.
 
@@ -90,54 +113,15 @@ class _NoiseTerm(pl.Expr):
         term._pyexpr, term._zero, term._add = add(zero)._pyexpr, zero, add
         return term
 
-    def _joined(self, join: Callable[[Any, Any], pl.Expr], other: Any, *, first: bool) -> pl.Expr:
-        if isinstance(other, _NoiseTerm):
-            left, right = (self, other) if first else (other, self)
-            return _NoiseTerm.of(
-                join(left._zero, right._zero), lambda values: left._add(right._add(values))
-            )
-        noisy = self._add(other + self._zero)
-        return join(self._zero, noisy) if first else noisy
+    __add__, __radd__ = _joining(operator.add, first=True), _joining(operator.add, first=False)
+    __sub__, __rsub__ = _joining(operator.sub, first=True), _joining(operator.sub, first=False)
+    __mul__, __rmul__ = _symmetric("__mul__"), _symmetric("__rmul__")
+    __truediv__, __neg__ = _symmetric("__truediv__"), _symmetric("__neg__")
+    alias, round, _cast = _symmetric("alias"), _symmetric("round"), _symmetric("cast")
 
-    def __add__(self, other: Any) -> pl.Expr:
-        return self._joined(operator.add, other, first=True)
-
-    def __radd__(self, other: Any) -> pl.Expr:
-        return self._joined(operator.add, other, first=False)
-
-    def __sub__(self, other: Any) -> pl.Expr:
-        return self._joined(operator.sub, other, first=True)
-
-    def __rsub__(self, other: Any) -> pl.Expr:
-        return self._joined(operator.sub, other, first=False)
-
-    def _then(self, step: AddNoise) -> pl.Expr:
-        """This noise after a `step` that treats both signs alike, and so can still be added."""
-        add = partial(_add_after, step, self._zero, self._add)
-        return _NoiseTerm.of(step(self._zero), add)
-
-    def __mul__(self, other: Any) -> pl.Expr:
-        return self._then(operator.methodcaller("__mul__", other))
-
-    def __rmul__(self, other: Any) -> pl.Expr:
-        return self._then(operator.methodcaller("__rmul__", other))
-
-    def __truediv__(self, other: Any) -> pl.Expr:
-        return self._then(operator.methodcaller("__truediv__", other))
-
-    def __neg__(self) -> pl.Expr:
-        return self._then(operator.neg)
-
-    def alias(self, *args: Any, **options: Any) -> pl.Expr:
-        return self._then(operator.methodcaller("alias", *args, **options))
-
-    def cast(self, dtype: Any, **options: Any) -> pl.Expr:
-        if dtype in (int, float) or (hasattr(dtype, "is_numeric") and dtype.is_numeric()):
-            return self._then(operator.methodcaller("cast", dtype, **options))
-        return super().cast(dtype, **options)
-
-    def round(self, *args: Any, **options: Any) -> pl.Expr:
-        return self._then(operator.methodcaller("round", *args, **options))
+    def cast(self, dtype: Any, **options: Any) -> Any:
+        numeric = dtype in (int, float) or (hasattr(dtype, "is_numeric") and dtype.is_numeric())
+        return self._cast(dtype, **options) if numeric else super().cast(dtype, **options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _NoiseTerm.of, (self._zero, self._add)
