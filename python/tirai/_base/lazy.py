@@ -1,0 +1,27 @@
+"""A package's public names, each imported when it is first used."""
+
+import ast
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+
+def exports_of(name: str) -> tuple[list[str], Callable[[str], object], Callable[[], list[str]]]:
+    """A package's `__all__`, `__getattr__` and `__dir__`, from the imports in its `__init__.pyi`.
+
+    Type checkers read the same file, so each name is listed once.
+    """
+    package = sys.modules[name]
+    stub = ast.parse(Path(package.__path__[0], "__init__.pyi").read_bytes())
+    imports = (line for line in stub.body if isinstance(line, ast.ImportFrom))
+    homes = {each.name: str(line.module) for line in imports for each in line.names}
+
+    def load(export: str) -> object:
+        if (home := homes.get(export)) is None:
+            raise AttributeError(f"module {name!r} has no attribute {export!r}")
+        if home == name:
+            return import_module(f"{name}.{export}")
+        return vars(package).setdefault(export, getattr(import_module(home), export))
+
+    return sorted(homes), load, lambda: sorted({*vars(package), *homes})

@@ -1,0 +1,12 @@
+from tirai.learn._estimator import NotFitted as NotFitted
+from tirai.learn._estimator import Report as Report
+from tirai.learn._federated import federated_averaging as federated_averaging
+from tirai.learn._leakage import inversion as inversion
+from tirai.learn._leakage import membership as membership
+from tirai.learn._linear import HuberSVM as HuberSVM
+from tirai.learn._linear import LinearRegression as LinearRegression
+from tirai.learn._linear import LogisticRegression as LogisticRegression
+from tirai.learn._noisy_sums import TrainingPlan as TrainingPlan
+from tirai.learn._pate import PATE as PATE
+from tirai.learn._torch import PrivateLoader as PrivateLoader
+from tirai.learn._torch import make_private as make_private
