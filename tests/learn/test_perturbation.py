@@ -9,8 +9,8 @@ from tirai import _core, accounting
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai.learn import _perturbation
+from tirai.learn._perturbation import minimize
 from tirai.learn._scaling import Examples
-from tirai.learn._solver import minimize
 from tirai.learn._task import LOGISTIC, Task
 
 UNIT = _core.FEATURE_UNIT

@@ -12,7 +12,7 @@ from scipy import special  # type: ignore[import-untyped]
 from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-untyped]
 
 from tirai._base.arrays import Floats
-from tirai._base.errors import InvalidValue, TiraiError
+from tirai._base.errors import InvalidType, InvalidValue, TiraiError
 from tirai._base.validate import check_choice, check_int
 from tirai._base.warn import warn
 from tirai._dp.contributions import rows_within_bound
@@ -23,20 +23,76 @@ from tirai._dp.share import BudgetShare
 from tirai._dp.unit import PrivacyUnit, check_unit
 from tirai.accounting import check_between, spend
 from tirai.learn._estimator import PrivateEstimator
-from tirai.learn._features import Declared, Features, Mask
+from tirai.learn._features import STEPS, Declared, Features, Mask, estimate_values, known_values
 from tirai.learn._perturbation import Perturbation
-from tirai.learn._scaling import Scaling, standardize
+from tirai.learn._scaling import Scaling, moments, standardize
 from tirai.learn._sgd import Descent
 from tirai.learn._table import Table, batches, codes, target_of
-from tirai.learn._targets import Amounts, Labels
 from tirai.learn._task import HINGE, LOGISTIC, SOFTMAX, SQUARED, Loss, Task, count_rows, per_row
 
+_MOST_CLASSES = 1000
 # The core's limit, in src/learn/examples.rs.
 _MOST_WEIGHTS = 2**24
 _FOR_UNDECLARED = Fraction(1, 4)
 _FEW_CLASSES = (
     "Fewer than two labels were common enough to show through the noise. Declare classes=."
 )
+
+
+class Labels:
+    """Classes are sorted, as scikit-learn's metrics expect. A row of no class is dropped."""
+
+    centre, unit = 0.0, 1.0
+
+    def __init__(self, y: pl.Series, declared: object, pure: bool) -> None:
+        if y.dtype in (pl.Int128, pl.UInt128):
+            raise InvalidType(f"NumPy cannot hold labels of the type {y.dtype}. Cast y first.")
+        listed = known_values("y", declared, y.dtype, pure)
+        if listed is not None and (listed.has_nulls() or not 2 <= len(listed) <= _MOST_CLASSES):
+            raise InvalidValue(f"classes must list 2 to {_MOST_CLASSES:,} labels, and not None.")
+        self._y, self.unknown = y, int(listed is None)
+        self.classes = y.clear() if listed is None else listed.gather(np.argsort(listed.to_numpy()))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    def keep(self, kept: Mask, shares: list[BudgetShare], outputs: int = _MOST_CLASSES) -> Mask:
+        """Classes that are estimated need no more than so many `outputs`."""
+        if self.unknown:
+            most = min(max(outputs, 2), _MOST_CLASSES)
+            self.classes = estimate_values(self._y.filter(kept), shares.pop(), most)
+        self.codes = codes(self._y, self.classes)
+        return np.asarray(kept & (self.codes < len(self.classes)))
+
+    def values(self, kept: Mask, task: Task, share: BudgetShare) -> NDArray[np.float32]:
+        return np.asarray(self.codes[kept], np.float32)
+
+
+class Amounts:
+    """Numbers are clipped to their bounds. A row with a null or NaN is dropped."""
+
+    outputs = 1
+
+    def __init__(self, y: pl.Series, bounds: object) -> None:
+        require_numeric("y", y.dtype)
+        self._table = Table(y.cast(pl.Float64).fill_nan(None).to_frame("y"))
+        ends = None if bounds is None else {"y": bounds}
+        self._declared = Declared.of(self._table.schema, ends, None, True)
+        self.unknown = self._declared.unknown
+
+    def keep(self, kept: Mask, shares: list[BudgetShare], outputs: int) -> Mask:
+        self._features = self._declared.estimate(self._table, kept, shares, room=0)
+        return np.asarray(kept & self._table.column("y").is_not_null().to_numpy())
+
+    def values(self, kept: Mask, task: Task, share: BudgetShare) -> NDArray[np.float32]:
+        """In units of the error beyond which the loss is linear. Less noise affords more."""
+        places = self._features.encode(self._table, kept)[:, :1]
+        (centre,), (variance,), _ = moments(places, share.take(0.3))
+        unit = min(variance**0.5 * max(1.5, float(task.rows * task.privacy.epsilon) ** 0.25 / 5), 1)
+        low, high = self._features.bounds["y"]
+        self.centre, self.unit = low + centre * (high - low), unit * (high - low)
+        return np.asarray((places[:, 0] / np.float32(STEPS) - centre) / unit, np.float32)
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ from tirai._dp.share import BudgetShare
 from tirai.accounting import spend
 from tirai.identity import Tokens
 from tirai.learn._estimator import PrivateEstimator
+from tirai.learn._linear import Labels
 from tirai.learn._table import Table, codes, public_values, target_of
-from tirai.learn._targets import Labels
 
 _FOR_CONFIDENCE = 0.25
 # By default, so many rows are asked about that a count's noise is this share of the teachers.

@@ -6,19 +6,22 @@ the budget.
 """
 
 import math
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
+from scipy.optimize import LbfgsInvHessProduct  # type: ignore[import-untyped]
 
 from tirai import _core
 from tirai._base.arrays import Floats
+from tirai._base.errors import TiraiError
 from tirai._dp.calibrate import for_gaussian, for_laplace, greatest_ratio
 from tirai._dp.noise import SLACK, Noise, smoothed_gaussian
 from tirai._dp.share import BudgetShare
 from tirai.accounting import Charge
 from tirai.learn._scaling import ROW_WEIGHT, Examples, typical
-from tirai.learn._solver import minimize
 from tirai.learn._task import Task
 
 # Shares of epsilon and delta: of the whole, and then of what each class gets.
@@ -27,6 +30,9 @@ _FOR_SOLVER, _MOST_FOR_CURVATURE = Fraction(1, 50), 0.25
 # The objective's noise is in steps of 2 ** _GRID.
 _GRID = -48
 _MARGIN = 1 + 1e-9
+Gradient = Callable[[Floats], Floats]
+
+_MEMORY, _MOST_STEPS, _MOST_TRIALS, _MOST_SECANTS = 40, 100_000, 200, 20
 
 
 @dataclass(frozen=True)
@@ -122,3 +128,54 @@ def _noise(epsilon: Fraction, delta: Fraction, l1_bound: float) -> tuple[Noise, 
         return smoothed_gaussian(2**-_GRID, sigma, _GRID), float(sigma)
     noise = replace(Noise.laplace(Fraction(l1_bound) * 2**-_GRID, epsilon), grid=_GRID)
     return noise, noise.sigma * 2.0**_GRID
+
+
+def minimize(gradient: Gradient, size: int, tolerance: float) -> Floats:
+    """A point whose gradient has a norm of at most `tolerance`, by L-BFGS from gradients alone.
+
+    The function is strongly convex. SciPy's solvers compare its values, which in a sum over many
+    rows stop changing in doubles well before the gradient is as short as the guarantee needs.
+    """
+    point = np.zeros(size)
+    slope = gradient(point)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    for _ in range(_MOST_STEPS):
+        if (norm := np.linalg.norm(slope)) <= tolerance:
+            return point
+        direction = -slope / norm
+        if history:
+            moves, changes = map(np.array, zip(*history, strict=True))
+            scale = (moves[-1] @ changes[-1]) / (changes[-1] @ changes[-1])
+            direction = -scale * LbfgsInvHessProduct(moves, changes * scale).matvec(slope)
+        move, after = _search(gradient, point, direction, float(slope @ direction))
+        history.append((move, after - slope))
+        point, slope = point + move, after
+    raise _stuck()
+
+
+def _search(
+    gradient: Gradient, point: Floats, direction: Floats, start: float
+) -> tuple[Floats, Floats]:
+    """A move that ends still going down, but less steeply. By convexity it lowers the function."""
+    short, long, step = (0.0, start), None, 1.0
+    for trial in range(_MOST_TRIALS):
+        after = gradient(point + step * direction)
+        along = float(after @ direction)
+        if 0.9 * start <= along <= 0:
+            return step * direction, after
+        short, long = ((step, along), long) if along < 0 else (short, (step, along))
+        if long is None:
+            step *= 8
+        else:
+            secant = (0.05 * start - short[1]) / (long[1] - short[1])
+            # At a sharp bend secants creep, and private rows would decide if the trials ran out.
+            share = min(max(secant, 0.05), 0.95) if trial < _MOST_SECANTS else 0.5
+            step = short[0] + (long[0] - short[0]) * share
+    raise _stuck()
+
+
+def _stuck() -> TiraiError:
+    return TiraiError(
+        "The solver did not reach the precision that the guarantee needs, so no model is given. "
+        "The budget was charged. Raise regularization=, and please report this."
+    )
