@@ -56,13 +56,10 @@ class Perturbation:
             l1_bound = typical(lengths, 1, most, BudgetShare.of(for_l1, ROW_WEIGHT, task.seeds))
             np.minimum(row_weights, l1_bound / _MARGIN / lengths, out=row_weights)
         each = replace(task, privacy=task.privacy.part(left / task.outputs))
-        problems = [
-            _Problem(examples, row_weights, positive, each)
-            for positive in ([1] if task.outputs == 1 else range(task.outputs))
-        ]
-        return np.array(
-            [p.by_objective(l1_bound) if self.objective else p.by_output() for p in problems]
-        )
+        positives = [1] if task.outputs == 1 else range(task.outputs)
+        problems = (_Problem(examples, row_weights, positive, each) for positive in positives)
+        fits = [p.by_objective(l1_bound) if self.objective else p.by_output() for p in problems]
+        return np.array(fits)
 
 
 @dataclass(frozen=True)

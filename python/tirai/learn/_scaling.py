@@ -41,7 +41,7 @@ class Examples(NamedTuple):
         powers = np.empty(len(self.cells))
         for rows in batches(len(self.cells), self.numbers):
             block = self.cells[rows, : self.numbers].astype(np.float64)
-            powers[rows] = np.abs(block).sum(axis=1) if order == 1 else _squares(block)
+            powers[rows] = np.abs(block).sum(axis=1) if order == 1 else np.vecdot(block, block)
         powers += len(self.sizes) * self.hot**order
         return (powers if order == 1 else np.sqrt(powers)) / _core.FEATURE_UNIT
 
@@ -77,8 +77,8 @@ def standardize(
     if count:
         # A variance under its noise is not seen. Lengths, on a log scale, still show loose bounds.
         wanted = min(count * _SQUARE, _MOST_SQUARE)
-        squares = np.concatenate([[], *(_squares(centred(rows, _FINE)) for rows in parts)])
-        squares /= _FINE**2
+        blocks = (centred(rows, _FINE) for rows in parts)
+        squares = np.concatenate([[], *(np.vecdot(block, block) for block in blocks)]) / _FINE**2
         square = typical(squares, wanted / _MOST_BOOST, max(float(gains @ gains), wanted), share)
         gains *= math.sqrt(max(wanted / square, 1))
         square = max(square, wanted)
@@ -123,8 +123,3 @@ def typical(values: Floats, low: float, high: float, share: BudgetShare) -> floa
     levels *= (STEPS + 1) // _LEVELS
     place = float(moments(levels[:, None], share)[0][0]) + 0.5 / _LEVELS
     return float(low * (high / low) ** place)
-
-
-def _squares(block: Floats) -> Floats:
-    squares: Floats = np.einsum("ij,ij->i", block, block)
-    return squares

@@ -99,13 +99,12 @@ def target_of(y: Any, height: int, declared: object = None) -> pl.Series:
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         y = y[:, 0]
     if isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.dtype == object):
-        example = (
-            None if declared is None else pl.Series(as_list("classes", declared), strict=False)
-        )
-        if example is not None and example.dtype.is_temporal():
-            raise InvalidType("Labels that are dates or times must come as a Polars Series.")
-        cells = list(map(_plain, y))
-        y = pl.Series("y", cells, None if example is None else example.dtype, strict=False)
+        dtype = None
+        if declared is not None:
+            dtype = pl.Series(as_list("classes", declared), strict=False).dtype
+            if dtype.is_temporal():
+                raise InvalidType("Labels that are dates or times must come as a Polars Series.")
+        y = pl.Series("y", list(map(_plain, y)), dtype, strict=False)
     series = as_series("y", y)
     if len(series) != height:
         raise InvalidValue("X and y must have the same number of rows.")

@@ -75,8 +75,12 @@ class Gradients:
     def _holds(self) -> Iterator[Any]:
         """Registers the hooks that keep each layer in a state that is safe to train in."""
         recurrent = optional("opacus.layers.dp_rnn", "torch").DPRNNBase
-        uncompiled = optional("torch", "torch").compiler.disable
-        follow_mode = uncompiled(lambda layer, _: _follow_mode(self.model, layer))
+
+        def follow_mode(layer: Any, _: object) -> None:
+            """Opacus fails on a trained layer in evaluation mode, which changes nothing else."""
+            layer.training = layer.training or self.model.training
+
+        uncompiled = optional("torch", "torch").compiler.disable(follow_mode)
         for name, layer in self.model.named_modules():
             if _has_statistics(layer):
                 hold = partial(_hold_statistics, layer_name(name, layer))
@@ -84,7 +88,7 @@ class Gradients:
             elif isinstance(layer, recurrent) and trainable(layer):
                 yield layer.register_forward_pre_hook(_require_same_order, with_kwargs=True)
             elif layer in self._layers and name not in self.under_vmap:
-                yield layer.register_forward_pre_hook(follow_mode)
+                yield layer.register_forward_pre_hook(uncompiled)
 
     @property
     def begun(self) -> bool:
@@ -179,11 +183,6 @@ def _hold_statistics(where: str, layer: Any, _: object) -> None:
     """In training mode a frozen BatchNorm would still mix a batch's rows, and remember them."""
     _require_fixed_statistics(where, layer)
     layer.training = False
-
-
-def _follow_mode(model: Any, layer: Any) -> None:
-    """Opacus fails on a trained layer that is in evaluation mode, which changes nothing else."""
-    layer.training = layer.training or model.training
 
 
 def _require_same_order(_: Any, args: tuple[Any, ...], named: dict[str, Any]) -> None:

@@ -49,12 +49,10 @@ class Call:
         return self.map_rows(like, rows)
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, optional("torch", "torch").Tensor):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(part)
+def tensors_in(value: Any) -> list[Any]:
+    found: list[Any] = []
+    _mapped(value, found.append)
+    return found
 
 
 def likely_calls(model: Any, loader: Any, weight: Any) -> list[Call]:
@@ -108,9 +106,8 @@ class Snapshot:
         self._model = model
         attributes = [vars(layer) for layer in model.modules()]
         inner = [each for held in attributes for each in held.values()]
-        self._containers = [
-            (each, each.copy()) for each in attributes + inner if isinstance(each, dict | list)
-        ]
+        containers = (each for each in attributes + inner if isinstance(each, dict | list))
+        self._containers = [(each, each.copy()) for each in containers]
         self._tensors = {
             name: (tensor, tensor.data, tensor.detach().to("cpu", copy=True))
             for name, tensor in tensors_of(model).items()

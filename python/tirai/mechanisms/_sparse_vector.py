@@ -13,9 +13,7 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import NoReturn
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue, TiraiError
@@ -33,12 +31,11 @@ from tirai._io.opening import collect
 from tirai.accounting import Budget, Charge, spend
 from tirai.mechanisms._private_frame import PrivateFrame
 
-# The steps in one sensitivity.
-_STEPS = 2**20
-Query = pl.Expr | Callable[[pl.DataFrame], Vector]
+Evaluate = Callable[[pl.DataFrame], Vector]
+Query = pl.Expr | Evaluate
 
-# The steps from one bound to the other.
-_HOLDOUT_STEPS = 2**24
+# The steps in one sensitivity, and for a holdout those from one bound to the other.
+_STEPS, _HOLDOUT_STEPS = 2**20, 2**24
 _FOR_COUNT, _FOR_COMPARISONS, _FOR_ANSWERS = Fraction(1, 20), Fraction(12, 20), Fraction(7, 20)
 
 
@@ -127,10 +124,9 @@ class SparseVector(Uncopyable):
     def above(self, value: Number | None) -> bool:
         """Whether `value`, with noise, is above the noisy threshold. `None` and NaN never are."""
         exact = _exact(value)
-        if isinstance(exact, float):
-            return self._zero.is_passed_by(exact)
         # The division is exact, and rounding down moves no two values more than _STEPS apart.
-        return self._zero.is_passed_by((exact - self._threshold) // self._step)
+        steps = exact if isinstance(exact, float) else (exact - self._threshold) // self._step
+        return self._zero.is_passed_by(steps)
 
     def __repr__(self) -> str:
         return f"SparseVector(threshold={float(self._threshold):g}; {self.remaining} above left)"
@@ -190,10 +186,9 @@ class ReusableHoldout(Uncopyable):
         self._holdout = held.pay_for_rows(held.schema, Charge.pure(cost), budget, seeds)
 
         for_count = Noise.laplace(held.unit.max_rows, cost * _FOR_COUNT)
+        count = max(for_count.add_to_big_int(self._holdout.height, next(seeds)), 1)
         # The steps that the holdout's values span together, by a noisy count of them.
-        self._span = _HOLDOUT_STEPS * max(
-            for_count.add_to_big_int(self._holdout.height, next(seeds)), 1
-        )
+        self._span = _HOLDOUT_STEPS * count
         self._limit = math.floor(tolerated * self._span)
         sensitivity = held.unit.max_rows * _HOLDOUT_STEPS
         self._zero = NoisyZero(cost * _FOR_COMPARISONS, sensitivity, overfits, False, seeds)
@@ -213,7 +208,7 @@ class ReusableHoldout(Uncopyable):
         low, high = ends = check_bounds(bounds)
         self._zero.require_open()
         evaluate = _as_function(query, self._training.schema)
-        trained = int(_places(evaluate, self._training, ends).sum()) / self._training.height
+        trained = _sum_of_places(evaluate, self._training, ends) / self._training.height
         # Each holdout row adds its distance from the public training mean: at most _HOLDOUT_STEPS.
         gap = _held_sum(evaluate, self._holdout, ends) - round(trained) * self._holdout.height
         place = trained / _HOLDOUT_STEPS
@@ -225,7 +220,7 @@ class ReusableHoldout(Uncopyable):
         return f"ReusableHoldout({self.remaining} overfits left)"
 
 
-def _as_function(query: Query, schema: pl.Schema) -> Callable[[pl.DataFrame], Vector]:
+def _as_function(query: Query, schema: pl.Schema) -> Evaluate:
     if isinstance(query, pl.Expr):
         step = computing([], {"value": query}, schema)
         return lambda rows: step.apply(rows.lazy()).select("value").collect().to_series()
@@ -234,22 +229,18 @@ def _as_function(query: Query, schema: pl.Schema) -> Callable[[pl.DataFrame], Ve
     return query
 
 
-def _places(
-    evaluate: Callable[[pl.DataFrame], Vector], rows: pl.DataFrame, bounds: tuple[float, float]
-) -> NDArray[np.uint32]:
+def _sum_of_places(evaluate: Evaluate, rows: pl.DataFrame, bounds: tuple[float, float]) -> int:
     values = as_series("A query's result", evaluate(rows.clone()))
     require_numeric(values.name, values.dtype)
     if len(values) != rows.height:
         raise InvalidValue("A query must give one value for each row, not their mean.")
-    return in_steps(values, bounds, _HOLDOUT_STEPS)
+    return int(in_steps(values, bounds, _HOLDOUT_STEPS).sum())
 
 
-def _held_sum(
-    evaluate: Callable[[pl.DataFrame], Vector], rows: pl.DataFrame, bounds: tuple[float, float]
-) -> int:
+def _held_sum(evaluate: Evaluate, rows: pl.DataFrame, bounds: tuple[float, float]) -> int:
     # Many models refuse an empty frame, and their errors quote cells.
     with contextlib.suppress(Exception):
-        return 0 if rows.is_empty() else int(_places(evaluate, rows, bounds).sum())
+        return 0 if rows.is_empty() else _sum_of_places(evaluate, rows, bounds)
     raise InvalidValue(
         "The query ran on training and failed on the holdout, which the guarantee does not cover. "
         "Make the function work on any row."

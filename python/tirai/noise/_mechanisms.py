@@ -105,9 +105,8 @@ def _add_to_array(
         flat = np.require(x, np.float64 if floats else np.int64, ["C", "A", "E"]).reshape(-1)
     noise = calibrate(max(x.size, 1), floats)
     spend(budget, noise.charge)
-    if floats:
-        return noise.add_to_floats(flat, rng_seed).reshape(x.shape)
-    return noise.add(flat, rng_seed).reshape(x.shape)
+    add = noise.add_to_floats if floats else noise.add
+    return add(flat, rng_seed).reshape(x.shape)
 
 
 def add_to_series(
