@@ -17,13 +17,13 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai.accounting._budget import Charge, answer, spend
+from tirai.accounting import Charge, answer, spend
 
 TENTH = Charge.pure(Fraction(1, 10))
 PRELUDE = """
 import os, pickle, sys, polars as pl, tirai
 from fractions import Fraction
-from tirai.accounting._budget import Charge, answer
+from tirai.accounting import Charge, answer
 budget = pickle.loads(bytes.fromhex(sys.argv[1]))
 tenth = Charge.pure(Fraction(1, 10))
 """

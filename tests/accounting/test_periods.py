@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.accounting._budget import Charge, period_ends, spend
+from tirai.accounting import Charge, period_ends, spend
 
 FIRST = dt.date(2024, 1, 1)
 HALF = Charge.pure(Fraction(1, 2))

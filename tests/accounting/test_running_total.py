@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.accounting._budget import Charge, extend
+from tirai.accounting import Charge, extend
 from tirai.mechanisms._running import _Tree, running_total
 
 EXACT = {"epsilon": 1e9, "sensitivity": 1}

@@ -75,7 +75,8 @@ def is_person_key(name: str) -> bool:
     if found[-1] in _JOINED:
         return True
     if len(found) == 1:
-        return found == heading.words and found[0] in _ALONE and not _is_plural(name)
+        is_count = name.casefold().rstrip().endswith("s")  # A column of `patients` counts them.
+        return found == heading.words and found[0] in _ALONE and not is_count
     if len(found) == 2 and found[0] in _KEYS_IN_FRONT and found[1] in _BEFORE_KEY:
         return True
     *before, key = found
@@ -87,11 +88,6 @@ def is_person_key(name: str) -> bool:
     is_phone = before[-1] == "contact" and key not in ("id", "key")
     is_person = before[-1] in _BEFORE_KEY or before[-1].removesuffix("s") in _BEFORE_KEY
     return is_person and key in _KEYS and not is_phone
-
-
-def _is_plural(name: str) -> bool:
-    """A column of `patients` counts them."""
-    return name.casefold().rstrip().endswith("s")
 
 
 def person_keys(schema: Mapping[str, pl.DataType]) -> list[str]:
@@ -121,7 +117,8 @@ def require_unit(
         raise InvalidValue('person= and unit="row" contradict each other. Give only one.')
     if unit is None and person is None and (keys := list(filter(repeats, person_keys(schema)))):
         # A doctor's key may be the one that repeats, in a table whose people are the patients.
-        likeliest = min([*keys, *person_keys(schema)], key=_is_of_staff)
+        others = (n for n in keys + person_keys(schema) if STAFF.isdisjoint(read_heading(n).words))
+        likeliest = next(others, keys[0])
         cure = "To protect people, {}. If you do mean to protect single rows, {}."
         flags = cure.format(f"give person={likeliest!r} (--person)", 'give unit="row" (--unit row)')
         in_policy = cure.format(f'add person = "{likeliest}"', 'add unit = "row"')
@@ -129,7 +126,3 @@ def require_unit(
             f"The table has a column that is named like a person's key ({listing(keys)}), so one "
             f"person may have many rows. {worded(python=flags, command=flags, policy=in_policy)}"
         )
-
-
-def _is_of_staff(name: str) -> bool:
-    return not STAFF.isdisjoint(read_heading(name).words)

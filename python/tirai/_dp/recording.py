@@ -7,7 +7,7 @@ starts one: the only switch is the `recording` context, which is not exported.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar, cast
 
@@ -32,14 +32,8 @@ class Draw:
     details: dict[str, Any]
 
 
-@dataclass
-class _Tape:
-    replay: Sequence[Draw] | None
-    draws: list[Draw] = field(default_factory=list)
-
-
-# Shared by all threads, since Polars draws the noise of an expression on its own.
-_tape: _Tape | None = None
+# The draws so far, and those to replay. All threads share them, as Polars draws on its own.
+_tape: tuple[list[Draw], Sequence[Draw] | None] | None = None
 
 
 @contextmanager
@@ -48,9 +42,9 @@ def recording(replay: Sequence[Draw] | None = None) -> Iterator[list[Draw]]:
     global _tape
     if _tape is not None:
         raise RuntimeError("Draws are being recorded already.")
-    _tape = _Tape(replay)
+    _tape = [], replay
     try:
-        yield _tape.draws
+        yield _tape[0]
     finally:
         _tape = None
 
@@ -72,12 +66,13 @@ def record(
     """Gives the outcome to use, which is this one except in a replay."""
     if _tape is None:
         return outcome
-    if _tape.replay is not None:
-        at = len(_tape.draws)
-        if at >= len(_tape.replay) or _tape.replay[at].mechanism != mechanism:
+    draws, replay = _tape
+    if replay is not None:
+        at = len(draws)
+        if at >= len(replay) or replay[at].mechanism != mechanism:
             raise RuntimeError(f"Draw {at} ({mechanism}) is not in the recording that is replayed.")
-        outcome = cast(Outcome, deepcopy(_tape.replay[at].outcome))
+        outcome = cast(Outcome, deepcopy(replay[at].outcome))
     # Callers may change their arrays in place.
     seen = deepcopy(exact), deepcopy(outcome)
-    _tape.draws.append(Draw(mechanism, sensitivity, scale, *seen, measurement or object(), details))
+    draws.append(Draw(mechanism, sensitivity, scale, *seen, measurement or object(), details))
     return outcome

@@ -34,10 +34,8 @@ class BudgetShare:
     @classmethod
     def of(cls, charge: Charge, rows: int, seeds: RngSeeds) -> "BudgetShare":
         """All that a `PrivacyParameters.divisible_charge` pays for."""
-        pure = charge.delta == 0
-        return cls(
-            charge.epsilon if pure else charge.rho, charge.delta_selection, pure, rows, seeds
-        )
+        amount = charge.rho if charge.delta else charge.epsilon
+        return cls(amount, charge.delta_selection, charge.delta == 0, rows, seeds)
 
     def take(self, share: float | Fraction) -> "BudgetShare":
         """Moves that part of what is left into a new share. A `Fraction` is taken exactly."""
@@ -99,9 +97,7 @@ class BudgetShare:
         epsilon = self.take(1).amount / choices
         if not self.pure:
             # A choice costs rho = epsilon^2 / 8.
-            square = 8 * epsilon
-            epsilon = Fraction(
-                math.isqrt(square.numerator * square.denominator), square.denominator
-            )
+            above, below = (8 * epsilon).as_integer_ratio()
+            epsilon = Fraction(math.isqrt(above * below), below)
         apart = Fraction(2 * sensitivity * self.rows * self.groups)
         return Selection(apart, epsilon / apart, self.seeds)

@@ -18,19 +18,19 @@ from tirai.accounting._accountant import (
 )
 from tirai.accounting._budget import PERIODS as PERIODS
 from tirai.accounting._budget import Budget as Budget
-from tirai.accounting._budget import PlannedCharge as PlannedCharge
-from tirai.accounting._budget import answer as answer
 from tirai.accounting._budget import check_budget as check_budget
-from tirai.accounting._budget import extend as extend
 from tirai.accounting._budget import for_day as for_day
 from tirai.accounting._budget import ledger_path as ledger_path
 from tirai.accounting._budget import period_ends as period_ends
-from tirai.accounting._budget import require_affordable as require_affordable
-from tirai.accounting._budget import spend as spend
-from tirai.accounting._budget import stored as stored
 from tirai.accounting._charge import NOTHING as NOTHING
 from tirai.accounting._charge import Charge as Charge
 from tirai.accounting._charge import Lifetime
+from tirai.accounting._spending import PlannedCharge as PlannedCharge
+from tirai.accounting._spending import answer as answer
+from tirai.accounting._spending import extend as extend
+from tirai.accounting._spending import require_affordable as require_affordable
+from tirai.accounting._spending import spend as spend
+from tirai.accounting._spending import stored as stored
 from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
 from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace

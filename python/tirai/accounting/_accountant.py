@@ -42,8 +42,8 @@ def delta(plan: Plan, *, epsilon: float) -> float:
     """A delta for which all of `plan` is (epsilon, delta)-DP, by privacy-loss distributions."""
     steps, cost = steps_of(plan), check_between("epsilon", epsilon, 0, 1e100)
     failure = _renyi.failure(steps)
-    if _bounded(steps) and sums(steps)[0] <= check_number("epsilon", cost):
-        return min(failure, upward(sums(steps)[1]), 1.0)
+    if _bounded(steps) and _sums(steps)[0] <= check_number("epsilon", cost):
+        return min(failure, upward(_sums(steps)[1]), 1.0)
     rough = min(1.0, failure + least_delta(lambda b: _renyi.cumulant(steps, b), cost, _ROUNDS)[0])
     return _pld.delta(steps, cost, rough) if _fits_a_grid(steps) else rough
 
@@ -93,15 +93,11 @@ def calibrate(
     if not callable(plan):
         raise InvalidType("plan must be a function of the noise, such as lambda z: Gaussian(z).")
     target = float(check_positive("epsilon", epsilon))
-    return _least_noise(lambda z: _epsilon(plan(z), delta=delta, method=method), target)
-
-
-def _least_noise(cost: Callable[[float], float], target: float) -> float:
-    """Epsilon is nearly a power of the noise, so secants of their logarithms converge fast."""
+    # Epsilon is nearly a power of the noise, so secants of their logarithms converge fast.
     failing, passing = LEAST_NOISE / UP, math.inf
     noise, slope, last = 2.0, -1.0, None
     while True:
-        found = cost(noise)
+        found = _epsilon(plan(noise), delta=delta, method=method)
         if found <= target:
             passing = noise
         else:
@@ -124,9 +120,7 @@ def _least_noise(cost: Callable[[float], float], target: float) -> float:
 
 
 def _by_pld(steps: list[Step], delta: float) -> float:
-    rough = min(
-        _by_renyi(steps, delta), basic_epsilon(steps, delta) if _bounded(steps) else math.inf
-    )
+    rough = min(_by_renyi(steps, delta), _by_basic(steps, delta) if _bounded(steps) else math.inf)
     if delta and 0 < rough < math.inf and _fits_a_grid(steps):
         return _pld.epsilon(steps, delta, rough)
     return rough
@@ -175,7 +169,7 @@ def _beyond_one(order: float) -> float:
 
 def basic(plan: Plan) -> Guarantee:
     """The sums of the steps' epsilons and deltas, each amplified by its sampling."""
-    return _guarantee(*map(upward, sums(steps_of(plan))))
+    return _guarantee(*map(upward, _sums(steps_of(plan))))
 
 
 def group(plan: Plan, *, size: int) -> Guarantee:
@@ -192,7 +186,7 @@ def group(plan: Plan, *, size: int) -> Guarantee:
     return _guarantee(upward(check_number("epsilon", one.epsilon) * size), delta)
 
 
-def sums(steps: list[Step]) -> tuple[Fraction, Fraction]:
+def _sums(steps: list[Step]) -> tuple[Fraction, Fraction]:
     """Of epsilon and of delta, read as decimals."""
     epsilon = delta = Fraction(0)
     for each_epsilon, each_delta, times in _runs(steps):
@@ -201,31 +195,29 @@ def sums(steps: list[Step]) -> tuple[Fraction, Fraction]:
     return epsilon, delta
 
 
-def basic_epsilon(steps: list[Step], delta: float) -> float:
-    epsilon, needed = sums(steps)
+def _by_basic(steps: list[Step], delta: float) -> float:
+    epsilon, needed = _sums(steps)
     return upward(epsilon) if needed <= check_number("delta", delta) else math.inf
 
 
-def advanced_epsilon(steps: list[Step], delta: float) -> float:
+def _by_advanced(steps: list[Step], delta: float) -> float:
     """A run's loss lies within epsilon of 0 and has a mean of at most epsilon tanh(epsilon / 2),
     so Azuma's inequality bounds their sum."""
-    runs, slack = _runs(steps), float(check_number("delta", delta) - sums(steps)[1])
+    runs, slack = _runs(steps), float(check_number("delta", delta) - _sums(steps)[1])
     if slack <= 0:
-        return basic_epsilon(steps, delta)
+        return _by_basic(steps, delta)
     mean = sum(times * epsilon * math.tanh(epsilon / 2) for epsilon, _, times in runs)
     spread = math.hypot(*(math.sqrt(times) * epsilon for epsilon, _, times in runs))
-    return min((mean + spread * math.sqrt(-2 * math.log(slack))) * UP, basic_epsilon(steps, delta))
+    return min((mean + spread * math.sqrt(-2 * math.log(slack))) * UP, _by_basic(steps, delta))
 
 
 def _runs(steps: list[Step]) -> list[tuple[float, float, int]]:
-    runs = []
-    for step in steps:
-        if isinstance(step, Gaussian):
-            raise InvalidValue(
-                "Gaussian noise has no single (epsilon, delta) to add up. Give a Guarantee in its "
-                "place, or use accounting.epsilon with its default method."
-            )
-        runs.append((*once(step), step.times))
+    runs = [(*once(step), step.times) for step in steps if not isinstance(step, Gaussian)]
+    if len(runs) < len(steps):
+        raise InvalidValue(
+            "Gaussian noise has no single (epsilon, delta) to add up. Give a Guarantee in its "
+            "place, or use accounting.epsilon with its default method."
+        )
     return runs
 
 
@@ -240,6 +232,6 @@ _METHODS: dict[str, Callable[[list[Step], float], float]] = {
     "pld": _by_pld,
     "renyi": _by_renyi,
     "zcdp": _by_zcdp,
-    "advanced": advanced_epsilon,
-    "basic": basic_epsilon,
+    "advanced": _by_advanced,
+    "basic": _by_basic,
 }

@@ -2,20 +2,15 @@
 
 import copy
 import datetime as dt
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
-from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
-from tirai._base.validate import Number, check_choice, check_positive, check_probability, listing
-from tirai.accounting._answers import Request, Stored, answer_once, extend_once, look_up
-from tirai.accounting._charge import BudgetLimits, Charge, Lifetime, lifetime
+from tirai._base.validate import Number, check_choice, check_positive, check_probability
+from tirai.accounting._charge import BudgetLimits, Lifetime, lifetime
 from tirai.accounting._ledger import FileLedger, Ledger, MemoryLedger
 from tirai.accounting._steps import upward
 
@@ -77,7 +72,7 @@ class Budget:
         if self.period is None:
             raise InvalidValue("This budget has no periods. Make one with period='day', say.")
         budget = copy.copy(self)
-        budget._start = first_day(self.period, as_date(day))
+        budget._start = first_day(self.period, _as_date(day))
         return budget
 
     @property
@@ -132,12 +127,8 @@ class Budget:
 
     def _spent(self) -> Fraction:
         with self._ledger.transaction(write=False) as transaction:
-            totals = (
-                [transaction.total(str(self._start))]
-                if self._start
-                else transaction.totals().values()
-            )
-        return self._ledger.limits.most_spent(totals)
+            own = [transaction.total(str(self._start))] if self._start else None
+            return self._ledger.limits.most_spent(own or transaction.totals().values())
 
     def __repr__(self) -> str:
         limits = f"epsilon={self.epsilon}, delta={self.delta}, composition={self.composition!r}"
@@ -175,139 +166,7 @@ def for_day(budget: Budget, day: dt.date) -> Budget:
     return budget.on(day) if budget.period and budget._start is None else budget
 
 
-class PlannedCharge(NamedTuple):
-    """What a mechanism will pass to `spend` or `answer`."""
-
-    charge: Charge
-    unit: str | None
-    time: str | None = None
-    name: str | None = None
-    query: str = ""
-
-
-class _RollBack(Exception):
-    pass
-
-
-def require_affordable(budget: Budget, planned: Mapping[str, PlannedCharge]) -> dict[str, Charge]:
-    """Raises what paying for all of `planned`, in turn, would raise. Nothing is spent.
-
-    An error names the first label that cannot be paid for. Gives each label's charge, which for a
-    name that the budget holds already is the one that it was paid with.
-    """
-    charges: dict[str, Charge] = {}
-    with suppress(_RollBack), budget._ledger.transaction(write=True) as transaction:
-        for label, each in planned.items():
-            request = _request(budget, *each)
-            try:
-                request.pay(transaction)
-            except BudgetExceeded as error:
-                after = f" after {listing(charges)}" if charges else ""
-                raise BudgetExceeded(
-                    f"The budget cannot pay for {label!r}{after}. {error}"
-                ) from None
-            held = transaction.named(request.period, each.name) if each.name else None
-            charges[label] = held.charge if held else each.charge
-        raise _RollBack
-    return charges
-
-
-def spend(
-    budget: Budget | None, charge: Charge, unit: str | None = None, *, time: str | None = None
-) -> None:
-    """Charges `budget` durably, if there is one, or raises and leaves it as it was.
-
-    `unit` is "row" or "person". It is `None` where the caller says what neighbours are, through a
-    sensitivity, and so also answers for the period.
-
-    A period's budget refuses a release with a unit unless it gives `time`: the column, with its
-    time zone if it has one, by which it kept only the rows within `period_ends(budget)` before
-    anything else. The first charge fixes both `unit` and `time`.
-    """
-    if budget is not None and (payer := check_budget(budget)) is not None:
-        request = _request(payer, charge, unit, time, None, "")
-        with request.ledger.transaction(write=True) as transaction:
-            request.pay(transaction)
-
-
-def answer(
-    budget: Budget | None,
-    charge: Charge,
-    unit: str | None,
-    compute: Callable[[], pl.DataFrame],
-    *,
-    name: str | None = None,
-    query: str = "",
-    time: str | None = None,
-) -> pl.DataFrame:
-    """Charges as `spend` does, then gives what `compute` releases.
-
-    With a `name`, which is a period's own, the answer is stored before it is returned, and a retry
-    gets it free, without `compute`. `query` must then spell all that defines the release except
-    the private rows, alike in every process: another text under the same name is an error.
-
-    After a kill, a retry computes under the charge already made. Of processes that race, all get
-    the first answer stored. So `compute` must show nothing itself: warn from what this returns.
-    If it raises, the charge stays and a retry pays again.
-    """
-    if name is None:
-        spend(budget, charge, unit, time=time)
-        return compute()
-    return answer_once(_request(_keeper(budget), charge, unit, time, name, query), compute)
-
-
-def stored(budget: Budget, name: str) -> Stored | None:
-    """The answer that `budget` holds under `name`, if any. It is released, so this is free."""
-    days = period_ends(budget)
-    return look_up(budget._ledger, str(days[0]) if days else "", name)
-
-
-def extend(
-    budget: Budget | None,
-    charge: Charge,
-    rows: int,
-    compute: Callable[[int], pl.DataFrame],
-    *,
-    name: str | None,
-    query: str,
-) -> pl.DataFrame:
-    """As `answer`, for one that gains rows over time. `compute(start)` gives the new ones.
-
-    `charge` covers all rows to come. On `budget.on(day)`, row i is of the i-th period from that
-    one, and each period pays `charge` as its row is reached.
-    """
-    if budget is None and name is None:
-        return compute(0)
-    payer = _keeper(budget)
-    period, start = payer.period, payer._start
-    if period is None or start is None:
-        request = _request(payer, charge, None, None, name, query)
-        return extend_once(request, None, rows, compute)
-    shared = replace(charge, shared=charge.epsilon)
-    request = _request(payer, shared, None, None, name, f"{query} from {start}")
-    return extend_once(request, lambda row: str(first_day(period, start, row)), rows, compute)
-
-
-def _keeper(budget: Budget | None) -> Budget:
-    if (payer := check_budget(budget)) is None:
-        raise InvalidValue("name= needs a budget=, which is where the answer is kept.")
-    return payer
-
-
-def _request(
-    budget: Budget, charge: Charge, unit: str | None, time: str | None, name: str | None, query: str
-) -> Request:
-    days = period_ends(budget)
-    if days and unit and time is None:
-        raise InvalidValue(
-            f"This budget is for one {budget.period}, and this release does not keep to that "
-            f"{budget.period}'s rows. Use tirai.private with time=, or a budget without period=. "
-            "Nothing was spent."
-        )
-    return Request(budget._ledger, str(days[0]) if days else "", charge, unit, time, name, query)
-
-
-def as_date(day: object) -> dt.date:
+def _as_date(day: object) -> dt.date:
     if isinstance(day, str):
         try:
             return dt.date.fromisoformat(day)

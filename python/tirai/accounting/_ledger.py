@@ -7,11 +7,12 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+from tirai._base.atomic import sync
 from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
 from tirai._base.files import FilePath
 from tirai.accounting._charge import NOTHING, BudgetLimits, Charge
@@ -44,7 +45,7 @@ class Entry(NamedTuple):
 
 class LedgerTransaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._run = connection.execute
+        self._run, self.roll_back = connection.execute, connection.rollback
 
     def start(self, limits: BudgetLimits) -> None:
         self._run(f"PRAGMA application_id = {_APPLICATION_ID}")
@@ -112,12 +113,9 @@ class LedgerTransaction:
         )
         return int(number)
 
-    def entries(self) -> list[Entry]:
-        return self._entries("ORDER BY number")
-
     def named(self, period: str, name: str) -> Entry | None:
         """The charge that holds this name. One whose release failed has given it up."""
-        found = self._entries("WHERE period = ? AND name = ? AND state != 'failed'", period, name)
+        found = self.entries("WHERE period = ? AND name = ? AND state != 'failed'", period, name)
         return found[0] if found else None
 
     def first_other_use(self, name: str, query: str) -> str | None:
@@ -128,7 +126,7 @@ class LedgerTransaction:
         )
         return None if period is None else str(period)
 
-    def _entries(self, clause: str, *values: str) -> list[Entry]:
+    def entries(self, clause: str = "ORDER BY number", *values: str) -> list[Entry]:
         rows = self._run(
             f"SELECT number, time, period, name, query, charge, state FROM charges {clause}", values
         )
@@ -174,8 +172,19 @@ class FileLedger:
                 f"The ledger {target} exists, or its journal does. To spend what is left of it, "
                 "use tirai.Budget.open."
             )
-        with _creating(target) as draft, _transaction(draft, "BEGIN IMMEDIATE") as transaction:
-            transaction.start(limits)
+        # A hard link makes the file appear whole, unless the name has been taken meanwhile.
+        draft = target.parent / f".tirai-{secrets.token_hex(8)}"
+        try:
+            with ExitStack() as cleanup:
+                draft.touch()
+                cleanup.callback(draft.unlink)
+                with _transaction(draft, "BEGIN IMMEDIATE") as transaction:
+                    transaction.start(limits)
+                target.hardlink_to(draft)
+            sync(target.parent)
+        except OSError as error:
+            reason = error.strerror or error
+            raise FileError(f"Cannot create the ledger {target}: {reason}.") from error
         return cls(target)
 
     @contextmanager
@@ -281,27 +290,6 @@ def _transaction(path: Path, begin: str) -> Iterator[LedgerTransaction]:
         raise FileError(f"Cannot use the ledger {path}: {error}. Nothing was released.") from error
     except (sqlite3.Error, *_DAMAGE) as error:
         raise _damaged(path) from error
-
-
-@contextmanager
-def _creating(target: Path) -> Iterator[Path]:
-    """Gives a file to write, which then appears whole as `target`, unless that name is taken."""
-    draft = target.parent / f".tirai-{secrets.token_hex(8)}"
-    try:
-        draft.touch()
-        try:
-            yield draft
-            target.hardlink_to(draft)
-        finally:
-            draft.unlink()
-        if os.name == "posix":
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-    except OSError as error:
-        raise FileError(f"Cannot create the ledger {target}: {error.strerror or error}.") from error
 
 
 def _damaged(path: Path) -> InvalidValue:

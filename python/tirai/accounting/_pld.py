@@ -9,6 +9,7 @@ adds mass, and what lies above the window is counted as infinite.
 import bisect
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +105,7 @@ class _Sum:
         for step in self._steps:
             losses = on_grid(step, self._adding, self._tail, spacing)
             self._parts.append(Part(step.times, losses, np.log(losses.masses)))
+        self._cumulant = partial(_cumulant, self._parts)
         kept = sum(n * math.log1p(-min(part.infinite, 1 - 1e-16)) for n, part, _ in self._parts)
         self._infinite = -math.expm1(kept) * (1 + 1e-9)
 
@@ -140,39 +142,36 @@ class _Sum:
         values, masses, infinite = total
         return min(rough, infinite + float(masses @ -np.expm1(np.minimum(epsilon - values, 0))))
 
-    def _cumulant(self, b: float) -> float:
-        return cumulant(self._parts, b)
-
     def _composed(self, b: float, near: float) -> Losses | None:
         for _ in range(8):
-            if total := convolve(self._parts, self._spacing, b, near, self._slack):
+            if total := _convolve(self._parts, self._spacing, b, near, self._slack):
                 return total._replace(infinite=total.infinite + self._infinite)
             self._lay_out(self._spacing * 1.5)
         return None
 
 
-def cumulant(parts: list[Part], b: float) -> float:
+def _cumulant(parts: list[Part], b: float) -> float:
     """log E[exp(b * total)], over the finite losses."""
     runs = sum(part.times for part in parts)
     return math.fsum(part.times * _tilted(part, b)[1] for part in parts) + 1e-14 * runs
 
 
-def convolve(
+def _convolve(
     parts: list[Part], spacing: float, b: float, near: float, slack: float
 ) -> Losses | None:
     """The total from below `near` upwards, or `None` if that takes too many points.
 
     `b`, `near` and `slack`, the error in delta to aim for, decide only how tight the result is.
     """
-    scale = cumulant(parts, b)
+    scale = _cumulant(parts, b)
     # Under a heavy tail a gentler tilt is about as precise, and needs a far smaller window.
-    if (gentler := cumulant(parts, b * 0.7)) + b * 0.3 * near < scale + 2:
+    if (gentler := _cumulant(parts, b * 0.7)) + b * 0.3 * near < scale + 2:
         b, scale = b * 0.7, gentler
     # The log of the tilted mass that weighs as much as `slack` does at `near`.
     allowed = max(-60, min(math.log(slack) + b * near - scale, -12))
 
     def chernoff(sign: int) -> tuple[float, float]:
-        return least(lambda t: (cumulant(parts, b + sign * t) - scale - allowed) / t, _ROUNDS)
+        return least(lambda t: (_cumulant(parts, b + sign * t) - scale - allowed) / t, _ROUNDS)
 
     high, steeper = chernoff(1)
     low, high = min(-chernoff(-1)[0], max(0, near - 10 / b)), max(high, near)
@@ -189,7 +188,7 @@ def convolve(
     # Each run's tilted masses were rounded, by a share that grows with their logarithms.
     widest = sum(n * (300 + b * float(np.abs(losses.values).max())) for n, losses, _ in parts)
     logs = np.log(masses) + (scale + 1e-9 + 1e-15 * widest) - b * values
-    beyond = cumulant(parts, b + steeper) - (b + steeper) * (start + size) * spacing
+    beyond = _cumulant(parts, b + steeper) - (b + steeper) * (start + size) * spacing
     return Losses(values, np.exp(np.fmin(logs, 0).clip(-700)), 2 * math.exp(min(0, beyond)))
 
 

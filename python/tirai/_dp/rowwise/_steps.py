@@ -27,10 +27,7 @@ class Step:
 
 
 def filtering(given: Iterable[object], equal: Mapping[str, object], schema: pl.Schema) -> Step:
-    predicates = [
-        *map(_expression, flat(given)),
-        *(pl.col(name).eq(value) for name, value in equal.items()),
-    ]
+    predicates = [*map(_expression, flat(given)), *(pl.col(n).eq(v) for n, v in equal.items())]
     if not predicates:
         raise InvalidValue("filter needs a condition.")
     checked = [check(predicate, schema) for predicate in predicates]
@@ -45,10 +42,7 @@ def filtering(given: Iterable[object], equal: Mapping[str, object], schema: pl.S
 
 
 def computing(given: Iterable[object], named: Mapping[str, object], schema: pl.Schema) -> Step:
-    columns = [
-        *map(_expression, flat(given)),
-        *(_expression(value).alias(name) for name, value in named.items()),
-    ]
+    columns = [*map(_expression, flat(given)), *(_expression(v).alias(n) for n, v in named.items())]
     checked = [check(column, schema) for column in columns]
     names = [require_flat(pl.Series(column.meta.output_name())).name for column in columns]
     if len(set(names)) < len(names):
