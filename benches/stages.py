@@ -7,7 +7,7 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai.synth._constraints import Constraints
 from tirai.synth._discretize.table import code_table
-from tirai.synth._model import Fitted, Model
+from tirai.synth._model import Model
 from tirai.synth._schema import column_domains
 
 
@@ -21,6 +21,4 @@ def prepared(real, domain, epsilon, delta):
 
 def sampled(table, network):
     constraints, rows = Constraints.checked({}, (), ()), int(table.private.count([()])[0])
-    return Model(
-        Fitted("trial", 0, 0, "row", rows, [], table.columns, network, constraints)
-    ).sample()
+    return Model("trial", 0, 0, "row", rows, (), table.columns, network, constraints).sample()

@@ -85,7 +85,7 @@ def test_what_is_favoured_comes_out_closer(favour):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_model_stays_under_its_cap(people, method):
     model = tirai.synth.fit(people, epsilon=100, method=method, max_cells=400, seed=0)
-    assert sum(len(weights) for *_, weights in model._fitted.network) <= 400
+    assert sum(len(weights) for *_, weights in model._conditionals) <= 400
 
 
 def test_clusters_follow_blocks_of_dependence_and_are_joined():

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,9 @@ def test_declared_rules_hold_in_every_row_and_after_loading(people, tmp_path):
 def test_a_file_holds_the_whole_model(model, tmp_path):
     model.save(tmp_path / "a.json")
     loaded = tirai.synth.load(tmp_path / "a.json")
-    twins = [tirai.synth.Model(each._fitted, b"seed").sample(999) for each in (model, loaded)]
+    twins = [
+        replace(each, _seeded=np.random.default_rng(0)).sample(999) for each in (model, loaded)
+    ]
     assert twins[0].equals(twins[1])
     assert repr(loaded) == repr(model)
     assert not loaded.sample(99).equals(tirai.synth.load(tmp_path / "a.json").sample(99))

@@ -1,5 +1,6 @@
 """Runs a plan: reads the table, charges the budget, and fits the model."""
 
+import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
@@ -16,7 +17,7 @@ from tirai.synth._discretize.table import CodedTable, code_table
 from tirai.synth._methods.aim import fit_aim
 from tirai.synth._methods.privbayes import fit_privbayes
 from tirai.synth._methods.privbc import fit_privbc
-from tirai.synth._model import Fitted, Model
+from tirai.synth._model import Model
 from tirai.synth._plan import Plan, check_domain
 from tirai.synth._surrogates import MOST_ROWS, Surrogate
 from tirai.synth._text_types.reading import TypedTable, read_types
@@ -57,8 +58,8 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
     numbered = (each.most_rows for each in columns if isinstance(each, Surrogate))
     rows = min(round(count), MOST_ROWS, *numbered)
     facts = plan.method, float(plan.charge.epsilon), float(plan.charge.delta), unit.name
-    fitted = Fitted(*facts, rows, table.sparse, columns, network, domain.constraints)
-    return Model(fitted, next(share.seeds))
+    seeded = np.random.default_rng(int.from_bytes(key)) if (key := next(share.seeds)) else None
+    return Model(*facts, rows, tuple(table.sparse), columns, network, domain.constraints, seeded)
 
 
 def _store(plan: Plan, source: Source, share: BudgetShare) -> PartitionedTable:

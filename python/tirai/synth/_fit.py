@@ -1,7 +1,7 @@
 """The public functions, which open a table, plan, execute, and write the copy."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Required, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 import polars as pl
 
@@ -12,10 +12,10 @@ from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.origins import overlaps
 from tirai._io.sink import Where, open_sink
-from tirai.accounting import Budget, check_budget, ledger_path
+from tirai.accounting import Budget, ledger_path
 from tirai.synth._execute import execute
 from tirai.synth._model import Model, wanted_rows
-from tirai.synth._plan import plan
+from tirai.synth._plan import MAX_CELLS, FitArguments, plan
 from tirai.synth._schema import Schema
 
 
@@ -34,7 +34,7 @@ def fit(
     orderings: Iterable[Iterable[str]] = (),
     impossible: Iterable[Mapping[str, Any]] = (),
     degree: int | None = None,
-    max_cells: int = 300_000,
+    max_cells: int = MAX_CELLS,
     budget: Budget | None = None,
     seed: int | None = None,
 ) -> Model:
@@ -60,31 +60,13 @@ def fit(
     return fit_for_copy(**locals())[0]
 
 
-class _FitArguments(TypedDict, total=False):
-    epsilon: Required[Number]
-    delta: Number | None
-    schema: Schema | None
-    person: str | None
-    max_rows: int | None
-    unit: str | None
-    method: str
-    target: str | None
-    workload: Iterable[Iterable[str]]
-    orderings: Iterable[Iterable[str]]
-    impossible: Iterable[Mapping[str, Any]]
-    degree: int | None
-    max_cells: int
-    budget: Budget | None
-    seed: int | None
-
-
 @overload
 def synthesize(
-    frame: Frame, *, rows: int | None = None, output: None = None, **fit: Unpack[_FitArguments]
+    frame: Frame, *, rows: int | None = None, output: None = None, **fit: Unpack[FitArguments]
 ) -> pl.DataFrame: ...
 @overload
 def synthesize(
-    frame: Frame, *, rows: int | None = None, output: Where, **fit: Unpack[_FitArguments]
+    frame: Frame, *, rows: int | None = None, output: Where, **fit: Unpack[FitArguments]
 ) -> pl.LazyFrame: ...
 def synthesize(
     frame: Frame,
@@ -103,7 +85,7 @@ def synthesize(
     orderings: Iterable[Iterable[str]] = (),
     impossible: Iterable[Mapping[str, Any]] = (),
     degree: int | None = None,
-    max_cells: int = 300_000,
+    max_cells: int = MAX_CELLS,
     budget: Budget | None = None,
     seed: int | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:
@@ -160,5 +142,5 @@ def fit_for_copy(
 
 def ledger_files(budget: Budget | None) -> list[str]:
     """The budget's ledger, and the files that SQLite keeps beside it."""
-    ledger = ledger_path(check_budget(budget))
+    ledger = ledger_path(budget)
     return [f"{ledger}{ending}" for ending in ("", "-journal", "-wal", "-shm") if ledger]

@@ -1,6 +1,5 @@
 """A fitted model and its file. All that it holds is private already, so sampling costs nothing."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, overload
@@ -24,7 +23,7 @@ from tirai.synth._discretize.table import Conditional
 from tirai.synth._surrogates import KINDS, MOST_ROWS, Surrogate
 
 _VERSION = 1
-_FACTS = {"method": str, "epsilon": float, "delta": float, "unit": str, "rows": int, "sparse": list}
+_FACTS = {"method": str, "epsilon": float, "delta": float, "unit": str, "rows": int}
 
 
 Condition = pl.Expr | Mapping[str, Any] | None
@@ -34,62 +33,32 @@ _BATCH_CELLS, _WRITTEN_CELLS = 20_000_000, 8_000_000
 _RAREST = 200_000
 
 
-@dataclass(frozen=True)
-class Fitted:
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A private model of a table. Make one with `tirai.synth.fit` or `tirai.synth.load`.
+
+    - `method`, `epsilon`, `delta`: how it was fitted, and its guarantee.
+    - `unit`: what the guarantee protects: a "row", or all rows of a "person".
+    - `rows`: a noisy count of the rows that the model was fitted on.
+    - `sparse`: the columns whose values were mostly too rare to learn, or not among those declared.
+    """
+
     method: str
     epsilon: float
     delta: float
     unit: str
     rows: int
-    sparse: list[str]
-    columns: list[Column | Surrogate]
+    sparse: tuple[str, ...]
+    _columns: list[Column | Surrogate]
     # Numbers the columns that are not surrogates, in order.
-    network: list[Conditional]
-    constraints: Constraints
-
-
-class Model:
-    """A private model of a table. Make one with `tirai.synth.fit` or `tirai.synth.load`."""
-
-    def __init__(self, fitted: Fitted, seed: bytes | None = None) -> None:
-        self._fitted = fitted
-        self._columns = [column for column in fitted.columns if isinstance(column, Column)]
-        self._network = _core.Network(
-            [len(column.bins) for column in self._columns], fitted.network
-        )
-        self._seeded = None if seed is None else np.random.default_rng(int.from_bytes(seed))
-
-    @property
-    def epsilon(self) -> float:
-        return self._fitted.epsilon
-
-    @property
-    def delta(self) -> float:
-        return self._fitted.delta
-
-    @property
-    def unit(self) -> str:
-        """What the guarantee protects: a "row", or all rows of a "person"."""
-        return self._fitted.unit
-
-    @property
-    def method(self) -> str:
-        return self._fitted.method
-
-    @property
-    def rows(self) -> int:
-        """A noisy count of the rows that the model was fitted on."""
-        return self._fitted.rows
+    _conditionals: list[Conditional]
+    _constraints: Constraints
+    _seeded: np.random.Generator | None = None
 
     @property
     def schema(self) -> pl.Schema:
         """The names and types of a sample's columns."""
-        return pl.Schema({each.name: each.dtype for each in self._fitted.columns})
-
-    @property
-    def sparse(self) -> tuple[str, ...]:
-        """The columns whose values were mostly too rare to learn, or not among those declared."""
-        return tuple(self._fitted.sparse)
+        return pl.Schema({each.name: each.dtype for each in self._columns})
 
     @overload
     def sample(
@@ -115,74 +84,81 @@ class Model:
         sink.require_fit(self.schema, rows=wanted)
         return sink.write(table, self.schema, public_levels=True)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
-        _save(self._fitted, path)
+        content = {name: getattr(self, name) for name in _FACTS} | {
+            "sparse": self.sparse,
+            "columns": [_dump_column(column) for column in self._columns],
+            "network": [_dump_conditional(*each) for each in self._conditionals],
+            "orderings": self._constraints.orderings,
+            "impossible": [
+                {name: dump_values(values) for name, values in entry.items()}
+                for entry in self._constraints.impossible
+            ],
+        }
+        write_document(path, "model", _VERSION, content)
 
     def _sampler(self, rows: int, where: Condition) -> Callable[[int, int], pl.DataFrame]:
         """Gives a function that draws the rows from one number up to another, of so many `rows`."""
-        surrogates = [each for each in self._fitted.columns if isinstance(each, Surrogate)]
+        surrogates = [each for each in self._columns if isinstance(each, Surrogate)]
+        modelled = [each for each in self._columns if isinstance(each, Column)]
         for each in surrogates:
             each.check(rows)
+        network = _core.Network([len(each.bins) for each in modelled], self._conditionals)
         random = self._seeded or np.random.default_rng()
-        conditions = self._fitted.constraints.obeyed() + self._condition(where)
+        conditions = self._constraints.obeyed() + _conditions(where, modelled)
+
+        def draw(count: int) -> pl.DataFrame:
+            codes = zip(modelled, network.sample(count, random.bytes(32)), strict=True)
+            return pl.DataFrame({each.name: each.decode(bins, random) for each, bins in codes})
 
         def batch(start: int, end: int) -> pl.DataFrame:
-            table = self._draw_meeting(end - start, conditions, random)
+            table = _draw_meeting(draw, end - start, conditions, _BATCH_CELLS // len(modelled))
             columns = {s.name: s for s in (*table, *(each.make(start, end) for each in surrogates))}
-            return pl.DataFrame({each.name: columns[each.name] for each in self._fitted.columns})
+            return pl.DataFrame({each.name: columns[each.name] for each in self._columns})
 
         return batch
 
-    def _draw(self, rows: int, random: np.random.Generator) -> pl.DataFrame:
-        codes = zip(self._columns, self._network.sample(rows, random.bytes(32)), strict=True)
-        return pl.DataFrame({column.name: column.decode(bins, random) for column, bins in codes})
-
-    def _draw_meeting(
-        self, wanted: int, conditions: list[pl.Expr], random: np.random.Generator
-    ) -> pl.DataFrame:
-        if not conditions:
-            return self._draw(wanted, random)
-        parts: list[pl.DataFrame] = []
-        drawn = found = 0
-        while found < wanted or not parts:
-            if drawn >= _RAREST * (found + 5):
-                raise InvalidValue(
-                    f"Only {found} of {drawn:,} synthetic rows met the conditions. Loosen where=, "
-                    "impossible= or orderings=."
-                )
-            needed = 1.2 * (wanted - found) * (drawn + 1) / (found + 1) + 100
-            batch = self._draw(int(min(needed, _BATCH_CELLS / len(self._columns))), random)
-            try:
-                parts.append(batch.filter(conditions))
-            except pl.exceptions.PolarsError as error:
-                raise InvalidValue(
-                    f"where= cannot be used: {str(error).splitlines()[0]}"
-                ) from error
-            drawn, found = drawn + batch.height, found + parts[-1].height
-        return pl.concat(parts).head(wanted)
-
-    def _condition(self, where: object) -> list[pl.Expr]:
-        dtypes = {column.name: column.dtype for column in self._columns}
-        if where is None:
-            return []
-        if isinstance(where, pl.Expr):
-            return [where]
-        if not isinstance(where, Mapping):
-            raise InvalidType(
-                "where must be a Polars expression, or a dict from columns to values."
-            )
-        return [matches({name: values}) for name, values in typed_entry(where, dtypes).items()]
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Model, (self._fitted,)  # Without the seed.
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_seeded": None}
 
     def __repr__(self) -> str:
         sparse = f"; too sparse to learn: {listing(self.sparse)}" if self.sparse else ""
         return (
-            f"Model({self.method}, {len(self._fitted.columns)} columns, about {self.rows:,} rows; "
+            f"Model({self.method}, {len(self._columns)} columns, about {self.rows:,} rows; "
             f"epsilon={self.epsilon:g}, delta={self.delta:g} for each {self.unit}{sparse})"
         )
+
+
+def _draw_meeting(
+    draw: Callable[[int], pl.DataFrame], wanted: int, conditions: list[pl.Expr], most_rows: int
+) -> pl.DataFrame:
+    if not conditions:
+        return draw(wanted)
+    parts: list[pl.DataFrame] = []
+    drawn = found = 0
+    while found < wanted or not parts:
+        if drawn >= _RAREST * (found + 5):
+            raise InvalidValue(
+                f"Only {found} of {drawn:,} synthetic rows met the conditions. Loosen where=, "
+                "impossible= or orderings=."
+            )
+        batch = draw(int(min(1.2 * (wanted - found) * (drawn + 1) / (found + 1) + 100, most_rows)))
+        try:
+            parts.append(batch.filter(conditions))
+        except pl.exceptions.PolarsError as error:
+            raise InvalidValue(f"where= cannot be used: {str(error).splitlines()[0]}") from error
+        drawn, found = drawn + batch.height, found + parts[-1].height
+    return pl.concat(parts).head(wanted)
+
+
+def _conditions(where: object, columns: list[Column]) -> list[pl.Expr]:
+    if where is None or isinstance(where, pl.Expr):
+        return [] if where is None else [where]
+    if not isinstance(where, Mapping):
+        raise InvalidType("where must be a Polars expression, or a dict from columns to values.")
+    entry = typed_entry(where, {column.name: column.dtype for column in columns})
+    return [matches({name: values}) for name, values in entry.items()]
 
 
 def sample_partitioned(
@@ -200,29 +176,14 @@ def wanted_rows(rows: int, output: Where | None) -> int:
     return check_int("rows", rows, 0) if output is None else check_int("rows", rows, 0, MOST_ROWS)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: FilePath) -> Model:
     """Opens a file that `Model.save` wrote. It is read as data: nothing in it is run."""
-    return Model(read_document(path, "model", _VERSION, _parse))
+    return read_document(path, "model", _VERSION, _parse)
 
 
-def _save(fitted: Fitted, path: FilePath) -> None:
-    content = {name: getattr(fitted, name) for name in _FACTS} | {
-        "columns": [_dump_column(column) for column in fitted.columns],
-        "network": [
-            {
-                "child": child,
-                "parents": parents,
-                "weights": weights.astype(str).astype(float).tolist(),
-            }
-            for child, parents, weights in fitted.network
-        ],
-        "orderings": fitted.constraints.orderings,
-        "impossible": [
-            {name: dump_values(values) for name, values in entry.items()}
-            for entry in fitted.constraints.impossible
-        ],
-    }
-    write_document(path, "model", _VERSION, content)
+def _dump_conditional(child: int, parents: list[int], weights: NDArray[Any]) -> dict[str, Any]:
+    shortest = weights.astype(str).astype(float)
+    return {"child": child, "parents": parents, "weights": shortest.tolist()}
 
 
 def _dump_column(column: Column | Surrogate) -> dict[str, Any]:
@@ -239,13 +200,14 @@ def _dump_column(column: Column | Surrogate) -> dict[str, Any]:
     }
 
 
-def _parse(document: dict[str, Any]) -> Fitted:
+def _parse(document: dict[str, Any]) -> Model:
     columns = [_parse_column(entry) for entry in document["columns"]]
     modelled = {column.name: column for column in columns if isinstance(column, Column)}
-    network = [
-        (entry["child"], entry["parents"], _weights(entry["weights"]))
-        for entry in document["network"]
-    ]
+    with np.errstate(over="raise"):
+        network = [
+            (entry["child"], entry["parents"], np.array(entry["weights"], np.float32))
+            for entry in document["network"]
+        ]
     _core.Network([len(column.bins) for column in modelled.values()], network)
     dtypes = {name: column.dtype for name, column in modelled.items()}
     impossible = [
@@ -260,12 +222,7 @@ def _parse(document: dict[str, Any]) -> Fitted:
     check_probability("delta", facts["delta"])
     if pl.Series([column.name for column in columns]).n_unique() < max(len(columns), 1):
         raise ValueError("the columns need distinct names")
-    return Fitted(**facts, columns=columns, network=network, constraints=constraints)
-
-
-def _weights(numbers: list[float]) -> NDArray[np.float32]:
-    with np.errstate(over="raise"):
-        return np.array(numbers, np.float32)
+    return Model(*facts.values(), tuple(document["sparse"]), columns, network, constraints)
 
 
 def _parse_column(entry: dict[str, Any]) -> Column | Surrogate:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Required, TypedDict, Unpack
 
 import polars as pl
 
@@ -31,6 +31,7 @@ METHODS = ("auto", "aim", "privbc", "privbayes")
 # PrivBayes' time grows with the number of columns to this power. PrivBC's does not.
 _DEGREES = {"privbayes": 3, "privbc": 6}
 _MOST_COLUMNS = 500
+MAX_CELLS = 300_000
 
 
 class TableDomain(NamedTuple):
@@ -69,27 +70,33 @@ class Plan:
     max_cells: int
 
 
+class FitArguments(TypedDict, total=False):
+    """The keywords of `fit`, which explains them."""
+
+    epsilon: Required[Number]
+    delta: Number | None
+    schema: Schema | None
+    person: str | None
+    max_rows: int | None
+    unit: str | None
+    method: str
+    target: str | None
+    workload: Iterable[Iterable[str]]
+    orderings: Iterable[Iterable[str]]
+    impossible: Iterable[Mapping[str, Any]]
+    degree: int | None
+    max_cells: int
+    budget: Budget | None
+    seed: int | None
+
+
 def plan(
     dtypes: pl.Schema,
-    *,
-    epsilon: Number,
-    delta: Number | None = None,
-    schema: Schema | None = None,
-    person: str | None = None,
-    max_rows: int | None = None,
-    unit: str | None = None,
-    method: str = "auto",
-    target: str | None = None,
-    workload: Iterable[Iterable[str]] = (),
-    orderings: Iterable[Iterable[str]] = (),
-    impossible: Iterable[Mapping[str, Any]] = (),
-    degree: int | None = None,
-    max_cells: int = 300_000,
-    budget: Budget | None = None,
     rows: int | None = None,
     text: Options | None = None,
     vote: bool = True,
     partition_by: Collection[str] = (),
+    **given: Unpack[FitArguments],
 ) -> Plan:
     """Checks the arguments of `fit` against a table's `dtypes`. The `budget` is not charged.
 
@@ -98,34 +105,35 @@ def plan(
     - `vote`: whether such text gets a type by a noisy vote where none is declared, or stays text.
     - `partition_by`: the columns of such text that need a type which can name a folder.
     """
-    privacy = PrivacyParameters.checked(epsilon, delta, budget)
-    method = "aim" if check_choice("method", method, METHODS) == "auto" else method
+    budget, person, degree = given.get("budget"), given.get("person"), given.get("degree")
+    privacy = PrivacyParameters.checked(given["epsilon"], given.get("delta"), budget)
+    method = check_choice("method", given.get("method", "auto"), METHODS)
+    method = "aim" if method == "auto" else method
     degree = _DEGREES.get(method, 0) if degree is None else check_int("degree", degree, 1, 8)
-    max_cells = check_int("max_cells", max_cells, 1, 10**8)
+    max_cells = check_int("max_cells", given.get("max_cells", MAX_CELLS), 1, 10**8)
     if not 1 <= len(dtypes) <= _MOST_COLUMNS:
         raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {len(dtypes)}.")
     for name, dtype in dtypes.items():
         require_flat(pl.Series(name, dtype=dtype))
 
-    declared = Declared(with_person(schema, person), list(orderings), list(impossible))
+    rules = list(given.get("orderings", ())), list(given.get("impossible", ()))
+    declared = Declared(with_person(given.get("schema"), person), *rules)
     types = None if text is None else plan_types(dtypes, declared, text, vote, partition_by)
-    protected = check_unit(dtypes, person, max_rows, unit)
+    protected = check_unit(dtypes, person, given.get("max_rows"), given.get("unit"))
     domain = check_domain(types.dtypes if types else dtypes, declared, pure=privacy.delta == 0)
     if budget is not None:
         domain.constraints.require_satisfiable(domain.dtypes, domain.modelled)
     for column in domain.columns.values():
         if rows is not None and isinstance(column, Surrogate):
             column.check(rows)
-    marginals = _check_workload(list(domain.modelled), target, workload, method)
+    marginals = _check_workload(list(domain.modelled), given, method)
     charge = privacy.divisible_charge
     return Plan(charge, protected, declared, domain, types, method, marginals, degree, max_cells)
 
 
-def _check_workload(
-    names: list[str], target: str | None, workload: Iterable[Iterable[str]], method: str
-) -> list[Marginal]:
-    groups = [[target]] if target is not None else []
-    for group in workload or ():
+def _check_workload(names: list[str], given: FitArguments, method: str) -> list[Marginal]:
+    groups = [] if (target := given.get("target")) is None else [[target]]
+    for group in given.get("workload") or ():
         if not isinstance(group, list | tuple) or not group:
             raise InvalidType('workload takes tuples of columns, such as [("age", "income")].')
         groups.append(list(group))

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import combinations
+from functools import partial
+from itertools import combinations, product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
 from tirai.synth._discretize.bins import project
 from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
@@ -24,26 +23,25 @@ def fit_privbayes(
     table: CodedTable, share: BudgetShare, degree: int, max_cells: int
 ) -> list[Conditional]:
     for_structure, for_counts = share.split(0.25, 0.75)
-    sigma = for_counts.sigma(len(table.sizes))
-    offer = any_parents(np.ones((len(table.sizes),) * 2, bool), degree)
-    families = choose_families(table, 0, offer, (sigma, 0.4), max_cells, for_structure)
-    return conditionals(table, families, table.measure(families, for_counts))
+    width, network = len(table.sizes), []
+    offer, noise = partial(_any_parents, width, degree), (for_counts.sigma(width), 0.4)
+    families = choose_families(table, 0, offer, noise, max_cells, for_structure)
+    for (*parents, child), noisy in zip(families, table.measure(families, for_counts), strict=True):
+        # The noise floor is taken off, and an empty row takes the one-way frequencies.
+        weights = project(noisy.counts, table.rows).reshape(-1, table.sizes[child])
+        weights += table.frequencies(child)
+        network.append((child, parents, weights.astype(np.float32).ravel()))
+    return network
 
 
-def any_parents(related: NDArray[np.bool_], degree: int) -> Offer:
-    """Offers each column every set of placed columns that are related to it."""
-
-    def offer(chosen: list[Marginal]) -> Iterator[Marginal]:
-        *earlier, newest = (family[-1] for family in chosen)
-        children = sorted(set(np.flatnonzero(related[newest]).tolist()) - {*earlier, newest})
-        for child in children:
-            others = [column for column in earlier if related[child, column]]
-            while math.comb(len(others), degree - 1) * len(children) > _MOST_OFFERS_A_STEP:
-                del others[0]
-            for count in range(degree):
-                yield from ((*rest, newest, child) for rest in combinations(others, count))
-
-    return offer
+def _any_parents(width: int, degree: int, chosen: list[Marginal]) -> Iterator[Marginal]:
+    """Offers each column every set of placed columns."""
+    *earlier, newest = (family[-1] for family in chosen)
+    children = sorted(set(range(width)) - {*earlier, newest})
+    while math.comb(len(earlier), degree - 1) * len(children) > _MOST_OFFERS_A_STEP:
+        del earlier[0]
+    for child, count in product(children, range(degree)):
+        yield from ((*rest, newest, child) for rest in combinations(earlier, count))
 
 
 def choose_families(
@@ -81,15 +79,3 @@ def choose_families(
             children[children == chosen[-1][-1]], offered = -1, []
             report(len(chosen))
     return chosen
-
-
-def conditionals(
-    table: CodedTable, families: list[Marginal], measured: list[Noisy]
-) -> list[Conditional]:
-    """Each family's table without its noise floor. An empty row takes the one-way frequencies."""
-    network = []
-    for (*parents, child), noisy in zip(families, measured, strict=True):
-        weights = project(noisy.counts, table.rows).reshape(-1, table.sizes[child])
-        weights += table.frequencies(child)
-        network.append((child, parents, weights.astype(np.float32).ravel()))
-    return network
