@@ -8,7 +8,7 @@ import tirai
 from scipy import integrate, stats
 from tirai import accounting
 from tirai.accounting import Gaussian, Guarantee, Laplace
-from tirai.accounting._losses import on_grid
+from tirai.accounting._pld import on_grid
 
 
 def require_tight(plan, true_delta, delta):

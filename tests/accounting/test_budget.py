@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tirai
 from scipy.optimize import minimize_scalar
-from tirai.accounting._zcdp import epsilon_for, rho_for
+from tirai.accounting._renyi import epsilon_for, rho_for
 
 
 def release(budget, epsilon=0.1):

@@ -15,7 +15,7 @@ from scipy import stats
 from tirai._dp.contributions import estimate_contribution_bound
 from tirai._dp.noise import Noise
 from tirai._dp.recording import recording
-from tirai.accounting._zcdp import rho_for
+from tirai.accounting._renyi import rho_for
 
 BOUNDS = (-10, 30)
 EVERYTHING = [

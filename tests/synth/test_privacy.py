@@ -18,7 +18,7 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS
 from tirai._io.opening import open_table
-from tirai.accounting._zcdp import rho_for
+from tirai.accounting._renyi import rho_for
 
 METHODS = ["privbayes", "privbc", "aim"]
 QUIET = pytest.mark.filterwarnings("ignore:The table is too small", "ignore:Too sparse")

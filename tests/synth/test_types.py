@@ -14,7 +14,7 @@ from tirai._engine.create import from_partitions
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai._io.source import Origin, Source
-from tirai.accounting._zcdp import rho_for
+from tirai.accounting._renyi import rho_for
 from tirai.synth._text_types.votes import Spelling, count_spellings
 
 ROWS = 6000

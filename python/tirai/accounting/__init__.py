@@ -25,6 +25,8 @@ from tirai.accounting._budget import period_ends as period_ends
 from tirai.accounting._charge import NOTHING as NOTHING
 from tirai.accounting._charge import Charge as Charge
 from tirai.accounting._charge import Lifetime
+from tirai.accounting._renyi import THRESHOLD_SHARE as THRESHOLD_SHARE
+from tirai.accounting._renyi import rho_for as rho_for
 from tirai.accounting._spending import PlannedCharge as PlannedCharge
 from tirai.accounting._spending import answer as answer
 from tirai.accounting._spending import extend as extend
@@ -35,8 +37,6 @@ from tirai.accounting._steps import MOST_STEPS as MOST_STEPS
 from tirai.accounting._steps import UP as UP
 from tirai.accounting._steps import Gaussian, Guarantee, Laplace
 from tirai.accounting._steps import check_between as check_between
-from tirai.accounting._zcdp import THRESHOLD_SHARE as THRESHOLD_SHARE
-from tirai.accounting._zcdp import rho_for as rho_for
 
 __all__ = [
     "Gaussian",

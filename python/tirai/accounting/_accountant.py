@@ -7,7 +7,7 @@ from fractions import Fraction
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_choice, check_int, check_number, check_positive
 from tirai.accounting import _pld, _renyi
-from tirai.accounting._renyi import epsilon_at, least_delta, least_epsilon
+from tirai.accounting._renyi import epsilon_at, epsilon_for, least_delta, least_epsilon, rho_for
 from tirai.accounting._steps import (
     LEAST_NOISE,
     MOST_NOISE,
@@ -22,7 +22,6 @@ from tirai.accounting._steps import (
     steps_of,
     upward,
 )
-from tirai.accounting._zcdp import epsilon_for, rho_for
 
 _LEAST_DELTA, _ROUNDS = 1e-200, 28
 

@@ -8,8 +8,8 @@ from fractions import Fraction
 
 from tirai._base.errors import BudgetExceeded, InvalidValue
 from tirai._base.validate import Number, check_probability
+from tirai.accounting._renyi import THRESHOLD_SHARE, epsilon_for, rho_for
 from tirai.accounting._steps import upward
-from tirai.accounting._zcdp import THRESHOLD_SHARE, epsilon_for, rho_for
 
 # Sums of unlike fractions grow without end. Any float, read as a decimal and squared, is coarser.
 _FINEST = 10**700

@@ -1,4 +1,4 @@
-"""Renyi DP and zCDP of a plan, and the (epsilon, delta) that follow at the best order.
+"""Renyi DP and zCDP of a plan, and their conversions to (epsilon, delta), rounded against us.
 
 Both hold apart from the chance that a step's delta comes true. A `Cumulant` bounds log E[exp(b L)]
 for the privacy loss L, which is b times the Renyi divergence of order 1 + b. Every b > 0 gives a
@@ -7,14 +7,22 @@ true bound, so the search for the best can only make a result less tight.
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
+from tirai._base.arrays import Floats
 from tirai.accounting._steps import UP, Gaussian, Laplace, Step, once
 
 Cumulant = Callable[[float], float]
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
+# The share of delta that is kept for noisy thresholds, which fail with some probability and so
+# are not zCDP. A filter is only valid if this is fixed before the first query.
+THRESHOLD_SHARE = Fraction(1, 10)
+# Far more than the relative error of a conversion's few float operations.
+_SLACK = 1e-12
 _MOST_POINTS = 20_000
 
 
@@ -117,3 +125,35 @@ def least(function: Callable[[float], float], rounds: int) -> tuple[float, float
 def _saving(b: float) -> float:
     """Minus the log of the greatest (1 - exp(-x)) exp(-b x): the gain on Markov's inequality."""
     return (math.log1p(b) + b * math.log1p(1 / b)) / UP
+
+
+@lru_cache(maxsize=256)
+def rho_for(epsilon: Fraction, delta: Fraction) -> Fraction:
+    """The greatest rho that gives (epsilon, delta)-DP. Zero if no float is small enough."""
+    safe = float(epsilon) * (1 - _SLACK)
+    return Fraction(max(0.0, -_zoom(lambda beta: (_overhead(beta, delta) - safe) / (1 + beta))))
+
+
+def epsilon_for(rho: Fraction, delta: Fraction) -> float:
+    """The least epsilon that rho-zCDP gives at `delta`."""
+    if rho == 0:
+        return 0.0
+    safe = float(rho) * (1 + _SLACK)
+    return max(0.0, _zoom(lambda beta: (1 + beta) * safe + _overhead(beta, delta)))
+
+
+def _overhead(beta: Floats, delta: Fraction) -> Floats:
+    """Bounds epsilon less `(1 + beta) * rho`, at any order (Canonne, Kamath and Steinke 2020)."""
+    log_inverse = math.log(delta.denominator) * (1 + _SLACK) - math.log(delta.numerator)
+    return log_inverse / beta - (np.log1p(beta) / beta + np.log1p(1 / beta)) * (1 - _SLACK)
+
+
+def _zoom(function: Callable[[Floats], Floats]) -> float:
+    """The least value found over positive numbers, by zooming in on their logarithms."""
+    centre, radius = 0.0, 600.0
+    for _ in range(5):
+        logs = np.linspace(centre - radius, centre + radius, 401)
+        with np.errstate(over="ignore", under="ignore"):
+            values = function(np.exp(logs))
+        centre, radius = logs[values.argmin()], radius / 100
+    return float(values.min())
