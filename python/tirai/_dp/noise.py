@@ -1,7 +1,6 @@
 """The samplers: Laplace and Gaussian noise, the exponential mechanism, and those of DP-SGD."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
@@ -60,8 +59,7 @@ class Noise:
 
     @cached_property
     def sampler(self) -> _core.Sampler:
-        make = _core.Sampler.gaussian if self.gaussian else _core.Sampler.laplace
-        return _sampler(make, self.spread)
+        return _sampler(self.gaussian, self.spread)
 
     def add(
         self, exact: NDArray[Any], seed: bytes | None, measurement: object = None, **details: object
@@ -122,9 +120,9 @@ class Noise:
 
 
 @lru_cache(maxsize=64)
-def _sampler(make: Callable[[Fraction], _core.Sampler], spread: Fraction) -> _core.Sampler:
+def _sampler(gaussian: bool, spread: Fraction) -> _core.Sampler:
     """Building its tables takes a tenth of the time of a small query. It holds no random state."""
-    return make(spread)
+    return _core.Sampler.gaussian(spread) if gaussian else _core.Sampler.laplace(spread)
 
 
 class Noisy(NamedTuple):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Self
 
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import Number, check_positive, check_probability
@@ -16,9 +17,7 @@ class PrivacyParameters:
     delta: Fraction
 
     @classmethod
-    def checked(
-        cls, epsilon: Number, delta: Number | None, budget: Budget | None
-    ) -> "PrivacyParameters":
+    def checked(cls, epsilon: Number, delta: Number | None, budget: Budget | None) -> Self:
         """By default delta is 1e-9, or 0 on a budget that has no delta."""
         cost, payer = check_epsilon(epsilon), check_budget(budget)
         if delta is None:
@@ -43,12 +42,10 @@ class PrivacyParameters:
         """That share of both epsilon and delta."""
         return PrivacyParameters(self.epsilon * share, self.delta * share)
 
-    def split(
-        self, of_epsilon: Fraction, of_delta: Fraction
-    ) -> tuple["PrivacyParameters", "PrivacyParameters"]:
+    def split(self, of_epsilon: Fraction, of_delta: Fraction) -> tuple[Self, Self]:
         """Gives those shares of each, and then the rest."""
-        part = PrivacyParameters(self.epsilon * of_epsilon, self.delta * of_delta)
-        return part, PrivacyParameters(self.epsilon - part.epsilon, self.delta - part.delta)
+        part = type(self)(self.epsilon * of_epsilon, self.delta * of_delta)
+        return part, type(self)(self.epsilon - part.epsilon, self.delta - part.delta)
 
 
 def check_epsilon(epsilon: Number) -> Fraction:

@@ -77,8 +77,6 @@ def _check_bound(name: str, value: object) -> int:
 
 
 def _check_bound_or_auto(name: str, value: object) -> BoundOrAuto:
-    if not isinstance(value, str):
-        return _check_bound(name, value)
-    if value != "auto":
+    if isinstance(value, str) and value != "auto":
         raise InvalidValue(f'{name} must be an integer or "auto", not {value!r}.')
-    return "auto"
+    return "auto" if isinstance(value, str) else _check_bound(name, value)

@@ -83,8 +83,7 @@ class Constraints:
 def one_or_many(values: Any) -> list[Any]:
     """One value, or a list of them, as Python's own."""
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    listed = values if many else [values]
-    return [each.item() if hasattr(each, "item") else each for each in listed]
+    return [v.item() if hasattr(v, "item") else v for v in (values if many else [values])]
 
 
 def typed_entry(

@@ -9,11 +9,9 @@ from collections.abc import Callable, Iterable
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tirai import _core
 from tirai._base.progress import progress
-from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
 from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
 
@@ -62,18 +60,14 @@ def fit_aim(
             for marginal, noisy in zip(chosen, table.measure(chosen, for_counts), strict=True):
                 field.measure(marginal, noisy.counts, noisy.sigma)
                 expected = sample.count([marginal]) * (table.rows / sample_rows)
-                surprises.append(_surprise(noisy, expected))
+                # The mean squared gap, in units of the noise: about 1 if the model was right.
+                surprises.append(np.mean((noisy.counts - expected) ** 2) / noisy.sigma**2)
             if np.median(surprises) < 2:
                 portion *= 2
             network = field.fit(table.rows, 25 if share.amount else 80)
             pool.extend(chosen)
             report(spent)
     return network
-
-
-def _surprise(noisy: Noisy, expected: ArrayLike) -> float:
-    """The mean squared gap, in units of the noise: about 1 if the model was already right."""
-    return float(np.mean(np.subtract(noisy.counts, expected) ** 2)) / noisy.sigma**2
 
 
 class _Pool:
