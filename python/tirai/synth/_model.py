@@ -23,7 +23,14 @@ from tirai.synth._discretize.table import Conditional
 from tirai.synth._surrogates import KINDS, MOST_ROWS, Surrogate
 
 _VERSION = 1
-_FACTS = {"method": str, "epsilon": float, "delta": float, "unit": str, "rows": int}
+_FACTS = {
+    "method": str,
+    "epsilon": float,
+    "delta": float,
+    "unit": str,
+    "rows": int,
+    "sparse": tuple,
+}
 
 
 Condition = pl.Expr | Mapping[str, Any] | None
@@ -87,7 +94,6 @@ class Model:
     def save(self, path: FilePath) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
         content = {name: getattr(self, name) for name in _FACTS} | {
-            "sparse": self.sparse,
             "columns": [_dump_column(column) for column in self._columns],
             "network": [_dump_conditional(*each) for each in self._conditionals],
             "orderings": self._constraints.orderings,
@@ -222,7 +228,7 @@ def _parse(document: dict[str, Any]) -> Model:
     check_probability("delta", facts["delta"])
     if pl.Series([column.name for column in columns]).n_unique() < max(len(columns), 1):
         raise ValueError("the columns need distinct names")
-    return Model(*facts.values(), tuple(document["sparse"]), columns, network, constraints)
+    return Model(**facts, _columns=columns, _conditionals=network, _constraints=constraints)
 
 
 def _parse_column(entry: dict[str, Any]) -> Column | Surrogate:
