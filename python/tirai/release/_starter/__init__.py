@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tirai._base.validate import listing
 from tirai.identity import fingerprint, read_key
-from tirai.release._starter._scanned import ScannedTable, scan_tables
+from tirai.release._starter._draft import ScannedTable, scan_tables
 from tirai.release._starter._schema import place
 from tirai.release._starter._toml import KEY_VARIABLE, as_toml
 from tirai.release._starter._treatments import Treated, treat

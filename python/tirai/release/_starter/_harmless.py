@@ -16,7 +16,7 @@ from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai.release._checks.column_names import is_measure, names_a_measure
 from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
-from tirai.release._starter._scanned import ScannedTable
+from tirai.release._starter._draft import ScannedTable
 
 # The size of a class, and so the number of people who make a value common.
 K = 5

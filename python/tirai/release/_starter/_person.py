@@ -20,7 +20,7 @@ from tirai.release._starter._nouns import (
     rank,
     stem,
 )
-from tirai.release._starter._scanned import ScannedTable
+from tirai.release._starter._draft import ScannedTable
 
 # All rows of one person agree in these, and nearly always in their age.
 _TRAITS = ("birth_date", "birth_year", "sex", "name", "email", "national_id", "postcode")

@@ -12,7 +12,7 @@ from tirai._columns.text import infer_dtype
 from tirai.anonymity import anonymize
 from tirai.release._starter._harmless import K
 from tirai.release._starter._nouns import is_named_as_key
-from tirai.release._starter._scanned import ScannedTable
+from tirai.release._starter._draft import ScannedTable
 
 AGES = ("birth_date", "birth_year", "age")
 # The kinds that can be chosen, the most wanted first.

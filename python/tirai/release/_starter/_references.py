@@ -28,7 +28,7 @@ from tirai.release._starter._nouns import (
     rank,
     stem,
 )
-from tirai.release._starter._scanned import ScannedTable
+from tirai.release._starter._draft import ScannedTable
 
 
 class Evidence(IntEnum):

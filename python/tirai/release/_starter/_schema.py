@@ -21,7 +21,7 @@ from tirai.release._starter._nouns import (
 )
 from tirai.release._starter._person import Guess, guess_person
 from tirai.release._starter._references import Evidence, Reference, find_references
-from tirai.release._starter._scanned import ScannedTable
+from tirai.release._starter._draft import ScannedTable
 
 # A catalogue can have these, and be about nobody: a product's page, or a store's town.
 _OF_THINGS = ("other", "key", "url", "date", "place", "region", "postcode", "free_text", "health")

@@ -13,7 +13,7 @@ from tirai.release._starter._harmless import CountedColumn, harmless
 from tirai.release._starter._nouns import LABELS, is_named_as_key, noun, rank
 from tirai.release._starter._quasi import AGES, Quasi, candidates, choose_quasi, misspelling
 from tirai.release._starter._references import Evidence
-from tirai.release._starter._scanned import ScannedTable
+from tirai.release._starter._draft import ScannedTable
 from tirai.release._starter._schema import Placed
 from tirai.release._steps.dates import instants
 
