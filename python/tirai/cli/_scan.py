@@ -31,7 +31,7 @@ def scan(
     tables = tirai.release.scan_tables(files, reader, output.parent if output else Path())
     closing = ["These are guesses. To turn them into a starter policy, add -o policy.toml."]
     if output:
-        policy = tirai.release.starter(tables)
+        policy = tirai.release.Starter(tables)
         with replacing(output) as draft:
             draft.write_text(policy.toml(), "utf-8")
         steps = (f"  {step}" for step in policy.next_steps(shlex.quote(str(output))))

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from tirai.release._report.render import Report
     from tirai.release._result import Release
     from tirai.release._run import run
+    from tirai.release._starter import Starter as Starter
     from tirai.release._starter import scan_tables as scan_tables
-    from tirai.release._starter import starter as starter
 
 __all__ = ["GateFailed", "Release", "Report", "run"]
 
@@ -23,7 +23,7 @@ _MODULES = {
     "run": "_run",
     "load": "_policy.loading",
     "scan_tables": "_starter",
-    "starter": "_starter",
+    "Starter": "_starter",
 }
 
 

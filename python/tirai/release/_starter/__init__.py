@@ -1,67 +1,153 @@
 """Writes a first policy from a scan, with the reason for each choice beside it."""
 
+import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from tirai._base.files import FilePath
 from tirai._base.validate import listing
+from tirai._io.folders import is_uri
+from tirai._io.options import Options
 from tirai.identity import fingerprint, read_key
-from tirai.release._starter._draft import ScannedTable, scan_tables
+from tirai.release._policy.loading import VERSION
+from tirai.release._starter._draft import Draft, K
 from tirai.release._starter._schema import place
-from tirai.release._starter._toml import KEY_VARIABLE, as_toml
-from tirai.release._starter._treatments import Treated, treat
+from tirai.release._starter._treatments import treat
 
-__all__ = ["Starter", "scan_tables", "starter"]
+_KEY_VARIABLE = "TIRAI_KEY"
+_HEAD = f"""\
+# A starter policy. A scan only guesses: review every line, then try it with --dry-run.
+version = {VERSION}
+purpose = "research"
+output = "release"\
+"""
 
 
-@dataclass(frozen=True)
+def scan_tables(paths: Sequence[FilePath], options: Options, folder: Path) -> list[Draft]:
+    """Each under a name of its own, for a policy that is to lie in `folder`."""
+    tables: list[Draft] = []
+    for path in paths:
+        if is_uri(path):
+            # One with a pattern is named for the folder above that.
+            file, named = str(path), Path(re.sub(r"[^/]*[*?[].*", "", str(path)))
+        else:
+            named = Path(path).parent.resolve() / Path(path).name
+            file = Path(os.path.relpath(named, folder.resolve())).as_posix()
+        name = re.sub(r"[^A-Za-z0-9_]+", "_", named.stem)[:90] or "table"
+        # The names become those of files, which some systems tell apart only beyond case.
+        while any(name.lower() == each.name.lower() for each in tables):
+            name += f"_{len(tables) + 1}"
+        tables.append(Draft(name, path, file, options))
+    return tables
+
+
 class Starter:
     """A policy, and what its reviewer should be told of it."""
 
-    tables: list[Treated]
-    # Of the key in the environment, if there is one.
-    fingerprint: str | None
+    def __init__(self, tables: Sequence[Draft]) -> None:
+        self._tables = place(tables)
+        treat(self._tables)
+        self._has_tokens = any(table.has_tokens for table in tables)
+        has_key = self._has_tokens and os.environ.get(_KEY_VARIABLE)
+        self._fingerprint = fingerprint(read_key(env=_KEY_VARIABLE)) if has_key else None
 
     def toml(self) -> str:
-        return as_toml(self.tables, self.fingerprint)
+        lines = [_HEAD]
+        if self._has_tokens:
+            lines += ["\n[key]", f'env = "{_KEY_VARIABLE}"  # make one with: openssl rand -hex 32']
+            unknown = '# fingerprint = ""  # the first run prints it'
+            lines.append(f'fingerprint = "{self._fingerprint}"' if self._fingerprint else unknown)
+        for table in self._tables:
+            lines += [*_table(table), *_columns(table)]
+        return "\n".join(lines) + "\n"
 
     def notes(self) -> Iterator[str]:
         """For each table, whom it is about and which columns were dropped in doubt."""
-        for each in self.tables:
-            placed = each.placed
-            if placed.candidates:
-                about = f"the person is undecided. It may be {listing(placed.candidates)}"
-            elif each.is_undecided:
-                about = "the person is undecided. People repeat, and no column says who they are"
-            elif placed.person:
-                about = f"the person is {placed.person!r}"
-            elif placed.is_tied:
-                about = "its foreign keys lead to the person"
-            else:
-                about = "the unit is a row" if placed.personal else "it is about nobody"
-            yield f"{placed.table.name}: {about}."
-            if len(self.tables) > 1 and (lost := placed.rows_of_nobody()):
-                yield f"  Rows without a person, which a release drops: {lost:,}."
-            if len(self.tables) > 1 and (keys := placed.table.decimal_keys()):
-                yield f"  Cannot link {listing(keys)}: export keys as 7, and not as 7.0."
-            if doubtful := [name for name, column in each.columns.items() if column.is_doubtful]:
+        for table in self._tables:
+            yield f"{table.name}: {_about(table)}."
+            if len(self._tables) > 1:
+                if table.person and (lost := table.height - table.person.count.present):
+                    yield f"  Rows without a person, which a release drops: {lost:,}."
+                if keys := [c.name for c in table.columns if c.is_named_as_key and c.has_decimals]:
+                    yield f"  Cannot link {listing(keys)}: export keys as 7, and not as 7.0."
+            if doubtful := [name for name, each in table.treatments.items() if each.is_doubtful]:
                 yield f"  Dropped, as not known to be harmless: {listing(doubtful, len(doubtful))}."
 
     def next_steps(self, policy: str) -> Iterator[str]:
         """The commands that lead to a release. `policy` is its path, quoted for a shell."""
-        pin = " --pin" if any(each.is_pinned for each in self.tables) else ""
-        if any(each.is_undecided for each in self.tables):
+        pin = " --pin" if any(table.is_pinned for table in self._tables) else ""
+        if any(table.is_undecided for table in self._tables):
             yield '# Replace each person = "?" in the policy. Until then, a run stops.'
-        if not any(c.action != "drop" for each in self.tables for c in each.columns.values()):
+        if all(c.action == "drop" for table in self._tables for c in table.treatments.values()):
             yield "# Choose the columns to release: the policy drops them all."
-        if any(each.has_tokens for each in self.tables) and not self.fingerprint:
-            yield f"export {KEY_VARIABLE}=$(openssl rand -hex 32)  # keep it for later releases"
+        if self._has_tokens and not self._fingerprint:
+            yield f"export {_KEY_VARIABLE}=$(openssl rand -hex 32)  # keep it for later releases"
             yield f"tirai release {policy} --dry-run{pin}  # prints a line to add to the policy"
         yield f"tirai release {policy} --dry-run{pin}"
         yield f"tirai release {policy}{pin}" + ("  # later runs need no --pin" if pin else "")
 
 
-def starter(tables: Sequence[ScannedTable]) -> Starter:
-    treated = list(treat(place(tables)))
-    has_key = os.environ.get(KEY_VARIABLE) and any(each.has_tokens for each in treated)
-    return Starter(treated, fingerprint(read_key(env=KEY_VARIABLE)) if has_key else None)
+def _about(table: Draft) -> str:
+    if table.candidates:
+        return f"the person is undecided. It may be {listing(c.name for c in table.candidates)}"
+    if table.is_undecided:
+        return "the person is undecided. People repeat, and no column says who they are"
+    if table.person:
+        return f"the person is {table.person.name!r}"
+    if table.is_tied:
+        return "its foreign keys lead to the person"
+    return "the unit is a row" if table.personal else "it is about nobody"
+
+
+def _table(table: Draft) -> Iterator[str]:
+    yield f"\n[tables.{table.name}]"
+    yield f"file = {_quoted(table.file)}"
+    usual = vars(Options())
+    if read := {key: value for key, value in vars(table.reader).items() if value != usual[key]}:
+        yield f"read = {_inline(read)}"
+    if table.candidates:
+        choices = " or ".join(_quoted(column.name) for column in table.candidates)
+        yield f'person = "?"  # {choices}, if it says whose a row is; or write unit = "row" here'
+    elif table.is_undecided:
+        yield 'person = "?"  # people repeat: export their key too, or write unit = "row" here'
+    elif table.person:
+        yield f"person = {_quoted(table.person.name)}"
+    elif not table.personal:
+        yield "personal = false  # a list of things, in which nothing seems to be about a person"
+    elif not table.is_tied:
+        yield 'unit = "row"  # no column was found to say which of the people a row is about'
+    # A row is dropped if it refers to none, so a catalogue with gaps is not declared.
+    if links := [link for link in table.links if link.parent.is_tied or not link.orphans]:
+        keys = {link.column.name: f"{link.parent.name}.{link.key.name}" for link in links}
+        yield f"foreign_keys = {_inline(keys)}"
+    if table.quasi.weights:
+        pin = {"pin": f"{table.name}.levels.json"} if table.is_pinned else {}
+        terms = {"k": K, "max_suppression": table.quasi.max_suppression, **pin}
+        yield f"anonymize = {_inline(terms)}"
+
+
+def _columns(table: Draft) -> Iterator[str]:
+    yield f"\n[tables.{table.name}.columns]"
+    width = min(max(map(len, map(_key, table.treatments)), default=0), 30)
+    for name, each in table.treatments.items():
+        terms = {"as": each.action, **each.options}
+        value = _inline(terms) if each.options else _quoted(each.action)
+        # A reason can name a column, whose name can hold any character.
+        reason = " ".join("".join(c if c.isprintable() else " " for c in each.reason).split())
+        yield f"{_key(name):<{width}} = {value:<11}  # {reason}"
+
+
+def _quoted(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
+
+
+def _inline(table: Mapping[str, Any]) -> str:
+    return "{ " + ", ".join(f"{_key(key)} = {_quoted(each)}" for key, each in table.items()) + " }"

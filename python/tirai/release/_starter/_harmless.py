@@ -4,7 +4,7 @@ A sample can rule a column out. Only all its rows can let it through.
 """
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,13 +13,10 @@ from tirai._columns.headings import NAME, PERSON, THING, words
 from tirai._columns.lexicon import FLAGS, HEALTH, MISSING, NAMES
 from tirai._columns.text import is_text, to_text
 from tirai._engine.ops import ROWS, count_by
-from tirai._engine.table import PartitionedTable
 from tirai.release._checks.column_names import is_measure, names_a_measure
-from tirai.release._starter._nouns import THINGS, is_named_as_key, noun, rank
-from tirai.release._starter._draft import ScannedTable
+from tirai.release._starter._draft import Column, K
+from tirai.release._starter._nouns import THINGS
 
-# The size of a class, and so the number of people who make a value common.
-K = 5
 # How many values are a few: under a heading that names a category, under any other, and of
 # words that might be names.
 _FEW_CATEGORIES, _FEW, _FEW_PROPER_NOUNS = 200, 20, 7
@@ -43,93 +40,84 @@ _NUMBER = r"^[-+(]?\p{Sc}? ?(?:[0-9][0-9,]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+
 _ICD = r"^[A-Z][0-9][0-9A-Z](?:\.?[0-9A-Z]{1,4})?$"
 
 
-class CountedColumn:
-    """One column of a table, over all its rows. Without stored `people`, each row counts as one."""
+def names_a_category(column: Column) -> bool:
+    """`payment_type`, `product_name` and `ENCOUNTERCLASS`, but not `customer_code`."""
+    last = "".join(column.heading.words[-1:])
+    glued = last.endswith(("class", "type", "status", "category"))
+    return glued or bool({column.noun, *(column.words if last in NAME else ())} & _CATEGORIES)
 
-    def __init__(self, table: ScannedTable, name: str, people: str | None) -> None:
-        self.table, self.name, self.people = table, name, people
-        self.seen, self.kind = table.profiles[name], table.kinds[name]
-        self.words = set(self.seen.heading.words)
 
-    def cells(self) -> PartitionedTable:
-        """With their numbers in the plain spelling."""
-        written = self.table.cells(value=self.name)
-        return written.map(partial(self.table.reader.normalized, names=[_VALUE]))
+def _names_someone(column: Column) -> bool:
+    written = set(column.name.casefold().replace("_", " ").split())
+    if (column.words | written) & (NAME | _NAME_ELSEWHERE) and not names_a_category(column):
+        return True
+    return column.noun == "by" or column.noun in PERSON or bool(column.rank)
 
-    @cached_property
-    def holders(self) -> pl.DataFrame | None:
-        """Each value that is not missing, and how many people have it. `None` for too many."""
-        rows = self.table.all_rows
-        if self.people:
-            pairs = rows.read({_VALUE: rows.source[self.name], _PERSON: self.people})
-            cells = count_by(pairs, [_VALUE, _PERSON]).columns([_VALUE])
-        else:
-            cells = self.table.cells(value=self.name)
-        counted = count_by(cells, [_VALUE]).persist()
-        if counted.height() > _MOST_CODES:
-            return None
-        found = counted.collect()
-        found = found.with_columns(to_text(found[_VALUE]).alias(_VALUE))
-        return found.filter(~_is_missing(found[_VALUE]))
 
-    @property
-    def names_a_category(self) -> bool:
-        """`payment_type`, `product_name` and `ENCOUNTERCLASS`, but not `customer_code`."""
-        last = "".join(self.seen.heading.words[-1:])
-        glued = last.endswith(("class", "type", "status", "category"))
-        named = {noun(self.name), *(self.words if last in NAME else ())}
-        return glued or bool(named & _CATEGORIES)
+def _holders(column: Column) -> pl.DataFrame | None:
+    """Each value that is not missing, and how many people have it. `None` for too many.
 
-    @property
-    def names_someone(self) -> bool:
-        written = set(self.name.casefold().replace("_", " ").split())
-        if (self.words | written) & (NAME | _NAME_ELSEWHERE) and not self.names_a_category:
-            return True
-        return noun(self.name) == "by" or noun(self.name) in PERSON or bool(rank(noun(self.name)))
+    In a table that is tied to no person, each row counts as one.
+    """
+    rows, cells = column.table.rows, column.table.cells(value=column)
+    if rows.person:
+        pairs = rows.read({_VALUE: rows.source[column.name], _PERSON: rows.person})
+        cells = count_by(pairs, [_VALUE, _PERSON]).columns([_VALUE])
+    counted = count_by(cells, [_VALUE]).persist()
+    if counted.height() > _MOST_CODES:
+        return None
+    found = counted.collect()
+    found = found.with_columns(to_text(found[_VALUE]).alias(_VALUE))
+    return found.filter(~_is_missing(found[_VALUE]))
 
 
 def _is_missing(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in(["", *MISSING]).fill_null(True)
 
 
-def harmless(column: CountedColumn) -> str | None:
+def harmless(column: Column) -> str | None:
     """Why the column may be released, or `None` if nothing shows that it may."""
-    if column.seen.column.dtype == pl.Binary or not column.seen.size:
+    if column.dtype == pl.Binary or not column.size:
         return None
     if _is_measurement(column):
         return "It is a measurement."
-    if _is_flag(column):
+    most = _few(column)
+    may_pass = column.is_flag or column.distinct <= most or column.kind == "health"
+    if not may_pass or (holders := _holders(column)) is None:
+        return None
+    if column.is_flag and holders[_VALUE].str.to_lowercase().is_in(list(FLAGS)).all():
         return "It says yes or no."
-    if _has_few_common_values(column):
+    if max(column.distinct, len(holders)) <= most and _are_common(column, holders):
         return "It has a few values, each of which is shared."
-    if column.kind == "health" and (_is_code_list(column) or _has_only_medical_terms(column)):
+    if column.kind == "health" and _is_medical_list(column, holders):
         return "Its values come from a list of medical codes or terms."
     return None
 
 
-def _is_measurement(column: CountedColumn) -> bool:
+def _is_measurement(column: Column) -> bool:
     """Amounts, counts and scores, as against phones and other codes that are written in digits."""
-    seen, dtype = column.seen, column.seen.column.dtype
-    if dtype == pl.Duration:
+    if column.dtype == pl.Duration:
         return True
-    if is_named_as_key(column.name) or seen.matching(_NUMBER) < 1 or seen.matching(r"^\+|^0[0-9]"):
+    if column.is_named_as_key or column.matching(_NUMBER) < 1 or column.matching(r"^\+|^0[0-9]"):
         return False
-    numbers = _magnitudes(seen.text).to_numpy()
+    numbers = _magnitudes(column.text).to_numpy()
     usual, top = np.quantile(numbers, [0.5, 0.99])
     # A rare cell of words, or a phone number among small amounts, is in no sample.
-    if column.cells().sum(lambda part: _strays(part[_VALUE], max(1e8, 1e4 * top))):
+    plain = partial(column.table.reader.normalized, names=[_VALUE])
+    cells = column.table.cells(value=column).map(plain)
+    if cells.sum(lambda part: _strays(part[_VALUE], max(1e8, 1e4 * top))):
         return False
-    has_units = seen.matching(r"\.[0-9]*[1-9]|,[0-9]{1,2}$|[%\p{Sc}]") >= 0.1
+    has_units = column.matching(r"\.[0-9]*[1-9]|,[0-9]{1,2}$|[%\p{Sc}]") >= 0.1
     if names_a_measure(column.name):
         # Long whole numbers of one length are codes or times, whatever the heading says. They are
         # so sooner where it only mentions a measure, as `tax_file` does.
-        is_sure = is_measure(noun(column.name)) or column.words & _AMOUNTS
+        is_sure = is_measure(column.noun) or column.words & _AMOUNTS
         is_long = usual >= (1e8 if is_sure else 1e4)
         if has_units or not is_long or np.mean(numbers % 100 == 0) > 0.5 or top > 5 * usual:
             return True
-    if column.names_someone or usual >= (1e8 if has_units else 1e6):
+    if _names_someone(column) or usual >= (1e8 if has_units else 1e6):
         return False
-    return has_units or _is_distributed_as_a_measurement(numbers, _is_one_each(column))
+    return has_units or _is_distributed_as_a_measurement(column, numbers)
 
 
 def _magnitudes(text: pl.Series) -> pl.Series:
@@ -147,17 +135,14 @@ def _strays(cells: pl.Series, most: float) -> int:
     return int((~text.str.contains(_NUMBER) | (_magnitudes(text) > most)).sum())
 
 
-def _is_one_each(column: CountedColumn) -> bool:
-    """Whether each person has a value that nobody else has."""
-    holders = column.holders
-    return holders is None or (len(holders) > K and (holders[ROWS] == 1).sum() > 0.9 * len(holders))
-
-
-def _is_distributed_as_a_measurement(numbers: np.ndarray, is_one_each: bool) -> bool:
+def _is_distributed_as_a_measurement(column: Column, numbers: np.ndarray) -> bool:
     """Measurements lie on a short scale or thin out at an end. Codes fill their blocks evenly."""
     values = np.unique(numbers)
     if values[-1] <= 250:
-        return not is_one_each
+        if (holders := _holders(column)) is None:
+            return False
+        # A value that nobody else has, for each person, is their number.
+        return len(holders) <= K or (holders[ROWS] == 1).sum() <= 0.9 * len(holders)
     if len(values) < 0.3 * (values[-1] - values[0]):
         # In a wide range, only codes come up again and again.
         if len(values) < 50 or (len(numbers) > 3 * len(values) and values[-1] >= 1e4):
@@ -168,76 +153,59 @@ def _is_distributed_as_a_measurement(numbers: np.ndarray, is_one_each: bool) -> 
     return bool(third - first <= 0.4 * (high - low) and gap <= 0.25 * (high - low))
 
 
-def _is_flag(column: CountedColumn) -> bool:
-    if not column.seen.is_flag or column.holders is None:
-        return False
-    return bool(column.holders[_VALUE].str.to_lowercase().is_in(list(FLAGS)).all())
-
-
-def _has_few_common_values(column: CountedColumn) -> bool:
-    seen = column.seen
-    if column.names_a_category:
-        most = _FEW_CATEGORIES
-    elif seen.known_names >= 0.3 or seen.matching(r"(?:[0-9].{0,2}){4}"):
+def _few(column: Column) -> int:
+    """How many values it may have, if they are common."""
+    if names_a_category(column):
+        return _FEW_CATEGORIES
+    if column.known_names >= 0.3 or column.matching(r"(?:[0-9].{0,2}){4}"):
         # A few phones or staff numbers are common in a log, too.
-        return False
-    elif column.names_someone:
-        most = _FEW_PROPER_NOUNS if seen.is_numeric else 0
-    else:
-        proper = seen.matching(r"^\p{Lu}\pL{2}|[\pL&&\P{Latin}]") >= 0.5
-        most = _FEW_PROPER_NOUNS if proper else _FEW
-    if seen.distinct > most or column.holders is None or len(column.holders) > most:
-        return False
-    rare = column.holders.filter(pl.col(ROWS) < K)
+        return 0
+    if _names_someone(column):
+        return _FEW_PROPER_NOUNS if column.is_numeric else 0
+    are_proper = column.matching(r"^\p{Lu}\pL{2}|[\pL&&\P{Latin}]") >= 0.5
+    return _FEW_PROPER_NOUNS if are_proper else _FEW
+
+
+def _are_common(column: Column, holders: pl.DataFrame) -> bool:
+    rare = holders.filter(pl.col(ROWS) < K)[ROWS]
     # One option of a list can be seldom chosen. Free text is neither shared nor a single word.
-    is_list = column.names_a_category and len(column.holders) <= _FEW
-    is_list = is_list and column.holders[_VALUE].str.contains(r"^[a-z0-9_-]+$").all()
-    return rare.is_empty() or (is_list and 4 * len(rare) <= len(column.holders) and _shared(rare))
+    is_list = names_a_category(column) and 4 * len(rare) <= len(holders) <= _FEW
+    are_words = holders[_VALUE].str.contains(r"^[a-z0-9_-]+$").all()
+    return rare.is_empty() or (is_list and are_words and (rare > 1).all())
 
 
-def _shared(holders: pl.DataFrame) -> bool:
-    return bool((holders[ROWS] > 1).all())
-
-
-def _is_code_list(column: CountedColumn) -> bool:
+def _is_medical_list(column: Column, holders: pl.DataFrame) -> bool:
     """Diagnoses have a long tail of rare ones, so their codes and labels are told another way."""
-    if (holders := column.holders) is None:
-        return False
     if holders[_VALUE].str.contains(_ICD).all():
         return True
-    return _is_widely_shared(holders) and (_is_code(column) or any(map(_is_code, _twins(column))))
+    rare = holders.filter(pl.col(ROWS) < K)
+    # A record number is one person's, where much of a code list is in common use.
+    if rare[ROWS].sum() > 0.7 * holders[ROWS].sum():
+        return False
+    if _is_code(column) or any(map(_is_code, _twins(column))):
+        return True
+    return column.mentioning(HEALTH) > 0 and _are_medical_terms(rare[_VALUE])
 
 
-def _is_widely_shared(holders: pl.DataFrame) -> bool:
-    """A record number is one person's, where much of a code list is in common use."""
-    people = holders[ROWS].to_numpy()
-    return bool(people[people >= K].sum() >= 0.3 * people.sum())
-
-
-def _is_code(column: CountedColumn) -> bool:
+def _is_code(column: Column) -> bool:
     named = column.words & _CODE_SYSTEMS or column.name.lower().endswith("code")
-    if not named or column.holders is None:
+    if not named or (holders := _holders(column)) is None:
         return False
-    return bool(column.holders[_VALUE].str.contains(r"^[0-9A-Z][0-9A-Z.-]{0,17}$").all())
+    return holders[_VALUE].str.contains(r"^[0-9A-Z][0-9A-Z.-]{0,17}$").all()
 
 
-def _twins(column: CountedColumn) -> Iterator[CountedColumn]:
+def _twins(column: Column) -> Iterator[Column]:
     """The columns that have one value for each of this one's, and the other way round."""
-    table = column.table
-    for name in table.of_kind("health", "other"):
-        if name != column.name and table.profiles[name].distinct == column.seen.distinct:
-            both = table.cells(value=column.name, person=name)
-            pairs = count_by(both, [_VALUE, _PERSON]).collect().drop(ROWS).drop_nulls(_VALUE)
-            if pairs[_VALUE].is_unique().all() and not pairs[_PERSON].has_nulls():
-                yield CountedColumn(table, name, column.people)
+    for other in column.table.of_kind("health", "other"):
+        if other is not column and other.distinct == column.distinct:
+            both = column.table.cells(value=column, other=other)
+            pairs = count_by(both, [_VALUE, "other"]).collect().drop_nulls(_VALUE)
+            if pairs[_VALUE].is_unique().all() and not pairs["other"].has_nulls():
+                yield other
 
 
-def _has_only_medical_terms(column: CountedColumn) -> bool:
-    """Whether its rare values are short terms, such as "acute bronchitis", and name nobody."""
-    holders = column.holders
-    if holders is None or not column.seen.mentioning(HEALTH) or not _is_widely_shared(holders):
-        return False
-    rare = holders.filter(pl.col(ROWS) < K)[_VALUE]
+def _are_medical_terms(rare: pl.Series) -> bool:
+    """Whether they are short terms, such as "acute bronchitis", and name nobody."""
     terms = rare.str.to_lowercase().str.extract_all(r"\pL+")
 
     def mention(lexicon: frozenset[str]) -> pl.Series:
