@@ -15,7 +15,7 @@ import pytest
 import tirai
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from scipy.stats import chisquare
-from tirai.identity._operators.codes import draw_codes
+from tirai.identity._operators.vault import draw_codes
 
 FIXTURE = Path(__file__).with_name("vault-1.bin")
 FIXTURE_ROWS = [("7", "P-411"), ("Zoë", "P-436")]

@@ -14,9 +14,8 @@ from tirai._base.errors import front_end
 from tirai.cli._anonymize import anonymize
 from tirai.cli._audit import audit
 from tirai.cli._budget import budget
-from tirai.cli._release import release
+from tirai.cli._release import release, scan
 from tirai.cli._risk import risk
-from tirai.cli._scan import scan
 from tirai.cli._synth import synth
 from tirai.release import GateFailed
 

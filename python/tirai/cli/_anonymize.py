@@ -14,8 +14,14 @@ from tirai._base.validate import listing
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS
-from tirai.cli._outputs import checked_output, escape_option, partition_option
-from tirai.cli._roles import QUASI, distance_options, person_option
+from tirai.cli._options import (
+    QUASI,
+    checked_output,
+    distance_options,
+    escape_option,
+    partition_option,
+    person_option,
+)
 from tirai.cli._tables import (
     EXISTING,
     NEW,

@@ -9,7 +9,7 @@ import click
 import tirai
 from tirai._base.files import FilePath
 from tirai._io.options import Options
-from tirai.cli._roles import QUASI, distance_options, person_option
+from tirai.cli._options import QUASI, distance_options, person_option
 from tirai.cli._tables import TABLE, columns_option, reads_tables
 
 

@@ -13,7 +13,7 @@ from tirai._base.files import FilePath, read_text
 from tirai._base.validate import listing
 from tirai._io.opening import open_table
 from tirai._io.options import Options
-from tirai.cli._outputs import checked_output, echo_escaped, escape_option, partition_option
+from tirai.cli._options import checked_output, echo_escaped, escape_option, partition_option
 from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, reads_tables
 from tirai.synth import METHODS, MOST_ROWS, fit_for_copy, ledger_files
 

@@ -8,9 +8,8 @@ import polars as pl
 from tirai._columns.codes import factorize
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
-from tirai.identity._recognizers.leaves import leaves
 from tirai.identity._recognizers.patterns import ANNOUNCED, DISTINCTIVE
-from tirai.identity._recognizers.search import rows_by_kind
+from tirai.identity._recognizers.search import leaves, rows_by_kind
 from tirai.identity._scan.by_name import by_name
 from tirai.identity._scan.by_values import are_coordinates, as_dates, by_content, by_shape
 from tirai.identity._scan.kinds import KINDS, ROLES, Finding
