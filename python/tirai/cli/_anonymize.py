@@ -1,6 +1,5 @@
 """`tirai anonymize`"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,35 +15,18 @@ from tirai._io.options import Options
 from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS
 from tirai.cli._options import (
     QUASI,
-    checked_output,
+    check_outputs,
     distance_options,
     escape_option,
     partition_option,
+    per_column,
     person_option,
 )
-from tirai.cli._tables import (
-    EXISTING,
-    NEW,
-    NEW_TABLE,
-    Command,
-    by_column,
-    columns_option,
-    reads_tables,
-)
+from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, columns_option, reads_tables
 
 _SHARING = ("person", "unit", "drop", "keep")
-_WRITING = ("path", "partition_by", "escape_formulas")
-_WITH_APPLY = {"file", "apply", *_WRITING, *_SHARING, *vars(Options())}
-
-
-def _per_column(
-    flag: str, name: str, convert: Callable[[str], object], value: str, text: str
-) -> Callable[[Command], Command]:
-    """An option that is given once for each column, as COLUMN=VALUE."""
-    callback = by_column(convert)
-    return click.option(
-        flag, name, multiple=True, callback=callback, metavar=f"COLUMN={value}", help=text
-    )
+_WRITING = ("partition_by", "escape_formulas")
+_WITH_APPLY = {"file", "apply", "path", *_WRITING, *_SHARING, *vars(Options())}
 
 
 def _hierarchy(text: str) -> tirai.Hierarchy | Path:
@@ -80,15 +62,15 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
 @click.option("--max-suppression", default=0.0, help="The share of rows that may be dropped: 0.05.")
 @click.option("--method", type=click.Choice(METHODS), default="optimal", show_default=True)
 @click.option("--metric", type=click.Choice(METRICS), default="loss", show_default=True)
-@_per_column(
+@per_column(
     "--hierarchy",
     "hierarchies",
     _hierarchy,
     "WHAT",
     "An ARX file, bands:5,10,20, prefixes:5 or dates:month,year.",
 )
-@_per_column("--weight", "weights", float, "N", "How much a column's loss counts.")
-@_per_column("--max-level", "max_levels", int, "N", "The highest level of a column.")
+@per_column("--weight", "weights", float, "N", "How much a column's loss counts.")
+@per_column("--max-level", "max_levels", int, "N", "The highest level of a column.")
 @click.option("--time-limit", default=60.0, show_default=True, help="For the search, in seconds.")
 @click.option("--save", type=NEW, help="Also write the generalization, for --apply.")
 @click.option("--apply", type=EXISTING, help="Use a saved generalization and its k, l and t.")
@@ -100,8 +82,6 @@ def anonymize(
     quasi: list[str],
     k: int | None,
     path: str | None,
-    partition_by: list[str],
-    escape_formulas: bool,
     sensitive: list[str],
     hierarchies: dict[str, tirai.Hierarchy | Path],
     save: Path | None,
@@ -112,12 +92,9 @@ def anonymize(
 ) -> None:
     """Coarsen FILE until every row hides among k, with the least loss."""
     files = [given for given in hierarchies.values() if isinstance(given, Path)]
-    output = (
-        tirai.Output(path, partition_by=partition_by, escape_formulas=escape_formulas)
-        if path
-        else None
-    )
-    checked_output(output, [file, apply, *files], save, chart)
+    writing = {name: options.pop(name) for name in _WRITING}
+    output = tirai.Output(path, **writing) if path else None
+    check_outputs(output, [file, apply, *files], save, chart)
     if apply:
         context = click.get_current_context()
         given = {

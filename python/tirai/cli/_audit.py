@@ -12,7 +12,8 @@ from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai.anonymity import Hierarchy
 from tirai.audit import exposure
-from tirai.cli._tables import TABLE, by_column, names, reads_tables
+from tirai.cli._options import QUASI, json_option, per_column
+from tirai.cli._tables import TABLE, columns_option, reads_tables
 
 
 @click.command()
@@ -23,30 +24,13 @@ from tirai.cli._tables import TABLE, by_column, names, reads_tables
     type=TABLE,
     help="People like those in FILE, kept out of the release. Without them there is no verdict.",
 )
-@click.option(
-    "--quasi",
-    multiple=True,
-    callback=names,
-    help="Columns that an outsider could know: age,zip,sex.  [default: as `tirai scan` suggests]",
-)
-@click.option(
-    "--sensitive",
-    multiple=True,
-    callback=names,
-    help="Columns to infer.  [default: as `tirai scan` suggests]",
-)
-@click.option(
-    "--columns", multiple=True, callback=names, help="All that the attacks may use.  [default: all]"
-)
+@columns_option("--quasi", f"{QUASI}  [default: as `tirai scan` suggests]")
+@columns_option("--sensitive", "Columns to infer.  [default: as `tirai scan` suggests]")
+@columns_option("--columns", "All that the attacks may use.  [default: all]")
 @click.option("--person", help="The column of FILE that says whose a row is.")
 @click.option("--key", help="A column of both files that tells whether a link is right.")
-@click.option(
-    "--hierarchy",
-    "hierarchies",
-    multiple=True,
-    callback=by_column(Hierarchy.read_csv),
-    metavar="COLUMN=FILE",
-    help="The ARX file whose labels RELEASED holds.",
+@per_column(
+    "--hierarchy", "hierarchies", Hierarchy.read_csv, "FILE", "The ARX file of RELEASED's labels."
 )
 @click.option("--delta", default=0.0, help="At which membership is turned into an epsilon.")
 @click.option("--trials", default=5000, show_default=True, help="People attacked in each group.")
@@ -57,7 +41,7 @@ from tirai.cli._tables import TABLE, by_column, names, reads_tables
     is_flag=True,
     help="Read RELEASED with the options of FILE, and not as tirai writes its tables.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def audit(
     file: Path,
     released: Path,

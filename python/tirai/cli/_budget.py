@@ -11,13 +11,14 @@ import polars as pl
 
 import tirai
 from tirai.accounting import PERIODS
+from tirai.cli._options import json_option
 
 
 @click.command()
 @click.argument("ledger", type=click.Path(path_type=Path))
 @click.option("--on", "day", metavar="DATE", help="Show only the period that holds this day.")
 @click.option("--delta", type=float, help="The delta at which to state the lifetime loss.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option("--create", is_flag=True, help="Make LEDGER, which must not exist, on these terms:")
 @click.option("--epsilon", type=float, help="The total epsilon.")
 @click.option("--total-delta", type=float, help="The total delta.  [default: 0]")

@@ -1,7 +1,7 @@
 """The options that several commands share: the roles of columns, and what is written."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath
 from tirai._io.origins import require_apart
 from tirai._io.sink import Output, open_sink
-from tirai.cli._tables import Command, columns_option
+from tirai.cli._tables import Command, by_column, columns_option
 
 partition_option = columns_option(
     "--partition-by", "Columns that name Hive partitions in the output folder."
@@ -22,31 +22,31 @@ escape_option = click.option(
     default=True,
     help="In a CSV, put an apostrophe before text that a spreadsheet would run. On by default.",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 QUASI = "Columns that an outsider could know: age,zip,sex."
 person_option = click.option(
     "--person", help="The column that says whose a row is. Classes then count people."
 )
 
 
-def checked_output(
+def per_column(
+    flag: str, name: str, convert: Callable[[str], object], value: str, text: str
+) -> Callable[[Command], Command]:
+    """An option that is given once for each column, as COLUMN=VALUE."""
+    callback = by_column(convert)
+    return click.option(
+        flag, name, multiple=True, callback=callback, metavar=f"COLUMN={value}", help=text
+    )
+
+
+def check_outputs(
     output: Output | None, inputs: Sequence[FilePath | None], *files: Path | None
-) -> Output | None:
+) -> None:
     """Refuses, before any work is done, an `output` or `files` that cannot or must not be made."""
     sink = open_sink(output, *inputs)
     require_apart(files, [*inputs, *(sink.paths if sink else ())])
     for file in filter(None, files):
         require_writable(file)
-    return output
-
-
-def echo_escaped(output: Output | None) -> None:
-    """Says which cells of the written table were changed for the sake of spreadsheets."""
-    if output and output.escaped:
-        counts = ", ".join(f"{count:,} in {name!r}" for name, count in output.escaped.items())
-        click.echo(
-            f"Cells that a spreadsheet would run were given a leading apostrophe: {counts}. "
-            "--no-escape-formulas writes them as they are."
-        )
 
 
 def distance_options(command: Command) -> Command:

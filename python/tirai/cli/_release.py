@@ -12,7 +12,7 @@ import tirai
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, replacing
 from tirai._io.options import Options
-from tirai.cli._options import checked_output
+from tirai.cli._options import check_outputs, json_option
 from tirai.cli._tables import EXISTING, NEW, TABLE, reads_tables
 
 
@@ -41,13 +41,13 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
 @reads_tables
 @click.argument("more", nargs=-1, type=TABLE)
 @click.option("-o", "--output", type=NEW, help="Write a starter policy for tirai release.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def scan(
     file: FilePath, more: tuple[FilePath, ...], reader: Options, output: Path | None, as_json: bool
 ) -> None:
     """Suggest the role of each column of FILE, and of MORE files that are linked to it."""
     files = [file, *more]
-    checked_output(None, files, output)
+    check_outputs(None, files, output)
     if output and output.exists():
         raise InvalidValue(f"{output} exists, and may have been reviewed. Write to a new file.")
     tables = tirai.release.scan_tables(files, reader, output.parent if output else Path())

@@ -9,7 +9,7 @@ import click
 import tirai
 from tirai._base.files import FilePath
 from tirai._io.options import Options
-from tirai.cli._options import QUASI, distance_options, person_option
+from tirai.cli._options import QUASI, distance_options, json_option, person_option
 from tirai.cli._tables import TABLE, columns_option, reads_tables
 
 
@@ -29,7 +29,7 @@ from tirai.cli._tables import TABLE, columns_option, reads_tables
     metavar="N",
     help="List the smallest sets of up to N columns that single someone out.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def risk(
     file: FilePath,
     reader: Options,

@@ -13,7 +13,7 @@ from tirai._base.files import FilePath, read_text
 from tirai._base.validate import listing
 from tirai._io.opening import open_table
 from tirai._io.options import Options
-from tirai.cli._options import checked_output, echo_escaped, escape_option, partition_option
+from tirai.cli._options import check_outputs, escape_option, partition_option
 from tirai.cli._tables import EXISTING, NEW, NEW_TABLE, reads_tables
 from tirai.synth import METHODS, MOST_ROWS, fit_for_copy, ledger_files
 
@@ -67,7 +67,7 @@ def synth(
     """
     budget = tirai.Budget.open(ledger) if ledger else None
     output = tirai.Output(path, partition_by=partition_by, escape_formulas=escape_formulas)
-    checked_output(output, [file, schema_file, *ledger_files(budget)], save)
+    check_outputs(output, [file, schema_file, *ledger_files(budget)], save)
     options |= _read_schema(schema_file) if schema_file else {}
     table = open_table(file, reader, private=True)
     model, rows = fit_for_copy(table, rows, output, budget, **options)
@@ -88,7 +88,12 @@ def synth(
         f"Wrote {rows:,} synthetic rows to {path}, with epsilon={model.epsilon:g} and "
         f"delta={model.delta:g} for each {model.unit}. {account}"
     )
-    echo_escaped(output)
+    if output.escaped:
+        counts = ", ".join(f"{count:,} in {name!r}" for name, count in output.escaped.items())
+        click.echo(
+            f"Cells that a spreadsheet would run were given a leading apostrophe: {counts}. "
+            "--no-escape-formulas writes them as they are."
+        )
 
 
 def _note_types(dtypes: pl.Schema, declared: list[str]) -> None:

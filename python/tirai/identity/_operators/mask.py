@@ -19,10 +19,8 @@ def mask(
     A value so short that it would show whole is overwritten whole. Nulls stay null. What is kept,
     and each value's length, can still single a person out.
     """
-    start, end = (
-        check_int("keep_start", keep_start, 0, 1000),
-        check_int("keep_end", keep_end, 0, 1000),
-    )
+    start = check_int("keep_start", keep_start, 0, 1000)
+    end = check_int("keep_end", keep_end, 0, 1000)
     if not isinstance(fill, str) or len(fill) != 1 or not fill.isprintable():
         raise InvalidValue(f"fill must be one character, such as '*', not {fill!r}.")
     text = pl.first()

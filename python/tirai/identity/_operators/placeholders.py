@@ -5,7 +5,6 @@ are placeholders only where they stand out from the rest of their column.
 """
 
 import datetime as dt
-from collections.abc import Iterable
 
 import polars as pl
 
@@ -41,12 +40,14 @@ _LONG_AGO, _FAR_AHEAD = _days("1905-01-01 2045-01-01")
 _LAST_ROUND_YEAR = 2000
 
 
-def find_placeholders(dated: PartitionedTable, timed: bool) -> list[int]:
+def find_placeholders(dated: PartitionedTable, dtype: pl.DataType) -> list[int]:
     """The placeholders among the days of a column, however it is cut into parts.
 
-    `dated` has each row's `day` and `person`. Days that are `timed` came with a time of day, so a
-    time zone may have moved them by one.
+    `dated` has each row's `day` and `person`. Unless the column's `dtype` is Date, the days came
+    with a time of day, so a time zone may have moved them by one.
     """
+    steps = [0] if dtype == pl.Date else [-1, 0, 1]
+    known, epochs = ([day + step for day in days for step in steps] for days in (_ALWAYS, _EPOCHS))
     counted = distinct(dated.map(lambda part: part.select("day").drop_nulls()), ["day"])
     days = counted.select("day", rows=pl.col(ROWS).cast(pl.Int64)).sort("day")
     day = pl.col("day")
@@ -55,14 +56,9 @@ def find_placeholders(dated: PartitionedTable, timed: bool) -> list[int]:
     date = day.clip(_LEAST, _GREATEST).cast(pl.Date)
     # A day later, 31 December and 1 January are the first two days of a year.
     turn_of_year = date.dt.offset_by("1d").dt.ordinal_day() <= 2
-    always = (
-        day.is_in(_near(_ALWAYS, timed))
-        | ~day.is_between(_LEAST, _GREATEST)
-        | (impossible & turn_of_year)
-    )
-    suspect = always | day.is_in(_near(_EPOCHS, timed)) | (far & turn_of_year)
-    days = days.with_columns(always=always, suspect=suspect)
-    days = _with_surroundings(days)
+    always = day.is_in(known) | ~day.is_between(_LEAST, _GREATEST) | (impossible & turn_of_year)
+    suspect = always | day.is_in(epochs) | (far & turn_of_year)
+    days = _with_surroundings(days.with_columns(always=always, suspect=suspect))
 
     # Against the days that occur, since dates of a schedule fall on a few days of the year.
     # Any of thousands of days can peak by chance, so one that is not listed must peak higher.
@@ -77,10 +73,6 @@ def find_placeholders(dated: PartitionedTable, timed: bool) -> list[int]:
     sure = pl.col("always") | (pl.col("suspect") & alone)
     shared = days.filter(~sure, peak, pl.col("suspect") | unlisted).select("day", "suspect")
     return sorted([*days.filter(sure)["day"], *_of_many_people(dated, shared)])
-
-
-def _near(days: Iterable[int], timed: bool) -> list[int]:
-    return [day + step for day in days for step in ((-1, 0, 1) if timed else (0,))]
 
 
 def _with_surroundings(days: pl.DataFrame) -> pl.DataFrame:

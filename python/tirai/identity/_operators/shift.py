@@ -61,7 +61,7 @@ def shift_dates(
     def shifted(dates: pl.Series) -> pl.Series:
         days = _days(dates)
         dated = from_frame(pl.DataFrame({"day": days, "person": people}))
-        return _shift(dates, days, offsets, find_placeholders(dated, _is_timed(dates.dtype)))
+        return _shift(dates, days, offsets, find_placeholders(dated, dates.dtype))
 
     return replaced(table, map(shifted, chosen(table, columns)))
 
@@ -75,7 +75,7 @@ def placeholders_of(
         days = _days(part.get_column(name), strict=False)
         return pl.DataFrame({"day": days, "person": part.get_column(person)})
 
-    return find_placeholders(parts.map(dated), _is_timed(dtype))
+    return find_placeholders(parts.map(dated), dtype)
 
 
 def shift_part(
@@ -102,10 +102,6 @@ def _offsets(people: pl.Series, tokens: Tokens, reach: int) -> pl.Series:
     bits = tokens(people.gather(distinct.first_rows)).str.head(15).str.to_integer(base=16)
     days = bits % (2 * reach) - reach
     return (days + (days >= 0)).gather(distinct.group_ids)
-
-
-def _is_timed(dtype: pl.DataType) -> bool:
-    return dtype != pl.Date
 
 
 def _ticks_a_day(dtype: pl.DataType) -> int:

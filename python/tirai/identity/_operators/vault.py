@@ -10,7 +10,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import date
 from decimal import Decimal
@@ -39,7 +39,7 @@ Id = str | int | Decimal | date
 
 # An erased person's entry stays, with a null ID, so that their code is never given to another.
 _ENTRIES = pl.Schema({"domain": pl.String, "id": pl.String, "code": pl.String})
-MOST_DIGITS = 18
+_MOST_DIGITS = 18
 # Codes grow a digit before a quarter of them are taken, so few draws are wasted.
 _ROOM = 4
 _VERSION = 1
@@ -58,8 +58,7 @@ class Vault:
         if not isinstance(path, str | os.PathLike):
             raise InvalidType(f"path must be a file's path, not {type(path).__name__}.")
         # Two links to one vault must share one lock.
-        self._file = VaultFile(Path(path).resolve(), key)
-        self._file.check()
+        self._file = _VaultFile(Path(path).resolve(), key)
         self._dry_run = dry_run
         self._unsaved: pl.DataFrame | None = None
 
@@ -75,7 +74,7 @@ class Vault:
         least `digits` random digits, which are on the disk before this returns.
         """
         require_domain(domain)
-        least_digits = check_int("digits", digits, 1, MOST_DIGITS)
+        least_digits = check_int("digits", digits, 1, _MOST_DIGITS)
         if not isinstance(prefix, str) or not re.fullmatch(r"[^\W\d][\w-]{0,30}(?<!\d)", prefix):
             raise InvalidValue(
                 "prefix must be a short word that starts with a letter and does not end in a "
@@ -84,7 +83,7 @@ class Vault:
         table = collect(frame)
         ids = [_as_text(column) for column in chosen(table, columns)]
         with self._locked():
-            entries = self._entries(_ENTRIES.to_frame)
+            entries = self._entries(may_be_new=True)
             known = entries.filter(pl.col("domain") == domain)
             _require_prefix(known["code"], prefix, domain)
             coded = [(column, _codes_of(column, known)) for column in ids]
@@ -99,7 +98,7 @@ class Vault:
 
     def mapping(self, *, domain: str) -> pl.DataFrame:
         """Every `id`, as text, and its `code`. It is as secret as the key."""
-        entries = self._entries(self._absent)
+        entries = self._entries()
         held = entries.filter(_within(entries, domain)).drop("domain").drop_nulls().sort("code")
         return pl.DataFrame([compact(column) for column in held])
 
@@ -107,7 +106,7 @@ class Vault:
         """The ID, as text, that has this code. `None` if there is none, or it was erased."""
         if not isinstance(code, str):
             raise InvalidType(f"code must be a string such as 'P-042', not {type(code).__name__}.")
-        entries = self._entries(self._absent)
+        entries = self._entries()
         found = entries.filter(_within(entries, domain), pl.col("code") == code)
         return next(iter(found["id"]), None)
 
@@ -118,9 +117,9 @@ class Vault:
         """
         text = _one_as_text(id)
         if not self._dry_run and not self._file.path.exists():
-            self._absent()  # Before the lock leaves a file of its own.
+            self._entries()  # It raises, before the lock leaves a file of its own.
         with self._locked():
-            entries = self._entries(self._absent)
+            entries = self._entries()
             theirs = _within(entries, domain) & pl.col("id").eq_missing(text)
             code: str | None = next(iter(entries.filter(theirs)["code"]), None)
             if code is not None:
@@ -129,11 +128,9 @@ class Vault:
 
     def _stamps(self, counts: Mapping[str, int | None]) -> dict[str, dict[str, Any]]:
         """What identifies the first so many codes of each domain, or all. No erasure changes it."""
-        entries, stamps = self._entries(_ENTRIES.to_frame), {}
+        entries, stamps = self._entries(may_be_new=True), {}
         for domain, count in counts.items():
-            codes = entries.select(pl.col("code").filter(pl.col("domain") == domain))["code"][
-                :count
-            ]
+            codes = entries.filter(domain=domain)["code"][:count]
             digest = hashlib.sha256(codes.tail(1000).str.join(" ").item().encode()).hexdigest()
             stamps[domain] = {"codes": len(codes), "digest": digest[:16]}
         return stamps
@@ -141,12 +138,11 @@ class Vault:
     def _locked(self) -> AbstractContextManager[None]:
         return nullcontext() if self._dry_run else self._file.locked()
 
-    def _entries(self, otherwise: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+    def _entries(self, may_be_new: bool = False) -> pl.DataFrame:
         entries = self._file.read() if self._unsaved is None else self._unsaved
-        return otherwise() if entries is None else entries
-
-    def _absent(self) -> pl.DataFrame:
-        raise FileError(f"There is no vault at {self._file.path}. Check the path.")
+        if entries is None and not may_be_new:
+            raise FileError(f"There is no vault at {self._file.path}. Check the path.")
+        return _ENTRIES.to_frame() if entries is None else entries
 
     def _save(self, entries: pl.DataFrame) -> None:
         if self._dry_run:
@@ -207,13 +203,11 @@ def draw_codes(count: int, taken: pl.Series, prefix: str, least_digits: int) -> 
     return codes
 
 
-class VaultFile:
+class _VaultFile:
     def __init__(self, path: Path, key: bytes) -> None:
+        """Raises unless the file is absent, or its header is that of a vault with this key."""
         self.path = path
         self._key, self._fingerprint = derive(key, "vault"), fingerprint(key)
-
-    def check(self) -> None:
-        """Raises unless the file is absent, or its header is that of a vault with this key."""
         if (start := self._bytes(64)) is not None:
             self._header(start)
 

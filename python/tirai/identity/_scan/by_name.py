@@ -29,7 +29,7 @@ def _long_codes(column: Profile) -> bool:
 
 
 def _varied_text(column: Profile) -> bool:
-    return column.matching(r"\pL") >= MOST and column.is_varied
+    return _labels(column) and column.is_varied
 
 
 def _labels(column: Profile) -> bool:
@@ -78,11 +78,10 @@ def _by_term(column: Profile) -> Finding | None:
     describes = bool(terms & ABOUT) and not _long_codes(column)
     for kind, (sure, likely) in TERMS.items():
         is_one = bool(column.heading.heads & sure) and _varied_text(column)
-        if KINDS[kind].role == "identifier" and (column.is_flag or (describes and not is_one)):
-            continue
-        if KINDS[kind].role != "identifier" and (
-            _is_persons_key(column) or _is_record_number(column)
-        ):
+        if KINDS[kind].role == "identifier":
+            if column.is_flag or (describes and not is_one):
+                continue
+        elif _is_persons_key(column) or _is_record_number(column):
             continue
         said, hinted = terms & sure, terms & likely
         if not said and not (hinted and _FITS.get(kind, _labels)(column)):

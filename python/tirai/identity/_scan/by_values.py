@@ -118,10 +118,9 @@ def _as_digits(column: Profile) -> Finding | None:
     if (share := column.matching(r"^(?:\+[1-9]|\(|0[1-9])[0-9 ()/x-]{8,20}$")) >= 0.5:
         return Finding("phone", f"{share:.0%} of the values begin as phone numbers do.")
     # Amounts are often round or of other lengths, and serial numbers stay close together.
-    if column.matching("^[0-9]{5}$") >= 0.98 and column.matching("^000|00$") < 0.2:
-        in_sequence = column.uniqueness >= _NEARLY_ALL and _in_sequence(column)
-        if not in_sequence:
-            return Finding("postcode", "The values all have five digits, as many postcodes do.")
+    has_five = column.matching("^[0-9]{5}$") >= 0.98 and column.matching("^000|00$") < 0.2
+    if has_five and not (column.uniqueness >= _NEARLY_ALL and _in_sequence(column)):
+        return Finding("postcode", "The values all have five digits, as many postcodes do.")
     return None
 
 
