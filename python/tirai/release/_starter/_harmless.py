@@ -180,7 +180,7 @@ def _is_medical_list(column: Column, holders: pl.DataFrame) -> bool:
         return True
     rare = holders.filter(pl.col(ROWS) < K)
     # A record number is one person's, where much of a code list is in common use.
-    if rare[ROWS].sum() > 0.7 * holders[ROWS].sum():
+    if 10 * rare[ROWS].sum() > 7 * holders[ROWS].sum():
         return False
     if _is_code(column) or any(map(_is_code, _twins(column))):
         return True

@@ -96,11 +96,17 @@ def _trial(sample: pl.DataFrame, terms: Quasi, person: str | None) -> tuple[list
     if person:
         numbers, person = factorize([sample.get_column(person)]).group_ids, spare_name(names)
         rows = rows.with_columns(pl.Series(person, numbers))
-    unit = None if person else "row"
     try:
         with warnings.catch_warnings(action="ignore"):
             found = anonymize(
-                rows, names, k=K, person=person, unit=unit, time_limit=2, **terms._asdict()
+                rows,
+                names,
+                k=K,
+                person=person,
+                unit=None if person else "row",
+                weights=terms.weights,
+                max_suppression=terms.max_suppression,
+                time_limit=2,
             )
     except (OutOfReach, OtherSpelling):
         return names, math.inf
