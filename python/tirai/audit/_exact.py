@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations
 from numbers import Rational
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tirai._base.errors import InvalidType, InvalidValue
@@ -22,7 +23,7 @@ Distribution = dict[Any, Fraction]
 _MOST_CELLS = 10**6
 
 
-def check_table(mechanism: object, name: str = "mechanism") -> dict[Any, Distribution]:
+def _check_table(mechanism: object, name: str = "mechanism") -> dict[Any, Distribution]:
     """The same table without its impossible outputs."""
     if not isinstance(mechanism, Mapping) or not all(
         isinstance(row, Mapping) for row in mechanism.values()
@@ -31,7 +32,7 @@ def check_table(mechanism: object, name: str = "mechanism") -> dict[Any, Distrib
     return {given: _checked_row(given, row) for given, row in mechanism.items()}
 
 
-def fraction(name: str, value: object) -> Fraction:
+def _fraction(name: str, value: object) -> Fraction:
     if isinstance(value, bool) or not isinstance(value, Rational):
         raise InvalidType(
             f"{name} must be a Fraction or an int, not {type(value).__name__}. Write "
@@ -42,7 +43,7 @@ def fraction(name: str, value: object) -> Fraction:
 
 def _checked_row(given: object, row: Mapping[Any, object]) -> Distribution:
     name = f"A chance for input {given!r}"
-    chances = {output: fraction(name, chance) for output, chance in row.items()}
+    chances = {output: _fraction(name, chance) for output, chance in row.items()}
     if any(chance < 0 for chance in chances.values()):
         raise InvalidValue(f"{name} is negative.")
     if (total := sum(chances.values(), Fraction(0))) != 1:
@@ -59,7 +60,7 @@ def compose(*mechanisms: Mechanism | Callable[..., Mechanism]) -> dict[Any, Dist
     """
     if not mechanisms:
         raise InvalidValue("There is nothing to compose. Give at least one mechanism.")
-    first = check_table(mechanisms[0], "The first mechanism")
+    first = _check_table(mechanisms[0], "The first mechanism")
     joint = {given: {(y,): p for y, p in row.items()} for given, row in first.items()}
     for mechanism in mechanisms[1:]:
         histories = dict.fromkeys(seen for row in joint.values() for seen in row)
@@ -83,7 +84,7 @@ def compose(*mechanisms: Mechanism | Callable[..., Mechanism]) -> dict[Any, Dist
 
 
 def _on_inputs(mechanism: object, first: Mechanism) -> dict[Any, Distribution]:
-    table = check_table(mechanism)
+    table = _check_table(mechanism)
     if odd := table.keys() ^ first.keys():
         raise InvalidValue(
             f"The mechanisms must have the same inputs. Not all have {listing(odd)}."
@@ -95,12 +96,12 @@ def post_process(
     mechanism: Mechanism, step: Callable[[Any], Hashable] | Mechanism
 ) -> dict[Any, Distribution]:
     """Publishes what `step` makes of the output: a function or, if it is random, a table."""
-    table = check_table(mechanism)
+    table = _check_table(mechanism)
     outputs = dict.fromkeys(output for row in table.values() for output in row)
     if callable(step):
         after = {output: {_hashable(step(output)): Fraction(1)} for output in outputs}
     else:
-        after = check_table(step, "step, unless it is a function,")
+        after = _check_table(step, "step, unless it is a function,")
     if missing := [output for output in outputs if output not in after]:
         raise InvalidValue(f"step needs a row for each output, and lacks {listing(missing)}.")
 
@@ -162,12 +163,12 @@ def exact_epsilon(mechanism: Mechanism, *, neighbours: Neighbours = None) -> Ver
     directions are checked. By default all inputs are neighbours. An output that a row lacks has
     chance 0.
     """
-    table = check_table(mechanism)
+    table = _check_table(mechanism)
     # A set's ratio is a weighted mean of its outputs' ratios, so one output is as bad as any set.
     pairs = _extremes(table) if neighbours is None else _pairs(table, neighbours)
     least, a, b = min(
         ((min(table[b].get(y, _NEVER) / p for y, p in table[a].items()), a, b) for a, b in pairs),
-        key=lambda found: found[0],
+        key=itemgetter(0),
     )
     worst = [y for y, p in table[a].items() if table[b].get(y, _NEVER) == least * p]
     ratio = 1 / least if least else None
@@ -188,22 +189,20 @@ def exact_delta(
     """
     if (epsilon is None) == (ratio is None):
         raise InvalidValue("Give either epsilon= or ratio=, which is e to the power epsilon.")
-    allowed = fraction("ratio", ratio) if epsilon is None else _exp_below(epsilon)
+    allowed = _fraction("ratio", ratio) if epsilon is None else _exp_below(epsilon)
     if allowed < 1:
         raise InvalidValue(f"ratio must be at least 1, not {ratio}.")
-    table = check_table(mechanism)
+    table = _check_table(mechanism)
 
-    def worst_set(a: Any, b: Any) -> Witness:
+    def worst_set(a: Any, b: Any) -> tuple[Fraction, Witness]:
         """Each output adds its own excess to a set's, so the worst set has all that have any."""
         beyond = [y for y, p in table[a].items() if p > allowed * table[b].get(y, _NEVER)]
-        return _witness(table, a, b, beyond)
+        found = _witness(table, a, b, beyond)
+        return found.chance_a - allowed * found.chance_b, found
 
-    def excess(found: Witness) -> Fraction:
-        return found.chance_a - allowed * found.chance_b
-
-    worst = max((worst_set(a, b) for a, b in _pairs(table, neighbours)), key=excess)
+    excess, worst = max((worst_set(*pair) for pair in _pairs(table, neighbours)), key=itemgetter(0))
     stated = _log_above(allowed) if epsilon is None else float(epsilon)
-    return Verdict(allowed, stated, excess(worst), worst)
+    return Verdict(allowed, stated, excess, worst)
 
 
 def _witness(table: dict[Any, Distribution], a: Any, b: Any, outputs: list[Any]) -> Witness:

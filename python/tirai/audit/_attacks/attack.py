@@ -107,12 +107,9 @@ def membership_from_scores(
     the same population. Either high or low scores may point to members.
     """
     scores = _checked("members", members), _checked("control", control)
-    delta, confidence = (
-        float(check_probability("delta", delta)),
-        float(check_confidence(confidence)),
-    )
-    attack = by_threshold(*scores, [], confidence, check_int("seed", seed, 0), either_way=True)
-    return with_epsilon(attack, delta)
+    delta, seed = float(check_probability("delta", delta)), check_int("seed", seed, 0)
+    confidence = float(check_confidence(confidence))
+    return by_threshold(*scores, [], confidence, seed, delta, either_way=True)
 
 
 def by_threshold(
@@ -121,11 +118,13 @@ def by_threshold(
     columns: list[str],
     confidence: float,
     seed: int,
-    *,
+    delta: float | None,
     either_way: bool = False,
-    held_out: bool = True,
 ) -> Attack:
-    """Low scores point to members. Half of each group picks the threshold; the rest is scored."""
+    """Low scores point to members. Half of each group picks the threshold; the rest is scored.
+
+    Without a `delta` the others are only a stand-in, which supports no verdict and no epsilon.
+    """
     (training, test), (training_others, test_others) = (
         np.split(np.random.default_rng(seed).permutation(each), [len(each) // 2])
         for each in (members, others)
@@ -139,14 +138,12 @@ def by_threshold(
     pooled = (under + others_under) / 2
     gaps = (under - others_under) / np.sqrt(pooled * (1 - pooled) + 1 / len(members))
     best = (np.abs(gaps) if either_way else gaps).argmax()
-    flagged = [
-        (each <= cuts[best]) == (gaps[best] >= 0 or not either_way) for each in (test, test_others)
-    ]
-    return compare("membership", columns, flagged[0], flagged[1], confidence, held_out=held_out)
-
-
-def with_epsilon(attack: Attack, delta: float) -> Attack:
-    """(ε, δ)-DP keeps each rate, and its complement, under e^ε times the other's, plus δ."""
+    low_points = gaps[best] >= 0 or not either_way
+    hits, errors = ((each <= cuts[best]) == low_points for each in (test, test_others))
+    attack = compare("membership", columns, hits, errors, confidence, held_out=delta is not None)
+    if delta is None:
+        return attack
+    # (ε, δ)-DP keeps each rate, and its complement, under e^ε times the other's, plus δ.
     found, mistaken = attack.interval[0], attack.control_interval[1]
     ratio = max((found - delta) / mistaken, (1 - mistaken - delta) / (1 - found), 1)
     return replace(attack, epsilon=math.log(ratio))

@@ -14,7 +14,7 @@ from tirai._base.progress import progress
 from tirai._base.validate import Number, check_confidence, check_int, check_probability, listing
 from tirai._io.frames import Frame
 from tirai.anonymity import Anonymized, Hierarchy
-from tirai.audit._attacks.attack import Attack, Chances, by_threshold, compare, with_epsilon
+from tirai.audit._attacks.attack import Attack, Chances, by_threshold, compare
 from tirai.audit._attacks.encoding import Names, Tables, check_names
 from tirai.audit._attacks.experiment import Arm, distinguishing_sets, make_arms, singled_out, take
 from tirai.identity import scan
@@ -55,10 +55,8 @@ class Attacker:
         seed: int = 0,
         strict: bool = True,
     ) -> None:
-        self._confidence, self._seed = (
-            float(check_confidence(confidence)),
-            check_int("seed", seed, 0),
-        )
+        self._confidence = float(check_confidence(confidence))
+        self._seed = check_int("seed", seed, 0)
         trials = check_int("trials", trials, 1)
         if isinstance(released, Anonymized):
             hierarchies = hierarchies or released.hierarchies
@@ -153,10 +151,8 @@ class Attacker:
         """
         delta = float(check_probability("delta", delta))
         members, others = (arm.nearest(self._names).distance for arm in self._arms)
-        attack = by_threshold(
-            members, others, self.columns, self._confidence, self._seed, held_out=self._held_out
-        )
-        return with_epsilon(attack, delta) if self._held_out else attack
+        stated = delta if self._held_out else None
+        return by_threshold(members, others, self.columns, self._confidence, self._seed, stated)
 
     def copies(self) -> Attack:
         """Succeeds where the release holds a person's row as it is, but for any tokens."""

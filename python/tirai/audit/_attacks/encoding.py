@@ -25,7 +25,6 @@ Codes = NDArray[np.uint32]
 @dataclass(frozen=True)
 class EncodedColumn:
     axis: _core.Axis
-    ordered: bool
     # The real rows and then the control group's.
     known: Codes
     released: Codes
@@ -50,13 +49,15 @@ def encode(
     """
     of_known, values = _distinct(stack(known))
     of_released, cells = _distinct(released)
-    named = [pl.Series(each.labels.values(), dtype=pl.String) for each in _lookups(hierarchy)]
+    levels = () if hierarchy is None else levels_of(hierarchy)
+    lookups = [level for level in levels if isinstance(level, Lookup)]
+    named = [pl.Series(each.labels.values(), dtype=pl.String) for each in lookups]
     cells = as_before_csv(cells, [values, *named])
     values, cells = _comparable(values.alias(released.name), cells, strict and hierarchy is None)
     plain = (
         cells if cells.dtype == values.dtype != pl.String else read_value(to_text(cells), values)
     )
-    level = _level(hierarchy, values, cells, plain)
+    level = _level(lookups, cells, plain)
     if level is not None:
         plain = plain.clear(len(plain))
     is_label = (plain.is_null() & cells.is_not_null()).to_numpy()
@@ -66,18 +67,14 @@ def encode(
     runs = covered(labels, line, _labelled(level, line) if level else None)
     unread = ~np.isin(np.arange(len(labels)), runs["number"].to_numpy())
     # What is left of the values goes to one last code, which all unread labels share.
-    left = np.ones(len(line) - 1, bool)
-    left[codes[codes < len(left)]] = False
-    others = pl.DataFrame({"first": np.flatnonzero(left)}).select(
-        number=pl.lit(len(labels), pl.UInt32), first="first", last="first"
-    )
+    left = np.setdiff1d(np.arange(len(line) - 1), codes)
+    others = pl.select(number=pl.lit(len(labels), pl.UInt32), first=left, last=left)
     codes[is_label] = len(line) + np.where(unread, len(labels), np.arange(len(labels)))
     strange = np.zeros(len(cells), bool)
     strange[is_label] = unread & (labels != OTHER).to_numpy()
     runs = pl.concat([runs, others] if unread.any() else [runs])
     return EncodedColumn(
         _axis(line, runs, len(labels) + 1, unit),
-        is_ordered(line.dtype),
         places[of_known],
         codes[of_released],
         len(line),
@@ -131,11 +128,9 @@ def _as_prefixes(values: pl.Series, cells: pl.Series) -> pl.Series | None:
     return text.str.pad_end(widths[0], "*") if 2 * known.sum() > len(known) else None
 
 
-def _level(
-    hierarchy: Hierarchy | None, values: pl.Series, cells: pl.Series, plain: pl.Series
-) -> Lookup | None:
+def _level(lookups: list[Lookup], cells: pl.Series, plain: pl.Series) -> Lookup | None:
     """The look-up level that the cells were most likely labelled at. Other labels read as text."""
-    if hierarchy is None or not is_text(cells.dtype):
+    if not lookups or not is_text(cells.dtype):
         return None
     held = set(cells.drop_nulls())
 
@@ -143,13 +138,8 @@ def _level(
         labels = set(level.labels.values())
         return len(held & labels), -len(labels)
 
-    best = max(_lookups(hierarchy), key=fit, default=None)
-    return best if best and fit(best)[0] >= max(plain.count(), 1) else None
-
-
-def _lookups(hierarchy: Hierarchy | None) -> list[Lookup]:
-    levels = () if hierarchy is None else levels_of(hierarchy)
-    return [level for level in levels if isinstance(level, Lookup)]
+    best = max(lookups, key=fit)
+    return best if fit(best)[0] >= max(plain.count(), 1) else None
 
 
 def _labelled(level: Lookup, line: pl.Series) -> pl.Series:
