@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod disclosure;
+pub mod discretize;
 mod error;
 pub mod generalize;
 pub mod graphical;

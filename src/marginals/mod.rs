@@ -167,15 +167,3 @@ impl Table {
         }
     }
 }
-
-/// For each value, how many of the ascending `edges` are at most that value. NaN gives 0.
-pub fn locate(values: &[f64], edges: &[f64]) -> Result<Vec<u16>> {
-    require(edges.len() <= 0xffff, "There are too many edges.")?;
-    let mut places = zeroed(values.len())?;
-    places.par_chunks_mut(1 << 14).zip(values.par_chunks(1 << 14)).for_each(|(places, values)| {
-        for (place, value) in places.iter_mut().zip(values) {
-            *place = edges.partition_point(|edge| edge <= value) as u16;
-        }
-    });
-    Ok(places)
-}

@@ -3,6 +3,7 @@
 mod anonymity;
 mod arrow;
 mod audit;
+mod discretize;
 mod groups;
 mod identity;
 mod learn;
@@ -27,7 +28,7 @@ mod _core {
     #[pymodule_export]
     use super::parts::{give_back, order_by_bucket, permutation, random_buckets, row_hashes};
     #[pymodule_export]
-    use super::synth::{Candidates, Field, Network, Table, locate, scores_of_counts};
+    use super::synth::{Candidates, Field, Network, Table, scores_of_counts};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -39,6 +40,7 @@ mod _core {
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         super::anonymity::register(module)?;
         super::audit::register(module)?;
+        super::discretize::register(module)?;
         super::identity::register(module)?;
         super::learn::register(module)?;
         super::queries::register(module)

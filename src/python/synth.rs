@@ -15,15 +15,6 @@ type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type Family<'py> = (usize, Vec<usize>, Array<'py, f32>);
 
 #[pyfunction]
-pub fn locate<'py>(
-    values: PyReadonlyArray1<'py, f64>,
-    edges: Vec<f64>,
-) -> PyResult<Array<'py, u16>> {
-    let (py, values) = (values.py(), values.as_slice()?);
-    Ok(run(py, |_| marginals::locate(values, &edges))?.into_pyarray(py))
-}
-
-#[pyfunction]
 pub fn scores_of_counts<'py>(
     counts: PyReadonlyArray1<'py, u64>,
     families: Vec<Marginal>,

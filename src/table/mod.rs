@@ -9,6 +9,7 @@ mod hashing;
 mod known;
 mod look_up;
 mod packer;
+mod points;
 mod recall;
 mod register;
 mod sample;

@@ -125,7 +125,12 @@ def synthesis(case):
     rows, sizes = height(case), [2, 3, 5]
     table = case.call(_core.Table, [case.codes(size, rows, np.uint16) for size in sizes], sizes)
     if case.random() < 0.3:
-        case.call(_core.locate, case.numpy.normal(size=rows), [-1.0, 0.0, 1.0])
+        points, codes = pl.Series(case.numpy.normal(size=rows)), case.codes(2, rows, np.uint16)
+        case.call(_core.locate, points, [-1.0, 0.0, 1.0], [0, 1, 2, 3], [4, 5, 6, 7])
+        case.call(_core.recode, codes, case.codes(9, 2, np.uint16))
+        case.call(_core.histogram, codes, case.codes(9, rows, np.uint64), 2)
+        bins = [[(1.0, None, 0.0, 0.0)], [(2.0, 1.0, 3.0, 0.1), (1.0, 0.5, 2.0, 0.0)]]
+        case.call(_core.draw_values, codes, bins, False, bytes(32))
         case.call(table.count, [[0], [2, 1], [0, 1, 2]])
         case.call(table.dependence_scores, [[0, 1], [1, 2]], [[100] * size for size in sizes])
         counts = case.codes(9, 6, np.uint64)

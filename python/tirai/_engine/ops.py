@@ -148,17 +148,6 @@ def cached(
     return lambda _number, _part: prepared
 
 
-def condense(table: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
-    """For many passes that count `keys`: the table `shrunk` into memory, if it has few of them.
-
-    Any other table, and one that is in memory already, comes back untouched.
-    """
-    if isinstance(table, InMemoryTable):
-        return table
-    few = table.shrink_whole(partial(shrunk, keys=keys))
-    return table if few is None else from_frame(few)
-
-
 def merge_counts(counts: PartitionedTable, keys: Sequence[str]) -> PartitionedTable:
     """As `count_by`, where no partition holds a key twice. A single one is left as it is."""
     return counts if isinstance(counts, InMemoryTable) else count_by(counts, keys)

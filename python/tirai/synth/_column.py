@@ -1,5 +1,6 @@
 """A column of a model: how its bins turn back into values."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +39,18 @@ class Cells:
     def __len__(self) -> int:
         return len(self.values) + len(self.lows)
 
+    def pieces(self, whole: bool) -> list[tuple[float | None, float, float]]:
+        """The first value, width and step of each cell. Those of categories are their numbers."""
+        if self.limits is None:
+            return [(cell, 0, 0) for cell in range(len(self))]
+        points = [None, math.nan, math.inf, -math.inf][: len(self.values)]
+        # A range of one point is a spike, which is kept as it is.
+        spikes, step = self.highs <= _points.after(self.lows, whole), self.step or float(whole)
+        return [(point, 0, 0) for point in points] + [
+            (low, 0, 0) if spike else _points.piece(low, high, step, self.limits)
+            for low, high, spike in zip(self.lows, self.highs, spikes, strict=True)
+        ]
+
 
 @dataclass(frozen=True)
 class Column:
@@ -47,35 +60,12 @@ class Column:
     bins: list[Bin]
 
     def decode(self, codes: Codes, random: np.random.Generator) -> pl.Series:
-        cells, drawn = self.cells, self._draw_cells(codes, random)
-        exact = drawn < len(cells.values)
-        if cells.limits is None or exact.all():
-            return cells.values.cast(self.dtype)[drawn.astype(np.uint32)].alias(self.name)
-
-        ranges = np.maximum(drawn.astype(np.intp) - len(cells.values), 0)
-        lows, highs = cells.lows[ranges], cells.highs[ranges]
-        points = lows + random.random(len(codes)) * (highs - lows)
-        points = np.minimum(points, np.nextafter(cells.highs, -np.inf)[ranges])
-        whole = not self.dtype.is_float()
-        if whole:
-            points = np.floor(points)
-        if cells.step:
-            # A range of one point is a spike, which is kept as it is.
-            spikes = cells.highs <= _points.after(cells.lows, whole)
-            points = np.where(spikes[ranges], points, _points.rounded(points, cells.step))
-        series = _points.from_points(points, self.dtype, cells.limits)
-        if exact.any():
-            series = cells.values.gather(drawn * exact).zip_with(pl.Series(exact), series)
-        return series.alias(self.name)
-
-    def _draw_cells(self, codes: Codes, random: np.random.Generator) -> Codes:
-        members = np.array([cell for bin in self.bins for cell in bin.cells], np.uint16)
-        if len(members) == len(self.bins):
-            return members.take(codes)
-        # Bin b covers [b, b + 1), and its cells share that stretch by weight.
-        starts = [
-            number + np.cumsum([0, *bin.weights[:-1]]) / sum(bin.weights)
-            for number, bin in enumerate(self.bins)
-        ]
-        points = codes + random.random(len(codes)) * (1 - 1e-9)
-        return members.take(_core.locate(points, np.concatenate(starts)[1:].tolist()))
+        cells, whole = self.cells, not self.dtype.is_float()
+        pieces = cells.pieces(whole)
+        bins = [[(w, *pieces[cell]) for cell, w in zip(*bin, strict=True)] for bin in self.bins]
+        small = np.abs([cells.lows, cells.highs]).max(initial=0) < _points.EXACT
+        integers = cells.limits is None or (whole and bool(small))
+        drawn = pl.Series(self.name, _core.draw_values(codes, bins, integers, random.bytes(32)))
+        if cells.limits is None:
+            return cells.values.cast(self.dtype).gather(drawn).alias(self.name)
+        return _points.from_points(drawn, self.dtype, cells.limits)

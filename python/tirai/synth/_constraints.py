@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
@@ -62,8 +61,8 @@ class Constraints:
                 if domain.values is not None and domain.values.count():
                     ends[name] = categories[name] = domain.values.drop_nulls()
             elif domain.declared and any(name in pair for pair in self.orderings):
-                limits = domain.limits
-                ends[name] = _points.from_points(np.array(limits, float), dtypes[name], limits)
+                points = pl.Series(map(float, domain.limits))
+                ends[name] = _points.from_points(points, dtypes[name], domain.limits)
         for first, second in self.orderings:
             if first in ends and second in ends and ends[first].sort()[0] > ends[second].sort()[-1]:
                 raise InvalidValue(

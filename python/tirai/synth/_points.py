@@ -8,12 +8,14 @@ import polars as pl
 
 from tirai._base.arrays import Floats
 from tirai._base.serialize import from_physical
+from tirai._columns.frames import canonical
 from tirai._columns.time_units import TICKS_PER_SECOND
 
 _EPOCH = dt.date(1970, 1, 1)
 # Python's dates, less a day at each end for time zones.
 _DAYS = ((dt.date.min - _EPOCH).days + 1, (dt.date.max - _EPOCH).days - 1)
-_EXACT = 2**53
+# Up to here, every integer is a float.
+EXACT = 2**53
 
 Limits = tuple[float, float]
 
@@ -57,27 +59,40 @@ def rounded(points: Floats, step: float) -> Floats:
     return np.where(np.isfinite(near), near, points) + 0.0
 
 
+def piece(low: float, high: float, step: float, within: Limits) -> tuple[float, float, float]:
+    """The multiples of `step` in `[low, high)` as the core draws them, or else the nearest one."""
+    if not step or max(-low, high) > step * EXACT:
+        return low, high - low, 0
+    ends = np.array([low, high])
+    first, end = np.rint(ends / step) + (rounded(ends, step) < ends)
+    nearest = rounded(ends.mean(), step).clip(*map(float, within))
+    return (first, end - first, step) if first < end else (float(nearest), 0, 0)
+
+
 def after(points: Floats, whole: bool) -> Floats:
     """The next point that a column of integers, or of floats, can hold."""
     beyond = np.nextafter(points, np.inf)
     return np.maximum(beyond, points + 1) if whole else beyond
 
 
-def to_points(series: pl.Series) -> Floats:
-    """Null becomes NaN."""
-    points: Floats = series.to_physical().cast(pl.Float64).to_numpy()
-    # One zero, and one NaN: arithmetic on a signalling NaN would warn.
-    with np.errstate(invalid="ignore"):
-        return np.where(np.isnan(points), np.nan, points + 0.0)
+def readable(series: pl.Series) -> pl.Series:
+    """The physical values, in a type that the core reads as points."""
+    values = series.to_physical()
+    plain = values.dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32)
+    return values if plain else values.cast(pl.Float64)
 
 
-def from_points(points: Floats, dtype: pl.DataType, within: Limits) -> pl.Series:
-    """The nearest values of `dtype` that lie `within` the limits."""
-    series = pl.Series(np.clip(points, float(within[0]), float(within[1])))
+def to_points(series: pl.Series, within: Limits) -> pl.Series:
+    """Floats that are clipped to the limits, with one zero. What is not finite becomes null."""
+    points = pl.first().to_physical().cast(pl.Float64)
+    finite = pl.when(points.is_finite()).then(points.clip(*map(float, within)))
+    return canonical(series.to_frame("point").select(finite).to_series())
+
+
+def from_points(points: pl.Series, dtype: pl.DataType, within: Limits) -> pl.Series:
+    """Points as values of `dtype`. Large integers, which come as floats, are kept `within`."""
     if dtype.is_float():
-        return series.cast(dtype)
-    if max(-points.min(initial=0), points.max(initial=0), within[0], -within[1]) < _EXACT:
-        return from_physical(series.cast(pl.Int64), dtype)
-    return from_physical(
-        series.cast(pl.Int128).clip(*(pl.lit(end, pl.Int128) for end in within)), dtype
-    )
+        return points.cast(dtype)
+    if points.dtype.is_float():
+        points = points.cast(pl.Int128).clip(*(pl.lit(end, pl.Int128) for end in within))
+    return from_physical(points, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._base.arrays import Floats
+from tirai._base.arrays import Floats, Integers
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
 from tirai.synth import _points
@@ -31,16 +31,24 @@ class _Ranges(NamedTuple):
     highs: Floats
     rows: Floats
 
-    def locate(self, points: Floats) -> Codes:
-        """Each point's range. A point in none, or NaN, gets the number of ranges."""
-        edges = np.union1d(self.lows, self.highs)
-        numbers = np.full(len(edges) + 1, len(self.lows), np.uint16)
-        numbers[np.searchsorted(edges, self.lows) + 1] = np.arange(len(self.lows))
-        return numbers[_core.locate(points, edges.tolist())]
+    def coder(self, limits: _points.Limits = (-math.inf, math.inf), first: int = 0) -> Coder:
+        """Numbers the ranges from `first`, for points that are clipped to the `limits`.
+
+        Lower codes are those of null, NaN and the infinities. All else gets the last code plus 1.
+        """
+        edges, outside = np.union1d(self.lows, self.highs), len(self.lows)
+        edges = edges[(edges > limits[0]) & (edges <= limits[1])]
+        codes = (first + self._numbers(np.append(limits[0], edges))).tolist()
+        special = [code if code < first else first + outside for code in range(4)]
+        return lambda series: _core.locate(_points.readable(series), edges.tolist(), codes, special)
+
+    def _numbers(self, points: Floats) -> Integers:
+        """Each point's range. A point in none gets the number of ranges."""
+        at = np.searchsorted(self.highs, points, "right")
+        return np.where(np.append(self.lows, math.inf)[at] <= points, at, len(self.lows))
 
     def measure(self, points: Values, share: BudgetShare) -> Noisy:
-        counts = points.histogram(lambda each: self.locate(each.to_numpy()), len(self.lows))
-        return share.measure(counts)
+        return share.measure(points.histogram(self.coder(), len(self.lows)))
 
     def cut(self, pieces: Floats, points: list[float], whole: bool) -> "_Ranges":
         """Cuts each range into about that many equal pieces, and gives each point its own."""
@@ -49,7 +57,7 @@ class _Ranges(NamedTuple):
         single = np.array(points, np.float64)
         cuts = [np.floor(even) if whole else even, single, _points.after(single, whole)]
         edges = np.unique(np.concatenate([self.lows, self.highs, *cuts]))
-        inside = (self.locate(edges[:-1]) < len(self.lows)) | np.isin(edges[:-1], single)
+        inside = (self._numbers(edges[:-1]) < len(self.lows)) | np.isin(edges[:-1], single)
         return _Ranges(edges[:-1][inside], edges[1:][inside], np.zeros(inside.sum()))
 
 
@@ -59,11 +67,7 @@ def find_ranges(
     """`rows` is a noisy count of the table's rows. The `share` keeps enough to count the cells."""
     whole = not dtype.is_float()
     low, high = (float(end) + 0.0 for end in domain.limits)
-
-    def clipped(raw: Floats) -> Floats:
-        return np.where(np.isfinite(raw), np.clip(raw, low, high), np.nan)
-
-    points = column.map(lambda series: pl.Series(clipped(_points.to_points(series))))
+    points = column.map(lambda series: _points.to_points(series, (low, high)))
     if domain.declared:
         ranges = _Ranges(np.array([low]), _points.after(np.array([high]), whole), np.array([rows]))
     else:
@@ -84,16 +88,8 @@ def find_ranges(
         ranges = ranges.cut(ranges.rows / each, spikes, whole)
 
     values = pl.Series([None] if whole else [None, math.nan, math.inf, -math.inf], dtype=dtype)
-
-    def coder(series: pl.Series) -> Codes:
-        raw = _points.to_points(series)
-        codes = ranges.locate(clipped(raw)) + np.uint16(len(values))
-        if not whole:
-            codes[np.isnan(raw)], codes[raw == math.inf], codes[raw == -math.inf] = 1, 2, 3
-        codes[series.is_null().to_numpy()] = 0
-        return codes
-
-    return Cells(values, ranges.lows, ranges.highs, step, domain.limits), coder
+    cells = Cells(values, ranges.lows, ranges.highs, step, domain.limits)
+    return cells, ranges.coder((low, high), len(values))
 
 
 def _magnitudes(points: Values, limits: _points.Limits, whole: bool, share: BudgetShare) -> _Ranges:

@@ -12,14 +12,13 @@ from tirai import _core
 from tirai._base.progress import progress
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
-from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
-from tirai.synth._column import Codes, Column
+from tirai.synth._column import Column
 from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, make_bins
 from tirai.synth._discretize.marginals import CodedRows
 from tirai.synth._discretize.marginals import Marginal as Marginal
 from tirai.synth._discretize.ranges import find_ranges
-from tirai.synth._discretize.values import Counts, PartitionCoder, Values, find_categories
+from tirai.synth._discretize.values import Counts, Values, find_categories
 from tirai.synth._schema import Categories, Range
 
 # A child, its parents, and its weights given them.
@@ -91,24 +90,26 @@ def code_table(
             else:
                 cells, coder = find_ranges(values, dtype, domain, max(rows, 0), for_column)
             # One more code stands for all other values.
-            counts, code = values.encode(table, name, coder, len(cells) + 1)
+            counts = values.histogram(coder, len(cells) + 1)
             if name in unreadable:
                 noisy, unread[name] = _measure_with_unreadable(counts, unreadable[name], for_column)
             else:
                 noisy = for_column.measure(counts)
             histograms[name] = noisy
             binned.append(make_bins(name, dtype, cells, noisy, learned=not domain.declared))
-            coders.append(_bin_coder(table, code, binned[-1].bin_of_cell))
+            coders.append(coder)
             estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
             report(len(binned))
 
-    def coded(number: int, part: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({str(at): code(number, part) for at, code in enumerate(coders)})
+    def coded(part: pl.DataFrame) -> pl.DataFrame:
+        cells = (coder(part[name]) for name, coder in zip(domains, coders, strict=True))
+        bins = map(_core.recode, cells, (each.bin_of_cell for each in binned))
+        return pl.DataFrame({str(at): codes for at, codes in enumerate(bins)})
 
     totals, precisions = np.transpose(estimates)
     sizes = [len(each.column.bins) for each in binned]
     return CodedTable(
-        CodedRows(table.map_numbered(coded).persist(), sizes),
+        CodedRows(table.map(coded).persist(), sizes),
         [each.column for each in binned],
         sizes,
         [each.noisy for each in binned],
@@ -135,7 +136,3 @@ def _measure_with_unreadable(
     if cells > noisy.tail(SHOWN_BY_CHANCE):
         rest[0] += cells
     return noisy._replace(counts=rest), cells
-
-
-def _bin_coder(table: PartitionedTable, code: PartitionCoder, bin_of_cell: Codes) -> PartitionCoder:
-    return cached(table, lambda number, part: bin_of_cell.take(code(number, part)))

@@ -1,0 +1,10 @@
+//! Between the cells of a table and the integer codes that synthesis models, in both directions.
+
+mod codes;
+mod draw;
+
+pub use codes::{Line, histogram, recode};
+pub use draw::{Piece, Pieces};
+
+/// The rows that a thread takes at a time, and between two looks at Ctrl-C.
+const BATCH: usize = 1 << 15;
