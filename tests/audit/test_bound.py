@@ -11,7 +11,7 @@ import pytest
 import tirai
 from scipy.stats import beta
 from tirai.audit import distinguish, exact_epsilon, lower_bound
-from tirai.audit._empirical.event import _lowest_bit
+from tirai.audit._lower_bound import _lowest_bit
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_a_bit_is_found_in_any_shape_of_batch(random, batch):
 
 
 def test_one_rare_label_is_found_among_more_than_are_read(random, monkeypatch):
-    monkeypatch.setattr("tirai.audit._empirical.event._MOST_NUMBERS", 10)
+    monkeypatch.setattr("tirai.audit._lower_bound._MOST_NUMBERS", 10)
 
     def release(x, n):
         return np.where(random.random(n) < 0.01 * x, "spy", random.integers(30, size=n).astype(str))

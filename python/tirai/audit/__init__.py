@@ -3,8 +3,8 @@
 from tirai.audit._attacks.attack import Attack, membership_from_scores
 from tirai.audit._attacks.attack import compare as compare
 from tirai.audit._attacks.attacker import Attacker, Exposure, exposure
-from tirai.audit._empirical.bound import Evidence, distinguish, lower_bound
 from tirai.audit._exact import Verdict, Witness, compose, exact_delta, exact_epsilon, post_process
+from tirai.audit._lower_bound import Evidence, distinguish, lower_bound
 
 __all__ = [
     "Attack",

@@ -20,8 +20,7 @@ from tirai.synth._methods.privbc import fit_privbc
 from tirai.synth._model import Model
 from tirai.synth._plan import Plan, check_domain
 from tirai.synth._surrogates import MOST_ROWS, Surrogate
-from tirai.synth._text_types.reading import TypedTable, read_types
-from tirai.synth._text_types.unreadable import check_readable, refuse_unlisted
+from tirai.synth._text_types.reading import TypedTable, check_readable, read_types, refuse_unlisted
 
 # By default no more rows are sampled than this, where their count is lost in the noise.
 _UNKNOWN_ROWS = 1000

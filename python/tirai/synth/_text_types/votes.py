@@ -18,7 +18,6 @@ from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern
 from tirai._columns.lexicon import MISSING
 from tirai._dp.noise import Noisy
 from tirai._io.options import Options
-from tirai.synth._text_types.unreadable import BY_CHANCE
 
 
 class Spelling(IntEnum):
@@ -110,6 +109,9 @@ def normalize(
     return cells.str.replace(r"^([-+]?[0-9]+)\.(0{0,2}|0{4,})$", "${1}") if by_value else cells
 
 
+# Noise alone brings a warning, or makes a spelling count in a vote, with about this chance.
+# That costs the user less than an error, so it needs less evidence.
+BY_CHANCE = 1e-6
 _STRAY_SHARE = 0.001
 
 _INTEGERS = (Spelling.SHORT_INTEGER, Spelling.INTEGER)

@@ -1,1 +1,0 @@
-"""A lower bound on epsilon, from many runs of a mechanism on two neighbours."""
