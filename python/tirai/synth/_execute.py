@@ -20,7 +20,7 @@ from tirai.synth._methods.privbc import fit_privbc
 from tirai.synth._model import Model
 from tirai.synth._plan import Plan, check_domain
 from tirai.synth._surrogates import MOST_ROWS, Surrogate
-from tirai.synth._text_types.reading import TypedTable, check_readable, read_types, refuse_unlisted
+from tirai.synth._text_types.reading import TypedTable, check_readable, read_types
 
 # By default no more rows are sampled than this, where their count is lost in the noise.
 _UNKNOWN_ROWS = 1000
@@ -43,7 +43,6 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
     table = code_table(typed.table, domain.dtypes, domain.modelled, share, typed.unreadable)
     if text:
         check_readable(table, typed.doubts, unit.max_rows)
-        refuse_unlisted(table, unit.max_rows)
     if plan.method == "aim":
         network = fit_aim(table, share, plan.workload, plan.max_cells)
     else:

@@ -284,9 +284,7 @@ def _read(role: str, frame: Frame) -> tuple[pl.DataFrame, Options]:
 def _compared(
     real: pl.DataFrame, released: pl.DataFrame, wanted: Names | None, hidden: list[str | None]
 ) -> list[str]:
-    flat = (
-        cells.name for cells in real if not cells.dtype.is_nested() and cells.dtype != pl.Object
-    )
+    flat = (s.name for s in real if not (s.dtype.is_nested() or s.dtype == pl.Object))
     shared = [name for name in flat if name in released]
     chosen = shared if wanted is None else check_names("columns", wanted, real.columns)
     names = [name for name in chosen if name not in hidden]

@@ -84,7 +84,7 @@ def code_table(
     histograms, unread = {}, {}
     with progress("Learning the columns", len(domains)) as report:
         for name, domain in domains.items():
-            values, dtype, for_column = Values.of(table, name), dtypes[name], shares[name]
+            values, dtype, for_column = Values.of(table.columns([name])), dtypes[name], shares[name]
             if isinstance(domain, Categories):
                 cells, coder = find_categories(values, dtype, domain.values, for_column)
             else:

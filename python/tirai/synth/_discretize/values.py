@@ -31,9 +31,9 @@ class Values(NamedTuple):
     table: PartitionedTable
 
     @classmethod
-    def of(cls, table: PartitionedTable, name: str) -> "Values":
-        """A column of few values is read once, however often it is then counted."""
-        column = table.columns([name]).map(lambda part: part.to_series().to_frame(_VALUE))
+    def of(cls, table: PartitionedTable) -> "Values":
+        """Takes a table of one column. If it has few values it is read once, however often it is then counted."""
+        column = table.map(lambda part: part.to_series().to_frame(_VALUE))
         few = column.shrink_whole(lambda part: shrunk(part, [_VALUE]))
         return cls(column if few is None or few.height == table.known_height() else from_frame(few))
 

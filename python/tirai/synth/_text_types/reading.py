@@ -3,9 +3,9 @@
 What is said of cells that are not of their column's type rests on noisy counts alone.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -32,12 +32,20 @@ from tirai.synth._text_types.votes import (
     BY_CHANCE,
     DATES,
     NUMBERS,
-    Family,
     Spelling,
     Votes,
     count_spellings,
     normalize,
     says_missing,
+)
+
+# The shares of the budget if every column is counted, counted again, or searched for categories.
+_FIRST_COUNT, _SECOND_COUNT, _SEARCH = 0.01, 0.08, 0.2
+# So many cells outside the declared categories, for each that is among them.
+_FAR_MORE = 4
+_POINTS = (
+    f"Their points may stand between thousands: pass {option(decimal=',', thousands='.')} if 1.234 "
+    f"means 1234, and {option(decimal='.')} if it does not."
 )
 
 
@@ -71,7 +79,10 @@ def plan_types(
     dtypes, unknown = pl.Schema(dtypes), []
     numbers: dict[str, Bounds | None] = {}
     for name in text:
-        given, ruled_out = declared.schema.get(name), _ruled_out(name, declared.impossible)
+        given = declared.schema.get(name)
+        # A value that is declared impossible for a column shows the column's type.
+        entries = (e for e in declared.impossible if isinstance(e, Mapping) and name in e)
+        ruled_out = [value for entry in entries for value in one_or_many(entry[name])]
         if given is None and not vote:
             continue
         if isinstance(given, Bounds):
@@ -99,12 +110,6 @@ def plan_types(
             dtypes.update(dict.fromkeys(members, known))
     parsed = [name for name in text if not is_text(dtypes[name])]
     return TextTypes(dtypes, parsed, numbers, unknown, ordered, options, partition_by)
-
-
-def _ruled_out(name: str, impossible: Sequence[Mapping[str, Any]]) -> list[Any]:
-    """A value that is declared impossible for a column shows the column's type."""
-    entries = (entry for entry in impossible if isinstance(entry, Mapping) and name in entry)
-    return [value for entry in entries for value in one_or_many(entry[name])]
 
 
 def _connected(orderings: Sequence[Iterable[str]], names: Collection[str]) -> list[list[str]]:
@@ -135,7 +140,7 @@ def read_types(
     types: TextTypes, table: PartitionedTable, columns: int, share: BudgetShare
 ) -> TypedTable:
     """Takes as much of the `share` as the votes need, in a table of so many columns."""
-    dtypes, votes = Election(types, table, columns, share).run()
+    dtypes, votes = _hold_election(types, table, columns, share)
     voted = {name: each for name, each in votes.items() if types.numbers.get(name) is None}
     typed = {name: dtypes[name] for name in types.parsed if not is_text(dtypes[name])}
     rounded, prefix, options = {*types.numbers, *voted}, spare_name(dtypes), types.options
@@ -161,128 +166,108 @@ def read_types(
     return TypedTable(table, dtypes, counts, {name: votes[name].doubt() for name in types.unknown})
 
 
-# The shares of the budget if every column is counted, counted again, or searched for categories.
-_FIRST_COUNT, _SECOND_COUNT, _SEARCH = 0.01, 0.08, 0.2
-_POINTS = (
-    f"Their points may stand between thousands: pass {option(decimal=',', thousands='.')} if 1.234 "
-    f"means 1234, and {option(decimal='.')} if it does not."
-)
+def _hold_election(
+    types: TextTypes, table: PartitionedTable, columns: int, share: BudgetShare
+) -> tuple[pl.Schema, dict[str, Votes]]:
+    """The type of every column, and the votes of those that had one.
 
+    Each of the table's `columns` may take an equal part of what `share` holds at the start.
+    """
+    options, keys, whole = types.options, types.partition_by, share.amount
+    dtypes, votes = pl.Schema(types.dtypes), dict[str, Votes]()
 
-class Election:
-    """Each of the table's `columns` may take an equal part of what `share` holds at the start."""
+    def take(part: float) -> BudgetShare:
+        return share.take(part / columns * float(whole / share.amount))
 
-    def __init__(
-        self, types: TextTypes, table: PartitionedTable, columns: int, share: BudgetShare
-    ) -> None:
-        self._types, self._table, self._columns = types, table, columns
-        self._share, self._whole = share, share.amount
-
-    def run(self) -> tuple[pl.Schema, dict[str, Votes]]:
-        """Gives the type of every column, and the votes of those that had one."""
-        types, options = self._types, self._types.options
-        dtypes, votes = pl.Schema(types.dtypes), {}
-        for name, bounds in types.numbers.items():
-            votes_on_type = dtypes[name] == pl.Int64 and name not in types.partition_by
-            if bounds is None or votes_on_type or self._may_have_thousands(bounds):
-                votes[name] = self._poll(name, numeric=True, by_value=bounds is not None)
-            if votes_on_type:
-                # Between 0 and 1, rounding would leave nothing of a rate.
-                narrow = bounds is not None and bounds.high - bounds.low <= 1
-                dtypes[name] = votes[name].number_type(pl.Float64() if narrow else pl.Int64())
-        for name in types.unknown:
-            votes[name] = self._poll(name)
-            dtype = self._elect(name, votes[name])
-            if name in types.partition_by and dtype in (pl.Float64, pl.Datetime):
-                dtype = pl.String()
-            # Without a delta, nothing could be learned of text.
-            dtypes[name] = dtype or (pl.Int64() if self._share.pure else pl.String())
-        for group in types.ordered:
-            votes |= {name: self._poll(name) for name in group}
-            dtypes.update(self._shared_type({name: votes[name] for name in group}))
-
-        suspected = options.separator == ";" or options.decimal == ","
-        grouped = {
-            name: each.share_with_thousands_points(suspected)
-            for name, each in votes.items()
-            if dtypes[name].is_numeric() and self._may_have_thousands(types.numbers.get(name))
-        }
-        refuse_unreadable(grouped, dtypes, _POINTS)
-        return dtypes, votes
-
-    def _take(self, part: float) -> BudgetShare:
-        return self._share.take(part / self._columns * float(self._whole / self._share.amount))
-
-    def _poll(self, name: str, *, numeric: bool = False, by_value: bool = False) -> Votes:
+    def poll(name: str, *, numeric: bool = False, by_value: bool = False) -> Votes:
         """Measures the spellings a second time only where the first leaves doubt."""
-        options, max_rows = self._types.options, self._share.rows
 
         def count(part: pl.DataFrame) -> np.ndarray:
             distinct = shrunk(part.to_series().to_frame("text"), ["text"])
             plain = normalize(distinct["text"], options, numeric=numeric, by_value=by_value)
             return count_spellings(plain, distinct[ROWS])
 
-        counts = self._table.columns([name]).sum(count)
-        votes = Votes(self._take(_FIRST_COUNT).measure(counts), max_rows)
-        if votes.are_conclusive():
-            return votes
-        return Votes(self._take(_SECOND_COUNT).measure(counts), max_rows)
+        counts = table.columns([name]).sum(count)
+        votes[name] = Votes(take(_FIRST_COUNT).measure(counts), share.rows)
+        if not votes[name].are_conclusive():
+            votes[name] = Votes(take(_SECOND_COUNT).measure(counts), share.rows)
+        return votes[name]
 
-    def _elect(self, name: str, votes: Votes) -> pl.DataType | None:
-        """The type of a column of which nothing is declared, or `None` if nothing is clear."""
-        if votes.has(Spelling.CODE):
-            return pl.String()
-        if (leader := votes.leader()) is None:
-            return pl.String() if votes.has(Spelling.WORD) else None
-        others = [each for each in Spelling if each not in (*leader, Spelling.MISSING)]
-        mixed = any(map(votes.has, others))
-        if leader == BOOLEANS:
-            return pl.String() if mixed else pl.Boolean()
-        if mixed and self._holds_categories(name, votes, leader, others):
-            return pl.String()
-        return votes.number_type(pl.Int64()) if leader == NUMBERS else votes.date_type()
-
-    def _holds_categories(self, name: str, votes: Votes, leader: Family, others: Family) -> bool:
-        """For a column of numbers or dates and other text, which its common values decide.
-
-        1, 2, 3 and 4+ are categories, and so are ticket numbers of which many have letters. Incomes
-        among which some say "refused" are numbers: as text, they would be too rare to learn.
-        """
-        share = self._take(_SEARCH)
-        if share.pure:
-            return votes.rows(others) > votes.rows(leader)
-        # Up to about ten categories could lie just under the threshold for common values.
-        unseen = 10 * 7 * share.sigma()
-        keys, noisy = Values.of(self._table, name).common(pl.Series.is_not_null, share)
-        values, rows = keys.to_series(), pl.Series(noisy, dtype=pl.Int64)
-        common = count_spellings(normalize(values, self._types.options), rows)
-        # Many rows are zero in most measurements.
-        zeros = float(rows.filter(values.cast(pl.String).cast(pl.Float64, strict=False) == 0).sum())
-        rare = votes.rows(leader) - common[list(leader)].sum()
-        if rare < max(0.25 * (votes.rows(leader) - zeros), unseen):
-            return True
-        rare_text = votes.rows(others) - common[list(others)].sum()
-        return bool(rare_text > 0.1 * votes.rows(leader))
-
-    def _shared_type(self, votes: dict[str, Votes]) -> dict[str, pl.DataType]:
-        together, keys = Votes.together(list(votes.values())), self._types.partition_by
-        if together.leader([NUMBERS, DATES]) == DATES:
-            keyed = any(name in keys for name in votes)
-            return dict.fromkeys(votes, pl.Date() if keyed else together.date_type())
-        whole = pl.Int64()
-        return {n: whole if n in keys else each.number_type(whole) for n, each in votes.items()}
-
-    def _may_have_thousands(self, bounds: Bounds | None) -> bool:
+    def may_have_thousands(bounds: Bounds | None) -> bool:
         large = bounds is None or bool(max(-bounds.low, bounds.high) >= 1000)
-        return large and self._types.options.points_may_group
+        return large and options.points_may_group
+
+    for name, bounds in types.numbers.items():
+        votes_on_type = dtypes[name] == pl.Int64 and name not in keys
+        if bounds is None or votes_on_type or may_have_thousands(bounds):
+            poll(name, numeric=True, by_value=bounds is not None)
+        if votes_on_type:
+            # Between 0 and 1, rounding would leave nothing of a rate.
+            narrow = bounds is not None and bounds.high - bounds.low <= 1
+            dtypes[name] = votes[name].number_type(pl.Float64() if narrow else pl.Int64())
+    for name in types.unknown:
+        dtype = _elect(poll(name), table.columns([name]), options, take)
+        if name in keys and dtype in (pl.Float64, pl.Datetime):
+            dtype = pl.String()
+        # Without a delta, nothing could be learned of text.
+        dtypes[name] = dtype or (pl.Int64() if share.pure else pl.String())
+    for group in types.ordered:
+        together = Votes.together(list(map(poll, group)))
+        dated, keyed = together.leader([NUMBERS, DATES]) == DATES, any(n in keys for n in group)
+        for name in group:
+            if dated:
+                dtypes[name] = pl.Date() if keyed else together.date_type()
+            elif name not in keys:
+                dtypes[name] = votes[name].number_type(pl.Int64())
+
+    suspected = options.separator == ";" or options.decimal == ","
+    grouped = {
+        name: each.share_with_thousands_points(suspected)
+        for name, each in votes.items()
+        if dtypes[name].is_numeric() and may_have_thousands(types.numbers.get(name))
+    }
+    _refuse_unreadable(grouped, dtypes, _POINTS)
+    return dtypes, votes
 
 
-# So many cells outside the declared categories, for each that is among them.
-_FAR_MORE = 4
+def _elect(
+    votes: Votes, column: PartitionedTable, options: Options, take: Callable[[float], BudgetShare]
+) -> pl.DataType | None:
+    """The type of a column of which nothing is declared, or `None` if nothing is clear.
+
+    Where numbers or dates are mixed with other text, the common values decide. 1, 2, 3 and 4+ are
+    categories, and so are ticket numbers of which many have letters. Incomes among which some say
+    "refused" are numbers: as text, they would be too rare to learn.
+    """
+    if votes.has(Spelling.CODE):
+        return pl.String()
+    if (leader := votes.leader()) is None:
+        return pl.String() if votes.has(Spelling.WORD) else None
+    others = [each for each in Spelling if each not in (*leader, Spelling.MISSING)]
+    mixed = any(map(votes.has, others))
+    if leader == BOOLEANS:
+        return pl.String() if mixed else pl.Boolean()
+    dtype = votes.number_type(pl.Int64()) if leader == NUMBERS else votes.date_type()
+    if not mixed:
+        return dtype
+    if (share := take(_SEARCH)).pure:
+        return pl.String() if votes.rows(others) > votes.rows(leader) else dtype
+    # Up to about ten categories could lie just under the threshold for common values.
+    unseen = 10 * 7 * share.sigma()
+    keys, noisy = Values.of(column).common(pl.Series.is_not_null, share)
+    values, rows = keys.to_series(), pl.Series(noisy, dtype=pl.Int64)
+    common = count_spellings(normalize(values, options), rows)
+    # Many rows are zero in most measurements.
+    zeros = float(rows.filter(values.cast(pl.String).cast(pl.Float64, strict=False) == 0).sum())
+    rare, rare_text = (votes.rows(each) - common[list(each)].sum() for each in (leader, others))
+    few_rare = rare < max(0.25 * (votes.rows(leader) - zeros), unseen)
+    return pl.String() if few_rare or rare_text > 0.1 * votes.rows(leader) else dtype
 
 
 def check_readable(table: CodedTable, doubts: Mapping[str, float], max_rows: int) -> None:
-    """Raises if a column clearly has many unreadable cells beyond its doubt. Warns of fewer."""
+    """Raises if a column clearly has many unreadable cells beyond its doubt, or if its declared
+    categories miss most of its filled cells. Warns of fewer unreadable cells.
+    """
     dtypes, shares, some = {column.name: column.dtype for column in table.columns}, {}, []
     for name, cells in table.unreadable.items():
         histogram = table.histograms[name]
@@ -290,16 +275,12 @@ def check_readable(table: CodedTable, doubts: Mapping[str, float], max_rows: int
         shares[name] = unreadable_share(cells, float(histogram.counts[1:].sum()), margin)
         if cells > max_rows + histogram.tail(BY_CHANCE):
             some.append(name)
-    refuse_unreadable(shares, dtypes)
+    _refuse_unreadable(shares, dtypes)
     if some:
         warn(
             f"A noisy count shows that some cells of {listing(some)} cannot be read as the "
             f"column's type. They are null in the copy. {render(_hint(some, dtypes))}"
         )
-
-
-def refuse_unlisted(table: CodedTable, max_rows: int) -> None:
-    """Raises if a column's declared categories clearly miss most of its filled cells."""
     missed = []
     for name in table.listed:
         noisy = table.histograms[name]
@@ -312,7 +293,7 @@ def refuse_unlisted(table: CodedTable, max_rows: int) -> None:
         _refuse(fault, "make those values up", "List the categories as the file spells them.", {})
 
 
-def refuse_unreadable(
+def _refuse_unreadable(
     shares: Mapping[str, float | None], dtypes: Mapping[str, pl.DataType], hint: str | None = None
 ) -> None:
     """Raises if any column has a share. The error's `columns` has those."""
