@@ -11,7 +11,7 @@ from tirai.synth._model import sample_partitioned as sample_partitioned
 from tirai.synth._plan import METHODS as METHODS
 from tirai.synth._plan import Plan as Plan
 from tirai.synth._plan import plan as plan
-from tirai.synth._surrogates import KINDS as KINDS
-from tirai.synth._surrogates import MOST_ROWS as MOST_ROWS
+from tirai.synth._schema import KINDS as KINDS
+from tirai.synth._schema import MOST_ROWS as MOST_ROWS
 
 __all__ = ["Evaluation", "Model", "evaluate", "fit", "load"]

@@ -19,7 +19,7 @@ from tirai.synth._methods.privbayes import fit_privbayes
 from tirai.synth._methods.privbc import fit_privbc
 from tirai.synth._model import Model
 from tirai.synth._plan import Plan, check_domain
-from tirai.synth._surrogates import MOST_ROWS, Surrogate
+from tirai.synth._schema import MOST_ROWS, Surrogate
 from tirai.synth._text_types.reading import TypedTable, check_readable, read_types
 
 # By default no more rows are sampled than this, where their count is lost in the noise.

@@ -20,7 +20,7 @@ from tirai._io.sink import Where, open_sink
 from tirai.synth._column import Bin, Cells, Column
 from tirai.synth._constraints import Constraints, matches, typed_entry
 from tirai.synth._discretize.table import Conditional
-from tirai.synth._surrogates import KINDS, MOST_ROWS, Surrogate
+from tirai.synth._schema import KINDS, MOST_ROWS, Surrogate
 
 _VERSION = 1
 _FACTS = {

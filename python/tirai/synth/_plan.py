@@ -21,10 +21,10 @@ from tirai.synth._schema import (
     Declared,
     Range,
     Schema,
+    Surrogate,
     column_domains,
     with_person,
 )
-from tirai.synth._surrogates import Surrogate
 from tirai.synth._text_types.reading import TextTypes, plan_types
 
 METHODS = ("auto", "aim", "privbc", "privbayes")

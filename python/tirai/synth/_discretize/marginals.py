@@ -11,7 +11,7 @@ from tirai import _core
 from tirai._base.arrays import Integers
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Codes
-from tirai.synth._discretize.values import Counts
+from tirai.synth._discretize.cells import Counts
 
 Marginal = tuple[int, ...]
 # One pass over the partitions counts up to this many cells.

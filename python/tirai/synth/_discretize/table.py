@@ -15,10 +15,9 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.table import PartitionedTable
 from tirai.synth._column import Column
 from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, make_bins
+from tirai.synth._discretize.cells import Counts, Values, find_categories, find_ranges
 from tirai.synth._discretize.marginals import CodedRows
 from tirai.synth._discretize.marginals import Marginal as Marginal
-from tirai.synth._discretize.ranges import find_ranges
-from tirai.synth._discretize.values import Counts, Values, find_categories
 from tirai.synth._schema import Categories, Range
 
 # A child, its parents, and its weights given them.

@@ -24,8 +24,8 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.formats.first_line import require_some_column
 from tirai._io.options import Options
 from tirai.synth._constraints import one_or_many
+from tirai.synth._discretize.cells import Values
 from tirai.synth._discretize.table import CodedTable
-from tirai.synth._discretize.values import Values
 from tirai.synth._schema import Declared
 from tirai.synth._text_types.votes import (
     BOOLEANS,
