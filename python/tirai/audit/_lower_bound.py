@@ -188,10 +188,8 @@ def choose_event(scores: Iterable[Score], a: Runs, b: Runs, delta: float, alpha:
         if not len(cuts):
             continue
         # By input, then by whether the event is above or below the cut.
-        hits = np.array(
-            [[len(s) - np.searchsorted(s, cuts), np.searchsorted(s, cuts, "right")] for s in (x, y)]
-        )
-        promise = _promise(hits, a.size, delta, strictness)
+        sides = [(len(s) - s.searchsorted(cuts), s.searchsorted(cuts, "right")) for s in (x, y)]
+        promise = _promise(np.array(sides), a.size, delta, strictness)
         second, below, at = np.unravel_index(promise.argmax(), promise.shape)
         if promise.max() > best[0]:
             sign = -1 if below else 1

@@ -58,9 +58,7 @@ def one_by_one(outputs: Iterable[object]) -> Runs:
         for name, value in _numbers("output", output):
             rows[name].append(size - 1)
             values[name].append(value)
-    return Runs(
-        size, {name: (np.array(rows[name]), np.array(values[name], float)) for name in rows}
-    )
+    return Runs(size, {n: (np.array(rows[n]), np.array(values[n], float)) for n in rows})
 
 
 def all_at_once(outputs: object, size: int) -> Runs:

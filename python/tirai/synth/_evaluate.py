@@ -105,9 +105,7 @@ def evaluate(
     coded = [_core.Table([column.codes[side] for column in columns], sizes) for side in (0, 1)]
 
     def shares(marginal: tuple[int, ...]) -> list[Any]:
-        return [
-            side.count([marginal]) / len(table) for side, table in zip(coded, tables, strict=False)
-        ]
+        return [coded[side].count([marginal]) / len(tables[side]) for side in (0, 1)]
 
     def distances(order: int) -> tuple[float, float] | tuple[None, None]:
         gaps = (np.subtract(*shares(marginal)) for marginal in _marginals(len(sizes), order))
@@ -146,22 +144,20 @@ def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
         parts = [part.cast(pl.Float64 if numeric else pl.String) for part in parts]
     positions, values = ranks(pl.concat(parts))
     real = np.bincount(positions[: len(parts[0])], minlength=len(values))
-    held, text = np.flatnonzero(real), to_text(values).fill_null("null")
+    held = np.flatnonzero(real)
     if is_ordered(values.dtype) and len(held) > _MOST_VALUES:
         quantiles = np.searchsorted(np.cumsum(real), np.arange(1, _GROUPS) * real.sum() / _GROUPS)
         starts = np.unique([0, *(quantiles + 1), len(values) - values.null_count()])
         starts = starts[starts < len(values)]
         groups = np.searchsorted(starts, np.arange(len(values)), side="right") - 1
-        labels = [
-            "from " + text[int(start)] if values[int(start)] is not None else "null"
-            for start in starts
-        ]
+        labels = ("from " + to_text(values.gather(starts))).fill_null("null").to_list()
     else:
         few = len(held) <= _MOST_VALUES
         shown = held if few else np.sort(np.argsort(-real, kind="stable")[:_GROUPS])
         groups = np.full(len(values), len(shown))
         groups[shown] = np.arange(len(shown))
-        labels = text.gather(shown).to_list() + ["(others)"] * (len(shown) < len(values))
+        labels = to_text(values.gather(shown)).fill_null("null").to_list()
+        labels += ["(others)"] * (len(shown) < len(values))
     ends = np.cumsum([len(part) for part in parts])[:-1]
     return _Compared(name, labels, np.split(groups.astype(np.uint16)[positions], ends))
 

@@ -53,9 +53,8 @@ def steps(dtype: pl.DataType) -> list[float]:
 def rounded(points: Floats, step: float) -> Floats:
     """To multiples of `step`. Dividing by 100 gives the float that prints as two decimals."""
     with np.errstate(all="ignore"):
-        near = (
-            np.rint(points / step) * step if step >= 1 else np.rint(points / step) / round(1 / step)
-        )
+        steps = np.rint(points / step)
+        near = steps * step if step >= 1 else steps / round(1 / step)
     return np.where(np.isfinite(near), near, points) + 0.0
 
 

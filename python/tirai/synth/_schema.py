@@ -32,8 +32,8 @@ class Surrogate:
 
     @classmethod
     def checked(cls, name: str, dtype: pl.DataType, kind: str) -> "Surrogate":
-        is_text = isinstance(dtype, pl.String | pl.Categorical)
-        if not (is_text or (kind == "key" and dtype.is_integer())):
+        text = isinstance(dtype, pl.String | pl.Categorical)
+        if not (text or (kind == "key" and dtype.is_integer())):
             raise InvalidType(
                 f"A made-up {kind} cannot have the type {dtype} of {name!r}. Cast it to String."
             )
@@ -59,9 +59,7 @@ class Surrogate:
             return ("synthetic-" + numbers.cast(pl.String)).cast(self.dtype).alias(self.name)
         # An odd multiplier is one-to-one on 36 bits, which are six syllables.
         digits = numbers.to_numpy().astype(np.uint64) * np.uint64(0x9E3779B97)
-        parts = [
-            _SYLLABLES.gather((digits >> np.uint64(6 * at)) % np.uint64(64)) for at in range(6)
-        ]
+        parts = [_SYLLABLES.gather((digits >> (6 * at)) % 64) for at in range(6)]
         first, last = parts[0] + parts[1] + parts[2], parts[3] + parts[4] + parts[5]
         if self.kind == "name":
             made = (first + " " + last).str.to_titlecase()

@@ -159,10 +159,8 @@ class Attacker:
         names = [name for name in self._names if self._columns[name].unread < 0.5] or self.columns
 
         def copied(arm: Arm) -> Chances:
-            plain = np.logical_and.reduce(
-                [arm.table[name] < self._columns[name].first_label for name in names]
-            )
-            rows = np.flatnonzero(plain).astype(np.uint32)
+            plain = [arm.table[name] < self._columns[name].first_label for name in names]
+            rows = np.flatnonzero(np.all(plain, axis=0)).astype(np.uint32)
             owners = None if arm.owners is None else arm.owners[rows]
             literal = replace(arm, table=take(arm.table, rows, names), owners=owners, _found={})
             return literal.search(names, limit=0).ties > 0
@@ -258,13 +256,11 @@ def exposure(
         seed=seed,
         strict=strict,
     )
-    roles = {
-        role: []
-        if isinstance(names, list | tuple) and not names
-        else check_names(role, names, attacker.columns)
-        for role, names in {"quasi": quasi, "sensitive": sensitive}.items()
-        if names is not None
-    }
+    roles: dict[str, list[str]] = {}
+    for role, names in {"quasi": quasi, "sensitive": sensitive}.items():
+        if names is not None:
+            empty = isinstance(names, list | tuple) and not names
+            roles[role] = [] if empty else check_names(role, names, attacker.columns)
     notes = attacker.notes
     if len(roles) < 2:
         named = [name for names in roles.values() for name in names]
@@ -276,14 +272,11 @@ def exposure(
             notes.append(f"A scan chose {role}: {listing(roles[role]) or 'none was found'}.")
 
     known = roles["quasi"]
+    inferred = [name for name in roles["sensitive"] if set(known or attacker.columns) - {name}]
     attempts: list[Callable[[], Attack]] = [
         *(partial(attacker.linkage, known, exact=exact) for exact in (True, False) if known),
         attacker.singling_out,
-        *(
-            partial(attacker.inference, name, known or None)
-            for name in roles["sensitive"]
-            if set(known or attacker.columns) - {name}
-        ),
+        *(partial(attacker.inference, name, known or None) for name in inferred),
         partial(attacker.membership, delta=delta),
         attacker.copies,
     ]

@@ -54,9 +54,8 @@ def encode(
     named = [pl.Series(each.labels.values(), dtype=pl.String) for each in lookups]
     cells = as_before_csv(cells, [values, *named])
     values, cells = _comparable(values.alias(released.name), cells, strict and hierarchy is None)
-    plain = (
-        cells if cells.dtype == values.dtype != pl.String else read_value(to_text(cells), values)
-    )
+    typed = cells.dtype == values.dtype != pl.String
+    plain = cells if typed else read_value(to_text(cells), values)
     level = _level(lookups, cells, plain)
     if level is not None:
         plain = plain.clear(len(plain))
@@ -73,13 +72,9 @@ def encode(
     strange = np.zeros(len(cells), bool)
     strange[is_label] = unread & (labels != OTHER).to_numpy()
     runs = pl.concat([runs, others] if unread.any() else [runs])
-    return EncodedColumn(
-        _axis(line, runs, len(labels) + 1, unit),
-        places[of_known],
-        codes[of_released],
-        len(line),
-        float(strange[of_released].sum()) / max(released.count(), 1),
-    )
+    axis = _axis(line, runs, len(labels) + 1, unit)
+    share = strange[of_released].sum() / max(released.count(), 1)
+    return EncodedColumn(axis, places[of_known], codes[of_released], len(line), float(share))
 
 
 def stack(parts: list[pl.Series]) -> pl.Series:
@@ -107,9 +102,8 @@ def _comparable(values: pl.Series, cells: pl.Series, strict: bool) -> tuple[pl.S
     text = to_text(cells)
     floats = parse(text, pl.Float64())
     whole = values.dtype.is_integer() and parse(text, values.dtype).count() == floats.count()
-    if (values.dtype.is_numeric() and not whole) or (
-        values.dtype == pl.String and cells.dtype.is_numeric()
-    ):
+    as_numbers = values.dtype == pl.String and cells.dtype.is_numeric()
+    if as_numbers or (values.dtype.is_numeric() and not whole):
         numbers = parse(to_text(values), pl.Float64())
         values = numbers if numbers.count() == values.count() else values
     return values, text
@@ -165,10 +159,8 @@ def _axis(line: pl.Series, runs: pl.DataFrame, labels: int, unit: int) -> _core.
         .agg(number.first(), first.min(), last.max())
     )
     starts = nowhere + np.searchsorted(spans["number"].to_numpy(), np.arange(labels + 1))
-    lows, highs = (
-        np.concatenate([points[:nowhere], points[spans[end].to_numpy()]])
-        for end in ("first", "last")
-    )
+    ends = (np.append(np.arange(nowhere), spans[end]) for end in ("first", "last"))
+    lows, highs = (points[places] for places in ends)
     all_starts = np.concatenate([np.arange(nowhere), starts]).astype(np.uint32)
     return _core.Axis(all_starts, lows, highs, step, reach)
 

@@ -17,6 +17,7 @@ from tirai.audit._attacks.encoding import Codes, EncodedColumn
 
 NONE = 2**32 - 1
 Rows = Mapping[str, Codes]
+_SETS_TRIED, _ROWS_READ = 16, 20_000
 
 
 class Nearest(NamedTuple):
@@ -109,37 +110,27 @@ def make_arms(
 ) -> tuple[Arm, Arm]:
     """The first `members` rows are real. If no others follow, the control is a stand-in."""
     random = np.random.default_rng(seed)
+
+    def targets(start: int, end: int) -> Codes:
+        """One row each of some people, so that the trials are independent."""
+        order = (start + random.permutation(end - start)).astype(np.uint32)
+        rows = order[distinct([people[order]]).first_rows]
+        return random.choice(rows, min(trials, len(rows)), replace=False)
+
     known = {name: column.known for name, column in columns.items()}
     released = {name: column.released for name, column in columns.items()}
-    inside = Arm(columns, known, people, _targets(people[:members], trials, random), released)
+    inside = Arm(columns, known, people, targets(0, members), released)
     if members < len(people):
-        others = _targets(people[members:], trials, random) + np.uint32(members)
-        return inside, Arm(columns, known, people, others, released)
+        return inside, Arm(columns, known, people, targets(members, len(people)), released)
     size = min(members, len(next(iter(released.values()))))
     rows = np.sort(random.choice(members, size, replace=False)).astype(np.uint32)
-    stand_in = _labelled_alike(columns, take(known, rows, list(known)), released)
+    stand_in = take(known, rows, list(known))
+    # Where the release has labels, each real row takes those of the nearest released row.
+    if names := [name for name, each in columns.items() if each.released.max() >= each.first_label]:
+        found = distinct([stand_in[name] for name in names])
+        fitting = nearest(columns, released, take(stand_in, found.first_rows, names)).answer
+        stand_in |= take(released, fitting[found.group_ids], names)
     return inside, Arm(columns, known, people, inside.targets, stand_in, people[rows])
-
-
-def _targets(people: Codes, trials: int, random: np.random.Generator) -> Codes:
-    """One row each of some people, so that the trials are independent."""
-    order = random.permutation(len(people)).astype(np.uint32)
-    rows = order[distinct([people[order]]).first_rows]
-    return random.choice(rows, min(trials, len(rows)), replace=False)
-
-
-def _labelled_alike(columns: Mapping[str, EncodedColumn], table: Rows, released: Rows) -> Rows:
-    """Where the release has labels, each real row takes those of the nearest released row."""
-    names = [name for name, each in columns.items() if each.released.max() >= each.first_label]
-    if not names:
-        return table
-    found = distinct([table[name] for name in names])
-    fitting = nearest(columns, released, take(table, found.first_rows, names)).answer
-    return {**table, **take(released, fitting[found.group_ids], names)}
-
-
-_SETS_TRIED = 16
-_ROWS_READ = 20_000
 
 
 def distinguishing_sets(released: Rows, names: list[str], seed: int) -> list[list[str]]:
@@ -153,14 +144,9 @@ def distinguishing_sets(released: Rows, names: list[str], seed: int) -> list[lis
     sample = take(released, read, names)
     sets = [names]
     for size in (2**power for power in range((len(names) - 1).bit_length())):
-        tried = (
-            [[name] for name in names]
-            if size == 1
-            else [random.choice(names, size, replace=False).tolist() for _ in range(_SETS_TRIED)]
-        )
-        sets.append(
-            max(tried, key=lambda some: len(distinct([sample[n] for n in some]).first_rows))
-        )
+        drawn = (random.choice(names, size, replace=False).tolist() for _ in range(_SETS_TRIED))
+        tried = ([name] for name in names) if size == 1 else drawn
+        sets.append(max(tried, key=lambda some: len(distinct([sample[n] for n in some]).sizes)))
     return sets
 
 

@@ -160,9 +160,8 @@ def _ranges(labels: pl.DataFrame, values: pl.Series) -> list[pl.DataFrame]:
         ).drop_nulls()
         labels = labels.join(found, "number", "anti")
         for ending, at in endings.items():
-            runs.append(
-                found.filter(pl.col("label").str.contains(ending)).with_columns(first=at, last=at)
-            )
+            ended = found.filter(pl.col("label").str.contains(ending))
+            runs.append(ended.with_columns(first=at, last=at))
         covers = pl.when(pl.col("first") <= pl.col("last"))
         runs.append(found.with_columns(covers.then(pl.col("first", "last"))))
     return runs

@@ -163,10 +163,8 @@ def thin_out(noisy: Noisy) -> Floats:
     sums, peaks_before = (np.append(0, np.cumsum(x)).tolist() for x in (noisy.counts, peaks))
 
     def is_clear(start: int, end: int) -> bool:
-        rows = sums[end] - sums[start]
-        return bool(
-            rows > noisy.tail(0.025, end - start) or peaks_before[end] > peaks_before[start]
-        )
+        has_peak = peaks_before[end] > peaks_before[start]
+        return bool(has_peak or sums[end] - sums[start] > noisy.tail(0.025, end - start))
 
     pending = [(0, len(weights), max(sums[-1], 1.0))]
     while pending:
@@ -176,8 +174,6 @@ def thin_out(noisy: Noisy) -> Floats:
             continue
         halves = [(start, (start + end) // 2), ((start + end) // 2, end)]
         kept = [half for half in halves if is_clear(*half)] or halves
-        parts = [max(sums[b] - sums[a], 1e-9) for a, b in kept]
-        pending += [
-            (*half, rows * part / sum(parts)) for half, part in zip(kept, parts, strict=True)
-        ]
+        parts = {(a, b): max(sums[b] - sums[a], 1e-9) for a, b in kept}
+        pending += [(*half, rows * part / sum(parts.values())) for half, part in parts.items()]
     return np.where(peaks, noisy.counts, weights)
