@@ -64,7 +64,7 @@ def piece(low: float, high: float, step: float, within: Limits) -> tuple[float, 
         return low, high - low, 0
     ends = np.array([low, high])
     first, end = np.rint(ends / step) + (rounded(ends, step) < ends)
-    nearest = rounded(ends.mean(), step).clip(*map(float, within))
+    nearest = rounded(ends.mean(), step).clip(float(within[0]), float(within[1]))
     return (first, end - first, step) if first < end else (float(nearest), 0, 0)
 
 
