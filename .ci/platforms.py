@@ -24,11 +24,11 @@ CHECKS = {
         "tests/learn/test_federated.py",
         "tests/learn/test_noisy_sums.py",
         "tests/learn/test_torch*",
-        "docs/deep-learning.md",
+        "docs/how-to/deep-learning.md",
         "examples/federated",
         "examples/fine_tune.py",
     ],
-    "spark": ["pyproject.toml", "examples/spark.py", "tests/test_spark.py", "docs/spark.md"],
+    "spark": ["pyproject.toml", "examples/spark.py", "tests/test_spark.py", "docs/how-to/spark.md"],
     "arm": ["Cargo.*", "src"],
     "install": ["Cargo.*", "pyproject.toml", ".ci/contents.py", ".ci/main_job.py"],
 }

@@ -1,4 +1,4 @@
-"""Draws the README's chart from the figures in docs/performance.md.
+"""Draws the README's chart from the figures in docs/assurance/performance.md.
 
 python benches/speed_chart.py
 """
@@ -28,7 +28,7 @@ def ratio(page, words):
 
 
 def main():
-    page = (DOCS / "performance.md").read_text("utf-8")
+    page = (DOCS / "assurance/performance.md").read_text("utf-8")
     jobs, peers, places = zip(*BARS, strict=True)
     shown = [ratio(page, words) for words in places]
     figure = Figure(figsize=(8, 2.9), layout="constrained")

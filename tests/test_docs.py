@@ -16,7 +16,7 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-EVERY_PAGE = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+EVERY_PAGE = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = [page for page in EVERY_PAGE if blocks(page, "python")]
 
 
@@ -29,12 +29,12 @@ def test_the_python_on_a_page_runs_and_its_assertions_hold(page, tmp_path, monke
 
 
 def test_the_schema_in_the_docs_is_read(tmp_path):
-    (tmp_path / "s.toml").write_text(*blocks(ROOT / "docs/files.md", "toml"))
+    (tmp_path / "s.toml").write_text(*blocks(ROOT / "docs/reference/files.md", "toml"))
     assert _read_schema(tmp_path / "s.toml")["schema"]["sex"] == ["F", "M"]
 
 
 def test_the_reference_lists_the_public_names_and_no_others():
-    sections = re.split(r"\n## `(.*)`\n", (ROOT / "docs/reference.md").read_text("utf-8"))[1:]
+    sections = re.split(r"\n## `(.*)`\n", (ROOT / "docs/reference/python.md").read_text("utf-8"))[1:]
     listed = {
         module: set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", text))))
         for module, text in zip(sections[::2], sections[1::2], strict=True)

@@ -25,5 +25,5 @@ def test_the_audit_would_catch_overspending(audit):
 
 
 def test_every_audit_is_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs" / "mechanism-audits.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/assurance/mechanism-audits.md").read_text("utf-8")
     assert [audit.name for audit in AUDITS if f"| {audit.name} |" not in page] == []

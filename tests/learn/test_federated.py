@@ -216,7 +216,7 @@ def test_bad_arguments_are_refused_before_any_charge(options, start, message):
 
 def test_the_server_in_the_docs_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "docs/deep-learning.md").read_text("utf-8"), {}
+    page, names = (ROOT / "docs/how-to/deep-learning.md").read_text("utf-8"), {}
     exec(re.findall("```py\n(.*?)```", page, re.DOTALL)[1], names)
     names["main"](Grid(*[lambda weights: np.ones_like(weights)] * 500), None)
     assert np.load("weights.npy") == pytest.approx(1, abs=0.3)

@@ -359,7 +359,7 @@ def test_what_cannot_be_made_private_is_refused_before_any_charge(arguments, mes
 
 
 def test_the_training_loop_in_the_docs_runs():
-    page = (ROOT / "docs/deep-learning.md").read_text("utf-8")
+    page = (ROOT / "docs/how-to/deep-learning.md").read_text("utf-8")
     code = re.findall("```py\n(.*?)```", page, re.DOTALL)[0]
     assert "assert " in code
     exec(code, {})

@@ -99,7 +99,7 @@ def test_a_missing_column_or_frame_is_named(release, policy, people):
 
 
 def test_the_reference_names_every_key():
-    page = (DOCS / "policy.md").read_text("utf-8")
+    page = (DOCS / "reference/policy.md").read_text("utf-8")
     pending, keys = [Section], set()
     while pending:
         section = pending.pop()
@@ -111,6 +111,7 @@ def test_the_reference_names_every_key():
 
 
 def test_the_policies_in_the_docs_load():
-    text = "".join((DOCS / page).read_text("utf-8") for page in ("policy.md", "release.md"))
+    pages = ("reference/policy.md", "how-to/release.md")
+    text = "".join((DOCS / page).read_text("utf-8") for page in pages)
     whole = re.findall("```toml\n(version = 1\n.*?)```", text, re.DOTALL)
     assert len([load(tomllib.loads(policy)) for policy in whole]) >= 3
