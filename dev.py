@@ -5,6 +5,8 @@ python3 dev.py quick      the linters and the tests that are not slow: run it on
 python3 dev.py test       all the Rust and Python tests
 python3 dev.py lint       rustfmt, clippy, ruff, mypy and the rules of imports
 python3 dev.py platforms  PyTorch, Flower, Spark, ARM and the ways to install; needs micromamba
+python3 dev.py docs       the manual as a site, in target/manual/site; a broken link fails
+python3 dev.py examples   runs the manual's examples, and writes what they print into its pages
 python3 dev.py bench      the benchmarks
 
 Further arguments go to pytest, or to .ci/platforms.py.
@@ -45,6 +47,8 @@ JOBS = {
     "test": ("[test]", [RUST_TESTS, IN_PARALLEL]),
     "lint": ("[lint]", LINTERS),
     "platforms": ("", [[PYTHON, ".ci/platforms.py", *sys.argv[2:]]]),
+    "docs": ("[docs]", [[PYTHON, ".ci/manual.py"]]),
+    "examples": ("[test]", [[*PYTEST, "tests/docs/test_examples.py", "--refresh"]]),
     "bench": ("[bench]", [[*PYTEST, "benches"]]),
 }
 

@@ -23,6 +23,11 @@ SLOW_FILES = {
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    text = "write what the docs' examples print into their pages"
+    parser.addoption("--refresh", action="store_true", help=text)
+
+
 def pytest_collection_modifyitems(items):
     """Tests on real tables, on a cluster and in the files below are slow without saying so."""
     for item in items:

@@ -34,7 +34,21 @@ def read_key(*, file: FilePath | None = None, env: str | None = None) -> bytes:
 
 
 def fingerprint(key: bytes) -> str:
-    """Sixteen hexadecimal digits that tell keys apart. Those of a random key can be published."""
+    """Sixteen hexadecimal digits that tell keys apart. Those of a random key can be published.
+
+    Args:
+        key: The key, as `read_key` gives it.
+
+    Returns:
+        The text that a policy has as `fingerprint` under `[key]`.
+
+    Raises:
+        InvalidValue: The key has fewer than 32 bytes.
+
+    Examples:
+        >>> tirai.fingerprint(bytes(range(32)))
+        'e2603c9d02569f78'
+    """
     return derive(key, "fingerprint")[:8].hex()
 
 

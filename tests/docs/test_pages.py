@@ -9,32 +9,25 @@ import pytest
 import tirai
 from tirai.cli._synth import _read_schema
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-
-
-EVERY_PAGE = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
-PAGES = [page for page in EVERY_PAGE if blocks(page, "python")]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_python_on_a_page_runs_and_its_assertions_hold(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(blocks(page, "python"))
-    assert "assert " in code
-    exec(code, {})
+def links(page):
+    text = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        yield (page.parent / path).resolve() if path else page, anchor
 
 
 def test_the_schema_in_the_docs_is_read(tmp_path):
-    (tmp_path / "s.toml").write_text(*blocks(ROOT / "docs/reference/files.md", "toml"))
+    page = (ROOT / "docs/reference/formats.md").read_text("utf-8")
+    (tmp_path / "s.toml").write_text(re.findall(r"(?s)```toml\n(.*?)```", page)[0])
     assert _read_schema(tmp_path / "s.toml")["schema"]["sex"] == ["F", "M"]
 
 
 def test_the_reference_lists_the_public_names_and_no_others():
-    sections = re.split(r"\n## `(.*)`\n", (ROOT / "docs/reference/python.md").read_text("utf-8"))[1:]
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
+    sections = re.split(r"\n## `(.*)`\n", page)[1:]
     listed = {
         module: set(re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\|[^|]*", text))))
         for module, text in zip(sections[::2], sections[1::2], strict=True)
@@ -44,15 +37,18 @@ def test_the_reference_lists_the_public_names_and_no_others():
     assert listed == public | {"tirai": set(tirai.__all__) - set(inner)}
 
 
-@pytest.mark.parametrize("page", EVERY_PAGE, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_links_of_a_page_lead_somewhere(page):
-    text = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        target = page.parent / path if path else page
+    for target, anchor in links(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
             assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
+
+
+def test_the_contents_list_every_page():
+    contents = ROOT / "docs/README.md"
+    assert set(PAGES[1:]) - {target for target, _ in links(contents)} == {contents}
 
 
 def test_the_changelog_starts_with_this_version():
