@@ -24,6 +24,8 @@ class PrivacyUnit(Generic[Bound]):
     person: str | None
     max_rows: Bound
     max_groups: Bound
+    # False where `max_groups` is 1 only because none was given, which suits no query by group.
+    allows_groups: bool = True
 
     @property
     def name(self) -> str:
@@ -60,16 +62,17 @@ def check_grouped_unit(
 ) -> PrivacyUnit[BoundOrAuto]:
     """The unit of queries by group, whose contribution bounds may be "auto"."""
     require_unit(schema, person, unit)
-    if not (person is None) == (max_groups is None) == (max_rows is None):
+    if (person is None) != (max_rows is None) or (person is None and max_groups is not None):
         raise InvalidValue(
-            "person=, max_groups= and max_rows= go together: the column that says whose a row is, "
-            "how many groups a person may count in, and with how many rows in each. Give numbers, "
-            'or "auto" to estimate them with part of epsilon. Noise grows with both.'
+            "person= and max_rows= go together, and max_groups= needs both: the column that says "
+            "whose a row is, and how many of a person's rows count in a group. Give a number, or "
+            '"auto" to estimate it with part of epsilon. Noise grows with it.'
         )
     if person is not None:
         flat_type(person, schema)
     groups = _check_bound_or_auto("max_groups", max_groups)
-    return PrivacyUnit(person, _check_bound_or_auto("max_rows", max_rows), groups)
+    rows = _check_bound_or_auto("max_rows", max_rows)
+    return PrivacyUnit(person, rows, groups, person is None or max_groups is not None)
 
 
 def _check_bound(name: str, value: object) -> int:

@@ -270,6 +270,11 @@ class PrivateTable(PrivateGroups):
         dtypes = dict(zip(names, [flat_type(name, self.schema) for name in names], strict=True))
         if not names or len(dtypes) < len(names):
             raise InvalidValue("group_by takes one or more distinct column names.")
+        if not self._source.unit.allows_groups:
+            raise InvalidValue(
+                "A query by group needs tirai.private(..., max_groups=): how many groups one "
+                'person may count in. Give a number, or "auto". Noise grows with it.'
+            )
         with before_the_charge():
             return PrivateGroups(self._source, tuple(names), public_keys(keys, dtypes))
 
