@@ -146,7 +146,7 @@ def test_ids_that_a_partition_may_have_rounded_are_refused(tmp_path):
 
 
 def test_an_expression_that_fails_puts_no_cell_in_a_workers_log(table, cluster):
-    with pytest.raises(ValueError, match="InvalidOperationError") as raised:
+    with pytest.raises(ValueError, match="does not fit") as raised:
         tirai.risk(table, (pl.col("age") * 0 + 987654321).cast(pl.Int8))
     assert "987654321" not in f"{raised.value}{cluster.get_worker_logs()}"
 

@@ -53,7 +53,7 @@ def damaged(tmp_path, monkeypatch):
 @pytest.mark.parametrize("given", [str, pl.scan_parquet], ids=["path", "lazy"])
 def test_a_damaged_file_gives_no_result_from_the_rows_before_it(damaged, given, job, little_memory):
     budget = tirai.Budget(1, 1e-6)
-    with pytest.raises(tirai.TiraiError, match=r"whole Parquet files|damaged|PanicException"):
+    with pytest.raises(tirai.TiraiError, match=r"whole Parquet files|damaged|could not be read"):
         JOBS[job](given(damaged), budget)
     assert (budget.spent, list(damaged.parent.iterdir())) == (0, [damaged])
 

@@ -40,7 +40,7 @@ def by_person(frame, budget, **changes):
 
 
 INVALID = {
-    "go together": lambda f, b: tirai.private(f, b, person="age", max_rows=2),
+    "go together": lambda f, b: tirai.private(f, b, person="age", max_groups=2),
     "from 1 to": lambda f, b: by_person(f, b, max_rows=0),
     'or "auto"': lambda f, b: by_person(f, b, max_rows="all"),
     "Did you mean 'age'": lambda f, b: by_person(f, b, person="Age"),
@@ -325,3 +325,33 @@ def test_a_query_can_spend_the_whole_of_a_zcdp_budget():
     budget = tirai.Budget(1, 1e-3, composition="zcdp")
     tirai.private(pl.DataFrame({"x": [1]}), budget).agg(tirai.count(), epsilon=1, delta=1e-3)
     assert budget.spent == pytest.approx(1, abs=0.1)
+
+
+def test_max_groups_is_needed_only_for_groups():
+    visits, budget = pl.DataFrame({"who": [1, 1, 1, 2], "sick": [True] * 4}), tirai.Budget(1e6)
+    table = tirai.private(visits, budget, person="who", max_rows=2)
+    with pytest.raises(tirai.InvalidValue, match="max_groups="):
+        table.filter(pl.col("sick")).group_by("sick")
+    assert table.agg(tirai.count(), epsilon=1e5, name="all")["count"].item() == 3
+    bounded = tirai.private(visits, budget, person="who", max_groups=1, max_rows=2)
+    assert bounded.agg(tirai.count(), epsilon=1e5, name="all").repeated
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        (pl.col("text").str.replace("a", "b"), "`str.replace` is not allowed"),
+        (pl.col("i64").cum_sum(), "`cum_sum` is not allowed"),
+        (pl.col("text") * 2, "`*` of 'text' (String), Int32 is refused"),
+        (pl.col("text") + pl.col("i64"), "arithmetic on String and Int64"),
+        (pl.col("text").str.to_date("%Y"), "It takes a format, strict=False"),
+        (pl.col("text").str.contains("("), "not a valid regular expression"),
+        (pl.col("i64") ** pl.col("i64"), "`**` of 'i64' (Int64)"),
+    ],
+)
+def test_a_refused_expression_is_described_as_it_was_written(expression, message):
+    table = tirai.private(pl.DataFrame({"text": ["a"], "i64": [1]}), tirai.Budget(1))
+    with pytest.raises(tirai.InvalidValue) as raised:
+        table.with_columns(expression)
+    assert message in str(raised.value)
+    assert not any(word in str(raised.value) for word in ("Expr", "operand ", "dyn ", "lhs"))

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import polars as pl
 
 from tirai._base.errors import FileError, InvalidType, TiraiError, Unreadable
-from tirai._base.redaction import CANNOT_READ, POLARS_ERRORS, redact_errors
+from tirai._base.redaction import CANNOT_READ, POLARS_ERRORS, plain_cause, redact_errors
 from tirai._io.streams import PRIVATE_ROWS, watching
 
 _CANNOT_RUN = (
@@ -25,8 +25,8 @@ def planning() -> Iterator[None]:
         raise
     except (*POLARS_ERRORS, OSError) as error:
         # Without the tags by which tirai tells columns apart.
-        cause = re.sub(r"#+\d+\.\d+\.", "", str(error).partition("\n")[0])
-        raise Unreadable(f"Polars could not give the columns: {cause}") from error
+        cause = re.sub(r"#+\d+\.\d+\.", "", plain_cause(error))
+        raise Unreadable(f"Polars could not give the columns: {cause}.") from error
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.redaction import POLARS_ERRORS
+from tirai._base.redaction import POLARS_ERRORS, plain_cause
 from tirai._base.validate import Number, check_int
 from tirai._dp.inputs import as_list, categories_of, positions
 from tirai._dp.parameters import PrivacyParameters
@@ -172,8 +172,8 @@ def _masks(cells: pl.DataFrame, queries: list[Any]) -> Masks:
         try:
             met = cells.select(query)
         except POLARS_ERRORS as error:
-            cause = str(error).splitlines()[0]
-            raise InvalidValue(f"Query {at} fails on the columns in schema=: {cause}") from error
+            cause = plain_cause(error)
+            raise InvalidValue(f"Query {at} fails on the columns in schema=: {cause}.") from error
         if met.dtypes != [pl.Boolean] or met.height not in (1, cells.height):
             raise InvalidType(
                 f"Query {at} must give one Boolean a row, as pl.col('age') > 40 does."

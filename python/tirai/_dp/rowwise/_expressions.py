@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.redaction import plain_cause
 from tirai._base.serialize import dump_dtype, dump_values
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
@@ -21,6 +22,16 @@ from tirai._io.formats.first_line import require_some_column
 _ARITHMETIC = ("Plus", "Minus", "TrueDivide", "FloorDivide", "Modulus", "SumHorizontal")
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _NAMESPACES = ("Boolean", "Pow", "StringExpr", "TemporalExpr")
+_CONVERSIONS = ("Cast", "StringExpr.Strptime")
+# How users write the operations, or the namespaces, whose names in Polars' tree say otherwise.
+_PAIRS = (
+    "Plus:+ Minus:- Multiply:* TrueDivide:/ FloorDivide:// Modulus:% And:& Or:| Xor:^ "
+    "Eq:== NotEq:!= Lt:< LtEq:<= Gt:> GtEq:>= EqValidity:eq_missing NotEqValidity:ne_missing "
+    "Generic:** Ternary:when Selector:pl.selectors RollingExpr:rolling QCut:qcut Bin:bin_intervals "
+    "Strptime:to_date FillNullWithStrategy:fill_null(strategy=) ConcatHorizontal:concat_str "
+    "Lowercase:to_lowercase Uppercase:to_uppercase StringExpr:str. TemporalExpr:dt."
+)
+_WRITTEN = dict(pair.split(":") for pair in _PAIRS.split())
 # JSON has no spelling for NaN and the infinities, so Polars cannot read them back.
 _NOT_FINITE = re.compile(r'"Float\d*": null')
 # A bare Python number takes the type of what it meets. A literal with any of these keeps its own.
@@ -84,8 +95,21 @@ def _tree(expression: pl.Expr) -> Any:
 def _refused(what: str) -> InvalidValue:
     return InvalidValue(
         f"{what} is not allowed on a private table. An expression there must name its columns one "
-        "by one, look at one row at a time and be known to fail on no value. See docs/queries.md."
+        "by one, look at one row at a time and be known to fail on no value. The operations that "
+        "are allowed are listed in docs/reference/queries.md."
     )
+
+
+def _as_written(operation: str) -> str:
+    """`str.replace` for the node StringExpr.Replace."""
+    namespace, _, name = operation.rpartition(".")
+    method = _WRITTEN.get(name) or re.sub(r"\B(?=[A-Z])", "_", name).lower()
+    return f"`{_WRITTEN.get(namespace, '')}{method}`"
+
+
+def _described(operand: Operand) -> str:
+    dtype = str(operand.dtype.base_type())
+    return f"{operand.column!r} ({dtype})" if operand.column else dtype
 
 
 def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
@@ -98,7 +122,7 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
 
     name, options, slots = _parts(kind, node)
     if name not in (*RULES, *SPELLINGS, "Alias"):
-        raise _refused("A Python function" if kind == "AnonymousFunction" else name)
+        raise _refused("A Python function" if kind == "AnonymousFunction" else _as_written(name))
     # Polars hands the inputs over in no set order, so each is found by its tree.
     inputs = [(_tree(child), child) for child in expression.meta.pop()]
     found = [inputs.pop([t for t, _ in inputs].index(holder[at]))[1] for holder, at in slots]
@@ -109,16 +133,20 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
     if all(operand.constant is not None for operand in operands):
         return _constant(expression)
     if name not in RULES:
-        raise _refused(f"{name} of a column")
+        raise _refused(f"{_as_written(name)} of a column")
 
-    _try_out(tree, slots, operands)
+    rule, shown = RULES[name], f"{_as_written(name)} of {', '.join(map(_described, operands))}"
+    try:
+        _try_out(tree, slots, operands)
+    except InvalidValue as error:
+        # A conversion fails on the made-up cell, of which the user knows nothing.
+        cause = rule.hint if name in _CONVERSIONS else error
+        raise InvalidValue(f"{shown} is refused. {cause}") from None
     reads = pl.Schema({column: schema[column] for column in expression.meta.root_names()})
-    rule, dtype = RULES[name], infer_schema(lambda rows: rows.select(expression), reads).dtypes()[0]
+    dtype = infer_schema(lambda rows: rows.select(expression), reads).dtypes()[0]
     if not rule.holds(operands, options, dtype):
-        types = ", ".join(str(operand.dtype.base_type()) for operand in operands)
         raise InvalidValue(
-            f"{name} of {types}, as written, could fail on a private value or show another row. "
-            + rule.hint
+            f"{shown}, as written, could fail on a private value or show another row. {rule.hint}"
         )
     dated = frozenset().union(*(child.dated for child in children))
     if name.startswith("TemporalExpr") and operands[0].dtype in (pl.Date, pl.Datetime):
@@ -126,7 +154,7 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
     arguments = [*(child.text for child in children), *sorted(_settings(options, rule))]
     if name == "Boolean.IsIn" and (values := operands[1].constant) is not None:
         arguments[1] = digest([values.explode().sort()])
-    if name in ("Cast", "StringExpr.Strptime"):
+    if name in _CONVERSIONS:
         arguments += [json.dumps(dump_dtype(dtype))]
     rounds = name in _ARITHMETIC and dtype.is_float()
     runs = [_spread(c.run, dtype) if rounds and not c.full else c.run for c in children]
@@ -157,8 +185,8 @@ def _parts(kind: str, node: Any) -> tuple[str, Any, list[tuple[Any, Any]]]:
                 name = f"{name}.{function}"
             return name, options, [(node["input"], at) for at in range(len(node["input"]))]
         case "Agg":
-            raise _refused(_variant(node)[0])
-    raise _refused(kind)
+            raise _refused(_as_written(_variant(node)[0]))
+    raise _refused(_as_written(kind))
 
 
 def _constant(expression: pl.Expr) -> Checked:
@@ -212,7 +240,7 @@ def _evaluate(public: pl.LazyFrame) -> pl.DataFrame:
     try:
         return public.collect(engine="in-memory")
     except _FAILURES as error:
-        raise InvalidValue(f"Polars refuses the expression: {str(error).splitlines()[0]}") from None
+        raise InvalidValue(f"Polars cannot run it: {plain_cause(error)}.") from None
 
 
 def _settings(options: Any, rule: Rule) -> Iterator[str]:
