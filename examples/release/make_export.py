@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-# Published here, so it protects nothing. Make a real one with: openssl rand -hex 32
+# Published here, so it protects nothing. Make a real one with: tirai key
 EXAMPLE_KEY = bytes(range(32)).hex()
 
 FIRST = {"F": ["Ayu", "Maria", "Sara", "Mei", "Anna"], "M": ["Budi", "John", "Omar", "Wei", "Luis"]}

@@ -21,7 +21,7 @@ def test_a_key_is_read_from_a_file_or_the_environment(key, tmp_path, monkeypatch
 )
 def test_a_bad_key_is_refused_and_not_shown(tmp_path, content, message):
     (tmp_path / "key").write_bytes(content)
-    with pytest.raises(ValueError, match=f"{message}.*openssl") as caught:
+    with pytest.raises(ValueError, match=f"{message}.*tirai key") as caught:
         tirai.read_key(file=tmp_path / "key")
     assert "c0ffee" not in str(caught.value).replace(str(tmp_path), "")
 

@@ -517,8 +517,8 @@ def test_the_printed_commands_lead_to_a_release(shop, monkeypatch, has_key):
     printed = re.findall(r"^  tirai (.*)", policy.said, re.MULTILINE)
     commands = [shlex.split(each, comments=True) for each in printed]
     if not has_key:
-        assert line in run(*commands.pop(0), code=2)
-        Path("p.toml").write_text(policy.text.replace('# fingerprint = ""', line))
+        run(*commands.pop(0))
+        assert line in Path("p.toml").read_text()
     assert ["Dry run" in run(*each) for each in commands] == [True, False]
     assert Path("release/users.csv").exists()
 

@@ -1,8 +1,9 @@
 """Files that are written whole or not at all, and tirai's versioned JSON documents."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +30,32 @@ def read_text(path: FilePath) -> str:
         raise InvalidValue(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def sha256(path: FilePath) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise FileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def require_outside_release(path: FilePath, what: str) -> None:
+    """Refuses to make a secret in a folder that is handed over, which its report marks."""
+    for folder in filter(_is_release, Path(path).resolve().parents):
+        raise InvalidValue(
+            f"{path} lies in {folder}, which is a release and is handed over. Keep the {what} "
+            "in another folder."
+        )
+
+
+def _is_release(folder: Path) -> bool:
+    with suppress(OSError, LookupError, RecursionError, TypeError, ValueError):
+        if (path := folder / "report.json").is_file():
+            report = json.loads(path.read_bytes())
+            has_tables = any((folder / table["file"]).exists() for table in report["tables"])
+            return has_tables and report["format"] == "tirai recipient report"
+    return False
 
 
 def write_document(

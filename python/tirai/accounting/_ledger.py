@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tirai._base.atomic import sync
 from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
-from tirai._base.files import FilePath
+from tirai._base.files import FilePath, require_outside_release
 from tirai.accounting._charge import NOTHING, BudgetLimits, Charge
 
 _APPLICATION_ID = int.from_bytes(b"tira")
@@ -172,6 +172,7 @@ class FileLedger:
                 f"The ledger {target} exists, or its journal does. To spend what is left of it, "
                 "use tirai.Budget.open."
             )
+        require_outside_release(target, "ledger")
         # A hard link makes the file appear whole, unless the name has been taken meanwhile.
         draft = target.parent / f".tirai-{secrets.token_hex(8)}"
         try:

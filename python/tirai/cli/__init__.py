@@ -14,7 +14,7 @@ from tirai._base.errors import front_end
 from tirai.cli._anonymize import anonymize
 from tirai.cli._audit import audit
 from tirai.cli._budget import budget
-from tirai.cli._release import release, scan
+from tirai.cli._release import approve, key, release, scan, verify
 from tirai.cli._risk import risk
 from tirai.cli._synth import synth
 from tirai.release import GateFailed
@@ -44,7 +44,10 @@ class _Commands(click.Group):
                 ctx.exit(_EXIT_CODES.get(type(error), 2))
 
 
-@click.group(cls=_Commands, commands=[risk, anonymize, synth, scan, release, budget, audit])
+@click.group(
+    cls=_Commands,
+    commands=[risk, anonymize, synth, scan, key, release, approve, verify, budget, audit],
+)
 @click.version_option(__version__)
 def main() -> None:
     """Share a table without exposing the people in it.

@@ -1,7 +1,8 @@
-"""`tirai scan` and `tirai release`: from a raw export to a folder to hand over."""
+"""The commands that lead from a raw export to an approved folder."""
 
 import datetime as dt
 import json
+import secrets
 import shlex
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import polars as pl
 
 import tirai
 from tirai._base.errors import InvalidValue
-from tirai._base.files import FilePath, replacing
+from tirai._base.files import FilePath, replacing, require_outside_release
 from tirai._io.options import Options
 from tirai.cli._options import check_outputs, json_option
 from tirai.cli._tables import EXISTING, NEW, TABLE, reads_tables
@@ -74,3 +75,56 @@ def _lines(found: pl.DataFrame) -> str:
     width = min(max(map(len, found["column"]), default=0), 30)
     rows = found.select("column", "role", "reason").iter_rows()
     return "\n".join(f"  {name:<{width}}  {role:<10}  {reason}" for name, role, reason in rows)
+
+
+@click.command()
+@click.option("-o", "--output", type=NEW, help="Write it to a new file that only you can read.")
+@click.option(
+    "--pin",
+    type=EXISTING,
+    metavar="POLICY",
+    help="Make no key, but write the fingerprint of POLICY's key into it.",
+)
+def key(output: Path | None, pin: Path | None) -> None:
+    """Print a new secret key, for tokens, codes and shifted dates.
+
+    Use it as export TIRAI_KEY=$(tirai key), and keep it: another key gives other tokens.
+    """
+    if pin and output:
+        raise click.UsageError("Make the key with -o first, and then pin it with --pin.")
+    if pin:
+        click.echo(f"{pin} is pinned to the key with the fingerprint {tirai.release.pin_key(pin)}.")
+        return
+    new = secrets.token_bytes(32)
+    if output is None:
+        click.echo(new.hex())
+        return
+    require_outside_release(output, "key")
+    if output.exists():
+        raise InvalidValue(f"{output} exists, and may be a key in use. Write to a new file.")
+    with replacing(output, private=True) as draft:
+        draft.write_text(f"{new.hex()}\n")
+    click.echo(f"Wrote a key to {output}, with the fingerprint {tirai.fingerprint(new)}.")
+
+
+@click.command()
+@click.argument("policy", type=EXISTING)
+@click.option("--by", required=True, metavar="NAME", help="Who approves.")
+def approve(policy: Path, by: str) -> None:
+    """Record that you approve the last release of POLICY.
+
+    The sign-off has your name, the time, and the SHA-256 of the policy and of each released file.
+    Exits with 4 if the policy or the folder has changed since the release.
+    """
+    click.echo(f"Added the sign-off by {by} to {tirai.release.approve(policy, by)}")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--signoffs", type=EXISTING, help="Also require a sign-off in this file.")
+def verify(folder: Path, signoffs: Path | None) -> None:
+    """Check a handed-over FOLDER against its report.
+
+    Exits with 4 if a file was changed, added or removed, and with 2 if FOLDER is not a release.
+    """
+    click.echo("\n".join(tirai.release.verify(folder, signoffs)))

@@ -1,4 +1,4 @@
-"""From a raw export to a release that can be signed off, by one policy. See docs/release.md."""
+"""From a raw export to a release that can be signed off, by one policy."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,16 @@ if TYPE_CHECKING:
     from tirai.release._report.render import Report
     from tirai.release._result import Release
     from tirai.release._run import run
+    from tirai.release._signoff import approve as approve
+    from tirai.release._signoff import verify as verify
     from tirai.release._starter import Starter as Starter
+    from tirai.release._starter import pin_key as pin_key
     from tirai.release._starter import scan_tables as scan_tables
 
 __all__ = ["GateFailed", "Release", "Report", "run"]
 
 # These are imported at their first use, so that `import tirai` does not load pydantic.
-# The last three are for the commands, and are not public.
+# Those from `load` on are for the commands, and are not public.
 _MODULES = {
     "Release": "_result",
     "Report": "_report.render",
@@ -24,6 +27,9 @@ _MODULES = {
     "load": "_policy.loading",
     "scan_tables": "_starter",
     "Starter": "_starter",
+    "pin_key": "_starter",
+    "approve": "_signoff",
+    "verify": "_signoff",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tirai._base.atomic import committing
 from tirai._base.errors import InvalidType, front_end
-from tirai._base.files import FilePath
+from tirai._base.files import FilePath, sha256
 from tirai._base.redaction import redact_errors
 from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
@@ -63,6 +63,8 @@ def run(
         raise InvalidType('frames must be a dict from tables to frames, such as {"people": frame}.')
     job.check_places([policy, consent, *frames.values()], check_budget(budget))
 
+    # By this, `tirai approve` knows that the policy has not been edited since.
+    origin = {"policy_sha256": None if isinstance(policy, Mapping) else sha256(policy)}
     rules, today = job.policy, job.as_of
     key, pins = pinned_key(rules, key), load_pins(rules, job.pin)
     require_same_vault(rules, key, job.last_reports)
@@ -83,7 +85,7 @@ def run(
 
     def report(facts: ReportFacts) -> Report:
         attacks = list(attack(products, members))
-        return Report(for_approver(facts, tables, found.proxies, attacks, budget, stamps))
+        return Report(for_approver(facts, tables, found.proxies, attacks, budget, stamps) | origin)
 
     new_pins = {
         path: levels

@@ -9,7 +9,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath, read_text
 
 _LEAST_BYTES = 32
-_MAKE_ONE = "Make one with: openssl rand -hex 32"
+_MAKE_ONE = "Make one with: tirai key"
 
 Purpose = Literal["token", "shift", "vault", "fingerprint"]
 

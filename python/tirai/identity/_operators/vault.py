@@ -24,7 +24,7 @@ import polars as pl
 from tirai import _core
 from tirai._base.atomic import sync
 from tirai._base.errors import FileError, InvalidType, InvalidValue
-from tirai._base.files import FilePath
+from tirai._base.files import FilePath, require_outside_release
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_int, listing
 from tirai._columns.sanitize import compact
@@ -210,6 +210,8 @@ class _VaultFile:
         self._key, self._fingerprint = derive(key, "vault"), fingerprint(key)
         if (start := self._bytes(64)) is not None:
             self._header(start)
+        else:
+            require_outside_release(path, "vault")
 
     def read(self) -> pl.DataFrame | None:
         """Needs no lock: a writer replaces the file whole. `None` if there is no file."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from tirai._base.atomic import Drafts, FilePath, committing
 from tirai._base.errors import InvalidValue
+from tirai._base.files import require_outside_release
 
 # Why a column that the policy lists is not in the release.
 BY_SAFE_HARBOR = "removed by Safe Harbor's rules"
@@ -50,6 +51,8 @@ class Report:
 def draft_report(report: Report, path: Path, drafts: Drafts) -> None:
     if path.suffix != ".html":
         raise InvalidValue(f"A report's file must end in .html, and {path} does not.")
+    if report._for_approver:
+        require_outside_release(path, "approver's report")
     texts = {".json": json.dumps(report.data, indent=2) + "\n", ".html": report.html()}
     for ending, text in texts.items():
         draft = drafts.file(path.with_suffix(ending), private=report._for_approver)

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tirai._base.files import FilePath
+from tirai._base.errors import InvalidValue
+from tirai._base.files import FilePath, read_text, replacing
 from tirai._base.validate import listing
 from tirai._io.folders import is_uri
 from tirai._io.options import Options
 from tirai.identity import fingerprint, read_key
-from tirai.release._policy.loading import VERSION
+from tirai.release._policy.loading import VERSION, load
 from tirai.release._starter._draft import Draft, K
 from tirai.release._starter._schema import place
 from tirai.release._starter._treatments import treat
@@ -57,9 +58,9 @@ class Starter:
     def toml(self) -> str:
         lines = [_HEAD]
         if self._has_tokens:
-            lines += ["\n[key]", f'env = "{_KEY_VARIABLE}"  # make one with: openssl rand -hex 32']
-            unknown = '# fingerprint = ""  # the first run prints it'
-            lines.append(f'fingerprint = "{self._fingerprint}"' if self._fingerprint else unknown)
+            lines += ["\n[key]", f'env = "{_KEY_VARIABLE}"  # make one with: tirai key']
+            if self._fingerprint:
+                lines.append(f'fingerprint = "{self._fingerprint}"')
         for table in self._tables:
             lines += [*_table(table), *_columns(table)]
         return "\n".join(lines) + "\n"
@@ -84,10 +85,33 @@ class Starter:
         if all(c.action == "drop" for table in self._tables for c in table.treatments.values()):
             yield "# Choose the columns to release: the policy drops them all."
         if self._has_tokens and not self._fingerprint:
-            yield f"export {_KEY_VARIABLE}=$(openssl rand -hex 32)  # keep it for later releases"
-            yield f"tirai release {policy} --dry-run{pin}  # prints a line to add to the policy"
+            yield f"export {_KEY_VARIABLE}=$(tirai key)  # keep it for later releases"
+            yield f"tirai key --pin {policy}  # writes the key's fingerprint into the policy"
         yield f"tirai release {policy} --dry-run{pin}"
         yield f"tirai release {policy}{pin}" + ("  # later runs need no --pin" if pin else "")
+
+
+def pin_key(policy: Path) -> str:
+    """Writes the fingerprint of the key that a policy names into it, unless it has one."""
+    named = load(policy).key
+    if len(where := named.given("file", "env")) != 1:
+        raise InvalidValue(
+            f'Under [key] in {policy}, give either env = "TIRAI_KEY" or file = "PATH".'
+        )
+    found = fingerprint(read_key(**where))
+    if named.fingerprint not in (None, found):
+        raise InvalidValue(
+            f"{policy} is pinned to another key, and this one would give other tokens. If you mean "
+            "to change keys, delete its fingerprint first."
+        )
+    if named.fingerprint is None:
+        line = f'fingerprint = "{found}"'
+        text, headings = re.subn(r"(?m)^\[key\].*$", rf"\g<0>\n{line}", read_text(policy))
+        if headings != 1:
+            raise InvalidValue(f"{policy} has no single line [key]. Add {line} to its key by hand.")
+        with replacing(policy) as draft:
+            draft.write_text(text, "utf-8")
+    return found
 
 
 def _about(table: Draft) -> str:

@@ -26,12 +26,13 @@ def pinned_key(policy: Policy, given: bytes | None) -> bytes:
     if given is None and len(policy.key.given("file", "env")) != 1:
         raise InvalidValue(
             "Tokens, codes and shifted dates need a key. Under [key] in the policy, give either "
-            'env = "TIRAI_KEY" or file = "PATH". Make a key with: openssl rand -hex 32'
+            'env = "TIRAI_KEY" or file = "PATH". Make a key with: tirai key'
         )
     key = read_key(**policy.key.given("file", "env")) if given is None else given
     if policy.key.fingerprint is None:
         raise InvalidValue(
-            f'The policy does not pin its key. Under [key], add fingerprint = "{fingerprint(key)}".'
+            "The policy does not pin its key. Run `tirai key --pin POLICY` or, under [key], add "
+            f'fingerprint = "{fingerprint(key)}".'
         )
     if policy.key.fingerprint != fingerprint(key):
         raise InvalidValue(

@@ -1,12 +1,12 @@
 """The file of each released table: written, read back as it is, and tied to the reports."""
 
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from tirai._base.atomic import sync
+from tirai._base.files import sha256
 from tirai._base.optional import optional
 from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
@@ -61,5 +61,4 @@ def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
 def digest(path: Path) -> str:
     """Also syncs the file, while the gate reads it, so that the commit need not wait for that."""
     sync(path)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256(path)
