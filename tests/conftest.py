@@ -2,6 +2,7 @@ import datetime as dt
 import io
 import json
 import logging
+import os
 import pickle
 import signal
 from decimal import Decimal
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pytest
 from tirai._engine import sizes as _sizes
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("TIRAI_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SLOW_FILES = {
     "audit/test_entry_points.py",
     "fuzz/test_fuzz.py",

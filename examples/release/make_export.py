@@ -1,10 +1,10 @@
-"""Makes up a clinic's export, in export/ beside this file, for policy.toml to release.
+"""Makes up a clinic's export, for policy.toml beside this file and for the tutorials.
 
 Nobody in it is real. Visits and consent are dated back from today, so retention has work to do.
 """
 
+import argparse
 import datetime as dt
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,8 +87,8 @@ def consent(people: pl.DataFrame, today: dt.date) -> pl.DataFrame:
     )
 
 
-def main(folder: Path, rows: int = 100_000) -> None:
-    today, people = dt.date.today(), patients(rows)
+def main(folder: Path, rows: int, until: dt.date | None = None) -> None:
+    today, people = until or dt.date.today(), patients(rows)
     folder.mkdir(exist_ok=True)
     people.write_csv(folder / "patients.csv")
     visits(people, 5 * rows, today).write_csv(folder / "visits.csv")
@@ -98,4 +98,9 @@ def main(folder: Path, rows: int = 100_000) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "export")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parent / "export")
+    parser.add_argument("--patients", type=int, default=100_000)
+    parser.add_argument("--until", type=dt.date.fromisoformat, help="in the place of today")
+    given = parser.parse_args()
+    main(given.folder, given.patients, given.until)

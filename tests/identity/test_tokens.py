@@ -23,7 +23,7 @@ def tokens(ids, key, domain="patient"):
 
 
 def test_the_published_vectors_hold(key):
-    page = (Path(__file__).parents[2] / "docs/how-to/identity.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text("utf-8")
     vectors = re.findall(r"^\| `(.+)` \| `(.+)` \| `([0-9a-f]{32})` \|$", page, re.MULTILINE)
     assert len(vectors) >= 8
     for domain, text, token in vectors:

@@ -358,11 +358,11 @@ def test_what_cannot_be_made_private_is_refused_before_any_charge(arguments, mes
     assert budget.spent == 0
 
 
-def test_the_training_loop_in_the_docs_runs():
+def test_the_training_loop_in_the_docs_runs(capsys):
     page = (ROOT / "docs/how-to/deep-learning.md").read_text("utf-8")
     code = re.findall("```py\n(.*?)```", page, re.DOTALL)[0]
-    assert "assert " in code
     exec(code, {})
+    assert capsys.readouterr().out == "1.0\n"
 
 
 def test_the_example_fine_tunes_a_pretrained_network(capsys):

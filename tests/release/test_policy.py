@@ -113,5 +113,5 @@ def test_the_reference_names_every_key():
 def test_the_policies_in_the_docs_load():
     pages = ("reference/policy.md", "how-to/release.md")
     text = "".join((DOCS / page).read_text("utf-8") for page in pages)
-    whole = re.findall("```toml\n(version = 1\n.*?)```", text, re.DOTALL)
+    whole = re.findall("```toml[^\n]*\n(version = 1\n.*?)```", text, re.DOTALL)
     assert len([load(tomllib.loads(policy)) for policy in whole]) >= 3
