@@ -27,10 +27,26 @@ _LEAST_DELTA, _ROUNDS = 1e-200, 28
 
 
 def epsilon(plan: Plan, *, delta: float, method: str = "pld") -> float:
-    """An epsilon for which all of `plan` is (epsilon, delta)-DP. Infinite if there is none.
+    """An epsilon for which all of `plan` is (epsilon, delta)-DP.
 
-    `method` is "pld" (privacy-loss distributions, the tightest), "renyi", "zcdp", "advanced" or
-    "basic". A step may depend on earlier answers, but the list of steps may not.
+    A step may depend on earlier answers, but the list of steps may not.
+
+    Args:
+        plan: A `Gaussian`, `Laplace` or `Guarantee`, or a list of them.
+        delta: The delta at which to state the guarantee.
+        method: "pld" (privacy-loss distributions, the tightest), "renyi", "zcdp", "advanced" or
+            "basic".
+
+    Returns:
+        An upper bound on the plan's epsilon, which is infinite if none holds at that delta.
+
+    Raises:
+        InvalidValue: The method does not take one of the steps.
+
+    Examples:
+        >>> plan = tirai.accounting.Guarantee(0.1, times=100)
+        >>> round(tirai.accounting.epsilon(plan, delta=1e-6), 1)
+        4.8
     """
     steps, risk = steps_of(plan), 0.0 if check_number("delta", delta) == 0 else _delta(delta)
     bound = _METHODS[check_choice("method", method, _METHODS)]
@@ -38,7 +54,22 @@ def epsilon(plan: Plan, *, delta: float, method: str = "pld") -> float:
 
 
 def delta(plan: Plan, *, epsilon: float) -> float:
-    """A delta for which all of `plan` is (epsilon, delta)-DP, by privacy-loss distributions."""
+    """A delta for which all of `plan` is (epsilon, delta)-DP, by privacy-loss distributions.
+
+    Args:
+        plan: A `Gaussian`, `Laplace` or `Guarantee`, or a list of them.
+        epsilon: The epsilon at which to state the guarantee.
+
+    Returns:
+        An upper bound on the plan's delta.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> round(tirai.accounting.delta(tirai.accounting.Gaussian(1), epsilon=1), 3)
+        0.127
+    """
     steps, cost = steps_of(plan), check_between("epsilon", epsilon, 0, 1e100)
     failure = _renyi.failure(steps)
     if _bounded(steps) and _sums(steps)[0] <= check_number("epsilon", cost):
@@ -48,13 +79,43 @@ def delta(plan: Plan, *, epsilon: float) -> float:
 
 
 def renyi(plan: Plan, *, order: float) -> float:
-    """The Renyi divergence of `plan` at an `order` above 1. Infinite if a step has a delta."""
+    """The Renyi divergence of `plan` at an `order` above 1. Infinite if a step has a delta.
+
+    Args:
+        plan: A `Gaussian`, `Laplace` or `Guarantee`, or a list of them.
+        order: The order of the divergence.
+
+    Returns:
+        An upper bound on the divergence.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> round(tirai.accounting.renyi(tirai.accounting.Gaussian(1), order=4), 2)
+        2.0
+    """
     steps, b = steps_of(plan), _beyond_one(order)
     return math.inf if _renyi.failure(steps) else _renyi.cumulant(steps, b) / b
 
 
 def renyi_epsilon(divergences: Mapping[float, float], *, delta: float) -> float:
-    """The least epsilon that Renyi DP gives at `delta`, from `{order: divergence}`."""
+    """The least epsilon that Renyi DP gives at `delta`, from `{order: divergence}`.
+
+    Args:
+        divergences: A dict from orders to the Renyi divergence at each.
+        delta: The delta at which to state the guarantee.
+
+    Returns:
+        The epsilon of the best order.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> round(tirai.accounting.renyi_epsilon({8: 1.0, 32: 4.0}, delta=1e-6), 2)
+        2.54
+    """
     if not isinstance(divergences, Mapping) or not divergences:
         raise InvalidType("divergences must map orders to divergences, such as {2: 0.1, 8: 0.5}.")
     bounds = (
@@ -66,29 +127,114 @@ def renyi_epsilon(divergences: Mapping[float, float], *, delta: float) -> float:
 
 
 def zcdp_epsilon(*, rho: float, delta: float) -> float:
-    """The least epsilon that rho-zCDP gives at `delta`."""
+    """The least epsilon that rho-zCDP gives at `delta`.
+
+    Args:
+        rho: The loss under zero-concentrated DP.
+        delta: The delta at which to state the guarantee.
+
+    Returns:
+        The epsilon.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> round(tirai.accounting.zcdp_epsilon(rho=0.5, delta=1e-6), 2)
+        5.22
+    """
     return epsilon_for(Fraction(check_between("rho", rho, 0, 1e100)), Fraction(_delta(delta)))
 
 
 def zcdp_rho(*, epsilon: float, delta: float) -> float:
-    """The greatest rho for which rho-zCDP gives (epsilon, delta)-DP."""
+    """The greatest rho for which rho-zCDP gives (epsilon, delta)-DP.
+
+    Args:
+        epsilon: The epsilon to meet.
+        delta: The delta to meet.
+
+    Returns:
+        The loss under zero-concentrated DP.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> round(tirai.accounting.zcdp_rho(epsilon=1, delta=1e-6), 3)
+        0.024
+    """
     return float(rho_for(check_positive("epsilon", epsilon), Fraction(_delta(delta))))
 
 
 def sgd_epsilon(*, noise_multiplier: float, sample_rate: float, steps: int, delta: float) -> float:
-    """The epsilon of DP-SGD whose batches take each example independently, at `sample_rate`."""
+    """The epsilon of DP-SGD whose batches take each example independently, at `sample_rate`.
+
+    Args:
+        noise_multiplier: The standard deviation of the noise, divided by the clipping norm.
+        sample_rate: The chance that a step takes each example.
+        steps: The number of steps.
+        delta: The delta at which to state the guarantee.
+
+    Returns:
+        An upper bound on the epsilon of the whole run.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> run = {"sample_rate": 0.01, "steps": 1000, "delta": 1e-5}
+        >>> round(tirai.accounting.sgd_epsilon(noise_multiplier=1, **run), 1)
+        1.8
+    """
     return epsilon(_sgd(sample_rate, steps)(noise_multiplier), delta=_delta(delta))
 
 
 def sgd_noise_multiplier(*, epsilon: float, sample_rate: float, steps: int, delta: float) -> float:
-    """The least noise multiplier, to 0.1%, whose `sgd_epsilon` is at most `epsilon`."""
+    """The least noise multiplier, to 0.1%, whose `sgd_epsilon` is at most `epsilon`.
+
+    Args:
+        epsilon: The epsilon that the whole run must meet.
+        sample_rate: The chance that a step takes each example.
+        steps: The number of steps.
+        delta: The delta at which to state the guarantee.
+
+    Returns:
+        The standard deviation of the noise, divided by the clipping norm.
+
+    Raises:
+        InvalidValue: No amount of noise meets the target.
+
+    Examples:
+        >>> run = {"sample_rate": 0.01, "steps": 1000, "delta": 1e-5}
+        >>> round(tirai.accounting.sgd_noise_multiplier(epsilon=2, **run), 1)
+        1.0
+    """
     return calibrate(_sgd(sample_rate, steps), epsilon=epsilon, delta=_delta(delta))
 
 
 def calibrate(
     plan: Callable[[float], Plan], *, epsilon: float, delta: float, method: str = "pld"
 ) -> float:
-    """The least noise multiplier z, to 0.1%, for which `plan(z)` is (epsilon, delta)-DP."""
+    """The least noise multiplier z, to 0.1%, for which `plan(z)` is (epsilon, delta)-DP.
+
+    Args:
+        plan: A function from a noise multiplier to a plan.
+        epsilon: The epsilon that the plan must meet.
+        delta: The delta that it must meet.
+        method: "pld" (privacy-loss distributions, the tightest), "renyi", "zcdp", "advanced" or
+            "basic".
+
+    Returns:
+        The noise multiplier.
+
+    Raises:
+        InvalidValue: No amount of noise meets the target.
+
+    Examples:
+        >>> from tirai.accounting import Gaussian, calibrate
+        >>> round(calibrate(lambda z: Gaussian(z, times=10), epsilon=1, delta=1e-5), 1)
+        11.8
+    """
     if not callable(plan):
         raise InvalidType("plan must be a function of the noise, such as lambda z: Gaussian(z).")
     target = float(check_positive("epsilon", epsilon))
@@ -167,12 +313,41 @@ def _beyond_one(order: float) -> float:
 
 
 def basic(plan: Plan) -> Guarantee:
-    """The sums of the steps' epsilons and deltas, each amplified by its sampling."""
+    """The sums of the steps' epsilons and deltas, each amplified by its sampling.
+
+    Args:
+        plan: A `Gaussian`, `Laplace` or `Guarantee`, or a list of them.
+
+    Returns:
+        The guarantee of the whole plan.
+
+    Raises:
+        InvalidValue: The plan has a `Gaussian`, which has no single epsilon.
+
+    Examples:
+        >>> tirai.accounting.basic(tirai.accounting.Guarantee(0.5, times=4)).epsilon
+        2.0
+    """
     return _guarantee(*map(upward, _sums(steps_of(plan))))
 
 
 def group(plan: Plan, *, size: int) -> Guarantee:
-    """What `basic(plan)` promises to `size` units together, such as a household."""
+    """What `basic(plan)` promises to `size` units together, such as a household.
+
+    Args:
+        plan: A `Gaussian`, `Laplace` or `Guarantee`, or a list of them.
+        size: The number of units in the group.
+
+    Returns:
+        The group's guarantee.
+
+    Raises:
+        InvalidValue: The plan has a `Gaussian`, which has no single epsilon.
+
+    Examples:
+        >>> tirai.accounting.group(tirai.accounting.Guarantee(0.5), size=4).epsilon
+        2.0
+    """
     size = check_int("size", size, 1)
     one = basic(plan)
     if size == 1:

@@ -29,13 +29,28 @@ _HISTORY = {
 class Budget:
     """A total (epsilon, delta) that mechanisms charge before they release anything.
 
-    - `composition`: "sum" adds epsilons and deltas as decimals, so ten charges of 0.1 fit in 1.0.
-      "zcdp" adds each release's rho instead, which fits many more small releases and needs a delta.
-    - `ledger`: an SQLite file to create, which processes can share. See `Budget.open`. Without
-      one, the budget can be spent only in the process that made it.
-    - `period`: "day", "week", "month" or "year". Each period then has this total. See `on`.
+    A budget holds even if each release is chosen after seeing the earlier ones. A copy of it is the
+    same budget.
 
-    A copy of a budget is the same budget.
+    Args:
+        epsilon: The total epsilon.
+        delta: The total delta.
+        composition: "sum" adds epsilons and deltas as decimals, so ten charges of 0.1 fit in 1.0.
+            "zcdp" adds each release's rho instead, which fits many more small releases and needs a
+            delta.
+        ledger: An SQLite file to create, which processes can share. See `Budget.open`. Without one,
+            the budget can be spent only in the process that made it.
+        period: "day", "week", "month" or "year". Each period then has this total. See `on`.
+
+    Raises:
+        InvalidValue: An amount is out of range, or the ledger would lie in a released folder.
+        FileError: The ledger exists already, or cannot be created.
+
+    Examples:
+        >>> budget = tirai.Budget(epsilon=1)
+        >>> noisy = tirai.noise.laplace(120, epsilon=0.3, sensitivity=1, budget=budget)
+        >>> budget.spent, budget.remaining
+        (0.3, 0.7)
     """
 
     _ledger: Ledger
@@ -62,13 +77,33 @@ class Budget:
 
     @classmethod
     def open(cls, ledger: FilePath) -> "Budget":
-        """The budget in a ledger that exists, with the limits that it was created with."""
+        """The budget in a ledger that exists, with the limits that it was created with.
+
+        Args:
+            ledger: The path of the ledger.
+
+        Returns:
+            A budget that charges that ledger.
+
+        Raises:
+            FileError: The ledger is missing or cannot be read.
+        """
         budget = cls.__new__(cls)
         budget._ledger = FileLedger(ledger)
         return budget
 
     def on(self, day: dt.date | str) -> "Budget":
-        """The budget of the period that holds `day`. Weeks start on Monday."""
+        """The budget of the period that holds `day`. Weeks start on Monday.
+
+        Args:
+            day: A date, or text such as "2026-01-31".
+
+        Returns:
+            A budget that shares this one's ledger, and charges that period.
+
+        Raises:
+            InvalidValue: The budget has no periods, or `day` is no date.
+        """
         if self.period is None:
             raise InvalidValue("This budget has no periods. Make one with period='day', say.")
         budget = copy.copy(self)
@@ -77,18 +112,22 @@ class Budget:
 
     @property
     def epsilon(self) -> float:
+        """The total epsilon, or that of each period."""
         return float(self._ledger.limits.epsilon)
 
     @property
     def delta(self) -> float:
+        """The total delta, or that of each period."""
         return float(self._ledger.limits.delta)
 
     @property
     def composition(self) -> str:
+        """How the charges add up: "sum" or "zcdp"."""
         return self._ledger.limits.composition
 
     @property
     def period(self) -> str | None:
+        """The length of a period, such as "day", or `None` for a single total."""
         return self._ledger.limits.period
 
     @property
@@ -108,7 +147,14 @@ class Budget:
         return max(0.0, -upward(self._spent() - self._ledger.limits.epsilon))
 
     def lifetime(self, delta: Number | None = None) -> Lifetime:
-        """The loss of someone who is in every period. A `delta` gives a smaller epsilon."""
+        """The loss of someone who is in every period. A `delta` gives a smaller epsilon.
+
+        Args:
+            delta: The delta at which to state the loss. Choose it before you look at the result.
+
+        Returns:
+            The `epsilon` and `delta` of all periods together, and the number of `periods`.
+        """
         with self._ledger.transaction(write=False) as transaction:
             totals = transaction.totals()
         return lifetime(self._ledger.limits, totals.values(), delta)

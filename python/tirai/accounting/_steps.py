@@ -43,17 +43,35 @@ class Gaussian(_Noise):
 
     Like any step, it runs `times` times, each on a fresh, secret sample that takes every unit
     independently with chance `sample_rate`.
+
+    Args:
+        noise_multiplier: The standard deviation of the noise, divided by the L2 sensitivity.
+        sample_rate: The chance that a run takes each unit.
+        times: How often the step runs.
     """
 
 
 @dataclass(frozen=True)
 class Laplace(_Noise):
-    """Continuous Laplace noise on one value, of scale `noise_multiplier` x the sensitivity."""
+    """Continuous Laplace noise on one value, of scale `noise_multiplier` x the sensitivity.
+
+    Args:
+        noise_multiplier: The scale of the noise, divided by the sensitivity.
+        sample_rate: The chance that a run takes each unit.
+        times: How often the step runs.
+    """
 
 
 @dataclass(frozen=True)
 class Guarantee(_Repeated):
-    """Any (epsilon, delta)-DP mechanism."""
+    """Any (epsilon, delta)-DP mechanism.
+
+    Args:
+        epsilon: The epsilon of one run.
+        delta: The delta of one run.
+        sample_rate: The chance that a run takes each unit.
+        times: How often the step runs.
+    """
 
     epsilon: float
     delta: float = 0.0

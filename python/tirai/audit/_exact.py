@@ -57,6 +57,22 @@ def compose(*mechanisms: Mechanism | Callable[..., Mechanism]) -> dict[Any, Dist
 
     After the first, a mechanism may be a function from the earlier outputs to a table: an
     analyst who chooses what to ask after seeing the answers.
+
+    Args:
+        *mechanisms: Tables of the form `{input: {output: Fraction}}`.
+
+    Returns:
+        The table of the whole.
+
+    Raises:
+        InvalidValue: A row's chances do not sum to 1.
+
+    Examples:
+        >>> from fractions import Fraction
+        >>> true, false = Fraction(3, 4), Fraction(1, 4)
+        >>> coin = {0: {0: true, 1: false}, 1: {0: false, 1: true}}
+        >>> tirai.audit.exact_epsilon(tirai.audit.compose(coin, coin)).ratio
+        Fraction(9, 1)
     """
     if not mechanisms:
         raise InvalidValue("There is nothing to compose. Give at least one mechanism.")
@@ -95,7 +111,25 @@ def _on_inputs(mechanism: object, first: Mechanism) -> dict[Any, Distribution]:
 def post_process(
     mechanism: Mechanism, step: Callable[[Any], Hashable] | Mechanism
 ) -> dict[Any, Distribution]:
-    """Publishes what `step` makes of the output: a function or, if it is random, a table."""
+    """Publishes what `step` makes of the output: a function or, if it is random, a table.
+
+    Args:
+        mechanism: A table of the form `{input: {output: Fraction}}`.
+        step: A function of the output, or a table from each output to the chances of new ones.
+
+    Returns:
+        The table of the whole.
+
+    Raises:
+        InvalidValue: A row's chances do not sum to 1.
+
+    Examples:
+        >>> from fractions import Fraction
+        >>> true, false = Fraction(3, 4), Fraction(1, 4)
+        >>> coin = {0: {0: true, 1: false}, 1: {0: false, 1: true}}
+        >>> tirai.audit.exact_epsilon(tirai.audit.post_process(coin, lambda _: 0)).ratio
+        Fraction(1, 1)
+    """
     table = _check_table(mechanism)
     outputs = dict.fromkeys(output for row in table.values() for output in row)
     if callable(step):
@@ -157,11 +191,26 @@ class Verdict:
 
 
 def exact_epsilon(mechanism: Mechanism, *, neighbours: Neighbours = None) -> Verdict:
-    """The least epsilon for which `{input: {output: Fraction}}` is epsilon-DP.
+    """The least epsilon for which a finite mechanism is epsilon-DP.
 
-    `neighbours` is a list of pairs of inputs, or a function that says whether two are a pair. Both
-    directions are checked. By default all inputs are neighbours. An output that a row lacks has
-    chance 0.
+    Args:
+        mechanism: A table of the form `{input: {output: Fraction}}`. An output that a row lacks has
+            chance 0.
+        neighbours: A list of pairs of inputs, or a function that says whether two are a pair. Both
+            directions are checked. By default all inputs are neighbours.
+
+    Returns:
+        The epsilon, with the neighbours and outputs that reach it.
+
+    Raises:
+        InvalidValue: A row's chances do not sum to 1.
+
+    Examples:
+        >>> from fractions import Fraction
+        >>> true, false = Fraction(3, 4), Fraction(1, 4)
+        >>> coin = {0: {0: true, 1: false}, 1: {0: false, 1: true}}
+        >>> tirai.audit.exact_epsilon(coin).ratio
+        Fraction(3, 1)
     """
     table = _check_table(mechanism)
     # A set's ratio is a weighted mean of its outputs' ratios, so one output is as bad as any set.
@@ -182,10 +231,28 @@ def exact_delta(
     ratio: Fraction | int | None = None,
     neighbours: Neighbours = None,
 ) -> Verdict:
-    """The least delta for which the mechanism is (epsilon, delta)-DP. Give `epsilon` or `ratio`.
+    """The least delta for which a finite mechanism is (epsilon, delta)-DP.
 
-    `ratio` is e^epsilon. From an `epsilon` it is irrational, and is rounded down to 60 digits, so
-    that delta is never too small. `neighbours` is as for `exact_epsilon`.
+    Args:
+        mechanism: A table of the form `{input: {output: Fraction}}`.
+        epsilon: The epsilon. Its power of e is rounded down to 60 digits, so that delta is never
+            too small.
+        ratio: That power itself, in the place of `epsilon`.
+        neighbours: A list of pairs of inputs, or a function that says whether two are a pair. Both
+            directions are checked. By default all inputs are neighbours.
+
+    Returns:
+        The delta, with the neighbours and outputs that reach it.
+
+    Raises:
+        InvalidValue: A row's chances do not sum to 1.
+
+    Examples:
+        >>> from fractions import Fraction
+        >>> true, false = Fraction(3, 4), Fraction(1, 4)
+        >>> coin = {0: {0: true, 1: false}, 1: {0: false, 1: true}}
+        >>> tirai.audit.exact_delta(coin, ratio=2).delta
+        Fraction(1, 4)
     """
     if (epsilon is None) == (ratio is None):
         raise InvalidValue("Give either epsilon= or ratio=, which is e to the power epsilon.")

@@ -255,11 +255,28 @@ def lower_bound(
     confidence: Number = 0.95,
     vectorized: bool = False,
 ) -> float:
-    """A number that the mechanism's true epsilon at `delta` is at least, with that `confidence`.
+    """A number that a mechanism's true epsilon is at least, found by running it many times.
 
-    `mechanism(input)` gives one output, with fresh randomness, and is run `trials` times on each of
-    the neighbours `a` and `b`. With `vectorized=True`, `mechanism(input, n)` gives n independent
-    outputs as rows. A bound above the claimed epsilon refutes it. One below it proves nothing.
+    A bound above the claimed epsilon refutes it. One below it proves nothing.
+
+    Args:
+        mechanism: A function from an input to one output, with fresh randomness.
+        a: One input.
+        b: A neighbour of it.
+        trials: How often to run the mechanism on each.
+        delta: The delta at which to bound epsilon.
+        confidence: The chance that the bound holds.
+        vectorized: Whether `mechanism(input, n)` gives n independent outputs, as rows.
+
+    Returns:
+        The lower bound, or 0 if the inputs could not be told apart.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> tirai.audit.lower_bound(lambda x: x, 0, 1, trials=1000) > 4  # no noise at all
+        True
     """
     return distinguish(
         mechanism, a, b, trials=trials, delta=delta, confidence=confidence, vectorized=vectorized
@@ -276,7 +293,28 @@ def distinguish(
     confidence: Number = 0.95,
     vectorized: bool = False,
 ) -> Evidence:
-    """As `lower_bound`, with the event that told the inputs apart and how often it came up."""
+    """As `lower_bound`, with the event that told the inputs apart and how often it came up.
+
+    Args:
+        mechanism: A function from an input to one output, with fresh randomness.
+        a: One input.
+        b: A neighbour of it.
+        trials: How often to run the mechanism on each.
+        delta: The delta at which to bound epsilon.
+        confidence: The chance that the bound holds.
+        vectorized: Whether `mechanism(input, n)` gives n independent outputs, as rows.
+
+    Returns:
+        The bound, the event in words, and its counts.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> found = tirai.audit.distinguish(lambda x: x, 0, 1, trials=1000)
+        >>> abs(found.hits_a - found.hits_b) == found.trials
+        True
+    """
     if not callable(mechanism):
         raise InvalidType(f"mechanism must be a function, not {type(mechanism).__name__}.")
     trials = check_int("trials", trials, 10, 10**10)

@@ -44,12 +44,25 @@ def federated_averaging(
     A round adds the clients' clipped updates and noise, and divides by `clients * sample_rate`.
     All rounds are charged before the first message is sent. The server sees every update.
 
-    - `clients`: the public number of nodes that may connect. The first round waits for them, for
-      at most `wait` seconds.
-    - `clip`: the L2 norm that each client's update is clipped to.
-    - `sample_rate`: the chance that a round asks a node. Who was asked must stay secret.
-    - `unit`: "person" where each client is one person and no person has two. The run can then
-      share a budget with other releases by person.
+    Args:
+        epsilon: The privacy loss of all rounds together.
+        rounds: How many rounds are paid for.
+        clients: The public number of nodes that may connect.
+        clip: The L2 norm that each client's update is clipped to.
+        delta: Roughly, the chance that the guarantee fails. By default 1e-9, or 0 on a budget that
+            has none.
+        sample_rate: The chance that a round asks a node. Who was asked must stay secret.
+        wait: The most seconds that the first round waits for them.
+        unit: "person" where each client is one person and no person has two. The run can then share
+            a budget with other releases by person.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        A strategy to `start` in a `ServerApp`. Its `plan` has the guarantee.
+
+    Raises:
+        InvalidValue: An argument is out of range.
     """
     base = optional("flwr.serverapp.strategy", "flower").Strategy
     privacy = check_gaussian_privacy(epsilon, delta, budget)

@@ -21,8 +21,18 @@ def membership(
 ) -> Attack:
     """Guesses who was in the training rows from how sure `model` is of each one's `target`.
 
-    `members` are rows that it was trained on, and `control` others from the same population. The
-    result's `epsilon` is the least that the attack's success allows.
+    Args:
+        model: Any fitted classifier.
+        members: Rows that it was trained on, with their labels.
+        control: Other rows from the same population.
+        target: The column of the labels.
+        confidence: The confidence of the intervals.
+
+    Returns:
+        The attack's success on both groups. Its `epsilon` is the least that this allows.
+
+    Raises:
+        InvalidValue: A column is missing.
     """
     sureness = [_sureness(model, rows, target) for rows in _groups(members, control, target)]
     return membership_from_scores(
@@ -42,6 +52,20 @@ def inversion(
     """Guesses each row's `secret` from its other cells: the value that best explains its `target`.
 
     What succeeds as well on `control` is knowledge of the population, and is not counted as a leak.
+
+    Args:
+        model: Any fitted classifier.
+        members: Rows that it was trained on, with their labels.
+        control: Other rows from the same population.
+        target: The column of the labels.
+        secret: The feature to guess.
+        confidence: The confidence of the intervals.
+
+    Returns:
+        The attack's success on both groups.
+
+    Raises:
+        InvalidValue: A column is missing.
     """
     sure, groups = float(check_confidence(confidence)), _groups(members, control, target, secret)
     cells = pl.concat([rows.get_column(secret).alias("value") for rows in groups])

@@ -236,7 +236,19 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
     classes: Iterable[Any] | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Charges `budget`, then trains. Every call is a new release."""
+        """Charges `budget`, then trains. Every call is a new release.
+
+        Args:
+            X: The features, as a frame, an array or a sparse matrix.
+            y: The label of each row.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            BudgetExceeded: The budget cannot pay. Nothing was spent.
+            InvalidValue: An argument cannot be used. Nothing was spent.
+        """
         table, privacy = self._open(X)
         labels = Labels(target_of(y, table.height, self.classes), self.classes, privacy.delta == 0)
         self._train(table, labels, privacy)
@@ -254,6 +266,7 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest class of each row of `X`."""
         scores = self.decision_function(X)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
@@ -261,20 +274,38 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 class LogisticRegression(_Classifier):
     """Logistic regression that is (epsilon, delta)-DP for adding or removing a row, or a `person`.
 
-    - `bounds`: `(low, high)` for all numbers, or a dict by column. Values are clipped to them.
-    - `categories`: a dict from columns to their values. Each value becomes a feature.
-    - `classes`: the labels. A row with another is dropped.
-    - `rows`: about how many rows there are, if that is public.
-    - `method`: "sgd", "objective" or "output". "auto" is "sgd", or with `delta=0` "objective".
-    - `delta`: by default 1e-9, or 0 on a budget that has none.
-
     What is not declared is estimated with a part of epsilon. The other settings are worked out from
     epsilon and the row count. Trying several on private rows costs epsilon for each try.
+
+    Args:
+        epsilon: The privacy loss of each `fit`.
+        delta: By default 1e-9, or 0 on a budget that has none.
+        person: The column that says whose a row is, to protect people and not rows.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+        max_rows: With `person`, how many rows of each person are kept, at random.
+        bounds: `(low, high)` for all numbers, or a dict by column. Values are clipped to them.
+        categories: A dict from columns to their values. Each value becomes a feature.
+        rows: About how many rows there are, if that is public.
+        method: "sgd", "objective" or "output". "auto" is "sgd", or with `delta=0` "objective".
+        regularization: The weight of the L2 penalty. By default it suits the noise.
+        epochs: For "sgd", the passes over the rows.
+        batch_size: For "sgd", the mean number of rows in a step.
+        learning_rate: For "sgd", the size of a step, on the scaled rows.
+        clip: For "sgd", the norm that each row's gradient is clipped to.
+        classes: The labels. A row with another is dropped.
+
+    Examples:
+        >>> X = np.linspace(-1, 1, 20_000)[:, None]
+        >>> model = tirai.learn.LogisticRegression(epsilon=1, bounds=(-1, 1), classes=[False, True])
+        >>> model.fit(X, X[:, 0] > 0).predict([[-0.8], [0.8]]).tolist()
+        [False, True]
     """
 
     _loss = LOGISTIC
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, for each row of `X`."""
         scores = self.decision_function(X)
         if scores.ndim == 1:
             scores = np.column_stack([-scores, scores])
@@ -303,11 +334,24 @@ class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
     target_bounds: Any = None
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Charges `budget`, then trains. Every call is a new release."""
+        """Charges `budget`, then trains. Every call is a new release.
+
+        Args:
+            X: The features, as a frame, an array or a sparse matrix.
+            y: The number to predict for each row.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            BudgetExceeded: The budget cannot pay. Nothing was spent.
+            InvalidValue: An argument cannot be used. Nothing was spent.
+        """
         table, privacy = self._open(X)
         self._train(table, Amounts(target_of(y, table.height, [0.0]), self.target_bounds), privacy)
         self.coef_, self.intercept_ = self._model.weights[0], float(self._model.intercept[0])
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The predicted number for each row of `X`."""
         return self._scores(X)[:, 0]

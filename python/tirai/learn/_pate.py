@@ -40,13 +40,21 @@ _LEAST_QUERIES, _TRIAL_ROWS = 10, 200
 class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
     """A `student` that is (epsilon, delta)-DP for adding or removing a row, or a `person`.
 
-    - `teacher`, `student`: unfitted scikit-learn classifiers. By default the student is a teacher.
-    - `teachers`: how many. More make the votes clearer, and leave each fewer rows.
-    - `queries`: how many public rows are voted on, from the first. By default it suits the noise.
-    - `threshold`: the share of the teachers that must agree, after noise, for a row to get a label.
-    - `classes`: the labels, unless y is Boolean or an Enum. A row with another is dropped.
-
     The charge is a bound that holds however the teachers vote. They are not kept.
+
+    Args:
+        teacher: An unfitted scikit-learn classifier.
+        student: Another one. By default it is a copy of `teacher`.
+        epsilon: The privacy loss of each `fit`.
+        delta: Roughly, the chance that the guarantee fails. By default 1e-9, or 0 on a budget that
+            has none.
+        person: The column that says whose a row is. All of a person's rows go to one teacher.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+        classes: The labels, unless y is Boolean or an Enum. A row with another is dropped.
+        teachers: How many. More make the votes clearer, and leave each fewer rows.
+        queries: How many public rows are voted on, from the first. By default it suits the noise.
+        threshold: The share of the teachers that must agree, after noise, for a row to get a label.
     """
 
     teacher: Any
@@ -58,7 +66,20 @@ class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
     threshold: Number = 0.6
 
     def fit(self, X: Any, y: Any, *, public: Any) -> Self:
-        """Charges `budget`, then trains. `public` has X's features, and gets no protection."""
+        """Charges `budget`, then trains. `public` has X's features, and gets no protection.
+
+        Args:
+            X: The private rows' features.
+            y: Their labels.
+            public: Rows without labels, for the teachers to vote on.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            BudgetExceeded: The budget cannot pay. Nothing was spent.
+            InvalidValue: An argument cannot be used. Nothing was spent.
+        """
         table, privacy = self._open(X)
         y = target_of(y, table.height, self.classes)
         if public_values("y", self.classes, y.dtype) is None:
@@ -102,6 +123,7 @@ class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The student's class for each row of `X`."""
         rows = self._table(X).rows(slice(None), self._names)
         return np.asarray(self.student_.predict(rows))
 

@@ -57,16 +57,32 @@ def make_private(
 ) -> tuple[Model, Optimizer, "PrivateLoader"]:
     """Makes `epochs` of training (epsilon, delta)-DP for each row, and charges them all at once.
 
-    Returns the same model and optimizer, now hooked, and a loader to use in place of `loader`.
-    Take one forward pass, one backward pass and one `optimizer.step()` on each of its batches.
-    PyTorch's own generator is seeded anew. Before the charge the model is tried on made-up rows,
-    and is refused if it mixes them, remembers them or gives no gradient for each.
+    Take one forward pass, one backward pass and one `optimizer.step()` on each batch of the
+    returned loader. PyTorch's own generator is seeded anew.
 
-    - `clip`: the L2 norm that each row's gradient is clipped to.
-    - `rows`: a public estimate of the data set's length. Otherwise 2% of epsilon pays for one.
-      Neither it nor the loader's `batch_size` may be worked out from `len(dataset)`.
-    - `loss_reduction`: whether the loss is the plain "mean" or the "sum" of one term for each row.
-      The guarantee rests on this, and on a model that treats each row apart from the others.
+    Args:
+        model: A PyTorch module.
+        optimizer: The optimizer of its weights.
+        loader: A `DataLoader` of the private rows.
+        epsilon: The privacy loss of the whole run.
+        epochs: How many passes are paid for.
+        delta: Roughly, the chance that the guarantee fails. By default 1e-9, or 0 on a budget that
+            has none.
+        clip: The L2 norm that each row's gradient is clipped to.
+        rows: A public estimate of the data set's length. Otherwise 2% of epsilon pays for one.
+            Neither it nor the loader's `batch_size` may be worked out from `len(dataset)`.
+        loss_reduction: Whether the loss is the plain "mean" or the "sum" of one term for each row.
+            The guarantee rests on this, and on a model that treats each row apart from the others.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        The same model and optimizer, now hooked, and a loader to use in the place of `loader`.
+
+    Raises:
+        InvalidValue: On made-up rows, the model mixes them, remembers them or gives no gradient for
+            each. Nothing was spent.
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
     """
     optional("opacus", "torch")
     privacy, bound = check_gaussian_privacy(epsilon, delta, budget), check_clip(clip)

@@ -35,6 +35,25 @@ def exponential(
     candidates and their order are public, and `sensitivity` bounds the change of each score
     between neighbours. If all scores move the same way, as counts do, `monotonic=True` drops the 2.
     A null or NaN is the lowest score of its type.
+
+    Args:
+        scores: An array or a Series, with a score for each public candidate.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        sensitivity: The most that one unit can change each score.
+        monotonic: Whether one unit moves all scores the same way.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        The position of the chosen candidate in `scores`.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> tirai.mechanisms.exponential(np.array([10, 900, 40]), epsilon=1, sensitivity=1)
+        1
     """
     return top_k(
         scores,
@@ -60,6 +79,26 @@ def top_k(
     """The positions of `k` high scores, best first. The whole list is epsilon-DP.
 
     Each is drawn as by `exponential`, with `epsilon / k`, from the candidates that are left.
+
+    Args:
+        scores: An array or a Series, with a score for each public candidate.
+        k: How many candidates to choose.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        sensitivity: The most that one unit can change each score.
+        monotonic: Whether one unit moves all scores the same way.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        Their positions in `scores`.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> tirai.mechanisms.top_k(np.array([10, 900, 400]), 2, epsilon=1, sensitivity=1)
+        [1, 2]
     """
     cost = check_epsilon(epsilon)
     # How far the scores of two candidates can move against each other.

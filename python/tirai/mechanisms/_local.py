@@ -73,6 +73,19 @@ class RandomizedResponse(_Protocol):
     """Reports an answer as it is, or now and then a category at random. By default, yes or no.
 
     Each report is epsilon-DP for any change of its answer. How many reports there are is public.
+
+    Args:
+        categories: The possible answers. List `None` to count nulls.
+        epsilon: The privacy loss of each report.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> survey = tirai.mechanisms.RandomizedResponse(epsilon=2)
+        >>> reports = survey.randomize(pl.Series([True, True, True, False] * 2500))
+        >>> survey.estimate(reports)["count"].arg_max()
+        1
     """
 
     _mechanism = "randomized_response"
@@ -123,6 +136,18 @@ class UnaryEncoding(_Protocol):
 
     The answer's own bit is a fair coin, and each other is set with chance 1 / (e^epsilon + 1).
     Each report is epsilon-DP for any change of its answer. How many reports there are is public.
+
+    Args:
+        categories: The possible answers. List `None` to count nulls.
+        epsilon: The privacy loss of each report.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> survey = tirai.mechanisms.UnaryEncoding(range(50), epsilon=2)
+        >>> survey.estimate(survey.randomize(np.full(1000, 7)))["count"].arg_max()
+        7
     """
 
     _mechanism = "unary_encoding"

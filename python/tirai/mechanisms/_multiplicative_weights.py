@@ -60,6 +60,33 @@ def multiplicative_weights(
     `schema` lists the public categories of each column that the queries use. Rows with any other
     value are left out. Queries are evaluated on the combinations of those, never on `frame`.
     Each round measures a query that is answered badly. By default, larger tables get more rounds.
+
+    Args:
+        frame: A table, or the path of one.
+        queries: Boolean expressions, each of which picks the rows to count.
+        schema: A dict from columns to their public categories.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        delta: Roughly, the chance that the guarantee fails. By default 1e-9, or 0 on a budget that
+            has none.
+        rounds: How many queries to measure.
+        person: The column that says whose a row is, to protect people and not rows.
+        max_rows: With `person`, how many rows of each person are kept, at random.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        A histogram, whose `value` has the count of each query.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> people, young = pl.DataFrame({"age": range(10_000)}) % 10, pl.col("age") < 3
+        >>> terms = {"schema": {"age": range(10)}, "epsilon": 5}
+        >>> found = tirai.mechanisms.multiplicative_weights(people, [young], **terms)
+        >>> round(found.count(young), -3)
+        3000.0
     """
     charge = PrivacyParameters.checked(epsilon, delta, budget).divisible_charge
     rounds = None if rounds is None else check_int("rounds", rounds, 1, _MOST_ROUNDS)

@@ -45,6 +45,27 @@ def running_total(
     With a `name`, call it again with all values so far as the stream grows, up to `horizon` of
     them: earlier totals stay as they were. On `budget.on(day)`, the values are of consecutive
     periods from that one, so give the same day every time. Each period pays epsilon once.
+
+    Args:
+        values: The value of each step so far, as an array or a Series.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        sensitivity: The most that one unit can change one of the values.
+        horizon: The most values that the stream will ever have.
+        budget: The budget to charge before any noise is drawn.
+        name: The name under which the budget stores the stream.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        A frame with a row for each step.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> totals = tirai.mechanisms.running_total(np.full(3, 1000), epsilon=1, sensitivity=1)
+        >>> [round(total, -3) for total in totals["total"]]
+        [1000, 2000, 3000]
     """
     cost, change = check_epsilon(epsilon), check_sensitivity(sensitivity)
     series = as_series("values", values)

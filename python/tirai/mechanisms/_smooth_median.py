@@ -44,6 +44,29 @@ def smooth_median(
 
     Values are clipped to the public `bounds`. Nulls and NaNs are left out. `delta` is 1e-9 by
     default, and cannot be 0.
+
+    Args:
+        frame: A table, or the path of one.
+        column: The name of a column of numbers.
+        bounds: The public least and greatest value.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        delta: Roughly, the chance that the guarantee fails.
+        person: The column that says whose a row is, to protect people and not rows.
+        max_rows: With `person`, how many rows of each person are kept, at random.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        An answer whose `value` is the noisy median.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": np.linspace(0, 10, 10_001)})
+        >>> round(tirai.mechanisms.smooth_median(rows, "x", bounds=(0, 10), epsilon=1).value)
+        5
     """
     privacy = PrivacyParameters.checked(epsilon, delta, budget)
     if privacy.delta == 0:

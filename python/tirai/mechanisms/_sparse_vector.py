@@ -96,6 +96,24 @@ class SparseVector(Uncopyable):
     after the earlier answers. `sensitivity` bounds the change of each value between neighbours.
     If all values move the same way, as counts do, `monotonic=True` about halves the noise.
     The whole `epsilon` is charged now.
+
+    Args:
+        threshold: The public value to compare with.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        sensitivity: The most that one unit can change each value.
+        max_above: How many values may be found above the threshold.
+        monotonic: Whether one unit moves all values the same way.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> sparse = tirai.mechanisms.SparseVector(500, epsilon=1, sensitivity=1)
+        >>> sparse.above(10), sparse.above(900), sparse.remaining
+        (False, True, 0)
     """
 
     def __init__(
@@ -157,6 +175,26 @@ class ReusableHoldout(Uncopyable):
 
     All answers together are epsilon-DP for `holdout`, which is charged now. `training` is not
     protected: its means are given exactly.
+
+    Args:
+        training: The table that the models learn from.
+        holdout: The table to validate on, with the same columns.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        tolerance: How far the two means may differ, as a share of the bounds.
+        max_overfits: How many queries may overfit.
+        person: The column that says whose a row is, to protect people and not rows.
+        max_rows: With `person`, how many rows of each person are kept, at random.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [0, 1] * 50_000})
+        >>> tirai.mechanisms.ReusableHoldout(rows, rows, epsilon=1).mean(pl.col("x"))
+        0.5
     """
 
     def __init__(

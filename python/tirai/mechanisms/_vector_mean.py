@@ -47,6 +47,32 @@ def vector_mean(
 
     "l1" adds Laplace noise and needs no delta. "l2" adds Gaussian noise, or with `delta=0`
     Laplace noise that is larger by the root of the dimension.
+
+    Args:
+        frame: A table, or the path of one.
+        columns: The columns that make up each vector.
+        radius: The greatest distance of a vector from `center`.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        delta: Roughly, the chance that the guarantee fails. By default 1e-9, or 0 on a budget that
+            has none.
+        norm: How distance is measured: "l1" or "l2".
+        center: A public point near the vectors.
+        person: The column that says whose a row is, to protect people and not rows.
+        max_rows: With `person`, how many rows of each person are kept, at random.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        An answer whose `value` is the noisy mean.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [3.0] * 10_000, "y": 4.0})
+        >>> tirai.mechanisms.vector_mean(rows, ["x", "y"], radius=6, epsilon=1).value.round()
+        array([3., 4.])
     """
     privacy = PrivacyParameters.checked(epsilon, delta, budget)
     order = 1 if check_choice("norm", norm, ("l1", "l2")) == "l1" else 2

@@ -36,6 +36,26 @@ def laplace(
     `sensitivity` bounds the L1 distance between the whole of `x` and what it would be on a
     neighbouring table. The type, shape, nulls, NaNs and infinities of `x` are taken as public and
     kept. Integers return as 64-bit integers, which saturate, and floats as 64-bit floats.
+
+    Args:
+        x: A number, a NumPy array or a Polars Series.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        sensitivity: The most that one unit can change all the values together, as the sum of the
+            changes.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        The noisy values, in the same form as `x`.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> noisy = tirai.noise.laplace(np.array([12_000, 45_000]), epsilon=1, sensitivity=1)
+        >>> noisy.round(-3).tolist()
+        [12000, 45000]
     """
     if not (isinstance(epsilon, _PLAIN) and isinstance(sensitivity, _PLAIN)):
         require_numbers(epsilon=epsilon, sensitivity=sensitivity)
@@ -55,6 +75,26 @@ def gaussian(
 
     `sensitivity` bounds the L2 distance between the whole of `x` and what it would be on a
     neighbouring table. Types are treated as by `laplace`.
+
+    Args:
+        x: A number, a NumPy array or a Polars Series.
+        epsilon: The privacy loss. A smaller one gives more protection and more noise.
+        delta: Roughly, the chance that the guarantee fails. It must be above 0.
+        sensitivity: The most that one unit can change all the values together, as the square root
+            of the sum of the squared changes.
+        budget: The budget to charge before any noise is drawn.
+        seed: For tests only. Whoever knows it can remove the noise.
+
+    Returns:
+        The noisy values, in the same form as `x`.
+
+    Raises:
+        BudgetExceeded: The budget cannot pay. Nothing was spent.
+        InvalidValue: An argument cannot be used. Nothing was spent.
+
+    Examples:
+        >>> round(tirai.noise.gaussian(12_000, epsilon=1, delta=1e-9, sensitivity=1), -3)
+        12000
     """
     require_numbers(epsilon=epsilon, delta=delta, sensitivity=sensitivity)
     return _release(x, partial(for_gaussian, epsilon, delta, sensitivity), budget, seed)

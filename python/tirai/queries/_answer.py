@@ -57,13 +57,15 @@ class QueryGuarantee:
 
 
 class QueryAnswer(pl.DataFrame):
-    """The keys, the statistics, then each statistic's interval as `NAME_low` and `NAME_high`.
+    """A query's answer, as a Polars DataFrame that also carries its guarantee.
 
-    - `guarantee`: what it cost, and whom it protects.
-    - `computed`: when its rows were read and its noise was drawn, in UTC.
-    - `repeated`: whether it is the answer that an earlier query of the same name stored.
+    Its columns are the keys, the statistics, and then each statistic's interval as `NAME_low` and
+    `NAME_high`. A copy or a pickle keeps the attributes. Frames that are derived from it do not.
 
-    A copy or a pickle has these too. Frames that are derived from it do not.
+    Attributes:
+        guarantee: What it cost, and whom it protects.
+        computed: When its rows were read and its noise was drawn, in UTC.
+        repeated: Whether it is the answer that an earlier query of the same name stored.
     """
 
     guarantee: QueryGuarantee

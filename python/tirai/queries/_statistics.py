@@ -50,30 +50,103 @@ class Statistic:
 
 
 def count() -> Statistic:
-    """The number of rows, as the column `count`."""
+    """The number of rows, as the column `count`.
+
+    Returns:
+        A statistic for `agg`.
+
+    Examples:
+        >>> table = tirai.private(pl.DataFrame({"age": range(1000)}), tirai.Budget(1))
+        >>> table.agg(tirai.count(), epsilon=1).columns
+        ['count', 'count_low', 'count_high']
+    """
     return Statistic("count", "count")
 
 
 def count_people() -> Statistic:
-    """The number of distinct people, as the column `people`. Needs `person=`."""
+    """The number of distinct people, as the column `people`. Needs `person=`.
+
+    Returns:
+        A statistic for `agg`.
+
+    Examples:
+        >>> visits = pl.DataFrame({"patient": np.arange(3000) % 1000})
+        >>> table = tirai.private(visits, tirai.Budget(1), person="patient", max_rows=3)
+        >>> round(table.agg(tirai.count_people(), epsilon=1)["people"].item(), -2)
+        1000
+    """
     return Statistic("people", "people")
 
 
 def sum(column: str, *, bounds: Declared) -> Statistic:
-    """The sum of `column`, as `{column}_sum`. See `mean` for `bounds`."""
+    """The sum of `column`, as `{column}_sum`. Nulls and NaNs are left out.
+
+    Args:
+        column: The name of a column of numbers.
+        bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
+            part of epsilon.
+
+    Returns:
+        A statistic for `agg`.
+
+    Raises:
+        InvalidValue: The bounds do not go from low to high.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [2, 4, 4, 4, 6] * 20_000})
+        >>> table = tirai.private(rows, tirai.Budget(1))
+        >>> answer = table.agg(tirai.sum("x", bounds=(0, 10)), epsilon=1)
+        >>> round(answer["x_sum"].item(), -4)
+        400000.0
+    """
     return _bounded("sum", column, bounds)
 
 
 def mean(column: str, *, bounds: Declared) -> Statistic:
     """The mean of `column`, as `{column}_mean`. Nulls and NaNs are left out.
 
-    Values are clamped to `bounds`: a public `(low, high)`, or "auto" to estimate one privately.
+    Args:
+        column: The name of a column of numbers.
+        bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
+            part of epsilon.
+
+    Returns:
+        A statistic for `agg`.
+
+    Raises:
+        InvalidValue: The bounds do not go from low to high.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [2, 4, 4, 4, 6] * 20_000})
+        >>> table = tirai.private(rows, tirai.Budget(1))
+        >>> answer = table.agg(tirai.mean("x", bounds=(0, 10)), epsilon=1)
+        >>> round(answer["x_mean"].item())
+        4
     """
     return _bounded("mean", column, bounds)
 
 
 def variance(column: str, *, bounds: Declared) -> Statistic:
-    """The mean squared distance from the mean, as `{column}_variance`. See `mean` for `bounds`."""
+    """The mean squared distance from the mean, as `{column}_variance`.
+
+    Args:
+        column: The name of a column of numbers.
+        bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
+            part of epsilon.
+
+    Returns:
+        A statistic for `agg`.
+
+    Raises:
+        InvalidValue: The bounds do not go from low to high.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [2, 4, 4, 4, 6] * 20_000})
+        >>> table = tirai.private(rows, tirai.Budget(1))
+        >>> answer = table.agg(tirai.variance("x", bounds=(0, 10)), epsilon=1)
+        >>> round(answer["x_variance"].item())
+        2
+    """
     return _bounded("variance", column, bounds)
 
 
@@ -81,6 +154,25 @@ def quantile(column: str, q: Number, *, bounds: Declared) -> Statistic:
     """The least value that a share `q` of the values do not pass, as `{column}_p90` for 0.9.
 
     All quantiles of one column and `bounds` in a query cost as much as one.
+
+    Args:
+        column: The name of a column of numbers.
+        q: The share, from 0 to 1.
+        bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
+            part of epsilon.
+
+    Returns:
+        A statistic for `agg`.
+
+    Raises:
+        InvalidValue: The bounds do not go from low to high.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [2, 4, 4, 4, 6] * 20_000})
+        >>> table = tirai.private(rows, tirai.Budget(1))
+        >>> answer = table.agg(tirai.quantile("x", 0.9, bounds=(0, 10)), epsilon=1)
+        >>> round(answer["x_p90"].item())
+        6
     """
     if not 0 < (share := check_number("q", q)) < 1:
         raise InvalidValue(f"q must be greater than 0 and less than 1, not {q}.")
@@ -89,7 +181,26 @@ def quantile(column: str, q: Number, *, bounds: Declared) -> Statistic:
 
 
 def median(column: str, *, bounds: Declared) -> Statistic:
-    """The `quantile` at one half, as `{column}_median`."""
+    """The `quantile` at one half, as `{column}_median`.
+
+    Args:
+        column: The name of a column of numbers.
+        bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
+            part of epsilon.
+
+    Returns:
+        A statistic for `agg`.
+
+    Raises:
+        InvalidValue: The bounds do not go from low to high.
+
+    Examples:
+        >>> rows = pl.DataFrame({"x": [2, 4, 4, 4, 6] * 20_000})
+        >>> table = tirai.private(rows, tirai.Budget(1))
+        >>> answer = table.agg(tirai.median("x", bounds=(0, 10)), epsilon=1)
+        >>> round(answer["x_median"].item())
+        4
+    """
     return quantile(column, 0.5, bounds=bounds).alias(f"{column}_median")
 
 
@@ -97,6 +208,21 @@ def histogram(column: str, edges: Iterable[Number]) -> Statistic:
     """The values between each two successive public `edges`, as columns like `age_18_to_65`.
 
     A bin holds its low edge, and the last holds its high edge too. An edge may be infinite.
+
+    Args:
+        column: The name of a column of numbers.
+        edges: The ends of the bins, in rising order. They must not come from the private rows.
+
+    Returns:
+        A statistic for `agg`.
+
+    Raises:
+        InvalidValue: The edges do not rise, or there are more than 1,000 bins.
+
+    Examples:
+        >>> table = tirai.private(pl.DataFrame({"age": range(90)}), tirai.Budget(1))
+        >>> table.agg(tirai.histogram("age", [0, 18, 65]), epsilon=1).columns[:2]
+        ['age_0_to_18', 'age_18_to_65']
     """
     if not isinstance(edges, Iterable) or isinstance(edges, str):
         raise InvalidType(f"edges must be a list of numbers, not {type(edges).__name__}.")

@@ -34,7 +34,7 @@ _CELLS_A_QUANTILE = 50
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PrivateGroups:
-    """The groups of a private table. `_keys` lists them, if they are public."""
+    """The groups of a private table, as its `group_by` gives them."""
 
     _source: PrivateRows
     _by: tuple[str, ...]
@@ -51,11 +51,22 @@ class PrivateGroups:
     ) -> QueryAnswer:
         """Releases the statistics of each group. All of them together are (epsilon, delta)-DP.
 
-        - `delta`: by default 1e-9 where groups are selected, and otherwise 0.
-        - `confidence`: that of each interval. It covers the noise, and not what was cut by
-          contribution bounds or by clamping values to their bounds.
-        - `name`: stores the answer with its charge. A retry then gets the same answer, free,
-          with the first one's `computed` and with `repeated` set.
+        Args:
+            *statistics: Such as `tirai.count()` and `tirai.mean("cost", bounds=(0, 100))`.
+            epsilon: The privacy loss of all the statistics together.
+            delta: By default 1e-9 where groups are selected, and otherwise 0.
+            confidence: The confidence of each interval. It covers the noise, and not what was cut
+                by contribution bounds or by clamping values to their bounds.
+            name: Stores the answer with its charge. A retry then gets the same answer, free, with
+                the first one's `computed` and with `repeated` set.
+            seed: For tests only. Whoever knows it can remove the noise.
+
+        Returns:
+            A frame with a row for each group, which also carries its guarantee.
+
+        Raises:
+            BudgetExceeded: The budget cannot pay. Nothing was spent.
+            InvalidValue: An argument cannot be used. Nothing was spent.
         """
         return execute(plan(self, statistics, epsilon, delta, confidence, name), seed)[0]
 
@@ -71,6 +82,19 @@ class PrivateGroups:
 
         That is how far its interval reaches to either side, at most, in a group of `rows` rows.
         For a quantile it is in q. Where groups are selected, a last row gives their threshold.
+
+        Args:
+            *statistics: As for `agg`.
+            epsilon: As for `agg`.
+            delta: As for `agg`.
+            confidence: As for `agg`.
+            rows: A public guess of a group's size. A mean, a variance and a quantile need it.
+
+        Returns:
+            A frame of each `statistic`, its `error`, and what that is an error `of`.
+
+        Raises:
+            InvalidValue: A bound is "auto", so that the error is not known beforehand.
         """
         planned = plan(self, statistics, epsilon, delta, confidence)
         return accuracy(planned, None if rows is None else check_int("rows", rows, 1))
@@ -167,15 +191,32 @@ def private(
 ) -> "PrivateTable":
     """A view of `frame` whose only answers are differentially private, and charged to `budget`.
 
-    - `frame`: a table, or the path of one. The columns of a file without types, such as a CSV, are
-      text until `with_columns` casts them: no type is guessed from private cells.
-    - `person`: protect all rows that share this column, and not just one row. Rows where it is
-      null are dropped.
-    - `unit`: "row" protects single rows although a column is named like a person's key, such as
-      `patient_id`. Such a frame is refused without this or `person`.
-    - `max_groups`, `max_rows`: each query uses a random sample of a person's groups, and of their
-      rows in each. "auto" estimates a bound with a tenth of the query's epsilon.
-    - `time`: on `budget.on(day)`, the date or time column that says which period a row is in.
+    Args:
+        frame: A table, or the path of one. The columns of a file without types, such as a CSV, are
+            text until `with_columns` casts them: no type is guessed from private cells.
+        budget: The budget that pays for every answer.
+        person: Protect all rows that share this column, and not just one row. Rows where it is null
+            are dropped.
+        unit: "row" protects single rows although a column is named like a person's key, such as
+            `patient_id`. Such a frame is refused without this or `person`.
+        max_groups: The most groups that one person counts in, which only a query by group needs.
+            "auto" estimates it with a tenth of the query's epsilon.
+        max_rows: The most rows of one person that count in a group, or "auto". It goes with
+            `person`. Groups and rows beyond these bounds are left out at random.
+        time: On `budget.on(day)`, the date or time column that says which period a row is in.
+
+    Returns:
+        A table that can be filtered and grouped, and read only through `agg`.
+
+    Raises:
+        InvalidValue: The unit is unclear, a column is missing or the table cannot be read.
+
+    Examples:
+        >>> visits = pl.DataFrame({"patient": np.arange(3000) % 1000})
+        >>> table = tirai.private(visits, tirai.Budget(1), person="patient", max_rows=3)
+        >>> answer = table.agg(tirai.count(), epsilon=1)
+        >>> round(answer["count"].item(), -3), answer.guarantee.unit
+        (3000, 'person')
     """
     if check_budget(budget) is None:
         raise InvalidType("private needs a tirai.Budget to charge.")
@@ -228,13 +269,35 @@ class PrivateTable(PrivateGroups):
         return pl.Schema(self._source.schema)
 
     def filter(self, *conditions: pl.Expr | Iterable[pl.Expr], **equal: object) -> "PrivateTable":
-        """Keeps the rows where all conditions hold. Each must look at one row at a time."""
+        """Keeps the rows where all conditions hold. Each must look at one row at a time.
+
+        Args:
+            *conditions: Boolean expressions.
+            **equal: Columns, and the values that they must have.
+
+        Returns:
+            A new private table. Nothing is read or spent.
+
+        Raises:
+            InvalidValue: An expression could fail on a private value, or looks at other rows.
+        """
         return self._then(rowwise.filtering(conditions, equal, self.schema))
 
     def with_columns(
         self, *columns: pl.Expr | Iterable[pl.Expr], **named: object
     ) -> "PrivateTable":
-        """Adds or replaces columns, but not the person's. Each must look at one row at a time."""
+        """Adds or replaces columns, but not the person's. Each must look at one row at a time.
+
+        Args:
+            *columns: Expressions, each of which gives the column of its name.
+            **named: Expressions or constants, under the names of their keywords.
+
+        Returns:
+            A new private table. Nothing is read or spent.
+
+        Raises:
+            InvalidValue: An expression could fail on a private value, or looks at other rows.
+        """
         return self._then(rowwise.computing(columns, named, self.schema))
 
     def join(
@@ -246,7 +309,21 @@ class PrivateTable(PrivateGroups):
         left_on: str | Sequence[str] | None = None,
         right_on: str | Sequence[str] | None = None,
     ) -> "PrivateTable":
-        """Joins a public table with unique keys. `how` is "inner", "left", "semi" or "anti"."""
+        """Joins a public table whose keys are unique.
+
+        Args:
+            public: A table that needs no protection, or its path.
+            on: The key columns, if they have the same names in both tables.
+            how: "inner", "left", "semi" or "anti".
+            left_on: The key columns of the private table.
+            right_on: Those of the public table.
+
+        Returns:
+            A new private table. Nothing is spent.
+
+        Raises:
+            InvalidValue: A key is missing, or repeats in the public table.
+        """
         if isinstance(public, PrivateGroups):
             raise InvalidType("Only a public table can be joined. Join private ones beforehand.")
         if on is not None and (left_on is not None or right_on is not None):
@@ -260,11 +337,20 @@ class PrivateTable(PrivateGroups):
             return self._then(rowwise.joining(collect(public), left, right, how, self.schema))
 
     def group_by(self, *by: str | Sequence[str], keys: PublicKeys | None = None) -> PrivateGroups:
-        """One answer for each group.
+        """Divides the rows into groups, each of which gets its own answer.
 
-        `keys` lists public groups: a table or its path, a list for one column, or a dict of each
-        column's values, which are combined. Each gets an answer, and other rows are dropped. Enums
-        and Booleans give their own. Without keys, groups of many units are selected, with a delta.
+        Args:
+            *by: The names of the columns to group by.
+            keys: The public groups: a table or its path, a list for one column, or a dict of each
+                column's values, which are combined. Each gets an answer, and other rows are
+                dropped. Enums and Booleans give their own. Without keys, the groups of many units
+                are selected, which needs a delta.
+
+        Returns:
+            The groups, whose `agg` gives the answers.
+
+        Raises:
+            InvalidValue: A column is missing, or the table has a `person` and no `max_groups`.
         """
         names = rowwise.flat(by)
         dtypes = dict(zip(names, [flat_type(name, self.schema) for name in names], strict=True))

@@ -43,10 +43,16 @@ class ReleasedTables(Mapping[str, pl.DataFrame]):
 
 @dataclass(frozen=True, eq=False)
 class Release(ShownAsText):
-    """The released `tables`, the two reports, and where they were written, if they were.
+    """What `run` gives: the released tables and their reports.
 
-    The `approver`'s report has figures from the raw data. Only the `recipient`'s goes along.
-    A table that was too large to hold is loaded when it is first looked up in `tables`.
+    Attributes:
+        tables: Each released table by its name. One that was too large to hold is loaded when it is
+            first looked up.
+        approver: The report for whoever approves. It has figures from the raw data, and stays with
+            you.
+        recipient: The report that goes along with the tables.
+        output: The folder that was written, if one was.
+        approval: The file of the approver's report, if it was written.
     """
 
     tables: Mapping[str, pl.DataFrame] = field(repr=False)

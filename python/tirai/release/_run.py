@@ -45,16 +45,37 @@ def run(
     pin: bool = False,
     dry_run: bool = False,
 ) -> Release:
-    """Carries out a policy: a TOML file, or a dict of the same shape.
+    """Carries out a policy.
 
-    Tables and reports are written if the policy has an `output`, all of them or none. Raises
-    `GateFailed` where the data falls short of the policy, and `tirai.BudgetExceeded`.
+    Tables and reports are written if the policy has an `output`, all of them or none.
 
-    - `frames`, `consent`, `key`, `budget`: these take the place of the policy's files. A frame
-      may be lazy, Dask's or a path, and need not fit in memory.
-    - `as_of`: the day that retention, grants, ages and a ledger's period count from; today.
-    - `pin`: make the pinned generalizations that do not exist yet.
-    - `dry_run`: spend and write nothing. Differentially private tables come back empty.
+    Args:
+        policy: The path of a TOML file, or a dict of the same shape.
+        frames: Tables by name, in the place of the policy's files. A frame may be lazy, Dask's or a
+            path, and need not fit in memory.
+        consent: The consent records, in the place of their file.
+        key: The key, in the place of the policy's. Its fingerprint is still checked.
+        budget: The budget, in the place of the policy's ledger.
+        as_of: The day that retention, grants, ages and a ledger's period count from. By default,
+            today.
+        pin: Whether to make the pinned generalizations that do not exist yet.
+        dry_run: Whether to spend and write nothing. Differentially private tables then come back
+            empty.
+
+    Returns:
+        The released tables, and the two reports.
+
+    Raises:
+        GateFailed: The data falls short of the policy.
+        BudgetExceeded: The budget cannot pay for the whole release. Nothing was spent.
+        InvalidValue: The policy, a table or the key cannot be used.
+
+    Examples:
+        >>> table = {"anonymize": {"k": 2}, "columns": {"age": "quasi"}}
+        >>> policy = {"version": 1, "purpose": "research", "tables": {"people": table}}
+        >>> people = pl.DataFrame({"age": [31, 38, 62, 67], "name": list("ABCD")})
+        >>> print(tirai.release.run(policy, {"people": people}))
+        people: 4 of 4 rows, 1 of 2 columns, k = 2 (was 1)
     """
     if as_of is not None and type(as_of) is not dt.date:
         raise InvalidType(f"as_of must be a datetime.date, not {type(as_of).__name__}.")

@@ -103,8 +103,24 @@ def membership_from_scores(
 ) -> Attack:
     """Guesses who a model was trained on from one score a person, such as its loss on their row.
 
-    `members` are the scores of people that it was trained on, and `control` those of others from
-    the same population. Either high or low scores may point to members.
+    Either high or low scores may point to members.
+
+    Args:
+        members: The scores of people that it was trained on.
+        control: The scores of others from the same population.
+        delta: The delta at which the attack's success is turned into an epsilon.
+        confidence: The confidence of the intervals.
+        seed: Picks the half of the people on whom the threshold is chosen.
+
+    Returns:
+        The attack's success on both groups.
+
+    Raises:
+        InvalidValue: An argument is out of range.
+
+    Examples:
+        >>> tirai.audit.membership_from_scores(np.zeros(500), np.ones(500)).leaks
+        True
     """
     scores = _checked("members", members), _checked("control", control)
     delta, seed = float(check_probability("delta", delta)), check_int("seed", seed, 0)

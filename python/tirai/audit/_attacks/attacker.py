@@ -24,20 +24,34 @@ _UNREAD = 0.05
 
 
 class Attacker:
-    """Attacks the people in `real` with `released`, and the people in `control` in the same way.
+    """Runs single attacks on the people in `real` with `released`, and on a control group alike.
 
-    `control` is a random part of the same population that the release never saw, so what works on
-    them too is no leak. Without it the rates are still measured, beside those of the other
-    people's real rows, but there is no verdict: `leaks` is `None`.
+    What works on the control group too is no leak. Without one the rates are still measured, beside
+    those of the other people's real rows, but there is no verdict: `leaks` is `None`. Each attack
+    gives an `Attack`.
 
-    - `columns`: what the attacks may use. By default, all that `real` and `released` share.
-    - `person`: the column of `real` and `control` that says whose a row is.
-    - `key`: a column that says which released rows are a person's own. Only linkage reads it, to
-      mark its guesses.
-    - `hierarchies`: those whose labels the release holds. An `Anonymized` brings its own.
-    - `trials`: the most people attacked in each group. `seed` picks them.
-    - `strict`: whether text such as 12,5 or 31/12/2024 is refused. Otherwise it is compared as
-      categories, which weakens the attacks.
+    Args:
+        real: The table that the release was made from.
+        released: The released table, or an `Anonymized`.
+        control: A random part of the same population that the release never saw.
+        columns: What the attacks may use. By default, all that `real` and `released` share.
+        person: The column of `real` and `control` that says whose a row is.
+        key: A column that says which released rows are a person's own. Only linkage reads it, to
+            mark its guesses.
+        hierarchies: Those whose labels the release holds. An `Anonymized` brings its own.
+        trials: The most people to attack in each group.
+        confidence: The confidence of the intervals.
+        seed: Picks those people.
+        strict: Whether text such as 12,5 or 31/12/2024 is refused. Otherwise it is compared as
+            categories, which weakens the attacks.
+
+    Raises:
+        InvalidValue: A column is missing, or its text needs an option of reading.
+
+    Examples:
+        >>> people = pl.DataFrame({"income": range(1000)})
+        >>> tirai.audit.Attacker(people[:500], people[:500], people[500:]).copies().leaks
+        True
     """
 
     def __init__(
@@ -237,10 +251,37 @@ def exposure(
     seed: int = 0,
     strict: bool = True,
 ) -> Exposure:
-    """Runs linkage on `quasi`, singling out, inference of each `sensitive`, membership and copies.
+    """Runs linkage, singling out, inference, membership and the search for copies.
 
-    `tirai.scan` suggests `quasi` and `sensitive` where they are not given; an empty list leaves
-    their attacks out. The other arguments are those of `Attacker`.
+    Args:
+        real: The table that the release was made from.
+        released: The released table, or an `Anonymized`.
+        control: A random part of the same population that the release never saw.
+        quasi: The columns that an outsider could know. By default `tirai.scan` suggests them, and
+            an empty list leaves the linkage out.
+        sensitive: The columns to infer, with the same default.
+        columns: What the attacks may use. By default, all that `real` and `released` share.
+        person: The column of `real` and `control` that says whose a row is.
+        key: A column that says which released rows are a person's own. Only linkage reads it, to
+            mark its guesses.
+        hierarchies: Those whose labels the release holds. An `Anonymized` brings its own.
+        delta: The delta at which the success of membership is turned into an epsilon.
+        trials: The most people to attack in each group.
+        confidence: The confidence of the intervals.
+        seed: Picks those people.
+        strict: Whether text such as 12,5 or 31/12/2024 is refused. Otherwise it is compared as
+            categories, which weakens the attacks.
+
+    Returns:
+        Every attack's result, and whether any showed a leak.
+
+    Raises:
+        InvalidValue: A column is missing, or its text needs an option of reading.
+
+    Examples:
+        >>> people = pl.DataFrame({"income": range(1000)})
+        >>> tirai.audit.exposure(people[:500], people[:500], people[500:]).leaks
+        True
     """
     check_probability("delta", delta)
     attacker = Attacker(

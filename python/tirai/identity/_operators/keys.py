@@ -15,7 +15,25 @@ Purpose = Literal["token", "shift", "vault", "fingerprint"]
 
 
 def read_key(*, file: FilePath | None = None, env: str | None = None) -> bytes:
-    """Reads a key, written as 64 or more hexadecimal digits, from a file or a variable."""
+    """Reads a key, written as 64 or more hexadecimal digits, from a file or a variable.
+
+    Args:
+        file: The path of a file that holds the key, as `tirai key -o` writes it.
+        env: The name of an environment variable that holds it. Give this or `file`.
+
+    Returns:
+        The key's bytes.
+
+    Raises:
+        InvalidValue: There is no key, or it is too short or not hexadecimal.
+        FileError: The file cannot be read.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> written = Path("tirai.key").write_text("5f" * 32)
+        >>> len(tirai.read_key(file="tirai.key"))
+        32
+    """
     place = env if file is None else file
     if not isinstance(place, str | os.PathLike) or None not in (file, env):
         raise InvalidType("Give either file=, a path, or env=, an environment variable's name.")

@@ -18,6 +18,23 @@ def mask(
 
     A value so short that it would show whole is overwritten whole. Nulls stay null. What is kept,
     and each value's length, can still single a person out.
+
+    Args:
+        frame: A table, or the path of one.
+        columns: The columns to replace, as names or Polars expressions.
+        keep_start: How many characters to show at the start.
+        keep_end: How many to show at the end.
+        fill: The character to write over the others.
+
+    Returns:
+        The table, with masked text in those columns.
+
+    Raises:
+        InvalidValue: A column is missing, or `fill` is not one character.
+
+    Examples:
+        >>> tirai.mask(pl.DataFrame({"phone": ["555-0142"]}), "phone", keep_end=2).item()
+        '******42'
     """
     start = check_int("keep_start", keep_start, 0, 1000)
     end = check_int("keep_end", keep_end, 0, 1000)

@@ -44,6 +44,28 @@ def shift_dates(
     show the offset. So does a far-off date that many people share.
 
     Whoever knows one true date of a person knows all the others.
+
+    Args:
+        frame: A table, or the path of one.
+        columns: The columns to replace, as names or Polars expressions.
+        person: The column, or an expression, that says whose each row is.
+        key: The secret key, as `tirai.read_key` gives it.
+        domain: What the IDs are for, such as "patient". Different domains cannot be linked.
+        max_days: The greatest offset, up to 3,650 days.
+
+    Returns:
+        The table, with shifted dates in those columns.
+
+    Raises:
+        InvalidValue: A cell is no date, or lies outside the years 1800 to 2200 and is no
+            placeholder.
+        InvalidType: A column holds neither dates nor text.
+
+    Examples:
+        >>> visits = pl.DataFrame({"id": [7, 7], "seen": ["2020-01-01", "2020-01-11"]})
+        >>> terms = {"person": "id", "key": bytes(range(32)), "domain": "patient"}
+        >>> tirai.shift_dates(visits, "seen", **terms)["seen"].to_list()
+        ['2019-11-16', '2019-11-26']
     """
     tokens = Tokens(key, "shift", domain)
     reach = check_int("max_days", max_days, 1, 3650)

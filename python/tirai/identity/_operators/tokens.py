@@ -34,13 +34,29 @@ def pseudonymize(
     """Replaces each ID in `columns` by a token: 128 bits of HMAC-SHA-256, as 32 hex digits.
 
     One `key` and `domain` give one ID the same token in every table, run and release of tirai,
-    whether it is held as 7 or as "7". Without the key, tokens of two domains cannot be linked.
-    Null and empty IDs become null. Floats, and keys of under 32 bytes, are refused.
+    whether it is held as 7 or as "7". Without the key, tokens of two domains cannot be linked. Null
+    and empty IDs become null. The result is still personal data, because the other columns are as
+    they were.
 
-    With an `output`, which is a file, a folder or a `tirai.Output`, the table is written there in
-    batches and need not fit in memory. A LazyFrame that reads it is then returned.
+    Args:
+        frame: A table, or the path of one.
+        columns: The columns to replace, as names or Polars expressions.
+        key: The secret key, as `tirai.read_key` gives it.
+        domain: What the IDs are for, such as "patient". Different domains cannot be linked.
+        output: A file, a folder or a `tirai.Output`. The table is then written there in batches,
+            and need not fit in memory.
 
-    The result is still personal data: the other columns are as they were.
+    Returns:
+        The table with tokens or, with an `output`, a LazyFrame that reads it.
+
+    Raises:
+        InvalidValue: A column is missing, or the key has fewer than 32 bytes.
+        InvalidType: A column has a type that is no ID, such as floats.
+
+    Examples:
+        >>> ids = pl.DataFrame({"id": [7]})
+        >>> tirai.pseudonymize(ids, "id", key=bytes(range(32)), domain="patient").item()
+        'ccf5644d62ad00609ef5dd0971bd0d5d'
     """
     for_sink = output is not None
     # Workers are sent the key of this domain, and not the one that all domains come from.

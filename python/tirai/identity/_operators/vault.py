@@ -52,6 +52,21 @@ class Vault:
     The file is made when the first codes are given out, and is not made again if it is lost. Any
     number of threads and processes may share it. With `dry_run=True`, changes last only as long as
     this object and nothing is written.
+
+    Args:
+        path: The vault's file.
+        key: The secret key, as `tirai.read_key` gives it.
+        dry_run: Whether to keep all changes in memory.
+
+    Raises:
+        InvalidValue: The file is no vault, has another key, or would lie in a released folder.
+        FileError: The vault was made before, and is now missing.
+
+    Examples:
+        >>> vault = tirai.Vault("codes.vault", key=bytes(range(32)))
+        >>> coded = vault.pseudonymize(pl.DataFrame({"id": [7]}), "id", domain="patient")
+        >>> vault.lookup(coded["id"].item(), domain="patient")
+        '7'
     """
 
     def __init__(self, path: FilePath, *, key: bytes, dry_run: bool = False) -> None:
@@ -72,6 +87,20 @@ class Vault:
 
         An ID keeps its code for as long as it is in the vault. A new one gets `prefix` and at
         least `digits` random digits, which are on the disk before this returns.
+
+        Args:
+            frame: A table, or the path of one.
+            columns: The columns to replace, as names or Polars expressions.
+            domain: What the IDs are for, such as "patient". Different domains cannot be linked.
+            prefix: What each code of the domain begins with.
+            digits: The least number of digits of a new code.
+
+        Returns:
+            The table, with codes in those columns.
+
+        Raises:
+            InvalidValue: The domain's codes have another prefix, or the vault is damaged.
+            InvalidType: A column has a type that is no ID, such as floats.
         """
         require_domain(domain)
         least_digits = check_int("digits", digits, 1, _MOST_DIGITS)
@@ -97,13 +126,31 @@ class Vault:
         return replaced(table, (compact(codes) for _, codes in coded))
 
     def mapping(self, *, domain: str) -> pl.DataFrame:
-        """Every `id`, as text, and its `code`. It is as secret as the key."""
+        """Every `id`, as text, and its `code`. It is as secret as the key.
+
+        Args:
+            domain: What the IDs are for, such as "patient". Different domains cannot be linked.
+
+        Returns:
+            A frame that is sorted by code.
+
+        Raises:
+            InvalidValue: The vault has no such domain.
+        """
         entries = self._entries()
         held = entries.filter(_within(entries, domain)).drop("domain").drop_nulls().sort("code")
         return pl.DataFrame([compact(column) for column in held])
 
     def lookup(self, code: str, *, domain: str) -> str | None:
-        """The ID, as text, that has this code. `None` if there is none, or it was erased."""
+        """The ID, as text, that has this code. `None` if there is none, or it was erased.
+
+        Args:
+            code: A code such as "P-042".
+            domain: What the IDs are for, such as "patient". Different domains cannot be linked.
+
+        Raises:
+            InvalidValue: The vault has no such domain.
+        """
         if not isinstance(code, str):
             raise InvalidType(f"code must be a string such as 'P-042', not {type(code).__name__}.")
         entries = self._entries()
@@ -114,6 +161,13 @@ class Vault:
         """Forgets one person, and returns the code that they had, or `None` if they had none.
 
         The code is never given out again. If the ID comes back in a table, it gets a new one.
+
+        Args:
+            id: The person's ID, as it was in the table.
+            domain: What the IDs are for, such as "patient". Different domains cannot be linked.
+
+        Raises:
+            InvalidValue: The vault has no such domain.
         """
         text = _one_as_text(id)
         if not self._dry_run and not self._file.path.exists():

@@ -55,9 +55,24 @@ def find_identifiers(
 ) -> pl.DataFrame:
     """Looks in every cell for e-mail addresses, phones, cards and the like, also inside sentences.
 
-    Gives `column`, `kind`, how many `rows` hold one, and the `first_row` of them, counted from 0.
-    No cell is in the result. The default is every column, and every kind but "date". An empty
-    result proves little: most names, and whatever is written in an unusual way, are not found.
+    An empty result proves little: most names, and whatever is written in an unusual way, are not
+    found.
+
+    Args:
+        frame: A table, or the path of one.
+        columns: The names of the columns to search. By default, all are searched.
+        kinds: The kinds to look for, such as "email". By default, all but "date".
+
+    Returns:
+        A frame of each `column` and `kind` that was found, how many `rows` hold one, and the
+        `first_row` of them, counted from 0. It holds no cell.
+
+    Raises:
+        InvalidValue: A column or a kind does not exist.
+
+    Examples:
+        >>> tirai.find_identifiers(pl.DataFrame({"note": ["ok", "ask ana@example.org"]})).rows()
+        [('note', 'email', 1, 1)]
     """
     wanted = set(KINDS_IN_TEXT) - {"date"}
     if kinds is not None:

@@ -21,11 +21,25 @@ _COORDINATES = Finding("coordinate", "With the column beside it, it looks like c
 
 
 def scan(frame: Frame) -> pl.DataFrame:
-    """Gives, for each `column`, a suggested `role`, the `reason`, and the `kind` of its content.
+    """Suggests the role of each column, from its name and its values.
 
-    An "identifier" points to one person, a "quasi" does so together with others, a "sensitive"
-    is what must not be learned about them, and the rest are "other". These are guesses to review.
-    No reason holds a cell, but its shares and counts are exact and not private.
+    An "identifier" points to one person, a "quasi" does so together with others, a "sensitive" is
+    what must not be learned about them, and the rest are "other". These are guesses to review. No
+    reason holds a cell, but its shares and counts are exact and not private.
+
+    Args:
+        frame: A table, or the path of one.
+
+    Returns:
+        A frame of each `column`, its `role`, the `reason`, and the `kind` of its content.
+
+    Raises:
+        InvalidValue: The table cannot be read.
+
+    Examples:
+        >>> people = pl.DataFrame({"email": ["ana@example.org"], "age": [34]})
+        >>> tirai.scan(people)["role"].to_list()
+        ['identifier', 'quasi']
     """
     table = collect(frame)
     flat = {c.name: Profile(c) for c in table if not c.dtype.is_nested() and c.dtype != pl.Object}

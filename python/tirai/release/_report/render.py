@@ -15,7 +15,11 @@ BY_SAFE_HARBOR = "removed by Safe Harbor's rules"
 
 @dataclass(frozen=True)
 class Report:
-    """`data` is the content of the JSON twin. Neither form holds a cell of any table."""
+    """A report of a release, as data and as a page. Neither holds a cell of any table.
+
+    Attributes:
+        data: The content of the report's JSON file.
+    """
 
     data: dict[str, Any] = field(repr=False)
 
@@ -39,6 +43,13 @@ class Report:
         """Writes the page to `path`, which ends in .html, and its twin beside it as .json.
 
         A new approver's report can be read only by its owner.
+
+        Args:
+            path: The page's file.
+
+        Raises:
+            InvalidValue: It has another ending, or an approver's report would lie in a released
+                folder.
         """
         with committing() as drafts:
             draft_report(self, Path(path), drafts)
