@@ -1,4 +1,4 @@
-"""The long audit, which gives the bounds in docs/mechanism-audits.md, and the auditor's speed."""
+"""The long audit, for the bounds in docs/assurance/mechanism-audits.md, and the auditor's speed."""
 
 import time
 

@@ -1,4 +1,7 @@
-"""tirai on a Spark DataFrame: tokens, exact class sizes, and a private count. See docs/spark.md."""
+"""tirai on a Spark DataFrame: tokens, exact class sizes, and a private count.
+
+docs/how-to/spark.md explains them.
+"""
 
 import secrets
 from collections.abc import Iterator, Sequence

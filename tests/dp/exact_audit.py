@@ -2,7 +2,7 @@
 
 A call is as private as it is charged for if its draws cost no more than the charge, no neighbour
 moves a statistic by more than its stated sensitivity, and nothing else that it publishes depends on
-the data. None of the arithmetic of `tirai._dp` is used here. See docs/mechanism-audits.md.
+the data. No arithmetic of `tirai._dp` is used here. See docs/assurance/mechanism-audits.md.
 """
 
 import math

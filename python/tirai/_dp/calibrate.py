@@ -1,4 +1,7 @@
-"""From epsilon, delta and a sensitivity to a sampler on the integers. See docs/guarantees.md."""
+"""From epsilon, delta and a sensitivity to a sampler on the integers.
+
+docs/assurance/guarantees.md has the arguments.
+"""
 
 import math
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ _FLOAT_ERROR = 1e-9
 # DP-SGD is accounted for as continuous noise. This share of epsilon and delta pays for the gap.
 SLACK = Fraction(1, 2**20)
 # A discrete Gaussian of variance v + 16 is a continuous one of variance v followed by a random
-# rounding, to within a factor of 1 + 1e-135 on each draw. See docs/guarantees.md.
+# rounding, to within a factor of 1 + 1e-135 on each draw. See docs/assurance/guarantees.md.
 _SMOOTHING = 16
 
 

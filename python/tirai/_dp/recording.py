@@ -16,7 +16,7 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True)
 class Draw:
-    """One call of a sampler. docs/guarantees.md lists the mechanisms and their `details`.
+    """One call of a sampler. docs/assurance/guarantees.md lists the mechanisms and `details`.
 
     `sensitivity` is what the caller states of `exact`, and `scale` is what the sampler was given.
     For Gaussian noise both are squared. Draws that have the same `measurement` are pieces of one

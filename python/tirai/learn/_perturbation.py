@@ -1,4 +1,4 @@
-"""Output and objective perturbation of a regularized sum of losses. See docs/learning.md.
+"""Output and objective perturbation of a regularized sum of losses. See docs/assurance/proofs.md.
 
 Each row's loss is weighted so that its gradient has a norm of at most 1, and its Hessian, of rank
 one, a norm of at most the loss's curvature. Each class is fitted against the rest, and they share

@@ -1,4 +1,4 @@
-"""A median with noise that follows its smooth sensitivity. docs/mechanisms.md has the proof.
+"""A median with noise that follows its smooth sensitivity. See docs/assurance/proofs.md.
 
 The scale of the noise is private. So the values, the noise and the output all lie on one grid that
 the bounds alone fix, and the scale shows only through the distribution, which is paid for.

@@ -1,4 +1,4 @@
-"""Keyed tokens in the place of IDs. `docs/identity.md` has their bytes and test vectors."""
+"""Keyed tokens in the place of IDs. docs/reference/formats.md has their bytes and test vectors."""
 
 from typing import overload
 
