@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.codes import factorize
+from tirai._columns.giveaways import surprise
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, to_text
 from tirai._engine.table import PartitionedTable
 from tirai._relational.table import ROW_ID
 from tirai.identity import KINDS
 from tirai.release._checks.column_names import names_a_quantity, points_to_someone
-from tirai.release._checks.proxies import surprise
 from tirai.release._policy.columns import AS_WRITTEN, PSEUDONYMS
 from tirai.release._steps.products import Microdata
 from tirai.release._steps.rows import Rows, referred_keys

@@ -13,13 +13,14 @@ from typing import Any
 
 from tirai import _core
 from tirai._columns.frames import spare_name
+from tirai._columns.giveaways import EXAMINED
 from tirai._relational.table import KEPT, REASONS, pick
 from tirai.accounting import Budget
 from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS
 from tirai.release._checks.attacks import Finding
 from tirai.release._checks.gate import Verdict
-from tirai.release._checks.proxies import EXAMINED, ProxyAttribute
+from tirai.release._checks.proxies import ProxyAttribute
 from tirai.release._policy.model import Policy, Statistic
 from tirai.release._private import declared_types
 from tirai.release._report import wording
