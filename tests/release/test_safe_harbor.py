@@ -268,3 +268,20 @@ def test_the_recipient_is_told_of_every_change(release):
     result = release(frame, dict.fromkeys(frame.columns, "keep"), top={"preset": "safe-harbor"})
     told = result.recipient.html()
     assert all(each in told for each in ("exact under two", "earliest possible", "000 for an area"))
+
+
+def test_ages_under_a_surveys_codes_are_known_by_their_values(harbor):
+    random = np.random.default_rng(1)
+    ages = [*random.triangular(0, 30, 92, 598).astype(int).tolist(), 97, 103]
+    columns = named(("RIDAGEYR V012 q3 hhage", ages), ("RIDAGEMN", [12 * age for age in ages]))
+    assert [max(cells) for cells in harbor(columns).values()] == [90, 90, 90, 90, 1080]
+
+    others = {
+        "BPXPLS": random.normal(74, 12, 600).astype(int),
+        "BPXDI1": random.normal(70, 12, 600).astype(int),
+        "PCT1": random.integers(0, 101, 600),
+        "HRS1": np.where(random.random(600) < 0.4, 40, ages),
+        "BMXWT": random.normal(80, 22, 600).round(1),
+        **dict.fromkeys(["dosage", "percentage", "wellbeing"], np.array(ages)),
+    }
+    assert harbor(others) == {name: cells.tolist() for name, cells in others.items()}

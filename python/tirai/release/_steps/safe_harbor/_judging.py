@@ -50,6 +50,16 @@ _LARGE = words(
 _RANKS = words("quartile qrtl quintile decile tertile")
 # With more words after them, these name a measure that allows for age, and no age.
 _BY_AGE = words("ageadjusted ageadj agerelated agespecific agestandardized agestandardised")
+# "age" within a code, unless it is the end of a word such as "dosage".
+_AGE_WITHIN = re.compile(r"age(?:(?P<months>mn|mos?|mths?)|yrs?|y|x)?(?![a-z])")
+_ENDS_IN_AGE = re.compile(
+    r"(?:aver|cover|dam|dos|drain|garb|hemorrh|im|langu|leak|lever|link|lugg|marri|mess|mile|mortg"
+    r"|out|p|pack|pass|percent|post|sew|short|spill|st|stor|tonn|tri|us|vill|vint|volt|w)age"
+)
+# A name that says nothing: a few capitals, or a few letters and a number.
+_CODE = re.compile(r"[A-Z]{1,8}|[A-Za-z]{1,8}_?[0-9]{1,5}[A-Za-z0-9_]{0,4}")
+# What surveys write for a refusal or a missing answer.
+_NO_ANSWER = [*(float(code) for code in range(-9, 0)), -99.0, 777.0, 888.0, 998.0, 999.0, 9999.0]
 _EMPLOYERS = words("employer employername workplace company companyname school schoolname")
 
 
@@ -90,7 +100,7 @@ def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
     if kind in ("date", "birth_date") and column.dates >= MOST:
         return None
     if not (kind == "age" or glued or since_birth or written):
-        return None
+        return _as_unnamed_ages(cells.name, column) if kind == "other" else None
     if "forage" in terms or terms & _BY_AGE - column.heading.heads:
         return "health"
     if cells.dtype == pl.Boolean or (column.size and column.is_flag and not unit):
@@ -110,6 +120,29 @@ def _as_ages(cells: pl.Series, column: Profile, kind: str) -> str | None:
             'their unit, such as { as = "keep", kind = "age_days" }, or kind = "other".'
         )
     return unit or "age"
+
+
+def _as_unnamed_ages(name: str, column: Profile) -> str | None:
+    """Surveys name columns by codes, such as RIDAGEYR and V012, so there the values must tell."""
+    if not column.is_numeric or not column.is_varied:
+        return None
+    numbers = column.numbers.filter(~column.numbers.is_in(_NO_ANSWER))
+    within = _AGE_WITHIN.search(_ENDS_IN_AGE.sub("", name.casefold()))
+    if within and within["months"]:
+        return "age_months" if numbers.is_between(0, 1440).all() else None
+    if numbers.is_empty() or not numbers.is_between(0, 120).all():
+        return None
+    if within:
+        return "age"
+    if not _CODE.fullmatch(name) or column.heading.terms & (MEASURE | MONEY | AMOUNT):
+        return None
+    # Ages span decades, and thin out before 90. A pulse or a pressure is narrower, a percentage
+    # stays common up to 100, and hours of work heap at 40.
+    is_wide = (numbers.quantile(0.95) or 0) - (numbers.quantile(0.05) or 0) >= 42
+    thins_out = (numbers >= 70).any() and column.share(numbers >= _rules.OLDEST) < 0.05
+    is_heaped = column.share(numbers == numbers.mode().min()) > 0.1
+    is_whole = (numbers == numbers.floor()).all()
+    return "age" if is_whole and is_wide and thins_out and not is_heaped else None
 
 
 def require_one_unit(sample: Iterable[pl.Series]) -> None:
