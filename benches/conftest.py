@@ -53,8 +53,8 @@ def race(benchmark, figure):
     return run
 
 
-def _last_line(python, arguments, environment=()):
-    command = [python, *map(str, arguments)]
+def _last_line(program, arguments, environment=()):
+    command = [program, *map(str, arguments)]
     done = subprocess.run(
         command, capture_output=True, text=True, cwd=HERE, env=os.environ | dict(environment)
     )
@@ -67,10 +67,11 @@ def peer():
     """Runs a script of peers/ in a peer's environment. Its last line of output is JSON."""
 
     def run(environment, script, *arguments):
-        python = HERE.parent / ".peers" / environment / "bin" / "python"
-        if not python.exists():
+        runner = "Rscript" if script.endswith(".R") else "python"
+        program = HERE.parent / ".peers" / environment / "bin" / runner
+        if not program.exists():
             pytest.skip(f"{environment} is not installed. Run benches/peers/install.sh.")
-        return _last_line(python, [HERE / "peers" / script, *arguments])
+        return _last_line(program, [HERE / "peers" / script, *arguments])
 
     return run
 

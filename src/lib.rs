@@ -16,8 +16,10 @@ pub mod noise;
 #[cfg(feature = "python")]
 mod python;
 pub mod queries;
+pub mod risk;
 mod stop;
 pub mod table;
+pub mod utility;
 
 pub use error::{Error, Result};
 pub use stop::Stop;

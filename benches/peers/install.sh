@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs each peer that pins old packages into its own environment under .peers/.
-# Needs Python 3.11 (for dpmm) and micromamba (for minepy and a PyTorch without GPU libraries).
+# Needs Python 3.11 (for dpmm) and micromamba (for minepy, sdcMicro and a PyTorch without GPU libraries).
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -12,6 +12,7 @@ from_pypi() {
 }
 
 micromamba create --yes --quiet --prefix "$PWD/.peers/minepy" --channel conda-forge python=3.10 minepy
+micromamba create --yes --quiet --prefix "$PWD/.peers/sdcmicro" --channel conda-forge r-sdcmicro
 from_pypi noise opendp diffprivlib 'scikit-learn<1.6'
 from_pypi dpmm dpmm
 from_pypi anonymity anjana pycanon

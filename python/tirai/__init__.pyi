@@ -25,6 +25,7 @@ from tirai.anonymity import Generalization as Generalization
 from tirai.anonymity import Hierarchy as Hierarchy
 from tirai.anonymity import Risk as Risk
 from tirai.anonymity import Tradeoff as Tradeoff
+from tirai.anonymity import Utility as Utility
 from tirai.anonymity import anonymize as anonymize
 from tirai.anonymity import class_sizes as class_sizes
 from tirai.anonymity import k_anonymity as k_anonymity

@@ -105,6 +105,19 @@ def search_lattice(
 def mondrian(
     entries: Entries, axes: list[tuple[_U32, float]], criteria: Criteria
 ) -> tuple[_U32, list[_U32], list[_U32]] | None: ...
+def codes_by_column(columns: list[Series]) -> list[_U32]: ...
+
+# Takes the codes of each class for each column.
+def suda_scores(columns: list[_U32], sizes: _U32) -> _F64: ...
+def population_uniques(sizes: list[tuple[int, int]], population: float) -> float: ...
+
+# Each entry's rows and whether it is kept. A column has the value and the label of each entry, the
+# place of each value, and the first and last place of each label.
+Recoding: TypeAlias = tuple[_U64, NDArray[np.bool_] | None, list[list[_U32]]]
+
+# For each column in turn: the rows, dropped and blanked of each value, and the rows of each label.
+def tally_recoding(recoding: Recoding) -> list[_U64]: ...
+def two_way_errors(recoding: Recoding, bins: int) -> list[float]: ...
 
 # The ranks of each range's ends, whether each value is rare, and whether the column is alone.
 Ranges: TypeAlias = tuple[_U32, _U32, NDArray[np.bool_], bool]

@@ -12,6 +12,7 @@ mod noise;
 mod parts;
 mod plugin;
 mod queries;
+mod risk;
 mod run;
 mod synth;
 
@@ -43,6 +44,7 @@ mod _core {
         super::discretize::register(module)?;
         super::identity::register(module)?;
         super::learn::register(module)?;
+        super::risk::register(module)?;
         super::queries::register(module)
     }
 }

@@ -50,6 +50,17 @@ def test_risk_prints_its_fields_as_json_for_csv_and_parquet():
     assert "singled out    4 by age" in run("risk in.csv --quasi zip,age --singling-out 2").stdout
 
 
+def test_risk_of_a_sample_writes_its_rows_and_its_chart(folder):
+    found = run("risk in.csv --quasi age --population 4e2 --by-row r.csv --chart c.svg --json")
+    expected = tirai.risk("in.csv", "age", population=400)
+    assert json.loads(found.stdout)["expected_matches"] == expected.expected_matches
+    assert pl.read_csv("r.csv").equals(expected.by_row)
+    assert (folder / "c.svg").exists()
+    assert "households" in run("risk in.csv --quasi zip --sample-weight age --household zip").stdout
+    assert "journalist" in run("risk in.csv --quasi zip --population in.csv").stdout
+    run("risk in.csv --quasi zip --by-row in.csv", 2)
+
+
 @pytest.mark.parametrize(
     ("content", "cure"),
     [

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import factorize
+from tirai._columns.codes import Factorized, factorize
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import infer_dtype, to_text
 
@@ -32,8 +32,17 @@ class ExaminedColumn:
         return replace(self, cells=cells.alias(self.cells.name))
 
     @cached_property
+    def _classes(self) -> Factorized:
+        return factorize([self.cells])
+
+    @property
     def codes(self) -> Numbers:
-        return factorize([self.cells]).group_ids
+        return self._classes.group_ids
+
+    @cached_property
+    def _values(self) -> pl.Series:
+        """The value of each code. Text is worked on once for each."""
+        return self.cells.gather(self._classes.first_rows)
 
     @cached_property
     def present(self) -> Mask:
@@ -44,10 +53,14 @@ class ExaminedColumn:
         return self.cells.dt.date() if self.cells.dtype in (pl.Date, pl.Datetime) else None
 
     @cached_property
+    def _words_of_values(self) -> pl.Series:
+        plain = to_text(self._values).str.to_lowercase()
+        return plain.str.replace_all(r"[^\pL\pN]+", " ").str.strip_chars()
+
+    @cached_property
     def words(self) -> pl.Series:
         """With a space on both sides of each word, so that only whole words are found in it."""
-        plain = to_text(self.cells).str.to_lowercase().str.replace_all(r"[^\pL\pN]+", " ")
-        return " " + plain.str.strip_chars() + " "
+        return (" " + self._words_of_values + " ").gather(self.codes)
 
     @cached_property
     def revealing_words(self) -> pl.Series:
@@ -57,7 +70,7 @@ class ExaminedColumn:
 
     @cached_property
     def vocabulary(self) -> frozenset[str]:
-        return frozenset(self.words.unique().str.extract_all(r"\S+").explode().drop_nulls())
+        return frozenset(" ".join(self._words_of_values.drop_nulls().to_list()).split())
 
     @cached_property
     def commonest(self) -> int:
@@ -66,10 +79,10 @@ class ExaminedColumn:
     @cached_property
     def numbers(self) -> pl.Series | None:
         # The column may not even be released, so its spelling is no reason to stop.
-        typed = infer_dtype(self.cells, strict=False)
-        if not is_ordered(typed.dtype) or typed.n_unique() < 10:
+        typed = infer_dtype(self._values, strict=False) if len(self._values) >= 10 else None
+        if typed is None or not is_ordered(typed.dtype) or typed.n_unique() < 10:
             return None
-        return typed.to_physical().cast(pl.Float64).fill_nan(None)
+        return typed.to_physical().cast(pl.Float64).fill_nan(None).gather(self.codes)
 
 
 def examine(
@@ -77,7 +90,8 @@ def examine(
 ) -> tuple[str, Mask] | None:
     """Whether `column` "repeats", "predicts" or "tracks" the `secret`, and in which rows.
 
-    `people` numbers the person of each row. Without `by_inference`, only the first is tested.
+    `people` has each row's person, as `factorize` numbers them. Without `by_inference`, only the
+    first test is made.
     """
     tests = {"repeats": _repeats}
     if by_inference:
@@ -90,7 +104,7 @@ def _repeats(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) ->
     """The same day, or the same words, far more often than beside another person's secret."""
     if column.days is not None and secret.days is not None:
         ours, theirs, least = column.days, secret.days, 2
-    elif column.vocabulary.isdisjoint(secret.vocabulary):
+    elif not secret.revealing_words.count() or column.vocabulary.isdisjoint(secret.vocabulary):
         return None
     else:
         ours, theirs, least = column.words, secret.revealing_words, fewest_repeats(len(people))
@@ -128,19 +142,21 @@ def _predicts(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -
         return None
     rows = _one_of_each(rows, people, column.codes, secret.codes)
     ours, theirs = column.codes[rows], secret.codes[rows]
-    pairs = factorize([pl.Series(ours), pl.Series(theirs)])
-    size = np.bincount(ours)[ours[pairs.first_rows]]
     # Rows without a value count here: a column that is filled for one sex only shows it.
     holders = _one_of_each(np.flatnonzero(secret.present), people, secret.codes)
     everyone = len(_one_of_each(holders, people))
-    holding = np.bincount(secret.codes[holders])[theirs[pairs.first_rows]]
-    usual = np.minimum(holding / everyone, 0.999)
-    share = pairs.sizes / size
-    telling = (size >= 5) & (share >= 0.95) & (usual <= 0.8)
-    telling &= surprise(share, usual, size) > math.log(1e4 * len(size))
+    usual = np.minimum(np.bincount(secret.codes[holders]) / everyone, 0.999)[theirs]
+    pair = ours * np.int64(theirs.max() + 1) + theirs
+    pair = pair if pair.max() < 2**18 else factorize([pl.Series(pair)]).group_ids
+    together, size = np.bincount(pair), np.bincount(ours)[ours]
+    share = together[pair] / size
+    sure = np.flatnonzero((size >= 5) & (share >= 0.95) & (usual <= 0.8))
+    if 20 * len(sure) < everyone:
+        return None
+    chance = math.log(1e4 * np.count_nonzero(together))
     hits = np.zeros(len(people), bool)
-    hits[rows[telling[pairs.group_ids]]] = True
-    return hits if 20 * len(np.unique(people[hits])) >= everyone else None
+    hits[rows[sure]] = surprise(share[sure], usual[sure], size[sure]) > chance
+    return hits if 20 * _count(people[hits]) >= everyone else None
 
 
 def surprise(share: Any, chance: Any, trials: Any) -> Any:
@@ -151,8 +167,15 @@ def surprise(share: Any, chance: Any, trials: Any) -> Any:
     return trials * divergence
 
 
-def _one_of_each(rows: NDArray[np.intp], *columns: Numbers) -> NDArray[np.intp]:
-    return rows[factorize(pl.Series(column[rows]) for column in columns).first_rows]
+def _one_of_each(rows: NDArray[np.intp], people: Numbers, *columns: Numbers) -> NDArray[np.intp]:
+    """One of the `rows` for each person and value. People are numbered as they first appear."""
+    if people[-1] == len(people) - 1:
+        return rows
+    return rows[factorize(pl.Series(column[rows]) for column in (people, *columns)).first_rows]
+
+
+def _count(people: Numbers) -> int:
+    return int(np.count_nonzero(np.bincount(people)))
 
 
 def _tracks(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> Mask | None:
@@ -161,7 +184,7 @@ def _tracks(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> 
         return None
     both = pl.DataFrame({"a": column.numbers, "b": secret.numbers})
     rows = both.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    if len(np.unique(people[rows])) < 20:
+    if _count(people[rows]) < 20:
         return None
     agreement = both.drop_nulls().select(pl.corr("a", "b", method="spearman")).item()
     return rows if abs(agreement or 0) >= 0.95 else None

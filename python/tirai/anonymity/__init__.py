@@ -15,10 +15,11 @@ from tirai.anonymity._hierarchy.levels import (
 from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._mic import mic
 from tirai.anonymity._risk.measures import class_sizes, k_anonymity, risk
-from tirai.anonymity._risk.report import Disclosure, Risk
+from tirai.anonymity._risk.report import Disclosure, Risk, size_bands
 from tirai.anonymity._risk.sensitive import ordered_columns
 from tirai.anonymity._solve import METHODS, METRICS, solve
 from tirai.anonymity._tradeoff import KS, Tradeoff, tradeoff
+from tirai.anonymity._utility import Utility
 
 __all__ = [
     "DATE_PARTS",
@@ -39,6 +40,7 @@ __all__ = [
     "Risk",
     "Solution",
     "Tradeoff",
+    "Utility",
     "anonymize",
     "class_sizes",
     "k_anonymity",
@@ -46,6 +48,7 @@ __all__ = [
     "mic",
     "ordered_columns",
     "risk",
+    "size_bands",
     "solve",
     "tradeoff",
 ]

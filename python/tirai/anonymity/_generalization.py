@@ -24,6 +24,7 @@ from tirai.anonymity._methods.solution import ChosenLevel, Solution
 from tirai.anonymity._outlet import Names, Published, Sharing, publish
 from tirai.anonymity._risk.report import Risk
 from tirai.anonymity._risk.sensitive import declared_order
+from tirai.anonymity._utility import Utility
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame, default=pl.DataFrame)
 P = ParamSpec("P")
@@ -42,6 +43,9 @@ class Anonymized(ShownAsText, Generic[FrameT]):
     were dropped, and `linked_by` the person column if it was released. `respelled` names those
     whose numbers or dates the options of a `tirai.Input` rewrote.
 
+    `utility` says what was lost. `giveaways` names, for each column that was released as it is,
+    the coarsened quasi-identifiers that can be told from it all the same.
+
     Mondrian has no levels, hierarchies or generalization, and never claims to be the best. Nor is
     there a generalization where `quasi` computed a column, as it could not be applied again.
     """
@@ -56,6 +60,8 @@ class Anonymized(ShownAsText, Generic[FrameT]):
     risk: Risk = field(repr=False)
     hierarchies: dict[str, Hierarchy] = field(repr=False)
     generalization: Generalization | None = field(repr=False)
+    utility: Utility | None = field(repr=False)
+    giveaways: dict[str, list[str]] = field(repr=False)
     hidden: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list, repr=False)
     linked_by: str | None = field(default=None, repr=False)
@@ -76,6 +82,12 @@ class Anonymized(ShownAsText, Generic[FrameT]):
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
         lines += _levels(self.levels, self.hierarchies)
+        lines.append(str(self.utility))
+        lines += (
+            f"{name!r} gives away {listing(secrets)}, and was released as it is. Drop it, or make "
+            "it a quasi-identifier too."
+            for name, secrets in self.giveaways.items()
+        )
         if self.hidden:
             lines.append(
                 f"wholly hidden, as one label is left: {listing(self.hidden, len(self.hidden))}. "
@@ -213,7 +225,7 @@ class Generalization:
 
 
 def to_result(published: Published, sharing: Sharing, sink: Sink | None) -> Anonymized[Any]:
-    frame, solution, risk, left_out, respelled = published
+    frame, solution, risk, left_out, respelled, giveaways = published
     levels, criteria = solution.levels, solution.criteria
     return Anonymized(
         frame=frame,
@@ -226,6 +238,8 @@ def to_result(published: Published, sharing: Sharing, sink: Sink | None) -> Anon
         risk=risk,
         hierarchies=solution.hierarchies,
         generalization=Generalization(levels, criteria, sharing) if levels else None,
+        utility=solution.utility(),
+        giveaways=giveaways,
         hidden=solution.hidden,
         left_out=left_out,
         linked_by=None if criteria.person in left_out else criteria.person,

@@ -1,12 +1,15 @@
-"""Refuses the columns that would name someone, whatever k the quasi-identifiers reach."""
+"""Checks the columns outside k: refuses those that name someone, and finds those that undo it."""
 
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._columns.codes import factorize
+from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine
 from tirai._columns.headings import NAME, read_heading
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys
@@ -105,6 +108,23 @@ def screen_labels(labels: pl.Series) -> None:
             "fill a class of their own. If it says whose a row is, take it out of quasi, and name "
             "it in person= and drop= (--person, --drop). To share it, name it in keep= (--keep)."
         )
+
+
+def find_giveaways(
+    table: Source, kept: list[str], hidden: list[str], person: str | None
+) -> dict[str, list[str]]:
+    """The `hidden` columns that each `kept` one gives away, in a sample of the first partition."""
+    flat = (n for n in kept if not (table.schema[n].is_nested() or table.schema[n] == pl.Object))
+    if not (hidden and (shown := [name for name in flat if name != person])):
+        return {}
+    parts = table.read([*shown, *hidden, *([] if person is None else [person])])
+    part = next((part for part in parts.in_turn() if part.height), pl.DataFrame())
+    sample = part[np.random.default_rng(0).choice(part.height, min(part.height, EXAMINED), False)]
+    who = pl.int_range(sample.height, eager=True) if person is None else sample[person]
+    people = factorize([who]).group_ids
+    columns = {name: ExaminedColumn(sample[name], "other") for name in (*shown, *hidden)}
+    found = {a: [b for b in hidden if examine(columns[a], columns[b], people)] for a in shown}
+    return {name: secrets for name, secrets in found.items() if secrets}
 
 
 def are_answers(cells: pl.Series) -> pl.Series:

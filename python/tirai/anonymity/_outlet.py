@@ -21,7 +21,7 @@ from tirai._io.source import Source, require_unchanged
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import naming_the_row
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
-from tirai.anonymity._identifiers import Screen, are_answers, screen_labels
+from tirai.anonymity._identifiers import Screen, are_answers, find_giveaways, screen_labels
 from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._risk.report import Risk
 from tirai.anonymity._risk.respelling import normalize
@@ -65,6 +65,7 @@ class Published(NamedTuple):
     risk: Risk
     left_out: list[str]
     respelled: list[str]
+    giveaways: dict[str, list[str]]
 
 
 def publish(
@@ -110,12 +111,15 @@ def publish(
         if is_plain and person is None and name not in (*sharing.keep, *solution.banded):
             screen_labels(labels)
 
+    kept = list(_without(source.schema, [*names, *left_out]))
+    giveaways = find_giveaways(source, kept, solution.relabelled, person)
+
     # The recount needs the person, even where that column is not released.
     needed = _without(source.schema, [name for name in left_out if name != person])
     rows = solution.relabel(snapshot.read(needed))
     schema = pl.Schema({**needed, **dict.fromkeys(solution.relabelled, pl.String())})
     frame, risk = _leave(rows.map(screen) if screen else rows, schema, left_out, solution, sink)
-    return Published(frame, solution, risk, left_out, respelled)
+    return Published(frame, solution, risk, left_out, respelled, giveaways)
 
 
 def load(source: Source) -> Source:

@@ -1,8 +1,9 @@
-"""What each k costs."""
+"""What each k costs, by each method."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import product, starmap
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ import polars as pl
 from tirai._base import charts
 from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._base.files import FilePath
-from tirai._base.validate import Number, check_int
+from tirai._base.validate import Number, check_choice, check_int
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles
@@ -19,29 +20,60 @@ from tirai.anonymity._hierarchy.hierarchy import levels_of
 from tirai.anonymity._outlet import Names, Sharing, load
 from tirai.anonymity._risk.measures import as_list
 from tirai.anonymity._risk.sensitive import Ordered
+from tirai.anonymity._solve import METHODS
 
 KS = (2, 3, 5, 10, 20, 50, 100)
+_SCHEMA = {
+    "k": pl.Int64,
+    "method": pl.String,
+    "loss": pl.Float64,
+    "exact_cells": pl.Float64,
+    "entropy_lost": pl.Float64,
+    "two_way": pl.Float64,
+    "suppressed": pl.Int64,
+    "suppressed_share": pl.Float64,
+    "classes": pl.Int64,
+    "levels": pl.String,
+    "proven_best": pl.Boolean,
+}
+_PANELS = {
+    "loss": "Detail lost",
+    "exact_cells": "Exact cells (more is better)",
+    "entropy_lost": "Entropy lost",
+    "two_way": "Two-way error",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
-    """`table` has a row for each k, with nulls if it is out of reach."""
+    """`table` has a row for each method and k, with nulls if that is out of reach."""
 
     table: pl.DataFrame
 
     def chart(self, path: FilePath | None = None) -> Any:
-        """A Matplotlib figure of loss against k, also saved to `path` if that is given."""
-        figure, reached = charts.figure(6.4, 4), self.table.drop_nulls("loss")
-        axes = figure.subplots()
-        axes.plot(
-            reached["k"], reached["loss"] * 100, "o-", label="detail lost, dropped rows included"
-        )
-        axes.plot(reached["k"], reached["suppressed_share"] * 100, "s--", label="rows dropped")
-        axes.set(xscale="log", xlabel="k", ylabel="%", title="What each k costs", ylim=(0, None))
-        axes.set_xticks(reached["k"].to_list(), reached["k"].to_list())
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
-        axes.legend()
+        """Draws the loss and the measures of `Utility` against k, with a line for each method.
+
+        Returns a Matplotlib figure, which is also saved to `path`: a .png, .svg or .pdf. Raises
+        `tirai.MissingExtra` without Matplotlib.
+        """
+        figure, reached = charts.figure(9, 6.5), self.table.drop_nulls("loss")
+        panels = dict(zip(_PANELS, figure.subplots(2, 2).flat, strict=True))
+        for at, rows in enumerate(reached.partition_by("method")):
+            method, style = rows["method"][0], {"color": f"C{at}", "marker": "os^Dv"[at]}
+            for measure, axes in panels.items():
+                axes.plot(rows["k"], rows[measure] * 100, label=method, **style)
+            if rows["suppressed"].sum():
+                dropped, label = rows["suppressed_share"] * 100, f"rows that {method} drops"
+                panels["loss"].plot(rows["k"], dropped, ":", label=label, **style)
+        ks = self.table["k"].unique().to_list()
+        for measure, axes in panels.items():
+            axes.set(xscale="log", xlabel="k", ylabel="%", title=_PANELS[measure], ylim=(0, None))
+            axes.set_xticks(ks, ks)
+            axes.minorticks_off()
+            axes.grid(alpha=0.3)
+        figure.suptitle("What each k costs")
+        lines, labels = panels["loss"].get_legend_handles_labels()
+        figure.legend(lines, labels, loc="outside lower center", ncols=4, frameon=False)
         return charts.finish(figure, path)
 
     def __repr__(self) -> str:
@@ -49,7 +81,7 @@ class Tradeoff:
             tbl_rows=-1,
             tbl_cols=-1,
             fmt_str_lengths=2000,
-            tbl_width_chars=140,
+            tbl_width_chars=180,
             tbl_formatting="UTF8_FULL",
             float_precision=4,
             tbl_hide_dataframe_shape=True,
@@ -71,7 +103,7 @@ def tradeoff(
     drop: Names = None,
     keep: Names = None,
     max_suppression: float = 0.0,
-    method: str = "optimal",
+    method: str | Iterable[str] = "optimal",
     metric: str = "loss",
     diversity: str = "distinct",
     c: float = 3,
@@ -81,7 +113,17 @@ def tradeoff(
     time_limit: float = 60,
     output: None = None,
 ) -> Tradeoff:
-    """Anonymizes at each of `ks`, in memory. The other arguments are those of `tirai.anonymize`."""
+    """Anonymizes at each k by each method, in memory, and gives the costs as a `Tradeoff`.
+
+    - `ks`: the values of k to try.
+    - `method`: one method, or several to compare.
+
+    The other arguments and the errors are those of `tirai.anonymize`, but it takes no `output`, and
+    a k that is out of reach gives a row of nulls.
+    """
+    listed = [method] if isinstance(method, str) or not isinstance(method, Iterable) else method
+    if not (methods := list(dict.fromkeys(check_choice("method", m, METHODS) for m in listed))):
+        raise InvalidValue("method must list at least one method.")
     if not isinstance(ks, Iterable) or not (sizes := sorted({check_int("k", k, 1) for k in ks})):
         raise InvalidValue("ks must list at least one k.")
     if output is not None:
@@ -89,7 +131,9 @@ def tradeoff(
     source, quasi, sensitive = open_table(frame), as_list(quasi), as_list(sensitive)
     # A stream can be read only once, so the columns are checked first.
     Sharing.of(drop, keep, None).require_columns(source)
-    Roles.of(source, {"quasi": quasi, "sensitive": sensitive, "person": person})
+    roles = Roles.of(source, {"quasi": quasi, "sensitive": sensitive, "person": person})
+    # No row leaves, so no identifier is refused, and the other columns are not even looked at.
+    used = [name for name in source.schema if any(name in names for names in roles.names)]
     anonymize_at = partial(
         anonymize,
         load(source),
@@ -99,9 +143,9 @@ def tradeoff(
         t=t,
         person=person,
         unit=unit,
-        keep=source.schema.names(),  # No row leaves, so no identifier is refused.
+        keep=used,
+        drop=[name for name in source.schema if name not in used],
         max_suppression=max_suppression,
-        method=method,
         metric=metric,
         diversity=diversity,
         c=c,
@@ -110,25 +154,17 @@ def tradeoff(
         max_levels=max_levels,
         time_limit=time_limit,
     )
-    schema = {
-        "k": pl.Int64,
-        "loss": pl.Float64,
-        "suppressed": pl.Int64,
-        "suppressed_share": pl.Float64,
-        "classes": pl.Int64,
-        "levels": pl.String,
-        "proven_best": pl.Boolean,
-    }
 
-    def costs(k: int) -> dict[str, object]:
+    def costs(method: str, k: int) -> dict[str, object]:
         try:
-            made = anonymize_at(k=k)
+            made = anonymize_at(k=k, method=method)
         except OutOfReach:
-            return {"k": k}
+            return {"k": k, "method": method}
         changed = {name: level for name, level in made.levels.items() if level}
         levels = (f"{n}: {levels_of(made.hierarchies[n])[at - 1]}" for n, at in changed.items())
-        share = made.suppressed / (made.risk.rows + made.suppressed)
-        found = k, made.loss, made.suppressed, share, made.risk.classes, "\n".join(levels)
-        return dict(zip(schema, (*found, made.proven_best), strict=True))
+        found = vars(made) | vars(made.utility or made) | {"k": k, "levels": "\n".join(levels)}
+        found["suppressed_share"] = made.suppressed / (made.risk.rows + made.suppressed)
+        found["classes"] = made.risk.classes
+        return {name: found.get(name) for name in _SCHEMA}
 
-    return Tradeoff(pl.from_dicts(map(costs, sizes), schema))
+    return Tradeoff(pl.from_dicts(starmap(costs, product(methods, sizes)), _SCHEMA))

@@ -38,6 +38,7 @@ from tirai.anonymity._methods.solution import (
     measure_as_one_class,
     strictest,
 )
+from tirai.anonymity._recoding import KEPT, RecodedColumn, Recoding, runs_of
 from tirai.anonymity._risk.frequency_set import (
     NO_ROWS,
     VIOLATION,
@@ -49,7 +50,6 @@ from tirai.anonymity._risk.frequency_set import (
 # The cores' violations, of which the graver are suppressed first. 0 is none.
 _CLOSENESS, _DIVERSITY, _SIZE = 1, 2, 3
 _MOST_ROWS_IN_THE_CORES = 2**32 - 2
-_KEPT = "kept"
 
 
 class Counted(NamedTuple):
@@ -213,17 +213,25 @@ class _FullDomain(Solution):
         relabel = partial(_relabel, labelled, plain, kept)
         return zip_entries(rows, self.entries, self.entry_of_row, dictionaries, self._mark, relabel)
 
+    def recoding(self) -> Recoding:
+        columns = []
+        for key, encoded, level, _ in self.columns:
+            places, runs = runs_of(encoded)
+            first, last = (ends[encoded.groups[level]] for ends in runs[level])
+            columns.append(RecodedColumn(encoded.labels[0], key, key, places, first, last))
+        return Recoding(columns, self._mark(self.entries).persist())
+
     def _mark(self, entries: PartitionedTable) -> PartitionedTable:
-        """Adds the column `_KEPT`, if any class is suppressed."""
+        """Adds the column `KEPT`, if any class is suppressed."""
         if not self.suppressed:
             return entries
         codes = {each.key: each.encoded.representatives(each.level) for each in self.columns}
         names = {key: f"group of {key}" for key in codes}
-        groups, passes = list(names.values()), pl.col(_KEPT) & pl.col(VIOLATION).is_null()
+        groups, passes = list(names.values()), pl.col(KEPT) & pl.col(VIOLATION).is_null()
 
         def with_groups(part: pl.DataFrame) -> pl.DataFrame:
             found = recode(codes, part.select(list(codes))).rename(names)
-            return part.hstack(found.with_columns(pl.lit(True).alias(_KEPT)))
+            return part.hstack(found.with_columns(pl.lit(True).alias(KEPT)))
 
         marked = entries.map(with_groups)
         for classes in self.suppressed_classes:
@@ -234,7 +242,7 @@ class _FullDomain(Solution):
     def _count_labels(self) -> dict[str, pl.DataFrame]:
         # Few rows are suppressed, so theirs are counted, and taken from those of the table.
         marked = self._mark(self.entries)
-        gone = marked.map(lambda part: part.filter(~part[_KEPT]) if _KEPT in part else part.clear())
+        gone = marked.map(lambda part: part.filter(~part[KEPT]) if KEPT in part else part.clear())
         gone, counts = gone.persist(), {}
         for key, encoded, level, _ in self.columns:
             if level:
@@ -255,7 +263,7 @@ def _relabel(
 ) -> pl.DataFrame:
     """`columns` has the labels of each key, and their `label_codes`."""
     index = pl.Series(entry_of_row)
-    stays = entries[_KEPT][index] if _KEPT in entries else pl.repeat(True, len(index), eager=True)
+    stays = entries[KEPT][index] if KEPT in entries else pl.repeat(True, len(index), eager=True)
     if kept is not None:
         part, index = part.with_columns(stays.alias(kept)), index.set(~stays, None)
     elif not stays.all():

@@ -13,7 +13,9 @@ from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import DIVERSITIES, PrivacyCriteria
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._hierarchy.levels import Level
+from tirai.anonymity._recoding import Recoding
 from tirai.anonymity._risk.frequency_set import FrequencySet, Measures
+from tirai.anonymity._utility import Utility, measure_utility
 
 
 class ChosenLevel(NamedTuple):
@@ -56,6 +58,17 @@ class Solution(ABC):
         then null. No label of theirs is in a buffer. With `categorical`, the quasi-identifiers that
         end as text are Categoricals.
         """
+
+    def recoding(self) -> Recoding | None:
+        """The true values and the labels of the distinct rows, from which utility is measured."""
+        return None
+
+    def utility(self, dropped: pl.DataFrame | None = None) -> Utility | None:
+        """Also counts any rows that were `dropped` before the table was solved."""
+        if not (recoding := self.recoding()):
+            return None
+        whole = recoding if dropped is None else recoding.with_dropped(dropped)
+        return measure_utility(whole, self.criteria.k)
 
     @abstractmethod
     def _count_labels(self) -> dict[str, pl.DataFrame]:

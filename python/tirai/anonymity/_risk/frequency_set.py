@@ -34,7 +34,7 @@ from tirai.anonymity._risk.sensitive import NULL, code_sensitive
 
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
 SIZE, VIOLATION = "size", "violation"
-_PERSON, _PEOPLE = "person", "people"
+PERSON, _PEOPLE = "person", "people"
 Amounts = NDArray[np.uint64]
 
 
@@ -114,9 +114,9 @@ class FrequencySet:
         columns = dict(zip(keys, quasi, strict=True))
         attribute_keys = [f"sensitive {at}" for at in range(len(sensitive))]
         columns |= {key: each[0] for key, each in zip(attribute_keys, sensitive, strict=True)}
-        columns |= {} if person is None else {_PERSON: person}
+        columns |= {} if person is None else {PERSON: person}
         named = table.map(lambda part: pl.DataFrame({k: part[n] for k, n in columns.items()}))
-        by = keys if person is None else [_PERSON]
+        by = keys if person is None else [PERSON]
         entries, entry_of_row = count_entries(named, list(columns), by)
 
         entries, known = dictionary_encode(entries, attribute_keys)
@@ -198,7 +198,7 @@ class FrequencySet:
 
     @property
     def _keys(self) -> list[str]:
-        person = [_PERSON] if self.by_person else []
+        person = [PERSON] if self.by_person else []
         return [*self.quasi, *(each.key for each in self.sensitive), *person]
 
     def _by_class(self, witnesses: int) -> PartitionedTable:
@@ -221,8 +221,8 @@ def recode(new_codes: dict[str, Codes], part: pl.DataFrame) -> pl.DataFrame:
 def core_entries(sensitive: list[SensitiveAttribute], part: pl.DataFrame) -> _core.Entries:
     """A partition of entries, pooled or not, as the cores take it."""
     person, pooled = None, None
-    if _PERSON in part:
-        if (ids := part[_PERSON]).ge(NULL).any():
+    if PERSON in part:
+        if (ids := part[PERSON]).ge(NULL).any():
             ids = pl.Series(factorize([ids]).group_ids).set(ids.is_null(), None)
         person = ids.cast(pl.UInt32).fill_null(NULL).to_numpy()
     if _PEOPLE in part:
@@ -250,7 +250,7 @@ def _keys_of(classes: Factorized, quasi: list[str], part: pl.DataFrame) -> pl.Da
 
 def _number_people(number: int, part: pl.DataFrame) -> pl.DataFrame:
     """Gives each person a number that no other partition uses. All nulls are one person."""
-    local = pl.Series(_PERSON, factorize([part[_PERSON]]).group_ids, pl.UInt64)
+    local = pl.Series(PERSON, factorize([part[PERSON]]).group_ids, pl.UInt64)
     return part.with_columns(local + (number << 32))
 
 
@@ -261,7 +261,7 @@ def _pool_people(
     ids, entries = _classes(quasi, part).group_ids, core_entries(sensitive, part)
     people, weights, is_witness = _core.pool_people(ids, entries, witnesses)
     return select_columns(part, [*quasi, *(each.key for each in sensitive), ROWS]).with_columns(
-        part[_PERSON].set(pl.Series(~is_witness), None),
+        part[PERSON].set(pl.Series(~is_witness), None),
         pl.Series(_PEOPLE, people),
         *(pl.Series(f"weight of {s.key}", w) for s, w in zip(sensitive, weights, strict=True)),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from numbers import Real
 from typing import Any
 
 import polars as pl
@@ -25,6 +26,7 @@ from tirai._io.select import Columns, Roles, computes, plain_names, select
 from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures
 from tirai.anonymity._risk.report import Disclosure, Risk
 from tirai.anonymity._risk.respelling import normalize
+from tirai.anonymity._risk.sample import with_sample_risk
 from tirai.anonymity._risk.sensitive import Ordered, declared_order
 
 
@@ -61,18 +63,26 @@ def risk(
     *,
     sensitive: Columns | None = None,
     person: str | None = None,
-    population: Frame | None = None,
+    population: Frame | float | None = None,
+    sample_weight: str | None = None,
+    household: str | None = None,
+    by_row: bool = False,
     threshold: int = 5,
     c: float = 3,
     ordered: Ordered = None,
     riskiest: int = 0,
     singling_out: int = 0,
 ) -> Risk:
-    """Measures re-identification risk, exactly. The result is not itself private.
+    """Measures re-identification risk. The result, a `Risk`, is not itself private.
 
+    - `frame`, `quasi`: any table, and its columns that an outsider could know.
     - `sensitive`: columns to measure l-diversity and t-closeness of.
     - `person`: the column that says whose a row is. Classes then count people.
     - `population`: the people that the table was drawn from, a row each, for journalist risk.
+      Or only their number: the table is then measured as a sample, in memory, by estimates.
+    - `sample_weight`: the column that says for how many people each row of a sample stands.
+    - `household`: the column that says who lives together. To find one is to find them all.
+    - `by_row`: give `Risk.by_row` also for a table that is no sample.
     - `threshold`: rows in classes smaller than this are at risk.
     - `c`: the constant of recursive (c, l)-diversity.
     - `ordered`: the sensitive columns whose t uses ordered distance; by default dates, times and
@@ -80,22 +90,41 @@ def risk(
       names to Booleans leaves the other columns to that default.
     - `riskiest`: how many row numbers to give, from the smallest classes.
     - `singling_out`: find the smallest sets, of up to this many columns, that leave someone alone.
+
+    Raises `InvalidValue` for an empty table, an unknown column, a missing weight or household, and
+    the measures of a sample together with `person` or with a table as `population`.
     """
     threshold, constant = check_int("threshold", threshold, 1), float(check_positive("c", c))
     riskiest = check_int("riskiest", riskiest, 0)
     singling_out = check_int("singling_out", singling_out, 0)
     quasi, sensitive = as_list(quasi), as_list(sensitive)
-    source = open_table(frame, columns=plain_names(quasi, sensitive, person))
-    given = {"quasi": quasi, "sensitive": sensitive, "person": person}
+    size = None
+    if isinstance(population, Real):
+        size, population = _people(population), None
+    is_sample = any(each is not None for each in (size, sample_weight, household)) or by_row
+    if is_sample and (person is not None or population is not None):
+        raise InvalidValue(
+            "The risk of a sample takes each row for one person of an unknown population. Leave "
+            "out person, and give population as a number."
+        )
+    single = {"person": person, "sample_weight": sample_weight, "household": household}
+    given = {"quasi": quasi, "sensitive": sensitive, **single}
+    source = open_table(frame, columns=plain_names(*given.values()))
+    source = source.normalized([sample_weight]) if isinstance(sample_weight, str) else source
     roles = Roles.of(source, given)
-    quasi_names, sensitive_names, people = roles.names
-    if len(people) > 1:
-        raise InvalidValue(f"person must be one column, and selects {len(people)}.")
+    quasi_names, sensitive_names, *singles = roles.names
+    for role, names in zip(single, singles, strict=True):
+        if len(names) > 1:
+            raise InvalidValue(f"{role} must be one column, and selects {len(names)}.")
     if twice := [name for name, count in Counter(sensitive_names).items() if count > 1]:
         raise InvalidValue(f"sensitive has {twice[0]!r} twice. Drop or alias one.")
-    if not (sensitive_names or people or riskiest or singling_out or population is not None):
+    if person is None and population is None and not (sensitive_names or riskiest or singling_out):
         keys = roles.tags[0]
-        return _report(roles.source.compare(keys, partial(_measure_table, keys)), threshold)
+        if not is_sample:
+            return _report(roles.source.compare(keys, partial(_measure_table, keys)), threshold)
+        cells = roles.read().collect()
+        result = _report(_measure_rows(keys, cells), threshold)
+        return with_sample_risk(result, roles.split(cells), size)
 
     # A quasi-identifier is only compared, so its spelling matters only beside another table's.
     compared = dict.fromkeys([] if population is None or computes(quasi) else quasi_names)
@@ -108,8 +137,8 @@ def risk(
         population = open_table(population, columns=plain_names(quasi))
         others = Roles.of(normalize(population, compared, [], {})[0], {"quasi": quasi})
 
-    quasi_tags, sensitive_tags, person_tags = roles.tags
-    rows = roles.read().persist() if riskiest else roles.read()
+    quasi_tags, sensitive_tags, person_tags, *_ = roles.tags
+    rows = roles.read().persist() if riskiest or is_sample else roles.read()
     named = zip(sensitive_tags, sensitive_names, strict=True)
     attributes = [(tag, name, declared.get(name)) for tag, name in named]
     table = FrequencySet.count(rows, quasi_tags, attributes, next(iter(person_tags), None))[0]
@@ -121,7 +150,12 @@ def risk(
         result = replace(result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest))
     if singling_out and result.uniques:
         result = replace(result, singling_out=_singling_out(table, quasi_names, singling_out))
-    return result
+    return with_sample_risk(result, roles.split(rows.collect()), size) if is_sample else result
+
+
+def _people(population: Real) -> int:
+    """A float such as 5e6 is taken for the whole number that it is nearest to."""
+    return check_int("population", round(check_positive("population", population)), 1, 10**15)
 
 
 def as_list(given: Any) -> Any:

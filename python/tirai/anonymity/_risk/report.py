@@ -1,8 +1,18 @@
 """What `risk` found."""
 
+from bisect import bisect
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
+import polars as pl
+
+from tirai._base import charts
 from tirai._base.display import ShownAsText
+from tirai._base.files import FilePath
+
+_BANDS = (1, 2, 5, 10, 20, 50, 100, 1000)
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,38 @@ class Risk(ShownAsText):
     sensitive: dict[str, Disclosure] = field(default_factory=dict)
     riskiest: tuple[int, ...] = ()
     singling_out: tuple[tuple[tuple[str, ...], int], ...] = ()
+    highest_risk: float | None = None
+    expected_matches: float | None = None
+    household_matches: float | None = None
+    population_uniques: float | None = None
+
+    @cached_property
+    def by_row(self) -> pl.DataFrame | None:
+        """Each row's `risk`, `household_risk` if there are households, and `suda` score.
+
+        It is `None` unless the table was measured as a sample. The scores are computed at the first
+        use, in a time that can double with each quasi-identifier.
+        """
+        # It is no field, so that the fields stay plain values that JSON can hold.
+        score: Callable[[], pl.DataFrame] | None = vars(self).get("_score")
+        return score() if score else None
+
+    def chart(self, path: FilePath | None = None) -> Any:
+        """Draws how many rows, or people, are in classes of each size.
+
+        Returns a Matplotlib figure, which is also saved to `path`: a .png, .svg or .pdf. Raises
+        `tirai.MissingExtra` without Matplotlib.
+        """
+        figure, bands = charts.figure(6.4, 4), size_bands(self, self.threshold)
+        axes, members = figure.subplots(), "People" if self.unit == "person" else "Rows"
+        labels = [_band_label(low, high) for low, high, _ in bands]
+        colours = ["tab:red" if low < self.threshold else "tab:blue" for low, _, _ in bands]
+        bars = axes.bar(labels, [count for _, _, count in bands], color=colours)
+        axes.bar_label(bars, fmt="{:,.0f}")
+        title = f"{members} by the size of their class; red is under {self.threshold:,}"
+        axes.set(title=title, xlabel="size of the class", ylabel=members.lower())
+        axes.margins(y=0.1)
+        return charts.finish(figure, path)
 
     def __str__(self) -> str:
         one, many = ("person", "people") if self.unit == "person" else ("row", "rows")
@@ -52,6 +94,13 @@ class Risk(ShownAsText):
         }
         if self.journalist is not None:
             lines["journalist"] = f"{self.journalist:.2%} (the most exposed, in the population)"
+        if self.expected_matches is not None:
+            matches, at_home = self.expected_matches, self.household_matches
+            lines["highest risk"] = f"{self.highest_risk:.2%} (of a row, in the population)"
+            lines["matches"] = f"{matches:,.1f} rows (expected to be matched to the right person)"
+            if at_home is not None:
+                lines["households"] = f"{at_home:,.1f} rows (expected in households with a match)"
+            lines["population"] = f"about {self.population_uniques:,.0f} people are unique in it"
         for name, worst in self.sensitive.items():
             lines[f"{name!r}"] = (
                 f"l = {worst.l}, entropy l = {worst.entropy_l:.2f}, "
@@ -62,3 +111,18 @@ class Risk(ShownAsText):
         shown = [f"{label:<14} {text}" for label, text in lines.items()]
         shown += [f"singled out    {n:,} by {' + '.join(names)}" for names, n in self.singling_out]
         return "\n".join(shown)
+
+
+def size_bands(found: Risk, k: int) -> list[tuple[int, int | None, int]]:
+    """The least and the greatest size of each band, and its members. One band starts at `k`."""
+    edges = sorted({*_BANDS, k})
+    members = [0] * len(edges)
+    for size, classes in found.sizes.items():
+        members[bisect(edges, size) - 1] += size * classes
+    return list(zip(edges, [*(edge - 1 for edge in edges[1:]), None], members, strict=True))
+
+
+def _band_label(low: int, high: int | None) -> str:
+    if high is None:
+        return f"{low:,}+"
+    return f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}"

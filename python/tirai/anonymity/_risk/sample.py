@@ -1,0 +1,95 @@
+"""The risk of a sample, each of whose rows stands for several people of a population."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tirai import _core
+from tirai._base.errors import InvalidType, InvalidValue
+from tirai._columns.codes import Factorized, factorize, physical
+from tirai._columns.text import is_text
+from tirai._engine.ops import Codes
+from tirai.anonymity._risk.report import Risk
+
+
+def with_sample_risk(found: Risk, roles: list[list[pl.Series]], population: int | None) -> Risk:
+    """Takes the columns of the roles of `risk`, of which the weights and households are the last.
+
+    Without weights, all rows weigh the same. Without a `population`, it is what they weigh.
+    """
+    quasi, (weights, households) = roles[0], (next(iter(each), None) for each in roles[-2:])
+    if population is not None and population < found.rows:
+        raise InvalidValue(
+            f"population is {population:,}, and the table has {found.rows:,} rows. Give the number "
+            "of people that those rows were drawn from."
+        )
+    codes = _core.codes_by_column(physical(quasi))
+    classes = factorize(map(pl.Series, codes))
+    if weights is None:
+        stood_for = classes.sizes * ((population or found.rows) / found.rows)
+    else:
+        stood_for = np.bincount(classes.group_ids, _numbers(weights).to_numpy())
+    people = population or (found.rows if weights is None else stood_for.sum())
+    rows = pl.DataFrame({"risk": _individual_risk(classes.sizes, stood_for)[classes.group_ids]})
+    if households is not None:
+        nobody_found = (-pl.col("risk")).log1p().sum().over(_numbered(households)).exp()
+        rows = rows.with_columns(household_risk=1 - nobody_found)
+    uniques = float(found.uniques)
+    if people > found.rows:
+        uniques = _core.population_uniques(list(found.sizes.items()), float(people))
+    found = replace(
+        found,
+        highest_risk=float(rows["risk"].to_numpy().max()),
+        expected_matches=float(rows["risk"].sum()),
+        household_matches=None if households is None else float(rows["household_risk"].sum()),
+        population_uniques=uniques,
+    )
+    distinct = [each[classes.first_rows] for each in codes]
+    vars(found)["_score"] = partial(_with_suda, rows, distinct, classes)
+    return found
+
+
+def _individual_risk(rows: Codes, people: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The expected 1/F, for a class of F people in the population (Benedetti and Franconi 1998).
+
+    It is exact in their negative binomial model for one or two rows, and approximate for more.
+    """
+    # No class is smaller in the population than in the sample.
+    is_whole = people < rows * (1 + 1e-7)
+    unseen = np.where(is_whole, 1, people / rows - 1)
+    one = np.log1p(unseen) / unseen
+    two, more = (1 - one) / unseen, 1 / (rows + (rows - 1) * unseen)
+    return np.select([is_whole, rows == 1, rows == 2], [1 / rows, one, two], more)
+
+
+def _numbers(weights: pl.Series) -> pl.Series:
+    if is_text(weights.dtype):
+        weights = weights.cast(pl.String).str.strip_chars()
+    elif not weights.dtype.is_numeric():
+        raise InvalidType(
+            f"The weights {weights.name!r} have the type {weights.dtype}. Name a column of numbers."
+        )
+    numbers = weights.cast(pl.Float64, strict=False)
+    if unfit := len(numbers) - numbers.is_between(0, 1e15).sum():
+        raise InvalidValue(
+            f"A sample weight is the number of people that a row stands for, and {unfit:,} cells "
+            f"of {weights.name!r} are missing, negative or no number. Correct or drop those rows."
+        )
+    return numbers
+
+
+def _numbered(households: pl.Series) -> pl.Expr:
+    if households.has_nulls():
+        raise InvalidValue(
+            f"Column {households.name!r} has nulls. Those rows may belong to any household. "
+            "Fill them in or drop them."
+        )
+    return pl.lit(pl.Series(factorize([households]).group_ids))
+
+
+def _with_suda(rows: pl.DataFrame, codes: list[Codes], classes: Factorized) -> pl.DataFrame:
+    scores = _core.suda_scores(codes, classes.sizes)
+    return rows.hstack([pl.Series("suda", scores[classes.group_ids])])

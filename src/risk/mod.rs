@@ -1,0 +1,7 @@
+//! The risk of a sample: which of its rows stand out, and how many people are alone in the population.
+
+mod pitman;
+mod suda;
+
+pub use pitman::population_uniques;
+pub use suda::suda_scores;
