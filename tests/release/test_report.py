@@ -22,13 +22,16 @@ def result(release, people):
     return release(frame, columns, person="id", anonymize=terms, top={"output": "out"})
 
 
-def test_each_page_has_its_twin_and_neither_holds_a_cell(result, people):
+def test_each_page_has_its_twin_and_only_the_approvers_names_a_few_common_values(result, people):
     cells = pl.concat(people.drop("sex", "score").cast(pl.String)).to_list()
     for report, stem in ((result.recipient, "out/report"), (result.approver, "out-approval")):
         page, twin = (Path(stem + ending).read_text("utf-8") for ending in (".html", ".json"))
         assert (page, json.loads(twin)) == (report.html(), report.data)
         text = (page + twin).replace(report.data["tables"][0]["sha256"], "")
-        assert not pl.Series([text]).str.contains_any([*cells, "Zanzibar", "Rare1"]).any()
+        # Each of these is held by far more than k released people.
+        common = {*people["zip"], "Zanzibar"} if report is result.approver else set()
+        hidden = {*cells, "Zanzibar", "Rare1"} - common
+        assert not pl.Series([text]).str.contains_any(list(hidden)).any()
 
 
 def test_the_recipients_report_does_not_depend_on_what_was_left_out(release, people):

@@ -94,6 +94,11 @@ class Release(ShownAsText):
 def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[str]:
     """What became of a table that its policy does not ask for in so many words."""
     if source and not table["epsilon"]:
+        if left := source["utility"]:
+            yield (
+                f"{left['exact_cells']:.1%} of the quasi-identifiers' cells are exact, and "
+                f"{left['entropy_lost']:.1%} of their entropy is lost."
+            )
         if hidden := source["columns_hidden"]:
             yield (
                 f"Wholly hidden to reach k: {', '.join(hidden)}. To keep some detail, drop another "

@@ -60,7 +60,7 @@ def gate(
         findings = [_height(product, height), *_identifiers(policy, product, cells)]
         if isinstance(product, Microdata):
             findings += [*_kinds(product), *_proxies(policy, product, found.proxies)]
-            findings += _key_copies(product, found.key_copies)
+            findings += [*_key_copies(product, found.key_copies), *_must_keep(product)]
             if product.rows.table.named("quasi") and 0 < height == product.height:
                 risks[product.name] = _risk(product, cells)
                 findings += _thresholds(product, risks[product.name])
@@ -155,6 +155,16 @@ def _key_copies(product: Microdata, found: list[KeyCopy]) -> Iterator[Finding]:
     for _, name, parent, key in (copy for copy in found if copy.table == product.name):
         finding = f"{name!r} holds values of the key {parent}.{key}, which is not released as it is"
         yield _allowed(finding, name, "key", product)
+
+
+def _must_keep(product: Microdata) -> Iterator[Finding]:
+    hidden = product.generalized.hidden if product.generalized else []
+    for name in product.rows.table.gate.must_keep:
+        if name in hidden:
+            cure = 'Give it a max_level, raise max_suppression, or use method = "local".'
+            yield f"{name!r} would be wholly hidden, and gate.must_keep names it. {cure}", False
+        else:
+            yield f"{name!r} must be kept, and is.", True
 
 
 def _risk(product: Microdata, cells: Source) -> Risk:

@@ -29,13 +29,15 @@ from tirai._engine.table import PartitionedTable
 from tirai._relational.links import join
 from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, pick, scramble
 from tirai.identity import KINDS
-from tirai.release._policy.columns import COMPARABLE
+from tirai.release._policy.columns import AS_WRITTEN, COMPARABLE
 from tirai.release._policy.wording import names
 from tirai.release._steps.dates import instants
 from tirai.release._steps.products import Microdata, without_dictionary
 from tirai.release._steps.rows import Rows, as_spelled
 
 _DATES = ("date", "birth_date")
+# The actions whose secrets can be inferred. That of a kept column is its amount before rounding.
+_INFERRED = ("drop", *AS_WRITTEN)
 
 # The person of a row or, where each row counts as one, its ID.
 WHO = "who"
@@ -128,7 +130,7 @@ def _hits(
     for column in starmap(fill, short.items()):
         for secret in known:
             # An identifier is given away only by its own words.
-            is_fact = secret.action in ("quasi", "drop") and KINDS[secret.kind].role != "identifier"
+            is_fact = secret.action in _INFERRED and KINDS[secret.kind].role != "identifier"
             if may_give_away(column, secret) and (hit := examine(column, secret, people, is_fact)):
                 yield column, secret, hit[0], sample[WHO].filter(hit[1])
     if prose:
@@ -168,7 +170,8 @@ def _secrets(rows: Rows) -> dict[str, StoredColumn]:
 
     def is_protected(name: str) -> bool:
         if name in rows.listed:
-            return rows.table.columns[name].action not in ("keep", "sensitive")
+            column = rows.table.columns[name]
+            return column.coarsens or column.action not in ("keep", "sensitive")
         kind, dtype = rows.kinds[name], rows.schema[rows.source[name]]
         dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
         return not (dull or dtype.is_nested() or dtype == pl.Object)

@@ -12,7 +12,7 @@ from tirai.identity import KINDS
 from tirai.release._policy.section import Count, File, Section
 from tirai.synth import KINDS as INVENTED
 
-_SHOWN = ("kind", "allow")
+_SHOWN = ("kind", "allow", "round", "bottom", "top", "born", "at")
 _HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")
 # Each action, and the options that go with it.
 _OPTIONS: dict[str, tuple[str, ...]] = {
@@ -57,6 +57,12 @@ class Column(Section):
     low: Any = None
     high: Any = None
     kind: str | None = None
+    round: float | None = Field(default=None, ge=1e-15, le=1e15)
+    bottom: float | None = Field(default=None, ge=-1e18, le=1e18)
+    top: float | None = Field(default=None, ge=-1e18, le=1e18)
+    # The column is made, as the age of someone `born` on "TABLE.COLUMN" `at` a date of this table.
+    born: str | None = None
+    at: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -78,6 +84,10 @@ class Column(Section):
                 raise ValueError(f"there is no kind {kind!r}. Use {listing(KINDS, len(KINDS))}")
         if len(self.given(*_HIERARCHIES)) > 1:
             raise ValueError(f"give only one of {listing(_HIERARCHIES)}")
+        if len(self.given("born", "at")) == 1:
+            raise ValueError('an age needs both born = "TABLE.COLUMN" and at = "COLUMN"')
+        if self.bottom is not None and self.top is not None and self.bottom >= self.top:
+            raise ValueError("bottom must be below top")
         bounds = self.given("low", "high")
         if len(bounds) == 1 or (bounds and self.categories is not None):
             raise ValueError("give either categories, or both low and high")
@@ -88,6 +98,11 @@ class Column(Section):
         if self.hierarchy is None:
             self.levels()
         return self
+
+    @property
+    def coarsens(self) -> bool:
+        """Whether its amounts are rounded or capped."""
+        return bool(self.given("round", "bottom", "top"))
 
     def options(self) -> dict[str, Any]:
         return self.given(*_OPTIONS[self.action])

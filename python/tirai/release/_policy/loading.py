@@ -96,7 +96,7 @@ def _faults(policy: Policy) -> Iterator[str]:
         )
     for name, table in policy.tables.items():
         protection = _of_private(policy, table) if policy.private else _of_rows(policy, table)
-        for fault in (*_of_links(policy, name, table), *protection):
+        for fault in (*_of_links(policy, name, table), *_of_treatments(policy, name), *protection):
             yield f"tables.{name}: {fault}"
 
 
@@ -125,6 +125,23 @@ def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
             'say whose its rows are, with person = "COLUMN" or foreign_keys, so that whoever is '
             "dropped leaves it too. If it is about nobody, say personal = false."
         ) + ("" if policy.consent else others)
+
+
+def _of_treatments(policy: Policy, name: str) -> Iterator[str]:
+    table, above = policy.tables[name], list(policy.tables)[: list(policy.tables).index(name)]
+    for column in table.ages():
+        owner, _, born = str(table.columns[column].born).partition(".")
+        if not born or owner not in (*above, name):
+            yield f'born of {column!r} must be "TABLE.COLUMN", of a table above, or of this one.'
+        elif owner != name and not table.link_to(owner, policy.tables[owner]):
+            yield f"whose birth in {owner} does {column!r} count from? Give both tables a person."
+    referred = [k for t in policy.tables.values() for _, to, k in t.references() if to == name]
+    for key in (*table.key_columns(), *referred):
+        if key in table.columns and (table.columns[key].coarsens or table.columns[key].born):
+            yield f"{key!r} is a key, so it cannot be rounded, capped or made from dates."
+    for column in table.gate.must_keep:
+        if column not in table.released():
+            yield f"gate.must_keep names {column!r}, which is not released. List it as a column."
 
 
 def _of_rows(policy: Policy, table: Table) -> Iterator[str]:

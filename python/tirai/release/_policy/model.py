@@ -130,6 +130,7 @@ class Gate(Section):
     t: Share | None = None
     max_loss: Share | None = None
     min_rows: int | None = Field(default=None, ge=0)
+    must_keep: list[str] = Field(default_factory=list)
     giveaways: Literal["flag", "fail"] = "flag"
 
 
@@ -163,6 +164,18 @@ class Table(Source):
 
     def released(self) -> list[str]:
         return [name for name, column in self.columns.items() if column.action != "drop"]
+
+    def ages(self) -> list[str]:
+        """The released columns that the table does not have, but that are made from two dates."""
+        return [name for name, column in self.columns.items() if column.born]
+
+    def link_to(self, name: str, other: "Table") -> tuple[str, str] | None:
+        """Its column and the `other` table's that say whose a row is, if that is beyond doubt."""
+        links = [(ours, key) for ours, parent, key in self.references() if parent == name]
+        own = [link for link in links if link[0] == self.person]
+        if not own and self.person and other.person:
+            return self.person, other.person
+        return (own or links)[0] if len(own or links) == 1 else None
 
     def key_columns(self) -> list[str]:
         """The columns that say whose a row is, or what it belongs to."""

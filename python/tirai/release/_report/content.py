@@ -5,18 +5,18 @@
 """
 
 import datetime as dt
-import itertools
-from bisect import bisect
 from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import Any
+
+import polars as pl
 
 from tirai import _core
 from tirai._columns.frames import spare_name
 from tirai._columns.giveaways import EXAMINED
 from tirai._relational.table import KEPT, REASONS, pick
 from tirai.accounting import Budget
-from tirai.anonymity import Risk, risk
+from tirai.anonymity import Risk, Utility, risk, size_bands
 from tirai.identity import KINDS
 from tirai.release._checks.attacks import Finding
 from tirai.release._checks.gate import Verdict
@@ -33,7 +33,6 @@ from tirai.release._steps.write import File
 from tirai.synth import evaluate
 
 VERSION = 1
-_EDGES = (1, 2, 5, 10, 20, 50, 100, 1000)
 _COMPARED = 200_000
 
 Document = dict[str, Any]
@@ -111,14 +110,8 @@ def _margins(product: DpOutput, statistic: Statistic) -> Document:
 
 def _bands(found: Risk | None, rows: Rows) -> list[Document]:
     """How many people, or rows, are in classes of each size. One band starts at k."""
-    edges = sorted({*_EDGES, rows.table.required_k()})
-    bands: list[Document] = [
-        {"from": low, "to": high and high - 1, "members": 0}
-        for low, high in itertools.zip_longest(edges, edges[1:])
-    ]
-    for size, classes in found.sizes.items() if found else ():
-        bands[bisect(edges, size) - 1]["members"] += size * classes
-    return bands if found else []
+    bands = size_bands(found, rows.table.required_k()) if found else []
+    return [{"from": low, "to": high, "members": members} for low, high, members in bands]
 
 
 def for_approver(
@@ -172,7 +165,15 @@ def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Docu
         "class_sizes": _bands(before, rows),
         "loss": generalized and generalized.loss,
         "column_loss": generalized.column_losses if generalized else {},
+        "utility": generalized and generalized.utility and _utility(generalized.utility),
         "column_distance": _distances(product) if isinstance(product, DpOutput) else {},
+    }
+
+
+def _utility(utility: Utility) -> Document:
+    return {
+        name: each.to_dicts() if isinstance(each, pl.DataFrame) else each
+        for name, each in vars(utility).items()
     }
 
 

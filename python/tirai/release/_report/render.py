@@ -15,7 +15,10 @@ BY_SAFE_HARBOR = "removed by Safe Harbor's rules"
 
 @dataclass(frozen=True)
 class Report:
-    """A report of a release, as data and as a page. Neither holds a cell of any table.
+    """A report of a release, as data and as a page.
+
+    The recipient's holds no cell of any table. The approver's names the groups that suppression hit
+    hardest, by values that at least k released people hold.
 
     Attributes:
         data: The content of the report's JSON file.

@@ -6,7 +6,7 @@ All of it is fit for the recipient: it comes from the policy and the output, nev
 import math
 from collections.abc import Iterator
 
-from tirai.release._policy.columns import PSEUDONYMS
+from tirai.release._policy.columns import PSEUDONYMS, Column
 from tirai.release._policy.model import Policy
 from tirai.release._policy.wording import names, selection
 from tirai.release._steps import safe_harbor
@@ -35,9 +35,22 @@ def treatment(policy: Policy, product: OutputTable, name: str) -> str:
     column, kind = product.rows.table.columns[name], product.rows.kinds.get(name, "")
     under_rules = policy.preset and column.action in safe_harbor.ACTIONS
     ruled = safe_harbor.CHANGES.get(kind) if under_rules else None
-    if column.action != "quasi":
-        return ruled or _TREATMENTS[column.action].format(domain=column.domain)
-    return "; ".join(filter(None, ("quasi-identifier", ruled, _level(product, name))))
+    changes = [*_changes(column), *filter(None, [ruled])]
+    if column.action == "quasi":
+        return "; ".join(["quasi-identifier", *changes, _level(product, name)])
+    marked = ["sensitive"] if changes and not ruled and column.action == "sensitive" else []
+    return "; ".join(changes + marked) or _TREATMENTS[column.action].format(domain=column.domain)
+
+
+def _changes(column: Column) -> Iterator[str]:
+    if column.born:
+        yield f"the age in whole years at {column.at}"
+    if column.round:
+        yield f"rounded to the nearest {column.round:,.15g}"
+    if column.bottom is not None:
+        yield f"{column.bottom:,.15g} also stands for all below it"
+    if column.top is not None:
+        yield f"{column.top:,.15g} also stands for all above it"
 
 
 def _level(product: OutputTable, name: str) -> str:

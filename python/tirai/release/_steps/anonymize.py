@@ -9,12 +9,13 @@ from tirai._base.validate import listing
 from tirai._columns.frames import spare_name
 from tirai._engine.table import PartitionedTable
 from tirai._relational.links import Cascade
-from tirai._relational.table import KEPT, pick
+from tirai._relational.table import DROP_REASON, KEPT, pick
 from tirai.anonymity import (
     Generalization,
     NotInHierarchy,
     PrivacyCriteria,
     Solution,
+    Utility,
     ordered_columns,
     solve,
 )
@@ -37,6 +38,7 @@ class Generalized:
     hidden: list[str]
     # Those whose labels are ranges, which a CSV spells so that they are no dates.
     banded: list[str]
+    utility: Utility | None
 
 
 def load_pins(policy: Policy, create: bool) -> dict[str, Generalization]:
@@ -92,6 +94,8 @@ def _anonymize(
         criteria = replace(criteria, max_suppression=min((left + 0.5) / given, 1))
     table = rows.read(columns, KEPT)
     solution = _solve(rows, table, criteria, terms, pin)
+    earlier = rows.read(pick(rows.listed, quasi), pl.col(DROP_REASON) == "suppressed")
+    utility = solution.utility(earlier.collect() if "suppressed" in rows.dropped else None)
 
     stays = spare_name(columns)
     labelled = solution.relabel(table, kept=stays, categorical=True).columns([*quasi, stays])
@@ -99,7 +103,7 @@ def _anonymize(
     rows.drop_where("suppressed", ~pl.col(labels.pop(stays)))
     # A row that was dropped in an earlier round has lost everything too.
     loss = 1 - (1 - solution.loss) * given / offered
-    costs = loss, solution.column_losses(), solution.hidden, solution.banded
+    costs = loss, solution.column_losses(), solution.hidden, solution.banded, utility
     return Generalized(labels, Generalization.of(solution), offered, rows.kept_count, *costs)
 
 

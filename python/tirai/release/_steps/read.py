@@ -17,12 +17,14 @@ from tirai._io.source import Source, require_unchanged, sampled_rows
 from tirai._relational.table import ROW_ID, pick
 from tirai.anonymity import DatePart
 from tirai.identity import scan
+from tirai.release._errors import GateFailed
 from tirai.release._policy import model
 from tirai.release._policy.columns import Column
 from tirai.release._policy.model import Policy, Table
 from tirai.release._steps import safe_harbor
 from tirai.release._steps.dates import readable_instants
 from tirai.release._steps.rows import Rows, as_spelled, referred_keys
+from tirai.release._steps.treatments import add_age, coarse_amounts
 
 # A scan judges a table by a fixed sample of so many rows.
 SCANNED = 10_000
@@ -55,7 +57,7 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
     for name, table in policy.tables.items():
         given = open_input(table, frames.get(name), f"tables.{name}", policy.private)
         try:
-            tables[name] = _rows(policy, name, given, today)
+            tables[name] = _rows(policy, name, given, today, tables)
         except (InvalidValue, InvalidType) as error:
             raise type(error)(f"tables.{name}: {error}") from error.__cause__
     if not policy.private and not any(rows.listed for rows in tables.values()):
@@ -63,15 +65,17 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
     return tables
 
 
-def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
+def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[str, Rows]) -> Rows:
     """All that the release will read of the table is stored here, from one pass."""
     table = policy.tables[name]
     # Whether one of these repeats says whether to count rows is to count people.
     counted = table.personal and (table.private or table.named("quasi"))
     keys = person_keys(given.schema) if counted and not (table.person or table.unit) else []
     needed, suspects = _needed(policy, name) + keys, {key: given.schema[key] for key in keys}
-    given = given.normalized(_used_as_values(table))
+    given = given.normalized([*_used_as_values(table), *_dates_of_ages(policy, name)])
     given.require_columns(needed)
+    if taken := [column for column in table.ages() if column in given.schema]:
+        raise InvalidValue(f"The table has a column {taken[0]!r} already. Give the age a new name.")
     if not given.schema:
         raise InvalidValue("The table has no columns.")
     for column in needed:
@@ -84,6 +88,10 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date) -> Rows:
     rows, sample = _store_and_scan(policy, name, given, needed)
     require_unit(suspects, None, None, partial(_repeats, rows))
     kinds = rows.kinds
+    for column in table.ages():
+        add_age(rows, column, above)
+        kinds[column] = "age"
+    sample = _sample(rows) if table.ages() else sample
     changes = _minimized(policy, table, kinds, today, as_spelled(table, sample))
     steps = [column for column, change in changes.items() if change]
     # Only the scan has told which columns Safe Harbor reads as dates and ages.
@@ -108,6 +116,8 @@ def _used_as_values(table: Table) -> list[str]:
     measured = any(section.t is not None for section in table.thresholds())
 
     def is_value(column: Column) -> bool:
+        if column.coarsens:
+            return True
         if column.action == "quasi":
             return bool(table.anonymize) and not column.given("prefixes", "hierarchy")
         if column.action == "sensitive":
@@ -133,7 +143,16 @@ def _needed(policy: Policy, name: str) -> list[str]:
     referred = referred_keys(name, policy.tables.values())
     dated = [table.retention.column] if table.retention else []
     named = table.given("person", "period_column").values()
-    return [*table.released(), *table.foreign_keys, *referred, *dated, *named]
+    listed = [column for column in table.released() if column not in table.ages()]
+    return [*listed, *table.foreign_keys, *referred, *dated, *named, *_dates_of_ages(policy, name)]
+
+
+def _dates_of_ages(policy: Policy, name: str) -> list[str]:
+    """The events and the births in this table from which any table's ages are made."""
+    table, every = policy.tables[name], policy.tables.values()
+    births = (str(each.columns[age].born).partition(".") for each in every for age in each.ages())
+    events = (str(table.columns[age].at) for age in table.ages())
+    return [*events, *(column for owner, _, column in births if owner == name)]
 
 
 def _store(name: str, table: Table, given: Source, wanted: list[str]) -> Rows:
@@ -192,12 +211,25 @@ def _minimized(
             changes[name] = _DATE_PARTS.get(action)
         elif name in ruled:
             changes[name] = ruled[name]
+        if name in changes and table.columns[name].coarsens:
+            changes[name] = partial(_coarsened, table.columns[name], changes[name])
     for name in set(table.named("quasi", "sensitive")) - set(changes):
         raise InvalidValue(
             f"Safe Harbor removes {name!r}, so it cannot be a {table.columns[name].action} column. "
             "Drop it or, if the scan is wrong about it, give its kind."
         )
+    if lost := [name for name in table.gate.must_keep if name not in changes]:
+        raise GateFailed(
+            f"Safe Harbor removes {lost[0]!r}, which gate.must_keep names. If the scan is wrong "
+            "about it, give its kind."
+        )
     return changes
+
+
+def _coarsened(column: Column, rule: Change | None, cells: pl.Series) -> pl.Series:
+    """Safe Harbor's `rule` has the last word."""
+    coarse = coarse_amounts(column, cells).alias(cells.name)
+    return rule(coarse) if rule else coarse
 
 
 def apply_changes(changes: Mapping[str, Change | None], part: pl.DataFrame) -> pl.DataFrame:
