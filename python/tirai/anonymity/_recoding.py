@@ -48,7 +48,9 @@ class Recoding(NamedTuple):
             is_blank = (column.last - column.first == known - 1) & (known > 1)
             last = np.where(is_blank, np.uint32(len(values) - 1), column.last)
             columns.append(column._replace(values=values, places=places, last=last))
-        added = pl.DataFrame(codes).with_columns(**{ROWS: pl.lit(1, pl.UInt64), KEPT: False})
+        added = pl.DataFrame(codes).with_columns(
+            **{ROWS: pl.lit(1, pl.UInt64), KEPT: pl.lit(False)}
+        )
 
         def extend(number: int, part: pl.DataFrame) -> pl.DataFrame:
             part = part if KEPT in part else part.with_columns(**{KEPT: True})

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from numbers import Real
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tirai import _core
@@ -99,7 +99,7 @@ def risk(
     singling_out = check_int("singling_out", singling_out, 0)
     quasi, sensitive = as_list(quasi), as_list(sensitive)
     size = None
-    if isinstance(population, Real):
+    if isinstance(population, int | float | np.number):
         size, population = _people(population), None
     is_sample = any(each is not None for each in (size, sample_weight, household)) or by_row
     if is_sample and (person is not None or population is not None):
@@ -153,7 +153,7 @@ def risk(
     return with_sample_risk(result, roles.split(rows.collect()), size) if is_sample else result
 
 
-def _people(population: Real) -> int:
+def _people(population: object) -> int:
     """A float such as 5e6 is taken for the whole number that it is nearest to."""
     return check_int("population", round(check_positive("population", population)), 1, 10**15)
 

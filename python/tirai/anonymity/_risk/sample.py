@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,7 @@ def with_sample_risk(found: Risk, roles: list[list[pl.Series]], population: int 
         )
     codes = _core.codes_by_column(physical(quasi))
     classes = factorize(map(pl.Series, codes))
+    stood_for: NDArray[Any]
     if weights is None:
         stood_for = classes.sizes * ((population or found.rows) / found.rows)
     else:

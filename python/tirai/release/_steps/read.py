@@ -53,7 +53,7 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
         raise InvalidValue(
             f"The policy has no table {unknown[0]!r}, only {listing(policy.tables)}."
         )
-    tables = {}
+    tables: dict[str, Rows] = {}
     for name, table in policy.tables.items():
         given = open_input(table, frames.get(name), f"tables.{name}", policy.private)
         try:
