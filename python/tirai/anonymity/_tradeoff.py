@@ -46,15 +46,25 @@ _PANELS = {
 
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
-    """`table` has a row for each method and k, with nulls if that is out of reach."""
+    """What each k costs, by each method.
+
+    Attributes:
+        table: A row for each method and k, with nulls if that is out of reach.
+    """
 
     table: pl.DataFrame
 
     def chart(self, path: FilePath | None = None) -> Any:
         """Draws the loss and the measures of `Utility` against k, with a line for each method.
 
-        Returns a Matplotlib figure, which is also saved to `path`: a .png, .svg or .pdf. Raises
-        `tirai.MissingExtra` without Matplotlib.
+        Args:
+            path: A .png, .svg or .pdf to save it to.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            MissingExtra: Matplotlib is not installed.
         """
         figure, reached = charts.figure(9, 6.5), self.table.drop_nulls("loss")
         panels = dict(zip(_PANELS, figure.subplots(2, 2).flat, strict=True))
@@ -113,13 +123,24 @@ def tradeoff(
     time_limit: float = 60,
     output: None = None,
 ) -> Tradeoff:
-    """Anonymizes at each k by each method, in memory, and gives the costs as a `Tradeoff`.
+    """Anonymizes at each k by each method, in memory, and gives the costs.
 
-    - `ks`: the values of k to try.
-    - `method`: one method, or several to compare.
+    The arguments that are not listed are those of `tirai.anonymize`, but it takes no `output`.
 
-    The other arguments and the errors are those of `tirai.anonymize`, but it takes no `output`, and
-    a k that is out of reach gives a row of nulls.
+    Args:
+        ks: The values of k to try.
+        method: One method, or several to compare.
+
+    Returns:
+        A table of the costs, which can draw itself.
+
+    Raises:
+        InvalidValue: As `tirai.anonymize` does, but a k that is out of reach gives a row of nulls.
+
+    Examples:
+        >>> people = pl.DataFrame({"age": [31, 31, 62, 62]})
+        >>> tirai.tradeoff(people, "age", ks=[2, 4]).table["exact_cells"].to_list()
+        [1.0, 0.0]
     """
     listed = [method] if isinstance(method, str) or not isinstance(method, Iterable) else method
     if not (methods := list(dict.fromkeys(check_choice("method", m, METHODS) for m in listed))):

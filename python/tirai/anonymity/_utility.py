@@ -28,17 +28,18 @@ _NAMED = 10
 
 @dataclass(frozen=True, eq=False)
 class Utility(ShownAsText):
-    """What is left of the quasi-identifiers. It is exact, and not itself private.
+    """What is left of the quasi-identifiers. It comes from the raw data, and is not itself private.
 
     A label stands for a set of the input's values, and a cell of a dropped row for all of them.
 
-    - `exact_cells`: the share of the cells that still show their value.
-    - `entropy_lost`: the share of the cells' information that is gone. A rare value holds more.
-    - `two_way`: the share of the rows that a table of two columns now puts in the wrong cell, as
-      the mean over all pairs. It is `None` for one column, and estimated in a very large table.
-    - `columns`: those three for each `column`.
-    - `hardest_hit`: the groups with the highest `share` of their `rows` `suppressed`, by `column`
-      and `value`. A value is named only if at least k released people hold it.
+    Attributes:
+        exact_cells: The share of the cells that still show their value.
+        entropy_lost: The share of the cells' information that is gone. A rare value holds more.
+        two_way: The share of the rows that a table of two columns now puts in the wrong cell, as
+            the mean over all pairs. It is `None` for one column, and estimated in a large table.
+        columns: Those three for each `column`.
+        hardest_hit: The groups with the highest `share` of their `rows` `suppressed`, by `column`
+            and `value`. A value is named only if at least k released people hold it.
     """
 
     exact_cells: float

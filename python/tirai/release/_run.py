@@ -76,6 +76,7 @@ def run(
         >>> people = pl.DataFrame({"age": [31, 38, 62, 67], "name": list("ABCD")})
         >>> print(tirai.release.run(policy, {"people": people}))
         people: 4 of 4 rows, 1 of 2 columns, k = 2 (was 1)
+          0.0% of the quasi-identifiers' cells are exact, and 50.0% of their entropy is lost.
     """
     if as_of is not None and type(as_of) is not dt.date:
         raise InvalidType(f"as_of must be a datetime.date, not {type(as_of).__name__}.")

@@ -34,6 +34,20 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     """The size of the smallest class: the fewest rows that agree on every column of `quasi`.
 
     Null is a value of its own, NaN equals NaN, and -0.0 equals 0.0.
+
+    Args:
+        frame: Any table, or its path.
+        quasi: The columns that an outsider could know.
+
+    Returns:
+        The greatest k for which the table is k-anonymous.
+
+    Raises:
+        InvalidValue: The table is empty, or a column is unknown.
+
+    Examples:
+        >>> tirai.k_anonymity(pl.DataFrame({"job": ["nurse", "nurse", "pilot"]}), "job")
+        1
     """
     roles = Roles.of(frame, {"quasi": quasi})
     [keys] = roles.tags
@@ -52,7 +66,22 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
 
 
 def class_sizes(frame: Frame, quasi: Columns) -> pl.Series:
-    """For each row, how many rows agree with it on every column of `quasi`, itself included."""
+    """For each row, how many rows agree with it on every column of `quasi`, itself included.
+
+    Args:
+        frame: Any table, or its path. Those columns are loaded.
+        quasi: The columns that an outsider could know.
+
+    Returns:
+        The sizes, in the order of the rows.
+
+    Raises:
+        InvalidValue: A column is unknown.
+
+    Examples:
+        >>> tirai.class_sizes(pl.DataFrame({"job": ["nurse", "nurse", "pilot"]}), "job").to_list()
+        [2, 2, 1]
+    """
     [columns] = select(frame, quasi=quasi)
     return pl.Series("class_size", _core.class_sizes(physical(columns)))
 
@@ -73,26 +102,38 @@ def risk(
     riskiest: int = 0,
     singling_out: int = 0,
 ) -> Risk:
-    """Measures re-identification risk. The result, a `Risk`, is not itself private.
+    """Measures re-identification risk.
 
-    - `frame`, `quasi`: any table, and its columns that an outsider could know.
-    - `sensitive`: columns to measure l-diversity and t-closeness of.
-    - `person`: the column that says whose a row is. Classes then count people.
-    - `population`: the people that the table was drawn from, a row each, for journalist risk.
-      Or only their number: the table is then measured as a sample, in memory, by estimates.
-    - `sample_weight`: the column that says for how many people each row of a sample stands.
-    - `household`: the column that says who lives together. To find one is to find them all.
-    - `by_row`: give `Risk.by_row` also for a table that is no sample.
-    - `threshold`: rows in classes smaller than this are at risk.
-    - `c`: the constant of recursive (c, l)-diversity.
-    - `ordered`: the sensitive columns whose t uses ordered distance; by default dates, times and
-      numbers with fractions. Whole numbers may be codes, and get equal distance. A dict from
-      names to Booleans leaves the other columns to that default.
-    - `riskiest`: how many row numbers to give, from the smallest classes.
-    - `singling_out`: find the smallest sets, of up to this many columns, that leave someone alone.
+    Args:
+        frame: Any table, or its path.
+        quasi: The columns that an outsider could know.
+        sensitive: Columns to measure l-diversity and t-closeness of.
+        person: The column that says whose a row is. Classes then count people.
+        population: The people that the table was drawn from, a row each, for journalist risk. Or
+            only their number: the table is then measured as a sample, in memory.
+        sample_weight: The column that says for how many people each row of a sample stands.
+        household: The column that says who lives together. To find one is to find them all.
+        by_row: Whether to give `Risk.by_row` also for a table that is no sample.
+        threshold: Rows in classes smaller than this are at risk.
+        c: The constant of recursive (c, l)-diversity.
+        ordered: The sensitive columns whose t uses ordered distance; by default dates, times and
+            numbers with fractions. Whole numbers may be codes, and get equal distance. A dict from
+            names to Booleans leaves the other columns to that default.
+        riskiest: How many row numbers to give, from the smallest classes.
+        singling_out: Finds the smallest sets, of up to this many columns, that leave someone alone.
 
-    Raises `InvalidValue` for an empty table, an unknown column, a missing weight or household, and
-    the measures of a sample together with `person` or with a table as `population`.
+    Returns:
+        The measures. They are exact, but for those of a sample, and are not themselves private.
+
+    Raises:
+        InvalidValue: The table is empty, a column is unknown, or a weight or household is missing.
+            Or a sample was given a `person`, or a table as its `population`.
+
+    Examples:
+        >>> people = pl.DataFrame({"job": ["nurse", "nurse", "pilot"], "weight": [90, 70, 4]})
+        >>> found = tirai.risk(people, "job", sample_weight="weight")
+        >>> found.k, round(found.highest_risk, 2)
+        (1, 0.46)
     """
     threshold, constant = check_int("threshold", threshold, 1), float(check_positive("c", c))
     riskiest = check_int("riskiest", riskiest, 0)

@@ -28,7 +28,32 @@ class Disclosure:
 
 @dataclass(frozen=True)
 class Risk(ShownAsText):
-    """A class's size is its rows or, where `unit` is "person", its people. See docs/risk.md."""
+    """How easily the people in a table can be singled out. It is not itself private.
+
+    Attributes:
+        k: The size of the smallest class.
+        classes: The number of classes.
+        uniques: The classes of size one.
+        rows: The rows of the table.
+        unit: What a class's size counts: "row" or "person".
+        sizes: For each size, the number of classes that have it.
+        threshold: The size below which a class is at risk.
+        rows_at_risk: The rows in such classes.
+        prosecutor: The chance to identify the most exposed of those who are known to be in it.
+        marketer: The share of the rows that a guesser gets right.
+        journalist: With a table as the population, the chance for the most exposed in that.
+        l: The least distinct l of any class and sensitive column.
+        entropy_l: The least entropy l.
+        recursive_l: The least recursive l.
+        t: The greatest t.
+        sensitive: Those four for each sensitive column.
+        riskiest: The numbers of the rows in the smallest classes, if they were asked for.
+        singling_out: The minimal sets of columns that make someone unique, and how many.
+        highest_risk: Of a sample, the greatest chance that a row is matched in the population.
+        expected_matches: The sum of those chances.
+        household_matches: The same for the chance that anyone in a row's household is matched.
+        population_uniques: Pitman's estimate of the people who are alone in the population.
+    """
 
     k: int
     classes: int
@@ -67,8 +92,14 @@ class Risk(ShownAsText):
     def chart(self, path: FilePath | None = None) -> Any:
         """Draws how many rows, or people, are in classes of each size.
 
-        Returns a Matplotlib figure, which is also saved to `path`: a .png, .svg or .pdf. Raises
-        `tirai.MissingExtra` without Matplotlib.
+        Args:
+            path: A .png, .svg or .pdf to save it to.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            MissingExtra: Matplotlib is not installed.
         """
         figure, bands = charts.figure(6.4, 4), size_bands(self, self.threshold)
         axes, members = figure.subplots(), "People" if self.unit == "person" else "Rows"

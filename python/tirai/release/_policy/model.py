@@ -1,4 +1,4 @@
-"""The policy file, version 1. `docs/policy.md` describes every key. All are promised for good."""
+"""The policy file, version 1. Its keys, in `docs/reference/policy.md`, are promised for good."""
 
 import calendar
 import datetime as dt

@@ -1,4 +1,4 @@
-"""The content of the two reports, version 1. `docs/policy.md` lists the fields.
+"""The content of the two reports, version 1. `docs/reference/policy.md` lists the fields.
 
 `for_recipient` reads the policy and the output. All that comes from a source is added in
 `for_approver`, and nowhere else.
