@@ -75,13 +75,8 @@ def test_the_groups_that_were_hit_are_named_if_k_released_people_hold_them(peopl
 
 
 def test_a_value_that_one_person_holds_in_many_rows_is_not_named():
-    frame = pl.DataFrame(
-        {
-            "age": [31] * 9 + [32, 33, 34, 31],
-            "zip": ["a"] * 12 + ["b"],
-            "who": [0] * 9 + [1, 2, 3, 4],
-        }
-    )
+    ages, who = [31] * 6 + [32, 33] * 40, [0] * 4 + list(range(1, 83))
+    frame = pl.DataFrame({"age": ages, "who": who, "zip": list("aaaabc") + ["a"] * 80})
     quasi, terms = {"age": Hierarchy.bands(10), "zip": Hierarchy(())}, {"max_suppression": 0.1}
     assert tirai.anonymize(frame, quasi, k=4, **terms).utility.hardest_hit["value"][0] == "31"
     assert tirai.anonymize(frame, quasi, k=4, person="who", **terms).utility.hardest_hit.is_empty()

@@ -82,7 +82,7 @@ class Anonymized(ShownAsText, Generic[FrameT]):
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
         lines += _levels(self.levels, self.hierarchies)
-        lines.append(str(self.utility))
+        lines += [str(self.utility)] if self.utility else []
         lines += (
             f"{name!r} gives away {listing(secrets)}, and was released as it is. Drop it, or make "
             "it a quasi-identifier too."

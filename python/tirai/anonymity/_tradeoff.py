@@ -77,7 +77,8 @@ class Tradeoff:
                 panels["loss"].plot(rows["k"], dropped, ":", label=label, **style)
         ks = self.table["k"].unique().to_list()
         for measure, axes in panels.items():
-            axes.set(xscale="log", xlabel="k", ylabel="%", title=_PANELS[measure], ylim=(0, None))
+            axes.set(xscale="log", xlabel="k", ylabel="%", title=_PANELS[measure])
+            axes.set_ylim(0, 1.1 * max(axes.dataLim.y1, 1))
             axes.set_xticks(ks, ks)
             axes.minorticks_off()
             axes.grid(alpha=0.3)
@@ -91,13 +92,15 @@ class Tradeoff:
             tbl_rows=-1,
             tbl_cols=-1,
             fmt_str_lengths=2000,
-            tbl_width_chars=180,
+            tbl_width_chars=150,
             tbl_formatting="UTF8_FULL",
             float_precision=4,
             tbl_hide_dataframe_shape=True,
             tbl_hide_column_data_types=True,
         ):
-            return str(self.table)
+            is_unproven = (pl.col("method") == "optimal") & ~pl.col("proven_best")
+            hidden = [] if self.table.filter(is_unproven).height else ["proven_best"]
+            return str(self.table.drop("suppressed", *hidden))
 
 
 def tradeoff(

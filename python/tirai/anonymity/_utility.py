@@ -12,6 +12,7 @@ import polars as pl
 
 from tirai import _core
 from tirai._base.display import ShownAsText
+from tirai._columns.giveaways import surprise
 from tirai._columns.sanitize import compact
 from tirai._columns.text import to_text
 from tirai._engine.ops import ROWS
@@ -39,7 +40,8 @@ class Utility(ShownAsText):
             the mean over all pairs. It is `None` for one column, and estimated in a large table.
         columns: Those three for each `column`.
         hardest_hit: The groups with the highest `share` of their `rows` `suppressed`, by `column`
-            and `value`. A value is named only if at least k released people hold it.
+            and `value`. A value is named only if that share is beyond chance, and at least k
+            released people hold it.
     """
 
     exact_cells: float
@@ -138,14 +140,18 @@ def _one_way(column: RecodedColumn, tally: _Tally) -> tuple[float, float, float]
 
 
 def _hardest_hit(recoding: Recoding, k: int, column: RecodedColumn, tally: _Tally) -> pl.DataFrame:
-    """A blank cell counts as suppressed too, unless its whole column is hidden."""
+    """The values that lost more rows than chance would take from the unluckiest of the column's.
+
+    A blank cell counts as suppressed too, unless its whole column is hidden.
+    """
     is_hidden = (tally.rows == tally.dropped + tally.blanked).all()
     suppressed = tally.dropped if is_hidden else tally.dropped + tally.blanked
     codes = np.flatnonzero((suppressed > 0) & (tally.rows - tally.dropped >= k))
-    if len(codes):
-        codes = codes[_released_people(recoding, column, tally)[codes] >= k]
-    shares = suppressed[codes] / tally.rows[codes]
-    codes = codes[np.argsort(-shares, kind="stable")[:_NAMED]]
+    shares, usual = suppressed[codes] / tally.rows[codes], suppressed.sum() / tally.rows.sum()
+    is_named = surprise(shares, usual, tally.rows[codes]) > np.log(len(tally.rows))
+    if is_named.any():
+        is_named &= _released_people(recoding, column, tally)[codes] >= k
+    codes = codes[is_named][np.argsort(-shares[is_named], kind="stable")[:_NAMED]]
     groups = {
         "column": pl.Series([column.values.name] * len(codes), dtype=pl.String),
         "value": compact(to_text(column.values.gather(codes))),
