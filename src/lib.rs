@@ -1,6 +1,7 @@
 //! The compiled cores of tirai. Only [`python`] knows about Python.
 
 pub mod audit;
+pub mod csv;
 pub mod disclosure;
 pub mod discretize;
 mod error;

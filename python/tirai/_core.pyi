@@ -40,6 +40,23 @@ def permutation(rows: int, key: bytes) -> _U32: ...
 # The rows in the order of their buckets, and the number of rows in each.
 def order_by_bucket(buckets: _U32, count: int) -> tuple[_U32, _U32]: ...
 
+# csv
+# A fault is its cause, its line, and the place of its column.
+class CsvReader:
+    is_behind: bool
+    repeats: int
+    last_rows: list[tuple[int, str]]
+    def __init__(
+        self,
+        marks: tuple[int, int | None, int],
+        header: list[str],
+        places: list[int],
+        numbered: bool,
+        first_line: int,
+    ) -> None: ...
+    def read(self, block: bytes) -> tuple[list[_Cells], tuple[str, int, int] | None]: ...
+    def finish(self) -> tuple[str, int, int] | None: ...
+
 # discretize
 # The weight, first value, width and step of some values that are equally likely. `None` is null.
 Piece: TypeAlias = tuple[float, float | None, float, float]

@@ -3,6 +3,7 @@
 mod anonymity;
 mod arrow;
 mod audit;
+mod csv;
 mod discretize;
 mod groups;
 mod identity;
@@ -20,6 +21,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::csv::CsvReader;
     #[pymodule_export]
     use super::groups::{class_sizes, classes, look_up, size_histogram, smallest_class, tally};
     #[pymodule_export]

@@ -78,8 +78,10 @@ def test_a_file_as_saved_gives_the_clean_result_or_names_its_cure(folder, conten
     (folder / "saved.csv").write_bytes(content)
     options = "--quasi zip --sensitive note --json"
     assert run(f"risk saved.csv {options} {cure}").stdout == run(f"risk in.csv {options}").stdout
-    if cure:
-        assert cure.split()[0] in run(f"risk saved.csv {options}", 2).stderr
+    if "cp1252" in cure:
+        assert "--encoding" in run(f"risk saved.csv {options}", 2).stderr
+    else:
+        assert run(f"risk saved.csv {options}").stdout == run(f"risk in.csv {options}").stdout
 
 
 def test_anonymize_keeps_untouched_text_and_can_be_repeated(folder):

@@ -214,14 +214,14 @@ def test_a_parquet_file_that_changes_is_noticed(name, monkeypatch):
 @every_call
 def test_a_csv_that_grows_while_it_is_read_is_noticed(name, monkeypatch):
     TABLE.write_csv("t.csv")
-    read = csv.below_header
+    read = csv._Table.read
 
     def grown_then_read(*arguments):
         with Path("t.csv").open("a") as file:
             file.write(TABLE.tail(1).write_csv(include_header=False))
         return read(*arguments)
 
-    monkeypatch.setattr(csv, "below_header", grown_then_read)
+    monkeypatch.setattr(csv._Table, "read", grown_then_read)
     with pytest.raises(InputChanged):
         CALLS[name]("t.csv")
 

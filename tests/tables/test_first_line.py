@@ -137,8 +137,7 @@ def test_under_dp_no_row_decides_whether_a_file_has_one_column(tmp_path):
     (path := tmp_path / "in.csv").write_text("note\n" + "a;b\n" * 9)
     assert collect(path, private=True).height == 9
     path.write_text("age;sex\n")
-    with pytest.raises(tirai.TiraiError, match="separator=';'"):
-        collect(path, private=True)
+    assert collect(path, private=True).columns == ["age", "sex"]
 
 
 def test_under_dp_a_missing_column_lists_names_but_not_a_row_that_passed_for_them(tmp_path):

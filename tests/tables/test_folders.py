@@ -42,7 +42,7 @@ def test_no_part_of_a_table_with_a_log_is_read_as_plain_parquet(tmp_path, kind, 
     (tmp_path / "to").mkdir()
     (tmp_path / "to/link").symlink_to(tmp_path / "lake/t/data", target_is_directory=True)
     for read in (lambda path: collect(Input(path)), lambda path: tirai.risk(path, "age")):
-        with pytest.raises(tirai.TiraiError, match=f"{kind} table.* Export"):
+        with pytest.raises(tirai.TiraiError, match=f"{kind} table"):
             read(tmp_path / given)
 
 

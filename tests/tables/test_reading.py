@@ -1,3 +1,4 @@
+import codecs
 import csv
 import datetime as dt
 import io
@@ -33,6 +34,14 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.encode("utf-16"),
+        codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+        *(CLEAN.replace(",", mark).replace(f"a{mark} b", "a, b") for mark in ";\t|"),
+        "sep=:\r\n" + CLEAN.replace(",", ":").replace("a: b", "a, b"),
+        "Export of 2024\n\n" + CLEAN,
+        "Export,,\n,,\n" + CLEAN,
+        "# Saved: Nov 27, 2017, by me\n# wards\n" + CLEAN,
+        "Wards, by town\n" + CLEAN.replace(",", ";").replace("a; b", "a, b"),
         "\n,,\n" + CLEAN.replace("7\n", "7\n\n  \n,,\n") + "\n\n",
         'zip , note , id\r\n02180 , "a, b" , 12345678901234567890 \r\n02181, "", 7\r\n , café, 8',
     ],
@@ -59,13 +68,11 @@ def test_random_cells_read_back_as_the_csv_module_wrote_them(read):
     [
         ("a,b\n1,2\nSECRET,2,3\n", "Line 3 .* more cells"),
         ("a,b,\n1,2,\n1,2,SECRET\n", "Line 3 .* more cells"),
-        ('a,b\n1,2\n1,5" SECRET\n3,4\n5,6" x\n', "Line 3 .* quote=''"),
+        ('a,b\n1,2\n1,"5" SECRET\n3,4\n', "Line 3 .* quote=''"),
         ('a,b\n1,2\n1,"SECRET\n3,4\n', "Line 3 .* stray quote"),
         (b"a,b\n" + b"1,2\n" * 99 + b"1,SECRET\xe9\n", "Line 101 .* encoding="),
-        ("Export\n\na,b\nSECRET,2\n1,2\n", "skip_lines=2"),
-        ("Export\na;b\nSECRET;2\n1;2\n", "separator=';'.* skip_lines=1"),
-        ("a;b\n1,5;SECRET,5\n2,5;3,5\n", r"separator=';'\)\.$"),
-        ("a|b\nSECRET|2\n", r"separator='\|'"),
+        ("a,b;c,d\nSECRET;2\n1;2\n", r"separator=';'\)\.$"),
+        ('a,"b\nSECRET,2\n', "Line 1 .* stray quote"),
         ("SECRET,SECRET\n1,2\n", "Columns 1 and 2"),
         ("", "is empty"),
     ],
@@ -78,6 +85,7 @@ def test_a_fault_is_named_by_its_line_and_cure_and_not_its_cell(read, content, m
 
 
 def test_quotes_can_be_text(read):
+    assert read('a,b\n5" disk,x\n3" disk,y\n')["a"].to_list() == ['5" disk', '3" disk']
     assert read('a\tb\n5"\t"x\n', "in.tsv", quote="").rows() == [('5"', '"x')]
 
 
@@ -212,7 +220,7 @@ def test_limits_are_enforced(read, tmp_path):
     with pytest.raises(tirai.TiraiError, match="limit is 16,384"):
         read(",".join(f"c{n}" for n in range(16_385)))
     assert read("a\n" + "x" * 2**20).height == 1
-    with pytest.raises(tirai.TiraiError, match=r"Row 2 .* column 'a'"):
+    with pytest.raises(tirai.TiraiError, match=r"Line 3 .* column 'a'"):
         read("a\nx\n" + "x" * (2**20 + 1))
     pl.DataFrame({"a": [b"x" * (2**20 + 1)]}).write_parquet(tmp_path / "in.parquet")
     with pytest.raises(tirai.TiraiError, match="1,048,576 bytes"):
@@ -245,8 +253,6 @@ def test_a_sheet_reads_as_it_is_shown(tmp_path):
         sheet.write_row("B7", [" 00501", 34, "NA", True, "1.50"])
     with pytest.raises(tirai.TiraiError, match="sheet="):
         collect(path)
-    with pytest.raises(tirai.TiraiError, match="skip_lines=3"):
-        collect(Input(path, sheet="people"))
     expected = {
         "zip": ["02180", "00501"],
         "long": ["02180-0001", "34"],
@@ -254,4 +260,5 @@ def test_a_sheet_reads_as_it_is_shown(tmp_path):
         "seen": ["2020-01-02 03:04:00", "true"],
         "x": ["0.123456789012", "1.50"],
     }
-    assert_frame_equal(collect(Input(path, sheet="people", skip_lines=3)), pl.DataFrame(expected))
+    for options in ({}, {"skip_lines": 3}):
+        assert_frame_equal(collect(Input(path, sheet="people", **options)), pl.DataFrame(expected))

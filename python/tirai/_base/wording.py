@@ -7,6 +7,7 @@ it may be raised in a thread or on a worker that does not know who is calling.
 
 import json
 import re
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Literal
 
@@ -38,6 +39,12 @@ def option(**values: object) -> str:
 def render(message: str) -> str:
     """The message in the words of the current front end. `str` of tirai's errors does this."""
     return _CHOICE.sub(lambda found: found[FRONT_END.get()], message)
+
+
+def in_words(noun: str, numbers: Sequence[int]) -> str:
+    """Such as "Lines 2 and 1,062"."""
+    *first, last = (f"{number:,}" for number in numbers)
+    return f"{noun}s {', '.join(first)} and {last}" if first else f"{noun} {last}"
 
 
 def _flag(name: str, value: object) -> str:

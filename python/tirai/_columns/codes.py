@@ -1,6 +1,6 @@
 """Dense integer codes for the distinct rows of columns, from the cores."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,3 +72,11 @@ def ranks(series: pl.Series, null: int | None = None) -> tuple[NDArray[np.uint32
     if null is not None and values.has_nulls():
         positions[order[-1]], order = null, order[:-1]
     return positions[found.group_ids], values.gather(order)
+
+
+def by_value(cells: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`change` of each cell on its own, which is done once for each value where that pays."""
+    if not repeats_much(cells):
+        return change(cells)
+    found = factorize([cells])
+    return change(cells.gather(found.first_rows)).gather(found.group_ids)

@@ -11,21 +11,10 @@ import polars as pl
 
 from tirai._base.errors import OtherSpelling
 from tirai._base.wording import option, worded
+from tirai._columns.dates import DATE_LIKE, readings
 
 # The marks between thousands, each with the characters that pass for it.
 GROUP_MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
-_ORDERS = (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
-_DAYS = [
-    *(mark.join(order) for mark in "/.-" for order in _ORDERS),
-    *(mark.join(("%Y", "%m", "%d")) for mark in "/.-"),
-    *(mark.join(("%d", "%B", "%Y")) for mark in (" ", "-", "")),
-    *("%B %d, %Y", "%B %d %Y"),
-]
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_DATE_LIKE = (
-    r"(\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?"
-    r"|\d\d?[- ]?\pL{3,9}[- ]?(\d\d){1,2}|\pL{3,9} \d\d?,? \d{4})([T ]\d.*)?"
-)
 _DECORATED = r"[-+(\u2212]?\p{Sc}? ?\d[\d,.\uff0e]* ?[%\p{Sc}]?[-)]?"
 _GROUPING_POINTS = {"decimal": ",", "thousands": "."}
 _UNORDERED = worded(
@@ -57,11 +46,11 @@ def refuse_grouping_points(distinct: pl.Series) -> None:
 
 def refuse_other_spelling(distinct: pl.Series) -> None:
     """Takes the distinct values of a column that is about to stay text."""
-    if _mostly(distinct, _DATE_LIKE):
+    if _mostly(distinct, DATE_LIKE):
         others = distinct.filter(
-            matches(distinct, _DATE_LIKE) & ~matches(distinct, r"\d{4}-\d\d-\d\d.*")
+            matches(distinct, DATE_LIKE) & ~matches(distinct, r"\d{4}-\d\d-\d\d.*")
         )
-        if choices := _date_formats(others.head(999)):
+        if len(others) and (choices := readings(others)):
             # A year of two digits needs its century too, which only the user knows.
             century = {"first_year": 1930} if "%y" in choices[0][0] else {}
             dates = ({"date_format": each, **century} for each in choices)
@@ -72,23 +61,6 @@ def refuse_other_spelling(distinct: pl.Series) -> None:
         refuse(distinct, "holds numbers that are not written as 1234.5", *options)
     elif _mostly(distinct, _DECORATED, needing=r"[^-+0-9,. ]|-$"):
         _warn_of_categories(distinct, "its numbers have units or unusual signs", "-1234.5")
-
-
-def _date_formats(dates: pl.Series) -> list[list[str]]:
-    """Each single format that reads most of `dates`, or else a few that do so together."""
-    year = "%Y" if dates.str.contains(r"\d{4}").any() else "%y"
-    shapes = [day.replace("%Y", year) + clock for day in _DAYS for clock in _CLOCKS]
-    read = {shape: dates.str.to_datetime(shape, strict=False).is_not_null() for shape in shapes}
-    most = max(found.sum() for found in read.values())
-    if 2 * most > len(dates):
-        return [[shape] for shape in shapes if read[shape].sum() == most]
-    together, unread = [], dates.is_not_null()
-    for shape in sorted(shapes, key=lambda shape: -read[shape].sum()):
-        # Two formats that read one text would disagree about its day.
-        if read[shape].any() and not (read[shape] & ~unread).any():
-            together.append(shape)
-            unread &= ~read[shape]
-    return [together] if 10 * unread.sum() <= len(dates) else []
 
 
 def _number_spellings(distinct: pl.Series) -> list[dict[str, str]]:

@@ -1,10 +1,12 @@
-"""A table named by a path: a Parquet file, a folder of them, or a cloud URI."""
+"""The files that a folder, a pattern or a cloud URI names, and the table of such Parquet files."""
 
+import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,7 +15,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InputChanged
 from tirai._base.files import FilePath
-from tirai._base.redaction import redact_errors
+from tirai._base.redaction import POLARS_ERRORS, redact_errors
 from tirai._columns.text import parse
 from tirai._io.int96 import Scan, scan_keeping_times
 from tirai._io.lakehouse import require_plain_files, require_plain_objects
@@ -22,6 +24,8 @@ from tirai._io.lakehouse import require_plain_files, require_plain_objects
 _HIDDEN = (".", "_")
 PARQUET_ENDINGS = (".parquet", ".pq")
 NULL_IN_HIVE = "__HIVE_DEFAULT_PARTITION__"
+# The folder that a table starts from, and its files.
+Listed = tuple[str, list[str]]
 _KEY_TYPES = (pl.Int64(), pl.Float64(), pl.Date(), pl.Datetime("us"))
 
 
@@ -72,14 +76,12 @@ class Files:
     keys: dict[str, list[str]]
 
     @classmethod
-    def at(cls, path: FilePath, *, private: bool = False) -> "Files":
+    def at(cls, path: FilePath, *, private: bool = False, listed: Listed | None = None) -> "Files":
         """If `private`, no cell of a file decides on a type or an error."""
-        refuse_local_uri(name := os.fspath(path))
+        name, (root, found) = os.fspath(path), listed or list_files(path)
         with _reading(name):
-            root, found = _objects(name) if is_uri(name) else _local(Path(name))
-            found.sort()
             if not found:
-                raise FileError(f"{name} holds no Parquet file.")
+                raise FileError(f"{name} holds no Parquet file, and no CSV.")
             # The error names no file, since the name of a partition is a cell.
             stamps = Stamps(f"A file of {name}", () if is_uri(name) else found)
             folders = {file.removeprefix(root).rpartition("/")[0] for file in found}
@@ -93,9 +95,42 @@ class Files:
         return cls(name, frame, stamps, keys)
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        with self.stamps.unchanged(), _reading(self.name):
-            yield
+    def reading(self, names: Sequence[str] = ()) -> Iterator[None]:
+        """For a pass over the columns `names`. If just some of them are at fault, it names one."""
+        with self.stamps.unchanged():
+            try:
+                with _reading(self.name):
+                    yield
+            except FileError:
+                schema = self.frame.collect_schema().names()
+                fails = cache(lambda name: _fails(self.frame.select(pl.nth(schema.index(name)))))
+                faulty = next((name for name in names if name in schema and fails(name)), None)
+                if faulty is None or all(map(fails, schema)):
+                    raise
+                raise FileError(
+                    f"Cannot read the column {faulty!r} of {self.name}: it is damaged, or Polars "
+                    "cannot decode how it is stored. Drop it, or export it again."
+                ) from None
+
+
+def _fails(column: pl.LazyFrame) -> bool:
+    with suppress(OSError, *POLARS_ERRORS):
+        column.head(1).collect()
+        return False
+    return True
+
+
+def list_files(path: FilePath) -> Listed:
+    """The files of a folder, a pattern or a URI, or the one that `path` names."""
+    refuse_local_uri(name := os.fspath(path))
+    with _reading(name):
+        root, found = _objects(name) if is_uri(name) else _local(Path(name))
+    return root, sorted(found)
+
+
+def is_pattern(path: FilePath) -> bool:
+    """Whether it is a local pattern, such as `2024/*.csv`, and no file has that very name."""
+    return not is_uri(path) and glob.has_magic(os.fspath(path)) and not os.path.lexists(path)
 
 
 def parquet_objects(pattern: str, options: dict[str, Any] | None = None) -> pl.LazyFrame:
@@ -159,13 +194,13 @@ def _key_type(texts: list[str], declared: pl.DataType | None) -> pl.DataType:
     return next(exact, pl.String())
 
 
-def _objects(uri: str) -> tuple[str, list[str]]:
+def _objects(uri: str) -> Listed:
     """The folder that a URI starts from, and its objects."""
     name, fixed = uri, re.split(r"[*?[]", uri)[0]
     if fixed == uri and not uri.lower().endswith(PARQUET_ENDINGS):
         fixed = uri = uri.rstrip("/") + "/"
 
-    def listed(pattern: str) -> tuple[str, list[str]]:
+    def listed(pattern: str) -> Listed:
         found = parquet_objects(pattern).unique().collect().to_series().sort().to_list()
         root = uri if found == [uri] else fixed.rpartition("/")[0]
         found = [file for file in found if not _is_hidden(file.removeprefix(root))]
@@ -182,8 +217,19 @@ def _objects(uri: str) -> tuple[str, list[str]]:
         raise
 
 
-def _local(path: Path) -> tuple[str, list[str]]:
+def _local(path: Path) -> Listed:
     root = path.absolute().as_posix()
+    if is_pattern(path):
+        matched = map(Path, glob.iglob(str(path), recursive=True))  # noqa: PTH207
+        root = re.split(r"[*?[]", str(path))[0].rpartition(os.sep)[0] or "."
+        root = Path(root).absolute().as_posix()
+        names = (file.absolute().as_posix() for file in matched if file.is_file())
+        # A link, or a pattern with two **, may lead to one file twice.
+        once = {
+            _identity(Path(name)): name for name in names if not _is_hidden(name.removeprefix(root))
+        }
+        require_plain_files(str(path), list(once.values()))
+        return root, list(once.values())
     if not path.is_dir():
         require_plain_files(str(path), [root])
         return root, [root]

@@ -16,6 +16,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from tirai._base.errors import FileError
+from tirai._base.optional import optional
+from tirai._base.redaction import redact_errors
 
 
 class _Format(NamedTuple):
@@ -31,8 +33,9 @@ class _Format(NamedTuple):
 _EXPORT = "Export its current rows to a plain folder"
 _ICEBERG_FILE = r"(v\d+|\d{5,}(-.*)?)(\.gz)?\.metadata\.json(\.gz)?"
 _STREAM = _Format("a Spark streaming", "_spark_metadata", f"{_EXPORT} with Spark")
+_DELTA = _Format("a Delta Lake", "_delta_log", "Give the table's own folder, which has that log")
 _FORMATS = (
-    _Format("a Delta Lake", "_delta_log", f"{_EXPORT}, or in Python give polars.scan_delta of it"),
+    _DELTA,
     _Format("a Hudi", ".hoodie", _EXPORT),
     _Format(
         "an Iceberg",
@@ -44,6 +47,26 @@ _FORMATS = (
     _STREAM,
 )
 _REQUESTS_AT_ONCE = 16
+
+
+def is_delta(name: str) -> bool:
+    """Whether a path or URI is the folder of a Delta Lake table."""
+    if "://" not in name:
+        return _has_log(Path(name, _DELTA.log), _DELTA)
+    may_be = not re.search(r"(?i)^(https?|file)://|[*?[]|\.(parquet|pq)$", name)
+    return may_be and _has_log_objects(name.rstrip("/"), _DELTA)
+
+
+def scan_delta(name: str) -> pl.LazyFrame:
+    """The rows that its log now says are current. Later versions do not change the plan."""
+    delta = optional("deltalake", "delta")
+    faults = (OSError, delta.exceptions.DeltaError)
+    fault = f"Cannot read the Delta Lake table {name} ({{kind}}). Check that its log is whole."
+    with redact_errors(fault, FileError, also=faults):
+        table = delta.DeltaTable(name if "://" in name else Path(name).absolute())
+        plan = pl.scan_delta(table.table_uri, version=table.version())
+        plan.collect_schema()
+    return plan
 
 
 def require_plain_files(name: str, files: Sequence[str]) -> None:

@@ -1,32 +1,38 @@
 """The one way in: whatever a user passes as a table becomes a `Source`."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tirai._base.errors import FileError, InvalidType, InvalidValue, TiraiError
+from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
-from tirai._base.redaction import POLARS_ERRORS, redact_errors
-from tirai._base.wording import option
+from tirai._base.optional import optional
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._columns.frames import select_columns
 from tirai._engine import sizes
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
-from tirai._io.folders import Files, Stamps, is_parquet
-from tirai._io.formats.header import Chosen, chosen
-from tirai._io.formats.registry import format_of, has_types
+from tirai._io.files import open_files
+from tirai._io.folders import Files, is_parquet, is_pattern, is_uri, list_files
+from tirai._io.formats.arrow import from_arrow, needs_pyarrow
+from tirai._io.formats.opened import require_few_columns, require_short_cells
+from tirai._io.formats.text_file import ending_of
 from tirai._io.frames import Frame, is_dask, is_relation, is_stream
+from tirai._io.int96 import scan_keeping_times
+from tirai._io.lakehouse import is_delta, scan_delta
 from tirai._io.options import CENTURY_HINT, Input, Options
 from tirai._io.redaction import converting
 from tirai._io.source import Origin, Partitioned, Planned, Source, in_memory, of_plan
 from tirai._io.streams import Stream, scan_anew
 
-MOST_CELL_BYTES = 2**20
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
 # With `hold`, one Parquet file is read whole up to this many times the usual size.
 _ONE_FILE = 12
 
@@ -37,26 +43,28 @@ def open_table(
     *,
     private: bool = False,
     columns: Collection[str] | None = None,
+    asked: Iterable[object] = (),
     hold: bool = False,
 ) -> Source:
-    """Opens a frame, a stream, a Dask DataFrame, a file, a folder or a cloud URI.
+    """Opens a frame, a stream, a Dask DataFrame, a file, a folder, a pattern or a cloud URI.
 
-    A `Source` is given back as it is. The other arguments matter only for a path.
+    A `Source` stays open as it is. The other arguments matter only for a path.
 
     - `options`: how the file is written. An `Input` brings its own. Without any, Parquet is taken
       as it is stored, and is not held to the limits on columns and cells.
     - `private`: for DP. No row then decides on a type, an error or a warning.
     - `columns`: those that the caller will use. The others may be left out, to save memory.
+    - `asked`: names that the caller was given. They, and `columns`, may differ in letter case.
     - `hold`: reads a single Parquet file whole, which is quicker, up to a few gigabytes.
     """
-    if isinstance(frame, Source):
-        return frame
     if isinstance(frame, Input):
         options, frame = frame, frame.path
-    if not isinstance(frame, str | os.PathLike):
+    if isinstance(frame, str | os.PathLike):
+        origin = Origin(frame, options or Options(), private)
+        frame = _open_path(origin, frame, options is None, list(columns or ()), hold)
+    if not isinstance(frame, Source):
         return replace(_open_frame(frame), origin=Origin(frame, private=private))
-    origin = Origin(frame, options or Options(), private, untyped=not has_types(frame))
-    return replace(_open_path(frame, options, columns, private, hold), origin=origin)
+    return frame.answering_to(chain(columns or (), asked))
 
 
 def collect(
@@ -94,59 +102,70 @@ def _open_frame(frame: Any) -> Source:
         )
     with converting():
         if not is_stream(frame):
-            return in_memory(pl.DataFrame(frame))
+            return in_memory(_converted(frame))
         if is_relation(frame):
             return Planned(pl.DataFrame(frame.limit(0)).schema, False, partial(scan_anew, frame))
         stream = Stream(frame)
         return Planned(stream.schema, False, stream.start)
 
 
+def _converted(table: Any) -> pl.DataFrame:
+    """Polars refuses most types that it lacks, and panics at the widest decimals."""
+    is_pandas = hasattr(type(table), "reset_index")
+    types = table.dtypes.to_list() if is_pandas else getattr(table, "schema", ())
+    if "decimal256" not in str(types):
+        with suppress(pl.exceptions.ComputeError):
+            return pl.DataFrame(table)
+    return from_arrow(
+        optional("pyarrow", "arrow").table(table.reset_index(drop=True) if is_pandas else table)
+    )
+
+
 def _open_path(
-    path: FilePath, options: Options | None, columns: Chosen, private: bool, hold: bool
+    origin: Origin, path: FilePath, as_stored: bool, columns: Sequence[str], hold: bool
 ) -> Source:
-    """Parquet, which may be a folder or a cloud URI, is only opened. Any other file is read."""
-    if private and options and options.leaves_century_open:
+    name, options, private = os.fspath(path), origin.options, origin.private
+    if private and options.leaves_century_open:
         # Under DP the cells cannot show whether the century matters.
         raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_HINT}")
-    if not is_parquet(path):
-        # A pipe has no size or time that could hold still.
-        with Stamps(name := os.fspath(path), filter(os.path.isfile, [name])).unchanged():
-            return in_memory(_read(Path(path), options or Options(), columns, private))
-    files = Files.at(path, private=private)
-    source = Planned(files.frame.collect_schema(), True, files.frame.clone, files)
-    if options is None:
+    if not (is_parquet(path) or is_pattern(path)):
+        return open_files(origin, name, [name], columns)
+    if is_delta(name):
+        plan = scan_delta(name)
+        source: Source = Planned(plan.collect_schema(), True, plan.clone, origin=origin)
+        return source if as_stored else _checked(source, path)
+    root, found = listed = list_files(path)
+    if found and not is_uri(path):
+        is_text = all(ending_of(Path(file)) in _TEXT_ENDINGS for file in found)
+        first = pl.scan_parquet(found[0], glob=False, hive_partitioning=False)
+        if is_text or needs_pyarrow(first):
+            return open_files(origin, root, found, columns, None if is_text else ".parquet")
+    files = Files.at(path, private=private, listed=listed)
+    source = Planned(files.frame.collect_schema(), True, files.frame.clone, files, origin=origin)
+    if as_stored:
         return source
-    table, names = _with_keys_as_text(source, files, options), list(source.schema)
-    schema = {names[at]: table.schema[names[at]] for at in chosen(Path(path), names, columns)}
+    table = _checked(_with_keys_as_text(source, files, options), path)
 
     def read(names: Sequence[str]) -> PartitionedTable:
-        if hold and Path(path).is_file() and _fits_in_memory(Path(path), names):
-            with files.reading():
-                return from_frame(select_columns(_read(Path(path), options, names, private), names))
-        return table.read(names).map(lambda part: _checked(path, part, options, numbered=False))
+        if not _fits_in_memory(Path(path), names):
+            return table.read(names)
+        with files.reading(names):
+            scan = scan_keeping_times(name, found, private)(parallel="auto")
+            whole = scan.select(pl.nth([*map(source.schema.names().index, names)])).collect()
+        return from_frame(options.with_nulls(require_short_cells(path, whole, 0)))
 
-    return Partitioned(pl.Schema(schema), True, read)
+    return (
+        Partitioned(table.schema, True, read, origin=origin)
+        if hold and Path(path).is_file()
+        else table
+    )
 
 
-def _read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
-    """`columns`, or all, in the file's order. Only Parquet and Arrow give more than text.
-
-    What a row reads as depends on no other row. If `private`, only the first line decides
-    whether this raises or warns, and whether the file is well formed and within the limits.
-    """
-    form = format_of(path)
-    try:
-        with redact_errors(f"Cannot read {path}: it is not {form.description}.", FileError):
-            table = form.read(path, options, columns, private)
-    except TiraiError:
-        raise
-    except OSError as error:
-        cause = error.strerror or f"it is missing, or is not {form.description}"
-        raise FileError(f"Cannot read {path}: {cause}.") from None
-    except UnicodeError:
-        hint = f"Pass its own encoding, by {option(encoding=...)}."
-        raise FileError(f"{path} is not {options.encoding} text. {hint}") from None
-    return _checked(path, table, options, numbered=True)
+def _checked(table: Source, path: FilePath) -> Source:
+    """Holds it to the limits, and reads the texts of the option `null` as null."""
+    require_few_columns(path, len(table.schema))
+    with_nulls = table.origin.options.with_nulls
+    return table.map_cells(lambda part: with_nulls(require_short_cells(path, part, None)))
 
 
 def _with_keys_as_text(source: Source, files: Files, options: Options) -> Source:
@@ -174,19 +193,3 @@ def _fits_in_memory(path: Path, names: Sequence[str]) -> bool:
         return False  # Reading it says why, and quotes no cell.
     each = sizes.estimated_bytes(select_columns(top, names))
     return bool(rows * each <= _ONE_FILE * sizes.HELD * top.height)
-
-
-def _checked(path: FilePath, table: pl.DataFrame, options: Options, numbered: bool) -> pl.DataFrame:
-    """Refuses a cell that is too large, and reads the texts of `options.null` as null."""
-    longest = table.lazy().select(
-        pl.selectors.string().str.len_bytes().max(), pl.selectors.binary().bin.size().max()
-    )
-    for size in longest.collect():
-        if (size.item() or 0) > MOST_CELL_BYTES:
-            row = table.get_column(size.name).cast(pl.Binary).bin.size().arg_max() or 0
-            which = f"Row {row + 1:,}" if numbered else "A row"
-            raise InvalidValue(
-                f"{which} of {path} has a cell of over {MOST_CELL_BYTES:,} bytes, the "
-                f"limit, in column {size.name!r}. Shorten it, or export without that column."
-            )
-    return options.with_nulls(table)

@@ -7,10 +7,10 @@ checks for a spelling that is left open are apart, and not for DP.
 
 import datetime as dt
 import os
-import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 
 import polars as pl
@@ -20,13 +20,21 @@ from tirai._base.files import FilePath
 from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.validate import check_choice, check_int
 from tirai._base.wording import option, option_name
+from tirai._columns.codes import by_value
+from tirai._columns.dates import (
+    SAMPLE,
+    SERIAL,
+    as_iso,
+    has_short_year,
+    instants,
+    names_dates,
+    plain_dates,
+)
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern, refuse
 from tirai._columns.frames import frame_from_series
 from tirai._columns.headings import TERMS, read_heading
 from tirai._columns.text import is_text
 
-# Each of its parts could be taken for any other.
-_SAMPLE = dt.datetime(2001, 2, 3, 4, 5, 6, tzinfo=dt.UTC)
 CENTURY_HINT = f"Give the earliest year that they can mean, such as {option(first_year=1930)}."
 
 
@@ -113,10 +121,10 @@ class Options:
 
     def plain(self, text: pl.Series) -> pl.Series:
         """Rewrites each cell that fits the options to 1234.5 or 2024-12-31. It cannot raise."""
+        # Any number could pass for a spreadsheet's date, so the column's name must say so too.
+        if formats := [f for f in self.date_format if f != SERIAL or names_dates(text.name)]:
+            text = by_value(text, partial(plain_dates, formats=formats, first_year=self.first_year))
         plain, cells = text.to_frame("cells"), pl.col("cells")
-        if self.date_format:
-            dates = (_as_iso(cells, shape, self.first_year) for shape in self.date_format)
-            plain = plain.select(cells=pl.coalesce(*dates, cells))
         if (thousands := self.thousands) or self.decimal == ",":
             decimal = self.decimal or "."
             is_number = cells.str.contains(f"^{number_pattern(decimal, thousands)}$")
@@ -147,13 +155,14 @@ class Input(Options):
     """A file, folder or cloud URI to read, where a bare path does not say how it is written.
 
     - `separator`, `quote`: between and around the cells of a CSV. `quote=""` reads quotes as text.
-    - `encoding`: that of a CSV or of JSON Lines.
-    - `skip_lines`: the number of lines above the header.
-    - `header`: whether the first line is the header, even if it looks like a row.
+      By default the header shows the separator.
+    - `encoding`: that of a file of text, unless it is UTF-8 or has a byte-order mark.
+    - `skip_lines`: the number of lines above the header, if titles are not told from it.
+    - `header`: whether the first line is the header and every other a row, whatever they look like.
     - `sheet`: the one to read, of a workbook that has several.
     - `null`: the texts that mean null, such as "NA".
     - `decimal`, `thousands`: the marks in numbers.
-    - `date_format`: one or more spellings of dates, such as "%d/%m/%Y".
+    - `date_format`: one or more spellings of dates, such as "%d/%m/%Y", or "excel" for 45657.
     - `first_year`: two-digit years lie in the hundred years from this one.
     """
 
@@ -171,30 +180,12 @@ def _is_mark(text: object) -> bool:
     return isinstance(text, str) and len(text) == 1 and text.isascii() and text not in "\r\n"
 
 
-def _as_iso(cells: pl.Expr, shape: str, first_year: int | None = None) -> pl.Expr:
-    """Two-digit years lie in the hundred years from `first_year`, or else from 1970."""
-    found = _instants(cells, shape)
-    plain = "-%m-%d"
-    if re.search("%-?[HIklTRX]", shape):
-        plain += "T%H:%M:%S%.f" + ("Z" if re.search("%[:#]*z", shape) else "")
-    if first_year is None or not has_short_year(shape):
-        return found.dt.strftime("%Y" + plain)
-    year = first_year + (found.dt.year() - first_year) % 100
-    return year.cast(pl.String) + found.dt.strftime(plain)
-
-
-def _instants(cells: pl.Expr, shape: str) -> pl.Expr:
-    found = cells.str.to_datetime(shape, time_unit="us", strict=False)
-    # %Y would take the 24 of 1/2/24 for a year of the first century.
-    return pl.when(found.dt.year() >= 1000).then(found)
-
-
 def require_one_century(cells: pl.Series, formats: Sequence[str]) -> None:
     """Refuses two-digit years that may be of another century than the one from 1970.
 
     Unlike the rewriting, this depends on the cells, so no DP call may use it.
     """
-    dates = [_instants(pl.nth(0), shape).dt.date() for shape in formats if has_short_year(shape)]
+    dates = [instants(pl.nth(0), shape).dt.date() for shape in formats if has_short_year(shape)]
     latest = cells.unique().to_frame().select(pl.max_horizontal(dates).max()).item()
     if latest is None:
         return
@@ -222,26 +213,21 @@ def refuse_unclear_points(cells: pl.Series) -> None:
         )
 
 
-def has_short_year(shape: str) -> bool:
-    """Whether the format leaves out the century, as %y, %D and %x do."""
-    apart = pl.Series([_SAMPLE, _SAMPLE.replace(year=_SAMPLE.year - 400)])
-    return apart.dt.strftime(shape.replace("%#z", "%z")).n_unique() == 1
-
-
 def check_date_formats(formats: Sequence[str]) -> None:
+    formats = [shape for shape in formats if shape != SERIAL]
     for shape in formats:
-        if not (read := _read_back(shape, shape)) or not _SAMPLE.isoformat().startswith(read[:13]):
+        if not (read := _read_back(shape, shape)) or not SAMPLE.isoformat().startswith(read[:13]):
             raise InvalidValue(
                 f"{option_name('date_format')} needs a year, a month and a day, as in '%d/%m/%Y', "
                 f"not {shape!r}."
             )
     for shape, other in permutations(formats, 2):
-        if (read := _read_back(shape, other)) and not read.startswith(str(_SAMPLE.date())):
+        if (read := _read_back(shape, other)) and not read.startswith(str(SAMPLE.date())):
             raise InvalidValue(f"{shape!r} and {other!r} read one text as two days. Pass only one.")
 
 
 def _read_back(written: str, read: str) -> str | None:
     with suppress(*POLARS_ERRORS):
-        spelt = pl.Series([_SAMPLE]).dt.strftime(written.replace("%#z", "%z"))
-        return pl.select(_as_iso(pl.lit(spelt), read)).item() or None
+        spelt = pl.Series([SAMPLE]).dt.strftime(written.replace("%#z", "%z"))
+        return pl.select(as_iso(pl.lit(spelt), read)).item() or None
     return None

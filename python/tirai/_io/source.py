@@ -1,7 +1,8 @@
 """An opened table, which is read in partitions, one pass at a time."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from tirai._base.errors import FileError, InputChanged, InvalidValue, Unreadable
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import require_column
-from tirai._columns.frames import select_columns, spare_name
+from tirai._base.wording import in_words
+from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
 from tirai._engine.create import from_batches, from_frame, from_partitions
 from tirai._engine.hashing import fingerprint
@@ -22,6 +24,8 @@ from tirai._io.folders import Files
 from tirai._io.formats.first_line import require_some_column
 from tirai._io.options import Options
 from tirai._io.redaction import planning, running
+
+Batcher = Callable[[Sequence[str]], Iterator[pl.DataFrame]]
 
 _CANNOT_COMPUTE = "Polars could not compute an expression ({kind}). Try it on some rows to see why."
 
@@ -37,6 +41,8 @@ class Origin:
     # Whether it is a file that declares no types, such as a CSV, so that every column is text.
     untyped: bool = False
     normalized: frozenset[str] = frozenset()
+    # Says where some rows are, which are counted from 0.
+    place: Callable[[Sequence[int]], str] = lambda rows: in_words("row", [at + 1 for at in rows])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,6 +62,10 @@ class Source(ABC):
     def read(self, names: Iterable[str] | None = None) -> PartitionedTable:
         """One pass over those columns, of which there must be one, or over all."""
         return self._read(list(dict.fromkeys(self.schema if names is None else names)))
+
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """One pass over those columns, in at least one batch. A file gives them as it is parsed."""
+        return iter(self.read(names))
 
     @abstractmethod
     def _read(self, names: Sequence[str]) -> PartitionedTable: ...
@@ -79,7 +89,32 @@ class Source(ABC):
 
     def map_cells(self, change: Change) -> "Source":
         """`change` takes any of the columns, and keeps their names, types and rows."""
-        return self._reading(self.schema, lambda names: self.read(names).map(change))
+        return self._derived(self.schema, list, lambda part, _: change(part))
+
+    def answering_to(self, names: Iterable[object]) -> "Source":
+        """The same file, with a column called as it is asked for, if only its letter case differs.
+
+        That holds where just one column fits, and is not asked for by its own name as well.
+        """
+        asked = [name for name in names if isinstance(name, str)]
+        renamed = {}
+        for name in asked if isinstance(self.origin.given, str | os.PathLike) else ():
+            fits = (
+                []
+                if name in self.schema
+                else [c for c in self.schema if c.casefold() == name.casefold()]
+            )
+            if len(fits) == 1 and fits[0] not in asked:
+                renamed[fits[0]] = name
+        return self._renamed(renamed) if renamed else self
+
+    def _renamed(self, new: Mapping[str, str]) -> "Source":
+        old = {name: column for column, name in new.items()}
+        return self._derived(
+            pl.Schema({new.get(name, name): dtype for name, dtype in self.schema.items()}),
+            lambda names: [old.get(name, name) for name in names],
+            lambda part, names: frame_from_series(map(pl.Series.alias, part, names)),
+        )
 
     def normalized(self, names: Iterable[str]) -> "Source":
         """The same table, with the numbers and dates of `names` in their plain spelling.
@@ -135,12 +170,25 @@ class Source(ABC):
             first.append(found)
             require_unchanged(found == first[0])
 
-        return self._reading(self.schema, lambda columns: from_partitions(lambda: watched(columns)))
+        def read(columns: Sequence[str]) -> PartitionedTable:
+            return from_partitions(lambda: watched(columns))
 
-    def _reading(
-        self, schema: pl.Schema, reader: Callable[[Sequence[str]], PartitionedTable]
+        return Partitioned(self.schema, self.rereads, read, origin=self.origin)
+
+    def _derived(
+        self,
+        schema: pl.Schema,
+        needed: Callable[[Sequence[str]], list[str]],
+        change: Callable[[pl.DataFrame, Sequence[str]], pl.DataFrame],
     ) -> "Source":
-        return Partitioned(schema, self.rereads, reader, origin=self.origin)
+        """`change` makes the named columns of some rows from those that are `needed` for them."""
+        return Partitioned(
+            schema,
+            self.rereads,
+            lambda names: self.read(needed(names)).map(lambda part: change(part, names)),
+            lambda names: (change(batch, names) for batch in self.batches(needed(names))),
+            origin=self.origin,
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,9 +196,13 @@ class Partitioned(Source):
     """A table of which `reader` gives the named columns. Any new kind of source can be one."""
 
     reader: Callable[[Sequence[str]], PartitionedTable]
+    batcher: Batcher | None = None
 
     def _read(self, names: Sequence[str]) -> PartitionedTable:
         return self.reader(names)
+
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return self.batcher(names) if self.batcher else super().batches(names)
 
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
         return self._then(lambda plan: plan.with_columns(expressions), expressions)
@@ -164,6 +216,11 @@ class Partitioned(Source):
         with planning():
             schema = step(pl.LazyFrame(schema=self.schema)).collect_schema()
         if not all(each.meta.is_row_separable(schema=self.schema) for each in expressions):
+            if self.origin.untyped:
+                whole = in_memory(self.collect())
+                return replace(
+                    whole, schema=schema, start=lambda: step(whole.start()), origin=self.origin
+                )
             raise InvalidValue(
                 "On a table in partitions, an expression may only look at one row at a time. "
                 "Compute that column beforehand."
@@ -172,16 +229,15 @@ class Partitioned(Source):
         selects = any("cs." in str(each) for each in expressions)
         inputs = {name for each in expressions for name in each.meta.root_names()}
 
-        def read(names: Sequence[str]) -> PartitionedTable:
-            def stepped(part: pl.DataFrame) -> pl.DataFrame:
-                # It is redacted here, since a worker logs its errors.
-                with redact_errors(_CANNOT_COMPUTE, Unreadable):
-                    return select_columns(step(part.lazy()).collect(engine="in-memory"), names)
+        def needed(names: Sequence[str]) -> list[str]:
+            return [name for name in self.schema if selects or name in inputs or name in names]
 
-            needed = (name for name in self.schema if selects or name in inputs or name in names)
-            return self.read(needed).map(stepped)
+        def stepped(part: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+            # It is redacted here, since a worker logs its errors.
+            with redact_errors(_CANNOT_COMPUTE, Unreadable):
+                return select_columns(step(part.lazy()).collect(engine="in-memory"), names)
 
-        return self._reading(schema, read)
+        return self._derived(schema, needed, stepped)
 
 
 class _Stored(Partitioned):
@@ -213,12 +269,16 @@ class Planned(Source):
     files: Files | None = None
 
     def _read(self, names: Sequence[str]) -> PartitionedTable:
-        def batches() -> Iterator[pl.DataFrame]:
-            with self.files.reading() if self.files else running(plan):
-                yield from batches_of(plan)
+        return from_batches(self.batches(names))
 
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         plan = self._plan(names)
-        return from_batches(batches())
+        with self.files.reading(names) if self.files else running(plan):
+            yield from batches_of(plan)
+
+    def _renamed(self, new: Mapping[str, str]) -> Source:
+        schema = pl.Schema({new.get(name, name): dtype for name, dtype in self.schema.items()})
+        return replace(self, schema=schema, start=lambda: self.start().rename(new))
 
     def _plan(self, names: Sequence[str]) -> pl.LazyFrame:
         places = {name: at for at, name in enumerate(self.schema)}
@@ -269,6 +329,9 @@ class Planned(Source):
 
 
 class _InMemory(Planned):
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return iter(self.read(names))
+
     def _read(self, names: Sequence[str]) -> PartitionedTable:
         with running():
             return from_frame(self._plan(names).collect(engine="in-memory"))
@@ -284,7 +347,12 @@ class _InMemory(Planned):
         return replace(self, start=change(self.collect()).lazy)
 
 
-def in_memory(table: pl.DataFrame) -> Source:
+def of_batches(schema: pl.Schema, batches: Batcher) -> Source:
+    """Takes the function that reads the named columns anew, in at least one batch."""
+    return Partitioned(schema, True, lambda names: from_batches(batches(names)), batches)
+
+
+def in_memory(table: pl.DataFrame) -> Planned:
     """What is later done to `table` in place does not reach the source."""
     return _InMemory(table.schema, False, table.clone().lazy)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tirai._io.folders import is_uri
+from tirai._io.folders import is_pattern, is_uri
 from tirai._io.options import Options
 
 Command = Callable[..., None]
@@ -17,16 +17,16 @@ NEW = click.Path(dir_okay=False, path_type=Path)
 
 
 class _Table(click.Path):
-    """A file, a folder or a cloud URI. A URI stays text, as a `Path` would merge its slashes."""
+    """A file, folder, pattern or cloud URI. A URI stays text, as a `Path` would merge slashes."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value if is_uri(value) else super().convert(value, param, ctx)
+        return value if is_uri(value) or is_pattern(value) else super().convert(value, param, ctx)
 
 
 TABLE, NEW_TABLE = _Table(exists=True, path_type=Path), _Table()
 
 _READING = [
-    click.option("--separator", help="Between a CSV's cells.  [default: a comma; a tab in .tsv]"),
+    click.option("--separator", help="Between a CSV's cells.  [default: as in the header]"),
     click.option("--quote", default='"', show_default=True, help="Around a CSV's cells, or ''."),
     click.option("--encoding", default="utf-8", show_default=True, help="Of CSV and JSON Lines."),
     click.option("--skip-lines", type=click.IntRange(0), default=0, help="Above the header."),
@@ -39,16 +39,21 @@ _READING = [
     ),
     click.option("--decimal", metavar="MARK", help="',' reads 12,5.  [default: '.']"),
     click.option("--thousands", metavar="MARK", help="',' reads 1,234. Also '.', ' ' and \"'\"."),
-    click.option("--date-format", multiple=True, metavar="FORMAT", help="Such as %d/%m/%Y."),
+    click.option(
+        "--date-format",
+        multiple=True,
+        metavar="FORMAT",
+        help="Such as %d/%m/%Y, or excel for 45657.",
+    ),
     click.option(
         "--first-year", type=int, metavar="YEAR", help="%y lies in the hundred years from this one."
     ),
 ]
 
 _PUBLIC = (
-    "FILE is CSV, TSV, Parquet, Arrow, JSON Lines or xlsx, or a folder or cloud URI of Parquet "
-    "files. Its column names, and whether it is well formed and within the limits, are treated as "
-    "public."
+    "FILE is CSV, TSV or JSON Lines (also as .gz or .zst), Parquet, Arrow, xlsx, Stata, SPSS or "
+    "SAS; a folder or pattern of CSV or Parquet; a Delta Lake table; or a cloud URI. Its column "
+    "names, and whether it is well formed and within the limits, are treated as public."
 )
 
 

@@ -1,185 +1,215 @@
-"""CSV and TSV. Polars reads the cells; the `csv` module reads the header and finds faulty lines."""
+"""CSV and TSV. The `csv` module reads the first lines, and the compiled parser all the rows."""
 
-import codecs
 import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from tirai._base.errors import FileError, InvalidValue
+from tirai import _core
+from tirai._base.errors import FileError, InvalidValue, TiraiError
 from tirai._base.wording import option
-from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
-from tirai._io.formats.header import (
-    Chosen,
-    Line,
-    below_header,
-    chosen,
-    header_names,
-    title_hint,
-    width,
-)
+from tirai._io.formats.header import Line, find_header, header_names, title_hint
+from tirai._io.formats.opened import MOST_ROW_BYTES, Opened, long_cell, long_row
+from tirai._io.formats.stray_rows import refuse_stray_rows
+from tirai._io.formats.text_file import TextFile, ending_of
 from tirai._io.options import Options
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 
-@dataclass(frozen=True)
-class _Text:
-    path: Path
-    utf8: Path | bytes
-    separator: str
-    quote: str
-    skip_lines: int
-
-    def open(self) -> io.TextIOWrapper:
-        stream = self.utf8.open("rb") if isinstance(self.utf8, Path) else io.BytesIO(self.utf8)
-        return io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape", newline="")
-
-    def lines(self, strict: bool = False) -> Iterator[Line]:
-        """The lines that are not empty, with their cells. It refuses what is not UTF-8 text."""
-        with self.open() as stream:
-            rows = csv.reader(
-                islice(stream, self.skip_lines, None),
-                delimiter=self.separator,
-                quotechar=self.quote or None,
-                quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-                skipinitialspace=self.separator != " ",
-                strict=strict,
-            )
-            number = self.skip_lines + 1
-            try:
-                for row in rows:
-                    if re.search("[\udc80-\udcff]", "".join(row)):
-                        raise _not_text(self.path, number)
-                    if any(cells := [cell.strip() for cell in row]):
-                        yield number, cells
-                    number = self.skip_lines + rows.line_num + 1
-            except csv.Error:
-                if strict or number == self.skip_lines + 1:
-                    raise _stray_quote(self.path, f"Line {number:,}") from None
-
-    def top(self, count: int = 50) -> list[Line]:
-        return list(islice(self.lines(), count))
-
-
-def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
-    separator = options.separator or separator_of(path)
-    utf8 = _as_utf8(path, options.encoding)
-    text = _Text(path, utf8, separator, options.quote, options.skip_lines)
-    top = text.top(SAMPLED_LINES)
-    if top and "\0" in "".join(top[0][1]):
+def open_file(path: Path, options: Options, private: bool) -> Opened:
+    """Reads the first lines only. If `private`, no line below the header decides anything."""
+    file = TextFile(path, options.encoding)
+    raw = _first_lines(file, options.skip_lines + 2 * SAMPLED_LINES)
+    text = [line.decode(errors="surrogateescape") for line in raw]
+    separator, top = _table_in(path, text, options, private)
+    if top and re.search("[\0\udc80-\udcff]", "".join(top[0][1])):
         raise _not_text(path, top[0][0])
-    if top and options.separator is None and width(top[0][1]) == 1:
-        _require_one_column(text, top[0][1][0], private)
-    names = header_names(path, top)
-    cells = _scan(text, top[0])
+    names = header_names(path, top[:1] if private else top)
+    # A quoted name may hold a line break.
+    header = _reader(text[top[0][0] - 1 :], separator, options.quote)
+    next(header)
+    above = raw[: top[0][0] - 1 + header.line_num]
+    if header.line_num > 1 and "".join(text[top[0][0] - 1 : len(above)]).count(options.quote) % 2:
+        raise _stray_quote(path, top[0][0])
+    end_of_line = "\r" if above[-1].endswith(b"\r") else "\n"
+    start = sum(map(len, above)), len(above) + 1
+    table = _Table(file, options, private, separator, end_of_line, top, names, *start)
     if not options.header:
-        require_header(path, top, cells.slice(1), private)
-    try:
-        wanted = chosen(path, names, columns)
-    except InvalidValue:
-        if hint := _hint(text):
-            raise InvalidValue(f"{path} does not start with those columns. {hint}") from None
-        raise
-    table = None
-    with suppress(pl.exceptions.PolarsError):  # Its message quotes cells, and names no line.
-        table = below_header(cells, names, wanted)
-    if table is None:
-        raise _fault(text, len(names), len(top[0][1]))
+        require_header(path, top, table.first_rows, private)
     if not (options.header or private):
-        refuse_repeated_header(path, names, table, cells.slice(1))
-    return table
+        refuse_stray_rows(path, names, top[1:], top[1:3], options.null)
+    return Opened(pl.Schema(dict.fromkeys(names, pl.String())), table.read, table.lines, separator)
 
 
-def _as_utf8(path: Path, encoding: str) -> Path | bytes:
-    """A UTF-8 file is read in place. A pipe can be read only once."""
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-        return path if path.is_file() else path.read_bytes()
-    return path.read_bytes().decode(encoding).encode()
+def _first_lines(file: TextFile, count: int) -> list[bytes]:
+    """With their line breaks. There are fewer if they are very long."""
+    head = b""
+    for block in file.blocks(2**18 if count < 1000 else None):
+        head += block
+        breaks = max(head.count(b"\n"), head.count(b"\r"))
+        if breaks > count:
+            break
+        if len(head) > MOST_ROW_BYTES:
+            if not breaks:
+                raise long_row(file.path, 1)
+            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+            break
+    return [line[0] for line in islice(_LINE.finditer(head), count)]
 
 
-def _scan(text: _Text, header: Line) -> pl.LazyFrame:
-    number, cells = header
-    with text.open() as stream:
-        line = next(islice(stream, number - 1, None))
-    source = text.utf8
-    if text.quote and text.separator + " " in line:
-        # Polars takes a quote for text unless it directly follows the separator.
-        mark, quote = re.escape(text.separator), re.escape(text.quote)
-        padded = f"(^|{mark}) *({quote}[^{quote}]*(?:{quote}{quote}[^{quote}]*)*{quote}) *"
-        source = source.read_bytes() if isinstance(source, Path) else source
-        if text.quote.encode() in source:
-            source = re.sub(padded.encode(), rb"\1\2", source, flags=re.MULTILINE)
-    return pl.scan_csv(
-        source,
-        has_header=False,
-        schema={str(at): pl.String for at in range(len(cells))},
-        separator=text.separator,
-        quote_char=text.quote or None,
-        eol_char="\r" if line.endswith("\r") else "\n",
-        skip_lines=number - 1,
-        glob=False,
-    )
+def _table_in(
+    path: Path, text: Sequence[str], options: Options, private: bool
+) -> tuple[str, Sequence[Line]]:
+    """The separator, and the lines from the header on."""
+    given, skipped = options.separator, options.skip_lines
+    if said := re.fullmatch(r'"?sep=([\t -~])"?[\r\n]+', "".join(text[skipped : skipped + 1])):
+        given, skipped = given or said[1], skipped + 1
+    usual = "\t" if ending_of(path) == ".tsv" else ","
 
+    @cache
+    def lines_by(separator: str) -> list[Line]:
+        return list(_lines(text[skipped:], skipped + 1, separator, options.quote))
 
-def _require_one_column(text: _Text, name: str, private: bool) -> None:
-    """Under DP, only a separator in the one `name` may show that the table is wider."""
-    marks = [mark for mark in _SEPARATORS if mark in name and mark != text.separator]
-    hint = "" if private else _hint(text)
-    if private and marks:
-        hint = f"Pass {option(separator=marks[0])}, or {text.separator!r} if it is one."
-    if hint:
-        raise InvalidValue(f"The first line of {text.path} reads as one column. {hint}")
+    def readings() -> Iterator[tuple[str, list[Line], int]]:
+        for number, line in enumerate(text[skipped:], skipped + 1):
+            separator = given or _sniff(line, options.quote) or usual
+            starts = [start for start, _ in lines_by(separator)]
+            if number in starts:
+                yield separator, lines_by(separator), starts.index(number)
+            elif number > max(starts, default=0) and line.strip(
+                f"{separator}{options.quote} \t\r\n"
+            ):
+                if not starts:
+                    raise _stray_quote(path, number)
+                return
 
-
-def _hint(text: _Text) -> str:
-    """The options under which the top of the file is a table, if these are not the ones."""
-
-    def evenness(separator: str) -> tuple[int, int]:
-        """How many lines have the commonest number of cells, and that number."""
-        lines = replace(text, separator=separator).top()
-        sizes = Counter(len(cells) for _, cells in lines if len(cells) > 1)
-        fits = [(count, size) for size, count in sizes.items() if 2 * count >= len(lines)]
-        return max(fits, default=(0, 0))
-
-    marks = text.separator + _SEPARATORS.replace(text.quote or "\n", "")
-    best = max(marks, key=evenness)
-    title = title_hint(replace(text, separator=best).top())
-    return title if best == text.separator else f"Pass {option(separator=best)}. {title}".strip()
-
-
-def _fault(text: _Text, named: int, cells_in_header: int) -> FileError:
-    for number, cells in text.lines(strict=True):
-        if width(cells) > named or len(cells) > cells_in_header:
-            hint = _hint(text) or "Name every column, and quote any cell that holds the separator."
-            return FileError(
-                f"Line {number:,} of {text.path} has more cells than the header's {named}. {hint}"
+    separator, top = find_header(readings(), options, private) or (usual, [])
+    if not (given or private) and len(top) > 1 and all(len(row) == 1 for _, row in top[1:]):
+        others = [mark for mark in _SEPARATORS if mark in text[top[0][0] - 1] and mark != separator]
+        if others and len(top[0][1]) > 1:
+            hint = f"Pass {option(separator=others[0])}."
+            raise InvalidValue(
+                f"The rows of {path} have another separator than {separator!r}. {hint}"
             )
-    with text.open() as stream:
-        mark, quote = re.escape(text.separator), re.escape(text.quote)
-        inside = re.compile(f"(^|{mark})[^{mark}{quote}]+{quote}")
-        strays = (number for number, line in enumerate(stream, 1) if inside.search(line))
-        first = next(strays, None) if text.quote else None
-    return _stray_quote(text.path, f"Line {first:,}" if first else "A line")
+    return separator, top[:SAMPLED_LINES]
 
 
-def _stray_quote(path: Path, line: str) -> FileError:
-    return FileError(
-        f"{line} of {path} has a stray quote. Quote that cell and double the quotes in it, or "
-        f"pass {option(quote='')} if the file quotes no cell."
+def _sniff(line: str, quote: str) -> str | None:
+    """The separator of one line, or `None` if it has one cell."""
+    sniffer, line = csv.Sniffer(), line[:4096].rstrip("\r\n")
+    # Of several that would do, it takes the first of these.
+    sniffer.preferred = sorted(_SEPARATORS, key=line.count, reverse=True)
+    with suppress(csv.Error):
+        return sniffer.sniff(line, _SEPARATORS.replace(quote or "\n", "")).delimiter
+    return None
+
+
+def _reader(text: Iterable[str], separator: str, quote: str) -> Any:
+    return csv.reader(
+        text,
+        delimiter=separator,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=separator != " ",
     )
 
 
-def _not_text(path: Path, line: int) -> FileError:
+def _lines(text: Iterable[str], first: int, separator: str, quote: str) -> Iterator[Line]:
+    """Those that are not empty, up to one with a cell that is too long for the `csv` module."""
+    rows, number = _reader(text, separator, quote), first
+    with suppress(csv.Error):
+        for row in rows:
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+            number = first + rows.line_num
+
+
+@dataclass(frozen=True, repr=False)
+class _Table:
+    file: TextFile
+    options: Options
+    private: bool
+    separator: str
+    end_of_line: str
+    # The header, and the first rows.
+    top: Sequence[Line]
+    names: list[str]
+    # The byte and the line at which the rows start.
+    offset: int
+    first_line: int
+
+    def read(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        places = {name: at for at, name in enumerate(self.names)}
+        parser = self._parser([places[name] for name in names], numbered=False)
+        for batch in self._batches(parser):
+            batch.columns = list(names)
+            yield batch
+        if not (self.options.header or self.private):
+            refuse_repeated_header(self.file.path, self.top[0][1], parser.repeats)
+            parse = partial(_lines, separator=self.separator, quote=self.options.quote)
+            last = [line for at, row in parser.last_rows for line in parse([row], at)]
+            refuse_stray_rows(self.file.path, self.names, self.top[1:], last, self.options.null)
+
+    def lines(self) -> Iterator[pl.Series]:
+        return (batch.to_series() for batch in self._batches(self._parser([], numbered=True)))
+
+    def first_rows(self) -> pl.DataFrame:
+        """All cells of the first few megabytes, unless they have a fault, which a pass names."""
+        with suppress(TiraiError, ValueError):
+            parser = self._parser(list(range(len(self.names))), numbered=False)
+            return pl.concat(islice(self._batches(parser), 4))
+        return pl.DataFrame()
+
+    def _parser(self, places: list[int], numbered: bool) -> _core.CsvReader:
+        quote = ord(self.options.quote) if self.options.quote else None
+        marks = ord(self.separator), quote, ord(self.end_of_line)
+        return _core.CsvReader(marks, list(self.top[0][1]), places, numbered, self.first_line)
+
+    def _batches(self, parser: _core.CsvReader) -> Iterator[pl.DataFrame]:
+        skipped = self.offset
+        for block in chain(self.file.blocks(), [self.end_of_line.encode()]):
+            block, skipped = block[skipped:], max(skipped - len(block), 0)
+            while block or parser.is_behind:
+                (batches, fault), block = parser.read(block), b""
+                if fault:
+                    raise self._error(*fault)
+                yield from map(pl.DataFrame, batches)
+        if fault := parser.finish():
+            raise self._error(*fault)
+
+    def _error(self, cause: str, line: int, place: int) -> TiraiError:
+        path = self.file.path
+        if cause == "extra cells":
+            hint = "Name every column, and quote any cell that holds the separator."
+            return FileError(
+                f"Line {line:,} of {path} has more cells than the header's {len(self.names)}. "
+                + (title_hint(self.top) or hint)
+            )
+        if cause == "long cell":
+            return long_cell(f"Line {line:,} of {path}", self.names[place])
+        errors = {"stray quote": _stray_quote, "not UTF-8": _not_text, "long row": long_row}
+        return errors[cause](path, line)
+
+
+def _stray_quote(path: Path, line: int) -> TiraiError:
     return FileError(
-        f"Line {line:,} of {path} is not UTF-8 text. Pass {option(encoding=...)}, such as cp1252 "
-        "or utf-16. If it is no CSV, its name must end in .parquet, .arrow, .jsonl or .xlsx."
+        f"Line {line:,} of {path} has a stray quote. Quote that cell and double the quotes in it, "
+        f"or pass {option(quote='')} if the file quotes no cell."
+    )
+
+
+def _not_text(path: Path, line: int) -> TiraiError:
+    return FileError(
+        f"Line {line:,} of {path} is not UTF-8 text. Pass {option(encoding=...)}, such as cp1252. "
+        "If it is no CSV, give it the ending of its format, such as .parquet, .xlsx or .csv.gz."
     )

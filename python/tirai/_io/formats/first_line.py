@@ -6,18 +6,18 @@ speak for one or the other. Under DP the rows have no say. No error quotes a cel
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
 
 from tirai._base.errors import InvalidValue
 from tirai._base.wording import option
-from tirai._columns.headings import NAME, TERMS
-from tirai._io.formats.header import Line, title_hint, width
+from tirai._io.formats.header import Line, is_usual_name, title_hint, width
 
+# Gives many more of the rows below the first line.
+Rows = Callable[[], pl.DataFrame]
 # The first line is compared with this many, itself included.
 SAMPLED_LINES = 100
 # The first pattern that fits gives a cell's shape.
@@ -31,22 +31,7 @@ _SHAPES = {
     "code": r"[A-Z]{1,4}-?\d{4,}[A-Z]?|[A-Z]{2}\d\d[A-Z\d ]{11,}|[A-Z]{1,2}\d\w? \d[A-Z]{2}",
     "address": r"\d{1,5} .*\b(?i:st|street|rd|road|ave|avenue|lane|drive|way)\b.*",
 }
-_MISSING = re.compile(r"(?i)[-?.]*|n/?a|nan|null|none|\\n|unknown|missing|refused|declined|not \w+")
-# A name of a column often ends in one of these words, and a value seldom does.
-_NOUNS = (
-    "account age amount answer area category class code comment cost count date department "
-    "description diagnosis disease duration group height id identifier index item key kind label "
-    "length level medication method month name no note notes number occupation outcome pressure "
-    "product quantity question race rate reason region religion result score sex size smoker "
-    "source status time title total treatment type value weight width year author customer "
-    "doctor employee manager member owner patient person player team"
-)
-# The kinds of column whose usual names, unlike "female" or "diabetes", are nobody's value.
-_KINDS_NAMED_APART = (
-    *("email", "phone", "national_id", "postcode", "region", "place", "address"),
-    *("birth_year", "birth_date", "age", "finance", "name", "date"),
-)
-_USUAL_NAMES = NAME.union({"gender"}, *(TERMS[kind].sure for kind in _KINDS_NAMED_APART))
+MISSING = re.compile(r"(?i)[-?.]*|n/?a|nan|null|none|\\n|unknown|missing|refused|declined|not \w+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +49,7 @@ class _Cell:
 
     def share(self, fits: Callable[[str], object]) -> float:
         """Of the cells below that are not missing. Without any, everything fits."""
-        known = [cell for cell in self.below if not _MISSING.fullmatch(cell)]
+        known = [cell for cell in self.below if not MISSING.fullmatch(cell)]
         return sum(1 for cell in known if fits(cell)) / len(known) if known else 1.0
 
     def is_value(self) -> bool:
@@ -74,28 +59,28 @@ class _Cell:
             return False
         digits = ("number", "year", "identifier")
         alike = digits if self.shape in ("number", "identifier") else (self.shape,)
-        return self.share(lambda cell: _shape(cell) in alike) >= 0.5
+        return self.share(lambda cell: shape_of(cell) in alike) >= 0.5
 
     def is_name(self) -> bool:
         """Whether it is what columns are called, or cannot be a value of its column."""
-        if _MISSING.fullmatch(self.text) or self.recurs:
+        if MISSING.fullmatch(self.text) or self.recurs:
             return False
         if self.shape:
-            over_numbers = self.share(lambda cell: _shape(cell) != "number") == 0
+            over_numbers = self.share(lambda cell: shape_of(cell) != "number") == 0
             return over_numbers and self.shape in ("date", "code")
-        if _is_usual_name(self.text) or self.share(lambda cell: not _shape(cell)) == 0:
+        if is_usual_name(self.text) or self.share(lambda cell: not shape_of(cell)) == 0:
             return True
         over_capitals = self.share(lambda cell: not cell[0].isupper()) == 0
         return bool(re.fullmatch(r"[a-z]\w*" if over_capitals else r"[a-z]\d?", self.text))
 
 
-def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, private: bool) -> None:
-    """Refuses a first line that is a row. Takes the top `lines`, and all `rows` below the first."""
+def require_header(path: Path, lines: Sequence[Line], rows: Rows, private: bool) -> None:
+    """Refuses a first line that is a row. Takes the top `lines`, and a way to more `rows`."""
     number, first = lines[0][0], lines[0][1][: width(lines[0][1])]
     others = [] if private else [cells for _, cells in lines[1:]]
     sample = [cells for cells in others if len(first) == 1 or cells[: len(first)] != first]
     cells = [
-        _Cell(at, text, [row[at] for row in sample if at < len(row) and row[at]], _shape(text))
+        _Cell(at, text, [row[at] for row in sample if at < len(row) and row[at]], shape_of(text))
         for at, text in enumerate(first)
         if text
     ]
@@ -109,7 +94,7 @@ def require_header(path: Path, lines: Sequence[Line], rows: pl.LazyFrame, privat
     )
 
 
-def _sign_of_row(cells: Sequence[_Cell], rows: pl.LazyFrame, private: bool) -> str | None:
+def _sign_of_row(cells: Sequence[_Cell], rows: Rows, private: bool) -> str | None:
     values = [cell for cell in cells if cell.is_value()]
     recurring = [cell for cell in cells if cell.recurs and not cell.is_value()]
     if _form_an_axis(values, evenly=True) and not all(cell.recurs for cell in values):
@@ -121,14 +106,14 @@ def _sign_of_row(cells: Sequence[_Cell], rows: pl.LazyFrame, private: bool) -> s
             return _outweighing(personal, [], 0)
         # A column that is called smoker, or other, may well hold that word.
         recurring = [
-            c for c in recurring if not (_is_usual_name(c.text) or c.text.lower() == "other")
+            c for c in recurring if not (is_usual_name(c.text) or c.text.lower() == "other")
         ]
         return _outweighing(values, recurring, names)
-    if len(cells) == 1 and _is_usual_name(cells[0].text):
+    if len(cells) == 1 and is_usual_name(cells[0].text):
         return None
     values = values or [c for c in cells if _is_full_name(c.text) and c.share(_is_full_name) >= 0.5]
     if not (values or recurring or private):
-        recurring = _recurring_anywhere(cells, rows)
+        recurring = _recurring_later(cells, rows)
     return _outweighing(values, recurring, 0)
 
 
@@ -141,31 +126,21 @@ def _outweighing(values: Sequence[_Cell], recurring: Sequence[_Cell], names: int
     return f"its cell {recurring[0].place + 1} recurs as a value of that column"
 
 
-def _recurring_anywhere(cells: Sequence[_Cell], rows: pl.LazyFrame) -> list[_Cell]:
-    """Takes a pass over the file, which only a line that says nothing either way is worth."""
-    signs = (_equals(cell.place, cell.text).any() for cell in cells)
-    with suppress(pl.exceptions.PolarsError):  # Reading the table names the faulty line.
-        return list(compress(cells, rows.select(signs).collect().row(0)))
-    return []
+def _recurring_later(cells: Sequence[_Cell], rows: Rows) -> list[_Cell]:
+    """It takes many rows, which only a line that says nothing either way is worth."""
+    columns = rows().get_columns()
+    return [cell for cell in cells if columns and cell.text in columns[cell.place]]
 
 
-def refuse_repeated_header(
-    path: Path, names: Sequence[str], table: pl.DataFrame, rows: pl.LazyFrame
-) -> None:
-    """Refuses joined files whose later headers would be people. `table` has some of `rows`."""
-    # A column without a name in the file has an empty cell in each of its headers.
-    named = {name: at for at, name in enumerate(names) if name != f"column_{at + 1}"}
-    suspect = next((column for column in table if column.name in named), None)
+def refuse_repeated_header(path: Path, header: Sequence[str], repeats: int) -> None:
+    """Refuses joined files, whose later headers would be people."""
     # A row may equal a header of one word, or of numbers.
-    is_telling = len(named) > 1 and not all(map(str.isdigit, named))
-    if not is_telling or suspect is None or not (suspect.alias("") == suspect.name).any():
-        return
-    repeats = pl.all_horizontal(_equals(at, name) for name, at in named.items())
-    if count := rows.select(repeats.sum()).collect().item():
+    names = list(filter(None, header))
+    if repeats and len(names) > 1 and not all(map(str.isdigit, names)):
         raise InvalidValue(
-            f"The first line of {path} comes again among its rows ({count:,} in all), as a header "
-            "does where files were joined. Remove the repeats, or add a header if it is a row. To "
-            f"read them as rows, pass {option(header=True)}."
+            f"The first line of {path} comes again among its rows ({repeats:,} in all), as a "
+            "header does where files were joined. Remove the repeats, or add a header if it is a "
+            f"row. To read them as rows, pass {option(header=True)}."
         )
 
 
@@ -175,17 +150,12 @@ def require_some_column(wanted: Collection[str], names: Collection[str]) -> None
     It probably has if none of the `wanted` columns is there, so this error lists no `names`.
     """
     found = {name.casefold() for name in names}
-    is_header = any(map(_is_usual_name, names)) or any(name.casefold() in found for name in wanted)
+    is_header = any(map(is_usual_name, names)) or any(name.casefold() in found for name in wanted)
     if wanted and not is_header:
         raise InvalidValue(
             f"No column {next(iter(wanted))!r}, nor any other that is asked for. If the file has "
             "no header, add one."
         )
-
-
-def _equals(place: int, text: str) -> pl.Expr:
-    # Each of several joined files may have brought its byte-order mark.
-    return pl.nth(place).str.strip_chars(" \ufeff") == text
 
 
 def _number_the_columns(cells: Sequence[_Cell]) -> bool:
@@ -215,7 +185,7 @@ def _form_an_axis(values: Sequence[_Cell], evenly: bool) -> bool:
     return all(step > 0 for step in steps) or all(step < 0 for step in steps)
 
 
-def _shape(text: str) -> str | None:
+def shape_of(text: str) -> str | None:
     fitting = (shape for shape, pattern in _SHAPES.items() if re.fullmatch(pattern, text))
     return next(fitting, None) if len(text) < 100 else None
 
@@ -223,11 +193,3 @@ def _shape(text: str) -> str | None:
 def _is_full_name(text: str) -> bool:
     parts = text.replace(",", " ").split()
     return 2 <= len(parts) <= 4 and all(p.istitle() and not re.search(r"[\d(]", p) for p in parts)
-
-
-def _is_usual_name(text: str) -> bool:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"\(.*\)", "", text[:99]))
-    words = re.findall(r"[^\W\d_]+", spaced.casefold())
-    if words == ["no"]:
-        return text.endswith(".")
-    return bool(words) and (words[-1] in _NOUNS.split() or "".join(words) in _USUAL_NAMES)

@@ -1,19 +1,35 @@
-"""The header of a CSV or a sheet, and the table below it. No error quotes a line."""
+"""The header of a CSV or a sheet: where it is, and its names. No error quotes a line."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
-
-import polars as pl
+from typing import TypeVar
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import require_column
 from tirai._base.wording import option, option_name
+from tirai._columns.headings import NAME, TERMS
+from tirai._io.formats.opened import require_few_columns
+from tirai._io.options import Options
 
-MOST_COLUMNS = 16_384
+_MOST_LINES_ABOVE = 50
+# A name of a column often ends in one of these words, and a value seldom does.
+_NOUNS = (
+    "account age amount answer area category class code comment cost count date department "
+    "description diagnosis disease duration group height id identifier index item key kind label "
+    "length level medication method month name no note notes number occupation outcome pressure "
+    "product quantity question race rate reason region religion result score sex size smoker "
+    "source status time title total treatment type value weight width year author customer "
+    "doctor employee manager member owner patient person player team"
+)
+# The kinds of column whose usual names, unlike "female" or "diabetes", are nobody's value.
+_KINDS_NAMED_APART = (
+    *("email", "phone", "national_id", "postcode", "region", "place", "address"),
+    *("birth_year", "birth_date", "age", "finance", "name", "date"),
+)
+_USUAL_NAMES = NAME.union({"gender"}, *(TERMS[kind].sure for kind in _KINDS_NAMED_APART))
 
-# The names of the columns to read, or `None` for all.
-Chosen = Collection[str] | None
-
+Dialect = TypeVar("Dialect")
 Line = tuple[int, Sequence[str]]
 """The number of a line, from 1, and its cells without the spaces around them."""
 
@@ -47,8 +63,7 @@ def header_names(path: Path, lines: Sequence[Line]) -> list[str]:
 
 def title_hint(lines: Sequence[Line]) -> str:
     """The option that skips the lines which are narrower than the table, if it starts with any."""
-    widths = sorted(width(cells) for _, cells in lines)
-    usual = widths[len(widths) * 3 // 4]
+    usual = _usual_width(lines)
     start = next((number for number, cells in lines if _is_full(cells, usual)), lines[0][0])
     if start == lines[0][0]:
         return ""
@@ -59,47 +74,54 @@ def _is_full(cells: Sequence[str], columns: int) -> bool:
     return width(cells) >= columns and sum(map(bool, cells)) >= columns / 2
 
 
-def require_few_columns(path: Path, count: int) -> None:
-    if count > MOST_COLUMNS:
-        raise InvalidValue(
-            f"{path} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Export fewer."
-        )
+def find_header(
+    readings: Iterable[tuple[Dialect, Sequence[Line], int]], options: Options, private: bool
+) -> tuple[Dialect, Sequence[Line]] | None:
+    """Passes over titles and comments, and gives the lines from the header on, if there is one.
+
+    There is a reading for each line that is not empty, in order: the dialect that it has by itself,
+    all lines in that dialect, and its place among them. If `private`, the lines below have no say.
+    """
+    first = None
+    for dialect, lines, at in islice(readings, _MOST_LINES_ABOVE + 1):
+        cells, found = lines[at][1], (dialect, lines[at:])
+        if options.header or options.skip_lines:
+            return found
+        if _is_comment(cells) or (private and len(cells) > 2 and _is_title(cells, 2)):
+            continue
+        titles = (_is_comment(each) or _is_title(each, width(cells)) for _, each in lines[:at])
+        if private or (_starts_table(lines[at:]) and all(titles)):
+            return found
+        first = first or found
+    return first
 
 
-def chosen(path: Path, names: Sequence[str], columns: Chosen) -> list[int]:
-    """The places of `columns` among `names`, in the file's order."""
-    require_few_columns(path, len(names))
-    for name in columns or ():
-        require_column(name, names)
-    return [at for at, name in enumerate(names) if columns is None or name in columns]
+def _is_comment(cells: Sequence[str]) -> bool:
+    """A header may start with a # too, as in `#,name` and `# of visits,age`."""
+    return cells[0].startswith("#") and (":" in cells[0] or (width(cells) == 1 < len(cells[0])))
 
 
-def pick(path: Path, table: pl.LazyFrame, columns: Chosen) -> pl.DataFrame:
-    wanted = chosen(path, table.collect_schema().names(), columns)
-    return (table if columns is None else table.select(pl.nth(wanted))).collect()
+def _is_title(cells: Sequence[str], columns: int) -> bool:
+    """Whether it is too narrow for a table of so many columns, and is not the header of another."""
+    filled = [cell for cell in cells if cell]
+    are_names = all(len(cell.split()) < 3 and is_usual_name(cell) for cell in filled)
+    is_narrow = 2 * len(filled) <= columns or (cells[0].startswith("# ") and len(cells) < columns)
+    return is_narrow and not are_names
 
 
-def below_header(
-    cells: pl.LazyFrame, names: Sequence[str], wanted: Sequence[int]
-) -> pl.DataFrame | None:
-    """The wanted columns without empty rows, or `None` if a cell lies beyond the last name."""
-    columns = len(cells.collect_schema())
-    # Parsing only some columns, Polars overlooks extra cells, and loses rows to stray quotes.
-    everything = pl.QueryOptFlags(projection_pushdown=False)
-    places = [*wanted, *range(len(names), columns)]
-    table = cells.select(pl.nth(places)).collect(optimizations=everything)
-    # A column without spaces around cells, and with null for nothing, is not copied.
-    untidy = table.select(pl.all().lt("!").any() | pl.all().str.ends_with(" ").any())
-    trimmed = pl.col([column.name for column in untidy if column.item()]).str.strip_chars(" ")
-    table = table.with_columns(trimmed.replace("", None))
-    if any(column.count() for column in table.get_columns()[len(wanted) :]):
-        return None
-    filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if not filled.all():
-        if len(places) < columns:
-            anything = pl.any_horizontal(pl.all().str.contains("[^ ]")).fill_null(False)
-            filled = cells.select(anything).collect().to_series()
-        table = table.filter(filled)
-    table = table[1:, : len(wanted)]
-    table.columns = [names[at] for at in wanted]
-    return table
+def _starts_table(lines: Sequence[Line]) -> bool:
+    header, rows = lines[0][1], [cells for _, cells in lines[1:]]
+    is_split = 2 * sum(len(cells) > 1 for cells in rows) > len(rows)
+    return is_split and _is_full(header, max(_usual_width(lines), 2))
+
+
+def _usual_width(lines: Sequence[Line]) -> int:
+    return sorted(width(cells) for _, cells in lines)[len(lines) * 3 // 4]
+
+
+def is_usual_name(text: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"\(.*\)", "", text[:99]))
+    words = re.findall(r"[^\W\d_]+", spaced.casefold())
+    if words == ["no"]:
+        return text.endswith(".")
+    return bool(words) and (words[-1] in _NOUNS.split() or "".join(words) in _USUAL_NAMES)

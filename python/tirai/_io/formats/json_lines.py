@@ -1,32 +1,85 @@
 """JSON Lines: an object on each line."""
 
-import codecs
 import re
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
+from tirai._base.errors import FileError
+from tirai._base.wording import option
 from tirai._engine.table import PartitionedTable
-from tirai._io.formats.header import Chosen, pick
+from tirai._io.formats.opened import (
+    MOST_ROW_BYTES,
+    Opened,
+    long_row,
+    require_few_columns,
+    require_short_cells,
+)
+from tirai._io.formats.text_file import TextFile
 from tirai._io.options import Options
 
+# Short rows under many keys take far more room than their text.
+_MOST_BATCH_CELLS = 2**22
 # A float holds any 15 digits, and Polars reads an integer of up to 38 exactly.
 _LONG_NUMBER = r"[:,\[]\s*-?[0-9][0-9.]{16,}"
 _TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|(-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?)')
 
 
-def read(path: Path, options: Options, columns: Chosen, _private: bool) -> pl.DataFrame:
-    """Values become text, as a CSV's cells are, so that no row decides the type of another."""
-    text = path.read_bytes().decode(options.encoding).encode().removeprefix(codecs.BOM_UTF8)
-    text = _with_exact_numbers(text)
-    keys = pl.scan_ndjson(text, infer_schema_length=None).collect_schema().names()
-    return pick(path, pl.scan_ndjson(text, schema=dict.fromkeys(keys, pl.String)), columns)
+def open_file(path: Path, options: Options, _private: bool) -> Opened:
+    """Values become text, as a CSV's cells are, so that no row decides the type of another.
+
+    It takes a pass to find the keys, since the last row may bring a new one.
+    """
+    file, keys = TextFile(path, options.encoding), dict[str, pl.DataType]()
+    for lines in _lines(file):
+        found = pl.scan_ndjson(_joined(lines["text"]), infer_schema_length=None).collect_schema()
+        keys |= dict.fromkeys(found, pl.String())
+        require_few_columns(path, len(keys))
+    if not keys:
+        raise FileError(f"Cannot read {path}: it has no object with a key.")
+
+    def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        before = 0
+        for lines in _lines(file):
+            for some in lines.iter_slices(_MOST_BATCH_CELLS // len(names)):
+                batch = pl.read_ndjson(_joined(some["text"]), schema={n: keys[n] for n in names})
+                yield require_short_cells(path, batch, before)
+                before += batch.height
+
+    return Opened(pl.Schema(keys), batches, lambda: (lines["number"] for lines in _lines(file)))
 
 
-def _with_exact_numbers(text: bytes) -> bytes:
+def _lines(file: TextFile) -> Iterator[pl.DataFrame]:
+    """The `number` and the `text` of the lines that are not blank, a block at a time."""
+    rest, first = b"", 1
+    for block in chain(file.blocks(), [b"\n"]):
+        text, end, rest = (rest + block).rpartition(b"\n")
+        if end:
+            try:
+                lines = (
+                    pl.Series("text", [text.decode()]).str.split("\n").explode(empty_as_null=False)
+                )
+            except UnicodeError:
+                hint = f"Pass its own encoding, by {option(encoding=...)}."
+                raise FileError(f"{file.path} is not UTF-8 text. {hint}") from None
+            numbered = lines.to_frame().with_row_index("number", first)
+            if (filled := numbered.filter(lines.str.contains(r"\S"))).height:
+                yield filled
+            first += len(lines)
+        if len(rest) > MOST_ROW_BYTES:
+            raise long_row(file.path, first)
+
+
+def _joined(lines: pl.Series) -> bytes:
+    joined: bytes = _with_exact_numbers(lines).str.join("\n").cast(pl.Binary).item()
+    return joined
+
+
+def _with_exact_numbers(lines: pl.Series) -> pl.Series:
     """Puts quotes around each number that Polars would round to a float, or refuse."""
-    lines = pl.read_lines(text).to_series() if text else pl.Series(dtype=pl.String)
     long = (
         lines.to_frame("line")
         .with_row_index("row")
@@ -41,9 +94,9 @@ def _with_exact_numbers(text: bytes) -> bytes:
     )
     rows = long.filter(~exact)["row"].unique().sort()
     if rows.is_empty():
-        return text
+        return lines
     quoted = [_TEXT_OR_NUMBER.sub(_quoted_if_inexact, line) for line in lines.gather(rows)]
-    return str(lines.scatter(rows, quoted).str.join("\n").item()).encode()
+    return lines.clone().scatter(rows, quoted)
 
 
 def _quoted_if_inexact(found: re.Match[str]) -> str:

@@ -28,40 +28,43 @@ from tirai._engine.create import from_frame
 from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet
-from tirai._io.formats import csv, csv_writing, json_lines, xlsx
-from tirai._io.formats.header import Chosen, pick
-from tirai._io.int96 import scan_keeping_times
+from tirai._io.formats import arrow, csv, csv_writing, json_lines, survey, xlsx
+from tirai._io.formats.opened import Opened
+from tirai._io.formats.text_file import ending_of
 from tirai._io.options import Options
 
 
 class Format(NamedTuple):
-    read: Callable[[Path, Options, Chosen, bool], pl.DataFrame]
+    # Takes whether the rows are private.
+    open: Callable[[Path, Options, bool], Opened]
     write: Callable[[PartitionedTable, Path], object]
     description: str
+    # Whether it declares no types, and whether it can be read in parts.
+    is_text: bool = False
+    streams: bool = False
 
 
-def _read_parquet(path: Path, _options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
-    scan = scan_keeping_times(str(path), [path.absolute().as_posix()], private)
-    # Nothing is filtered here, so Polars may choose how to share out the work.
-    return pick(path, scan(parallel="auto"), columns)
-
-
-_CSV = Format(csv.read, csv_writing.write, "CSV")
+_CSV = Format(csv.open_file, csv_writing.write, "CSV", is_text=True, streams=True)
+# It is opened here only if Polars cannot read its types.
 _PARQUET = Format(
-    _read_parquet,
+    arrow.open_parquet,
     lambda parts, path: pipe(parts, lambda rows: rows.sink_parquet(path)),
     "a whole Parquet file",
+    streams=True,
 )
 _ARROW = Format(
-    lambda path, _options, columns, _private: pick(path, pl.scan_ipc(path, glob=False), columns),
+    arrow.open_file,
     lambda parts, path: pipe(parts, lambda rows: rows.sink_ipc(path)),
     "a whole Arrow file (an Arrow stream is not one)",
 )
 _JSON_LINES = Format(
-    json_lines.read,
+    json_lines.open_file,
     json_lines.write,
     "JSON Lines, with one object on each line, and no key that is nested in only some",
+    is_text=True,
+    streams=True,
 )
+_SURVEY = Format(survey.open_file, survey.write, "a whole file of Stata, SPSS or SAS")
 _FORMATS = {
     ".csv": _CSV,
     ".tsv": _CSV,
@@ -72,18 +75,21 @@ _FORMATS = {
     ".ipc": _ARROW,
     ".jsonl": _JSON_LINES,
     ".ndjson": _JSON_LINES,
-    ".xlsx": Format(xlsx.read, xlsx.write, "an xlsx workbook"),
+    ".xlsx": Format(xlsx.open_file, xlsx.write, "an xlsx workbook", is_text=True),
+    ".dta": _SURVEY,
+    ".sav": _SURVEY,
 }
+# Those that can be written.
 ENDINGS = tuple(_FORMATS)
+_READABLE = {**_FORMATS, ".json": _JSON_LINES, **dict.fromkeys(survey.READERS, _SURVEY)}
 
 
 def format_of(path: Path) -> Format:
-    ending = path.suffix.lower()
-    return _JSON_LINES if ending == ".json" else _FORMATS.get(ending, _CSV)
+    return _READABLE.get(ending_of(path), _CSV)
 
 
 def has_types(path: FilePath) -> bool:
-    """Whether the file declares the types of its columns. Any other is read as text."""
+    """Whether it is Parquet or Arrow, which hold every type as it is."""
     return is_parquet(path) or format_of(Path(path)) is _ARROW
 
 
@@ -95,6 +101,8 @@ def require_storable(name: FilePath, ending: str, schema: pl.Schema, rows: int) 
     """Refuses a table of at least `rows` rows that files with that `ending` cannot hold."""
     if ending == ".xlsx":
         xlsx.require_size(rows, len(schema))
+    if _FORMATS.get(ending) is _SURVEY:
+        survey.require_names(schema.names(), ending)
     for column, dtype in schema.items():
         if dtype == pl.Object:
             raise InvalidType(f"Column {column!r} holds Python objects. Cast it, or drop it.")

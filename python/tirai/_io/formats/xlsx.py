@@ -1,6 +1,7 @@
 """Excel workbooks. Cells are read as text, and text is never written as a formula."""
 
 import datetime as dt
+import io
 import re
 import zipfile
 from contextlib import closing
@@ -13,18 +14,18 @@ from tirai._base.errors import FileError, InvalidValue
 from tirai._base.optional import optional
 from tirai._base.validate import check_choice, listing
 from tirai._base.wording import option, option_name
+from tirai._columns.frames import frame_from_series
 from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
 from tirai._io.formats.header import (
-    MOST_COLUMNS,
-    Chosen,
-    below_header,
-    chosen,
+    Line,
+    find_header,
     header_names,
     title_hint,
-    width,
 )
+from tirai._io.formats.opened import MOST_COLUMNS, Opened, of_frame
+from tirai._io.formats.stray_rows import refuse_stray_rows
 from tirai._io.options import Options
 
 MOST_ROWS = 1_048_575
@@ -32,7 +33,7 @@ _MOST_CHARACTERS = 32_767
 _PADDED = r"0{2,}(\\?-0+)*"
 
 
-def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.DataFrame:
+def open_file(path: Path, options: Options, private: bool) -> Opened:
     excel = optional("fastexcel", "xlsx")
     try:
         book = excel.read_excel(path)
@@ -47,23 +48,37 @@ def read(path: Path, options: Options, columns: Chosen, private: bool) -> pl.Dat
         raise FileError(
             f"Cannot read {path}: it is not a whole xlsx workbook, or it has a password."
         ) from None
-    rows = enumerate(cells.slice(options.skip_lines, 1000).rows(), options.skip_lines + 1)
-    lines = ((number, [(cell or "").strip() for cell in row]) for number, row in rows)
-    top = [(number, row) for number, row in lines if any(row)]
-    names = header_names(path, top)
-    if any(width(row) > len(names) for _, row in top) and (hint := title_hint(top)):
-        raise InvalidValue(f"Line {top[0][0]} of {path} is narrower than the table. {hint}")
-    grid = cells.slice(top[0][0] - 1).lazy()
+    return _table(path, cells, options, private)
+
+
+def _table(path: Path, cells: pl.DataFrame, options: Options, private: bool) -> Opened:
+    """The rows of a sheet's `cells` that lie below its header, and are not empty."""
+    cells = cells.select(pl.all().str.strip_chars(" ").replace("", None))
+    is_filled = pl.any_horizontal(False, pl.all().is_not_null())
+    numbers = cells.select(is_filled).to_series().arg_true() + 1
+    numbers = numbers.filter(numbers > options.skip_lines)
+
+    def lines(some: pl.Series) -> list[Line]:
+        return [(at, [(cell or "").strip() for cell in cells.row(at - 1)]) for at in some]
+
+    first = lines(numbers.head(2 * SAMPLED_LINES))
+    readings = ((None, first, at) for at in range(len(first)))
+    top = (find_header(readings, options, private) or (None, []))[1][:SAMPLED_LINES]
+    names = header_names(path, top[:1] if private else top)
+    numbers = numbers.filter(numbers > top[0][0])
+    table = cells[numbers - 1]
     if not options.header:
-        require_header(path, top[:SAMPLED_LINES], grid.slice(1), private)
-    table = below_header(grid, names, chosen(path, names, columns))
-    if table is None:
-        raise InvalidValue(
-            f"{path} has cells to the right of the header's {len(names)}. Name every column."
-        )
+        require_header(path, top, lambda: table, private)
+    if any(column.count() for column in table.get_columns()[len(names) :]):
+        hint = title_hint(top) or "Name every column."
+        raise InvalidValue(f"{path} has cells to the right of the header's {len(names)}. {hint}")
     if not (options.header or private):
-        refuse_repeated_header(path, names, table, grid.slice(1))
-    return table
+        repeats = pl.all_horizontal(pl.nth(at) == name for at, name in enumerate(top[0][1]) if name)
+        refuse_repeated_header(path, top[0][1], table.select(repeats.sum()).item())
+        for suspects in (top[1:3], lines(numbers.tail(3))):
+            refuse_stray_rows(path, names, top[1:], suspects, options.null)
+    columns = (column.alias(name) for column, name in zip(table, names, strict=False))
+    return of_frame(path, frame_from_series(columns), numbers)
 
 
 def _cells(book: Any, sheet: str) -> pl.DataFrame:
@@ -127,7 +142,7 @@ def write(parts: PartitionedTable, path: Path) -> None:
         require_size(table.height, table.width)
     columns = [storable(series) for series in table]
     # In memory, it leaves no temporary file of cells behind.
-    with optional("xlsxwriter", "xlsx").Workbook(path, {"in_memory": True}) as book:
+    with optional("xlsxwriter", "xlsx").Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         # No setting keeps {=...} from becoming an array formula.
         sheet.add_write_handler(str, type(sheet).write_string)
@@ -135,6 +150,7 @@ def write(parts: PartitionedTable, path: Path) -> None:
         for at, series in enumerate(columns):
             sheet.write_string(0, at, series.name)
             sheet.write_column(1, at, series.to_list(), day if series.dtype == pl.Date else None)
+    path.write_bytes(file.getbuffer())
 
 
 def storable(series: pl.Series) -> pl.Series:

@@ -1,0 +1,146 @@
+"""The files of Stata, SPSS and SAS, through ReadStat. They are held in memory."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tirai._base.errors import FileError, InvalidValue
+from tirai._base.optional import optional
+from tirai._columns.frames import frame_from_series
+from tirai._columns.text import is_text, to_text
+from tirai._engine.table import PartitionedTable
+from tirai._io.formats.opened import Opened, of_frame
+from tirai._io.options import Options
+
+READERS = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+_STORED: dict[str, pl.DataType] = {
+    "string": pl.String(),
+    "float": pl.Float64(),
+    "double": pl.Float64(),
+}
+# Both programs keep numbers as floats, which hold every integer up to this.
+_EXACT = 2**53
+
+
+def open_file(path: Path, options: Options, private: bool) -> Opened:
+    """A value that the file declares missing is null, and a labelled one is its label."""
+    readstat = optional("pyreadstat", "survey")
+    ending = path.suffix.lower()
+    asked: dict[str, Any] = {} if options.encoding == "utf-8" else {"encoding": options.encoding}
+    read = getattr(readstat, READERS[ending])
+    try:
+        table, described = read(path, output_format="polars", **asked)
+        labels, missing = described.variable_value_labels, {}
+        if ending.endswith("sav"):
+            terms = {"metadataonly": True, "user_missing": True, "output_format": "dict"}
+            missing = read(path, **terms, **asked)[1].missing_ranges
+        elif (catalog := path.with_suffix(".sas7bcat")).is_file() and ending == ".sas7bdat":
+            formats = readstat.read_sas7bcat(catalog, output_format="dict")[1].value_labels
+            labels = {
+                name: formats.get(its, {}) for name, its in described.variable_to_label.items()
+            }
+    except (readstat.ReadstatError, readstat.PyreadstatError, ValueError, OverflowError):
+        raise FileError(
+            f"Cannot read {path}: it is not a whole {ending} file, or has a date after 9999."
+        ) from None
+
+    def column(cells: pl.Series) -> pl.Series:
+        name = cells.name
+        if cells.dtype == pl.Null:
+            cells = cells.cast(_STORED.get(described.readstat_variable_types[name], pl.Int64()))
+        if cells.dtype == pl.String:
+            cells = cells.replace("", None)
+        elif isinstance(cells.dtype, pl.Datetime):
+            cells = cells.dt.round("1ms")  # They are stored as floats.
+        own = _of_present_values(labels.get(name, {}), missing.get(name, []), cells.dtype)
+        # One label, such as "90 or older", remarks on a quantity.
+        if len(own) > 1:
+            return _labelled(cells, own)
+        is_whole = not private and cells.dtype.is_float() and _are_whole(cells).all()
+        return cells.cast(pl.Int64) if is_whole else cells
+
+    return of_frame(path, frame_from_series(map(column, table)))
+
+
+def _of_present_values(
+    labels: Mapping[Any, str], missing: list[dict[str, Any]], dtype: pl.DataType
+) -> dict[Any, str]:
+    """Stata and SAS name the missing values of numbers by letters, and SPSS gives ranges."""
+    if dtype.is_temporal():
+        return {}
+    return {
+        code: label
+        for code, label in labels.items()
+        if isinstance(code, str) == (dtype == pl.String)
+        and not any(each["lo"] <= code <= each["hi"] for each in missing)
+    }
+
+
+def _labelled(cells: pl.Series, labels: Mapping[Any, str]) -> pl.Series:
+    """A value without a label is spelled out."""
+    if cells.dtype != pl.String:
+        cells, labels = cells.cast(pl.Float64), {float(code): labels[code] for code in labels}
+    spelled = cells if cells.dtype == pl.String else to_text(cells).str.strip_suffix(".0")
+    found = cells.replace_strict(labels, default=None, return_dtype=pl.String)
+    return found.fill_null(spelled).cast(pl.Categorical)
+
+
+def _are_whole(numbers: pl.Series) -> pl.Series:
+    return (numbers == numbers.round()) & (numbers.abs() < _EXACT)
+
+
+def require_names(names: list[str], ending: str) -> None:
+    optional("pyreadstat", "survey")
+    pattern, rule = {
+        ".dta": (r"[^\W\d]\w{0,31}", "up to 32 letters, digits and _, and no digit first"),
+        ".sav": (r"[^\W\d_][\w.]{0,63}", "up to 64 letters, digits, . and _, a letter first"),
+    }[ending]
+    for name in names:
+        if not re.fullmatch(pattern, name):
+            raise InvalidValue(
+                f"A {ending} file cannot have a column called {name!r}, as its names have {rule}. "
+                "Rename it, or write .parquet."
+            )
+
+
+def write(parts: PartitionedTable, path: Path) -> None:
+    """Categories are written as codes from 1, with labels."""
+    readstat, table = optional("pyreadstat", "survey"), parts.collect()
+    labels: dict[str, dict[int, str]] = {}
+
+    def storable(cells: pl.Series) -> pl.Series:
+        dtype = cells.dtype
+        if is_text(dtype) and dtype != pl.String:
+            present = cells.drop_nulls().unique().sort().cast(pl.String)
+            # Longer labels are cut off, and one label alone is not read back.
+            if len(present) > 1 and (present.str.len_bytes() <= 120).all():
+                labels[cells.name] = dict(enumerate(present, 1))
+                codes = pl.Series(range(1, len(present) + 1), dtype=pl.Int32)
+                return cells.cast(pl.String).replace_strict(present, codes, default=None)
+        if dtype.is_integer() and (cells.cast(pl.Float64).abs() < _EXACT).all():
+            return cells.cast(
+                pl.Int32 if (cells.cast(pl.Float64).abs() < 2e9).all() else pl.Float64
+            )
+        if dtype.is_float() and cells.is_finite().all():
+            return cells.cast(pl.Float64)
+        if isinstance(dtype, pl.Datetime) and dtype.time_zone is None:
+            return cells if cells.dt.round("1ms").equals(cells) else to_text(cells)
+        return cells if dtype in (pl.Date, pl.Boolean) else to_text(cells)
+
+    table = frame_from_series(map(storable, table))
+    try:
+        writer = readstat.write_dta if path.suffix.lower() == ".dta" else readstat.write_sav
+        writer(table, path, variable_value_labels=labels)
+    except (readstat.ReadstatError, readstat.PyreadstatError) as error:
+        # ReadStat's own errors are fixed sentences, and the binding's may quote a cell.
+        cause = error if isinstance(error, readstat.ReadstatError) else "a column does not fit it"
+        raise OSError(str(cause)) from None
