@@ -77,7 +77,9 @@ def test_each_cell_adds_one_to_one_spelling_whatever_the_others_are():
         "0.500": "FRACTION", "1.234": "THREE_DECIMALS", "12.500": "THREE_DECIMALS_PADDED",
         "4,569": "OTHER_NUMBER", "1.234,5": "OTHER_NUMBER", "2024-12-31": "DATE",
         "2024-12-31 10:00": "TIMESTAMP", "2024-12-31T10:00:00Z": "ZONED_TIMESTAMP",
-        "31/12/2024": "OTHER_DATE", "Jan 2, 1990": "OTHER_DATE", " ": None, None: None,
+        "31/12/2024": "DAY_FIRST", "12/31/2024": "MONTH_FIRST", "01/02/2024": "OTHER_DATE",
+        "20241231": "INTEGER_OR_DATE", "20241331": "INTEGER",
+        "Jan 2, 1990": "OTHER_DATE", " ": None, None: None,
     }  # fmt: skip
 
     def counts(cells):
@@ -142,6 +144,19 @@ def test_whole_bounds_keep_fractions_and_whole_numbers():
     assert copy["saved"].mean() == pytest.approx(53.5, abs=2)
 
 
+@pytest.mark.parametrize("shape", ["%Y%m%d", "%Y/%m/%d", "%d %b %Y", "%d.%m.%Y", "%m/%d/%Y"])
+def test_the_vote_chooses_the_spelling_of_dates_and_no_single_row_does(shape):
+    cells = [*(f"{day:{shape}}" for day in DAYS), "12/31/2024", "31/12/2024"]
+    made = fitted(text(x=cells), epsilon=3).sample(500)["x"]
+    assert made.dtype == pl.Date
+    assert made.is_between(dt.date(2022, 1, 1), dt.date(2026, 1, 1)).mean() > 0.9
+
+
+def test_numbers_of_which_some_could_be_dates_stay_numbers():
+    cells = [str(20_240_000 + n % 3000) for n in range(ROWS)]
+    assert fitted(text(x=cells), epsilon=3).sample(9)["x"].dtype == pl.Int64
+
+
 @pytest.mark.parametrize(
     ("cells", "fact", "share", "hint"),
     [
@@ -150,7 +165,7 @@ def test_whole_bounds_keep_fractions_and_whole_numbers():
         ([f"{n // 20:,}".replace(",", ".") for n in PAY], None, 0.78, "thousands="),
         ([f"{n // 20:,}".replace(",", ".") for n in PAY], tirai.Bounds(0, 1e5), 0.78, "decimal="),
         ([rate.replace(".", ",") for rate in RATES], None, 1, "decimal="),
-        ([f"{day:%d/%m/%Y}" for day in DAYS], None, 1, "date_format="),
+        ([f"{day:%d/%m/%Y}" for day in DAYS if day.day < 13] * 3, None, 1, "date_format="),
         ([f"{day:%d/%m/%Y}" for day in DAYS] + [None] * 10**5, YEARS, 1, "date_format="),
         (mixed(PAY, "refused", 5), None, 0.2, "null="),
         (mixed(AGES, "NA", 5), tirai.Bounds(0, 110), 0.2, "null="),

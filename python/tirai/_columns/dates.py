@@ -121,3 +121,18 @@ def names_dates(name: str) -> bool:
         return False
     sure = births.sure | TERMS["date"].sure - {"timestamp"}
     return bool(heading.terms & sure or heading.heads & {*births.likely, "dt"})
+
+
+def plain_where_sure(text: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """`plain_dates` for many `formats`, no two of which read a cell differently.
+
+    Those that fit the first cells are tried first, which decides the speed and never a result.
+    """
+    is_other = ~text.str.contains(r"^\d{4}-\d\d-\d\d")
+    rows = (text.str.contains(f"^(?:{DATE_LIKE}|{COMPACT_PATTERN})$") & is_other).arg_true()
+    first = fitting(text.gather(rows[:999]), formats) if len(rows) else []
+    for some in (first, [each for each in formats if each not in first]):
+        if len(rows) and some:
+            plain = plain_dates(written := text.gather(rows), some)
+            text, rows = text.clone().scatter(rows, plain), rows.filter(plain == written)
+    return text

@@ -14,6 +14,7 @@ from tirai._base.errors import UnreadableCells
 from tirai._base.validate import listing
 from tirai._base.warn import warn
 from tirai._base.wording import option, render
+from tirai._columns.dates import COMPACT
 from tirai._columns.declared_types import FALSE_ALARM, declared_type, read_as, unreadable_share
 from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
@@ -144,12 +145,15 @@ def read_types(
     voted = {name: each for name, each in votes.items() if types.numbers.get(name) is None}
     typed = {name: dtypes[name] for name in types.parsed if not is_text(dtypes[name])}
     rounded, prefix, options = {*types.numbers, *voted}, spare_name(dtypes), types.options
+    formats = {
+        name: (COMPACT, *(votes[name].date_formats() if name in votes else ())) for name in typed
+    }
 
     def read(part: pl.DataFrame) -> pl.DataFrame:
         found = {series.name: series for series in part}
         for name, dtype in typed.items():
             text = found[name]
-            plain = normalize(text, options, numeric=dtype.is_numeric())
+            plain = normalize(text, options, numeric=dtype.is_numeric(), formats=formats[name])
             found[name], failed = read_as(plain, dtype, rounding=name in rounded)
             if name in voted and failed.any():
                 failed &= ~says_missing(text).fill_null(False)
@@ -184,7 +188,9 @@ def _hold_election(
 
         def count(part: pl.DataFrame) -> np.ndarray:
             distinct = shrunk(part.to_series().to_frame("text"), ["text"])
-            plain = normalize(distinct["text"], options, numeric=numeric, by_value=by_value)
+            plain = normalize(
+                distinct["text"].alias(name), options, numeric=numeric, by_value=by_value
+            )
             return count_spellings(plain, distinct[ROWS])
 
         counts = table.columns([name]).sum(count)
@@ -213,7 +219,8 @@ def _hold_election(
         dtypes[name] = dtype or (pl.Int64() if share.pure else pl.String())
     for group in types.ordered:
         together = Votes.together(list(map(poll, group)))
-        dated, keyed = together.leader([NUMBERS, DATES]) == DATES, any(n in keys for n in group)
+        dated = together.leader([NUMBERS, DATES]) == DATES or together.are_compact_dates()
+        keyed = any(name in keys for name in group)
         for name in group:
             if dated:
                 dtypes[name] = pl.Date() if keyed else together.date_type()
@@ -247,7 +254,8 @@ def _elect(
     mixed = any(map(votes.has, others))
     if leader == BOOLEANS:
         return pl.String() if mixed else pl.Boolean()
-    dtype = votes.number_type(pl.Int64()) if leader == NUMBERS else votes.date_type()
+    is_number = leader == NUMBERS and not votes.are_compact_dates()
+    dtype = votes.number_type(pl.Int64()) if is_number else votes.date_type()
     if not mixed:
         return dtype
     if (share := take(_SEARCH)).pure:

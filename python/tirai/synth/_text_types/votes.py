@@ -8,11 +8,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
+from functools import partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._columns import codes, dates
 from tirai._columns.declared_types import FALSE_ALARM, SMALL_SHARE
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern
 from tirai._columns.lexicon import MISSING
@@ -39,6 +41,11 @@ class Spelling(IntEnum):
     TIMESTAMP = auto()
     ZONED_TIMESTAMP = auto()
     OTHER_DATE = auto()
+    # Such as 31/12/2024 and 12/31/2024, which show the order of the other dates too.
+    DAY_FIRST = auto()
+    MONTH_FIRST = auto()
+    # Such as 20241231.
+    INTEGER_OR_DATE = auto()
 
 
 _WHOLE = "[-+]?(0|[1-9][0-9]{0,17})"
@@ -46,6 +53,7 @@ _SHORT = "[-+]?[1-9][0-9]{0,2}"
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
 _DAY, _YEAR = "(0?[1-9]|[12][0-9]|3[01])", "([0-9]{2}){1,2}"
+_ANY_MONTH, _NO_MONTH = "(0?[1-9]|1[012])", "(1[3-9]|2[0-9]|3[01])"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _OTHER_DATE = (
     f"({_DAY}[-/.]{_DAY}[-/.]{_YEAR}|[0-9]{{4}}[-/.]{_DAY}[-/.]{_DAY}"
@@ -57,6 +65,7 @@ _OTHER_NUMBER = "|".join(
 # The first pattern that a cell matches says what it spells. A blank cell spells nothing.
 _PATTERNS = [
     (Spelling.SHORT_INTEGER, _SHORT),
+    (Spelling.INTEGER_OR_DATE, dates.COMPACT_PATTERN),
     (Spelling.INTEGER, _WHOLE),
     (Spelling.THREE_DECIMALS_PADDED, _SHORT + r"\.[0-9]{2}0"),
     (Spelling.THREE_DECIMALS, _SHORT + r"\.[0-9]{3}"),
@@ -70,6 +79,8 @@ _PATTERNS = [
     (Spelling.BOOLEAN, "(?i:true|false)"),
     (Spelling.MISSING, f"(?i:{'|'.join(map(pl.escape_regex, sorted(MISSING)))})"),
     (Spelling.CODE, r"[-+]?[0-9]+(\.[0-9]*)?"),
+    (Spelling.DAY_FIRST, f"{_NO_MONTH}[-/.]{_ANY_MONTH}[-/.][0-9]{{4}}([T ][0-9].*)?"),
+    (Spelling.MONTH_FIRST, f"{_ANY_MONTH}[-/.]{_NO_MONTH}[-/.][0-9]{{4}}([T ][0-9].*)?"),
     (Spelling.OTHER_DATE, _OTHER_DATE),
     (Spelling.OTHER_NUMBER, f"[-+]?[0-9]*,[0-9]+|{_OTHER_NUMBER}"),
 ]
@@ -95,17 +106,26 @@ def says_missing(text: pl.Series) -> pl.Series:
 
 
 def normalize(
-    text: pl.Series, options: Options, *, numeric: bool = False, by_value: bool = False
+    text: pl.Series,
+    options: Options,
+    *,
+    numeric: bool = False,
+    by_value: bool = False,
+    formats: Sequence[str] = (),
 ) -> pl.Series:
     """Rewrites the cells plainly: for numbers if `numeric`, and otherwise for any type.
 
-    `by_value` takes 3.0 for 3. Three zeros stay, as they may be thousands.
+    `by_value` takes 3.0 for 3. Three zeros stay, as they may be thousands. Unless the options say
+    how dates are written, those with one reading are rewritten, and those in `formats`.
     """
     cells = text.cast(pl.String)
     if options.decimal == "," and not options.thousands:
         # With a fourth decimal, 1,234 is not mistaken for a 1.234 that may mean 1234.
         cells = cells.str.replace(r"^[-+]?[0-9]+,[0-9]{3}$", "${0}0")
     cells = (replace(options, date_format=()) if numeric else options).plain(cells)
+    if not (numeric or options.date_format):
+        sure = partial(dates.plain_where_sure, formats=(*dates.IN_ANY_COUNTRY, *formats))
+        cells = codes.by_value(cells, sure)
     return cells.str.replace(r"^([-+]?[0-9]+)\.(0{0,2}|0{4,})$", "${1}") if by_value else cells
 
 
@@ -114,11 +134,12 @@ def normalize(
 BY_CHANCE = 1e-6
 _STRAY_SHARE = 0.001
 
-_INTEGERS = (Spelling.SHORT_INTEGER, Spelling.INTEGER)
+_INTEGERS = (Spelling.SHORT_INTEGER, Spelling.INTEGER, Spelling.INTEGER_OR_DATE)
 _THREE_DECIMALS = (Spelling.THREE_DECIMALS, Spelling.THREE_DECIMALS_PADDED)
 _FRACTIONS = (Spelling.FRACTION, *_THREE_DECIMALS)
+_OTHER_DATES = (Spelling.OTHER_DATE, Spelling.DAY_FIRST, Spelling.MONTH_FIRST)
 NUMBERS = (*_INTEGERS, *_FRACTIONS, Spelling.OTHER_NUMBER)
-DATES = (Spelling.DATE, Spelling.TIMESTAMP, Spelling.ZONED_TIMESTAMP, Spelling.OTHER_DATE)
+DATES = (Spelling.DATE, Spelling.TIMESTAMP, Spelling.ZONED_TIMESTAMP, *_OTHER_DATES)
 BOOLEANS = (Spelling.BOOLEAN,)
 
 Family = Sequence[Spelling]
@@ -156,7 +177,7 @@ class Votes:
 
     def doubt(self) -> float:
         """How many cells of another type the vote may have missed, unless it saw a misspelling."""
-        if self.has(Spelling.OTHER_NUMBER) or self.has(Spelling.OTHER_DATE):
+        if self.has(Spelling.OTHER_NUMBER) or self.has(*_OTHER_DATES):
             return 0.0
         return self.noisy.tail(BY_CHANCE) + self.noisy.tail(FALSE_ALARM)
 
@@ -172,10 +193,26 @@ class Votes:
         # Integers and fractions that are clear only together are a mixture, which is not rounded.
         return pl.Int64() if self.has(*_INTEGERS) else pl.Float64()
 
+    def are_compact_dates(self) -> bool:
+        """Whether the integers are dates such as 20241231, apart from a few, such as 99999999."""
+        others = [each for each in NUMBERS if each != Spelling.INTEGER_OR_DATE]
+        few = SMALL_SHARE * self.rows() + self.noisy.tail(BY_CHANCE, len(others))
+        dated = self.rows([Spelling.INTEGER_OR_DATE])
+        return self.has(Spelling.INTEGER_OR_DATE) and self.rows(others) < min(few, dated)
+
+    def date_formats(self) -> tuple[str, ...]:
+        """Those of the one order of day and month that clearly occurs, if the other does not."""
+        day_first, month_first = self.has(Spelling.DAY_FIRST), self.has(Spelling.MONTH_FIRST)
+        if day_first == month_first:
+            return ()
+        return dates.DAY_FIRST if day_first else dates.MONTH_FIRST
+
     def date_type(self) -> pl.DataType:
+        if self.are_compact_dates():
+            return pl.Date()
         if self.has(Spelling.ZONED_TIMESTAMP):
             return pl.Datetime("us", "UTC")
-        days = self.has(Spelling.DATE, Spelling.OTHER_DATE)
+        days = self.has(Spelling.DATE, *_OTHER_DATES)
         return pl.Date() if days and not self.has(Spelling.TIMESTAMP) else pl.Datetime("us")
 
     def share_with_thousands_points(self, suspected: bool) -> float | None:
