@@ -1,6 +1,9 @@
 """Text that spells numbers, dates or Booleans, as a CSV's cells do."""
 
 import datetime as dt
+import json
+from importlib import import_module
+from importlib.util import find_spec
 
 import polars as pl
 
@@ -81,8 +84,37 @@ def infer_dtype(series: pl.Series, *, strict: bool = True) -> pl.Series:
 
 def to_text(series: pl.Series) -> pl.Series:
     """Any flat Series as text, with one spelling for each value."""
+    series = unwrapped(series)
     if series.dtype == pl.Binary:
         return series.bin.encode("hex")
     if series.dtype == pl.Duration:
         return series.dt.to_string("polars")
     return canonical(series).cast(pl.String)
+
+
+def unwrapped(series: pl.Series) -> pl.Series:
+    """A column of an extension type as plain values. pandas' periods and intervals are text."""
+    if not isinstance(dtype := series.dtype, pl.BaseExtension):
+        return series
+    stored, kind = series.ext.storage(), dtype.ext_name()
+    if kind == "pandas.interval":
+        closed = json.loads(dtype.ext_metadata() or "{}").get("closed")
+        left, right = (to_text(end) for end in stored.struct.unnest())
+        opening, closing = (
+            "[" if closed in ("left", "both") else "(",
+            "]" if closed in ("right", "both") else ")",
+        )
+        return (opening + left + ", " + right + closing).alias(series.name)
+    if kind == "pandas.period" and find_spec("pandas"):
+        ordinals, frequency = (
+            stored.drop_nulls().unique(),
+            json.loads(dtype.ext_metadata() or "{}")["freq"],
+        )
+        periods = import_module("pandas").PeriodIndex.from_ordinals(
+            ordinals.to_numpy(), freq=frequency
+        )
+        spelled = pl.Series(list(map(str, periods)), dtype=pl.String)
+        return stored.replace_strict(ordinals, spelled, default=None, return_dtype=pl.String).cast(
+            pl.String
+        )
+    return stored

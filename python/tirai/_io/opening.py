@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +53,8 @@ def open_table(
       as it is stored, and is not held to the limits on columns and cells.
     - `private`: for DP. No row then decides on a type, an error or a warning.
     - `columns`: those that the caller will use. The others may be left out, to save memory.
-    - `asked`: names that the caller was given. They, and `columns`, may differ in letter case.
+    - `asked`: the caller's arguments that name columns. Those, and `columns`, may differ from a
+      file's in letter case, and get plain values if they have an extension type.
     - `hold`: reads a single Parquet file whole, which is quicker, up to a few gigabytes.
     """
     if isinstance(frame, Input):
@@ -63,12 +63,17 @@ def open_table(
         origin = Origin(frame, options or Options(), private)
         frame = _open_path(origin, frame, options is None, list(columns or ()), hold)
     if not isinstance(frame, Source):
-        return replace(_open_frame(frame), origin=Origin(frame, private=private))
-    return frame.answering_to(chain(columns or (), asked))
+        frame = replace(_open_frame(frame), origin=Origin(frame, private=private))
+    names = [*(columns or ()), *_names_in(asked)]
+    return frame.answering_to(names).unwrapping(names)
 
 
 def collect(
-    frame: Frame, check: Callable[[pl.DataFrame], object] | None = None, *, private: bool = False
+    frame: Frame,
+    check: Callable[[pl.DataFrame], object] | None = None,
+    *,
+    private: bool = False,
+    asked: Iterable[object] = (),
 ) -> pl.DataFrame:
     """Opens a table and reads all of it, for work that needs it in memory.
 
@@ -77,10 +82,16 @@ def collect(
     """
     if isinstance(frame, pl.DataFrame):
         return frame
-    table = open_table(frame, private=private)
+    table = open_table(frame, private=private, asked=asked)
     if check and not table.rereads and (is_stream(frame) or isinstance(frame, pl.LazyFrame)):
         check(pl.DataFrame(schema=table.schema))
     return table.collect()
+
+
+def _names_in(arguments: Iterable[object]) -> list[str]:
+    """An iterator is passed over, since it could not be read again."""
+    lists = (each if isinstance(each, list | tuple | set | dict) else [each] for each in arguments)
+    return [name for each in lists for name in each if isinstance(name, str)]
 
 
 def _open_frame(frame: Any) -> Source:

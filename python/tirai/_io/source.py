@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +16,7 @@ from tirai._base.validate import require_column
 from tirai._base.wording import in_words
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
+from tirai._columns.text import unwrapped
 from tirai._engine.create import from_batches, from_frame, from_partitions
 from tirai._engine.hashing import fingerprint
 from tirai._engine.table import Change, PartitionedTable, Result
@@ -91,12 +92,11 @@ class Source(ABC):
         """`change` takes any of the columns, and keeps their names, types and rows."""
         return self._derived(self.schema, list, lambda part, _: change(part))
 
-    def answering_to(self, names: Iterable[object]) -> "Source":
+    def answering_to(self, asked: Collection[str]) -> "Source":
         """The same file, with a column called as it is asked for, if only its letter case differs.
 
         That holds where just one column fits, and is not asked for by its own name as well.
         """
-        asked = [name for name in names if isinstance(name, str)]
         renamed = {}
         for name in asked if isinstance(self.origin.given, str | os.PathLike) else ():
             fits = (
@@ -107,6 +107,16 @@ class Source(ABC):
             if len(fits) == 1 and fits[0] not in asked:
                 renamed[fits[0]] = name
         return self._renamed(renamed) if renamed else self
+
+    def unwrapping(self, names: Collection[str]) -> "Source":
+        """The same table, with plain values in those of `names` that have an extension type."""
+
+        def plain(part: pl.DataFrame, _: object = None) -> pl.DataFrame:
+            return frame_from_series(unwrapped(s) if s.name in names else s for s in part)
+
+        if not any(isinstance(self.schema.get(name), pl.BaseExtension) for name in names):
+            return self
+        return self._derived(plain(pl.DataFrame(schema=self.schema)).schema, list, plain)
 
     def _renamed(self, new: Mapping[str, str]) -> "Source":
         old = {name: column for column, name in new.items()}

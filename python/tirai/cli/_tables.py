@@ -2,13 +2,19 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
+from tirai._base.errors import TiraiError
 from tirai._io.folders import is_pattern, is_uri
+from tirai._io.formats import csv
+from tirai._io.formats.registry import is_csv
+from tirai._io.opening import open_table
 from tirai._io.options import Options
 
 Command = Callable[..., None]
@@ -63,7 +69,7 @@ def reads_tables(command: Command) -> Command:
     @functools.wraps(command)
     def with_reader(**options: Any) -> None:
         reader = Options(**{name: options.pop(name) for name in vars(Options())})
-        command(reader=reader, **options)
+        command(reader=reader, **_with_whole_names(options, reader))
 
     with_reader.__doc__ = f"{inspect.getdoc(command)}\n\n{_PUBLIC}"
     for option in reversed(_READING):
@@ -71,9 +77,35 @@ def reads_tables(command: Command) -> Command:
     return click.argument("file", type=TABLE)(with_reader)
 
 
+class _Names(list[str]):
+    """The names in the values of an option, which commas separate unless a column has them."""
+
+    def __init__(self, given: Sequence[str], columns: Collection[str] = ()) -> None:
+        self.given, known = given, {name.casefold() for name in columns}
+        for parts in (listed.split(",") for listed in given):
+            while parts:
+                runs = (",".join(parts[:end]) for end in range(min(len(parts), 16), 0, -1))
+                name = next((run for run in runs if run.strip().casefold() in known), parts[0])
+                self.extend(filter(None, [name.strip()]))
+                del parts[: name.count(",") + 1]
+
+
 def names(_context: click.Context, _option: click.Parameter, lists: tuple[str, ...]) -> list[str]:
     """The callback of an option that takes names, with commas between them or by repeating it."""
-    return [name.strip() for listed in lists for name in listed.split(",") if name.strip()]
+    return _Names(lists)
+
+
+def _with_whole_names(options: dict[str, Any], reader: Options) -> dict[str, Any]:
+    """Looks at the header where that is quick, or where a space hints at a name with a comma."""
+    lists = {key: each.given for key, each in options.items() if isinstance(each, _Names)}
+    text, file = "\n".join(chain(*lists.values())), options["file"]
+    columns: Collection[str] = ()
+    with suppress(TiraiError, OSError):  # The job itself says what is wrong with the file.
+        if "," in text and Path(file).is_file() and is_csv(file):
+            columns = csv.open_file(Path(file), reader, private=True).schema
+        elif ", " in text and not Path(file).is_fifo():
+            columns = open_table(file, reader, private=True).schema
+    return options | {key: list(_Names(given, columns)) for key, given in lists.items()}
 
 
 def columns_option(flag: str, text: str, **more: Any) -> Callable[[Command], Command]:

@@ -45,7 +45,7 @@ def require_short_cells(path: FilePath, table: pl.DataFrame, before: int | None)
     """Gives `table`, which has so many rows `before` it in the file, if that is known."""
     for cells in table:
         if isinstance(cells.dtype, pl.String | pl.Binary):
-            sizes = cells.cast(pl.Binary).bin.size()
+            sizes = cells.alias("").cast(pl.Binary).bin.size()
             if sizes.max() and (long := sizes > MOST_CELL_BYTES).any():
                 row = "A row" if before is None else f"Row {before + long.arg_true()[0] + 1:,}"
                 raise long_cell(f"{row} of {path}", cells.name)

@@ -23,7 +23,7 @@ from tirai._columns.sanitize import (
     recode,
     with_levels,
 )
-from tirai._columns.text import to_text
+from tirai._columns.text import to_text, unwrapped
 from tirai._engine.create import from_frame
 from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
@@ -151,6 +151,7 @@ def write_draft(
 
 
 def _as_text(series: pl.Series, path: Path, form: Format) -> pl.Series:
+    series = unwrapped(series)
     if series.dtype.is_nested() and form != _JSON_LINES:
         raise InvalidType(f"{path} cannot hold the nested column {series.name!r}. Write .parquet.")
     if series.dtype.is_nested() and any(s.dtype == pl.Binary for s in leaves(series.clear())):

@@ -9,7 +9,7 @@ import polars as pl
 from tirai._base.validate import check_choice, require_column
 from tirai._columns.codes import factorize, repeats_much
 from tirai._columns.sanitize import compact
-from tirai._columns.text import is_text
+from tirai._columns.text import is_text, unwrapped
 from tirai._engine.create import from_frame
 from tirai._engine.ops import cached, count_by
 from tirai._engine.table import PartitionedTable
@@ -84,7 +84,7 @@ def find_identifiers(
             require_column(name, table.columns)
         return table.columns if named is None else named
 
-    table = collect(frame, names_in)
+    table = collect(frame, names_in, asked=named or ())
     names = names_in(table)
     shapes = _shapes_of(wanted)
     found = [
@@ -300,7 +300,11 @@ def _matching(values: pl.Series, pattern: str) -> pl.Series:
 
 def leaves(cells: pl.Series, rows: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:
     """Each flat part of `cells`, named for its field, and which of `rows` its values are in."""
-    if isinstance(cells.dtype, pl.Struct):
+    if isinstance(cells.dtype, pl.BaseExtension):
+        yield from leaves(unwrapped(cells), rows)
+    elif isinstance(cells.dtype, pl.Map):
+        yield from leaves(cells.alias("").map.entries().alias(cells.name), rows)
+    elif isinstance(cells.dtype, pl.Struct):
         for field in cells.alias("").struct.unnest():
             yield from leaves(field, rows)
     elif isinstance(cells.dtype, pl.List | pl.Array):

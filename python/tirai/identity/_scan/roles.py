@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.codes import factorize
+from tirai._columns.frames import frame_from_series
+from tirai._columns.text import unwrapped
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai.identity._recognizers.patterns import ANNOUNCED, DISTINCTIVE
@@ -41,7 +43,7 @@ def scan(frame: Frame) -> pl.DataFrame:
         >>> tirai.scan(people)["role"].to_list()
         ['identifier', 'quasi']
     """
-    table = collect(frame)
+    table = frame_from_series(map(unwrapped, collect(frame)))
     flat = {c.name: Profile(c) for c in table if not c.dtype.is_nested() and c.dtype != pl.Object}
     findings = {c.name: _judge(c, flat.get(c.name)) for c in table}
     for left, right in pairwise(flat):
