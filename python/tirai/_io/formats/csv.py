@@ -53,16 +53,16 @@ def open_file(path: Path, options: Options, private: bool) -> Opened:
 
 def _first_lines(file: TextFile, count: int) -> list[bytes]:
     """With their line breaks. There are fewer if they are very long."""
-    head = b""
-    for block in file.blocks(2**18 if count < 1000 else None):
+    head, feeds, returns = bytearray(), 0, 0
+    for block in file.blocks(2**18):
         head += block
-        breaks = max(head.count(b"\n"), head.count(b"\r"))
-        if breaks > count:
+        feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
+        if max(feeds, returns) > count:
             break
         if len(head) > MOST_ROW_BYTES:
-            if not breaks:
+            if not feeds + returns:
                 raise long_row(file.path, 1)
-            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+            del head[max(head.rfind(b"\n"), head.rfind(b"\r")) + 1 :]
             break
     return [line[0] for line in islice(_LINE.finditer(head), count)]
 

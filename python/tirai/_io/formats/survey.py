@@ -1,6 +1,6 @@
 """The files of Stata, SPSS and SAS, through ReadStat. They are held in memory."""
 
-import re
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from tirai._base.errors import FileError, InvalidValue
 from tirai._base.optional import optional
 from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text, to_text
+from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.opened import Opened, of_frame
 from tirai._io.options import Options
@@ -99,17 +100,17 @@ def _are_whole(numbers: pl.Series) -> pl.Series:
 
 
 def require_names(names: list[str], ending: str) -> None:
-    optional("pyreadstat", "survey")
-    pattern, rule = {
-        ".dta": (r"[^\W\d]\w{0,31}", "up to 32 letters, digits and _, and no digit first"),
-        ".sav": (r"[^\W\d_][\w.]{0,63}", "up to 64 letters, digits, . and _, a letter first"),
-    }[ending]
-    for name in names:
-        if not re.fullmatch(pattern, name):
-            raise InvalidValue(
-                f"A {ending} file cannot have a column called {name!r}, as its names have {rule}. "
-                "Rename it, or write .parquet."
-            )
+    """ReadStat knows the rules, so each name is tried in a file of its own."""
+    with tempfile.TemporaryDirectory(prefix="tirai-") as folder:
+        for name in names:
+            try:
+                write(from_frame(pl.DataFrame({name: [0]})), Path(folder, f"trial{ending}"))
+            except OSError:
+                raise InvalidValue(
+                    f"A {ending} file cannot have a column called {name!r}. Its names are short, "
+                    "start with a letter, and hold no space or reserved word. Rename the column, "
+                    "or write .parquet."
+                ) from None
 
 
 def write(parts: PartitionedTable, path: Path) -> None:
