@@ -12,6 +12,7 @@ import tirai
 
 DATA = Path(os.environ.get("TIRAI_DATA", Path(__file__).parents[2] / "shared" / "data"))
 ROWS = 10_000_000
+KEPT = Path(__file__).parents[1] / ".peers" / "tables"
 SHAPES = ["integers", "categoricals", "strings", "nearly-unique"]
 
 
@@ -67,6 +68,40 @@ def arx_adult(rows=None, drawn="by-row"):
     return _own_bytes(pl.DataFrame(columns)), quasi
 
 
+# Ten columns of each real table, of which the first four are strings.
+REAL = {
+    "census": "workclass education occupation sex age fnlwgt education-num capital-gain "
+    "capital-loss hours-per-week",
+    "baseball": "teamID birthCountry birthState bats yearID birthYear weight G RBI CS",
+}
+
+
+def real(name, rows=ROWS):
+    """Rows drawn from Adult, or from batters' seasons, with their strings and nulls.
+
+    The strings come from one real row and the numbers from another, so that few rows repeat.
+    """
+    if name == "census":
+        table = pl.read_parquet(path("adult.parquet"))
+    else:
+        seasons, players = (path(f"baseball/{each}.parquet") for each in ("batting", "players"))
+        table = pl.read_parquet(seasons).join(
+            pl.read_parquet(players), "playerID", maintain_order="left"
+        )
+    random, names = np.random.default_rng(0), REAL[name].split()
+    strings, numbers = (random.integers(0, table.height, rows) for _ in range(2))
+    return table.select(names[:4])[strings].hstack(table.select(names[4:])[numbers])
+
+
+def real_file(name, ending, rows=ROWS):
+    """The same rows as "parquet" or "csv", written with Polars' defaults once, and kept."""
+    if not (file := KEPT / f"{name}-{rows}.{ending}").exists():
+        KEPT.mkdir(parents=True, exist_ok=True)
+        getattr(real(name, rows), f"write_{ending}")(draft := KEPT / "draft")
+        draft.rename(file)
+    return file
+
+
 def _own_bytes(frame):
     """Gathered strings share their bytes. Those read from a CSV each have their own."""
     return pl.read_csv(frame.write_csv().encode(), schema=frame.schema)
@@ -102,11 +137,10 @@ def linked(rows, width):
 
 def visits(rows):
     """A folder of Parquet files of 5M generated rows each. They are made once, and kept."""
-    kept = Path(__file__).parents[1] / ".peers" / "tables"
-    (folder := kept / f"visits-{rows}").mkdir(parents=True, exist_ok=True)
+    (folder := KEPT / f"visits-{rows}").mkdir(parents=True, exist_ok=True)
     for number in range(rows // 5_000_000):
-        if not (file := kept / f"visits-{number:03}.parquet").exists():
-            _visits(number, 5_000_000).write_parquet(draft := kept / "draft")
+        if not (file := KEPT / f"visits-{number:03}.parquet").exists():
+            _visits(number, 5_000_000).write_parquet(draft := KEPT / "draft")
             draft.rename(file)
         if not (folder / file.name).exists():
             (folder / file.name).hardlink_to(file)
