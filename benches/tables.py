@@ -72,7 +72,7 @@ def arx_adult(rows=None, drawn="by-row"):
 REAL = {
     "census": "workclass education occupation sex age fnlwgt education-num capital-gain "
     "capital-loss hours-per-week",
-    "baseball": "teamID birthCountry birthState bats yearID birthYear weight G RBI CS",
+    "baseball": "teamID birthCountry birthState bats year birthYear weight G RBI CS",
 }
 
 
@@ -85,8 +85,10 @@ def real(name, rows=ROWS):
         table = pl.read_parquet(path("adult.parquet"))
     else:
         seasons, players = (path(f"baseball/{each}.parquet") for each in ("batting", "players"))
-        table = pl.read_parquet(seasons).join(
-            pl.read_parquet(players), "playerID", maintain_order="left"
+        table = (
+            pl.read_parquet(seasons)
+            .rename({"yearID": "year"})
+            .join(pl.read_parquet(players), "playerID", maintain_order="left")
         )
     random, names = np.random.default_rng(0), REAL[name].split()
     strings, numbers = (random.integers(0, table.height, rows) for _ in range(2))

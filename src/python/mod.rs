@@ -30,7 +30,10 @@ mod _core {
     #[pymodule_export]
     use super::noise::{Sampler, select};
     #[pymodule_export]
-    use super::parts::{give_back, order_by_bucket, permutation, random_buckets, row_hashes};
+    use super::parts::{
+        CsvFields, Narrower, csv_lines, deal, first_longer, give_back, random_buckets, row_hashes,
+        shuffle,
+    };
     #[pymodule_export]
     use super::synth::{Candidates, Field, Network, Table, scores_of_counts};
 

@@ -1,6 +1,7 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
+use super::arrow::Cells;
 use super::run::run;
 use crate::noise::Source;
 use crate::table::{self, Column};
@@ -22,13 +23,19 @@ pub fn row_hashes(
 }
 
 #[pyfunction]
-pub fn order_by_bucket<'py>(
+pub fn first_longer(py: Python<'_>, text: Column, most: usize) -> Option<usize> {
+    py.detach(|| text.first_longer(most))
+}
+
+#[pyfunction]
+pub fn deal<'py>(
+    columns: Vec<Column>,
     buckets: PyReadonlyArray1<'py, u32>,
     count: usize,
-) -> PyResult<(Numbers<'py>, Numbers<'py>)> {
+) -> PyResult<(Vec<Cells>, Vec<u32>)> {
     let (py, buckets) = (buckets.py(), buckets.as_slice()?);
-    let (order, heights) = run(py, |_| table::order_by_bucket(buckets, count))?;
-    Ok((order.into_pyarray(py), heights.into_pyarray(py)))
+    let (dealt, heights) = run(py, |stop| table::deal(&columns, buckets, count, stop))?;
+    Ok((dealt.into_iter().map(Cells).collect(), heights))
 }
 
 #[pyfunction]
@@ -43,7 +50,48 @@ pub fn random_buckets(
 }
 
 #[pyfunction]
-pub fn permutation(py: Python<'_>, rows: u32, key: [u8; 32]) -> PyResult<Numbers<'_>> {
+pub fn shuffle(py: Python<'_>, columns: Vec<Column>, key: [u8; 32]) -> PyResult<Vec<Cells>> {
     let source = Source::new(Some(key))?;
-    Ok(run(py, |stop| table::permutation(rows, &source, stop))?.into_pyarray(py))
+    Ok(run(py, |stop| table::shuffle(&columns, &source, stop))?.into_iter().map(Cells).collect())
+}
+
+#[pyclass]
+pub struct Narrower(table::Narrower);
+
+#[pymethods]
+impl Narrower {
+    #[new]
+    fn new(columns: usize) -> Self {
+        Self(table::Narrower::new(columns))
+    }
+
+    fn narrow(
+        &mut self,
+        py: Python<'_>,
+        columns: Vec<Column>,
+        shrink: bool,
+    ) -> PyResult<Vec<Option<(Cells, Vec<u32>)>>> {
+        let found = run(py, |stop| self.0.narrow(&columns, shrink, stop))?.into_iter();
+        Ok(found.map(|each| each.map(|each| (Cells(each.cells), each.new_rows))).collect())
+    }
+}
+
+#[pyclass(frozen)]
+pub struct CsvFields(table::Fields);
+
+#[pymethods]
+impl CsvFields {
+    #[new]
+    fn new(py: Python<'_>, text: Column, separator: u8) -> PyResult<Self> {
+        run(py, |_| Ok(Self(table::Fields::new(&text, separator))))
+    }
+}
+
+#[pyfunction]
+pub fn csv_lines<'py>(
+    py: Python<'py>,
+    columns: Vec<(Bound<'py, CsvFields>, Option<Column>)>,
+) -> PyResult<Bound<'py, PyArray1<u8>>> {
+    let columns: Vec<_> = columns.iter().map(|(of, codes)| (&of.get().0, codes.as_ref())).collect();
+    Ok(run(py, |stop| table::lines(&columns, stop))?.into_pyarray(py))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, NullBufferBuilder, ScalarBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -39,6 +39,34 @@ pub(super) enum Values {
     F32(ScalarBuffer<f32>),
     F64(ScalarBuffer<f64>),
     Text(Text),
+}
+
+impl Values {
+    /// The bytes of numbers. Any other values give none.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::I8(values) => values.inner(),
+            Self::I16(values) => values.inner(),
+            Self::I32(values) => values.inner(),
+            Self::I64(values) => values.inner(),
+            Self::I128(values) => values.inner(),
+            Self::F16(values) => values.inner(),
+            Self::F32(values) => values.inner(),
+            Self::F64(values) => values.inner(),
+            Self::Null | Self::Bool(_) | Self::Text(_) => &[],
+        }
+    }
+}
+
+/// An array of numbers of that type.
+pub(super) fn numbers(
+    of: DataType,
+    values: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayData> {
+    let len = values.len() / of.primitive_width().unwrap_or(1);
+    let array = ArrayData::builder(of).len(len).add_buffer(values).nulls(nulls).build();
+    array.map_err(|cause| Error::System(cause.to_string()))
 }
 
 pub(super) struct Text {
@@ -178,6 +206,7 @@ pub struct Column {
     chunks: Vec<Chunk>,
     /// The first row of each chunk, then the length of the column.
     starts: Vec<usize>,
+    data_type: DataType,
 }
 
 impl Column {
@@ -185,7 +214,8 @@ impl Column {
     pub const MAX_ROWS: usize = u32::MAX as usize - 1;
 
     pub fn new(chunks: &[ArrayData]) -> Result<Self> {
-        let mut column = Self { chunks: Vec::new(), starts: vec![0] };
+        let data_type = chunks.first().map_or(DataType::Null, |data| data.data_type().clone());
+        let mut column = Self { chunks: Vec::new(), starts: vec![0], data_type };
         for data in chunks.iter().filter(|data| !data.is_empty()) {
             column.starts.push(column.len() + data.len());
             column.chunks.push(Chunk::new(data)?);
@@ -200,6 +230,22 @@ impl Column {
 
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty()
+    }
+
+    pub(super) fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// A copy of the nulls of all chunks, if there are any.
+    pub(super) fn nulls(&self) -> Option<NullBuffer> {
+        let mut all = NullBufferBuilder::new(self.len());
+        for (chunk, rows, _) in self.parts(0..self.len()) {
+            match &chunk.nulls {
+                Some(nulls) => all.append_buffer(nulls),
+                None => all.append_n_non_nulls(rows.len()),
+            }
+        }
+        all.finish()
     }
 
     pub(super) fn chunks(&self) -> &[Chunk] {
@@ -248,6 +294,19 @@ impl Column {
 
     pub(super) fn prefetch(&self, rows: Range<usize>) {
         self.parts(rows).for_each(|(chunk, rows, _)| chunk.prefetch(rows));
+    }
+
+    /// The first row whose text has over `most` bytes. Only a chunk with so large a buffer is read.
+    pub fn first_longer(&self, most: usize) -> Option<usize> {
+        self.parts(0..self.len()).find_map(|(chunk, rows, positions)| {
+            let Values::Text(text) = &chunk.values else { return None };
+            let is_shown = |&row: &usize| chunk.nulls.as_ref().is_none_or(|n| n.is_valid(row));
+            let may_hold_one =
+                most < INLINE as usize || text.buffers.iter().any(|b| b.len() > most);
+            let mut long =
+                may_hold_one.then_some(rows)?.filter(|&row| text.views[row] as u32 as usize > most);
+            long.find(is_shown).map(|row| positions.start + row)
+        })
     }
 
     /// Whether the two rows of every pair hold equal cells.

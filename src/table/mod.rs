@@ -7,7 +7,9 @@ mod dictionary;
 mod floats;
 mod hashing;
 mod known;
+mod lines;
 mod look_up;
+mod narrow;
 mod packer;
 mod points;
 mod recall;
@@ -19,10 +21,12 @@ mod words;
 
 pub use column::Column;
 pub use hashing::{RowHasher, row_hashes};
+pub use lines::{Fields, lines};
 pub use look_up::look_up;
+pub use narrow::{Narrowed, Narrower};
 pub use packer::{MISSED, Packer};
 pub use register::register;
-pub use shuffle::{order_by_bucket, permutation, random_buckets};
+pub use shuffle::{deal, random_buckets, shuffle};
 
 /// The rows that are coded at a time: their codes and keys stay in the first-level cache.
 const BLOCK: usize = 512;

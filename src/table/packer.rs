@@ -14,7 +14,7 @@ use crate::machine::pieces;
 /// The key of a row that holds a value which the sample missed. No row with another key equals it.
 pub const MISSED: u64 = u64::MAX;
 
-/// A key space up to this size is counted in cache as it is.
+/// A key space up to this size is counted as it is, however few the rows.
 const SMALL_SPACE: u64 = 1 << 18;
 const MOST_KEYS: usize = 1 << 17;
 
@@ -43,7 +43,8 @@ impl<'a> Packer<'a> {
             }
             packer.append(coder);
         }
-        if packer.space > SMALL_SPACE {
+        // Counts in an array touch no more memory than a dictionary of the keys would.
+        if packer.space > SMALL_SPACE.max((rows / (2 * rayon::current_num_threads())) as u64) {
             packer.squeeze(rows);
         }
         Some(packer)

@@ -48,9 +48,13 @@ def groups(case):
 
 def shuffles(case):
     rows = height(case)
-    case.call(_core.order_by_bucket, case.codes(3, rows), 3)
+    numbers = [pl.Series(case.codes(9, rows))]
+    case.call(_core.deal, numbers, case.codes(3, rows), 3)
     case.call(_core.random_buckets, case.randrange(9), case.randrange(3), bytes(32))
-    case.call(_core.permutation, case.randrange(9), bytes(32))
+    case.call(_core.shuffle, numbers, bytes(32))
+    case.call(_core.Narrower(1).narrow, [cells := column(case, rows)], rows % 2 == 0)
+    case.call(_core.first_longer, cells, 13)
+    case.call(_core.csv_lines, [(_core.CsvFields(cells, ord(",")), numbers[0])])
     case.call(_core.give_back)
 
 

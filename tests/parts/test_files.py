@@ -217,22 +217,21 @@ def test_a_file_that_changes_fails_a_query_before_its_charge(folder, change):
 
 
 @pytest.mark.parametrize("name", ["out", "out.parquet", "out.csv"])
-@pytest.mark.parametrize("step", [1, 1000], ids=["within its band", "to a new value"])
-def test_one_cell_that_changes_between_the_passes_leaves_no_output(
-    folder, name, step, tmp_path, little_memory, monkeypatch
+def test_the_rows_that_were_counted_are_written_though_the_input_changes_afterwards(
+    folder, people, name, tmp_path, little_memory, monkeypatch
 ):
     from tirai import _core
 
     def search(*arguments, real=_core.search_lattice):
         part = pl.read_parquet(folder / "3.parquet")
         at = part["age"].index_of(40)
-        part.with_columns(part["age"].scatter(at, 40 + step)).write_parquet(folder / "3.parquet")
+        part.with_columns(part["age"].scatter(at, 1040)).write_parquet(folder / "3.parquet")
         return real(*arguments)
 
     monkeypatch.setattr(_core, "search_lattice", search)
-    with pytest.raises(tirai.TiraiError, match="changed while it was being read"):
-        tirai.anonymize(pl.scan_parquet(folder), "age", k=50, keep="id", output=tmp_path / name)
-    assert list(tmp_path.iterdir()) == [folder]
+    found = tirai.anonymize(pl.scan_parquet(folder), "age", k=50, keep="id", output=tmp_path / name)
+    monkeypatch.undo()
+    assert found.risk == tirai.anonymize(people, "age", k=50, keep="id").risk
 
 
 def test_outputs_that_would_mix_with_other_files_are_refused_at_once(folder, people, tmp_path):

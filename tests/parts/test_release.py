@@ -20,13 +20,13 @@ from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 from tirai._engine import disk, sizes
 from tirai._engine.create import from_frame, from_partitions
+from tirai._engine.shuffle import shuffled
 from tirai._io.source import Source
 from tirai.cli import main
 from tirai.identity import find_in_parts
 from tirai.release import GateFailed, _result, _run
 from tirai.release._checks import attacks, proxies
 from tirai.release._steps import read
-from tirai.release._steps.products import shuffled
 
 KEY, TODAY = bytes(range(32)), dt.date(2024, 6, 1)
 TOKEN, ID = {"as": "token", "domain": "patient"}, {"as": "keep", "allow": ["key"]}
@@ -236,7 +236,7 @@ def test_the_clinic_gives_the_same(real, monkeypatch):
 def test_every_order_is_as_likely(count, monkeypatch):
     monkeypatch.setattr(sizes, "FAN", 1)
     rows = 24_000
-    parts = shuffled(cut(pl.DataFrame({"n": range(rows)}), *(9000, 20_000)[: count - 1]), [])
+    parts = shuffled(cut(pl.DataFrame({"n": range(rows)}), *(9000, 20_000)[: count - 1]))
     order = parts.collect()["n"].to_numpy()
     assert (parts.collect()["n"].to_numpy() == order).all()
     assert sorted(order) == list(range(rows))

@@ -11,6 +11,7 @@ from tirai._base.errors import InvalidType
 from tirai._columns.codes import factorize, marking
 from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import compact
+from tirai._engine.shuffle import dealt, from_physical
 from tirai._engine.table import Partitioner
 
 # Some rows of a partition: their number and, unless there are none, their bytes.
@@ -27,7 +28,8 @@ class Encoding(NamedTuple):
     """What it takes to read the blocks of one partition, beside their bytes."""
 
     schema: pl.Schema
-    # The values of the columns that are stored as positions among them.
+    # The values of the columns that are stored as positions among them. An empty Categorical stands
+    # for the categories of its type, and keeps them alive.
     dictionaries: dict[str, pl.Series]
 
     def decode(self, blocks: Iterable[bytes], names: Sequence[str]) -> pl.DataFrame:
@@ -44,8 +46,8 @@ class Encoding(NamedTuple):
 
     def _restore(self, name: str, cells: pl.Series) -> pl.Series:
         dtype, values = self.schema[name], self.dictionaries.get(name)
-        if values is None:
-            return cells.cat.to(dtype) if isinstance(dtype, pl.Enum) else cells.cast(dtype)
+        if values is None or values.is_empty():
+            return from_physical(cells, dtype)
         # The result shares the buffer of long values, so those of other blocks are left out of it.
         codes, has_buffer = cells.cast(pl.UInt32), isinstance(dtype, pl.String | pl.Binary)
         if has_buffer and (values.cast(pl.Binary).bin.size() > _INLINE_BYTES).any():
@@ -55,23 +57,25 @@ class Encoding(NamedTuple):
 
 
 def encode(
-    frame: pl.DataFrame, partitioner: Partitioner | None = None, count: int = 1
+    frame: pl.DataFrame,
+    partitioner: Partitioner | None = None,
+    count: int = 1,
+    travels: bool = False,
 ) -> tuple[Encoding, Iterator[Block]]:
     """Cuts the rows into `count` blocks, within each of which they keep their order.
 
     The blocks are made one at a time, since fresh memory for all costs more than the copying.
+    Unless the encoding `travels` to another process, a Categorical is stored as its own codes.
     """
     if pl.Object in frame.dtypes:
         raise InvalidType("A column of Python objects cannot be streamed. Cast it, or drop it.")
     encoding = Encoding(frame.schema, {})
-    narrowed = (_narrow(cells, encoding.dictionaries) for cells in frame)
+    narrowed = (_narrow(cells, encoding.dictionaries, travels) for cells in frame)
     rows = pl.DataFrame({str(at): cells for at, cells in enumerate(narrowed)})
     if partitioner is None:
         return encoding, iter([_block(rows)])
     buckets = np.ascontiguousarray(partitioner(frame), np.uint32)
-    order, heights = _core.order_by_bucket(buckets, count)
-    rows, places = rows.rechunk(), np.split(order, heights.cumsum()[:-1])
-    return encoding, (_block(rows[each]) for each in places)
+    return encoding, map(_block, dealt(rows, buckets, count))
 
 
 def _block(rows: pl.DataFrame) -> Block:
@@ -79,8 +83,11 @@ def _block(rows: pl.DataFrame) -> Block:
     return rows.height, data
 
 
-def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series]) -> pl.Series:
+def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series], travels: bool) -> pl.Series:
     """The column in fewer bytes, where that is cheap. Adds any dictionary that it then needs."""
+    if isinstance(cells.dtype, pl.Categorical) and not travels:
+        dictionaries[cells.name] = cells.clear()
+        return cells.to_physical()
     if isinstance(cells.dtype, pl.Enum):
         return cells.to_physical()
     is_text = isinstance(cells.dtype, pl.String | pl.Binary | pl.Categorical)
@@ -91,4 +98,7 @@ def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series]) -> pl.Series:
             if values.estimated_size() <= _MOST_BYTES:
                 dictionaries[cells.name] = values
                 return pl.Series(found.group_ids.astype(np.min_scalar_type(len(values))))
-    return cells.shrink_dtype() if cells.dtype.is_integer() else cells
+    if cells.dtype in (pl.Int32, pl.Int64, pl.UInt64):
+        [narrow] = _core.Narrower(1).narrow([cells], True)
+        return pl.Series(narrow[0]) if narrow else cells
+    return cells

@@ -132,7 +132,7 @@ class DaskTable(Backend):
             return pandas.DataFrame({"to": to, "from": number, "rows": rows})
 
         def sealed(number: int, part: pl.DataFrame) -> Any:
-            encoding, blocks = encode(part, partitioner, count)
+            encoding, blocks = encode(part, partitioner, count, travels=True)
             filled = ((to, data) for to, (height, data) in enumerate(blocks) if height)
             return envelopes(number, {to: pickle.dumps((encoding, data)) for to, data in filled})
 

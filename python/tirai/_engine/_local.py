@@ -3,9 +3,7 @@
 import itertools
 import math
 import secrets
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial, reduce
 from typing import NamedTuple
@@ -87,7 +85,7 @@ class LocalTable(Backend):
 
         return LocalTable(loads)
 
-    def persist(self) -> PartitionedTable:
+    def persist(self) -> "_Stored":
         file = SpillFile()
 
         def store(part: pl.DataFrame) -> _Partition:
@@ -122,7 +120,13 @@ class LocalTable(Backend):
         spilling = True
         start += parts  # Those that the threads had begun.
         rest = LocalTable(lambda: itertools.chain((each.clone for each in draining(start)), loads))
-        return _split([rest], partial(by_hash, by, False), shrink)[0]
+
+        def by_key(count: int, seed: int) -> Partitioner:
+            # The codes of one table's Categorical hold still in this process, and hash sooner.
+            partitioner = by_hash(by, False, count, seed)
+            return lambda part: partitioner(frame_from_series(part[n].to_physical() for n in by))
+
+        return _split([rest], by_key, shrink)[0]
 
     def shuffle(self, partitioner: Partitioner, count: int) -> PartitionedTable:
         buckets = _Buckets(self, partitioner, count)
@@ -140,14 +144,7 @@ class LocalTable(Backend):
             yield partial(lambda number, load: work(number, load()), number, load)
 
     def _results(self, work: Callable[[int, pl.DataFrame], Result]) -> Generator[Result]:
-        running: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(sizes.at_once(), "tirai") as pool:
-            for job in self._then(work):
-                running.append(pool.submit(job))
-                if len(running) > sizes.at_once():
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+        yield from sizes.in_order(self._then(work))
         _core.give_back()
 
 
@@ -169,14 +166,34 @@ class _Stored(LocalTable):
         loads = [partial(part.read, self._names) for part in parts]
         super().__init__(lambda: loads)
 
-    def persist(self) -> PartitionedTable:
+    def persist(self) -> "_Stored":
         return self
+
+    def converted(self, change: Change) -> "_Stored":
+        """The same store, read through `change`, which takes any columns and keeps their names."""
+
+        def of_part(part: _Partition) -> _Partition:
+            schema = change(pl.DataFrame(schema=part.schema)).schema
+            return part._replace(read=lambda names: change(part.read(names)), schema=schema)
+
+        return _Stored(list(map(of_part, self._parts)), self._names)
 
     def persist_without_disk(self) -> PartitionedTable:
         return self
 
     def columns(self, names: Sequence[str]) -> PartitionedTable:
         return _Stored(self._parts, list(dict.fromkeys(names)))
+
+    def prefixed(self, prefix: str) -> PartitionedTable:
+        def of_part(part: _Partition) -> _Partition:
+            def read(names: Sequence[str]) -> pl.DataFrame:
+                found = part.read([name.removeprefix(prefix) for name in names])
+                return frame_from_series(map(pl.Series.alias, found, names))
+
+            schema = pl.Schema({prefix + name: dtype for name, dtype in part.schema.items()})
+            return part._replace(read=read, schema=schema)
+
+        return _Stored(list(map(of_part, self._parts)), [prefix + name for name in self._names])
 
     def with_schema(self) -> tuple[PartitionedTable, pl.Schema]:
         return self, pl.Schema({name: self._parts[0].schema[name] for name in self._names})

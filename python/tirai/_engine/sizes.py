@@ -4,9 +4,14 @@ The sizes decide speed and memory, never a result.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import polars as pl
+
+Result = TypeVar("Result")
 
 # A table, or a table of counts, up to this size is held whole.
 HELD = 256 * 2**20
@@ -15,6 +20,8 @@ PART = 128 * 2**20
 # A table of unknown size is dealt to this many buckets, and one that is too large to hold is dealt
 # again. More buckets mean smaller blocks, each of which takes a call to write and one to read.
 FAN = 128
+# The bytes that it takes to work on a row, beside its cells.
+WORK = 32
 
 
 def at_once() -> int:
@@ -25,18 +32,32 @@ def at_once() -> int:
     return min(pl.thread_pool_size(), 3)
 
 
+def in_order(jobs: Iterable[Callable[[], Result]]) -> Generator[Result]:
+    """The result of each job. Threads work on the next few, and closing waits for those."""
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(at_once(), "tirai") as pool:
+        for job in jobs:
+            running.append(pool.submit(job))
+            if len(running) > at_once():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
 def estimated_bytes(frame: pl.DataFrame) -> int:
     """Its bytes, with the views of strings, and with what it takes to work on each row."""
     texts = sum(isinstance(dtype, pl.String | pl.Binary) for dtype in frame.dtypes)
-    return int(frame.estimated_size()) + frame.height * (32 + 16 * texts)
+    return int(frame.estimated_size()) + frame.height * (WORK + 16 * texts)
 
 
-def take(frames: Iterator[pl.DataFrame], most: int) -> tuple[list[pl.DataFrame], bool]:
+def take(
+    frames: Iterator[pl.DataFrame], most: int, size: Callable[[pl.DataFrame], int] = estimated_bytes
+) -> tuple[list[pl.DataFrame], bool]:
     """The first frames, up to the one that passes a size of `most`, and whether those are all."""
     start = []
     for frame in frames:
         start.append(frame)
-        if (most := most - estimated_bytes(frame)) < 0:
+        if (most := most - size(frame)) < 0:
             return start, False
     return start, True
 

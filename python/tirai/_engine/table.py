@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.frames import select_columns
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine.sizes import estimated_bytes
 
 Result = TypeVar("Result")
@@ -86,6 +86,10 @@ class PartitionedTable(ABC):
 
     def columns(self, names: Sequence[str]) -> "PartitionedTable":
         return self.map(lambda part: select_columns(part, names))
+
+    def prefixed(self, prefix: str) -> "PartitionedTable":
+        """The same table with a prefix to each name. One that is stored stays so."""
+        return self.map(lambda part: frame_from_series(s.alias(prefix + s.name) for s in part))
 
     def with_row_index(self, name: str) -> "PartitionedTable":
         """Stores the table, and numbers its rows from 0 in a new first column of 32 bits."""

@@ -32,13 +32,18 @@ class Roles:
         # Prefixes keep apart two expressions on one column, and tell the roles apart afterwards.
         mark = spare_name(source.schema)
         wanted = [_expressions(role, each, source.schema) for role, each in roles.items()]
-        source = source.with_columns(
-            [
-                expression.name.prefix(f"{mark}{role}.{index}.")
-                for role, expressions in enumerate(wanted)
-                for index, expression in enumerate(expressions)
-            ]
-        )
+        tagged = {
+            f"{mark}{role}.{index}.": expression
+            for role, expressions in enumerate(wanted)
+            for index, expression in enumerate(expressions)
+        }
+        plain = {
+            tag: each.meta.output_name() for tag, each in tagged.items() if each.meta.is_column()
+        }
+        if len(plain) == len(tagged) and all(name in source.schema for name in plain.values()):
+            source = source.with_copies({tag + name: name for tag, name in plain.items()})
+        else:
+            source = source.with_columns([each.name.prefix(tag) for tag, each in tagged.items()])
         found = cls(source, [[] for _ in roles], [[] for _ in roles])
         for tag, dtype in source.schema.items():
             if tag.startswith(mark):

@@ -16,14 +16,12 @@ from tirai._base.files import FilePath, replacing
 from tirai._base.optional import optional
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_choice
-from tirai._columns.sanitize import compact_nested
 from tirai._columns.text import is_text
 from tirai._engine.create import from_frame
-from tirai._engine.pipe import pipe
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
-from tirai._io.formats import xlsx
+from tirai._io.formats import parquet_writing, xlsx
 from tirai._io.formats.csv_writing import separator_of
 from tirai._io.formats.registry import (
     ENDINGS,
@@ -129,7 +127,8 @@ class Sink:
     ) -> pl.LazyFrame:
         """All of the table appears, or none, as when `check` raises. Gives a frame that reads it.
 
-        With `shuffle`, the rows are written in a random order. `write_draft` explains the rest.
+        `parts` may have narrower types than `schema`. With `shuffle`, the rows are written in a
+        random order. `write_draft` explains the rest.
         """
         self.require_fit(schema, rows=parts.known_height() or 0)
         if not public_levels and (self.is_folder or has_types(self.path)):
@@ -141,25 +140,25 @@ class Sink:
         later = stored is None and is_plain
         if check and not later:
             parts = stored or (parts if shuffle else parts.persist())
-            check(Source.of(parts, schema))
-        with self._writing(parts, labels) as (draft, files):
+            check(Source.of(parts, parts.with_schema()[1]))
+        with self._writing(parts, schema, labels) as (draft, files):
             if check and later:
                 check(open_table(draft))
         return self._scan(schema, files)
 
     @contextmanager
     def _writing(
-        self, parts: PartitionedTable, labels: Collection[str]
+        self, parts: PartitionedTable, schema: pl.Schema, labels: Collection[str]
     ) -> Iterator[tuple[FilePath, Written]]:
         if is_uri(self.path):
-            yield self.path, self._upload(parts)
+            yield self.path, self._upload(parts, schema)
         elif self.is_folder:
             with committing() as drafts:
                 # The folder appears first. A mounted one may have no room for a manifest beside it.
                 beside = manifest_path(self.path)
                 manifest = drafts.file(beside) if self._has_manifest else None
                 draft = drafts.folder(self.path, lambda _: self._require_free())
-                files = parts.map_numbered(partial(self._write_part, str(draft))).collect().rows()
+                files = self._write_parts(parts, schema, str(draft))
                 if manifest:
                     manifest.write_text(manifest_of(files, self.partition_by) + "\n", "utf-8")
                 yield draft, files
@@ -169,6 +168,7 @@ class Sink:
                     parts,
                     draft,
                     self.path,
+                    schema,
                     labels=labels,
                     escape_formulas=self.escape_formulas,
                     public_levels=True,
@@ -177,14 +177,13 @@ class Sink:
             self.escaped.clear()
             self.escaped.update(escaped)
 
-    def _upload(self, parts: PartitionedTable) -> Written:
+    def _upload(self, parts: PartitionedTable, schema: pl.Schema) -> Written:
         """An object appears whole or not at all. A folder is whole once it has its manifest."""
         if not self.is_folder:
             with self._in_the_cloud():
-                upload = partial(pl.LazyFrame.sink_parquet, storage_options=self.options)
-                pipe(parts.map(compact_nested), lambda rows: upload(rows, self.path))
+                parquet_writing.write(parts, self.path, schema, self.options)
             return []
-        files = parts.map_numbered(partial(self._write_part, self.path)).collect().rows()
+        files = self._write_parts(parts, schema, self.path)
         with self._in_the_cloud():
             pl.DataFrame({"text": [manifest_of(files, self.partition_by)]}).write_csv(
                 manifest_path(self.path),
@@ -194,21 +193,25 @@ class Sink:
             )
         return files
 
-    def _write_part(self, folder: str, number: int, part: pl.DataFrame) -> pl.DataFrame:
+    def _write_parts(self, parts: PartitionedTable, schema: pl.Schema, folder: str) -> Written:
+        return parts.map_numbered(partial(self._write_part, folder, schema)).collect().rows()
+
+    def _write_part(
+        self, folder: str, schema: pl.Schema, number: int, part: pl.DataFrame
+    ) -> pl.DataFrame:
         """A second try writes the same files again."""
         files: Written = []
         for place, rows in partitions(part, self.partition_by):
             if not rows.height and (number or self.partition_by):
                 continue
             files.append((name := f"{place}part-{number:06}.parquet", rows.height))
+            table = from_frame(rows)
             if is_uri(folder):
                 with self._in_the_cloud():
-                    compact_nested(rows).write_parquet(
-                        f"{folder}/{name}", storage_options=self.options
-                    )
+                    parquet_writing.write(table, f"{folder}/{name}", schema, self.options)
             elif Path(folder).is_dir():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                write_draft(from_frame(rows), Path(folder, name), self.path, public_levels=True)
+                write_draft(table, Path(folder, name), self.path, schema, public_levels=True)
             else:
                 raise FileError(
                     f"A worker cannot see {self.path}. Write to storage that all share."

@@ -3,14 +3,13 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._base.errors import FileError, InputChanged, InvalidValue, Unreadable
+from tirai._base.errors import InputChanged, InvalidValue, Unreadable
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import require_column
 from tirai._base.wording import in_words
@@ -19,7 +18,7 @@ from tirai._columns.sanitize import compact
 from tirai._columns.text import unwrapped
 from tirai._engine.create import from_batches, from_frame, from_partitions
 from tirai._engine.hashing import fingerprint
-from tirai._engine.table import Change, PartitionedTable, Result
+from tirai._engine.table import Change, PartitionedTable
 from tirai._io import plans
 from tirai._io.folders import Files
 from tirai._io.formats.first_line import require_some_column
@@ -77,12 +76,17 @@ class Source(ABC):
     @abstractmethod
     def filter(self, condition: pl.Expr) -> "Source": ...
 
+    def with_copies(self, copied: Mapping[str, str]) -> "Source":
+        """Adds columns under new names. Takes, for each, the name of the column that it repeats."""
+        return self.with_columns([pl.col(name).alias(copy) for copy, name in copied.items()])
+
     def collect(self) -> pl.DataFrame:
         return self.read().collect()
 
-    def compare(self, names: Sequence[str], work: Callable[[PartitionedTable], Result]) -> Result:
-        """`work` on those columns, in which numbers may stand for text. It may be run twice."""
-        return work(self.read(names))
+    @property
+    def repeats(self) -> bool:
+        """Whether another pass is sure to give the same rows, unless a file has changed."""
+        return self.rereads
 
     def persist(self) -> "Source":
         """The same table, stored if it could be read only once."""
@@ -217,6 +221,16 @@ class Partitioned(Source):
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
         return self._then(lambda plan: plan.with_columns(expressions), expressions)
 
+    def with_copies(self, copied: Mapping[str, str]) -> Source:
+        # A query for each batch would take longer than counting its rows.
+        return self._derived(
+            pl.Schema(
+                {**self.schema, **{copy: self.schema[name] for copy, name in copied.items()}}
+            ),
+            lambda names: list(dict.fromkeys(copied.get(name, name) for name in names)),
+            lambda part, names: pl.DataFrame({n: part[copied.get(n, n)] for n in names}),
+        )
+
     def filter(self, condition: pl.Expr) -> Source:
         return self._then(lambda plan: plan.filter(condition), [condition])
 
@@ -319,23 +333,9 @@ class Planned(Source):
         stored = Source.of(kept, self.schema) if small is None else in_memory(small)
         return replace(stored, origin=self.origin)
 
-    def compare(self, names: Sequence[str], work: Callable[[PartitionedTable], Result]) -> Result:
-        """Parquet's dictionaries become codes in less time than they become strings."""
-        texts = [name for name in names if self.schema[name] == pl.String]
-
-        def coded(name: str) -> pl.Expr:
-            codes = pl.Categorical(pl.Categories.random(physical=pl.UInt16))
-            return pl.nth(self.schema.names().index(name)).cast(codes)
-
-        def numbered(part: pl.DataFrame) -> pl.DataFrame:
-            return part.with_columns(part[name].to_physical() for name in texts)
-
-        if texts and self.rereads and plans.repeats_parquet(self.start()):
-            # Codes of 16 bits bound the memory: the pass fails at a column's 65,536th value.
-            # A lasting fault of another kind comes back in the pass over the strings.
-            with suppress(FileError, Unreadable):
-                return work(self.with_columns(list(map(coded, texts))).read(names).map(numbered))
-        return super().compare(names, work)
+    @property
+    def repeats(self) -> bool:
+        return self.rereads and plans.repeats_parquet(self.start())
 
 
 class _InMemory(Planned):

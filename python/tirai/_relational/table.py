@@ -10,6 +10,7 @@ from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
+from tirai._engine.narrow import widen
 from tirai._engine.ops import count_by, map_cells
 from tirai._engine.table import Change, PartitionedTable
 from tirai._io.source import Partitioned, Source
@@ -51,6 +52,8 @@ class Table:
         self.name = name
         self.schema: dict[str, pl.DataType] = {}
         self._stores: dict[str, PartitionedTable] = {}
+        # The types of the columns that are stored in narrow ones, which only `read` gives.
+        self.wide: dict[str, pl.DataType] = {}
         self._is_unique: dict[str, bool] = {}
         self.source = self.add("source", parts)
         [(first, stored), *_] = self._stores.items()
@@ -82,14 +85,12 @@ class Table:
 
     def add(self, prefix: str, parts: PartitionedTable) -> dict[str, str]:
         """As `store`, under names with that prefix."""
-        prefixed = parts.map(
-            lambda part: frame_from_series(cells.alias(f"{prefix}:{cells.name}") for cells in part)
-        )
+        prefixed = parts.prefixed(f"{prefix}:")
         return {name.removeprefix(f"{prefix}:"): name for name in self.store(prefixed)}
 
     def derive(self, prefix: str, columns: Columns, change: Change) -> dict[str, str]:
         """Adds what `change`, which works on each row alone, makes of some columns."""
-        return self.add(prefix, map_cells(self.read(columns), change))
+        return self.add(prefix, map_cells(self._read_wide(columns), change))
 
     def read(self, columns: Columns, where: pl.Expr | None = None) -> PartitionedTable:
         """Some columns of the rows `where`, as they are now. Only what it takes is loaded."""
@@ -108,6 +109,10 @@ class Table:
 
         return reduce(lambda a, b: a.zip(b, pl.DataFrame.hstack), pieces).map(select)
 
+    def _read_wide(self, columns: Columns, where: pl.Expr | None = None) -> PartitionedTable:
+        types = {name: self.wide[stored] for name, stored in columns.items() if stored in self.wide}
+        return self.read(columns, where).map(lambda part: widen(part, types))
+
     def as_source(self, columns: Columns, where: pl.Expr | None = None) -> Source:
         """What `read` gives, as tirai's functions take it."""
         return Partitioned(
@@ -119,7 +124,7 @@ class Table:
 
     def take(self, columns: Columns, where: pl.Expr, row_id: str) -> pl.DataFrame:
         """A few rows, in memory and in their first order, with their IDs in the column `row_id`."""
-        few = self.read({**columns, row_id: ROW_ID}, where).map(compact).collect()
+        few = self._read_wide({**columns, row_id: ROW_ID}, where).map(compact).collect()
         return few[few[row_id].arg_sort()]
 
     def count(self, where: pl.Expr) -> int:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import factorize
+from tirai._columns.codes import factorize, physical
 from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine
 from tirai._columns.headings import NAME, read_heading
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys
+from tirai._engine.narrow import widen
 from tirai._io.source import Source
 from tirai.identity import KINDS, Profile, find_identifiers, scan
 
@@ -33,6 +35,8 @@ _SAMPLE, _ENOUGH = 2**20, 100
 class Screen:
     """`names` are the columns that would leave as they are, and that the caller has not allowed."""
 
+    # The types that the columns leave in. Their cells may come in narrow ones.
+    schema: pl.Schema
     names: list[str]
     # Those whose kind is still to be judged. The others are only searched.
     unjudged: list[str]
@@ -44,9 +48,9 @@ class Screen:
         """Checks the table's first partition, and gives what is left to check in the others."""
         if not self.names:
             return None
-        parts = iter(table.read(self.names))
-        part = self(next(parts))
-        if next(parts, None) is None:
+        parts = table.read(self.names)
+        part = self(next(parts.in_turn()))
+        if part.height == parts.known_height():
             return None
         return replace(self, unjudged=[n for n in self.names if part[n].count() < _ENOUGH])
 
@@ -68,7 +72,8 @@ class Screen:
             return None
         if name in self.unjudged:
             shown = cells.drop_nulls()
-            judged = scan(pl.DataFrame({name: shown.gather_every(len(shown) // _SAMPLE + 1)}))
+            sample = shown.gather_every(len(shown) // _SAMPLE + 1).to_frame(name)
+            judged = scan(widen(sample, self.schema))
             if (kind := judged["kind"][0]) in _IN_ANY_CELL and _are_a_few_words(shown):
                 kind = "other"
             if kind in _DIRECT:
@@ -82,6 +87,10 @@ class Screen:
                 return KINDS[kind].noun
             if len(shown) < _SAMPLE and KINDS[kind].role != "identifier":
                 return None  # The scan has searched every cell.
+        if cells.dtype in (pl.Int8, pl.Int16, pl.Int32):
+            return None  # The shortest card number has 12 digits.
+        if isinstance(cells.dtype, pl.Categorical):
+            cells = cells.gather(_core.tally(physical([cells]))[0]).cast(pl.String)
         if cells.dtype == pl.String and not (cells.str.len_bytes() >= _SHORTEST).any():
             return None
         strays = find_identifiers(pl.DataFrame({"cells": cells}), kinds=_IN_ANY_CELL)["kind"]

@@ -12,9 +12,10 @@ from tirai._base.validate import require_column
 from tirai._columns.frames import frame_from_series, require_flat
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import is_text
-from tirai._dp.person_key import require_unit
+from tirai._dp.person_key import person_keys, require_unit
 from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
+from tirai._io.narrow import stored_narrow
 from tirai._io.opening import open_table
 from tirai._io.sink import Sink
 from tirai._io.source import Source, require_unchanged
@@ -89,22 +90,23 @@ def publish(
         sink.require_fit(_without(source.schema, left_out), names)
     if load_first or sink is None:
         source = load(source)  # Rows that are returned must fit in memory anyway.
-    elif not source.rereads:
-        source = source.snapshot(names)
+    source, declared, respelled = normalize(source, quasi, criteria.sensitive, declared)
+    given = source.schema
+    if sink:
+        source = _stored(source, left_out, criteria, [*names, *criteria.columns] * load_first)
         height = source.read(names).known_height() or 0
         least = height - criteria.most_suppressed(height)
-        sink.require_fit(_without(source.schema, left_out), names, least)
-    source, declared, respelled = normalize(source, quasi, criteria.sensitive, declared)
+        sink.require_fit(_without(given, left_out), names, least)
 
     require_unit(source.schema, person, sharing.unit, partial(_repeats, source))
     exposed = list(_without(source.schema, [*names, *sharing.drop, *sharing.keep]))
-    screen = Screen(exposed, exposed, criteria.sensitive, person, sink is not None).first(source)
+    whole = Screen(given, exposed, exposed, criteria.sensitive, person, sink is not None)
+    screen = whole.first(source)
     criteria = replace(criteria, ordered=ordered_columns(source, criteria.sensitive, declared))
 
     counted = [*names, *criteria.protected, *([] if person is None else [person])]
-    snapshot = source.snapshot(counted)
     with naming_the_row(source, quasi):
-        solution = solve(snapshot.read(counted).map(partial(_require_people, person)), criteria)
+        solution = solve(source.read(counted).map(partial(_require_people, person)), criteria)
     for name, labels in solution.labels.items():
         # Without a person, a value that fills a class of k rows may be one person's.
         is_plain = is_text(source.schema[name]) or source.schema[name].is_integer()
@@ -116,8 +118,9 @@ def publish(
 
     # The recount needs the person, even where that column is not released.
     needed = _without(source.schema, [name for name in left_out if name != person])
-    rows = solution.relabel(snapshot.read(needed))
-    schema = pl.Schema({**needed, **dict.fromkeys(solution.relabelled, pl.String())})
+    rows = solution.relabel(source.read(needed), categorical=sink is not None)
+    types = {name: given[name] for name in needed}
+    schema = pl.Schema(types | dict.fromkeys(solution.relabelled, pl.String()))
     frame, risk = _leave(rows.map(screen) if screen else rows, schema, left_out, solution, sink)
     return Published(frame, solution, risk, left_out, respelled, giveaways)
 
@@ -125,6 +128,15 @@ def publish(
 def load(source: Source) -> Source:
     """The same table in memory, with the options by which it is read."""
     return replace(open_table(source.collect()), origin=source.origin)
+
+
+def _stored(
+    source: Source, left_out: list[str], criteria: PrivacyCriteria, as_given: list[str]
+) -> Source:
+    """The columns that any later step reads, from one pass, and all but `as_given` narrow."""
+    counted = {*criteria.columns, *person_keys(source.schema)}
+    names = [name for name in source.schema if name not in left_out or name in counted]
+    return stored_narrow(source, names, [name for name in names if name not in as_given])
 
 
 def _leave(
@@ -145,7 +157,7 @@ def _leave(
     if sink and len(leaving) == len(schema):
         return sink.write(rows, schema, recount, shuffle=True, labels=solution.banded), risks[0]
     rows = rows.persist()
-    recount(Source.of(rows, schema))
+    recount(Source.of(rows, rows.with_schema()[1]))
     rows, [risk] = rows.columns(list(leaving)), risks
     if sink:
         return sink.write(rows, leaving, shuffle=True, labels=solution.banded), risk

@@ -1,6 +1,6 @@
 """What a release gives back to Python, and prints."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,20 +8,19 @@ from typing import Any
 import polars as pl
 
 from tirai._base.display import ShownAsText
-from tirai._engine.table import PartitionedTable
 from tirai.release._report.render import BY_SAFE_HARBOR, Report
 
 
 class ReleasedTables(Mapping[str, pl.DataFrame]):
     """Loads each table when it is first looked up."""
 
-    def __init__(self, tables: Mapping[str, PartitionedTable]) -> None:
+    def __init__(self, tables: Mapping[str, Callable[[], pl.DataFrame]]) -> None:
         self._tables = tables
         self._loaded: dict[str, pl.DataFrame] = {}
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         if name not in self._loaded:
-            self._loaded[name] = self._tables[name].collect()
+            self._loaded[name] = self._tables[name]()
         return self._loaded[name]
 
     def __contains__(self, name: object) -> bool:

@@ -154,7 +154,7 @@ def publish(
         # These appear first: no release may be out whose levels are not on record.
         for path, levels in () if job.dry_run else new_pins.items():
             levels.save(drafts.file(path, private=True))
-    released = ReleasedTables({product.name: product.parts for product in products})
+    released = ReleasedTables({product.name: product.collect for product in products})
     return Release(released, approver, recipient, output, approval)
 
 

@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tirai._columns.codes import factorize
+from tirai import _core
+from tirai._columns.codes import factorize, marking
 from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text
+from tirai._engine.narrow import categories
+from tirai._engine.sizes import in_order
 from tirai._engine.table import PartitionedTable
 
 # Spreadsheets pass over blanks, and some read the full-width signs as the plain ones.
@@ -24,6 +29,20 @@ _OPENS_FORMULA = np.isin(np.arange(256), [*range(33), *b"=+-@", 0xC2, 0xE1, 0xE2
 _END = r"[0-9]+(?:\.[0-9]+)?(?:e\+?[0-9]+)?"
 _BAND = rf"^({_END})-({_END}|inf)((?: or (?:NaN|null))*)$"
 _MONTH = r"^[0-9]{4}-[0-9]{2}$"
+# About this many cells are spelled at a time.
+_CELLS = 2**20
+
+
+class _Column(NamedTuple):
+    """Cells or, with `codes`, the values that those stand for."""
+
+    values: pl.Series
+    codes: pl.Series | None = None
+
+    def slice(self, start: int, rows: int) -> "_Column":
+        if self.codes is None:
+            return _Column(self.values.slice(start, rows))
+        return _Column(self.values, self.codes.slice(start, rows))
 
 
 def write(
@@ -35,31 +54,56 @@ def write(
     """
     escaped: Counter[str] = Counter()
 
-    def inert(cells: pl.Series, labelled: bool = False) -> pl.Series:
+    def inert(cells: pl.Series, labelled: bool = False) -> _Column:
         if not is_text(cells.dtype):
-            return cells
-        cells = cells.cast(pl.String)
-        if labelled:
-            found = factorize([cells])
-            distinct = cells.gather(found.first_rows)
-            if not (spelled := spell_bands(distinct)).equals(distinct):
-                cells = spelled.gather(found.group_ids)
-            if not len(_formulas(spelled)):
-                return cells
-        if escape_formulas and len(live := _formulas(cells)):
-            escaped[cells.name] += len(live)
-            cells = cells.clone().scatter(live, "'" + cells.gather(live))
-        return cells
+            return _Column(cells)
+        values, codes = _as_codes(cells, labelled)
+        values = spell_bands(values) if labelled else values
+        if escape_formulas and len(live := _formulas(values)):
+            runs = marking(live.to_numpy(), len(values))
+            escaped[cells.name] += len(live) if codes is None else int(pl.Series(runs)[codes].sum())
+            values = values.clone().scatter(live, "'" + values.gather(live))
+        return _Column(values.alias(cells.name), codes)
 
     separator = separator_of(path)
     with path.open("wb") as file:
         for number, part in enumerate(parts):
             if number == 0:
-                header = (inert(pl.Series(name, [name])) for name in part.columns)
-                frame_from_series(header).write_csv(file, separator=separator, include_header=False)
-            rows = frame_from_series(inert(cells, cells.name in labels) for cells in part)
-            rows.write_csv(file, separator=separator, include_header=False)
-    return dict(escaped)
+                _write_rows(file, [inert(pl.Series(n, [n])) for n in part.columns], 1, separator)
+            columns = [inert(cells, cells.name in labels) for cells in part]
+            _write_rows(file, columns, part.height, separator)
+    return dict(+escaped)
+
+
+def _as_codes(cells: pl.Series, are_few: bool) -> _Column:
+    """Text with each value once, where that is cheap, so that each is examined and quoted once."""
+    if (values := categories(cells)) is not None:
+        return _Column(values, cells.to_physical())
+    if not (are_few or isinstance(cells.dtype, pl.Categorical)):
+        return _Column(cells.cast(pl.String))
+    found = factorize([cells])
+    return _Column(cells.gather(found.first_rows).cast(pl.String), pl.Series(found.group_ids))
+
+
+def _write_rows(file: BinaryIO, columns: list[_Column], height: int, separator: str) -> None:
+    """Polars spells numbers and dates. Lines of nothing but text are joined sooner by the cores."""
+    step = _CELLS // len(columns) + 1
+    slices = ([each.slice(start, step) for each in columns] for start in range(0, height, step))
+    if any(each.values.dtype != pl.String for each in columns):
+        for some in slices:
+            cells = (values if codes is None else values.gather(codes) for values, codes in some)
+            frame_from_series(cells).write_csv(file, separator=separator, include_header=False)
+        return
+    quoted = partial(_core.CsvFields, separator=ord(separator))
+    known = [None if codes is None else quoted(values) for values, codes in columns]
+
+    def lines(some: list[_Column]) -> memoryview:
+        pairs = zip(known, some, strict=True)
+        return _core.csv_lines(
+            [(of or quoted(values), codes) for of, (values, codes) in pairs]
+        ).data
+
+    file.writelines(in_order(partial(lines, some) for some in slices))
 
 
 def spell_bands(labels: pl.Series) -> pl.Series:

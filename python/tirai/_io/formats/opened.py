@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath
 from tirai._columns.frames import select_columns
@@ -43,12 +44,11 @@ def require_few_columns(path: FilePath, count: int) -> None:
 
 def require_short_cells(path: FilePath, table: pl.DataFrame, before: int | None) -> pl.DataFrame:
     """Gives `table`, which has so many rows `before` it in the file, if that is known."""
-    for cells in table:
-        if isinstance(cells.dtype, pl.String | pl.Binary):
-            sizes = cells.alias("").cast(pl.Binary).bin.size()
-            if sizes.max() and (long := sizes > MOST_CELL_BYTES).any():
-                row = "A row" if before is None else f"Row {before + long.arg_true()[0] + 1:,}"
-                raise long_cell(f"{row} of {path}", cells.name)
+    texts = [cells for cells in table if isinstance(cells.dtype, pl.String | pl.Binary)]
+    for cells in texts:
+        if (at := _core.first_longer(cells, MOST_CELL_BYTES)) is not None:
+            row = "A row" if before is None else f"Row {before + at + 1:,}"
+            raise long_cell(f"{row} of {path}", cells.name)
     return table
 
 

@@ -25,10 +25,11 @@ from tirai._columns.sanitize import (
 )
 from tirai._columns.text import to_text, unwrapped
 from tirai._engine.create import from_frame
+from tirai._engine.narrow import widen
 from tirai._engine.pipe import pipe
 from tirai._engine.table import PartitionedTable
 from tirai._io.folders import is_parquet
-from tirai._io.formats import arrow, csv, csv_writing, json_lines, survey, xlsx
+from tirai._io.formats import arrow, csv, csv_writing, json_lines, parquet_writing, survey, xlsx
 from tirai._io.formats.opened import Opened
 from tirai._io.formats.text_file import ending_of
 from tirai._io.options import Options
@@ -48,7 +49,7 @@ _CSV = Format(csv.open_file, csv_writing.write, "CSV", is_text=True, streams=Tru
 # It is opened here only if Polars cannot read its types.
 _PARQUET = Format(
     arrow.open_parquet,
-    lambda parts, path: pipe(parts, lambda rows: rows.sink_parquet(path)),
+    parquet_writing.write,
     "a whole Parquet file",
     streams=True,
 )
@@ -117,7 +118,7 @@ def write_draft(
     parts: PartitionedTable,
     draft: Path,
     name: FilePath,
-    writer: Callable[[PartitionedTable, Path], None] | None = None,
+    schema: Mapping[str, pl.DataType] | None = None,
     *,
     labels: Collection[str] = (),
     escape_formulas: bool = True,
@@ -126,21 +127,26 @@ def write_draft(
     """Writes a file that holds nothing but the cells. Gives the escaped cells of each column.
 
     - `name`: what errors call the file.
-    - `writer`: takes the place of the format's own.
+    - `schema`: the types that the file is to have, where `parts` have narrow ones.
     - `labels`: the columns of tirai's own labels, whose bands a CSV spells as `8 to 15`.
     - `escape_formulas`: whether text that a spreadsheet would run gets an apostrophe in a CSV.
     - `public_levels`: whether an Enum keeps the levels that no row has.
     """
     form = format_of(draft)
     try:
-        if has_types(draft):
-            parts = parts if public_levels else trim_levels(*parts.with_schema())[0]
-            parts = parts.map(compact if form is _ARROW else compact_nested)
-        else:
+        if has_types(draft) and not public_levels:
+            parts = trim_levels(*parts.with_schema())[0]
+            schema = {name: dtype for name, dtype in (schema or {}).items() if not has_enum(dtype)}
+        if form is _PARQUET:
+            parquet_writing.write(parts, draft, schema)
+            return {}
+        if form is not _CSV:
+            parts = parts.map(lambda part: widen(part, schema or {}))
+        if form is not _ARROW:
             parts = parts.map(lambda p: p.with_columns(_as_text(s, Path(name), form) for s in p))
-        if form is _CSV and writer is None:
+        if form is _CSV:
             return csv_writing.write(parts, draft, labels, escape_formulas)
-        (writer or form.write)(parts, draft)
+        form.write(parts.map(compact) if form is _ARROW else parts, draft)
         return {}
     except POLARS_ERRORS as error:
         # Polars' own message may quote a cell.

@@ -87,7 +87,12 @@ class Solution(ABC):
 def as_categorical(labels: pl.Series) -> pl.Series:
     """Text as a Categorical of its own, which later passes read several times as fast."""
     is_string = labels.dtype == pl.String
-    return labels.cast(pl.Categorical(pl.Categories.random())) if is_string else labels
+    codes = (
+        pl.UInt8 if len(labels) < 2**8 - 1 else pl.UInt16 if len(labels) < 2**16 - 1 else pl.UInt32
+    )
+    return (
+        labels.cast(pl.Categorical(pl.Categories.random(physical=codes))) if is_string else labels
+    )
 
 
 def measure_as_one_class(table: FrequencySet, criteria: PrivacyCriteria) -> Measures:

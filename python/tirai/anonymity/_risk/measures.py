@@ -21,6 +21,7 @@ from tirai._engine.joins import left_join
 from tirai._engine.ops import ROWS, colocate, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
+from tirai._io.narrow import compare
 from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles, computes, plain_names, select
 from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures
@@ -60,7 +61,7 @@ def k_anonymity(frame: Frame, quasi: Columns) -> int:
     def least(table: PartitionedTable) -> int | None:
         return min(filter(None, colocate(table, keys, keys).each(smallest)), default=None)
 
-    if (k := roles.source.compare(keys, least)) is None:
+    if (k := compare(roles.source, keys, least)) is None:
         raise InvalidValue(NO_ROWS)
     return k
 
@@ -162,7 +163,7 @@ def risk(
     if person is None and population is None and not (sensitive_names or riskiest or singling_out):
         keys = roles.tags[0]
         if not is_sample:
-            return _report(roles.source.compare(keys, partial(_measure_table, keys)), threshold)
+            return _report(compare(roles.source, keys, partial(_measure_table, keys)), threshold)
         cells = roles.read().collect()
         result = _report(_measure_rows(keys, cells), threshold)
         return with_sample_risk(result, roles.split(cells), size)

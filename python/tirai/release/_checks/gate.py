@@ -9,6 +9,7 @@ from tirai._columns.frames import spare_name
 from tirai._columns.text import is_text
 from tirai._engine.joins import left_join
 from tirai._engine.table import PartitionedTable
+from tirai._io.narrow import stored_narrow
 from tirai._io.opening import open_table
 from tirai._io.source import Source
 from tirai.anonymity import Risk, risk
@@ -84,16 +85,10 @@ def _read_back(product: OutputTable, file: pl.LazyFrame | None) -> tuple[int, So
     wanted = [name for name in shown if name in counted or _can_spell(product, name)]
     if file is None:
         cells = product.parts.columns(wanted or list(product.schema)[:1]).persist()
-        schema = pl.Schema({name: product.schema[name] for name in wanted})
-        return cells.height(), Source.of(cells, schema)
-    # Parquet's dictionaries become a Categorical sooner than strings, and are searched sooner.
-    coded = [
-        pl.col(name).cast(pl.Categorical(pl.Categories.random()))
-        for name in counted
-        if product.schema[name] == pl.String and product.rows.kinds[name] != "free_text"
-    ]
-    height = file.select(pl.len()).collect().item()
-    return height, open_table(file.select(wanted).with_columns(coded))
+        held = cells.with_schema()[1]
+        return cells.height(), Source.of(cells, pl.Schema({name: held[name] for name in wanted}))
+    height, written = file.select(pl.len()).collect().item(), open_table(file.select(wanted))
+    return height, stored_narrow(written, wanted, wanted) if wanted else written
 
 
 def _can_spell(product: OutputTable, name: str) -> bool:

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
-from tirai._columns.text import is_text
-from tirai._engine import shuffle
 from tirai._engine.joins import left_join
+from tirai._engine.narrow import widen
 from tirai._engine.ops import count_by, map_cells
+from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.registry import trim_levels
 from tirai._relational.table import KEPT, Columns, pick
@@ -29,13 +26,20 @@ from tirai.release._steps.rows import Rows
 
 @dataclass(frozen=True)
 class _Table:
-    """`parts` are on this machine, and the same on every pass."""
+    """`parts` are on this machine, and the same on every pass.
+
+    They may have narrower types than `schema`, and their buffers may hold other rows' cells.
+    """
 
     name: str
     rows: Rows
     parts: PartitionedTable
     schema: pl.Schema
     height: int
+
+    def collect(self) -> pl.DataFrame:
+        """The table in its own types, and in buffers that hold nothing but its cells."""
+        return compact(widen(self.parts.collect(), self.schema))
 
 
 @dataclass(frozen=True)
@@ -107,25 +111,28 @@ class Shuffled:
         is_counted = table.named("quasi")
         wanted, self._person = rows.with_person(columns) if is_counted else (columns, None)
         self._schema = rows.schema_of(wanted)
-        self._parts = shuffled(rows.read(wanted, KEPT), table.named(*AS_WRITTEN))
+        self._parts = shuffled(rows.read(wanted, KEPT).to_local())
 
     def product(self, pseudonyms: Pseudonyms) -> Microdata:
         rows, person, placeholders = self._rows, self._id, self._placeholders
-        table, names = rows.table, list(rows.listed)
+        table, names, as_written = rows.table, list(rows.listed), rows.table.named(*AS_WRITTEN)
         codes = {name: pseudonyms.codes(table, ids) for name, ids in self._ids.items()}
 
         def show(cells: pl.Series) -> pl.Series:
-            if cells.name not in codes:
-                return without_dictionary(cells)
-            # The codes would lie in their buffer in the order of the export.
-            return compact(codes[cells.name].gather(cells))
+            if cells.name in codes:
+                return codes[cells.name].gather(cells)
+            return cells if cells.name in as_written else without_dictionary(cells)
+
+        def declared(cells: pl.Series) -> pl.DataType:
+            stored, dtype = rows.listed[cells.name], without_dictionary(cells).dtype
+            return rows.wide.get(stored, dtype) if dtype == rows.schema[stored] else dtype
 
         def finish(part: pl.DataFrame) -> pl.DataFrame:
             cells = frame_from_series(map(show, select_columns(part, names)))
             whose = part.get_column(person, default=None)
             return pseudonyms.apply(table, cells, whose, placeholders)
 
-        schema = finish(pl.DataFrame(schema=self._schema)).schema
+        schema = pl.Schema({s.name: declared(s) for s in finish(pl.DataFrame(schema=self._schema))})
         people = None if self._person is None else self._parts.columns([self._person])
         parts, schema = trim_levels(map_cells(self._parts, finish), schema)
         return Microdata(rows.name, rows, parts, schema, rows.kept_count, self._coarsened, people)
@@ -141,32 +148,6 @@ def _index_ids(rows: Rows, name: str) -> tuple[pl.Series, str]:
     ids = count_by(rows.read(column, KEPT), ["id"]).columns(["id"]).with_row_index("at")
     positions = rows.add(f"code:{name}", left_join(rows.read(column), ids, ["id"]).columns(["at"]))
     return ids.collect()["id"].alias(name), positions["at"]
-
-
-def shuffled(parts: PartitionedTable, shown: list[str]) -> PartitionedTable:
-    """The same on every pass. The buffers of the `shown` columns hold nothing but their cells."""
-
-    def gather(cells: pl.Series, order: NDArray[np.uint32]) -> pl.Series:
-        if cells.name not in shown:
-            return shuffle.gathered(cells, order)
-        if not (is_text(cells.dtype) or cells.dtype == pl.Binary):
-            return compact(shuffle.gathered(cells, order))
-        values, places = _dictionary(cells)
-        return values.gather(places.gather(order))
-
-    return shuffle.shuffled(parts.to_local(), gather)
-
-
-def _dictionary(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each value once, at a random place of a new buffer, and the place of each cell.
-
-    Arrow files and pickles keep such buffers, and where each cell points. Those could show other
-    rows, the order of the export, or which rows had one value before they shared a label.
-    """
-    found = factorize([cells])
-    order = pl.Series(np.random.default_rng().permutation(len(found.first_rows)))
-    values = compact(without_dictionary(cells.filter(found.firsts())).rechunk().gather(order))
-    return values.rechunk(), order.arg_sort().shrink_dtype().gather(found.group_ids)
 
 
 def without_dictionary(cells: pl.Series) -> pl.Series:

@@ -2,8 +2,9 @@
 
 import datetime as dt
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
@@ -11,7 +12,10 @@ from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.frames import frame_from_series, require_flat, select_columns, spare_name
 from tirai._dp.person_key import person_keys, require_unit
+from tirai._engine import sizes
+from tirai._engine.narrow import narrowed
 from tirai._io.frames import Frame
+from tirai._io.narrow import in_batches
 from tirai._io.opening import open_table
 from tirai._io.source import Source, require_unchanged, sampled_rows
 from tirai._relational.table import ROW_ID, pick
@@ -28,6 +32,8 @@ from tirai.release._steps.treatments import add_age, coarse_amounts
 
 # A scan judges a table by a fixed sample of so many rows.
 SCANNED = 10_000
+# A table that is one file is held in up to this many times the usual memory, which is quicker.
+_ONE_FILE = 8
 
 Change = Callable[[pl.Series], pl.Series]
 # What becomes of each cell of a listed column, or `None` if it stays as it is.
@@ -43,7 +49,7 @@ def open_input(section: model.Source, frame: Frame | None, where: str, private: 
     if (given := section.file if frame is None else frame) is None:
         raise InvalidValue(f'Give {where} a file = "PATH" in the policy or, from Python, a frame.')
     try:
-        return open_table(given, section.read_options(), private=private, hold=True)
+        return open_table(given, section.read_options(), private=private, hold=private)
     except (FileError, InvalidValue) as error:
         raise type(error)(f"{where}: {error}") from None
 
@@ -82,7 +88,7 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[
         require_flat(pl.Series(column, dtype=given.schema[column]))
     if policy.private:
         require_unit(suspects, None, None)
-        rows = _store(name, table, given, needed)
+        rows = _store(policy, name, given, needed)
         rows.listed = pick(rows.source, table.released())
         return rows
     rows, sample = _store_and_scan(policy, name, given, needed)
@@ -155,28 +161,45 @@ def _dates_of_ages(policy: Policy, name: str) -> list[str]:
     return [*events, *(column for owner, _, column in births if owner == name)]
 
 
-def _store(name: str, table: Table, given: Source, wanted: list[str]) -> Rows:
+def _store(policy: Policy, name: str, given: Source, wanted: Collection[str]) -> Rows:
     """Stores those columns or, if there are none, the first."""
+    table = policy.tables[name]
     names = [column for column in given.schema if column in wanted] or list(given.schema)[:1]
-    return Rows(name, table, list(given.schema), given.read(names))
+    if policy.private:
+        return Rows(name, table, list(given.schema), given.read(names))
+    # Keys must keep the types of those that they meet, and pseudonyms are made of the given cells.
+    keys = {*table.key_columns(), *referred_keys(name, policy.tables.values())}
+    keys |= {*table.named("mask", "shift")}
+    room = _ONE_FILE if _file_size(given) else 1
+    parts = narrowed(in_batches(given, names), [n for n in names if n not in keys], room)
+    rows = Rows(name, table, list(given.schema), parts)
+    types = {stored: given.schema[column] for column, stored in rows.source.items()}
+    rows.wide = {stored: dtype for stored, dtype in types.items() if dtype != rows.schema[stored]}
+    return rows
+
+
+def _file_size(given: Source) -> int | None:
+    """That of a table which is one file on this machine."""
+    path = given.origin.given
+    is_file = isinstance(path, str | os.PathLike) and os.path.isfile(path)  # noqa: PTH113
+    return Path(path).stat().st_size if is_file else None  # type: ignore[arg-type]
 
 
 def _store_and_scan(
     policy: Policy, name: str, given: Source, needed: list[str]
 ) -> tuple[Rows, pl.DataFrame]:
     """Also gives the sample. Of large files, a dropped column is stored only if it is a secret."""
-    table = policy.tables[name]
-    parts, is_path = given.read(), isinstance(given.origin.given, str | os.PathLike)
-    if not is_path or set(needed) == set(given.schema) or parts.known_height() is not None:
-        rows = Rows(name, table, list(given.schema), parts)
+    table, is_path = policy.tables[name], isinstance(given.origin.given, str | os.PathLike)
+    is_small = (size := _file_size(given)) is not None and size <= _ONE_FILE * sizes.HELD // 2
+    if not (is_path and given.rereads) or is_small or set(needed) == set(given.schema):
+        rows = _store(policy, name, given, given.schema)
         sample = _sample(rows)
         rows.kinds = _kinds(policy, table, sample)
         return rows, sample
-    del parts  # It holds the first partitions.
     sample, height = given.sample(SCANNED)
     kinds = _kinds(policy, table, sample)
     flat = (column for column, dtype in given.schema.items() if not dtype.is_nested())
-    rows = _store(name, table, given, [*needed, *(c for c in flat if kinds[c] != "other")])
+    rows = _store(policy, name, given, {*needed, *(c for c in flat if kinds[c] != "other")})
     require_unchanged(rows.height == height)
     require_unchanged(_sample(rows).equals(select_columns(sample, rows.source)))
     rows.kinds = kinds

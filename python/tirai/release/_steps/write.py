@@ -8,8 +8,6 @@ import polars as pl
 from tirai._base.atomic import sync
 from tirai._base.files import sha256
 from tirai._base.optional import optional
-from tirai._engine.pipe import pipe
-from tirai._engine.table import PartitionedTable
 from tirai._io.formats.registry import has_types, write_draft
 from tirai.release._policy.model import Policy
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
@@ -33,16 +31,11 @@ def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
     """Gives the escaped cells of each column."""
     generalized = product.generalized if isinstance(product, Microdata) else None
     return write_draft(
-        *(product.parts, path, path.name, _write_parquet if has_types(path) else None),
+        *(product.parts, path, path.name, product.schema),
         labels=generalized.banded if generalized else (),
         escape_formulas=policy.escape_formulas,
         public_levels=isinstance(product, DpOutput),
     )
-
-
-def _write_parquet(parts: PartitionedTable, path: Path) -> None:
-    """Higher levels of Zstandard only search tokens in vain: slower, and no smaller."""
-    pipe(parts, lambda rows: rows.sink_parquet(path, compression_level=1))
 
 
 def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
