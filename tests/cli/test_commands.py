@@ -202,8 +202,7 @@ DAYS = ["1990-01-02", "1990-01-03", "1961-07-04", "1961-07-05"]
         (NUMBERS, ["980", "12.500", "1.234", "87.000"], 1),
         (NUMBERS, ["980", "12\u00a0500", "1 234", "87 000"], 1),
         (DAYS, ["02/01/1990", "03/01/1990", "04/07/1961", "05/07/1961"], 2),
-        (DAYS, ["1990/1/2", "1990/1/3", "1961/7/4", "1961/7/5"], 1),
-        (DAYS, ["Jan 2, 1990", "Jan 3, 1990", "July 4, 1961", "July 5, 1961"], 1),
+        (DAYS, ["2 Jan 90", "3 Jan 90", "4 July 61", "5 July 61"], 1),
     ],
 )
 def test_another_spelling_stops_with_the_flags_that_give_the_clean_result(
@@ -213,7 +212,7 @@ def test_another_spelling_stops_with_the_flags_that_give_the_clean_result(
     pl.DataFrame({"x": saved, "y": "a"}).write_csv("saved.csv")
     message = run("anonymize saved.csv --quasi x -k 2 -o out.csv", 2).stderr
     assert saved[1] not in message
-    cures = re.search(r"Pass (.*?')(, whichever|\. In)", message)[1].split(" or ")
+    cures = re.search(r"Pass (.*?['0])(, whichever|\. In)", message)[1].split(" or ")
     assert len(cures) == choices
     run("anonymize in.csv --quasi x -k 2 -o clean.csv")
     run(f"anonymize saved.csv --quasi x -k 2 -o out.csv {cures[0]}")

@@ -547,6 +547,9 @@ def test_columns_are_judged_as_the_options_spell_them_and_keys_as_they_are_writt
     assert set(out["bills"]["client_id"]) == set(out["clients"]["id"])
     assert out["clients"]["dob"].n_unique() > 4
 
+    assert scan("clients.csv", "bills.csv").release()["clients"]["dob"].n_unique() > 4
+    unclear = [f"0{1 + number % 9}{day[2:]}" for number, day in enumerate(days)]
+    pl.DataFrame({"id": keys, "dob": unclear}).write_csv("clients.csv")
     policy = scan("clients.csv", "bills.csv")
     assert re.search(r'dob += "drop".*--date-format', policy.text)
     assert "'dob'" in policy.said

@@ -215,3 +215,15 @@ def test_random_tables_read_back_from_stata_and_spss(ending):
     assert_frame_equal(collect(path), table.cast({"large": pl.String}))
     with pytest.raises(tirai.TiraiError, match="column called 'a b'"):
         open_sink(path).require_fit(pl.Schema({"a b": pl.Int64}))
+
+
+@pytest.mark.parametrize("ending", ["sav", "dta"])
+def test_under_dp_no_row_of_a_survey_decides_a_type(ending):
+    readstat = pytest.importorskip("pyreadstat")
+    at = dt.datetime(2020, 1, 2, 3)
+    row = pl.DataFrame({"n": 1.0, "b": True, "s": "x", "day": at.date(), "at": at, "t": at.time()})
+    schemas = []
+    for table in (row, row.clear(1), row.clear()):
+        getattr(readstat, f"write_{ending}")(table, path := f"t.{ending}")
+        schemas.append(open_table(path, private=True).schema)
+    assert schemas[0] == schemas[1] == schemas[2]

@@ -50,7 +50,7 @@ class UnreadableCells(InvalidValue):
 
 
 class InputChanged(FileError):
-    """Takes what it was that changed."""
+    """A file or frame changed while it was being read. The argument says what changed."""
 
     def __str__(self) -> str:
         return (

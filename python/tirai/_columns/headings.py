@@ -195,6 +195,10 @@ AMOUNT = words(
 )
 # With one of these, a location or an area is on no map.
 BODY = words("body pain wound lesion brain anatomic anatomical tumor tumour heart nerve bundle")
+POSTCODE = re.compile(
+    r"(?i)(^|[^a-z])(zip|zcta|plz|cep|fips)(code|[^a-z]|$)|post(al)?.?code|kode.?pos"
+)
+_CODES = words("code codes cd id ref icd dx diag diagnosis")
 
 # Extracts of hospitals glue these together, as in DXAGE, HOSPZIP and BIRTHMO.
 _GLUED = re.compile(
@@ -245,6 +249,13 @@ def read_heading(name: str) -> Heading:
     main = [word for word in unremarked if word.isalpha() and word != "s"]
     heads = ("".join(main[-length:]) for length in range(1, _LONGEST_TERM + 1))
     return Heading(main, frozenset(runs), frozenset(heads))
+
+
+def is_code(name: str) -> bool:
+    """Whether a column's name says that its numbers are labels, even with a point, as ICD-9's."""
+    found = read_heading(name).words
+    # An `age_at_diagnosis` is none.
+    return bool(POSTCODE.search(name) or (_CODES & {*found[-1:]} and not {"at", "of"} & {*found}))
 
 
 def _split(text: str) -> list[str]:

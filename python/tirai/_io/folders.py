@@ -104,7 +104,9 @@ class Files:
             except FileError:
                 schema = self.frame.collect_schema().names()
                 fails = cache(lambda name: _fails(self.frame.select(pl.nth(schema.index(name)))))
-                faulty = next((name for name in names if name in schema and fails(name)), None)
+                faulty = next(
+                    filter(fails, [name for name in names if name in schema] or schema), None
+                )
                 if faulty is None or all(map(fails, schema)):
                     raise
                 raise FileError(
@@ -223,10 +225,10 @@ def _local(path: Path) -> Listed:
         matched = map(Path, glob.iglob(str(path), recursive=True))  # noqa: PTH207
         root = re.split(r"[*?[]", str(path))[0].rpartition(os.sep)[0] or "."
         root = Path(root).absolute().as_posix()
-        names = (file.absolute().as_posix() for file in matched if file.is_file())
+        named = (file.absolute().as_posix() for file in matched if file.is_file())
         # A link, or a pattern with two **, may lead to one file twice.
         once = {
-            _identity(Path(name)): name for name in names if not _is_hidden(name.removeprefix(root))
+            _identity(Path(name)): name for name in named if not _is_hidden(name.removeprefix(root))
         }
         require_plain_files(str(path), list(once.values()))
         return root, list(once.values())

@@ -152,18 +152,31 @@ class Options:
 
 @dataclass(frozen=True)
 class Input(Options):
-    """A file, folder or cloud URI to read, where a bare path does not say how it is written.
+    """A file, folder, pattern or cloud URI to read, where the path alone leaves doubt.
 
-    - `separator`, `quote`: between and around the cells of a CSV. `quote=""` reads quotes as text.
-      By default the header shows the separator.
-    - `encoding`: that of a file of text, unless it is UTF-8 or has a byte-order mark.
-    - `skip_lines`: the number of lines above the header, if titles are not told from it.
-    - `header`: whether the first line is the header and every other a row, whatever they look like.
-    - `sheet`: the one to read, of a workbook that has several.
-    - `null`: the texts that mean null, such as "NA".
-    - `decimal`, `thousands`: the marks in numbers.
-    - `date_format`: one or more spellings of dates, such as "%d/%m/%Y", or "excel" for 45657.
-    - `first_year`: two-digit years lie in the hundred years from this one.
+    It can stand wherever a frame can. Each option overrules what tirai would find by itself.
+
+    Args:
+        path: Where the table is.
+        separator: The character between the cells of a CSV. By default the header shows it.
+        quote: The character around a cell of a CSV, or `""` to read quotes as text.
+        encoding: That of a file of text, unless it is UTF-8 or has a byte-order mark.
+        skip_lines: The number of lines above the header.
+        header: Whether the first line is the header and every other a row, whatever they look like.
+        sheet: The one to read, of a workbook that has several.
+        null: The texts that mean null, such as `"NA"`.
+        decimal: The decimal mark, `"."` or `","`.
+        thousands: The mark between thousands.
+        date_format: One or more spellings of dates, such as `"%d/%m/%Y"`, or `"excel"` for 45657.
+        first_year: Two-digit years lie in the hundred years from this one.
+
+    Raises:
+        InvalidValue: An option cannot be used, or two contradict each other.
+
+    Examples:
+        >>> pl.DataFrame({"ward": ["A", "NA", "?"], "age": 30}).write_csv("wards.csv")
+        >>> tirai.class_sizes(tirai.Input("wards.csv", null=["NA", "?"]), "ward").to_list()
+        [1, 2, 2]
     """
 
     path: FilePath

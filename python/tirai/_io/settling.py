@@ -17,8 +17,10 @@ from tirai._columns.codes import by_value, factorize
 from tirai._columns.declared_types import SMALL_SHARE
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern, refuse
 from tirai._columns.frames import frame_from_series
+from tirai._columns.headings import is_code
 from tirai._columns.sanitize import compact
-from tirai._columns.text import parse
+from tirai._columns.text import is_text, parse
+from tirai._engine.table import Change
 from tirai._io.options import Options
 from tirai._io.source import Source
 
@@ -29,42 +31,65 @@ _NUMBER = "|".join(
 )
 _MOST_LINES = 5
 
-_Cells = Callable[[pl.Series], pl.Series]
 
+def settle_dates(table: Source, names: Iterable[str]) -> Source:
+    """Rewrites as 2024-12-31 those of `names` whose dates have one reading.
 
-def settle(table: Source, names: Iterable[str], unmixed: Collection[str] = ()) -> Source:
-    """Rewrites as 2024-12-31 those of `names` whose dates have one reading. It takes one pass.
-
-    It refuses a few cells that spoil the numbers or dates of a column in `unmixed`. A table with
-    types, or under DP, is given back as it is, and so is a name that the table lacks.
+    It takes a pass only if the first rows show such dates. A table with types, or under DP, is
+    given back as it is.
     """
-    origin, options = table.origin, table.origin.options
-    names = [name for name in dict.fromkeys(names) if table.schema.get(name) == pl.String]
-    if origin.private or not (origin.untyped and names):
+    origin = table.origin
+    if names := _of_text(table, names):
+        first = next((batch for batch in table.batches(names) if batch.height), pl.DataFrame())
+        names = [cells.name for cells in first if _may_need_formats(cells.unique().drop_nulls())]
+    if not names:
         return table
     found = table.read(names).fold(_tally, _merge)
-    formats = {name: _date_formats(options.plain(found[name][0]), options) for name in names}
-    for name in filter(unmixed.__contains__, names):
-        _refuse_strays(table, *found[name], formats[name])
+    formats = {n: _date_formats(origin.options.plain(found[n][0]), origin.options) for n in names}
     if not (formats := {name: each for name, each in formats.items() if each}):
         return table
     table = table.map_cells(partial(_rewritten, formats))
     return replace(table, origin=replace(origin, normalized=origin.normalized.union(formats)))
 
 
-def with_plain_dates(table: pl.DataFrame, names: Collection[str], options: Options) -> pl.DataFrame:
-    """For a whole table that `options` have normalized. What has two readings is left as it is."""
-    found = {}
+def refuse_strays(table: Source, names: Iterable[str]) -> None:
+    """Refuses a few cells that spoil the numbers or dates of a column. It takes a pass.
+
+    `table` must have the rows of its file in their order, and be normalized.
+    """
+    if not (names := _of_text(table, names)):
+        return
+    for name, (values, rows) in table.read(names).fold(_tally, _merge).items():
+        # Codes may well have letters.
+        if matches(values, r"0\d+").any():
+            continue
+        for kind, fit in (("numbers", _are_numbers), ("dates", _are_dates)):
+            count, filled = int(rows.filter(~fit(values)).sum()), int(rows.sum())
+            if 0 < count <= min(max(2, SMALL_SHARE * filled), filled / 4):
+                raise InvalidValue(
+                    f"Column {name!r} holds {kind}, but for {count:,} of its cells, "
+                    f"{'first ' if count > _MOST_LINES else ''}in {_places(table, name, fit)}. "
+                    f"Correct those, remove a row of units or totals, or pass {option(null=...)} "
+                    "for the words that mean null. If it holds codes, give it a hierarchy."
+                )
+
+
+def dates_as_in(table: pl.DataFrame, names: Collection[str], options: Options) -> Change:
+    """Gives the function that rewrites the dates of any rows as those of `table` read.
+
+    `table` is normalized already. A column with two readings is left as it is.
+    """
+    formats = {}
     for cells in table:
-        if cells.name in names and cells.dtype == pl.String:
+        if cells.name in names and cells.dtype == pl.String and not is_code(cells.name):
             with suppress(OtherSpelling):
-                found[cells.name] = _date_formats(cells.unique().drop_nulls(), options)
-    return _rewritten({name: each for name, each in found.items() if each}, table)
+                formats[cells.name] = _date_formats(cells.unique().drop_nulls(), options)
+    return partial(_rewritten, formats)
 
 
 def _rewritten(formats: Mapping[str, Sequence[str]], part: pl.DataFrame) -> pl.DataFrame:
     def plain(cells: pl.Series) -> pl.Series:
-        own = formats.get(cells.name)
+        own = formats.get(cells.name) if cells.dtype == pl.String else None
         return by_value(cells, partial(dates.plain_dates, formats=own)) if own else cells
 
     return frame_from_series(map(plain, part)) if formats else part
@@ -79,8 +104,12 @@ def _tally(part: pl.DataFrame) -> _Tally:
 
     def count(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         found = factorize([cells])
-        values = cells.gather(found.first_rows).str.replace_all(r":[0-5]\d(\.\d+)?", ":00")
-        values = values.str.replace(r"^([1-9]\d*\.\d)\d{3,}$", "${1}")
+        values = (
+            cells.gather(found.first_rows)
+            .cast(pl.String)
+            .str.replace_all(r":[0-5]\d(\.\d+)?", ":00")
+        )
+        values = values.str.replace(r"^(-?\d+\.\d)\d{3,}$", "${1}")
         return _summed(values, pl.Series(found.sizes, dtype=pl.Int64))
 
     return {cells.name: count(cells) for cells in part}
@@ -126,39 +155,39 @@ def _date_formats(values: pl.Series, options: Options) -> list[str]:
     return formats + found[0] if is_settled else formats
 
 
-def _refuse_strays(table: Source, values: pl.Series, rows: pl.Series, formats: list[str]) -> None:
-    name, options = values.name, table.origin.options
-
-    def plain(text: pl.Series) -> pl.Series:
-        return dates.plain_dates(options.plain(text), formats)
-
-    def are_numbers(text: pl.Series) -> pl.Series:
-        return matches(text, _NUMBER)
-
-    def are_dates(text: pl.Series) -> pl.Series:
-        return matches(text, _ISO) & parse(text.str.head(10), pl.Date()).is_not_null()
-
-    values = plain(values)
-    if matches(values, r"0\d+").any():
-        return  # Those are codes, which may well have letters.
-    for kind, fit in (("numbers", are_numbers), ("dates", are_dates)):
-        count, filled = int(rows.filter(~fit(values)).sum()), int(rows.sum())
-        if 0 < count <= min(max(2, SMALL_SHARE * filled), filled / 4):
-            where = _places(table, name, plain, fit)
-            raise InvalidValue(
-                f"Column {name!r} holds {kind}, but for {count:,} of its cells, "
-                f"{'first ' if count > _MOST_LINES else ''}in {where}. Correct those, remove a row "
-                f"of units or totals, or pass {option(null=...)} for the words that mean null. If "
-                "it holds codes, give it a hierarchy."
-            )
+def _of_text(table: Source, names: Iterable[str]) -> list[str]:
+    if table.origin.private or not table.origin.untyped:
+        return []
+    found = (name for name in dict.fromkeys(names) if name in table.schema)
+    return [name for name in found if is_text(table.schema[name]) and not is_code(name)]
 
 
-def _places(table: Source, name: str, plain: _Cells, fit: _Cells) -> str:
+def _may_need_formats(values: pl.Series) -> bool:
+    plain, serial = matches(values, _ISO), matches(values, dates.SERIAL_PATTERN).any()
+    others = matches(values, f"{dates.DATE_LIKE}|{dates.COMPACT_PATTERN}") & ~plain
+    return (
+        others.any()
+        or not len(values)
+        or (serial and (plain.any() or dates.names_dates(values.name)))
+    )
+
+
+def _are_numbers(text: pl.Series) -> pl.Series:
+    return matches(text, _NUMBER)
+
+
+def _are_dates(text: pl.Series) -> pl.Series:
+    """In any spelling, since one that is left open gets an error of its own."""
+    is_day = parse(text.str.head(10), pl.Date()).is_not_null()
+    return is_day.zip_with(matches(text, _ISO).fill_null(False), matches(text, dates.DATE_LIKE))
+
+
+def _places(table: Source, name: str, fit: Callable[[pl.Series], pl.Series]) -> str:
     def misfits(part: pl.DataFrame) -> tuple[int, list[int]]:
-        fits = by_value(part.to_series(), lambda text: fit(plain(text)))
+        fits = by_value(part.to_series(), lambda text: fit(text.cast(pl.String)))
         return part.height, (~fits).arg_true()[:_MOST_LINES].to_list()
 
-    rows, before = [], 0
+    rows, before = list[int](), 0
     for height, own in table.read([name]).each(misfits):
         rows, before = rows + [before + row for row in own], before + height
     return table.origin.place(rows[:_MOST_LINES])

@@ -20,6 +20,7 @@ from tirai._columns.text import is_text
 from tirai._engine.create import from_frame
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
+from tirai._io.exact_types import with_exact_types
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
 from tirai._io.formats import parquet_writing, xlsx
 from tirai._io.formats.csv_writing import separator_of
@@ -74,6 +75,8 @@ class Sink:
     escape_formulas: bool = True
     # That of the `Output`, which `write` fills.
     escaped: dict[str, int] = field(default_factory=dict)
+    # Whether the rows come from a file without types, and so get exact ones. It is not for DP.
+    from_text: bool = False
 
     @property
     def paths(self) -> list[str]:
@@ -133,6 +136,8 @@ class Sink:
         self.require_fit(schema, rows=parts.known_height() or 0)
         if not public_levels and (self.is_folder or has_types(self.path)):
             parts, schema = trim_levels(parts, schema)
+            if self.from_text:
+                parts, schema = with_exact_types(parts, schema, self.partition_by)
         parts = shuffled(parts) if shuffle else parts
         stored = parts.persist_without_disk() if check else None
         # Parquet on this machine is checked from its own bytes, if that spares a spill.

@@ -222,7 +222,7 @@ def private(
         raise InvalidType("private needs a tirai.Budget to charge.")
     with before_the_charge():
         # Expressions are checked against these types, whatever is later done to `frame` in place.
-        table = open_table(frame, private=True)
+        table = open_table(frame, private=True, asked=[person, time])
         # Public values are added to a Categorical's dictionary. A small one could overflow, or not.
         if small := [name for name, dtype in table.schema.items() if _is_small(dtype)]:
             table = table.with_columns([pl.selectors.by_name(small).cast(pl.String)])

@@ -25,7 +25,7 @@ def refuse_stray_rows(
     """Compares the `suspects`, which are the first or the last rows, with a `sample` of rows."""
     numbers = {number for number, _ in suspects}
     others = [cells for number, cells in sample if number not in numbers]
-    if len(others) < 3 or len(names) < 2:
+    if len(others) < 3:
         return
     causes = {number: _cause(names, cells, others, null) for number, cells in suspects}
     if strays := [number for number, cause in causes.items() if cause]:
@@ -55,6 +55,6 @@ def _cause(
             return f"{names[at]!r} calls it a total"
     spoiled = [at for at, cell in filled.items() if spoils(at, cell)]
     lacking = (at for at in range(len(names)) if at not in filled and all(column(at)))
-    if spoiled and 2 * (len(spoiled) + len(list(lacking))) >= len(names):
+    if spoiled and len(spoiled) + len(list(lacking)) >= max(2, len(names) / 2):
         return f"it has text in {names[spoiled[0]]!r}, where other rows have numbers or dates"
     return None

@@ -1,5 +1,6 @@
 """The files of Stata, SPSS and SAS, through ReadStat. They are held in memory."""
 
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -57,7 +58,7 @@ def open_file(path: Path, options: Options, private: bool) -> Opened:
     def column(cells: pl.Series) -> pl.Series:
         name = cells.name
         if cells.dtype == pl.Null:
-            cells = cells.cast(_STORED.get(described.readstat_variable_types[name], pl.Int64()))
+            cells = cells.cast(_declared_type(described, name))
         if cells.dtype == pl.String:
             cells = cells.replace("", None)
         elif isinstance(cells.dtype, pl.Datetime):
@@ -70,6 +71,16 @@ def open_file(path: Path, options: Options, private: bool) -> Opened:
         return cells.cast(pl.Int64) if is_whole else cells
 
     return of_frame(path, frame_from_series(map(column, table)))
+
+
+def _declared_type(described: Any, name: str) -> pl.DataType:
+    """That which a column without values would have with one, so that no row decides it."""
+    shown = described.original_variable_types[name] or ""
+    if re.match(r"(?i)%tcHH|D?TIME|HHMM|TOD|[BE]8601TM", shown):
+        return pl.Time()
+    if re.match(r"(?i)%tc|DATETIME|DATEAMPM|[YM][MD][DY]HMS|MDYAMPM|[BE]8601DT", shown):
+        return pl.Datetime("us")
+    return _STORED.get(described.readstat_variable_types[name], pl.Int64())
 
 
 def _of_present_values(

@@ -16,6 +16,7 @@ from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.options import Options
+from tirai._io.settling import dates_as_in
 from tirai.anonymity import OTHER, Hierarchy, Lookup, levels_of
 from tirai.audit._attacks.labels import as_before_csv, covered, read_value
 
@@ -207,10 +208,13 @@ class Tables:
             shared = (name for name in self.names if name in shown)
             kept = [n for n in shared if _kept_spelling(self.released[n], written[n], self.real[n])]
             self.released = options.normalized(self.released, kept)
+        # The real dates show how all are written, since fewer of them could have two readings.
+        plain = dates_as_in(self.real, self.names, options)
+        self.real, self.released = plain(self.real), plain(self.released)
         self._known = {"real": self.real}
         if control is not None:
             others, theirs = _read("control", control)
-            self._known["control"] = theirs.normalized(others, self.names)
+            self._known["control"] = plain(theirs.normalized(others, self.names))
 
     def encode(
         self, hierarchies: Mapping[str, Hierarchy | None], unit: int, strict: bool

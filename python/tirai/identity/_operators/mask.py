@@ -45,7 +45,7 @@ def mask(
     shows_ends = (length > start + end).cast(pl.Int64)
     head, tail = shows_ends * start, shows_ends * end
     masked = text.str.head(head).str.pad_end(length - tail, fill) + text.str.slice(length - tail)
-    table = collect(frame, lambda empty: chosen(empty, columns))
+    table = collect(frame, lambda empty: chosen(empty, columns), asked=[columns])
     return replaced(
         table, (to_text(c).to_frame().select(masked).to_series() for c in chosen(table, columns))
     )

@@ -1,5 +1,6 @@
 """Moves all dates of one person by one secret number of days."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import polars as pl
@@ -12,8 +13,9 @@ from tirai._columns.time_units import TICKS_PER_SECOND
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
-from tirai._io.opening import collect
-from tirai._io.select import Columns, select
+from tirai._io.opening import collect, open_table
+from tirai._io.select import Columns, plain_names, select
+from tirai._io.settling import settle_dates
 from tirai.identity._operators.columns import chosen, replaced
 from tirai.identity._operators.placeholders import FIRST_DAY, LAST_DAY, find_placeholders
 from tirai.identity._operators.tokens import Tokens
@@ -76,6 +78,9 @@ def shift_dates(
             raise InvalidValue(f"person must be one column, not {len(people)}.")
         return people[0]
 
+    if isinstance(frame, str | os.PathLike):
+        names = plain_names(columns) or []
+        frame = settle_dates(open_table(frame, asked=[columns, person]), names).normalized(names)
     table = collect(frame, lambda empty: (people_of(empty), chosen(empty, columns)))
     people = people_of(table)
     offsets = _offsets(people, tokens, reach)

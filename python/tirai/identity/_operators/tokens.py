@@ -1,5 +1,6 @@
 """Keyed tokens in the place of IDs. docs/reference/formats.md has their bytes and test vectors."""
 
+from dataclasses import replace
 from typing import overload
 
 import polars as pl
@@ -61,7 +62,7 @@ def pseudonymize(
     for_sink = output is not None
     # Workers are sent the key of this domain, and not the one that all domains come from.
     own_key = derive(key, "token", require_domain(domain))
-    target, source = open_sink(output, frame), open_table(frame)
+    target, source = open_sink(output, frame), open_table(frame, asked=[columns])
     roles = Roles.of(source, {"columns": required(columns)})
     names, tags = list(source.schema), dict(zip(roles.tags[0], roles.names[0], strict=True))
 
@@ -74,6 +75,7 @@ def pseudonymize(
     if target is None:
         return roles.source.read().map(with_tokens).collect()
     target.require_fit(schema, rows=frame.height if isinstance(frame, pl.DataFrame) else 0)
+    target = replace(target, from_text=source.origin.untyped)
     return target.write(roles.source.read().map(with_tokens), schema)
 
 

@@ -109,7 +109,7 @@ class Vault:
                 "prefix must be a short word that starts with a letter and does not end in a "
                 f"digit, such as 'P-', not {prefix!r}."
             )
-        table = collect(frame)
+        table = collect(frame, asked=[columns])
         ids = [_as_text(column) for column in chosen(table, columns)]
         with self._locked():
             entries = self._entries(may_be_new=True)

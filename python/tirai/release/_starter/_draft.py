@@ -17,6 +17,7 @@ from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.opening import open_table
 from tirai._io.options import Options
+from tirai._io.settling import dates_as_in
 from tirai._relational.links import KEY, ForeignKey, spell_alike
 from tirai._relational.table import Table
 from tirai.identity import KINDS, Profile, scan
@@ -173,7 +174,9 @@ class Draft:
         written, self.height = given.sample(read.SCANNED) if whole is None else (whole, len(whole))
         # With points between thousands, the ID 123.456.789 would turn into a number.
         others = [c for c in written.columns if not (is_person_key(c) or is_named_as_key(c))]
-        self.written, self.frame = written, reader.normalized(written, others)
+        declared = reader.normalized(written, others)
+        self._plain_dates = dates_as_in(declared, others if given.origin.untyped else (), reader)
+        self.written, self.frame = written, self._plain_dates(declared)
         self.scan = scan(self.frame)
 
         self.guess = Guess()
@@ -212,6 +215,10 @@ class Draft:
     def cells(self, **columns: Column) -> PartitionedTable:
         """All rows of some columns, each under the name of its keyword."""
         return self.rows.read({new: self.rows.source[each.name] for new, each in columns.items()})
+
+    def normalized(self, part: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+        """Some of its rows, with those columns as a release would read their numbers and dates."""
+        return self._plain_dates(self.reader.normalized(part, names))
 
     def sample(self, columns: list[Column], rows: int) -> pl.DataFrame:
         """At most `rows` rows of those columns, the same each time."""

@@ -155,10 +155,10 @@ def _is_year(column: Column) -> bool:
 def _are_dates(column: Column) -> bool:
     if not is_text(column.dtype):
         return column.dtype in (pl.Date, pl.Datetime)
-    name, reader = column.name, column.table.reader
+    name = column.name
 
     def are_read(part: pl.DataFrame) -> bool:
-        cells = reader.normalized(part.unique(), [name]).to_series()
+        cells = column.table.normalized(part.unique(), [name]).to_series()
         return instants(cells).null_count() == cells.null_count()
 
     return all(column.table.cells(**{name: column}).each(are_read))

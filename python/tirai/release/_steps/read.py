@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tirai._engine.narrow import narrowed
 from tirai._io.frames import Frame
 from tirai._io.narrow import in_batches
 from tirai._io.opening import open_table
+from tirai._io.settling import refuse_strays, settle_dates
 from tirai._io.source import Source, require_unchanged, sampled_rows
 from tirai._relational.table import ROW_ID, pick
 from tirai.anonymity import DatePart
@@ -74,11 +76,16 @@ def open_tables(policy: Policy, frames: Mapping[str, Frame], today: dt.date) -> 
 def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[str, Rows]) -> Rows:
     """All that the release will read of the table is stored here, from one pass."""
     table = policy.tables[name]
+    wanted = _needed(policy, name)
+    given = given.answering_to([*table.columns, *wanted]).unwrapping(wanted)
     # Whether one of these repeats says whether to count rows is to count people.
     counted = table.personal and (table.private or table.named("quasi"))
     keys = person_keys(given.schema) if counted and not (table.person or table.unit) else []
-    needed, suspects = _needed(policy, name) + keys, {key: given.schema[key] for key in keys}
-    given = given.normalized([*_used_as_values(table), *_dates_of_ages(policy, name)])
+    needed, suspects = wanted + keys, {key: given.schema[key] for key in keys}
+    values = [*_used_as_values(table), *_dates_of_ages(policy, name)]
+    # Safe Harbor cuts back the dates of any column.
+    cut_back = [column for column in table.released() if column not in table.key_columns()]
+    given = settle_dates(given, values + cut_back if policy.preset else values).normalized(values)
     given.require_columns(needed)
     if taken := [column for column in table.ages() if column in given.schema]:
         raise InvalidValue(f"The table has a column {taken[0]!r} already. Give the age a new name.")
@@ -93,6 +100,14 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[
         return rows
     rows, sample = _store_and_scan(policy, name, given, needed)
     require_unit(suspects, None, None, partial(_repeats, rows))
+    rows.from_text = given.origin.untyped
+    # Under Safe Harbor, an age such as 90+ is no fault.
+    if coarsened := [
+        c for c in table.named("quasi") if c in values and c in rows.source and not policy.preset
+    ]:
+        stored = rows.read(pick(rows.source, coarsened))
+        schema = pl.Schema({column: given.schema[column] for column in coarsened})
+        refuse_strays(replace(Source.of(stored, schema), origin=given.origin), coarsened)
     kinds = rows.kinds
     for column in table.ages():
         add_age(rows, column, above)

@@ -23,6 +23,8 @@ class Rows(relational.Table):
         # The names of all its columns, and what each holds, as far as a scan and the policy tell.
         self.columns = columns
         self.kinds: dict[str, str] = {}
+        # Whether its file has no types.
+        self.from_text = False
         # The listed columns, after the changes that depend on nothing but the cell.
         self.listed: dict[str, str] = {}
 

@@ -14,6 +14,7 @@ from tirai._columns.text import is_text, to_text
 from tirai._engine.ops import map_cells
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
+from tirai._io.settling import settle_dates
 from tirai._io.source import Source
 from tirai._relational.links import (
     Cascade,
@@ -103,7 +104,9 @@ def read_consent(
         if frame is not None:
             raise InvalidValue("consent= was given, and the policy has no [consent]. Add that.")
         return None, None
-    given = open_input(consent, frame, "consent", policy.private).normalized([consent.time_column])
+    given = open_input(consent, frame, "consent", policy.private)
+    given = settle_dates(given.answering_to(consent.columns()), [consent.time_column])
+    given = given.normalized([consent.time_column])
     given.require_columns(consent.columns())
     cells, as_read = given.read(consent.columns()), None
     if policy.private and is_text(given.schema[consent.time_column]):

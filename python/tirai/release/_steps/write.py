@@ -8,6 +8,7 @@ import polars as pl
 from tirai._base.atomic import sync
 from tirai._base.files import sha256
 from tirai._base.optional import optional
+from tirai._io.exact_types import with_exact_types
 from tirai._io.formats.registry import has_types, write_draft
 from tirai.release._policy.model import Policy
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
@@ -30,8 +31,11 @@ def file_name(policy: Policy, product: OutputTable) -> str:
 def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
     """Gives the escaped cells of each column."""
     generalized = product.generalized if isinstance(product, Microdata) else None
+    parts, schema = product.parts, product.schema
+    if isinstance(product, Microdata) and product.rows.from_text and has_types(path):
+        parts, schema = with_exact_types(parts, schema)
     return write_draft(
-        *(product.parts, path, path.name, product.schema),
+        *(parts, path, path.name, schema),
         labels=generalized.banded if generalized else (),
         escape_formulas=policy.escape_formulas,
         public_levels=isinstance(product, DpOutput),
@@ -41,7 +45,14 @@ def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
 def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
     """Not by the reader of inputs, which tidies cells and so could merge classes."""
     if has_types(path):
-        return pl.scan_parquet(path, glob=False)
+        # Text that got an exact type is checked as that text.
+        file = pl.scan_parquet(path, glob=False)
+        typed = (
+            n
+            for n, dtype in file.collect_schema().items()
+            if product.schema[n] == pl.String != dtype
+        )
+        return file.cast(dict.fromkeys(typed, pl.String))
     if path.suffix == ".csv":
         return pl.scan_csv(path, infer_schema=False, new_columns=list(product.schema), glob=False)
     book = optional("fastexcel", "xlsx").read_excel(path)
