@@ -71,9 +71,10 @@ def test_a_hierarchy_file_explains_the_labels():
 
 
 def test_the_options_of_reading_reach_the_release_on_request():
-    run("audit bars.csv real.csv --separator |")
-    assert "--read-alike" in run("audit bars.csv bars.csv --separator |", 2).stderr
-    run("audit bars.csv bars.csv --separator | --read-alike")
+    Path("old.csv").write_text(Path("bars.csv").read_text().replace("|", "|é", 1), "cp1252")
+    run("audit old.csv real.csv --encoding cp1252")
+    assert "--read-alike" in run("audit old.csv old.csv --encoding cp1252", 2).stderr
+    run("audit old.csv old.csv --encoding cp1252 --read-alike")
 
 
 def test_a_wrong_column_is_named():

@@ -96,7 +96,7 @@ def test_a_scan_prints_json_and_no_cell():
 
 
 def test_another_spelling_stops_a_release_only_in_a_column_that_it_would_spoil():
-    days = [f"{day}/03/19{day + 40},{day % 3}" for day in range(13, 29)]
+    days = [f"{day % 12 + 1}/03/19{day + 40},{day % 3}" for day in range(13, 29)]
     Path("a.csv").write_text("\n".join(["birth_date,n", *days]))
     Path("p.toml").write_text(HEAD + TABLE + 'columns.n = "keep"')
     assert not run("release", "p.toml").stderr

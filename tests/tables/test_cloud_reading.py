@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -46,3 +47,12 @@ def test_times_and_keys_keep_their_values_under_a_uri(put):
     put("t/code=038.9/0.parquet", table, use_deprecated_int96_timestamps=True, store_schema=False)
     found = open_table("s3://logs/t").collect()
     assert found.equals(pl.DataFrame({"at": [dt.datetime.max], "code": ["038.9"]}))
+
+
+def test_a_delta_table_under_a_uri_is_read_by_its_log(empty_bucket, tmp_path):
+    delta, store = pytest.importorskip("deltalake"), empty_bucket("logs")
+    delta.write_deltalake(tmp_path, pa.table({"age": [30, 31, 31]}))
+    delta.DeltaTable(tmp_path).delete("age = 30")
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        store.put_object(Key=f"t/{file.relative_to(tmp_path).as_posix()}", Body=file.read_bytes())
+    assert tirai.risk("s3://logs/t", "age").sizes == {2: 1}

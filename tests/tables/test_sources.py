@@ -136,6 +136,7 @@ def test_a_folder_or_pattern_of_csv_is_one_table(tmp_path):
     save("t/year=2023/a.csv", TABLE.write_csv())
     save("t/year=2024/b.csv.gz", TABLE.select("note", "zip").write_csv(separator=";"))
     save("t/_SUCCESS", "")
+    save("t/year=2024/empty.csv", "")
     expected = pl.concat(TABLE.with_columns(year=pl.lit(year)) for year in ("2023", "2024"))
     for path in ("t", "t/*/*.csv*", "t/**"):
         assert_frame_equal(collect(path), expected)
@@ -146,6 +147,9 @@ def test_a_folder_or_pattern_of_csv_is_one_table(tmp_path):
         )
     with pytest.raises(tirai.TiraiError, match="holds no"):
         collect("t/*.tsv")
+    save("t/year=2023/c.csv", "zip,note\n1,2,3\n")
+    with pytest.raises(tirai.TiraiError, match=r"Line 2 of .*year=\*/c\.csv"):
+        collect("t")
     save("t/year=2023/c.csv", "zip,town\n1,Ely\n")
     with pytest.raises(tirai.TiraiError, match=r"c\.csv has other columns"):
         collect("t")

@@ -12,20 +12,20 @@ from tirai.cli import main
 
 
 @pytest.fixture(autouse=True)
-def titled(tmp_path, monkeypatch):
+def legacy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("a.csv").write_text("Export\nage;zip\n30;A\n30;A\n")
+    Path("a.csv").write_text("age,town\n30,Liège\n30,Liège\n", "cp1252")
 
 
 def test_python_is_told_the_keywords_that_read_the_file():
-    with pytest.raises(tirai.TiraiError, match=r"Input\(path, separator=';'\).*skip_lines=1"):
+    with pytest.raises(tirai.TiraiError, match=r"Input\(path, encoding=\.\.\.\)"):
         tirai.k_anonymity("a.csv", "age")
-    assert tirai.k_anonymity(tirai.Input("a.csv", separator=";", skip_lines=1), "age") == 2
+    assert tirai.k_anonymity(tirai.Input("a.csv", encoding="cp1252"), "age") == 2
 
 
 def test_a_command_is_told_the_flags():
     said = CliRunner().invoke(main, "risk a.csv --quasi age").stderr
-    assert "Pass --separator ';'. If the header is line 2, pass --skip-lines 1." in said
+    assert "Pass --encoding, such as cp1252." in said
 
 
 def test_a_policy_is_told_the_keys_also_through_a_command():
@@ -36,8 +36,8 @@ def test_a_policy_is_told_the_keys_also_through_a_command():
     with pytest.raises(tirai.TiraiError) as raised:
         tirai.release.run("p.toml")
     for said in (str(raised.value), CliRunner().invoke(main, "release p.toml").stderr):
-        assert 'read = { separator = ";" }' in said
-        assert "--separator" not in said
+        assert "read = { encoding = ... }" in said
+        assert "--encoding" not in said
 
 
 def test_an_error_from_another_thread_is_spelled_for_the_caller(little_memory):

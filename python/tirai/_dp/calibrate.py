@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from tirai._base.errors import InvalidValue
-from tirai._base.validate import Number, check_positive, check_probability
+from tirai._base.validate import Number, check_positive, check_probability, check_range
 from tirai._dp.noise import Noise
 from tirai.accounting import Charge, rho_for
 
@@ -64,8 +64,7 @@ def for_gaussian(
 
 def check_sensitivity(value: Number) -> Fraction:
     """For a mechanism that also computes with it as a float."""
-    if not 1e-100 <= float(check_positive("sensitivity", value)) <= 1e100:
-        raise InvalidValue(f"sensitivity must be from 1e-100 to 1e100, not {value}.")
+    check_range("sensitivity", value, 1e-100, 1e100)
     return _sensitivity(value)
 
 

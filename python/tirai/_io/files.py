@@ -1,6 +1,7 @@
-"""Opens files of any format but Parquet: one, or the CSV or JSON Lines of a folder or pattern."""
+"""Opens a local file, or those of a folder or pattern, unless Polars scans them as Parquet."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +17,7 @@ from tirai._columns.frames import frame_from_series
 from tirai._engine import sizes
 from tirai._io.folders import NULL_IN_HIVE, Stamps, hive_keys
 from tirai._io.formats.opened import Opened, require_few_columns
-from tirai._io.formats.registry import format_of, is_csv
+from tirai._io.formats.registry import PARQUET, format_of, is_csv
 from tirai._io.formats.text_file import is_compressed
 from tirai._io.source import Origin, Source, in_memory, of_batches
 
@@ -29,16 +30,18 @@ def open_files(
     root: str,
     files: Sequence[str],
     columns: Sequence[str],
-    ending: str | None = None,
+    is_parquet: bool = False,
 ) -> Source:
-    """`files` lie in the folder `root`, or are that one file. `ending` overrules their own.
+    """`files` lie in the folder `root`, or are that one file.
 
     Large files of text are read again for each pass. Of any other, `columns` are read now, or all
     if there are none. Under DP only a header, and the lines above it, decide whether this raises
     or warns, and whether a file is well formed and within the limits.
     """
     options, paths = origin.options, list(map(Path, files))
-    form, *others = {format_of(Path(f"a{ending}") if ending else path) for path in paths}
+    # Spark leaves a file of no bytes for a partition without rows.
+    paths = [path for path in paths if paths[1:] and path.stat().st_size] or paths
+    form, *others = {PARQUET} if is_parquet else set(map(format_of, paths))
     if others:
         raise FileError(f"{origin.given} holds both CSV and JSON Lines. Name one, as by *.csv.")
     # A pipe has no size or time that could hold still.
@@ -48,7 +51,7 @@ def open_files(
         for path in paths:
             with _redacted(path, form.description):
                 opened[path] = form.open(path, options, origin.private)
-    keys = {Path(file): dict(hive_keys(file.removeprefix(root))) for file in files}
+    keys = {path: dict(hive_keys(path.as_posix().removeprefix(root))) for path in paths}
     schema = _joint_schema(opened, keys, form.is_text and not is_csv(paths[0]))
     require_few_columns(files[0], len(schema))
 
@@ -113,7 +116,7 @@ def _places(opened: dict[Path, Opened], rows: Sequence[int]) -> str:
             numbers += [lines[row - before] for row in rows if 0 <= row - before < len(lines)]
             before += len(lines)
         if numbers:
-            found.append(f"{in_words('line', numbers)} of {path}")
+            found.append(f"{in_words('line', numbers)} of {_without_keys(path)}")
     return ", and ".join(found)
 
 
@@ -122,8 +125,15 @@ def _redacted(path: Path, what: str) -> Iterator[None]:
     try:
         with redact_errors(f"Cannot read {path}: it is not {what}.", FileError):
             yield
-    except TiraiError:
+    except TiraiError as error:
+        if "=" in str(path.parent):
+            error.args = (error.args[0].replace(str(path), _without_keys(path)), *error.args[1:])
         raise
     except OSError as error:
         cause = error.strerror or f"it is missing, or is not {what}"
-        raise FileError(f"Cannot read {path}: {cause}.") from None
+        raise FileError(f"Cannot read {_without_keys(path)}: {cause}.") from None
+
+
+def _without_keys(path: Path) -> str:
+    """The name of a partition is a cell."""
+    return str(Path(*(re.sub("=.*", "=*", folder) for folder in path.parts[:-1]), path.name))

@@ -150,26 +150,32 @@ def _open_path(
         is_text = all(ending_of(Path(file)) in _TEXT_ENDINGS for file in found)
         first = pl.scan_parquet(found[0], glob=False, hive_partitioning=False)
         if is_text or needs_pyarrow(first):
-            return open_files(origin, root, found, columns, None if is_text else ".parquet")
+            return open_files(origin, root, found, columns, is_parquet=not is_text)
     files = Files.at(path, private=private, listed=listed)
     source = Planned(files.frame.collect_schema(), True, files.frame.clone, files, origin=origin)
     if as_stored:
         return source
     table = _checked(_with_keys_as_text(source, files, options), path)
+    return _held_if_small(table, files, Path(path)) if hold and Path(path).is_file() else table
+
+
+def _held_if_small(table: Source, files: Files, path: Path) -> Source:
+    """Takes the table of one Parquet file, and reads it in one go if memory allows."""
+    origin = table.origin
 
     def read(names: Sequence[str]) -> PartitionedTable:
-        if not _fits_in_memory(Path(path), names):
+        if not _fits_in_memory(path, names):
             return table.read(names)
         with files.reading(names):
-            scan = scan_keeping_times(name, found, private)(parallel="auto")
-            whole = scan.select(pl.nth([*map(source.schema.names().index, names)])).collect()
-        return from_frame(options.with_nulls(require_short_cells(path, whole, 0)))
+            scan = scan_keeping_times(files.name, [path.absolute().as_posix()], origin.private)
+            whole = (
+                scan(parallel="auto")
+                .select(pl.nth([*map(table.schema.names().index, names)]))
+                .collect()
+            )
+        return from_frame(origin.options.with_nulls(require_short_cells(path, whole, 0)))
 
-    return (
-        Partitioned(table.schema, True, read, origin=origin)
-        if hold and Path(path).is_file()
-        else table
-    )
+    return Partitioned(table.schema, True, read, origin=origin)
 
 
 def _checked(table: Source, path: FilePath) -> Source:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from tirai._base.errors import BudgetExceeded, InvalidType, InvalidValue
+from tirai._base.redaction import redact_errors
 from tirai._base.validate import listing
 from tirai.accounting._budget import Budget, check_budget, first_day, period_ends
 from tirai.accounting._charge import NOTHING, Charge
@@ -225,9 +226,6 @@ def _dump(frame: pl.DataFrame) -> bytes:
 
 
 def _load(held: bytes | None) -> pl.DataFrame:
-    try:
+    damaged = "The answer stored under this name is damaged. Release it under a new name."
+    with redact_errors(damaged, also=(OSError,)):
         return pl.DataFrame() if held is None else pl.read_parquet(held)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise InvalidValue(
-            "The answer stored under this name is damaged. Release it under a new name."
-        ) from error

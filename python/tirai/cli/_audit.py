@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tirai._base.errors import InvalidValue
+from tirai._base.errors import FileError, InvalidValue
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai.anonymity import Hierarchy
@@ -55,10 +55,10 @@ def audit(
     real = open_table(file, reader)
     try:
         published = open_table(released, reader if read_alike else Options(header=reader.header))
-    except InvalidValue as error:
-        if read_alike:
+    except (FileError, InvalidValue) as error:
+        if read_alike or "--" not in str(error):
             raise
-        raise InvalidValue(f"{error} Such options apply to it only with --read-alike.") from None
+        raise type(error)(f"{error} Such options apply to it only with --read-alike.") from None
     given = {name: value for name, value in options.items() if value != []}
     others = None if control is None else open_table(control, reader)
     found = exposure(real, published, others, **given)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.validate import check_choice, listing, require_column
 from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, require_flat
@@ -141,7 +142,7 @@ def _as(public: pl.Series, dtype: pl.DataType) -> pl.Series:
         cast = public.cast(dtype)
         if public.dtype in (dtype, pl.Null) or cast.cast(public.dtype).equals(public):
             return cast
-    except pl.exceptions.PolarsError:
+    except POLARS_ERRORS:
         pass
     raise InvalidType(
         f"The public values of {public.name!r} do not all fit the private column's type, {dtype}."

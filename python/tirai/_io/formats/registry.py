@@ -47,7 +47,7 @@ class Format(NamedTuple):
 
 _CSV = Format(csv.open_file, csv_writing.write, "CSV", is_text=True, streams=True)
 # It is opened here only if Polars cannot read its types.
-_PARQUET = Format(
+PARQUET = Format(
     arrow.open_parquet,
     parquet_writing.write,
     "a whole Parquet file",
@@ -69,8 +69,8 @@ _SURVEY = Format(survey.open_file, survey.write, "a whole file of Stata, SPSS or
 _FORMATS = {
     ".csv": _CSV,
     ".tsv": _CSV,
-    ".parquet": _PARQUET,
-    ".pq": _PARQUET,
+    ".parquet": PARQUET,
+    ".pq": PARQUET,
     ".arrow": _ARROW,
     ".feather": _ARROW,
     ".ipc": _ARROW,
@@ -137,7 +137,7 @@ def write_draft(
         if has_types(draft) and not public_levels:
             parts = trim_levels(*parts.with_schema())[0]
             schema = {name: dtype for name, dtype in (schema or {}).items() if not has_enum(dtype)}
-        if form is _PARQUET:
+        if form is PARQUET:
             parquet_writing.write(parts, draft, schema)
             return {}
         if form is not _CSV:
