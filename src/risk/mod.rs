@@ -1,4 +1,4 @@
-//! The risk of a sample: which of its rows stand out, and how many people are alone in the population.
+//! The risk of a sample: which rows stand out, and how many people are alone in the population.
 
 mod pitman;
 mod suda;

@@ -37,7 +37,7 @@ fn zero_of(slope: impl Fn(f64) -> f64, mut low: f64, mut high: f64) -> f64 {
     low
 }
 
-/// The sum of `1 / (start + i)` for `i` below `terms`. Its tail is by Euler and Maclaurin's formula.
+/// The sum of `1 / (start + i)` for `i` below `terms`. Its tail is by the Euler-Maclaurin sum.
 fn harmonic(start: f64, terms: u64) -> f64 {
     let exact = terms.min(32);
     let head: f64 = (0..exact).map(|i| 1.0 / (start + i as f64)).sum();

@@ -208,3 +208,15 @@ fn note(known: &mut Vec<u64>, set: u64) {
         known.push(set);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_equal_cell_sets_its_own_bit() {
+        let cells = std::array::from_fn(|at| at as u32 % 5);
+        let expected = (0..FEW).filter(|at| at % 5 == 1).map(|at| 1 << at).sum::<u32>();
+        assert_eq!(equal_to(&cells, 1), expected);
+    }
+}
