@@ -51,6 +51,8 @@ def test_a_rows_risk_is_the_expected_inverse_of_its_class_in_the_population():
     assert (found.household_matches, found.highest_risk) == pytest.approx((2 * first + 3, 1))
     assert pickle.loads(pickle.dumps(found)).by_row.equals(found.by_row)
     assert "households" in str(found)
+    beside = tirai.risk(frame, "job", sample_weight="w", riskiest=1, sensitive="w")
+    assert (beside.riskiest, beside.expected_matches) == ((0,), found.expected_matches)
 
 
 def test_a_population_as_a_number_weighs_all_rows_alike():
@@ -103,6 +105,11 @@ def test_what_is_no_sample_is_refused(options, message):
     frame = pl.DataFrame({"job": list("abb"), "gaps": [1, None, -1], "flag": True})
     with pytest.raises(tirai.TiraiError, match=message):
         tirai.risk(frame, "job", **options)
+
+
+def test_an_empty_sample_is_refused():
+    with pytest.raises(tirai.InvalidValue, match="no rows"):
+        tirai.risk(pl.DataFrame(schema={"job": pl.String}), "job", population=9)
 
 
 def test_a_plain_risk_has_no_estimates_and_draws_its_class_sizes(worked_example, tmp_path):

@@ -27,7 +27,7 @@ from tirai._io.select import Columns, Roles, computes, plain_names, select
 from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures
 from tirai.anonymity._risk.report import Disclosure, Risk
 from tirai.anonymity._risk.respelling import normalize
-from tirai.anonymity._risk.sample import with_sample_risk
+from tirai.anonymity._risk.sample import Sample, with_sample_risk
 from tirai.anonymity._risk.sensitive import Ordered, declared_order
 
 
@@ -164,9 +164,9 @@ def risk(
         keys = roles.tags[0]
         if not is_sample:
             return _report(compare(roles.source, keys, partial(_measure_table, keys)), threshold)
-        cells = roles.read().collect()
-        result = _report(_measure_rows(keys, cells), threshold)
-        return with_sample_risk(result, roles.split(cells), size)
+        sample = Sample.of(roles.split(roles.read().collect()))
+        measures = _measure_rows(["class"], pl.DataFrame({"class": sample.classes.group_ids}))
+        return with_sample_risk(_report(measures, threshold), sample, size)
 
     # A quasi-identifier is only compared, so its spelling matters only beside another table's.
     compared = dict.fromkeys([] if population is None or computes(quasi) else quasi_names)
@@ -192,7 +192,9 @@ def risk(
         result = replace(result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest))
     if singling_out and result.uniques:
         result = replace(result, singling_out=_singling_out(table, quasi_names, singling_out))
-    return with_sample_risk(result, roles.split(rows.collect()), size) if is_sample else result
+    if is_sample:
+        result = with_sample_risk(result, Sample.of(roles.split(rows.collect())), size)
+    return result
 
 
 def _people(population: object) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,19 +16,30 @@ from tirai._engine.ops import Codes
 from tirai.anonymity._risk.report import Risk
 
 
-def with_sample_risk(found: Risk, roles: list[list[pl.Series]], population: int | None) -> Risk:
-    """Takes the columns of the roles of `risk`, of which the weights and households are the last.
+class Sample(NamedTuple):
+    """The codes of each quasi-identifier, the classes, and the rows' weights and households."""
 
-    Without weights, all rows weigh the same. Without a `population`, it is what they weigh.
-    """
-    quasi, (weights, households) = roles[0], (next(iter(each), None) for each in roles[-2:])
+    codes: list[Codes]
+    classes: Factorized
+    weights: pl.Series | None
+    households: pl.Series | None
+
+    @classmethod
+    def of(cls, roles: list[list[pl.Series]]) -> "Sample":
+        """Takes the columns of the roles of `risk`, of which those two are the last."""
+        codes = _core.codes_by_column(physical(roles[0]))
+        weights, households = (next(iter(each), None) for each in roles[-2:])
+        return cls(codes, factorize(map(pl.Series, codes)), weights, households)
+
+
+def with_sample_risk(found: Risk, sample: Sample, population: int | None) -> Risk:
+    """Without weights, all rows weigh the same. Without a `population`, it is what they weigh."""
+    codes, classes, weights, households = sample
     if population is not None and population < found.rows:
         raise InvalidValue(
             f"population is {population:,}, and the table has {found.rows:,} rows. Give the number "
             "of people that those rows were drawn from."
         )
-    codes = _core.codes_by_column(physical(quasi))
-    classes = factorize(map(pl.Series, codes))
     stood_for: NDArray[Any]
     if weights is None:
         stood_for = classes.sizes * ((population or found.rows) / found.rows)
