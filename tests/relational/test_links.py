@@ -39,7 +39,7 @@ def test_a_persons_rows_share_a_partition_and_keep_their_ids(partitioned):
     homes = {}
     for table, frame in zip(tables, frames, strict=True):
         assert table.take(table.source, KEPT, ROW_ID).equals(frame.with_row_index(ROW_ID)[:, ::-1])
-        for number, part in enumerate(table.read({PERSON: PERSON})):
+        for number, part in enumerate(table.read({PERSON: table.person})):
             for person in part[PERSON].drop_nulls():
                 assert homes.setdefault(person, number) == number
     assert (len(set(homes.values())) > 1) == (partitioned is in_pieces)

@@ -1,7 +1,8 @@
 """Whether one column gives another away, judged on a sample of the rows in a random order."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,58 +10,35 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import Factorized, factorize
+from tirai._columns.codes import factorize
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import infer_dtype, to_text
 
 # The rows of that sample.
 EXAMINED = 30_000
+# The words of a cell are compared by their hashes first, if no cell of its column has more.
+_FEW_WORDS = 4
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
-class ExaminedColumn:
-    """A column at the rows that are examined, in each form that a test reads."""
+class _Values:
+    """The distinct values of a column, on which text is worked on once for each."""
 
     cells: pl.Series
-    # What a scan takes it for.
     kind: str
-
-    def filled(self, cells: pl.Series) -> Self:
-        return replace(self, cells=cells.alias(self.cells.name))
-
-    @cached_property
-    def _classes(self) -> Factorized:
-        return factorize([self.cells])
-
-    @property
-    def codes(self) -> Numbers:
-        return self._classes.group_ids
-
-    @cached_property
-    def _values(self) -> pl.Series:
-        """The value of each code. Text is worked on once for each."""
-        return self.cells.gather(self._classes.first_rows)
 
     @cached_property
     def present(self) -> Mask:
         return self.cells.is_not_null().to_numpy()
 
     @cached_property
-    def days(self) -> pl.Series | None:
-        return self.cells.dt.date() if self.cells.dtype in (pl.Date, pl.Datetime) else None
-
-    @cached_property
-    def _words_of_values(self) -> pl.Series:
-        plain = to_text(self._values).str.to_lowercase()
-        return plain.str.replace_all(r"[^\pL\pN]+", " ").str.strip_chars()
-
-    @cached_property
     def words(self) -> pl.Series:
         """With a space on both sides of each word, so that only whole words are found in it."""
-        return (" " + self._words_of_values + " ").gather(self.codes)
+        plain = to_text(self.cells).str.to_lowercase().str.replace_all(r"[^\pL\pN]+", " ")
+        return " " + plain.str.strip_chars() + " "
 
     @cached_property
     def revealing_words(self) -> pl.Series:
@@ -70,19 +48,152 @@ class ExaminedColumn:
 
     @cached_property
     def vocabulary(self) -> frozenset[str]:
-        return frozenset(" ".join(self._words_of_values.drop_nulls().to_list()).split())
+        return frozenset(" ".join(self.words.drop_nulls().to_list()).split())
+
+    @cached_property
+    def word_hashes(self) -> NDArray[np.uint64] | None:
+        """A row for each value's first word, second and so on, unless a value has many."""
+        words = self.words.str.strip_chars().str.split(" ")
+        if (most := words.list.len().fill_null(0).to_numpy().max(initial=1)) > _FEW_WORDS:
+            return None
+        return np.array([words.list.get(at, null_on_oob=True).hash() for at in range(most)])
+
+    @cached_property
+    def revealing_hashes(self) -> NDArray[np.uint64] | None:
+        """That of each value's first revealing word, or 0. `None` if no value has such a word."""
+        first = self.revealing_words.str.extract(r"(\S+)")
+        return (first.hash() * first.is_not_null()).to_numpy() if first.count() else None
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64] | None:
+        """With NaN for what is none."""
+        # The column may not even be released, so its spelling is no reason to stop.
+        typed = infer_dtype(self.cells, strict=False) if len(self.cells) >= 10 else None
+        if typed is None or not is_ordered(typed.dtype) or typed.n_unique() < 10:
+            return None
+        return typed.to_physical().cast(pl.Float64).to_numpy()
+
+
+@dataclass(frozen=True)
+class ExaminedColumn:
+    """A column at the rows that are examined, in each form that a test reads."""
+
+    cells: pl.Series
+    # What a scan takes it for.
+    kind: str
+    _shared: tuple[_Values, Numbers] | None = field(default=None, kw_only=True)
+
+    def filled(self, cells: pl.Series) -> Self:
+        return replace(self, cells=cells.alias(self.cells.name), _shared=None)
+
+    def taken(self, rows: Numbers) -> Self:
+        """Some of its rows, for which the work on its values is not done again."""
+        return replace(self, cells=self.cells.gather(rows), _shared=(self.values, self.codes[rows]))
+
+    @cached_property
+    def _coded(self) -> tuple[_Values, Numbers]:
+        if self._shared:
+            return self._shared
+        found = factorize([self.cells])
+        return _Values(self.cells.gather(found.first_rows), self.kind), found.group_ids
+
+    @property
+    def values(self) -> _Values:
+        return self._coded[0]
+
+    @property
+    def codes(self) -> Numbers:
+        return self._coded[1]
+
+    @cached_property
+    def present(self) -> Mask:
+        return self.values.present[self.codes]
+
+    @cached_property
+    def days(self) -> pl.Series | None:
+        return self.cells.dt.date() if self.cells.dtype in (pl.Date, pl.Datetime) else None
+
+    @cached_property
+    def words(self) -> pl.Series:
+        return self.values.words.gather(self.codes)
+
+    @cached_property
+    def revealing_words(self) -> pl.Series:
+        return self.values.revealing_words.gather(self.codes)
+
+    @cached_property
+    def word_hashes(self) -> NDArray[np.uint64] | None:
+        return None if (found := self.values.word_hashes) is None else found[:, self.codes]
+
+    @cached_property
+    def revealing_hashes(self) -> NDArray[np.uint64] | None:
+        return None if (found := self.values.revealing_hashes) is None else found[self.codes]
 
     @cached_property
     def commonest(self) -> int:
         return int(np.bincount(self.codes[self.present]).max(initial=0))
 
     @cached_property
-    def numbers(self) -> pl.Series | None:
-        # The column may not even be released, so its spelling is no reason to stop.
-        typed = infer_dtype(self._values, strict=False) if len(self._values) >= 10 else None
-        if typed is None or not is_ordered(typed.dtype) or typed.n_unique() < 10:
-            return None
-        return typed.to_physical().cast(pl.Float64).fill_nan(None).gather(self.codes)
+    def numbers(self) -> NDArray[np.float64] | None:
+        return None if (found := self.values.numbers) is None else found[self.codes]
+
+
+def may_infer(
+    columns: Sequence[ExaminedColumn], secrets: Sequence[ExaminedColumn], people: Numbers
+) -> Mask:
+    """For each column and secret, whether it is worth examining them `by_inference`.
+
+    The pairs of a wide table are too many to test one by one, so this rules out most at once.
+    """
+    if not (columns and secrets and len(people)):
+        return np.zeros((len(columns), len(secrets)), bool)
+    return _may_predict(columns, secrets, people) | _may_track(columns, secrets)
+
+
+def _may_predict(
+    columns: Sequence[ExaminedColumn], secrets: Sequence[ExaminedColumn], people: Numbers
+) -> Mask:
+    """Two people who have one value and differ in a secret cannot both have its usual one.
+
+    So the people of each value are paired off, and it predicts nothing if too many pairs differ.
+    """
+    # Codes are cut to 16 bits, with 0 for null. That can make a pair agree, but never differ.
+    codes = [(each.codes % 0xFFFF + 1).astype(np.uint16) * each.present for each in secrets]
+    cells, everyone = np.stack(codes, 1), [_count(people[each.present]) for each in secrets]
+
+    def of_column(column: ExaminedColumn) -> Mask:
+        sizes = np.bincount(column.codes, column.present)
+        rows = _one_of_each(np.flatnonzero(sizes[column.codes] >= 5), people, column.codes)
+        rows = rows[pl.Series(column.codes[rows]).arg_sort().to_numpy()]
+        ours, theirs = rows[:-1:2], rows[1::2]
+        paired = column.codes[ours] == column.codes[theirs]
+        values, starts = np.unique(column.codes[ours[paired]], return_index=True)
+        one, other = cells[ours[paired]], cells[theirs[paired]]
+        differ = (one != other) & (one > 0) & (other > 0)
+        ruled_out = 20 * np.add.reduceat(differ, starts, dtype=np.int32) > sizes[values, None]
+        left: Mask = 20 * (sizes[sizes >= 5].sum() - sizes[values] @ ruled_out) >= everyone
+        return left
+
+    return np.array(list(map(of_column, columns)))
+
+
+def _may_track(columns: Sequence[ExaminedColumn], secrets: Sequence[ExaminedColumn]) -> Mask:
+    """Orders that nearly agree rise and fall together from one row to the next.
+
+    A Spearman's correlation of 0.95 means a Kendall's of 0.68 or more. By Hoeffding's bound, the
+    rows show one that is less than 0.5 by the margin here less than once in a billion pairs.
+    """
+
+    def steps(each: ExaminedColumn) -> NDArray[np.float32]:
+        numbers = np.zeros(len(each.codes)) if each.numbers is None else each.numbers
+        before, after = numbers[:-1:2], numbers[1::2]
+        return (after > before).astype(np.float32) - (after < before)
+
+    ours, theirs = (np.array(list(map(steps, side))) for side in (columns, secrets))
+    together, compared = np.abs(ours @ theirs.T), np.abs(ours) @ np.abs(theirs).T
+    are_numbers = np.outer(*([c.numbers is not None for c in side] for side in (columns, secrets)))
+    left: Mask = are_numbers & (together >= compared / 2 - np.sqrt(42 * compared))
+    return left
 
 
 def examine(
@@ -104,16 +215,24 @@ def _repeats(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) ->
     """The same day, or the same words, far more often than beside another person's secret."""
     if column.days is not None and secret.days is not None:
         ours, theirs, least = column.days, secret.days, 2
-    elif not secret.revealing_words.count() or column.vocabulary.isdisjoint(secret.vocabulary):
-        return None
+    elif _may_share_words(column, secret, least := fewest_repeats(len(people))):
+        ours, theirs = column.words, secret.revealing_words
     else:
-        ours, theirs, least = column.words, secret.revealing_words, fewest_repeats(len(people))
+        return None
     hits = matches(ours, theirs)
     if hits.sum() < least:
         return None
     others = np.roll(np.arange(len(people)), len(people) // 2)
     by_chance = (matches(ours, theirs.gather(others)) & (people != people[others])).sum()
     return hits if beyond_chance(int(hits.sum()), int(by_chance), least) else None
+
+
+def _may_share_words(column: ExaminedColumn, secret: ExaminedColumn, least: int) -> bool:
+    if secret.revealing_hashes is None:
+        return False
+    if column.word_hashes is None:
+        return not column.values.vocabulary.isdisjoint(secret.values.vocabulary)
+    return bool(np.count_nonzero(column.word_hashes == secret.revealing_hashes) >= least)
 
 
 def matches(ours: pl.Series, theirs: pl.Series) -> Mask:
@@ -182,9 +301,9 @@ def _tracks(column: ExaminedColumn, secret: ExaminedColumn, people: Numbers) -> 
     """Two orders that nearly agree, as those of an age and a birth date do."""
     if column.numbers is None or secret.numbers is None:
         return None
-    both = pl.DataFrame({"a": column.numbers, "b": secret.numbers})
-    rows = both.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    rows = ~(np.isnan(column.numbers) | np.isnan(secret.numbers))
     if _count(people[rows]) < 20:
         return None
-    agreement = both.drop_nulls().select(pl.corr("a", "b", method="spearman")).item()
+    both = pl.DataFrame({"a": column.numbers[rows], "b": secret.numbers[rows]})
+    agreement = both.select(pl.corr("a", "b", method="spearman")).item()
     return rows if abs(agreement or 0) >= 0.95 else None

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
+import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._columns.codes import factorize
 from tirai._columns.frames import require_flat
 from tirai._columns.text import is_text
 from tirai._engine import joins
@@ -107,8 +109,8 @@ def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()
 
     All rows of one person then have the same partition number, in all of those tables.
     """
-    people = [(table, table.person_column) for table in tables if table.person_column]
-    for (table, _), stored in zip(people, spell_alike(people), strict=True):
+    named = [(table, table.person_column) for table in tables if table.person_column]
+    for (table, _), stored in zip(named, spell_alike(named), strict=True):
         table.person = stored
     for table in tables:
         leading = [key for key in keys if key.child is table and key.parent.person]
@@ -121,8 +123,32 @@ def partition_by_person(tables: Sequence[Table], keys: Sequence[ForeignKey] = ()
     ]
     for table, parts in zip(linked, joins.repartition_alike(everything, PERSON), strict=True):
         # Many passes follow, each over a few columns, and buckets hold all columns in small blocks.
-        table.store(parts.map(pl.DataFrame.clone))
-        table.person, table.is_linked = PERSON, True
+        table.store(parts.columns(list(table.schema)).map(pl.DataFrame.clone))
+        table.is_linked = True
+    people = [table.read({PERSON: person}) for table, person in linked.items()]
+    if not all(table.schema[person].is_integer() for table, person in linked.items()):
+        people = _numbered(people)
+    for table, column in zip(linked, people, strict=True):
+        table.store(column)
+
+
+def _numbered(people: list[PartitionedTable]) -> list[PartitionedTable]:
+    """Numbers stand for the IDs of tables that are partitioned alike, as they are joined sooner."""
+
+    def number(partition: int, ids: pl.DataFrame) -> pl.DataFrame:
+        numbers = pl.Series(PERSON, factorize(ids).group_ids, pl.Int64) + (partition << 32)
+        return numbers.set(ids[PERSON].is_null(), None).to_frame()
+
+    def of_table(starts: list[int], heights: list[int]) -> PartitionedTable:
+        return numbered.map_numbered(lambda at, part: part.slice(starts[at], heights[at]))
+
+    numbered = reduce(_stacked, people).map_numbered(number).persist()
+    heights = np.array([table.heights() for table in people])
+    return list(map(of_table, (heights.cumsum(0) - heights).tolist(), heights.tolist()))
+
+
+def _stacked(upper: PartitionedTable, lower: PartitionedTable) -> PartitionedTable:
+    return upper.zip(lower, pl.DataFrame.vstack)
 
 
 def join(
@@ -198,7 +224,7 @@ class Cascade:
     def _follow_people(self, changed: list[Table]) -> None:
         person = {PERSON: PERSON}
         each_table = (_without_kept_row(table, person, [PERSON]) for table in changed)
-        gone = reduce(lambda a, b: a.zip(b, pl.DataFrame.vstack), each_table).persist()
+        gone = reduce(_stacked, each_table).persist()
         for table in self._linked:
             table.drop("linked", join(_kept_rows(table, person), gone, [PERSON], "semi"))
 

@@ -18,7 +18,7 @@ from tirai._io.source import Partitioned, Source
 # A row's position in the table as it was given, which it keeps wherever it is moved.
 ROW_ID = "row_id"
 DROP_REASON = "drop_reason"
-# What a table's person is called when it is read. A join on it never leaves a partition.
+# In linked tables, each row's person or a number for them. A join on it never leaves a partition.
 PERSON = "person"
 KEPT = pl.col(DROP_REASON).is_null()
 
@@ -133,6 +133,7 @@ class Table:
 
     def count_distinct(self, column: str, where: pl.Expr | None = None) -> int:
         """The values of a stored column. Null counts as one."""
+        column = PERSON if self.is_linked and column == self.person else column
         cells = self.read({column: column}, where)
         if not (self.is_linked and column == PERSON):
             return count_by(cells, [column]).height()

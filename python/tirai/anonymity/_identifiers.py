@@ -10,7 +10,7 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._columns.codes import factorize, physical
-from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine
+from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine, may_infer
 from tirai._columns.headings import NAME, read_heading
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys
@@ -131,9 +131,20 @@ def find_giveaways(
     sample = part[np.random.default_rng(0).choice(part.height, min(part.height, EXAMINED), False)]
     who = pl.int_range(sample.height, eager=True) if person is None else sample[person]
     people = factorize([who]).group_ids
-    columns = {name: ExaminedColumn(sample[name], "other") for name in (*shown, *hidden)}
-    found = {a: [b for b in hidden if examine(columns[a], columns[b], people)] for a in shown}
-    return {name: secrets for name, secrets in found.items() if secrets}
+    columns, secrets = (
+        [ExaminedColumn(sample[n], "other") for n in each] for each in (shown, hidden)
+    )
+    found = {
+        name: [
+            s.cells.name
+            for s, may in zip(secrets, row, strict=True)
+            if examine(column, s, people, may)
+        ]
+        for name, column, row in zip(
+            shown, columns, may_infer(columns, secrets, people), strict=True
+        )
+    }
+    return {name: given_away for name, given_away in found.items() if given_away}
 
 
 def are_answers(cells: pl.Series) -> pl.Series:

@@ -7,21 +7,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import starmap
+from itertools import compress
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tirai._columns.codes import factorize
+from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import frame_from_series
 from tirai._columns.giveaways import (
     EXAMINED,
     ExaminedColumn,
+    Numbers,
     beyond_chance,
     examine,
     fewest_repeats,
     matches,
+    may_infer,
 )
 from tirai._columns.sanitize import compact
 from tirai._columns.text import to_text
@@ -79,8 +81,19 @@ class StoredColumn(ExaminedColumn):
 
 def find_proxies(products: list[Microdata], tables: dict[str, Rows]) -> list[ProxyAttribute]:
     found: dict[tuple[str, str, str], dict[tuple[str, str], pl.Series]] = defaultdict(dict)
-    for product in products:
-        for column, secret, how, who in _hits(product, tables):
+    secrets = {rows: _secrets(rows) for rows in tables.values()}
+    # The tables in which a linked one finds more secrets of each row's person.
+    of_people = [rows for rows in secrets if secrets[rows] and _has_a_row_a_person(rows)]
+    samples = [(product, _sample(product, secrets[product.rows])) for product in products]
+    sampled = [sample[PERSON] for product, sample in samples if product.rows.is_linked]
+    looked_up = [
+        _LookedUp(rows, secrets[rows], pl.concat(sampled)) for rows in of_people if sampled
+    ]
+    for product, sample in samples:
+        others = [
+            each for each in looked_up if product.rows.is_linked and each.rows is not product.rows
+        ]
+        for column, secret, how, who in _hits(product, sample, secrets[product.rows], others):
             people = to_text(who.unique())
             found[secret.table, secret.cells.name, how][product.name, column.cells.name] = people
     return [
@@ -93,49 +106,92 @@ def find_proxies(products: list[Microdata], tables: dict[str, Rows]) -> list[Pro
     ]
 
 
+class _LookedUp:
+    """The secrets that a table has of some people, which all tables that are linked to it share."""
+
+    def __init__(self, rows: Rows, secrets: dict[str, StoredColumn], people: pl.Series) -> None:
+        self.rows, self.secrets = rows, secrets
+        wanted = pl.col(PERSON).is_in(people.drop_nulls().unique().implode())
+        found = _collected(rows.read(_stored(secrets) | {PERSON: PERSON}, wanted))
+        # The last row is that of whoever the table lacks.
+        self._people, self.cells = (
+            found[PERSON],
+            found.drop(PERSON).vstack(found.drop(PERSON).clear(1)),
+        )
+        self.columns = _filled(rows, secrets, self.cells)
+
+    def places(self, people: pl.Series) -> Numbers:
+        return index_of([self._people], [people])
+
+
+def _shown(product: Microdata) -> dict[str, StoredColumn]:
+    rows, released = product.rows, product.columns
+    return _describe(rows, pick(released, filter(released.get, rows.table.named(*COMPARABLE))))
+
+
+def _read(rows: Rows, columns: dict[str, StoredColumn], where: pl.Expr) -> PartitionedTable:
+    whose = {ROW_ID: ROW_ID, WHO: _person(rows) or ROW_ID}
+    return rows.read(_stored(columns) | whose | ({PERSON: PERSON} if rows.is_linked else {}), where)
+
+
+def _as_text(part: pl.DataFrame) -> pl.DataFrame:
+    return frame_from_series(map(without_dictionary, part))
+
+
+def _collected(parts: PartitionedTable) -> pl.DataFrame:
+    return parts.map(_as_text).map(compact).collect()
+
+
+def _filled(
+    rows: Rows, columns: dict[str, StoredColumn], cells: pl.DataFrame
+) -> list[StoredColumn]:
+    return [
+        c.filled(as_spelled(rows.table, cells[[tag]]).to_series()) for tag, c in columns.items()
+    ]
+
+
+def _sample(product: Microdata, secrets: dict[str, StoredColumn]) -> pl.DataFrame:
+    """The table's own secrets, and the columns that it shows but for free text, in some rows."""
+    rows, short = product.rows, {t: c for t, c in _shown(product).items() if c.kind != "free_text"}
+    examined = rows.sample(KEPT, EXAMINED, by_person=_person(rows) is not None)
+    sample = _collected(_read(rows, short | secrets, examined)).sort(ROW_ID)
+    # Mixed, since each row is also compared with the secret of the one half the sample away.
+    return sample[np.random.default_rng(0).permutation(sample.height)]
+
+
 def _hits(
-    product: Microdata, tables: dict[str, Rows]
+    product: Microdata, sample: pl.DataFrame, own: dict[str, StoredColumn], others: list[_LookedUp]
 ) -> Iterator[tuple[StoredColumn, StoredColumn, str, pl.Series]]:
     """Each column that gives a secret away, how, and for which people."""
-    rows, released = product.rows, product.columns
-    shown = _describe(rows, pick(released, filter(released.get, rows.table.named(*COMPARABLE))))
-    # The raw, protected cells of each row, and of its person's row in other tables.
-    others = [each for each in tables.values() if each is not rows and _is_looked_up(rows, each)]
-    secrets = {tag: c for each in (rows, *others) for tag, c in _secrets(each).items()}
-    if not (shown and secrets and product.height):
+    rows, shown = product.rows, _shown(product)
+    if not (shown and (own or others) and product.height):
         return
-    person = _person(rows)
-
-    def read(columns: dict[str, StoredColumn], where: pl.Expr) -> PartitionedTable:
-        own = _stored(columns | _secrets(rows)) | {ROW_ID: ROW_ID, WHO: person or ROW_ID}
-        parts = rows.read(own | {PERSON: PERSON} if others else own, where)
-        for other in others:
-            theirs = other.read(_stored(_secrets(other)) | {PERSON: PERSON})
-            theirs = join(theirs, parts.columns([PERSON]), [PERSON], "semi")
-            parts = join(parts, theirs, [PERSON], "left")
-        return parts.map(lambda part: frame_from_series(map(without_dictionary, part)))
-
     prose = {tag: column for tag, column in shown.items() if column.kind == "free_text"}
-    short = {tag: column for tag, column in shown.items() if tag not in prose}
-    examined = read(short, rows.sample(KEPT, EXAMINED, by_person=person is not None))
-    sample = examined.map(compact).collect().sort(ROW_ID)
-    # Mixed, since each row is also compared with the secret of the one half the sample away.
-    sample = sample[np.random.default_rng(0).permutation(sample.height)]
+    short = _filled(rows, {tag: each for tag, each in shown.items() if tag not in prose}, sample)
+    places = {other: other.places(sample[PERSON]) for other in others}
+    known = _filled(rows, own, sample)
+    known += (column.taken(at) for other, at in places.items() for column in other.columns)
     people = factorize([sample[WHO]]).group_ids
-
-    def fill(tag: str, column: StoredColumn) -> StoredColumn:
-        return column.filled(as_spelled(tables[column.table].table, sample[[tag]]).to_series())
-
-    known = list(starmap(fill, secrets.items()))
-    for column in starmap(fill, short.items()):
-        for secret in known:
-            # An identifier is given away only by its own words.
-            is_fact = secret.action in _INFERRED and KINDS[secret.kind].role != "identifier"
-            if may_give_away(column, secret) and (hit := examine(column, secret, people, is_fact)):
+    # An identifier is given away only by its own words.
+    is_fact = [each.action in _INFERRED and KINDS[each.kind].role != "identifier" for each in known]
+    inferred = np.zeros((len(short), len(known)), bool)
+    inferred[:, np.flatnonzero(is_fact)] = may_infer(short, list(compress(known, is_fact)), people)
+    for column, row in zip(short, inferred, strict=True):
+        for secret, by_inference in zip(known, row, strict=True):
+            if may_give_away(column, secret) and (
+                hit := examine(column, secret, people, by_inference)
+            ):
                 yield column, secret, hit[0], sample[WHO].filter(hit[1])
-    if prose:
-        for column, secret, who in repeated_in_prose(read(prose, KEPT), prose, secrets, sample):
-            yield column, secret, "repeats", who
+    if not prose:
+        return
+    parts, secrets = _read(rows, prose | own, KEPT), dict(own)
+    for other, at in places.items():
+        theirs = other.rows.read(_stored(other.secrets) | {PERSON: PERSON})
+        theirs = join(theirs, parts.columns([PERSON]), [PERSON], "semi")
+        parts, secrets = join(parts, theirs, [PERSON], "left"), secrets | other.secrets
+        sample = sample.hstack(other.cells[at])
+    for column, secret, who in repeated_in_prose(parts.map(_as_text), prose, secrets, sample):
+        yield column, secret, "repeats", who
 
 
 def _describe(rows: Rows, columns: Columns) -> dict[str, StoredColumn]:
@@ -160,9 +216,9 @@ def _person(rows: Rows) -> str | None:
     return rows.repeated_person
 
 
-def _is_looked_up(rows: Rows, other: Rows) -> bool:
-    linked = rows.is_linked and other.is_linked and other.table.person and other.height
-    return bool(linked and other.repeated_person is None and _secrets(other))
+def _has_a_row_a_person(rows: Rows) -> bool:
+    is_personal = rows.is_linked and rows.table.person and rows.height
+    return bool(is_personal and rows.repeated_person is None)
 
 
 def _secrets(rows: Rows) -> dict[str, StoredColumn]:

@@ -10,7 +10,7 @@ from tirai._base.errors import InvalidValue
 from tirai._columns.frames import spare_name
 from tirai._engine.table import PartitionedTable
 from tirai._relational import table as relational
-from tirai._relational.table import REASONS, Columns
+from tirai._relational.table import PERSON, REASONS, Columns
 from tirai.release._policy.model import Table
 
 
@@ -35,8 +35,9 @@ class Rows(relational.Table):
     @property
     def repeated_person(self) -> str | None:
         """The stored name of the person, or `None` where to count rows is to count people."""
-        person = self.person if self.table.person else None
-        return person if person and not self.is_unique(person) else None
+        if not (self.table.person and self.person) or self.is_unique(self.person):
+            return None
+        return PERSON if self.is_linked else self.person
 
     def with_person(self, columns: Columns) -> tuple[Columns, str | None]:
         """Adds the `repeated_person`, if there is one, and gives the name that it has there."""

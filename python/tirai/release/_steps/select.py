@@ -31,7 +31,7 @@ from tirai.release._steps.dates import instants, readable_instants
 from tirai.release._steps.read import open_input
 from tirai.release._steps.rows import Rows
 
-_GRANTED, _WITHDRAWN, _LOOSE_ID = "granted", "withdrawn", "loose_id"
+_GRANTED, _WITHDRAWN, _ID, _LOOSE_ID = "granted", "withdrawn", "id", "loose_id"
 _IS_REVOKED = (pl.col(_GRANTED) <= pl.col(_WITHDRAWN)).fill_null(False)
 
 
@@ -166,7 +166,7 @@ def find_consenting(records: Table, export: Table | None) -> PartitionedTable:
 def _timed(records: Table, event: str) -> PartitionedTable:
     """The grants that still count, or the withdrawals."""
     time = records.source[event]
-    columns = {PERSON: PERSON, event: time, ROW_ID: ROW_ID}
+    columns = {PERSON: PERSON, _ID: records.source[PERSON], event: time, ROW_ID: ROW_ID}
     return records.read(columns, KEPT & pl.col(time).is_not_null())
 
 
@@ -176,7 +176,7 @@ def _latest(part: pl.DataFrame) -> pl.DataFrame:
 
 def _with_loose_id(part: pl.DataFrame) -> pl.DataFrame:
     """Adds the ID without what forms change: case, punctuation, leading zeros and a .0."""
-    bare = _folded(part[PERSON]).str.replace_all(r"\.0+$|[^\pL\pN]", "")
+    bare = _folded(part[_ID]).str.replace_all(r"\.0+$|[^\pL\pN]", "")
     return part.with_columns(bare.str.strip_chars_start("0").alias(_LOOSE_ID))
 
 
