@@ -32,7 +32,7 @@ def test_what_the_tests_flag_is_never_ruled_out(rows_a_person):
     possible = may_infer(columns, known, people)
     assert {"predicts", "tracks"} <= set(found.flat)
     assert possible[np.isin(found, ["predicts", "tracks"])].all()
-    assert not possible[-1].any()
+    assert not possible[-1, ::2].any()
 
 
 @pytest.mark.parametrize("before", ["", "of the ", "in a sentence of many words about "])

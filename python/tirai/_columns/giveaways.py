@@ -169,8 +169,10 @@ def _may_predict(
         paired = column.codes[ours] == column.codes[theirs]
         values, starts = np.unique(column.codes[ours[paired]], return_index=True)
         one, other = cells[ours[paired]], cells[theirs[paired]]
-        differ = (one != other) & (one > 0) & (other > 0)
-        ruled_out = 20 * np.add.reduceat(differ, starts, dtype=np.int32) > sizes[values, None]
+        # It takes 20 rows with a secret to bear one pair that differs.
+        nulls = (one == 0).astype(np.uint8) + (other == 0)
+        weights = np.where(nulls, nulls, (one != other) * np.uint8(20))
+        ruled_out = np.add.reduceat(weights, starts, dtype=np.int32) > sizes[values, None]
         left: Mask = 20 * (sizes[sizes >= 5].sum() - sizes[values] @ ruled_out) >= everyone
         return left
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from tirai._base.validate import check_int, check_positive
 from tirai._columns.codes import factorize, physical
 from tirai._columns.frames import select_columns
 from tirai._columns.text import is_text, to_text
+from tirai._engine.create import from_frame
 from tirai._engine.joins import left_join
 from tirai._engine.ops import ROWS, colocate, count_by
 from tirai._engine.table import PartitionedTable
@@ -189,7 +190,9 @@ def risk(
         sizes = _in_population(table, roles.empty()[0], others)
         result = replace(result, journalist=1 / min(sizes), marketer=_marketer_risk(sizes))
     if riskiest:
-        result = replace(result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest))
+        result = replace(
+            result, riskiest=_riskiest(table, rows.columns(quasi_tags), riskiest, result)
+        )
     if singling_out and result.uniques:
         result = replace(result, singling_out=_singling_out(table, quasi_names, singling_out))
     if is_sample:
@@ -281,18 +284,28 @@ def _under_keys(keys: list[str], part: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(keys, part, strict=True)))
 
 
-def _riskiest(table: FrequencySet, rows: PartitionedTable, count: int) -> tuple[int, ...]:
+def _riskiest(
+    table: FrequencySet, rows: PartitionedTable, count: int, found: Risk
+) -> tuple[int, ...]:
     """The first rows of the smallest classes. `rows` has the table's quasi-identifiers."""
-    keys = table.quasi
-    classes = table.class_sizes().columns([*keys, SIZE])
-    sizes = left_join(rows.map(partial(_under_keys, keys)), classes, keys).columns([SIZE])
+    keys, totals = table.quasi, accumulate(size * classes for size, classes in found.sizes.items())
+    # Classes up to this size have enough rows, so no row of a larger one is among them.
+    enough = (size for size, total in zip(found.sizes, totals, strict=True) if total >= count)
+    is_small = pl.col(SIZE) <= next(enough, max(found.sizes))
+    if not table.by_person and (whole := rows.collect_if_small()) is not None:
+        sizes = from_frame(pl.DataFrame({SIZE: _core.class_sizes(physical(whole))}))
+    else:
+        classes = table.class_sizes().columns([*keys, SIZE]).map(lambda part: part.filter(is_small))
+        sizes = left_join(rows.map(partial(_under_keys, keys)), classes, keys).columns([SIZE])
     Best = tuple[int, pl.DataFrame]
 
     def least(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.bottom_k(count, by=[SIZE, "row"]).sort(SIZE, "row")
 
     def of_part(part: pl.DataFrame) -> Best:
-        return part.height, least(part.with_columns(row=pl.int_range(part.height)))
+        return part.height, least(
+            part.with_row_index("row").filter(is_small).cast({"row": pl.Int64})
+        )
 
     def merge(first: Best, second: Best) -> Best:
         later = second[1].with_columns(pl.col("row") + first[0])
