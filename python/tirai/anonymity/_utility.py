@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations
-from typing import NamedTuple
+from itertools import chain, combinations
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,6 @@ import polars as pl
 from tirai import _core
 from tirai._base.display import ShownAsText
 from tirai._columns.giveaways import surprise
-from tirai._columns.sanitize import compact
 from tirai._columns.text import to_text
 from tirai._engine.ops import ROWS
 from tirai.anonymity._recoding import KEPT, RecodedColumn, Recoding
@@ -76,6 +75,14 @@ class _Tally(NamedTuple):
     covered: Amounts
 
 
+class _Group(NamedTuple):
+    column: str
+    value: str
+    rows: int
+    suppressed: int
+    share: float
+
+
 def measure_utility(recoding: Recoding, k: int) -> Utility:
     """Passes over the entries, and never over the rows."""
     columns, entries = recoding
@@ -99,13 +106,14 @@ def measure_utility(recoding: Recoding, k: int) -> Utility:
         "entropy_lost": list(map(_share, lost, held)),
         "two_way": [_mean([e for p, e in pairs.items() if at in p]) for at in range(len(columns))],
     }
-    groups = map(partial(_hardest_hit, recoding, k), columns, tallies)
+    groups = chain(*map(partial(_hardest_hit, recoding, k), columns, tallies))
+    ranked = sorted(groups, key=lambda group: -group.share)
     return Utility(
         exact_cells=float(exact.mean() / rows),
         entropy_lost=_share(lost.sum(), held.sum()),
         two_way=_mean(errors),
         columns=pl.DataFrame(by_column, schema_overrides={"two_way": pl.Float64}),
-        hardest_hit=pl.concat(groups).sort("share", descending=True, maintain_order=True),
+        hardest_hit=pl.DataFrame(ranked, get_type_hints(_Group), orient="row"),
     )
 
 
@@ -139,7 +147,7 @@ def _one_way(column: RecodedColumn, tally: _Tally) -> tuple[float, float, float]
     return float(tally.covered[column.first == column.last].sum()), held - told, held
 
 
-def _hardest_hit(recoding: Recoding, k: int, column: RecodedColumn, tally: _Tally) -> pl.DataFrame:
+def _hardest_hit(recoding: Recoding, k: int, column: RecodedColumn, tally: _Tally) -> list[_Group]:
     """The values that lost more rows than chance would take from the unluckiest of the column's.
 
     A blank cell counts as suppressed too, unless its whole column is hidden.
@@ -149,16 +157,13 @@ def _hardest_hit(recoding: Recoding, k: int, column: RecodedColumn, tally: _Tall
     codes = np.flatnonzero((suppressed > 0) & (tally.rows - tally.dropped >= k))
     shares, usual = suppressed[codes] / tally.rows[codes], suppressed.sum() / tally.rows.sum()
     is_named = surprise(shares, usual, tally.rows[codes]) > np.log(len(tally.rows))
-    if is_named.any():
-        is_named &= _released_people(recoding, column, tally)[codes] >= k
+    if not is_named.any():
+        return []
+    is_named &= _released_people(recoding, column, tally)[codes] >= k
     codes = codes[is_named][np.argsort(-shares[is_named], kind="stable")[:_NAMED]]
-    groups = {
-        "column": pl.Series([column.values.name] * len(codes), dtype=pl.String),
-        "value": compact(to_text(column.values.gather(codes))),
-        "rows": tally.rows[codes].astype(np.int64),
-        "suppressed": suppressed[codes].astype(np.int64),
-    }
-    return pl.DataFrame(groups).with_columns(share=pl.col("suppressed") / pl.col("rows"))
+    values = to_text(column.values.gather(codes))
+    named = zip(values, tally.rows[codes].tolist(), suppressed[codes].tolist(), strict=True)
+    return [_Group(column.values.name, value, n, gone, gone / n) for value, n, gone in named]
 
 
 def _released_people(recoding: Recoding, column: RecodedColumn, tally: _Tally) -> Amounts:
