@@ -69,9 +69,8 @@ impl Narrower {
         &mut self,
         py: Python<'_>,
         columns: Vec<Column>,
-        shrink: bool,
     ) -> PyResult<Vec<Option<(Cells, Vec<u32>)>>> {
-        let found = run(py, |stop| self.0.narrow(&columns, shrink, stop))?.into_iter();
+        let found = run(py, |stop| self.0.narrow(&columns, stop))?.into_iter();
         Ok(found.map(|each| each.map(|each| (Cells(each.cells), each.new_rows))).collect())
     }
 }

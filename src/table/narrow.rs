@@ -44,22 +44,15 @@ impl Narrower {
     }
 
     /// Takes the next batch. Gives `None` for a column that stays as it is.
-    ///
-    /// Unless they are to `shrink`, integers stay as they are, and codes have 32 bits.
-    pub fn narrow(
-        &mut self,
-        columns: &[Column],
-        shrink: bool,
-        stop: &Stop,
-    ) -> Result<Vec<Option<Narrowed>>> {
+    pub fn narrow(&mut self, columns: &[Column], stop: &Stop) -> Result<Vec<Option<Narrowed>>> {
         require(columns.len() == self.0.len(), "A batch has other columns than the first.")?;
         let narrow = |(column, book): (&Column, &mut Option<Codebook>)| match column.data_type() {
-            DataType::UInt64 if shrink => shrunk::<u64>(column),
-            DataType::Int64 if shrink => shrunk::<i64>(column),
-            DataType::Int32 if shrink => shrunk::<i32>(column),
+            DataType::UInt64 => shrink::<u64>(column),
+            DataType::Int64 => shrink::<i64>(column),
+            DataType::Int32 => shrink::<i32>(column),
             DataType::Utf8View => {
                 let Some(known) = book else { return Ok(None) };
-                let coded = known.encode(column, shrink, stop)?;
+                let coded = known.encode(column, stop)?;
                 book.take_if(|_| coded.is_none());
                 Ok(coded)
             }
@@ -69,7 +62,7 @@ impl Narrower {
     }
 }
 
-fn shrunk<T>(column: &Column) -> Result<Option<Narrowed>>
+fn shrink<T>(column: &Column) -> Result<Option<Narrowed>>
 where
     T: Pod + Ord + AsPrimitive<i64> + AsPrimitive<i32> + AsPrimitive<i16> + AsPrimitive<i8>,
 {
@@ -123,7 +116,7 @@ impl Codebook {
         self.inline.len() + self.long.len()
     }
 
-    fn encode(&mut self, column: &Column, shrink: bool, stop: &Stop) -> Result<Option<Narrowed>> {
+    fn encode(&mut self, column: &Column, stop: &Stop) -> Result<Option<Narrowed>> {
         let (mut codes, mut first) = (zeroed::<u32>(column.len())?, 0);
         for chunk in column.chunks() {
             let Values::Text(text) = &chunk.values else { return Ok(None) };
@@ -140,8 +133,8 @@ impl Codebook {
             }
         }
         let (data_type, values) = match self.len() {
-            0..0xff if shrink => (DataType::UInt8, cast::<u32, u8>(&[&codes])?),
-            0xff..0xffff if shrink => (DataType::UInt16, cast::<u32, u16>(&[&codes])?),
+            0..0xff => (DataType::UInt8, cast::<u32, u8>(&[&codes])?),
+            0xff..0xffff => (DataType::UInt16, cast::<u32, u16>(&[&codes])?),
             _ => (DataType::UInt32, Buffer::from_vec(codes)),
         };
         let cells = numbers(data_type, values, column.nulls())?;

@@ -37,7 +37,7 @@ def test_what_the_tests_flag_is_never_ruled_out(rows_a_person):
 
 @pytest.mark.parametrize("before", ["", "of the ", "in a sentence of many words about "])
 def test_a_secret_is_found_among_few_words_or_many(before):
-    towns = pl.Series("town", [f"Saint Town{at % 500}" for at in range(2000)])
+    towns = pl.Series("town", [f"Saint Town{at % 499}" for at in range(2000)])
     people, secret = np.arange(2000, dtype=np.uint32), ExaminedColumn(towns, "place")
     assert examine(ExaminedColumn(before + towns, "other"), secret, people, False)[0] == "repeats"
     assert examine(ExaminedColumn(before + towns.shift(1), "other"), secret, people, False) is None

@@ -52,7 +52,7 @@ def shuffles(case):
     case.call(_core.deal, numbers, case.codes(3, rows), 3)
     case.call(_core.random_buckets, case.randrange(9), case.randrange(3), bytes(32))
     case.call(_core.shuffle, numbers, bytes(32))
-    case.call(_core.Narrower(1).narrow, [cells := column(case, rows)], rows % 2 == 0)
+    case.call(_core.Narrower(1).narrow, [cells := column(case, rows)])
     case.call(_core.first_longer, cells, 13)
     case.call(_core.csv_lines, [(_core.CsvFields(cells, ord(",")), numbers[0])])
     case.call(_core.give_back)

@@ -45,6 +45,11 @@ def factorize(columns: Iterable[pl.Series]) -> Factorized:
     return Factorized(*_core.classes(physical(columns)))
 
 
+def distinct_values(cells: pl.Series) -> pl.Series:
+    """In order of first appearance. It writes no code for each row, as `factorize` does."""
+    return cells.gather(_core.tally(physical([cells]))[0])
+
+
 def index_of(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
     """Where each of `rows` is among the `known` ones, which differ, or else the number of those."""
     pairs = list(zip(known, rows, strict=True))

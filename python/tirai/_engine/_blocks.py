@@ -99,6 +99,6 @@ def _narrow(cells: pl.Series, dictionaries: dict[str, pl.Series], travels: bool)
                 dictionaries[cells.name] = values
                 return pl.Series(found.group_ids.astype(np.min_scalar_type(len(values))))
     if cells.dtype in (pl.Int32, pl.Int64, pl.UInt64):
-        [narrow] = _core.Narrower(1).narrow([cells], True)
+        [narrow] = _core.Narrower(1).narrow([cells])
         return pl.Series(narrow[0]) if narrow else cells
     return cells

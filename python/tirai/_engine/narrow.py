@@ -15,6 +15,7 @@ from tirai._columns.sanitize import compact
 from tirai._engine import sizes
 from tirai._engine._local import LocalTable
 from tirai._engine._memory import InMemoryTable
+from tirai._engine.ops import shrunk
 from tirai._engine.table import Backend, Change, PartitionedTable
 
 # The types that a narrow column can have. It moves only rightwards from batch to batch.
@@ -38,30 +39,27 @@ def narrowed(table: PartitionedTable, names: Collection[str], room: int = 2) -> 
     if isinstance(table, InMemoryTable):
         whole = narrower.narrow(table.frame)
         return InMemoryTable(narrower.final()(whole))
-    batches = map(narrower.narrow, _filled(table))
+    batches = narrower.narrow_all(table)
     start, ended = sizes.take(batches, room * sizes.HELD, _held_bytes)
     if ended:
         final = narrower.final()
         return InMemoryTable(pl.concat(final(pl.concat(run)) for run in _runs(iter(start))))
-    runs = _runs(itertools.chain(sizes.draining(start), batches))
-    stored = LocalTable.of(lambda: (part for run in runs for part in sizes.joined(run))).persist()
-    return stored.converted(narrower.final())
+    return _partitions(start, batches).persist().converted(narrower.final())
 
 
 def numbered(batches: PartitionedTable, names: Collection[str]) -> PartitionedTable:
-    """A table for one pass, in which numbers stand for the values of the columns `names`.
+    """A table for one pass that counts its rows, in which numbers stand for the values of `names`.
 
-    That pass raises `TooManyValues` if a column's codes would take too much memory. The batches may
-    have any size.
+    Equal rows may be merged, as by `colocate`. The pass raises `TooManyValues` if a column's codes
+    would take too much memory. The batches may have any size.
     """
-    narrower, unread = _Narrower(names, keeps_values=False), _filled(batches)
-    start, ended = sizes.take(map(narrower.narrow, unread), sizes.HELD, _held_bytes)
+    narrower = _Narrower(names, keeps_values=False)
+    start, ended = sizes.take(rest := narrower.narrow_all(batches), sizes.HELD, _held_bytes)
     if ended:
         return InMemoryTable(pl.concat(start, how="vertical_relaxed"))
-    # From here on the types must be alike in all batches, so they are as wide as any can need.
-    rest = itertools.chain(sizes.draining(start), (narrower.narrow(each, False) for each in unread))
+    # Partitions must have the same types, so those are as wide as any can need.
     wide = {n: pl.UInt32() if narrower.given[n] == pl.String else narrower.given[n] for n in names}
-    return LocalTable.of([sizes.joined(widen(each, wide) for each in rest)].pop)
+    return _partitions(start, rest).map(lambda part: widen(shrunk(part, part.columns), wide))
 
 
 def widen(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
@@ -95,7 +93,11 @@ class _Narrower:
         self._values: dict[str, list[pl.Series]] = {}
         self._core: _core.Narrower | None = None
 
-    def narrow(self, batch: pl.DataFrame, shrink: bool = True) -> pl.DataFrame:
+    def narrow_all(self, table: PartitionedTable) -> Iterator[pl.DataFrame]:
+        """A thread narrows each batch while this one reads the next."""
+        return sizes.in_order((partial(self.narrow, batch) for batch in _filled(table)), threads=1)
+
+    def narrow(self, batch: pl.DataFrame) -> pl.DataFrame:
         """No column has a narrower type than in the batch before. Text has its bare codes."""
         if self._core is None:
             self.given = dict(batch.schema)
@@ -106,7 +108,7 @@ class _Narrower:
             return batch
         columns, self._rows = {cells.name: cells for cells in batch}, self._rows + batch.height
         given = [columns[name] for name in self._values]
-        for cells, found in zip(given, self._core.narrow(given, shrink), strict=True):
+        for cells, found in zip(given, self._core.narrow(given), strict=True):
             name, (narrow, new_rows) = cells.name, found or (cells, [])
             if found is None and cells.dtype == pl.String and not self._keeps_values:
                 raise TooManyValues(name)
@@ -154,6 +156,12 @@ def _filled(table: PartitionedTable) -> Iterator[pl.DataFrame]:
         else:
             empty = [part]
     yield from () if has_rows else empty
+
+
+def _partitions(start: list[pl.DataFrame], rest: Iterator[pl.DataFrame]) -> LocalTable:
+    """A table that can be read once, and whose partitions may differ in their types."""
+    runs = _runs(itertools.chain(sizes.draining(start), rest))
+    return LocalTable.of(lambda: (part for run in runs for part in sizes.joined(run)))
 
 
 def _runs(batches: Iterator[pl.DataFrame]) -> Iterator[Iterator[pl.DataFrame]]:

@@ -32,13 +32,14 @@ def at_once() -> int:
     return min(pl.thread_pool_size(), 3)
 
 
-def in_order(jobs: Iterable[Callable[[], Result]]) -> Generator[Result]:
+def in_order(jobs: Iterable[Callable[[], Result]], threads: int | None = None) -> Generator[Result]:
     """The result of each job. Threads work on the next few, and closing waits for those."""
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(at_once(), "tirai") as pool:
+    threads = threads or at_once()
+    with ThreadPoolExecutor(threads, "tirai") as pool:
         for job in jobs:
             running.append(pool.submit(job))
-            if len(running) > at_once():
+            if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -23,7 +23,7 @@ def stored_narrow(source: Source, names: Sequence[str], narrow: Collection[str])
 def compare(
     source: Source, names: Sequence[str], work: Callable[[PartitionedTable], Result]
 ) -> Result:
-    """`work` on those columns, in which numbers may stand for the values.
+    """`work` on those columns, in which numbers may stand for the values, as in `numbered`.
 
     It starts again without numbers for a column that turns out to have too many values.
     """

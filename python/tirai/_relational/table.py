@@ -205,4 +205,6 @@ def pick(columns: Columns, names: Iterable[str]) -> dict[str, str]:
 
 def scramble(row_ids: pl.Expr) -> pl.Expr:
     """Spreads IDs evenly below 2^32, since every nth row could fall in step with a pattern."""
-    return row_ids.cast(pl.UInt32) * pl.lit(2654435761, pl.UInt32)
+    # The factor comes from the root of 2. The cores hash by the golden ratio, so the IDs that it
+    # picked would collide there.
+    return row_ids.cast(pl.UInt32) * pl.lit(1779033703, pl.UInt32)

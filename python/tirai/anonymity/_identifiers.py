@@ -3,18 +3,19 @@
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from tirai import _core
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import factorize, physical
+from tirai._columns.codes import distinct_values, factorize
 from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine, may_infer
 from tirai._columns.headings import NAME, read_heading
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys
 from tirai._engine.narrow import widen
+from tirai._engine.sizes import in_order
 from tirai._io.source import Source
 from tirai.identity import KINDS, Profile, find_identifiers, scan
 
@@ -56,7 +57,8 @@ class Screen:
 
     def __call__(self, part: pl.DataFrame) -> pl.DataFrame:
         """Gives `part` back, or raises with every column of it that is at fault."""
-        found = {name: what for name in self.names if (what := self._fault(part.get_column(name)))}
+        each = in_order(partial(self._fault, part.get_column(name)) for name in self.names)
+        found = {name: what for name, what in zip(self.names, each, strict=True) if what}
         if found:
             faults = ", ".join(f"{name!r} ({what})" for name, what in found.items())
             raise InvalidValue(
@@ -90,7 +92,7 @@ class Screen:
         if cells.dtype in (pl.Int8, pl.Int16, pl.Int32):
             return None  # The shortest card number has 12 digits.
         if isinstance(cells.dtype, pl.Categorical):
-            cells = cells.gather(_core.tally(physical([cells]))[0]).cast(pl.String)
+            cells = distinct_values(cells).cast(pl.String)
         if cells.dtype == pl.String and not (cells.str.len_bytes() >= _SHORTEST).any():
             return None
         strays = find_identifiers(pl.DataFrame({"cells": cells}), kinds=_IN_ANY_CELL)["kind"]

@@ -1,7 +1,9 @@
 """Writes CSV and TSV, so that a spreadsheet runs no cell and takes no band for a date."""
 
+import os
 from collections import Counter
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -31,6 +33,7 @@ _BAND = rf"^({_END})-({_END}|inf)((?: or (?:NaN|null))*)$"
 _MONTH = r"^[0-9]{4}-[0-9]{2}$"
 # About this many cells are spelled at a time.
 _CELLS = 2**20
+_SLICES_A_SYNC = 8
 
 
 class _Column(NamedTuple):
@@ -103,7 +106,15 @@ def _write_rows(file: BinaryIO, columns: list[_Column], height: int, separator: 
             [(of or quoted(values), codes) for of, (values, codes) in pairs]
         ).data
 
-    file.writelines(in_order(partial(lines, some) for some in slices))
+    # The disk takes the first lines while the next are joined, so the commit waits for few.
+    with ThreadPoolExecutor(1, "tirai-sync") as disk:
+        syncing = disk.submit(int)
+        for number, joined in enumerate(in_order(partial(lines, some) for some in slices), 1):
+            file.write(joined)
+            if number % _SLICES_A_SYNC == 0 and syncing.done():
+                syncing.result()
+                syncing = disk.submit(os.fsync, file.fileno())
+        syncing.result()
 
 
 def spell_bands(labels: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tirai import _core
+from tirai._columns.codes import distinct_values
 from tirai._columns.frames import frame_from_series
 from tirai._columns.sanitize import compact_nested
 from tirai._engine.create import from_frame
@@ -60,9 +60,8 @@ def _as_enum(cells: pl.Series) -> pl.Series:
     """The file lists the levels, so those are just the values that occur, and are sorted."""
     if (values := categories(cells)) is None or len(values) > _MOST_LEVELS:
         return widen(cells.to_frame(), {cells.name: pl.String()}).to_series()
-    codes = cells.to_physical()
-    present = codes.gather(_core.tally([codes])[0]).drop_nulls()
-    return values.cast(pl.Enum(values.gather(present).sort()), strict=False).gather(codes)
+    levels = pl.Enum(distinct_values(cells).drop_nulls().cast(pl.String).sort())
+    return values.cast(levels, strict=False).gather(cells.to_physical())
 
 
 def _declaring(schema: dict[str, pl.DataType]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import polars as pl
 
 from tirai._base.validate import check_choice, require_column
-from tirai._columns.codes import factorize, repeats_much
+from tirai._columns.codes import distinct_values, repeats_much
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, unwrapped
 from tirai._engine.create import from_frame
@@ -287,7 +287,7 @@ def _as_text(cells: pl.Series, long: bool) -> pl.Series:
 def _values(text: pl.Series) -> pl.Series:
     """Every value at least once, as String."""
     repeats = len(text) and repeats_much(text)
-    distinct = text.gather(factorize([text]).first_rows) if repeats else text
+    distinct = distinct_values(text) if repeats else text
     return distinct.cast(pl.String).alias("text")
 
 
