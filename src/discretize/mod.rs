@@ -2,9 +2,13 @@
 
 mod codes;
 mod draw;
+mod formula;
+#[cfg(test)]
+mod tests;
 
 pub use codes::{Line, histogram, recode};
 pub use draw::{Piece, Pieces};
+pub use formula::{Target, formula_score};
 
 /// The rows that a thread takes at a time, and between two looks at Ctrl-C.
 const BATCH: usize = 1 << 15;

@@ -4,11 +4,12 @@ use pyo3::prelude::*;
 
 use super::arrow::Cells;
 use super::run::run;
-use crate::discretize::{self, Line, Piece, Pieces};
+use crate::discretize::{self, Line, Piece, Pieces, Target};
 use crate::noise::Source;
 use crate::table::Column;
 
 type Codes<'py> = PyReadonlyArray1<'py, u16>;
+type Points<'py> = PyReadonlyArray1<'py, f64>;
 type Coded<'py> = PyResult<Bound<'py, PyArray1<u16>>>;
 /// The weight, first value, width and step of each piece of a bin.
 type Bin = Vec<(f64, Option<f64>, f64, f64)>;
@@ -59,9 +60,25 @@ fn draw_values(codes: Codes<'_>, bins: Vec<Bin>, whole: bool, key: [u8; 32]) -> 
     })
 }
 
+#[pyfunction]
+fn formula_score(
+    points: Points<'_>,
+    terms: Vec<(Points<'_>, f64)>,
+    column: (f64, f64, f64, f64, f64),
+    scale: (u16, u16),
+) -> PyResult<i64> {
+    let (median, spread, offset, low, high) = column;
+    let target = Target { median, spread, offset, low, high };
+    let terms = terms.iter().map(|(term, times)| Ok((term.as_slice()?, *times)));
+    let (py, points, terms) =
+        (points.py(), points.as_slice()?, terms.collect::<PyResult<Vec<_>>>()?);
+    run(py, |stop| discretize::formula_score(points, &terms, &target, scale, stop))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(locate, module)?)?;
     module.add_function(wrap_pyfunction!(recode, module)?)?;
     module.add_function(wrap_pyfunction!(histogram, module)?)?;
+    module.add_function(wrap_pyfunction!(formula_score, module)?)?;
     module.add_function(wrap_pyfunction!(draw_values, module)?)
 }

@@ -131,6 +131,8 @@ def synthesis(case):
     if case.random() < 0.3:
         points, codes = pl.Series(case.numpy.normal(size=rows)), case.codes(2, rows, np.uint16)
         case.call(_core.locate, points, [-1.0, 0.0, 1.0], [0, 1, 2, 3], [4, 5, 6, 7])
+        numbers, column = points.to_numpy(), (0.0, 1.0, 0.0, -9.0, 9.0)
+        case.call(_core.formula_score, numbers, [(numbers, 2.0)], column, (4, 64))
         case.call(_core.recode, codes, case.codes(9, 2, np.uint16))
         case.call(_core.histogram, codes, case.codes(9, rows, np.uint64), 2)
         bins = [[(1.0, None, 0.0, 0.0)], [(2.0, 1.0, 3.0, 0.1), (1.0, 0.5, 2.0, 0.0)]]

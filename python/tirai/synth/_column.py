@@ -1,7 +1,9 @@
-"""A column of a model: how its bins turn back into values."""
+"""A column of a model: its cells and bins, and how it may follow other columns."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,9 @@ from tirai._base.arrays import Floats
 from tirai.synth import _points
 
 Codes = NDArray[np.uint16]
+Mask = NDArray[np.bool_]
+# Columns by their names, as a frame has them.
+Named = Mapping[str, pl.Series] | pl.DataFrame
 
 
 class Bin(NamedTuple):
@@ -26,30 +31,167 @@ class Bin(NamedTuple):
 class Cells:
     """Exact `values`, of which the first is null, and then the ranges `[lows, highs)`.
 
-    A point of a range is rounded to `step`, unless that is 0, and kept within `limits`.
-    Categories have no limits and no ranges.
+    Categories have no `limits` and no ranges. The points of ranges are integers if `whole`. Each of
+    `units` is a step, and the share of the points that are drawn as its multiples. The steps
+    descend, and a step of 0 stands for any point.
     """
 
     values: pl.Series
-    lows: Floats
-    highs: Floats
-    step: float = 0
+    lows: Floats = field(default_factory=lambda: np.empty(0))
+    highs: Floats = field(default_factory=lambda: np.empty(0))
     limits: _points.Limits | None = None
+    whole: bool = True
+    units: tuple[tuple[float, float], ...] = ((1, 1),)
 
     def __len__(self) -> int:
         return len(self.values) + len(self.lows)
 
-    def pieces(self, whole: bool) -> list[tuple[float | None, float, float]]:
-        """The first value, width and step of each cell. Those of categories are their numbers."""
+    @property
+    def singles(self) -> Mask:
+        """Which cells hold a single value."""
+        narrow = self.highs <= _points.after(self.lows, self.whole)
+        return np.append(np.ones(len(self.values), bool), narrow)
+
+    def among(self, values: pl.Series) -> Mask:
+        """Which cells hold a single value that is one of `values`."""
+        exact = self.values.is_in(values.cast(self.values.dtype).implode(), nulls_equal=True)
+        listed = np.isin(self.lows, self.points_of(values))
+        return np.append(exact.to_numpy(), listed) & self.singles
+
+    def points_of(self, values: pl.Series) -> Floats:
+        """Those of `values` that ranges can hold."""
         if self.limits is None:
-            return [(cell, 0, 0) for cell in range(len(self))]
-        points = [None, math.nan, math.inf, -math.inf][: len(self.values)]
-        # A range of one point is a spike, which is kept as it is.
-        spikes, step = self.highs <= _points.after(self.lows, whole), self.step or float(whole)
-        return [(point, 0, 0) for point in points] + [
-            (low, 0, 0) if spike else _points.piece(low, high, step, self.limits)
-            for low, high, spike in zip(self.lows, self.highs, spikes, strict=True)
+            return np.empty(0)
+        return _points.to_points(values).drop_nulls().to_numpy()
+
+    def draw(self, bins: list[Bin], codes: Codes, random: np.random.Generator) -> pl.Series:
+        """A point from the bin of each code or, for categories, the number of a cell."""
+        pieces: list[list[_core.Piece]] = [
+            [
+                (weight * share, *piece)
+                for cell, weight in zip(*bin, strict=True)
+                for share, piece in self._pieces[cell]
+            ]
+            for bin in bins
         ]
+        small = np.abs([self.lows, self.highs]).max(initial=0) < _points.EXACT
+        integers = self.limits is None or (self.whole and len(self.values) == 1 and bool(small))
+        return pl.Series(_core.draw_values(codes, pieces, integers, random.bytes(32)))
+
+    @cached_property
+    def _pieces(self) -> list[list[tuple[float, tuple[float | None, float, float]]]]:
+        """For each cell, the values that it draws from, with their shares.
+
+        A unit's share of a range goes by how many of its multiples lie there, so the rows of a
+        narrow range around a round number are mostly given that number.
+        """
+        if self.limits is None:
+            return [[(1, (cell, 0, 0))] for cell in range(len(self))]
+        steps, shares = np.transpose(self.units)
+        lattices = [_points.multiples(self.lows, self.highs, step) for step in steps]
+        # By range, then unit: the first multiple, their number and the step.
+        found = np.transpose(lattices, (2, 0, 1))
+        weights = found[..., 1] * np.where(found[..., 2] > 0, found[..., 2], 1) * shares
+        middles = _points.rounded(self.lows / 2 + self.highs / 2, steps[-1])
+        nearest = middles.clip(float(self.limits[0]), float(self.limits[1]))
+        singles = self.singles[len(self.values) :]
+        pieces = [[(1.0, (x, 0.0, 0.0))] for x in self.values.to_physical().cast(pl.Float64)]
+        for at, (each, lattice) in enumerate(zip(weights.tolist(), found.tolist(), strict=True)):
+            if singles[at] or not (total := sum(each)):
+                pieces.append([(1, (float(self.lows[at] if singles[at] else nearest[at]), 0, 0))])
+            else:
+                pieces.append([(w / total, tuple(x)) for w, x in zip(each, lattice, strict=True)])
+        return pieces
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The ranges of such a column hold its difference from a weighted sum of others, or its ratio.
+
+    `own` has its own values in one bin, for the rows in which that sum is null.
+    """
+
+    terms: dict[str, float]
+    ratio: bool
+    own: "Column"
+
+    @property
+    def sources(self) -> list[str]:
+        return list(self.terms)
+
+    def residuals(self, points: pl.Series, table: Named) -> pl.Series:
+        """What is left of the column's `points`. Without a sum that is no difference, or 1."""
+        base = self._base(table)
+        left = points / base if self.ratio else self._round(points - base)
+        return left.zip_with(left.is_finite().fill_null(False), points * 0 + float(self.ratio))
+
+    def points(self, residuals: pl.Series, table: Named) -> pl.Series:
+        """The inverse of `residuals`. It is null where it would lie far from all own values."""
+        base, cells = self._base(table), self.own.cells
+        found = self._round(base * residuals if self.ratio else base + residuals)
+        drawn = np.array(self.own.bins[0].cells) - len(cells.values)
+        low, high = float(cells.lows[drawn].min()), float(cells.highs[drawn].max())
+        # A long tail reaches far beyond the ranges that could be learned of it.
+        reach = 10 * (high - low)
+        plausible = found.is_between(low - reach, high + reach).fill_null(False)
+        least, most = map(float, cells.limits or ())
+        least = max(least, 0) if low >= 0 else least
+        return found.clip(least, most).set(~plausible, None)
+
+    def _base(self, table: Named) -> pl.Series:
+        first, *rest = (_points.to_points(table[n]) * times for n, times in self.terms.items())
+        total = sum(rest, first)
+        return total if self.ratio else self._round(total)
+
+    def _round(self, points: pl.Series) -> pl.Series:
+        step = self.own.cells.units[-1][0]
+        if step >= 1:
+            return (points / step).round() * step
+        return points.round(math.ceil(-math.log10(step) - 1e-9)) if step else points
+
+
+@dataclass(frozen=True)
+class DatePart:
+    """Such a column is one of `_points.DATE_PARTS` of the date in another."""
+
+    source: str
+    part: str
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source]
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Where other columns hold a row of `keys`, such a column holds that row of `values`."""
+
+    keys: list[pl.Series]
+    values: pl.Series
+
+    @property
+    def sources(self) -> list[str]:
+        return [key.name for key in self.keys]
+
+
+Link = Formula | DatePart | Lookup
+
+
+class Gate(NamedTuple):
+    """A column is in its `bin` of nulls just when another is in one of the bins that are `closed`.
+
+    A row that the model puts there wrongly is given another bin by their `shares`.
+    """
+
+    bin: int
+    closed: dict[str, list[int]]
+    shares: list[float]
+
+    def is_closed(self, codes: Named) -> pl.Series:
+        first, *rest = (codes[name].is_in(bins) for name, bins in self.closed.items())
+        for each in rest:
+            first |= each
+        return first
 
 
 @dataclass(frozen=True)
@@ -58,14 +200,59 @@ class Column:
     dtype: pl.DataType
     cells: Cells
     bins: list[Bin]
+    link: Link | None = None
+    gate: Gate | None = None
 
-    def decode(self, codes: Codes, random: np.random.Generator) -> pl.Series:
-        cells, whole = self.cells, not self.dtype.is_float()
-        pieces = cells.pieces(whole)
-        bins = [[(w, *pieces[cell]) for cell, w in zip(*bin, strict=True)] for bin in self.bins]
-        small = np.abs([cells.lows, cells.highs]).max(initial=0) < _points.EXACT
-        integers = cells.limits is None or (whole and bool(small))
-        drawn = pl.Series(self.name, _core.draw_values(codes, bins, integers, random.bytes(32)))
+    @property
+    def ordered_bins(self) -> int:
+        """How many leading bins lie in order of value. Null and other special bins follow them."""
+        end = len(self.cells.values)
+        for number, bin in enumerate(self.bins):
+            if bin.cells[0] < end:
+                return number
+            end = bin.cells[-1] + 1
+        return len(self.bins)
+
+    def draw(self, codes: Codes, random: np.random.Generator) -> pl.Series:
+        """A value from the bin of each code. `decode` also follows the `link` and the `gate`."""
+        cells = self.cells
+        drawn = cells.draw(self.bins, codes, random)
         if cells.limits is None:
             return cells.values.cast(self.dtype).gather(drawn).alias(self.name)
-        return _points.from_points(drawn, self.dtype, cells.limits)
+        return _points.from_points(drawn, self.dtype, cells.limits).alias(self.name)
+
+    def chances(self, values: pl.Series) -> Floats | None:
+        """For each bin, about the chance of one of `values`. A linked column's bins do not say."""
+        if self.link:
+            return None
+        cells, bins = self._isolate(values)
+        listed = cells.among(values)
+        return np.array([listed[bin.cells] @ bin.weights / sum(bin.weights) for bin in bins])
+
+    def only(self, values: pl.Series, keep: bool = True) -> "Column":
+        """The column whose bins draw only `values`, or none of them, wherever a bin can."""
+        cells, bins = self._isolate(values)
+        allowed = cells.among(values) == keep
+        for at, bin in enumerate(bins):
+            if (kept := allowed[bin.cells]).any():
+                bins[at] = Bin(*(np.array(each)[kept].tolist() for each in bin))
+        return replace(self, cells=cells, bins=bins)
+
+    def _isolate(self, values: pl.Series) -> tuple[Cells, list[Bin]]:
+        """The same cells and bins, with each of `values` cut out of its range as a cell."""
+        old, first = self.cells, len(self.cells.values)
+        points = old.points_of(values)
+        edges = np.union1d([old.lows, old.highs], [points, _points.after(points, old.whole)])
+        lows, highs = edges[:-1], edges[1:]
+        starts, ends = np.searchsorted(edges, [old.lows, old.highs])
+
+        def parts(cell: int, weight: float) -> list[tuple[int, float]]:
+            if cell < first:
+                return [(cell, weight)]
+            within = range(starts[cell - first], ends[cell - first])
+            width = edges[within.stop] - edges[within.start]
+            return [(first + at, weight * ((highs[at] - lows[at]) / width)) for at in within]
+
+        pairs = ([p for each in zip(*bin, strict=True) for p in parts(*each)] for bin in self.bins)
+        bins = [Bin([cell for cell, _ in each], [weight for _, weight in each]) for each in pairs]
+        return replace(old, lows=lows, highs=highs), bins

@@ -13,7 +13,7 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
 from tirai.accounting import Budget, spend
-from tirai.synth._discretize.table import CodedTable, code_table
+from tirai.synth._discretize.table import CodedTable, Hints, code_table
 from tirai.synth._methods.aim import fit_aim
 from tirai.synth._methods.privbayes import fit_privbayes
 from tirai.synth._methods.privbc import fit_privbc
@@ -40,7 +40,10 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
             _report_text(names, budget)
     if typed.dtypes != domain.dtypes:
         domain = check_domain(typed.dtypes, plan.declared, pure=False)
-    table = code_table(typed.table, domain.dtypes, domain.modelled, share, typed.unreadable)
+    # AIM chooses how finely to measure each column. The other methods measure all its bins.
+    rules, most_bins = domain.constraints, 64 if plan.method == "aim" else 32
+    hints = Hints(domain.follows, rules.orderings, rules.impossible, most_bins)
+    table = code_table(typed.table, domain.dtypes, domain.modelled, share, typed.unreadable, hints)
     if text:
         check_readable(table, typed.doubts, unit.max_rows)
     if plan.method == "aim":
@@ -95,8 +98,8 @@ def _warn_of_little_learned(table: CodedTable, plan: Plan) -> None:
     if table.sparse:
         faults.append(
             f"Too sparse to learn: {listing(table.sparse)}. Many of their values are rare, or not "
-            "among those declared, so the copy has stand-ins. Declare their categories or bounds, "
-            "or 'key', 'name' or 'email', in the schema."
+            "among those declared, so the copy has stand-ins or only nulls. Declare their "
+            "categories or bounds, or 'key', 'name' or 'email', in the schema."
         )
     if faults:
         warn(" ".join(faults))

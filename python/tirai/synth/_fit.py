@@ -16,7 +16,7 @@ from tirai.accounting import Budget, ledger_path
 from tirai.synth._execute import execute
 from tirai.synth._model import Model, wanted_rows
 from tirai.synth._plan import MAX_CELLS, FitArguments, plan
-from tirai.synth._schema import Schema
+from tirai.synth._schema import Follows, Schema
 
 
 def fit(
@@ -33,6 +33,7 @@ def fit(
     workload: Iterable[Iterable[str]] = (),
     orderings: Iterable[Iterable[str]] = (),
     impossible: Iterable[Mapping[str, Any]] = (),
+    follows: Follows | None = None,
     degree: int | None = None,
     max_cells: int = MAX_CELLS,
     budget: Budget | None = None,
@@ -53,6 +54,8 @@ def fit(
     - `method`: "aim", which "auto" stands for, "privbc" or "privbayes".
     - `target`, `workload`: a column to predict, or tuples of columns, for "aim" to favour.
     - `orderings`, `impossible`: such as `[("start", "stop")]` and `[{"age": 3, "married": True}]`.
+    - `follows`: columns that are computed from others, or nearly so, such as `{"stop": "start",
+      "total": ["net", "tax"], "month": "day", "distance": "route"}`. Others are searched for.
     - `degree`: the most parents of a column, by default 6 for "privbc" and 3 for "privbayes".
     - `max_cells`: the most numbers in the model. Time and memory grow with it.
     - `budget`, `seed`: a `tirai.Budget` to charge before any noise is drawn, and a seed for tests.
@@ -84,6 +87,7 @@ def synthesize(
     workload: Iterable[Iterable[str]] = (),
     orderings: Iterable[Iterable[str]] = (),
     impossible: Iterable[Mapping[str, Any]] = (),
+    follows: Follows | None = None,
     degree: int | None = None,
     max_cells: int = MAX_CELLS,
     budget: Budget | None = None,

@@ -18,11 +18,13 @@ from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Where, open_sink
 from tirai.synth._column import Bin, Cells, Column
+from tirai.synth._column_storage import dump_column, load_columns
+from tirai.synth._decode import decode
 from tirai.synth._constraints import Constraints, matches, typed_entry
 from tirai.synth._discretize.table import Conditional
 from tirai.synth._schema import KINDS, MOST_ROWS, Surrogate
 
-_VERSION = 1
+_VERSION = 2
 _FACTS = {
     "method": str,
     "epsilon": float,
@@ -94,7 +96,7 @@ class Model:
     def save(self, path: FilePath) -> None:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
         content = {name: getattr(self, name) for name in _FACTS} | {
-            "columns": [_dump_column(column) for column in self._columns],
+            "columns": [dump_column(column) for column in self._columns],
             "network": [_dump_conditional(*each) for each in self._conditionals],
             "orderings": self._constraints.orderings,
             "impossible": [
@@ -115,8 +117,7 @@ class Model:
         conditions = self._constraints.obeyed() + _conditions(where, modelled)
 
         def draw(count: int) -> pl.DataFrame:
-            codes = zip(modelled, network.sample(count, random.bytes(32)), strict=True)
-            return pl.DataFrame({each.name: each.decode(bins, random) for each, bins in codes})
+            return decode(modelled, network.sample(count, random.bytes(32)), random)
 
         def batch(start: int, end: int) -> pl.DataFrame:
             table = _draw_meeting(draw, end - start, conditions, _BATCH_CELLS // len(modelled))
@@ -192,22 +193,8 @@ def _dump_conditional(child: int, parents: list[int], weights: NDArray[Any]) -> 
     return {"child": child, "parents": parents, "weights": shortest.tolist()}
 
 
-def _dump_column(column: Column | Surrogate) -> dict[str, Any]:
-    head = {"name": column.name, "dtype": dump_dtype(column.dtype)}
-    if isinstance(column, Surrogate):
-        return head | {"invented": column.kind}
-    return head | {
-        "values": dump_values(column.cells.values),
-        "lows": column.cells.lows.tolist(),
-        "highs": column.cells.highs.tolist(),
-        "step": column.cells.step,
-        "limits": column.cells.limits,
-        "bins": [bin._asdict() for bin in column.bins],
-    }
-
-
 def _parse(document: dict[str, Any]) -> Model:
-    columns = [_parse_column(entry) for entry in document["columns"]]
+    columns = load_columns(document["columns"])
     modelled = {column.name: column for column in columns if isinstance(column, Column)}
     with np.errstate(over="raise"):
         network = [
@@ -226,28 +213,4 @@ def _parse(document: dict[str, Any]) -> Model:
     check_int("rows", facts["rows"], 0, MOST_ROWS)
     check_positive("epsilon", facts["epsilon"])
     check_probability("delta", facts["delta"])
-    if pl.Series([column.name for column in columns]).n_unique() < max(len(columns), 1):
-        raise ValueError("the columns need distinct names")
     return Model(**facts, _columns=columns, _conditionals=network, _constraints=constraints)
-
-
-def _parse_column(entry: dict[str, Any]) -> Column | Surrogate:
-    name, dtype = str(entry["name"]), load_dtype(entry["dtype"])
-    if "invented" in entry:
-        return Surrogate.checked(name, dtype, KINDS[KINDS.index(entry["invented"])])
-    lows, highs = np.array([entry["lows"], entry["highs"]], np.float64).reshape(2, -1)
-    limits = entry["limits"] and (entry["limits"][0], entry["limits"][1])
-    values = load_values(entry["values"], stored_dtype(dtype))
-    cells = Cells(values, lows, highs, entry["step"], limits)
-    bins = [Bin(**bin) for bin in entry["bins"]]
-    sound = all(
-        len(bin.cells) == len(bin.weights) > 0
-        and all(0 <= cell < len(cells) for cell in bin.cells)
-        and all(0 < weight < 1e300 for weight in bin.weights)
-        for bin in bins
-    )
-    if not (sound and (lows < highs).all() and np.isfinite(highs - lows).all()):
-        raise ValueError("a column's bins do not match its cells")
-    column = Column(name, dtype, cells, bins)
-    column.decode(np.arange(len(bins), dtype=np.uint16), np.random.default_rng())
-    return column

@@ -19,6 +19,8 @@ from tirai.synth._schema import (
     Categories,
     ColumnDomain,
     Declared,
+    Follows,
+    check_follows,
     Range,
     Schema,
     Surrogate,
@@ -42,6 +44,7 @@ class TableDomain(NamedTuple):
     # Those of the `columns` that are not made up.
     modelled: dict[str, Categories | Range]
     constraints: Constraints
+    follows: dict[str, list[str]]
 
 
 def check_domain(dtypes: pl.Schema, declared: Declared, *, pure: bool) -> TableDomain:
@@ -51,7 +54,8 @@ def check_domain(dtypes: pl.Schema, declared: Declared, *, pure: bool) -> TableD
         raise InvalidValue("Every column is made up, so there is nothing to learn.")
     types = {name: dtypes[name] for name in modelled}
     constraints = Constraints.checked(types, declared.orderings, declared.impossible)
-    return TableDomain(dtypes, columns, modelled, constraints)
+    follows = check_follows(declared.follows, types)
+    return TableDomain(dtypes, columns, modelled, constraints, follows)
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class FitArguments(TypedDict, total=False):
     workload: Iterable[Iterable[str]]
     orderings: Iterable[Iterable[str]]
     impossible: Iterable[Mapping[str, Any]]
+    follows: Follows | None
     degree: int | None
     max_cells: int
     budget: Budget | None
@@ -117,7 +122,7 @@ def plan(
         require_flat(pl.Series(name, dtype=dtype))
 
     rules = list(given.get("orderings", ())), list(given.get("impossible", ()))
-    declared = Declared(with_person(given.get("schema"), person), *rules)
+    declared = Declared(with_person(given.get("schema"), person), *rules, given.get("follows"))
     types = None if text is None else plan_types(dtypes, declared, text, vote, partition_by)
     protected = check_unit(dtypes, person, given.get("max_rows"), given.get("unit"))
     domain = check_domain(types.dtypes if types else dtypes, declared, pure=privacy.delta == 0)

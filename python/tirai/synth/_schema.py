@@ -1,15 +1,16 @@
 """The public facts that a user declares about columns, and the columns that are made up."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.validate import check_choice, require_column
+from tirai._base.validate import check_choice, listing, require_column
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import is_text
 from tirai._dp.domain import MOST_CATEGORIES, Bounds, typed_values
@@ -72,6 +73,7 @@ class Surrogate:
 TEXT = "text"
 
 Schema = Mapping[str, Iterable[Any] | Bounds | str]
+Follows = Mapping[str, str | Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ class Declared(NamedTuple):
     schema: Schema
     orderings: list[Iterable[str]]
     impossible: list[Mapping[str, Any]]
+    follows: Follows | None = None
 
 
 def with_person(schema: Schema | None, person: str | None) -> Schema:
@@ -114,6 +117,27 @@ def with_person(schema: Schema | None, person: str | None) -> Schema:
     if not isinstance(given := declared.setdefault(person, "key"), str) or given == TEXT:
         raise InvalidValue(f"The person column {person!r} is made up. Leave it out of schema=.")
     return declared
+
+
+def check_follows(follows: Follows | None, names: Collection[str]) -> dict[str, list[str]]:
+    """For each column that is declared to follow others, those others."""
+    shape = 'follows takes a dict such as {"stop": "start", "total": ["net", "tax"]}.'
+    if not isinstance(follows, Mapping | None):
+        raise InvalidType(shape)
+    checked = {}
+    for name, given in (follows or {}).items():
+        sources = list(given) if isinstance(given, list | tuple) else [given]
+        if not sources or not all(isinstance(each, str) for each in sources):
+            raise InvalidType(shape)
+        for each in (name, *sources):
+            require_column(each, names)
+        checked[name] = list(dict.fromkeys(sources))
+    try:
+        TopologicalSorter(checked).prepare()
+    except CycleError as error:
+        circle = listing(error.args[1][1:])
+        raise InvalidValue(f"follows goes in a circle through {circle}. Leave one out.") from None
+    return checked
 
 
 def column_domains(dtypes: pl.Schema, schema: Schema, pure: bool) -> dict[str, ColumnDomain]:

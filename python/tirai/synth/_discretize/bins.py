@@ -3,7 +3,8 @@
 import itertools
 import math
 import statistics
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,75 +14,199 @@ from numpy.typing import NDArray
 from tirai._base.arrays import Floats
 from tirai._dp.noise import Noisy
 from tirai.synth import _points
-from tirai.synth._column import Bin, Cells, Codes, Column
+from tirai.synth._column import Bin, Cells, Codes, Column, Link, Mask
 
 Indices = NDArray[np.intp]
 
-_PLACEHOLDER = "(other)"
-_MOST_BINS = 2048
+_OTHER = "(other)"
+_MOST_CATEGORIES = 2048
 # Noise alone shows nulls, NaNs, unreadable cells or outside values with about this chance.
 SHOWN_BY_CHANCE = 1e-5
 _SPARSE_SHARE = 0.25
 _SPIKE_SHARE = 0.05
 
 
-class Binned(NamedTuple):
-    column: Column
-    bin_of_cell: Codes
+class Profile(NamedTuple):
+    """What the noisy counts say of the points of a column, without its placeholders."""
+
+    rows: float
+    mean: float
+    median: float
+    spread: float
+    # A point outside these is a placeholder.
+    low: float
+    high: float
+    least: float
+
+
+@dataclass
+class Binning:
+    """A column on its way to bins. All is public but what `code` gives: the cell of each row.
+
+    The cells are the exact values (null, NaN, infinities), the ordinary ones, and "all others".
+    """
+
+    name: str
+    dtype: pl.DataType
+    cells: Cells
+    code: Callable[[pl.DataFrame], Codes]
     noisy: Noisy
-    # Whether much of the column lies outside its cells, or nothing is known of it.
-    sparse: bool
+    # Whether the cells did not come from the user.
+    learned: bool
+    link: Link | None = None
+    # For other columns, the cells in which this one is always null, and the nulls that are left.
+    closed: dict[str, Mask] = field(default_factory=dict)
+    other_nulls: float = 0
+    # `group` sets the rest. The weights estimate the rows of each cell.
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+    groups: list[Indices] = field(default_factory=list)
+    spikes: Mask = field(default_factory=lambda: np.empty(0, bool))
+    placeholders: Mask = field(default_factory=lambda: np.empty(0, bool))
 
+    @property
+    def first(self) -> int:
+        """The first ordinary cell."""
+        return len(self.cells.values) if self.cells.limits else 1
 
-def make_bins(name: str, dtype: pl.DataType, cells: Cells, noisy: Noisy, learned: bool) -> Binned:
-    """`learned` says that the cells did not come from the user."""
-    # The cells are the special ones (null, NaN, infinities), the ordinary ones, and "all others".
-    ordered, others = cells.limits is not None, len(cells)
-    first = len(cells.values) if ordered else 1
-    ordinary = noisy._replace(counts=noisy.counts[first:others])
-    shown = [c for c in (*range(first), others) if noisy.counts[c] > noisy.tail(SHOWN_BY_CHANCE)]
+    @property
+    def sparse(self) -> bool:
+        """Whether much of the column lies outside its cells, or nothing but nulls is known."""
+        if not self.weights[1:].any():
+            return self.dtype != pl.Null
+        return bool(self.weights[-1] > _SPARSE_SHARE * self.weights[self.first :].sum())
 
-    weights, spikes = np.zeros(others + 1), np.zeros(others + 1, bool)
-    weights[shown] = noisy.counts[shown]
-    groups: list[Indices] = []
-    # A column of nothing but nulls has only noise in its ordinary cells.
-    if first < others and (not shown or stands_out(ordinary, 1e-4)):
-        if ordered:
-            weights[first:others] = found = thin_out(ordinary)
-            single = cells.highs <= _points.after(cells.lows, not dtype.is_float())
-            spikes[first:others] = heavy = single & (found > found.sum() * _SPIKE_SHARE)
-            if others not in shown and (spread := found[~heavy].sum()) > 0 and heavy.any():
-                # Rows outside the ranges, though too few to show, are not a spike's.
-                found[~heavy] *= np.clip(1 + noisy.counts[others] / spread, 0.5, 2)
-                weights[first:others] = found
-            groups = _cluster(found, heavy, noisy.sigma, codes=bool(single.all()))
+    def group(self, total: Noisy, most_bins: int) -> None:
+        """Estimates the cells' rows, given a noisy `total` of the table's, and groups them."""
+        noisy, first, others = self.noisy, self.first, len(self.cells)
+        ordinary = noisy._replace(counts=noisy.counts[first:others])
+        shown = [c for c in (*range(first), others) if noisy.counts[c] > noisy.tail(SHOWN_BY_CHANCE)]
+        self.weights, self.spikes = np.zeros(others + 1), np.zeros(others + 1, bool)
+        self.weights[shown], self.placeholders = noisy.counts[shown], self.spikes.copy()
+        # The rows that the table has beyond the nulls may say more than many noisy cells do.
+        rest = total.counts - noisy.counts[[*range(first), others]].sum()
+        beyond = total._replace(counts=rest, sigma=math.hypot(total.sigma, *[noisy.sigma] * (first + 1)))
+        rows, groups = _pooled(ordinary, beyond), []
+        # A column of nothing but nulls has only noise in its ordinary cells.
+        if first < others and (not shown or _stands_out(ordinary, rows, 1e-4)):
+            if self.cells.limits:
+                groups = self._group_ranges(ordinary, rows, most_bins)
+            else:
+                self.weights[first:others], groups = _pool(ordinary, rows)
+        self.groups = [first + group for group in groups] + [np.array([cell]) for cell in shown]
+        self.groups = self.groups or [np.array([others])]
+
+    def _group_ranges(self, ordinary: Noisy, rows: Noisy, most_bins: int) -> list[Indices]:
+        cells, part = self.cells, slice(self.first, -1)
+        found, single = _thin_out(ordinary, rows.counts[0]), cells.singles[self.first :]
+        clear = single & (ordinary.counts > ordinary.tail(SHOWN_BY_CHANCE))
+        self.placeholders[part] = clear & _far_out(cells.lows, found)
+        heavy = single & (found > found.sum() * _SPIKE_SHARE) | self.placeholders[part]
+        if not self.weights[-1] and (spread := found[~heavy].sum()) > 0 and heavy.any():
+            # Rows outside the ranges, though too few to show, are not a spike's.
+            found[~heavy] *= np.clip(1 + self.noisy.counts[-1] / spread, 0.5, 2)
+        self.weights[part], self.spikes[part] = found, heavy
+        wanted = int(np.clip(0.7 * math.sqrt(found.sum() / ordinary.sigma), 2, most_bins))
+        # Small integers may be codes of categories, and get more bins.
+        wanted *= 2 if single.all() else 1
+        return _cluster(found, cells.lows / 2 + cells.highs / 2, heavy, wanted, ordinary.sigma)
+
+    def split(self, marked: Mask) -> None:
+        """Divides each bin that draws both cells that are `marked` and cells that are not."""
+        groups = []
+        for group in self.groups:
+            drawn = np.flatnonzero(self.weights[group])
+            changes = drawn[1:][np.diff(marked[group[drawn]])]
+            if self.cells.limits or not len(changes):
+                groups += np.split(group, changes)
+            else:
+                groups += [group[marked[group]], group[~marked[group]]]
+        self.groups = groups
+
+    def merge(self) -> None:
+        """Makes one bin of all ordinary cells."""
+        ordinary = [group for group in self.groups if self.first <= group[0] < len(self.cells)]
+        self.groups[: len(ordinary)] = [np.sort(np.concatenate(ordinary))]
+
+    def close(self, name: str, cells: Mask, other_nulls: float) -> None:
+        self.closed[name], self.other_nulls = self.closed.get(name, False) | cells, other_nulls
+
+    def span(self) -> tuple[float, float]:
+        """The least and greatest integer that many rows hold."""
+        held = self.weights[:-1] > 3 * self.noisy.sigma
+        if self.cells.limits:
+            ends = [self.cells.lows[held[self.first :]], self.cells.highs[held[self.first :]] - 1]
         else:
-            total = max(ordinary.counts.sum(), ordinary.counts.max(), 1.0)
-            weights[first:others] = project(ordinary.counts, total)
-            groups = _pool(ordinary)
-    groups = [first + group for group in groups] + [np.array([c]) for c in shown if c != others]
-    bins = [_bin(group, weights) for group in groups]
+            ends = [self.cells.values.filter(held).drop_nulls()] if self.dtype.is_integer() else []
+        points = np.concatenate([[], *ends])
+        return float(points.min(initial=math.inf)), float(points.max(initial=-math.inf))
 
-    sparse = not groups or bool(weights[others] > _SPARSE_SHARE * weights[first:].sum())
-    if others in shown or not groups:
-        groups.append(np.array([others]))
-        # A spike's count is known, so the other values are shared out among the rest.
-        rest = weights * ~spikes if (weights * ~spikes)[first:others].any() else weights
-        if rest[first:others].any() and (ordered or not (sparse and learned)):
-            bins.append(_bin(np.arange(first, others), rest))
-        else:
-            cells, stand_ins = _stand_ins(cells, learned)
-            bins.append(Bin(stand_ins, [1.0] * len(stand_ins)))
+    def is_coarse(self) -> bool:
+        """Whether bins hide something of the column's values, or there are many of those."""
+        return not self.cells.singles.all() or np.count_nonzero(self.weights) > 64
 
-    # A cell that is never sampled may still have rows. They count with the largest bin of no spike.
-    largest = np.argmax([(weights * ~spikes)[group].sum() for group in groups])
-    bin_of_cell = np.full(others + 1, largest, np.uint16)
-    for number, group in enumerate(groups):
-        bin_of_cell[group] = number
-    totals = np.array([(weights if ordered else noisy.counts)[group].sum() for group in groups])
-    sigma = noisy.sigma * math.sqrt(statistics.median(map(len, groups)))
-    column = Column(name, dtype, cells, bins)
-    return Binned(column, bin_of_cell, Noisy(totals, sigma, noisy.laplace), sparse)
+    def profile(self) -> Profile | None:
+        """`None` unless the column holds points that vary, and enough is known of them."""
+        cells, far = self.cells, self.placeholders[self.first : -1]
+        if not cells.limits or self.sparse or not (weights := self._plain_weights()).any():
+            return None
+        middles = (cells.lows + cells.highs - cells.whole)[weights > 0] / 2
+        shares = weights[weights > 0] / weights.sum()
+        mean, scale = float(middles @ shares), float(np.ptp(middles))
+        if not 1e-100 < scale < 1e100:
+            return None
+        spread = math.sqrt((middles - mean) ** 2 @ shares)
+        median = float(middles[np.searchsorted(np.cumsum(shares), 0.5)])
+        low = cells.highs[far & (cells.lows < median)].max(initial=-math.inf)
+        high = cells.lows[far & (cells.lows > median)].min(initial=math.inf)
+        least = cells.lows[weights > 0].min()
+        return Profile(float(weights.sum()), mean, median, spread, low, high, least)
+
+    def _plain_weights(self) -> Floats:
+        """Those of the ranges, but for the placeholders and the noise around them."""
+        weights = self.weights[self.first : -1]
+        faint = _far_out(self.cells.lows, weights) & (weights < 2 * self.noisy.sigma)
+        return weights * ~(self.placeholders[self.first : -1] | faint)
+
+    def without_placeholders(self) -> Column:
+        """The column as one bin of its ranges."""
+        weights = np.append(np.zeros(self.first), self._plain_weights())
+        return Column(self.name, self.dtype, self.cells, [_bin(np.flatnonzero(weights), weights)])
+
+    def bin_of_cell(self) -> Codes:
+        """A cell of no bin may still have rows. They count with the largest plain bin."""
+        plain = self.weights * ~self.spikes
+        largest = np.argmax([plain[group].sum() for group in self.groups])
+        bins = np.full(len(self.weights), largest, np.uint16)
+        for number, group in enumerate(self.groups):
+            bins[group] = number
+        return bins
+
+    def bins_within(self, cells: Mask) -> list[int]:
+        """The bins that draw only those cells. That of the nulls behind a gate comes last."""
+        drawn = [_bin(group, self.weights).cells for group in self.groups]
+        drawn += [[0]] * bool(self.other_nulls)
+        return [number for number, each in enumerate(drawn) if cells[each].all()]
+
+    def finish(self) -> tuple[Column, Noisy]:
+        """The column, and the noisy rows of its bins."""
+        cells, weights, first, others = self.cells, self.weights, self.first, len(self.cells)
+        bins = [_bin(group, weights) for group in self.groups]
+        if self.groups[-1][0] == others:
+            # A spike's count is known, so the other values are shared out among the rest.
+            rest = weights * ~self.spikes
+            rest = rest if rest[first:others].any() else weights
+            if rest[first:others].any() and (cells.limits or not (self.sparse and self.learned)):
+                bins[-1] = _bin(np.arange(first, others), rest)
+            else:
+                cells, stand_ins = _stand_ins(cells, self.learned)
+                bins[-1] = Bin(stand_ins, [1.0] * len(stand_ins))
+        # A category's own count is unbiased, which the model's fit relies on.
+        raw = [not cells.limits and len(group) == 1 for group in self.groups]
+        counts = (self.noisy.counts if each else weights for each in raw)
+        totals = np.array([each[g].sum() for each, g in zip(counts, self.groups, strict=True)])
+        sigma = self.noisy.sigma * math.sqrt(statistics.median(map(len, self.groups)))
+        column = Column(self.name, self.dtype, cells, bins, self.link)
+        return column, Noisy(totals, sigma, self.noisy.laplace)
 
 
 def _bin(cells: Indices, weights: Floats) -> Bin:
@@ -100,44 +225,80 @@ def _stand_ins(cells: Cells, learned: bool) -> tuple[Cells, list[int]]:
         return replace(cells, lows=lows, highs=highs), [len(cells)]
     if not learned:
         return cells, list(range(1, len(cells))) or [0]
-    values = pl.concat([cells.values, pl.Series([_PLACEHOLDER]).cast(cells.values.dtype)])
+    values = pl.concat([cells.values, pl.Series([_OTHER]).cast(cells.values.dtype)])
     return replace(cells, values=values), [len(cells)]
 
 
-def _pool(noisy: Noisy) -> list[Indices]:
-    """A bin for each category, but one for all that are too rare to learn anything more about."""
-    ranking = np.argsort(-noisy.counts, kind="stable")
-    most = np.clip(noisy.counts.sum() / noisy.sigma, 2, _MOST_BINS)
-    own = int(min((noisy.counts > noisy.sigma / 4).sum(), most))
-    groups = [np.array([cell]) for cell in np.sort(ranking[:own])]
-    return groups + [np.sort(ranking[own:])] * (own < len(ranking))
+def _pooled(cells: Noisy, other: Noisy) -> Noisy:
+    """The rows of all `cells`, from their sum and an `other` estimate, by the precision of each."""
+    own = cells.sigma**-2 / max(len(cells.counts), 1)
+    precision = own + other.sigma**-2
+    rows = (cells.counts.sum() * own + other.counts * other.sigma**-2) / precision
+    return Noisy(rows, precision**-0.5, cells.laplace)
+
+
+def _pool(noisy: Noisy, rows: Noisy) -> tuple[Floats, list[Indices]]:
+    """Weights, and a bin for each category but those that are too rare to learn more about.
+
+    Noise lifts as many unused categories above any level as it sinks below its negative. So those
+    tell how many of the chosen may be unused, and the level is raised until few are.
+    """
+    counts, total = noisy.counts, max(rows.counts[0], noisy.counts.max(), 1.0)
+    ranking = np.argsort(-counts, kind="stable")
+    levels = counts[ranking][: np.count_nonzero(counts > noisy.sigma / 4)]
+    sunk = np.searchsorted(np.sort(counts), -levels, "right")
+    few_unused = np.flatnonzero(sunk <= 0.05 * np.arange(len(levels)) + 0.5)
+    most = np.clip(total / noisy.sigma, 2, _MOST_CATEGORIES)
+    own, rest = np.split(ranking, [int(min(few_unused.max(initial=-1) + 1, most))])
+    weights = np.zeros(len(counts))
+    weights[own] = counts[own]
+    if len(rest):
+        sigma = math.hypot(rows.sigma, noisy.sigma * math.sqrt(len(own)))
+        left = _pooled(
+            noisy._replace(counts=counts[rest]), Noisy(total - weights.sum(keepdims=True), sigma, False)
+        )
+        weights[rest] = project(counts[rest], max(left.counts[0] - left.sigma * bool(len(own)), 1e-3))
+    return weights, [np.array([cell]) for cell in np.sort(own)] + [np.sort(rest)] * bool(len(rest))
+
+
+def _far_out(points: Floats, weights: Floats) -> Mask:
+    """Which points lie ten times as far from the bulk as that is wide. No cell makes much of it."""
+    sums = np.cumsum(np.minimum(weights, weights.sum() / 50))
+    if not weights.any():
+        return np.zeros(len(points), bool)
+    low, high = points[np.searchsorted(sums, sums[-1] * np.array([0.15, 0.85]))] / 16
+    return (np.abs(points / 16 - (low + high) / 2) / 10 > high - low) & (high > low)
 
 
 def _cluster(
-    weights: Floats, spikes: NDArray[np.bool_], sigma: float, codes: bool
+    weights: Floats, points: Floats, spikes: Mask, wanted: int, sigma: float
 ) -> list[Indices]:
-    """Bisecting k-means on the cells' positions. As cells follow the rows, that suits long tails.
+    """Bisecting k-means, in which each spike is a bin of its own.
 
-    Each spike is a bin of its own. Small integers may be `codes` of categories, and get more bins.
+    Most cuts go by the cells' positions, which follow the rows. The last go by their `points`,
+    which parts a long tail, as far as it has rows enough to show what it goes with.
     """
-    wanted = int(np.clip(0.7 * math.sqrt(weights.sum() / sigma), 2, 32)) * (2 if codes else 1)
     alone = np.flatnonzero(spikes)
-    cuts = sorted({0, len(weights), *alone.tolist(), *(alone + 1).tolist()})
-    best = {span: _bisect(weights, *span) for span in itertools.pairwise(cuts)}
-    while len(best) < wanted and (top := max(best, key=best.__getitem__)) and best[top][0] > 0:
-        middle = best.pop(top)[1]
-        best |= {span: _bisect(weights, *span) for span in ((top[0], middle), (middle, top[1]))}
-    return [np.arange(start, end) for start, end in sorted(best) if weights[start:end].sum() > 0]
+    spans = list(itertools.pairwise(sorted({0, len(weights), *alone, *(alone + 1)})))
+    places, values = np.arange(len(weights), dtype=float), points / (np.abs(points).max() or 1)
+    for line, least, bins in ((places, 0.5, 0.8), (values, 10 * sigma, 1), (places, 0.5, 1)):
+        best = {span: _bisect(weights, line, least, *span) for span in spans}
+        while len(best) < bins * wanted and best[top := max(best, key=best.__getitem__)][0] > 0:
+            middle = best.pop(top)[1]
+            halves = (top[0], middle), (middle, top[1])
+            best |= {span: _bisect(weights, line, least, *span) for span in halves}
+        spans = sorted(best)
+    return [np.arange(start, end) for start, end in spans if weights[start:end].sum() > 0]
 
 
-def _bisect(weights: Floats, start: int, end: int) -> tuple[float, int]:
-    """The greatest fall in squared error that one cut gives, and where that cut is."""
+def _bisect(weights: Floats, line: Floats, least: float, start: int, end: int) -> tuple[float, int]:
+    """The greatest fall in squared error of a cut with the `least` rows a side, and its place."""
     if end - start < 2:
         return 0.0, start
     mass = np.cumsum(weights[start:end])
-    moment = np.cumsum(weights[start:end] * np.arange(end - start))
+    moment = np.cumsum(weights[start:end] * (line[start:end] - line[start]))
     left, right = mass[:-1], mass[-1] - mass[:-1]
-    both = np.minimum(left, right) > 0.5
+    both = np.minimum(left, right) > least
     gaps = moment[:-1] * mass[-1] - moment[-1] * left
     falls = np.divide(gaps**2, left * right * mass[-1], where=both, out=np.zeros(len(left)))
     return float(falls.max()), start + 1 + int(falls.argmax())
@@ -150,14 +311,13 @@ def project(counts: Floats, total: float) -> Floats:
     return np.maximum(counts - cut, 0)
 
 
-def stands_out(noisy: Noisy, chance: float) -> bool:
-    """Whether the cells, together or any one of them, hold more than noise would."""
-    cells = len(noisy.counts)
-    together, single = noisy.tail(chance, cells), noisy.tail(chance / cells)
-    return bool(noisy.counts.sum() > together or noisy.counts.max() > single)
+def _stands_out(noisy: Noisy, rows: Noisy, chance: float) -> bool:
+    """Whether the cells' `rows` together, or any one of them, are more than noise would give."""
+    single = noisy.tail(chance / len(noisy.counts))
+    return bool(rows.counts[0] > rows.tail(chance) or noisy.counts.max() > single)
 
 
-def thin_out(noisy: Noisy) -> Floats:
+def _thin_out(noisy: Noisy, total: float) -> Floats:
     """For cells on a line: halves them again and again, and empties each half that may be noise."""
     weights, peaks = np.zeros(len(noisy.counts)), noisy.counts > noisy.tail(1e-3)
     sums, peaks_before = (np.append(0, np.cumsum(x)).tolist() for x in (noisy.counts, peaks))
@@ -166,14 +326,16 @@ def thin_out(noisy: Noisy) -> Floats:
         has_peak = peaks_before[end] > peaks_before[start]
         return bool(has_peak or sums[end] - sums[start] > noisy.tail(0.025, end - start))
 
-    pending = [(0, len(weights), max(sums[-1], 1.0))]
+    pending = [(0, len(weights), max(total, 1.0))]
     while pending:
         start, end, rows = pending.pop()
         if end - start == 1:
             weights[start] = rows
             continue
         halves = [(start, (start + end) // 2), ((start + end) // 2, end)]
-        kept = [half for half in halves if is_clear(*half)] or halves
-        parts = {(a, b): max(sums[b] - sums[a], 1e-9) for a, b in kept}
+        kept = [half for half in halves if is_clear(*half)]
+        # Where neither is clear, their noise says little about which has more.
+        even = 0 if kept else noisy.sigma * math.sqrt(end - start) / 2
+        parts = {(a, b): max(sums[b] - sums[a], 1e-9) + even for a, b in kept or halves}
         pending += [(*half, rows * part / sum(parts.values())) for half, part in parts.items()]
     return np.where(peaks, noisy.counts, weights)

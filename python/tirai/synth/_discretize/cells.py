@@ -5,7 +5,7 @@ values lie between. Each noisy histogram then says which ranges to cut finer for
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,9 @@ Counts = NDArray[np.integer[Any]]
 Coder = Callable[[pl.Series], Codes]
 
 _VALUE = "value"
+# Integers that span no more than this get a cell each. Otherwise about this many cells are cut.
+_CELLS = 256
+_MOST_SPIKES = 512
 
 
 class Values(NamedTuple):
@@ -81,12 +84,7 @@ def find_categories(
             return codes
         return _core.look_up(*physical([values, as_listed(cells, values)]))[0]
 
-    return Cells(values, np.empty(0), np.empty(0)), coder
-
-
-# Integers that span no more than this get a cell each. Otherwise about this many cells are cut.
-_CELLS = 256
-_MOST_SPIKES = 64
+    return Cells(values), coder
 
 
 class _Ranges(NamedTuple):
@@ -115,10 +113,10 @@ class _Ranges(NamedTuple):
     def measure(self, points: Values, share: BudgetShare) -> Noisy:
         return share.measure(points.histogram(self.coder(), len(self.lows)))
 
-    def cut(self, pieces: Floats, points: list[float], whole: bool) -> "_Ranges":
-        """Cuts each range into about that many equal pieces, and gives each point its own."""
+    def cut(self, pieces: Floats, points: list[float], whole: bool, at: Sequence[float] = ()) -> "_Ranges":
+        """Cuts each range into that many equal pieces, and `at` those. Each point gets its own."""
         spans = zip(self.lows, self.highs, np.maximum(pieces, 1).astype(int), strict=True)
-        even = np.concatenate([[], *(np.linspace(low, high, n + 1) for low, high, n in spans)])
+        even = np.concatenate([at, *(np.linspace(low, high, n + 1) for low, high, n in spans)])
         single = np.array(points, np.float64)
         cuts = [np.floor(even) if whole else even, single, _points.after(single, whole)]
         edges = np.unique(np.concatenate([self.lows, self.highs, *cuts]))
@@ -127,9 +125,18 @@ class _Ranges(NamedTuple):
 
 
 def find_ranges(
-    column: Values, dtype: pl.DataType, domain: Range, rows: float, share: BudgetShare
-) -> tuple[Cells, Coder]:
-    """`rows` is a noisy count of the table's rows. The `share` keeps enough to count the cells."""
+    column: Values,
+    sample: pl.Series,
+    dtype: pl.DataType,
+    domain: Range,
+    rows: float,
+    apart: list[float],
+    share: BudgetShare,
+) -> Cells:
+    """`rows` is a noisy count of the table's rows. The `share` keeps enough to count the cells.
+
+    `sample` has some of the column's private rows. Each of the points `apart` gets a cell.
+    """
     whole = not dtype.is_float()
     low, high = (float(end) + 0.0 for end in domain.limits)
     points = column.map(lambda series: _points.to_points(series, (low, high)))
@@ -137,24 +144,36 @@ def find_ranges(
         ranges = _Ranges(np.array([low]), _points.after(np.array([high]), whole), np.array([rows]))
     else:
         ranges = _magnitudes(points, (low, high), whole, share.take(0.25))
-    step = 0.0
+    units: tuple[tuple[float, float], ...] = ((float(whole), 1),)
     if whole and (ranges.highs - ranges.lows).sum() <= _CELLS:
         ranges = ranges.cut(ranges.highs - ranges.lows, [], whole)
     else:
-        if steps := _points.steps(dtype):
-            step = _round_unit(points, dtype, steps, share.take(0.04))
         # Zero and the declared ends are where values pile up, and can be tried without a delta.
-        spikes = [low, high] * domain.declared + [0.0] * (low <= 0 <= high)
+        spikes = [low, high] * domain.declared + [x for x in (0.0, *apart) if low <= x <= high]
         if not share.pure:
             spikes += _spikes(points, share.take(0.2))
-        for _ in range(2 if dtype.is_temporal() else 1):
-            ranges = _zoom(points, ranges, spikes, whole, share.take(0.25))
+        if _points.steps(dtype):
+            some = _points.to_points(sample, (low, high)).drop_nulls()
+            units = _round_units(some.filter(~some.is_in(spikes)), dtype, share.take(0.05))
+        # Declared bounds are often far wider than the values, which then lie near zero.
+        octaves = _octaves(low, high) if domain.declared and not dtype.is_temporal() else []
+        for _ in range(2 if dtype in (pl.Date, pl.Datetime, pl.Time) else 1):
+            ranges = _zoom(points, ranges, spikes, octaves, whole, share.take(0.25))
         each = max(6 * share.sigma(), ranges.rows.sum() / _CELLS)
         ranges = ranges.cut(ranges.rows / each, spikes, whole)
-
     values = pl.Series([None] if whole else [None, math.nan, math.inf, -math.inf], dtype=dtype)
-    cells = Cells(values, ranges.lows, ranges.highs, step, domain.limits)
-    return cells, ranges.coder((low, high), len(values))
+    return Cells(values, ranges.lows, ranges.highs, domain.limits, whole, units)
+
+
+def range_coder(cells: Cells) -> Coder:
+    low, high = (float(end) + 0.0 for end in cells.limits or ())
+    return _Ranges(cells.lows, cells.highs, cells.lows).coder((low, high), len(cells.values))
+
+
+def _octaves(low: float, high: float) -> list[float]:
+    """The powers of two, of either sign, that are too small for even pieces to tell apart."""
+    powers = np.ldexp(1.0, math.frexp(high - low)[1] - np.arange(5, 25))
+    return [x for x in (*-powers, *powers) if low < x < high]
 
 
 def _magnitudes(points: Values, limits: _points.Limits, whole: bool, share: BudgetShare) -> _Ranges:
@@ -182,27 +201,31 @@ def _magnitudes(points: Values, limits: _points.Limits, whole: bool, share: Budg
     return _Ranges(edges[:-1][kept], edges[1:][kept], np.maximum(noisy.counts[kept], 0))
 
 
-def _round_unit(
-    points: Values, dtype: pl.DataType, steps: list[float], share: BudgetShare
-) -> float:
-    """The coarsest of `steps` that nearly every value is a multiple of, or 0."""
+def _round_units(
+    points: pl.Series, dtype: pl.DataType, share: BudgetShare
+) -> tuple[tuple[float, float], ...]:
+    """The steps that the `points` are multiples of, and the share that each accounts for.
 
-    def coarsest(series: pl.Series) -> Codes:
-        each, found = series.to_numpy(), np.full(len(series), len(steps), np.uint16)
-        with np.errstate(all="ignore"):
-            slack = np.abs(each) * (2.0**-23 if dtype == pl.Float32 else 0)
-            for number, step in reversed(list(enumerate(steps))):
-                found[np.abs(_points.rounded(each, step) - each) <= slack] = number
-        found[np.isnan(each) | (each == 0)] = len(steps) + 1
-        return found
-
-    noisy = share.measure(points.histogram(coarsest, len(steps) + 1))
-    for number, step in enumerate(steps):
-        multiples, others = noisy.counts[: number + 1].sum(), noisy.counts[number + 1 :].sum()
-        few_others = others < min(multiples / 4, multiples / 100 + noisy.tail(1e-3, len(steps)))
-        if few_others and multiples > noisy.tail(1e-3, number + 1):
-            return step
-    return 0.0
+    Each point counts for the coarsest step that divides it. Some multiples of a fine step are
+    those of a coarser one by chance, so the shares are worked out from the finest upwards.
+    """
+    steps, finest = _points.steps(dtype)[::-1], float(not dtype.is_float())
+    left, counts = points.to_numpy(), [len(points)]
+    for step in steps:
+        slack = np.abs(left) * 2.0**-23 if dtype == pl.Float32 else 0
+        left = left[np.abs(_points.rounded(left, step) - left) <= slack]
+        counts.append(len(left))
+    noisy = share.measure(-np.diff([*counts, 0]))
+    least, found = 0.002 * max(noisy.counts.sum(), 0), dict[float, float]()
+    for count, step, coarser in zip(noisy.counts, [finest, *steps], [*steps, math.inf], strict=True):
+        by_chance = sum(rows * (fine / step - fine / coarser) for fine, rows in found.items())
+        if count - by_chance > noisy.tail(1e-3) + 3 * math.sqrt(by_chance) + least:
+            found[step] = (count - by_chance) / (1 - step / coarser)
+    # Where little stands clear of the noise, what does not may hide any finer step.
+    if sum(found.values()) < 0.75 * noisy.counts.sum() or not found:
+        found[finest] = found.get(finest, 0) + max(noisy.counts.sum() - sum(found.values()), 1)
+    total = sum(found.values())
+    return tuple((float(step), float(found[step] / total)) for step in sorted(found, reverse=True))
 
 
 def _spikes(points: Values, share: BudgetShare) -> list[float]:
@@ -213,12 +236,17 @@ def _spikes(points: Values, share: BudgetShare) -> list[float]:
 
 
 def _zoom(
-    points: Values, ranges: _Ranges, spikes: list[float], whole: bool, share: BudgetShare
+    points: Values,
+    ranges: _Ranges,
+    spikes: list[float],
+    edges: list[float],
+    whole: bool,
+    share: BudgetShare,
 ) -> _Ranges:
     """Finds where in each range the points crowd: cuts it up, and joins the sparse pieces again."""
     sigma = share.sigma()
     pieces = np.where(ranges.rows > 4 * sigma, np.clip(ranges.rows / (4 * sigma), 16, 64), 1)
-    fine = ranges.cut(pieces * min(1, 8 * _CELLS / max(pieces.sum(), 1)), spikes, whole)
+    fine = ranges.cut(pieces * min(1, 8 * _CELLS / max(pieces.sum(), 1)), spikes, whole, edges)
     if len(fine.lows) == 0:
         return fine
     noisy = fine.measure(points, share)

@@ -1,8 +1,10 @@
 """The private table, coded into bins, and what has been paid to learn about its columns."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,16 +12,26 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.progress import progress
+from tirai._base.validate import listing
+from tirai._base.warn import warn
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
 from tirai._engine.table import PartitionedTable
-from tirai.synth._column import Column
-from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, make_bins
-from tirai.synth._discretize.cells import Counts, Values, find_categories, find_ranges
+from tirai.synth import _points
+from tirai.synth._column import Bin, Codes, Column, Formula, Gate
+from tirai.synth._decode import gates_in_order
+from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, Binning
+from tirai.synth._discretize.cells import Coder, Counts, Values, find_categories, find_ranges, range_coder
+from tirai.synth._discretize.formulas import code_residuals, find_formulas
+from tirai.synth._discretize.links import Links, find_date_parts, find_lookups
 from tirai.synth._discretize.marginals import CodedRows
 from tirai.synth._discretize.marginals import Marginal as Marginal
+from tirai.synth._discretize.refine import cut_bins, find_gates
+from tirai.synth._discretize.search import Sample, Search
 from tirai.synth._schema import Categories, Range
 
+# The part of the budget that the columns' own cells take, if all are declared and if none is.
+_DECLARED, _LEARNED = 0.12, 0.3
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]
 
@@ -62,63 +74,162 @@ class CodedTable:
         return counts / float(counts.sum())
 
 
+class Hints(NamedTuple):
+    """Public facts that bear on how the columns are coded."""
+
+    # For some columns, those that they are declared to follow.
+    follows: Mapping[str, list[str]] = {}
+    orderings: Sequence[tuple[str, str]] = ()
+    # No bin mixes values that an entry lists with others, and such a column follows none.
+    apart: Sequence[Mapping[str, pl.Series]] = ()
+    # For a column of ranges, or twice as many for one of small integers.
+    most_bins: int = 64
+
+
 def code_table(
     table: PartitionedTable,
     dtypes: pl.Schema,
     domains: dict[str, Categories | Range],
     share: BudgetShare,
     unreadable: Mapping[str, int],
+    hints: Hints = Hints(),  # noqa: B008
 ) -> CodedTable:
-    """Takes from 12% of the share, if every column is declared, to 30%, if none is.
+    """Takes from 12% of the share, if every column is declared, to 30%, if none is, and then what
+    the searches for dependence between the columns need.
 
     `unreadable` has, for each column that was read from text, the cells that could not be.
     """
-    weights = [0.12 if domain.declared else 0.3 for domain in domains.values()]
+    weights = [_DECLARED if domain.declared else _LEARNED for domain in domains.values()]
     for_columns = share.take(sum(weights) / len(weights))
     count = for_columns.take(0.02).measure(np.array([table.height()]))
-    shares = dict(zip(domains, for_columns.split(*weights), strict=True))
-    rows = count.counts[0]
+    sample = Sample.of(table.columns(list(domains)), len(domains), count, next(share.seeds))
+    apart = {name: [entry[name] for entry in hints.apart if name in entry] for name in domains}
 
-    coders, binned, estimates = [], [], [(rows, count.sigma**-2)]
-    histograms, unread = {}, {}
-    with progress("Learning the columns", len(domains)) as report:
-        for name, domain in domains.items():
-            values, dtype, for_column = Values.of(table.columns([name])), dtypes[name], shares[name]
+    columns, unread = dict[str, Binning](), dict[str, float]()
+    with progress("Learning the columns", len(domains) + 2) as report:
+        for (name, domain), own in zip(domains.items(), for_columns.split(*weights), strict=True):
+            values, dtype = Values.of(table.columns([name])), dtypes[name]
             if isinstance(domain, Categories):
-                cells, coder = find_categories(values, dtype, domain.values, for_column)
+                cells, coder = find_categories(values, dtype, domain.values, own)
             else:
-                cells, coder = find_ranges(values, dtype, domain, max(rows, 0), for_column)
+                points = [x for each in apart[name] for x in _points.to_points(each).drop_nulls()]
+                rows = max(count.counts[0], 0)
+                cells = find_ranges(values, sample.rows[name], dtype, domain, rows, points, own)
+                coder = range_coder(cells)
             # One more code stands for all other values.
             counts = values.histogram(coder, len(cells) + 1)
             if name in unreadable:
-                noisy, unread[name] = _measure_with_unreadable(counts, unreadable[name], for_column)
+                noisy, unread[name] = _measure_with_unreadable(counts, unreadable[name], own)
             else:
-                noisy = for_column.measure(counts)
-            histograms[name] = noisy
-            binned.append(make_bins(name, dtype, cells, noisy, learned=not domain.declared))
-            coders.append(coder)
-            estimates.append((noisy.counts.sum(), noisy.sigma**-2 / len(noisy.counts)))
-            report(len(binned))
+                noisy = own.measure(counts)
+            code = partial(_code_column, name, coder)
+            columns[name] = Binning(name, dtype, cells, code, noisy, not domain.declared)
+            report(len(columns))
 
-    def coded(part: pl.DataFrame) -> pl.DataFrame:
-        cells = (coder(part[name]) for name, coder in zip(domains, coders, strict=True))
-        bins = map(_core.recode, cells, (each.bin_of_cell for each in binned))
-        return pl.DataFrame({str(at): codes for at, codes in enumerate(bins)})
+        histograms = {name: column.noisy for name, column in columns.items()}
+        total = _total([count, *histograms.values()])
+        for name, column in columns.items():
+            column.group(total, hints.most_bins)
+            for listed in apart[name]:
+                column.split(np.append(column.cells.among(listed), False))
+        search = Search(sample, total.counts[0], share)
+        _find_dependence(columns, table, search, total, hints, share)
+        report(len(domains) + 1)
+        finished, one_way = _finish(columns)
+        coders = {name: (each.code, each.bin_of_cell()) for name, each in columns.items()}
+        coded = table.map(partial(_code_rows, coders, list(gates_in_order(finished)))).persist()
 
-    totals, precisions = np.transpose(estimates)
-    sizes = [len(each.column.bins) for each in binned]
+    sizes = [len(column.bins) for column in finished]
     return CodedTable(
-        CodedRows(table.map(coded).persist(), sizes),
-        [each.column for each in binned],
+        CodedRows(coded, sizes),
+        finished,
         sizes,
-        [each.noisy for each in binned],
-        rows=max(float(np.average(totals, weights=precisions)), 1.0),
-        rows_sigma=float(precisions.sum() ** -0.5),
-        sparse=[each.column.name for each in binned if each.sparse],
+        one_way,
+        rows=float(total.counts[0]),
+        rows_sigma=total.sigma,
+        sparse=[name for name, column in columns.items() if column.sparse],
         histograms=histograms,
         unreadable=unread,
         listed=[n for n, each in domains.items() if isinstance(each, Categories) and each.declared],
     )
+
+
+def _total(histograms: list[Noisy]) -> Noisy:
+    """The table's rows, by the sums of all histograms, each weighed by its precision."""
+    precisions = [each.sigma**-2 / len(each.counts) for each in histograms]
+    rows = np.average([each.counts.sum() for each in histograms], weights=precisions)
+    return Noisy(np.array([max(rows, 1.0)]), sum(precisions) ** -0.5, histograms[0].laplace)
+
+
+def _find_dependence(
+    columns: dict[str, Binning],
+    table: PartitionedTable,
+    search: Search,
+    total: Noisy,
+    hints: Hints,
+    share: BudgetShare,
+) -> None:
+    """Links the columns that follow others, and then refines the bins of all."""
+    cells = {name: column.code(search.sample) for name, column in columns.items()}
+    links = Links(columns, hints.follows, {name for entry in hints.apart for name in entry})
+    find_date_parts(links, search)
+    find_lookups(links, table, cells, search)
+    find_formulas(links, hints.orderings, search)
+    for name, column in columns.items():
+        if isinstance(formula := column.link, Formula):
+            ordered = any(formula.terms == {a: 1} and b == name for a, b in hints.orderings)
+            own = share.take(min(_LEARNED / len(columns), 0.1))
+            ascending = ordered and not formula.ratio
+            anew = code_residuals(column, formula, table, search, own, ascending=ascending)
+            anew.group(total, hints.most_bins)
+            # Residuals that are too spread out to learn would be worse than the column's own bins.
+            columns[name] = replace(column, link=None) if anew.sparse else anew
+            cells[name] = columns[name].code(search.sample)
+    if unused := [name for name in hints.follows if columns[name].link is None]:
+        warn(
+            f"The declaration in follows could not be kept for {listing(unused)}. Noisy counts show "
+            "no such link or too little of it, the types allow none, or the column is named in "
+            "impossible. A value that a category fixes also needs a delta."
+        )
+    find_gates(columns, cells, search)
+    cut_bins(columns, cells, search)
+
+
+def _finish(columns: Mapping[str, Binning]) -> tuple[list[Column], list[Noisy]]:
+    """Each column with its gate, and the noisy rows of its bins."""
+    finished, one_way = [], []
+    for binning in columns.values():
+        column, noisy = binning.finish()
+        if binning.closed:
+            counts, null = noisy.counts, int(binning.bin_of_cell()[0])
+            if binning.other_nulls:
+                # The nulls behind the gate get a bin apart from the others.
+                left = min(binning.other_nulls, counts[null])
+                counts = np.append(counts, counts[null] - left)
+                counts[null], null = left, len(column.bins)
+                column = replace(column, bins=[*column.bins, Bin([0], [1.0])])
+            shares = np.maximum(counts, 1e-9) * (np.arange(len(counts)) != null)
+            closed = {name: columns[name].bins_within(c) for name, c in binning.closed.items()}
+            column = replace(column, gate=Gate(null, closed, shares.tolist()))
+            noisy = noisy._replace(counts=counts)
+        finished.append(column)
+        one_way.append(noisy)
+    return finished, one_way
+
+
+def _code_column(name: str, coder: Coder, part: pl.DataFrame) -> Codes:
+    return coder(part.get_column(name))
+
+
+def _code_rows(
+    coders: Mapping[str, tuple[Callable[[pl.DataFrame], Codes], Codes]],
+    gates: list[tuple[str, Gate]],
+    part: pl.DataFrame,
+) -> pl.DataFrame:
+    bins = {n: pl.Series(_core.recode(code(part), groups)) for n, (code, groups) in coders.items()}
+    for name, gate in gates:
+        bins[name] = bins[name].set(gate.is_closed(bins), gate.bin)
+    return pl.DataFrame({str(at): codes for at, codes in enumerate(bins.values())})
 
 
 def _measure_with_unreadable(
