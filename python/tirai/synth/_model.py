@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath, read_document, write_document
-from tirai._base.serialize import dump_dtype, dump_values, load_dtype, load_values
+from tirai._base.serialize import dump_values, load_values
 from tirai._base.validate import check_int, check_positive, check_probability, listing
 from tirai._dp.domain import stored_dtype
 from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Where, open_sink
-from tirai.synth._column import Bin, Cells, Column
+from tirai.synth._column import Column
 from tirai.synth._column_storage import dump_column, load_columns
-from tirai.synth._decode import decode
 from tirai.synth._constraints import Constraints, matches, typed_entry
+from tirai.synth._decode import decode
 from tirai.synth._discretize.table import Conditional
-from tirai.synth._schema import KINDS, MOST_ROWS, Surrogate
+from tirai.synth._schema import MOST_ROWS, Surrogate
 
 _VERSION = 2
 _FACTS = {

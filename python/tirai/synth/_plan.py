@@ -20,10 +20,10 @@ from tirai.synth._schema import (
     ColumnDomain,
     Declared,
     Follows,
-    check_follows,
     Range,
     Schema,
     Surrogate,
+    check_follows,
     column_domains,
     with_person,
 )

@@ -119,7 +119,7 @@ def date_part(dates: pl.Series, part: str) -> pl.Series:
 
 
 def rounded(points: Floats, step: float) -> Floats:
-    """To multiples of `step`, if not 0. Dividing by 100 gives the float that prints two decimals."""
+    """To multiples of `step`, if any. Dividing by 100 gives the float that prints as cents."""
     if not step:
         return points
     with np.errstate(all="ignore"):

@@ -79,13 +79,12 @@ class Binning:
         """Estimates the cells' rows, given a noisy `total` of the table's, and groups them."""
         noisy, first, others = self.noisy, self.first, len(self.cells)
         ordinary = noisy._replace(counts=noisy.counts[first:others])
-        shown = [c for c in (*range(first), others) if noisy.counts[c] > noisy.tail(SHOWN_BY_CHANCE)]
+        special = [*range(first), others]
+        shown = [cell for cell in special if noisy.counts[cell] > noisy.tail(SHOWN_BY_CHANCE)]
         self.weights, self.spikes = np.zeros(others + 1), np.zeros(others + 1, bool)
         self.weights[shown], self.placeholders = noisy.counts[shown], self.spikes.copy()
         # The rows that the table has beyond the nulls may say more than many noisy cells do.
-        rest = total.counts - noisy.counts[[*range(first), others]].sum()
-        beyond = total._replace(counts=rest, sigma=math.hypot(total.sigma, *[noisy.sigma] * (first + 1)))
-        rows, groups = _pooled(ordinary, beyond), []
+        rows, groups = _rows_in(ordinary, total, noisy.counts[special]), []
         # A column of nothing but nulls has only noise in its ordinary cells.
         if first < others and (not shown or _stands_out(ordinary, rows, 1e-4)):
             if self.cells.limits:
@@ -229,12 +228,12 @@ def _stand_ins(cells: Cells, learned: bool) -> tuple[Cells, list[int]]:
     return replace(cells, values=values), [len(cells)]
 
 
-def _pooled(cells: Noisy, other: Noisy) -> Noisy:
-    """The rows of all `cells`, from their sum and an `other` estimate, by the precision of each."""
-    own = cells.sigma**-2 / max(len(cells.counts), 1)
-    precision = own + other.sigma**-2
-    rows = (cells.counts.sum() * own + other.counts * other.sigma**-2) / precision
-    return Noisy(rows, precision**-0.5, cells.laplace)
+def _rows_in(cells: Noisy, total: Noisy, rest: Floats) -> Noisy:
+    """Weighs the sum of `cells` against the `total` less the `rest`, which have the same noise."""
+    direct = 1 / (cells.sigma**2 * max(len(cells.counts), 1))
+    indirect = 1 / (total.sigma**2 + cells.sigma**2 * len(rest))
+    rows = cells.counts.sum() * direct + (total.counts - rest.sum()) * indirect
+    return Noisy(rows / (direct + indirect), (direct + indirect) ** -0.5, cells.laplace)
 
 
 def _pool(noisy: Noisy, rows: Noisy) -> tuple[Floats, list[Indices]]:
@@ -253,11 +252,8 @@ def _pool(noisy: Noisy, rows: Noisy) -> tuple[Floats, list[Indices]]:
     weights = np.zeros(len(counts))
     weights[own] = counts[own]
     if len(rest):
-        sigma = math.hypot(rows.sigma, noisy.sigma * math.sqrt(len(own)))
-        left = _pooled(
-            noisy._replace(counts=counts[rest]), Noisy(total - weights.sum(keepdims=True), sigma, False)
-        )
-        weights[rest] = project(counts[rest], max(left.counts[0] - left.sigma * bool(len(own)), 1e-3))
+        left = _rows_in(noisy._replace(counts=counts[rest]), rows, counts[own])
+        weights[rest] = project(counts[rest], max(left.counts[0] - left.sigma / 2, 1e-3))
     return weights, [np.array([cell]) for cell in np.sort(own)] + [np.sort(rest)] * bool(len(rest))
 
 

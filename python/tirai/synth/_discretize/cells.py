@@ -113,7 +113,9 @@ class _Ranges(NamedTuple):
     def measure(self, points: Values, share: BudgetShare) -> Noisy:
         return share.measure(points.histogram(self.coder(), len(self.lows)))
 
-    def cut(self, pieces: Floats, points: list[float], whole: bool, at: Sequence[float] = ()) -> "_Ranges":
+    def cut(
+        self, pieces: Floats, points: list[float], whole: bool, at: Sequence[float] = ()
+    ) -> "_Ranges":
         """Cuts each range into that many equal pieces, and `at` those. Each point gets its own."""
         spans = zip(self.lows, self.highs, np.maximum(pieces, 1).astype(int), strict=True)
         even = np.concatenate([at, *(np.linspace(low, high, n + 1) for low, high, n in spans)])
@@ -217,7 +219,9 @@ def _round_units(
         counts.append(len(left))
     noisy = share.measure(-np.diff([*counts, 0]))
     least, found = 0.002 * max(noisy.counts.sum(), 0), dict[float, float]()
-    for count, step, coarser in zip(noisy.counts, [finest, *steps], [*steps, math.inf], strict=True):
+    for count, step, coarser in zip(
+        noisy.counts, [finest, *steps], [*steps, math.inf], strict=True
+    ):
         by_chance = sum(rows * (fine / step - fine / coarser) for fine, rows in found.items())
         if count - by_chance > noisy.tail(1e-3) + 3 * math.sqrt(by_chance) + least:
             found[step] = (count - by_chance) / (1 - step / coarser)

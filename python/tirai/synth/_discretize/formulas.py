@@ -71,13 +71,14 @@ def find_formulas(links: Links, orderings: Sequence[tuple[str, str]], search: Se
         mean = sum(profiles[name].mean * times for name, times in terms)
         # A ratio is scored by the multiple that the means suggest.
         factor = own.mean / mean if candidate.ratio else 1
-        scores = _core.formula_score(
+        total = _core.formula_score(
             points(candidate.name),
             [(points(name), times * factor) for name, times in terms],
             (own.median, own.spread, own.mean - mean * factor, own.low, own.high),
             (most, _PARTS),
         )
-        return scores - int(_PARTS * (_FLOOR * own.rows / search.one_in + candidate.handicap * search.rows))
+        floor = _FLOOR * own.rows / search.one_in + candidate.handicap * search.rows
+        return total - int(_PARTS * floor)
 
     def choose(among: list[_Candidate], floor: float) -> _Candidate | None:
         chosen = search.choose(

@@ -126,7 +126,7 @@ def find_lookups(
     candidates = _lookup_candidates(links)
     while candidates := [each for each in candidates if links.allows(each[0], list(each[1]))]:
         chosen = search.choose(
-            lambda: np.array([score(*each) for each in candidates]),  # noqa: B023
+            lambda: np.array([score(*each) for each in candidates]),
             candidates=len(candidates),
             spread=_PENALTY,
             signal=search.rows / 3,

@@ -32,13 +32,15 @@ def find_gates(columns: Mapping[str, Binning], cells: Mapping[str, Codes], searc
     for column in sorted(nullable, key=lambda each: each.weights[0]):
         part = min(_GATE, _ALL_GATES / len(nullable))
         nulls, filled = column.weights[0] / search.one_in, column.weights[1:].sum() / search.one_in
-        names = [n for n in partners(column.name, columns) if not depends_on(n, column.name, closers)]
+        names = [
+            n for n in partners(column.name, columns) if not depends_on(n, column.name, closers)
+        ]
         owners = [(name, span) for name in names for span in spans[name].tolist()]
         # Each row is null, filled, or behind a gate that has been found.
         states = (cells[column.name] != 0).astype(np.uint16)
         for _ in range(_MOST_GATES * (filled > 20 * search.sigma(part / 3))):
             affordable = min(nulls * search.sharpness(2 * part / 3) / 25, 64)
-            penalty = 2 * math.ceil(max(affordable, 3 * nulls / filled) / 2)
+            penalty = 2 * math.ceil(max(affordable, 3 * nulls / filled, 1) / 2)
             tables = ((cells[n], len(columns[n].weights), spans[n]) for n in names)
             chosen = search.choose(
                 partial(_gate_scores, list(tables), states, penalty),
@@ -66,13 +68,16 @@ def find_gates(columns: Mapping[str, Binning], cells: Mapping[str, Codes], searc
 
 
 def _spans(column: Binning) -> NDArray[np.intp]:
-    """The sets of cells that may close a gate: where each starts and ends, and whether it is those
-    cells or all others. They are single cells, and the ranges up to any point, with null or without.
+    """The start and end of each run of cells that may close a gate, and whether it or the rest do.
+
+    They are the single cells, and the ranges up to any point, with null or without.
     """
     first, used = len(column.cells.values), np.flatnonzero(column.weights[:-1])
     spans = {(cell, cell + 1) for cell in used[column.cells.singles[used]].tolist()}
     spans |= {(start, end) for end in used[used > first].tolist() for start in (0, first)}
-    return np.array([(*span, side) for span in sorted(spans) for side in (1, 0)], int).reshape(-1, 3)
+    return np.array([(*span, side) for span in sorted(spans) for side in (1, 0)], int).reshape(
+        -1, 3
+    )
 
 
 def _gate_scores(
@@ -140,8 +145,10 @@ def cut_bins(columns: Mapping[str, Binning], cells: Mapping[str, Codes], search:
 
 
 def _cuts(column: Binning) -> Integers:
-    """For each place where a bin could be cut: the bin's first cell, the first after the cut, the
-    bin's end, the parts of it that lie before the cut, and its noisy rows.
+    """The places where a bin could be cut.
+
+    Each has the bin's first cell, the first after the cut, the bin's end, the parts of the bin that
+    lie before the cut, and its noisy rows.
     """
     cuts, least = [], column.noisy.sigma
     for group in column.groups:

@@ -35,7 +35,9 @@ class Sample(NamedTuple):
     one_in: int
 
     @classmethod
-    def of(cls, table: PartitionedTable, columns: int, count: Noisy, seed: bytes | None) -> "Sample":
+    def of(
+        cls, table: PartitionedTable, columns: int, count: Noisy, seed: bytes | None
+    ) -> "Sample":
         """The noisy `count` of the rows sets the chance, so that the sample fits in memory."""
         most = count.counts[0] + count.tail(1e-6)
         wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS / columns)

@@ -21,7 +21,14 @@ from tirai.synth import _points
 from tirai.synth._column import Bin, Codes, Column, Formula, Gate
 from tirai.synth._decode import gates_in_order
 from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, Binning
-from tirai.synth._discretize.cells import Coder, Counts, Values, find_categories, find_ranges, range_coder
+from tirai.synth._discretize.cells import (
+    Coder,
+    Counts,
+    Values,
+    find_categories,
+    find_ranges,
+    range_coder,
+)
 from tirai.synth._discretize.formulas import code_residuals, find_formulas
 from tirai.synth._discretize.links import Links, find_date_parts, find_lookups
 from tirai.synth._discretize.marginals import CodedRows
@@ -94,10 +101,10 @@ def code_table(
     unreadable: Mapping[str, int],
     hints: Hints = Hints(),  # noqa: B008
 ) -> CodedTable:
-    """Takes from 12% of the share, if every column is declared, to 30%, if none is, and then what
-    the searches for dependence between the columns need.
+    """Takes from 12% of the share, if every column is declared, to 30%, if none is.
 
-    `unreadable` has, for each column that was read from text, the cells that could not be.
+    The searches for dependence take what they need of the rest. `unreadable` has, for each column
+    that was read from text, the cells that could not be.
     """
     weights = [_DECLARED if domain.declared else _LEARNED for domain in domains.values()]
     for_columns = share.take(sum(weights) / len(weights))
@@ -187,9 +194,9 @@ def _find_dependence(
             cells[name] = columns[name].code(search.sample)
     if unused := [name for name in hints.follows if columns[name].link is None]:
         warn(
-            f"The declaration in follows could not be kept for {listing(unused)}. Noisy counts show "
-            "no such link or too little of it, the types allow none, or the column is named in "
-            "impossible. A value that a category fixes also needs a delta."
+            f"What {listing(unused)} is declared to follow could not be kept. Noisy counts show "
+            "too little of such a link, the types allow none, or the column is named in an "
+            "impossible combination. A value that a category fixes also needs a delta."
         )
     find_gates(columns, cells, search)
     cut_bins(columns, cells, search)
