@@ -42,7 +42,9 @@ pub fn formula_score(
     let score = |point: f64, sum: f64| {
         let own = (point - target.median).abs() * scale;
         let left = (point - sum).abs().min((point - sum - target.offset).abs()) * scale;
-        let bits = (rough_log2(own + tiny) - rough_log2(left + tiny)).clamp(-2.0, MOST_BITS);
+        // A sum of zeros that meets a zero has explained nothing.
+        let plain = own.min(point.abs() * scale);
+        let bits = (rough_log2(plain + tiny) - rough_log2(left + tiny)).clamp(-2.0, MOST_BITS);
         let score =
             if sum.is_nan() { NO_SUM } else { own * own / 2.0 - left * left + A_BIT * bits };
         let counted = target.low <= point && point < target.high;

@@ -19,6 +19,7 @@ from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS
 from tirai._io.opening import open_table
 from tirai.accounting._renyi import rho_for
+from tirai.synth._discretize.search import Search
 
 METHODS = ["privbayes", "privbc", "aim"]
 QUIET = pytest.mark.filterwarnings("ignore:The table is too small", "ignore:Too sparse")
@@ -33,7 +34,7 @@ def whole_share(delta, rows, seed=None):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, delta, monkeypatch):
     """Recomputes the cost from the samplers' scales, and what one row adds to the counts."""
-    costs = []
+    costs, spreads = [], []
 
     class Watched:
         def __init__(self, kind, spread, real=_core.Sampler):
@@ -49,8 +50,15 @@ def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, de
         costs.append(count * (epsilon**2 / 8 if delta else epsilon))
 
     def select(scores, rate, key, real=_core.select):
-        choices(rate, 2 * _core.UNIT, 1)
+        choices(rate, Fraction(spreads[-1], 2) if spreads else 2 * _core.UNIT, 1)
         return real(scores, rate, key)
+
+    def search(*arguments, real=Search.choose, **terms):
+        """The exact audits hold each search to the spread that it states."""
+        spreads.append(terms["spread"])
+        chosen = real(*arguments, **terms)
+        spreads.pop()
+        return chosen
 
     class Candidates:
         def __init__(self, real=_core.Candidates):
@@ -70,6 +78,7 @@ def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, de
     Watched.gaussian = lambda variance: Watched("gaussian", variance)
     for name, spy in {"Sampler": Watched, "select": select, "Candidates": Candidates}.items():
         monkeypatch.setattr(_core, name, spy)
+    monkeypatch.setattr(Search, "choose", search)
     schema = {"job": ["cook", "nurse", "pilot", "vet"]} if delta == 0 else None
     target = "pay" if method == "aim" else None
     tirai.synth.fit(

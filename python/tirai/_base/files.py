@@ -68,12 +68,13 @@ def write_document(
 def read_document(
     path: FilePath, kind: str, version: int, parse: Callable[[Any], Parsed]
 ) -> Parsed:
+    """`parse` has to read every version from 1 to that one."""
     text = read_text(path)
     try:
         document = json.loads(text)
         if document["format"] != f"tirai {kind}":
             raise ValueError("its format differs")
-        if document["version"] == version:
+        if document["version"] in range(1, version + 1):
             return parse(document)
     except (*_DAMAGE, TiraiError, *POLARS_ERRORS) as error:
         raise InvalidValue(

@@ -109,7 +109,7 @@ def _note_types(dtypes: pl.Schema, declared: list[str]) -> None:
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    """Gives the arguments `schema`, `orderings` and `impossible`."""
+    """Gives the arguments `schema`, `follows`, `orderings` and `impossible`."""
     try:
         document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -118,14 +118,15 @@ def _read_schema(path: Path) -> dict[str, Any]:
         raise InvalidValue(
             f"{path} must start with version = {_SCHEMA_VERSION}, the one that this tirai reads."
         )
-    columns = document.pop("columns", {})
+    columns, follows = document.pop("columns", {}), document.pop("follows", {})
     if (
         not isinstance(columns, dict)
         or set(document) - {"orderings", "impossible"}
         or not all(isinstance(rule, list) for rule in document.values())
     ):
         raise InvalidValue(
-            f"{path} may only have version, the lists orderings and impossible, and [columns]."
+            f"{path} may only have version, the lists orderings and impossible, [columns] "
+            "and [follows]."
         )
     for name, fact in columns.items():
         if isinstance(fact, dict):
@@ -134,4 +135,4 @@ def _read_schema(path: Path) -> dict[str, Any]:
                     f"In {path}, {name!r} needs {{ low = ..., high = ... }} or a list."
                 )
             columns[name] = tirai.Bounds(**fact)
-    return {"schema": columns, **document}
+    return {"schema": columns, "follows": follows, **document}

@@ -141,7 +141,9 @@ class Binning:
 
     def is_coarse(self) -> bool:
         """Whether bins hide something of the column's values, or there are many of those."""
-        return not self.cells.singles.all() or np.count_nonzero(self.weights) > 64
+        weights = self.weights[self.first : -1]
+        spread = weights[~self.cells.singles[self.first :]].sum() > 0.02 * weights.sum()
+        return bool(spread or np.count_nonzero(weights > 3 * self.noisy.sigma) > 64)
 
     def profile(self) -> Profile | None:
         """`None` unless the column holds points that vary, and enough is known of them."""

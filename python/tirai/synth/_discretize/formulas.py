@@ -31,6 +31,8 @@ _CHOICE = 0.005
 _PARTS = 64
 # The mean score that a candidate must pass, and the least that is worth looking for.
 _FLOOR, _SIGNAL = 0.15, 0.3
+# A sum has to be far better than one term, as some sum always fits a little better by chance.
+_A_SUM = 0.2
 _MOST_CANDIDATES, _MOST_SUMS, _MOST_TERMS = 600, 24, 8
 
 
@@ -56,7 +58,13 @@ def find_formulas(links: Links, orderings: Sequence[tuple[str, str]], search: Se
         for each in _candidates(target, links, profiles)
         if (each.name, each.sources[0]) not in orderings
     ]
-    candidates.sort(key=lambda each: (each.name not in links.declared, each.handicap))
+    # Where there are too many, multiples and ratios are the first to go.
+    candidates.sort(
+        key=lambda each: (
+            each.name not in links.declared,
+            len(each.terms) == 1 and each.handicap > 0.01,
+        )
+    )
     del candidates[_MOST_CANDIDATES:]
     # A long tail shows only in large scores, and a large table can afford those.
     most = int(np.clip(search.rows * search.sharpness(_CHOICE) / 500, 4, 32))
@@ -124,10 +132,10 @@ def _candidates(
         for (start, unit), length in itertools.product(units.items(), amounts):
             for ticks in _points.lengths(length.dtype, target.dtype):
                 if profiles[length.name].spread * ticks < 2 * own.spread:
-                    yield _Candidate(name, ((start, unit), (length.name, ticks)), handicap=0.04)
+                    yield _Candidate(name, ((start, unit), (length.name, ticks)), handicap=_A_SUM)
         return
     for terms in _sums(own, {n: (profiles[n], unit) for n, unit in units.items()}, declared):
-        yield _Candidate(name, terms, handicap=0.005 * len(terms))
+        yield _Candidate(name, terms, handicap=_A_SUM + 0.01 * len(terms))
     for source in (each.name for each in amounts):
         other = profiles[source]
         slope = float(f"{own.spread / other.spread:.2g}")
