@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import _core
+from tirai._dp import noise
 from tirai._dp.contributions import rows_within_bound
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.partition_selection import select_partitions
@@ -79,6 +80,8 @@ def test_the_noise_that_is_really_drawn_adds_up_to_the_budget(people, method, de
     for name, spy in {"Sampler": Watched, "select": select, "Candidates": Candidates}.items():
         monkeypatch.setattr(_core, name, spy)
     monkeypatch.setattr(Search, "choose", search)
+    # A sampler that is kept from another test would not be watched.
+    monkeypatch.setattr(noise, "_sampler", noise._sampler.__wrapped__)
     schema = {"job": ["cook", "nurse", "pilot", "vet"]} if delta == 0 else None
     target = "pay" if method == "aim" else None
     tirai.synth.fit(
