@@ -1,14 +1,17 @@
-"""Noise and tokens as Polars expressions: `pl.col("n").tirai.laplace(epsilon=1, ...)`."""
+"""Noise and tokens as Polars expressions: `pl.col("n").tirai.laplace(epsilon=1, ...)`.
 
-from functools import partial
+`import tirai` runs this module, so each method imports what it needs only when it is called.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from tirai._base.validate import Number
-from tirai._dp.calibrate import for_gaussian, for_laplace
-from tirai.accounting import Budget
-from tirai.identity import Tokens
-from tirai.noise import add_to_expression, require_numbers
+if TYPE_CHECKING:
+    from tirai._base.validate import Number
+    from tirai.accounting import Budget
 
 
 @pl.api.register_expr_namespace("tirai")
@@ -28,16 +31,17 @@ class Expressions:
         self, *, epsilon: Number, sensitivity: Number, budget: Budget | None = None
     ) -> pl.Expr:
         """Adds epsilon-DP Laplace noise. With a `budget`, `sensitivity` is an L1 distance."""
-        require_numbers(epsilon=epsilon, sensitivity=sensitivity)
-        calibrate = partial(for_laplace, epsilon, sensitivity)
-        return add_to_expression(self._expression, calibrate, budget)
+        from tirai.noise import add_to_expression, laplace_for
+
+        return add_to_expression(self._expression, laplace_for(epsilon, sensitivity), budget)
 
     def gaussian(
         self, *, epsilon: Number, delta: Number, sensitivity: Number, budget: Budget | None = None
     ) -> pl.Expr:
         """Adds (epsilon, delta)-DP Gaussian noise. With a `budget`, `sensitivity` is in L2."""
-        require_numbers(epsilon=epsilon, delta=delta, sensitivity=sensitivity)
-        calibrate = partial(for_gaussian, epsilon, delta, sensitivity)
+        from tirai.noise import add_to_expression, gaussian_for
+
+        calibrate = gaussian_for(epsilon, delta, sensitivity)
         return add_to_expression(self._expression, calibrate, budget)
 
     def pseudonymize(self, *, key: bytes, domain: str) -> pl.Expr:
@@ -45,5 +49,7 @@ class Expressions:
 
         The key shows in no query plan, and a plan that holds this cannot be serialized.
         """
+        from tirai.identity import Tokens
+
         tokens = Tokens(key, "token", domain)
         return self._expression.map_batches(tokens, return_dtype=pl.String, is_elementwise=True)

@@ -5,26 +5,33 @@ import signal
 import sys
 import warnings
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import click
 
 from tirai import BudgetExceeded, TiraiError, __version__
 from tirai._base.errors import front_end
-from tirai.cli._anonymize import anonymize
-from tirai.cli._audit import audit
-from tirai.cli._budget import budget
-from tirai.cli._release import approve, key, release, scan, verify
-from tirai.cli._risk import risk
-from tirai.cli._synth import synth
 from tirai.release import GateFailed
 
+# The module of each command. It is imported only when that command is run or listed.
+_MODULES = {name: f"_{name}" for name in ("risk", "anonymize", "synth", "budget", "audit")}
+_MODULES |= dict.fromkeys(("scan", "key", "release", "approve", "verify"), "_release")
 # Any other error of tirai's is bad input, and exits with 2.
 _EXIT_CODES = {BudgetExceeded: 3, GateFailed: 4}
 
 
 class _Commands(click.Group):
     """Shows tirai's errors and warnings as plain sentences."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown name, click suggests the nearest of the commands that have been added.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            self.add_command(getattr(import_module(f"{__name__}.{_MODULES[name]}"), name))
+        return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
@@ -44,10 +51,7 @@ class _Commands(click.Group):
                 ctx.exit(_EXIT_CODES.get(type(error), 2))
 
 
-@click.group(
-    cls=_Commands,
-    commands=[risk, anonymize, synth, scan, key, release, approve, verify, budget, audit],
-)
+@click.group(cls=_Commands)
 @click.version_option(__version__)
 def main() -> None:
     """Share a table without exposing the people in it.

@@ -57,9 +57,7 @@ def laplace(
         >>> noisy.round(-3).tolist()
         [12000, 45000]
     """
-    if not (isinstance(epsilon, _PLAIN) and isinstance(sensitivity, _PLAIN)):
-        require_numbers(epsilon=epsilon, sensitivity=sensitivity)
-    return _release(x, partial(for_laplace, epsilon, sensitivity), budget, seed)
+    return _release(x, laplace_for(epsilon, sensitivity), budget, seed)
 
 
 def gaussian(
@@ -96,11 +94,21 @@ def gaussian(
         >>> round(tirai.noise.gaussian(12_000, epsilon=1, delta=1e-9, sensitivity=1), -3)
         12000
     """
-    require_numbers(epsilon=epsilon, delta=delta, sensitivity=sensitivity)
-    return _release(x, partial(for_gaussian, epsilon, delta, sensitivity), budget, seed)
+    return _release(x, gaussian_for(epsilon, delta, sensitivity), budget, seed)
 
 
-def require_numbers(**arguments: object) -> None:
+def laplace_for(epsilon: Number, sensitivity: Number) -> Calibrate:
+    if not (isinstance(epsilon, _PLAIN) and isinstance(sensitivity, _PLAIN)):
+        _require_numbers(epsilon=epsilon, sensitivity=sensitivity)
+    return partial(for_laplace, epsilon, sensitivity)
+
+
+def gaussian_for(epsilon: Number, delta: Number, sensitivity: Number) -> Calibrate:
+    _require_numbers(epsilon=epsilon, delta=delta, sensitivity=sensitivity)
+    return partial(for_gaussian, epsilon, delta, sensitivity)
+
+
+def _require_numbers(**arguments: object) -> None:
     """Calibration checks its arguments only when it is not cached, and needs them hashable."""
     for name, value in arguments.items():
         if not isinstance(value, _PLAIN):
