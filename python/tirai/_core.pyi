@@ -183,7 +183,13 @@ class Sampler:
 def select(scores: _I64, rate: Fraction, key: _Key) -> int: ...
 
 # mic
-def mic_matrix(variables: list[tuple[_U32, bool]], alpha: float, c: float) -> list[float]: ...
+def mic_matrix(
+    variables: list[tuple[_U32, bool]],
+    alpha: float,
+    c: float,
+    report: Callable[[float], object] | None = None,
+) -> list[float]: ...
+def mic_require_room(rows: int, levels: int, alpha: float, c: float) -> None: ...
 def mic_of_counts(counts: list[float], rows: int, columns: int) -> float: ...
 
 # marginals
@@ -238,7 +244,7 @@ class GroupedRows:
         column: Series,
         scale: tuple[float, float, int, int],
         levels: int,
-        opened: list[list[int]],
+        opened: list[_U32],
     ) -> _I64: ...
 
 class People:
@@ -316,7 +322,9 @@ _Descent: TypeAlias = tuple[
     str, int, int, int, float, float, float, float, float, Fraction, Fraction | None
 ]
 
-def descend(examples: _Examples, plan: _Descent, key: _Key) -> _F64: ...
+def descend(
+    examples: _Examples, plan: _Descent, key: _Key, report: Callable[[float], object] | None = None
+) -> _F64: ...
 def loss_gradient(
     examples: _Examples,
     shares: _F64,

@@ -1,6 +1,6 @@
 //! Tokens: the first 16 bytes of an ID's HMAC-SHA-256, as 32 lower-case hexadecimal digits.
 //!
-//! The bytes are promised for good. `docs/identity.md` publishes them, with test vectors.
+//! The bytes are promised for good. `docs/reference/formats.md` publishes them, with test vectors.
 
 use std::ops::Range;
 

@@ -81,6 +81,7 @@ pub fn descend(
                 mean[at] += weights[at] / plan.averaged as f64;
             }
         }
+        stop.advance(1.0 / plan.steps as f64);
     }
     Ok(mean)
 }

@@ -9,7 +9,7 @@
 use super::canonical::{canonical, mix, places_by};
 use super::equipartition::{bin_of_each_level, equipartition, running_totals};
 use super::joint::{Cell, Joint};
-use super::search::Search;
+use super::search::{Search, cell_limit};
 use crate::{Result, Stop};
 
 /// Categories with fewer rows are rare.
@@ -53,7 +53,7 @@ pub fn order_x(joint: Joint, search: &Search) -> Result<[Joint; 2]> {
 ///
 /// Otherwise a column of unique names could be sorted to match anything.
 fn pool_rare(joint: &Joint, search: &Search) -> Result<Joint> {
-    let is_crowded = joint.x_sizes.len() as f64 > search.cell_limit(joint.rows());
+    let is_crowded = joint.x_sizes.len() as f64 > cell_limit(joint.rows(), search.alpha);
     let place = |(x, &size)| if is_crowded && size < RARE { 0 } else { x };
     joint.with_x(&(1..).zip(&joint.x_sizes).map(place).collect::<Vec<_>>(), search.stop)
 }

@@ -52,3 +52,31 @@ pub fn bin_of_each_level(edges: &[usize]) -> Vec<u32> {
     }
     bins
 }
+
+/// Finds a level's bin, from a table that grows with the bins and not with the levels.
+pub struct Bins {
+    ends: Vec<u32>,
+    /// The bin of every `2^shift`-th level.
+    first: Vec<u32>,
+    shift: u32,
+}
+
+impl Bins {
+    pub fn new(edges: &[usize]) -> Self {
+        let ends: Vec<_> = edges[1..].iter().map(|&end| end as u32).collect();
+        let shift = (edges[ends.len()] / (4 * ends.len()).max(1024)).max(1).ilog2();
+        let coarse: Vec<_> = edges.iter().map(|edge| edge.div_ceil(1 << shift)).collect();
+        Bins { ends, first: bin_of_each_level(&coarse), shift }
+    }
+
+    #[inline(always)]
+    pub fn of(&self, level: u32) -> usize {
+        let mut bin = self.first[(level >> self.shift) as usize] as usize;
+        // Most levels lie in that bin or the next, and which of the two cannot be predicted.
+        bin += usize::from(level >= self.ends[bin]);
+        if level >= self.ends[bin] {
+            bin += self.ends[bin..].partition_point(|&end| end <= level);
+        }
+        bin
+    }
+}

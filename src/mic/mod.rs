@@ -24,7 +24,7 @@ use crate::error::require;
 use crate::{Result, Stop};
 use histogram::NLogN;
 use joint::Joint;
-use search::Search;
+use search::{Search, cell_limit};
 pub use small::of_counts;
 
 /// The code of a null in an ordered variable.
@@ -47,22 +47,23 @@ pub struct Variable<'a> {
 /// `max(n^alpha, 4)` cells, and `c` candidate ends for each column. The result depends on neither
 /// the order of the rows nor the number of threads.
 pub fn matrix(variables: &[Variable], alpha: f64, c: f64, stop: &Stop) -> Result<Vec<f64>> {
-    require(alpha > 0.0 && alpha <= 1.0, "alpha must be above 0 and at most 1.")?;
-    require(c > 0.0 && c.is_finite(), "c must be a finite number above 0.")?;
     let rows = variables.first().map_or(0, |variable| variable.codes.len());
-    require(rows < MISSING as usize, "MIC takes fewer than 2^32 - 1 rows. Pass a sample.")?;
+    pairs_that_fit(rows, 0, alpha, c)?;
     let levels: Vec<_> =
         variables.par_iter().map(|v| count_levels(v, rows, stop)).collect::<Result<_>>()?;
-    let search = Search { alpha, c, n_log_n: &NLogN::up_to(rows), stop };
-    let at_once = pairs_that_fit(&search, rows, &levels)?;
+    let at_once = pairs_that_fit(rows, levels.iter().copied().max().unwrap_or(0), alpha, c)?;
 
     let d = variables.len();
+    let share = 2.0 / (d * d - d).max(2) as f64;
+    let search = Search { alpha, c, n_log_n: &NLogN::up_to(rows), stop, share };
+    // A variable's score with itself takes next to no time.
+    let alone = Search { share: 0.0, ..search };
     let score = |&(i, j): &(usize, usize)| {
         let joint = Joint::count([variables[i], variables[j]], [levels[i], levels[j]], stop)?;
         match (variables[i].ordered, variables[j].ordered) {
-            (true, true) if i == j => search.mic_of_symmetric(&joint),
+            (true, true) if i == j => alone.mic_of_symmetric(&joint),
             (true, true) => search.mic(&joint),
-            (false, false) if i == j => search.mic_of_symmetric(&categories::by_size(joint, stop)?),
+            (false, false) if i == j => alone.mic_of_symmetric(&categories::by_size(joint, stop)?),
             (false, false) => search.best_of(categories::order_both(joint, &search)?),
             (false, true) => search.best_of(categories::order_x(joint, &search)?),
             (true, false) => search.best_of(categories::order_x(joint.transposed(stop)?, &search)?),
@@ -94,16 +95,21 @@ fn count_levels(variable: &Variable, rows: usize, stop: &Stop) -> Result<usize> 
 }
 
 /// How many pairs can be in progress within [`MEMORY`]: at least one, or an error.
-fn pairs_that_fit(search: &Search, rows: usize, levels: &[usize]) -> Result<usize> {
-    let most = levels.iter().max().map_or(0.0, |&most| most as f64);
+///
+/// `levels` is the most that any variable has.
+pub fn pairs_that_fit(rows: usize, levels: usize, alpha: f64, c: f64) -> Result<usize> {
+    require(alpha > 0.0 && alpha <= 1.0, "alpha must be above 0 and at most 1.")?;
+    require(c > 0.0 && c.is_finite(), "c must be a finite number above 0.")?;
+    require(rows < MISSING as usize, "MIC takes fewer than 2^32 - 1 rows. Pass a sample.")?;
+    let most = levels as f64;
     let joint_cells = (rows as f64).min(most * most);
-    let grid_cells = search.cell_limit(rows);
-    let histogram_cells = (search.c * grid_cells).min(most * most.min(grid_cells / 2.0));
+    let grid_cells = cell_limit(rows, alpha);
+    let histogram_cells = (c * grid_cells).min(most * most.min(grid_cells / 2.0));
     let bytes = 100.0 * joint_cells + 16.0 * histogram_cells;
     require(
         bytes <= MEMORY,
-        "MIC would need over 2 GB for one pair of columns. \
-         Pass a sample of the rows, round the values, or lower alpha or c.",
+        "MIC would need over 2 GB for one pair of columns, as it does from about 20 million rows \
+         of varied values. Pass a sample of the rows, round the values, or lower alpha or c.",
     )?;
     Ok((MEMORY / bytes.max(1.0)) as usize)
 }

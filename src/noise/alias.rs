@@ -27,8 +27,19 @@ impl Alias {
     /// Draws from the low [`BITS`] bits of `word`.
     #[inline(always)]
     pub fn draw(&self, word: u64) -> u32 {
-        let (column, level) = (word as u32 % OUTCOMES as u32, (word as u32 >> 12) % HEIGHT);
-        let entry = self.0[column as usize];
-        std::hint::select_unpredictable(level < entry >> 12, column, entry % OUTCOMES as u32)
+        Self::choose(word, self.entry(word)) as u32
+    }
+
+    /// The first half of a draw: the entry of the column that `word` picks.
+    #[inline(always)]
+    pub fn entry(&self, word: u64) -> u32 {
+        self.0[word as usize % OUTCOMES]
+    }
+
+    /// The second half: the column's own outcome, or the one that takes the rest of it.
+    #[inline(always)]
+    pub fn choose(word: u64, entry: u32) -> u64 {
+        let (level, entry) = ((word >> 12) % u64::from(HEIGHT), u64::from(entry));
+        std::hint::select_unpredictable(level < entry >> 12, word, entry) % OUTCOMES as u64
     }
 }

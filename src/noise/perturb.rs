@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::{Sampler, Source};
 use crate::error::require;
+use crate::machine::prefetch;
 use crate::{Result, Stop};
 
 /// Each batch has a stream of its own. Changing these changes what a seed gives.
@@ -101,6 +102,9 @@ pub fn perturb<L: Lattice>(
         for (values, noisy) in values.chunks(BLOCK).zip(noisy.chunks_mut(BLOCK)) {
             stop.check()?;
             let draws = &mut draws[..values.len().next_multiple_of(2)];
+            // These arrive while the noise is drawn.
+            prefetch(values);
+            prefetch(noisy);
             sampler.fill(draws, &mut large, &mut random);
             add_block(lattice, values, draws, noisy);
             for (at, noise) in large.drain(..).filter(|&(at, _)| at < values.len()) {

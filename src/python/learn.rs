@@ -3,7 +3,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::noise::Key;
-use super::run::run;
+use super::run::{run, run_reporting};
 use crate::Error;
 use crate::learn::{self, Descent, Loss};
 use crate::noise::{Curve, Sampler, Source};
@@ -52,10 +52,16 @@ fn loss_named(name: &str) -> crate::Result<Loss> {
 }
 
 #[pyfunction]
-fn descend<'py>(examples: Examples<'py>, plan: Plan, key: Key) -> PyResult<Floats<'py>> {
+#[pyo3(signature = (examples, plan, key, report=None))]
+fn descend<'py>(
+    examples: Examples<'py>,
+    plan: Plan,
+    key: Key,
+    report: Option<Py<PyAny>>,
+) -> PyResult<Floats<'py>> {
     let (py, examples) = (examples.cells.py(), examples.view()?);
     let Plan { outputs, steps, averaged, clip, batch, rate, momentum, decay, .. } = plan;
-    let weights = run(py, |stop| {
+    let weights = run_reporting(py, report, |stop| {
         let loss = loss_named(&plan.loss)?;
         let noise = &Sampler::new(Curve::Gaussian { variance: plan.variance })?;
         let gaps = plan.gap.map(|scale| Sampler::new(Curve::Laplace { scale })).transpose()?;

@@ -26,7 +26,7 @@ mod _core {
     #[pymodule_export]
     use super::groups::{class_sizes, classes, look_up, size_histogram, smallest_class, tally};
     #[pymodule_export]
-    use super::mic::{mic_matrix, mic_of_counts};
+    use super::mic::{mic_matrix, mic_of_counts, mic_require_room};
     #[pymodule_export]
     use super::noise::{Sampler, select};
     #[pymodule_export]

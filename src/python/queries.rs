@@ -81,8 +81,9 @@ impl GroupedRows {
         column: Column,
         scale: Scale,
         levels: usize,
-        opened: Vec<Vec<u32>>,
+        opened: Vec<PyReadonlyArray1<'py, u32>>,
     ) -> PyResult<Totals<'py>> {
+        let opened = opened.iter().map(|cells| cells.as_slice()).collect::<Result<Vec<_>, _>>()?;
         Ok(run(py, |stop| self.0.tree_level(&column, scale, levels, &opened, stop))?
             .into_pyarray(py))
     }

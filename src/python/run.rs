@@ -49,7 +49,18 @@ pub fn run_here<T>(kernel: impl FnOnce(&Stop) -> Result<T>) -> PyResult<T> {
 }
 
 pub fn run<T: Send>(py: Python<'_>, kernel: impl FnOnce(&Stop) -> Result<T> + Send) -> PyResult<T> {
-    run_watched(py, kernel, |_| Ok(()))
+    run_reporting(py, None, kernel)
+}
+
+/// Like [`run`], and calls `report` now and then with the share of the work that is done.
+pub fn run_reporting<T: Send>(
+    py: Python<'_>,
+    report: Option<Py<PyAny>>,
+    kernel: impl FnOnce(&Stop) -> Result<T> + Send,
+) -> PyResult<T> {
+    supervise(py, kernel, |py, stop| {
+        report.iter().try_for_each(|report| report.call1(py, (stop.done(),)).map(drop))
+    })
 }
 
 /// Like [`run`], and calls `watch` with the GIL twenty times a second. Its error stops the kernel.
@@ -57,6 +68,14 @@ pub fn run_watched<T: Send>(
     py: Python<'_>,
     kernel: impl FnOnce(&Stop) -> Result<T> + Send,
     watch: impl Fn(Python<'_>) -> PyResult<()> + Sync,
+) -> PyResult<T> {
+    supervise(py, kernel, |py, _| watch(py))
+}
+
+fn supervise<T: Send>(
+    py: Python<'_>,
+    kernel: impl FnOnce(&Stop) -> Result<T> + Send,
+    watch: impl Fn(Python<'_>, &Stop) -> PyResult<()> + Sync,
 ) -> PyResult<T> {
     let (pool, stop) = (pool(py)?, &Stop::default());
     py.detach(|| {
@@ -68,7 +87,7 @@ pub fn run_watched<T: Send>(
                     Ok(outcome) => return Ok(outcome?),
                     Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted.into()),
                     Err(RecvTimeoutError::Timeout) => {
-                        Python::attach(|py| py.check_signals().and_then(|()| watch(py)))
+                        Python::attach(|py| py.check_signals().and_then(|()| watch(py, stop)))
                             .inspect_err(|_| stop.raise())?;
                     }
                 }

@@ -131,7 +131,7 @@ impl GroupedRows {
         column: &Column,
         scale: Scale,
         levels: usize,
-        opened: &[Vec<u32>],
+        opened: &[&[u32]],
         stop: &Stop,
     ) -> Result<Vec<i64>> {
         self.require_fit(column)?;

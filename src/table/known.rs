@@ -8,7 +8,7 @@ use super::column::{Cell, Chunk, Column, Values};
 use super::dictionary::Dictionary;
 use super::recall::Recall;
 use super::sample::{Learner, learn};
-use super::text::{self, Long};
+use super::text::{self, Long, Shortcut};
 
 /// A column has either words, or wides and longs.
 pub(super) struct Known<'a> {
@@ -18,19 +18,23 @@ pub(super) struct Known<'a> {
     pub longs: Dictionary<Long<'a>>,
     /// For each chunk.
     recalls: Vec<Option<Recall<'a>>>,
+    shortcut: Option<Shortcut>,
 }
 
 impl<'a> Known<'a> {
     /// Also returns whether the column seems to have at most `most` values, nearly all now known.
     pub fn sample(column: &'a Column, most: usize) -> (bool, Self) {
         let (words, wides, longs) = (Dictionary::new(), Dictionary::new(), Dictionary::new());
-        let mut known = Self { column, words, wides, longs, recalls: Vec::new() };
+        let mut known = Self { column, words, wides, longs, recalls: Vec::new(), shortcut: None };
         let listed = learn(column.len(), most, &mut known);
         let recall = |chunk: &'a Chunk| match &chunk.values {
             Values::Text(text) if listed => Recall::of(text),
             _ => None,
         };
         known.recalls = column.chunks().iter().map(recall).collect();
+        if matches!(column.chunks()[0].values, Values::Text(_)) {
+            known.shortcut = Shortcut::new(column.len(), (&known.wides, &known.longs));
+        }
         (listed, known)
     }
 
@@ -46,7 +50,10 @@ impl<'a> Known<'a> {
         let (chunk, recall) = (&self.column.chunks()[number], self.recalls[number].as_ref());
         if let Values::Text(text) = &chunk.values {
             let known = (&self.wides, &self.longs);
-            return text::encode((text, recall), &text.views[rows], known, codes);
+            return match &self.shortcut {
+                Some(shortcut) => shortcut.encode((text, recall), &text.views[rows], known, codes),
+                None => text::encode((text, recall), &text.views[rows], known, codes),
+            };
         }
         chunk.for_each(rows, |at, cell| {
             codes[at] = match cell {

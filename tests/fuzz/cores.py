@@ -172,7 +172,13 @@ def queries(case):
         (rows.kept,),
         (rows.counts,),
         (rows.moments, values, (0.0, 10.0, -20, 20)),
-        (rows.tree_level, values, (0.0, 10.0, 0, 15), 2, case.choice([[], [[0]]])),
+        (
+            rows.tree_level,
+            values,
+            (0.0, 10.0, 0, 15),
+            2,
+            case.choice([[], [np.zeros(1, np.uint32)]]),
+        ),
         (rows.histogram, values, [-1.0, 0.0, 1.0], case.random() < 0.5),
     ]
     case.call(*case.choice(use))

@@ -10,6 +10,7 @@
 //! word gives the place in it. The others straddle the curve or cover its tails, and their points
 //! are tested by [`is_below`].
 
+use multiversion::multiversion;
 use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{One, Signed, ToPrimitive};
@@ -57,6 +58,29 @@ pub struct Sampler {
     /// The boxes that are not wholly under the curve: straddling, of the tails, and spare.
     others: u32,
     alias: Alias,
+}
+
+/// An integer, which takes no allocation where the bins are narrow.
+enum Point {
+    Narrow(i128),
+    Wide(BigInt),
+}
+
+impl Point {
+    fn small(&self) -> Option<i64> {
+        let z = match self {
+            Point::Narrow(z) => z.to_i64(),
+            Point::Wide(z) => z.to_i64(),
+        };
+        z.filter(|z| (-SMALL..=SMALL).contains(z))
+    }
+
+    fn exact(&self) -> BigInt {
+        match self {
+            Point::Narrow(z) => (*z).into(),
+            Point::Wide(z) => z.clone(),
+        }
+    }
 }
 
 impl Sampler {
@@ -115,67 +139,50 @@ impl Sampler {
         random: &mut Stream,
     ) {
         random.fill(bytemuck::cast_slice_mut(draws));
-        let mut at = 0;
-        loop {
-            if self.width <= PLACE_BITS {
-                at += self.convert_while_easy(&mut draws[at..]);
+        for (start, draws) in (0..).step_by(64).zip(draws.chunks_mut(64)) {
+            let easy = self.width <= PLACE_BITS;
+            let mut left = if easy { convert(self, draws) } else { u64::MAX >> (64 - draws.len()) };
+            while left != 0 {
+                let at = left.trailing_zeros() as usize;
+                left &= left - 1;
+                let outcome = if easy { OTHER } else { self.alias.draw(draws[at] as u64) };
+                let point = self.finish(outcome, random);
+                draws[at] = point.small().unwrap_or_else(|| {
+                    large.push((start + at, point.exact()));
+                    0
+                });
             }
-            let Some(draw) = draws.get_mut(at) else { return };
-            let z = self.finish(*draw as u64, random);
-            *draw = z.to_i64().filter(|z| (-SMALL..=SMALL).contains(z)).unwrap_or_else(|| {
-                large.push((at, z));
-                0
-            });
-            at += 1;
         }
     }
 
-    /// Turns random words into draws until one picks [`OTHER`], and returns how many it turned.
-    #[inline(never)]
-    fn convert_while_easy(&self, words: &mut [i64]) -> usize {
-        let (bin_size, reach) = (1i64 << self.width, self.reach);
-        for (at, word) in words.iter_mut().enumerate() {
-            let outcome = self.alias.draw(*word as u64);
-            if outcome == OTHER {
-                return at;
+    /// Completes the draw whose first box has that `outcome`.
+    fn finish(&self, mut outcome: u32, random: &mut Stream) -> Point {
+        while outcome == OTHER {
+            if let Some(point) = self.try_other_box(random) {
+                return point;
             }
-            let place = (*word as u64 >> alias::BITS) as i64 & (bin_size - 1);
-            *word = (i64::from(outcome) - reach) * bin_size + place;
+            outcome = self.alias.draw(random.word());
         }
-        words.len()
-    }
-
-    /// Completes the draw whose first box is picked by `word`.
-    fn finish(&self, mut word: u64, random: &mut Stream) -> BigInt {
-        loop {
-            match self.alias.draw(word) {
-                OTHER => {
-                    if let Some(z) = self.try_other_box(random) {
-                        return z;
-                    }
-                }
-                outcome => return self.point_in(i64::from(outcome) - self.reach, random).0,
-            }
-            word = random.word();
-        }
+        self.point_in(i64::from(outcome) - self.reach, random).0
     }
 
     /// A uniform integer of `bin`, and an estimate of its `f`.
-    fn point_in(&self, bin: i64, random: &mut Stream) -> (BigInt, f64) {
+    #[inline]
+    fn point_in(&self, bin: i64, random: &mut Stream) -> (Point, f64) {
         let coarse_bits = self.width.min(PLACE_BITS);
         let place = random.word() & ((1 << coarse_bits) - 1);
-        let mut z = BigInt::from((i128::from(bin) << coarse_bits) + i128::from(place));
-        if self.width > coarse_bits {
+        let coarse = (i128::from(bin) << coarse_bits) + i128::from(place);
+        let point = match self.width - coarse_bits {
+            0 => Point::Narrow(coarse),
             // These bits move `f` by 2^-40 of its rise over a bin, far inside the margin.
-            let fine_bits = self.width - coarse_bits;
-            z = (z << fine_bits) + BigInt::from(random.bits(fine_bits));
-        }
+            fine => Point::Wide((BigInt::from(coarse) << fine) + BigInt::from(random.bits(fine))),
+        };
         let distance = (bin as f64 + place as f64 / (1u64 << coarse_bits) as f64).abs();
-        (z, self.rate * distance.powi(self.power as i32))
+        (point, self.rate * if self.power == 1 { distance } else { distance * distance })
     }
 
     /// Picks a point in a box that is not wholly under the curve, and keeps it if it is under.
-    fn try_other_box(&self, random: &mut Stream) -> Option<BigInt> {
+    fn try_other_box(&self, random: &mut Stream) -> Option<Point> {
         let pick = random.below(self.others.into()) as u32;
         let (bin, level, halvings) = match pick.checked_sub(self.straddling[self.floors.len()]) {
             None => {
@@ -195,11 +202,30 @@ impl Sampler {
         let (z, f) = self.point_in(bin, random);
         let estimate =
             f64::from(self.peak) * libm::exp(halvings as f64 * std::f64::consts::LN_2 - f);
-        let exact = || Height { factor: BigInt::from(self.peak) << halvings, exponent: self.f(&z) };
+        let exact =
+            || Height { factor: BigInt::from(self.peak) << halvings, exponent: self.f(&z.exact()) };
         is_below(level, estimate, exact, random).then_some(z)
     }
 
     fn f(&self, z: &BigInt) -> BigRational {
         BigRational::from(z.abs().pow(self.power)) / &self.divisor
     }
+}
+
+/// Turns up to 64 random words into draws. Returns a bit for each that picked [`OTHER`] instead.
+#[multiversion(targets("x86_64+avx2"))]
+fn convert(sampler: &Sampler, words: &mut [i64]) -> u64 {
+    // The look-ups come first, so that all the rest is done on whole vectors.
+    let mut entries = [0; 64];
+    for (entry, &word) in entries.iter_mut().zip(&*words) {
+        *entry = sampler.alias.entry(word as u64);
+    }
+    let (width, reach, mut others) = (sampler.width, sampler.reach, 0);
+    for ((word, &entry), at) in words.iter_mut().zip(&entries).zip(0..64u64) {
+        let outcome = Alias::choose(*word as u64, entry);
+        others |= u64::from(outcome == u64::from(OTHER)) << at;
+        let place = (*word as u64 >> alias::BITS) as i64 & ((1 << width) - 1);
+        *word = ((outcome as i64 - reach) << width) + place;
+    }
+    others
 }

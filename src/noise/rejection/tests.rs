@@ -87,7 +87,7 @@ fn the_other_boxes_yield_exactly_what_is_left_of_the_curve_tails_included() {
         for sampler in samplers(scale) {
             let (mut random, mut seen) = (Source::seeded(seed).stream(0), BTreeMap::new());
             for z in (0..3_000_000).filter_map(|_| sampler.try_other_box(&mut random)) {
-                *seen.entry(z.to_i64().unwrap()).or_default() += 1;
+                *seen.entry(z.small().unwrap()).or_default() += 1;
             }
             let left = |z: i64| {
                 let floor = sampler.floors.get(((z >> sampler.width) + sampler.reach) as usize);
