@@ -12,15 +12,14 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
-from tirai._base.redaction import plain_cause
 from tirai._base.serialize import dump_dtype, dump_values
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
 from tirai._dp.rowwise._allowed import RULES, SPELLINGS, Operand, Rule
+from tirai._dp.rowwise._types import DEEPEST_MODEL, FAILURES, Model, evaluate, made_up
 from tirai._io.formats.first_line import require_some_column
 
 _ARITHMETIC = ("Plus", "Minus", "TrueDivide", "FloorDivide", "Modulus", "SumHorizontal")
-_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _NAMESPACES = ("Boolean", "Pow", "StringExpr", "TemporalExpr")
 _CONVERSIONS = ("Cast", "StringExpr.Strptime")
 # How users write the operations, or the namespaces, whose names in Polars' tree say otherwise.
@@ -43,12 +42,13 @@ class Checked:
     """`run` is the expression to run, but for its name, and `text` spells it.
 
     `dated` are the columns that it reads calendar fields from. `full` says that Polars holds it
-    as a full array, whatever the rows.
+    as a full array, whatever the rows. `model` stands for it when its parent's type is found.
     """
 
     run: pl.Expr
     operand: Operand
     text: str
+    model: Model
     dated: frozenset[str] = frozenset()
     full: bool = False
 
@@ -76,7 +76,7 @@ def flat_type(name: str, schema: pl.Schema) -> pl.DataType:
 def check(expression: pl.Expr, schema: pl.Schema) -> Checked:
     """Refuses all but what is known to look at one row at a time, and to fail on none."""
     try:
-        checked = _check(expression, schema)
+        checked = _check(expression, _tree(expression), schema)
     except RecursionError:
         raise InvalidValue("The expression is nested too deeply. Split it into steps.") from None
     if checked.operand.dtype.is_nested():
@@ -88,7 +88,7 @@ def _tree(expression: pl.Expr) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             return json.loads(expression.meta.serialize(format="json"))
-    except (*_FAILURES, ImportError):
+    except (*FAILURES, ImportError):
         raise _refused("A Python function") from None
 
 
@@ -112,26 +112,27 @@ def _described(operand: Operand) -> str:
     return f"{operand.column!r} ({dtype})" if operand.column else dtype
 
 
-def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
-    tree = _tree(expression)
+def _check(expression: pl.Expr, tree: Any, schema: pl.Schema) -> Checked:
     kind, node = _variant(tree)
     if kind == "Column":
-        return Checked(expression, Operand(flat_type(node, schema), column=node), f"col({node!r})")
+        operand = Operand(flat_type(node, schema), column=node)
+        model = Model(expression, {node: operand.dtype})
+        return Checked(expression, operand, f"col({node!r})", model)
     if kind == "Literal":
-        return _constant(expression)
+        return _constant(expression, tree)
 
     name, options, slots = _parts(kind, node)
     if name not in (*RULES, *SPELLINGS, "Alias"):
         raise _refused("A Python function" if kind == "AnonymousFunction" else _as_written(name))
-    # Polars hands the inputs over in no set order, so each is found by its tree.
-    inputs = [(_tree(child), child) for child in expression.meta.pop()]
-    found = [inputs.pop([t for t, _ in inputs].index(holder[at]))[1] for holder, at in slots]
-    children = [_check(child, schema) for child in found]
+    inputs, with_inputs = _taken_apart(expression)
+    children = [
+        _check(each, holder[at], schema) for each, (holder, at) in zip(inputs, slots, strict=True)
+    ]
     operands = [child.operand for child in children]
     if name == "Alias":
         return children[0]
     if all(operand.constant is not None for operand in operands):
-        return _constant(expression)
+        return _constant(expression, tree)
     if name not in RULES:
         raise _refused(f"{_as_written(name)} of a column")
 
@@ -142,8 +143,11 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
         # A conversion fails on the made-up cell, of which the user knows nothing.
         cause = rule.hint if name in _CONVERSIONS else error
         raise InvalidValue(f"{shown} is refused. {cause}") from None
-    reads = pl.Schema({column: schema[column] for column in expression.meta.root_names()})
-    dtype = infer_schema(lambda rows: rows.select(expression), reads).dtypes()[0]
+    models = [child.model for child in children]
+    reads = {column: dtype for each in models for column, dtype in each.reads.items()}
+    depth = 1 + max(each.depth for each in models)
+    model = Model(with_inputs([each.expression for each in models]), reads, depth)
+    dtype = model.dtype()
     if not rule.holds(operands, options, dtype):
         raise InvalidValue(
             f"{shown}, as written, could fail on a private value or show another row. {rule.hint}"
@@ -159,7 +163,10 @@ def _check(expression: pl.Expr, schema: pl.Schema) -> Checked:
     rounds = name in _ARITHMETIC and dtype.is_float()
     runs = [_spread(c.run, dtype) if rounds and not c.full else c.run for c in children]
     text = f"{name.split('.')[-1]}({', '.join(arguments)})"
-    return Checked(_with_inputs(expression, found, runs), Operand(dtype), text, dated, rounds)
+    if depth > DEEPEST_MODEL:
+        branches = sorted(models[1:], key=lambda each: each.depth) if name == "Ternary" else []
+        model = model.shortened(dtype, branches)
+    return Checked(with_inputs(runs), Operand(dtype), text, model, dated, rounds)
 
 
 def _variant(value: Any) -> tuple[str, Any]:
@@ -189,16 +196,16 @@ def _parts(kind: str, node: Any) -> tuple[str, Any, list[tuple[Any, Any]]]:
     raise _refused(_as_written(kind))
 
 
-def _constant(expression: pl.Expr) -> Checked:
-    values = _evaluate(pl.LazyFrame().select(expression)).to_series().alias("")
+def _constant(expression: pl.Expr, tree: Any) -> Checked:
+    values = evaluate(pl.LazyFrame().select(expression)).to_series().alias("")
     if len(values) != 1:
         raise _refused("A Series, which lines up with rows by their position,")
     if isinstance(values.dtype, pl.List) or not (
         values.dtype.is_nested() or values.dtype.is_object()
     ):
-        typed = values.dtype.is_numeric() and _TYPED.search(json.dumps(_tree(expression)))
+        typed = values.dtype.is_numeric() and _TYPED.search(json.dumps(tree))
         text = digest([values]) + (" typed" if typed else "")
-        return Checked(expression, Operand(values.dtype, values), text)
+        return Checked(expression, Operand(values.dtype, values), text, Model(expression, {}))
     raise _refused(f"A literal of the type {values.dtype}")
 
 
@@ -210,37 +217,14 @@ def _try_out(tree: Any, slots: list[tuple[Any, Any]], operands: list[Operand]) -
     columns: list[pl.Series] = []
     for (holder, at), (dtype, constant, _) in zip(slots, operands, strict=True):
         if constant is None or _NOT_FINITE.search(json.dumps(holder[at])):
-            cells = _made_up(dtype) if constant is None else constant.new_from_index(0, 2)
+            cells = made_up(dtype) if constant is None else constant.new_from_index(0, 2)
             columns.append(cells.alias(f"operand {len(columns) + 1}"))
             holder[at] = {"Column": columns[-1].name}
     try:
         node = pl.Expr.deserialize(io.StringIO(json.dumps(tree)), format="json")
-    except _FAILURES:
+    except FAILURES:
         raise _refused("A break or other option that is not finite") from None
-    _evaluate(pl.LazyFrame(columns).select(node))
-
-
-def infer_schema(step: Callable[[pl.LazyFrame], pl.LazyFrame], reads: pl.Schema) -> pl.Schema:
-    """Runs a step or an expression on made-up rows. Gives the types that it really makes."""
-    columns = {name: _made_up(dtype) for name, dtype in reads.items()}
-    return _evaluate(step(pl.LazyFrame(columns))).schema
-
-
-def _made_up(dtype: pl.DataType) -> pl.Series:
-    """An ordinary value and a null."""
-    if isinstance(dtype, pl.Enum):
-        return pl.Series([dtype.categories.first(), None], dtype=dtype)
-    if dtype == pl.Null:
-        return pl.Series([None, None])
-    one = pl.Series(["1", None] if isinstance(dtype, pl.Categorical | pl.Binary) else [1, None])
-    return one.cast(dtype, strict=False)
-
-
-def _evaluate(public: pl.LazyFrame) -> pl.DataFrame:
-    try:
-        return public.collect(engine="in-memory")
-    except _FAILURES as error:
-        raise InvalidValue(f"Polars cannot run it: {plain_cause(error)}.") from None
+    evaluate(pl.LazyFrame(columns).select(node))
 
 
 def _settings(options: Any, rule: Rule) -> Iterator[str]:
@@ -272,23 +256,29 @@ def _spread(operand: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return operand.cast(dtype) * ones.cast(dtype)
 
 
-def _with_inputs(expression: pl.Expr, old: Sequence[pl.Expr], new: Sequence[pl.Expr]) -> pl.Expr:
-    """The same operation on other inputs. `old` are all of its own, in any order.
+def _taken_apart(expression: pl.Expr) -> tuple[list[pl.Expr], Callable[[list[pl.Expr]], pl.Expr]]:
+    """An operation's inputs in order, and a function that gives the same operation on others.
 
-    Polars has no call for this, but its binary form holds that of each input as it is. Unlike
-    JSON, that form keeps every float.
+    Polars hands the inputs over in no set order, and has no call to replace them. But its binary
+    form holds that of each input as it is. Unlike JSON, that form keeps every float.
     """
-    if all(before is after for before, after in zip(old, new, strict=True)):
-        return expression
-    swaps = [(a.meta.serialize(), b.meta.serialize()) for a, b in zip(old, new, strict=True)]
-    done, rest = b"", expression.meta.serialize()
-    while swaps:
+    left = [(each.meta.serialize(), each) for each in expression.meta.pop()]
+    inputs, gaps, rest = [], [], expression.meta.serialize()
+    while left:
         # An input may also occur within another, but never ahead of that one.
-        places = [rest.index(before) for before, _ in swaps]
-        before, after = swaps.pop(places.index(min(places)))
-        ahead, _, rest = rest.partition(before)
-        done += ahead + after
-    return pl.Expr.deserialize(io.BytesIO(done + rest))
+        places = [rest.index(spelled) for spelled, _ in left]
+        spelled, each = left.pop(places.index(min(places)))
+        ahead, _, rest = rest.partition(spelled)
+        inputs.append(each)
+        gaps.append(ahead)
+
+    def with_inputs(others: list[pl.Expr]) -> pl.Expr:
+        if all(old is new for old, new in zip(inputs, others, strict=True)):
+            return expression
+        parts = (gap + each.meta.serialize() for gap, each in zip(gaps, others, strict=True))
+        return pl.Expr.deserialize(io.BytesIO(b"".join(parts) + rest))
+
+    return inputs, with_inputs
 
 
 def digest(columns: Sequence[pl.Series]) -> str:
