@@ -1,6 +1,8 @@
 """Puts noise into a Polars plan, so that no engine shares a draw or splits a charge."""
 
 import operator
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -101,17 +103,33 @@ class _NoiseTerm(pl.Expr):
     """Noise on the literal 0, which is there to be added to something else.
 
     Polars would broadcast its one draw, and leave the differences between the values exact. So a
-    sum or a difference with it is built as noise on the other side's values.
+    sum or a difference with it is built as noise on the other side's values. Python hands
+    only operators to this class, so as the operand of a method or function it is refused.
     """
 
     _zero: pl.Expr
     _add: AddNoise
+    _alone: pl.Expr
 
     @classmethod
     def of(cls, zero: pl.Expr, add: AddNoise) -> pl.Expr:
         term = cls.__new__(cls)
-        term._pyexpr, term._zero, term._add = add(zero)._pyexpr, zero, add
+        term._alone, term._zero, term._add = add(zero), zero, add
         return term
+
+    @property
+    def _pyexpr(self) -> Any:  # type: ignore[override]
+        """Polars reads this alike for a column and for an operand. Only its callers differ."""
+        stack = traceback.walk_stack(sys._getframe(1))
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
+        if next(modules).startswith("polars._utils.parse"):
+            taker = next(name for name in modules if not name.startswith("polars._utils"))
+            if taker.startswith(("polars.expr.expr", "polars.functions")):
+                raise InvalidValue(
+                    "Noise on the literal 0 is one draw here, which all rows would share. Add it "
+                    "with + or -, or put the noise on the values: pl.col('x').tirai.laplace(...)."
+                )
+        return self._alone._pyexpr
 
     __add__, __radd__ = _joining(operator.add, first=True), _joining(operator.add, first=False)
     __sub__, __rsub__ = _joining(operator.sub, first=True), _joining(operator.sub, first=False)
