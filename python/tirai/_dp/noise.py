@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.arrays import Floats, Integers
+from tirai._base.progress import progress
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.recording import Outcome, is_recording, record
 
@@ -195,7 +196,8 @@ def poisson_sample(units: int, rate: float, seed: bytes | None) -> list[int]:
 
 def descend(examples: Any, plan: Any, seed: bytes | None) -> Floats:
     """Runs all steps of a linear model in the core. src/python/learn.rs names the fields."""
-    weights = _core.descend(examples, plan, seed)
+    with progress("Training", 1) as report:
+        weights = _core.descend(examples, plan, seed, report)
     rate = 1.0 if plan.gap is None else -math.expm1(-1 / plan.gap)
     stated = Fraction(_core.CLIPPED**2), plan.variance
     return record(weights, "sgd", *stated, (examples, plan), times=plan.steps, sample_rate=rate)

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
+from tirai._base.progress import progress
 from tirai._base.validate import check_positive
 from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered, require_flat
@@ -13,6 +14,7 @@ from tirai._io.frames import Frame
 from tirai._io.opening import collect
 
 _MISSING = 2**32 - 1
+_SAMPLE = 2**16
 
 
 def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
@@ -28,8 +30,14 @@ def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
         raise InvalidValue("The result names its first column 'column'. Rename the frame's.")
     if table.height < 2:
         raise InvalidValue(f"MIC needs at least 2 rows, and the table has {table.height}.")
-    variables = [_variable(require_flat(series)) for series in table]
-    matrix = np.reshape(_core.mic_matrix(variables, exponent, clumps), (table.width, table.width))
+    # A sample has no more values than its column, so what it rules out is refused before ranking.
+    sample = table.gather_every(max(table.height // _SAMPLE, 1)).head(_SAMPLE)
+    sizes = (len(factorize([require_flat(series)]).first_rows) for series in sample)
+    # NaN and null are no values of an ordered column.
+    _core.mic_require_room(table.height, max(max(sizes, default=0) - 2, 0), exponent, clumps)
+    with progress("Measuring dependence", 1) as report:
+        scores = _core.mic_matrix([_variable(series) for series in table], exponent, clumps, report)
+    matrix = np.reshape(scores, (table.width, table.width))
     return pl.DataFrame({"column": table.columns} | dict(zip(table.columns, matrix, strict=True)))
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import tracked
 from tirai._base.validate import Number, check_confidence
 from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
@@ -75,8 +76,11 @@ def inversion(
         raise InvalidValue(f"secret must be a feature with at most {_MOST_VALUES} values. Band it.")
     hits = []
     for rows in groups:
-        tried = (values.new_from_index(at, len(rows)).alias(secret) for at in range(len(values)))
-        best = np.argmax([_sureness(model, rows.with_columns(v), target) for v in tried], axis=0)
+        sureness = []
+        for at in tracked("Trying each value", range(len(values))):
+            tried = rows.with_columns(values.new_from_index(at, len(rows)).alias(secret))
+            sureness.append(_sureness(model, tried, target))
+        best = np.argmax(sureness, axis=0)
         hits.append(values.gather(best).eq_missing(rows.get_column(secret)).to_numpy())
     return compare("inversion", [secret], hits[0], hits[1], sure)
 

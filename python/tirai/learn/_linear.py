@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin  # type: ignore[import-
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue, TiraiError
+from tirai._base.progress import progress
 from tirai._base.validate import check_choice, check_int
 from tirai._base.warn import warn
 from tirai._dp.contributions import rows_within_bound
@@ -228,7 +229,8 @@ class _Linear(PrivateEstimator):
 
     def _scores(self, X: Any) -> Floats:
         table = self._table(X)
-        return self._model.scores(table)
+        with progress("Predicting"):
+            return self._model.scores(table)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -251,7 +253,8 @@ class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         """
         table, privacy = self._open(X)
         labels = Labels(target_of(y, table.height, self.classes), self.classes, privacy.delta == 0)
-        self._train(table, labels, privacy)
+        with progress("Fitting"):
+            self._train(table, labels, privacy)
         self.classes_ = labels.classes.to_numpy(writable=True)
         self.coef_, self.intercept_ = self._model.weights, self._model.intercept
         if len(self.classes_) < 2:
@@ -348,7 +351,9 @@ class LinearRegression(RegressorMixin, _Linear):  # type: ignore[misc]
             InvalidValue: An argument cannot be used. Nothing was spent.
         """
         table, privacy = self._open(X)
-        self._train(table, Amounts(target_of(y, table.height, [0.0]), self.target_bounds), privacy)
+        amounts = Amounts(target_of(y, table.height, [0.0]), self.target_bounds)
+        with progress("Fitting"):
+            self._train(table, amounts, privacy)
         self.coef_, self.intercept_ = self._model.weights[0], float(self._model.intercept[0])
         return self
 

@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import available_if  # type: ignore[import-unt
 
 from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidValue
+from tirai._base.progress import progress, tracked
 from tirai._base.validate import Number, check_int, check_probability
 from tirai._base.warn import warn
 from tirai._columns.text import to_text
@@ -109,7 +110,8 @@ class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
         pupils[~labels.keep(np.ones(table.height, bool), [])] = count
         votes = np.zeros((asked.shape[0], len(labels.classes) + 1), np.int64)
         ends = np.bincount(pupils, minlength=count).cumsum()
-        for rows in np.split(np.argsort(pupils, kind="stable"), ends)[:count]:
+        classrooms = np.split(np.argsort(pupils, kind="stable"), ends)[:count]
+        for rows in tracked("Training the teachers", classrooms):
             own = table.rows(rows, names), labels.codes[rows]
             with _own_randomness(next(seeds)):
                 ballot = _ballot(self.teacher, *own, labels.classes, asked)
@@ -155,7 +157,8 @@ class PATE(ClassifierMixin, PrivateEstimator):  # type: ignore[misc]
             )
             return
         try:
-            self.student_ = clone(student).fit(rows, self.classes_[answers])
+            with progress("Training the student"):
+                self.student_ = clone(student).fit(rows, self.classes_[answers])
         except Exception as error:
             error.add_note(
                 f"The student failed on the {len(answers):,} public rows that got a label. The "

@@ -12,6 +12,7 @@ import numpy as np
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.optional import optional
+from tirai._base.progress import progress
 from tirai._base.validate import Number, check_choice, check_int
 from tirai._dp.randomness import rng_seeds
 from tirai.accounting import MOST_STEPS, Budget, spend
@@ -96,7 +97,8 @@ def make_private(
 
     gradients = Gradients(model, loss_reduction)
     try:
-        Probe(gradients).before_charge(loader)
+        with progress("Trying the model on made-up rows"):
+            Probe(gradients).before_charge(loader)
         spend(budget, privacy.charge, "row")
     except BaseException:
         gradients.unhook()

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import progress
 from tirai._base.validate import Number, check_int
 from tirai._dp.calibrate import check_sensitivity
 from tirai._dp.inputs import Vector, as_series, check_flag, require_numeric
@@ -110,7 +111,8 @@ def top_k(
     selection = Selection(apart, cost / (k * apart), rng_seeds(seed, budget))
     # A draw's privacy loss lies in a range of epsilon / k, which makes rho its square over 8.
     spend(budget, Charge(cost, Fraction(0), cost**2 / (8 * k)))
-    return selection.rank(finite, k)
+    with progress("Selecting"):
+        return selection.rank(finite, k)
 
 
 def _finite(scores: pl.Series) -> NDArray[Any]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import progress
 from tirai._base.validate import Number
 from tirai._dp.inputs import Vector, as_list, as_series, categories_of, positions
 from tirai._dp.parameters import check_epsilon
@@ -168,11 +169,12 @@ class UnaryEncoding(_Protocol):
             raise InvalidValue(f"Randomize at most {_MOST_BITS // size:,} values in one call.")
         spend(budget, Charge.pure(self._epsilon), _UNIT)
 
-        bits = _core.Sampler.coins(rows * size, self._parts_each, next(seeds))
-        codes = positions(answers, listed)
-        known = codes < size
-        own = (np.arange(0, rows * size, size) + codes)[known]
-        bits[own] = _core.Sampler.coins(rows, PARTS // 2, next(seeds))[known]
+        with progress("Randomizing"):
+            bits = _core.Sampler.coins(rows * size, self._parts_each, next(seeds))
+            codes = positions(answers, listed)
+            known = codes < size
+            own = (np.arange(0, rows * size, size) + codes)[known]
+            bits[own] = _core.Sampler.coins(rows, PARTS // 2, next(seeds))[known]
         bits = self._record(bits, answers)
         if isinstance(values, pl.Series):
             return pl.Series(values.name, bits).reshape((rows, size))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import tracked
 from tirai._base.redaction import POLARS_ERRORS, plain_cause
 from tirai._base.validate import Number, check_int
 from tirai._dp.inputs import as_list, categories_of, positions
@@ -110,7 +111,7 @@ def _fit(histogram: Floats, masks: Masks, rounds: int | None, budget: BudgetShar
 
     shares: Floats = np.full(len(histogram), 1 / len(histogram))
     measured: list[tuple[NDArray[np.intp], float]] = []
-    for part in budget.split(*[1] * rounds):
+    for part in tracked("Measuring queries", budget.split(*[1] * rounds)):
         # The model is public, so a row changes each error by at most 1.
         errors = np.abs(truth - np.rint(total * _counts(masks, shares)).astype(np.int64))
         worst = part.take(0.4).selection(1, 1).choose(errors)
@@ -193,7 +194,7 @@ def _masks(cells: pl.DataFrame, queries: list[Any]) -> Masks:
             f"{len(queries):,}."
         )
     masks = np.empty((len(queries), cells.height), bool)
-    for at, query in enumerate(queries):
+    for at, query in enumerate(tracked("Reading the queries", queries)):
         if not isinstance(query, pl.Expr):
             raise InvalidType(f"Query {at} is {type(query).__name__}, not a Polars expression.")
         try:

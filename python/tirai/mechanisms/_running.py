@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.progress import progress
 from tirai._base.validate import Number, check_int
 from tirai._dp.calibrate import check_sensitivity
 from tirai._dp.inputs import Vector, as_series, require_numeric
@@ -86,16 +87,17 @@ def running_total(
         return pl.DataFrame({"node": noise.add(sums, rng_seed)[start:]})
 
     query = f"running total: {tree.horizon} steps, {tree.levels} levels, grid {grid}, scale {scale}"
-    nodes = extend(budget, Charge.pure(cost), len(series), draw, name=name, query=query)
+    with progress("Summing the stream"):
+        nodes = extend(budget, Charge.pure(cost), len(series), draw, name=name, query=query)
 
-    total = pl.Series(tree.totals(nodes["node"].to_numpy()) * float(grid))
-    error = math.sqrt(2) * math.exp(-0.5 / scale) / -math.expm1(-1 / scale) * float(grid)
-    return pl.DataFrame(
-        {
-            "total": total.clip(-_GREATEST, _GREATEST).cast(pl.Int64) if integers else total,
-            "standard_error": np.sqrt(tree.totals(np.ones(len(series)))) * error,
-        }
-    )
+        total = pl.Series(tree.totals(nodes["node"].to_numpy()) * float(grid))
+        error = math.sqrt(2) * math.exp(-0.5 / scale) / -math.expm1(-1 / scale) * float(grid)
+        return pl.DataFrame(
+            {
+                "total": total.clip(-_GREATEST, _GREATEST).cast(pl.Int64) if integers else total,
+                "standard_error": np.sqrt(tree.totals(np.ones(len(series)))) * error,
+            }
+        )
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.errors import InvalidValue
+from tirai._base.progress import progress
 from tirai._base.validate import Number
 from tirai._dp.domain import Bounds
 from tirai._dp.inputs import check_bounds, in_steps, require_numeric
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.recording import record
-from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
 from tirai.accounting import Budget
 from tirai.mechanisms._private_frame import Answer, PrivateFrame
@@ -76,12 +76,14 @@ def smooth_median(
         )
     low, high = check_bounds(bounds)
     table, seeds = PrivateFrame(frame, person, max_rows), rng_seeds(seed, budget)
-    require_numeric(f"Column {column!r}", column_type(column, table.schema))
+    table.read_as_numbers([column])
+    require_numeric(f"Column {column!r}", table.schema[column])
 
     values = table.pay_for_rows([column], privacy.charge, budget, seeds).get_column(column)
 
-    places, rows = in_steps(values, (low, high), STEPS), table.unit.max_rows
-    median, scale = median_and_scale(places, STEPS, rows, privacy.epsilon, privacy.delta)
+    with progress("Finding the median"):
+        places, rows = in_steps(values, (low, high), STEPS), table.unit.max_rows
+        median, scale = median_and_scale(places, STEPS, rows, privacy.epsilon, privacy.delta)
     noisy = _core.Sampler.laplace(scale).integer(median, next(seeds))
     noisy = record(noisy, "smooth_laplace", scale * privacy.epsilon / 2, scale, median)
     value = low + (high - low) * (max(0, min(noisy, STEPS)) / STEPS)

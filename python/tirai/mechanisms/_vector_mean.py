@@ -8,12 +8,12 @@ import polars as pl
 
 from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidValue
+from tirai._base.progress import progress
 from tirai._base.validate import Number, check_choice, check_number
 from tirai._dp.calibrate import Calibration, for_gaussian, for_laplace
 from tirai._dp.inputs import as_list, require_numeric
 from tirai._dp.parameters import PrivacyParameters
 from tirai._dp.randomness import rng_seeds
-from tirai._dp.rowwise import column_type
 from tirai._io.frames import Frame
 from tirai.accounting import Budget, check_between
 from tirai.mechanisms._private_frame import Answer, PrivateFrame
@@ -79,12 +79,14 @@ def vector_mean(
     length = check_between("radius", radius, 1e-100, 1e100)
     table, seeds = PrivateFrame(frame, person, max_rows), rng_seeds(seed, budget)
     names = [columns] if isinstance(columns, str | pl.Expr) else as_list("columns", columns)
+    table.read_as_numbers(names)
     middle = _center(center, sum(_width(name, table.schema) for name in names))
     weight, noise = calibrate(privacy, order, len(middle), table.unit.max_rows)
 
     rows = table.pay_for_rows(names, noise.charge, budget, seeds)
 
-    sums, count = clipped_sums(rows, names, middle, length, order)
+    with progress("Summing the vectors"):
+        sums, count = clipped_sums(rows, names, middle, length, order)
     noisy = noise.add(np.append(sums, count * weight), next(seeds))
     mean = noisy[:-1] / STEPS / max(noisy[-1] / weight, 1)
     mean *= length / max(float(np.linalg.norm(mean, order)), 1)
@@ -142,7 +144,7 @@ def _coordinates(series: pl.Series) -> Floats:
 
 
 def _width(name: str, schema: pl.Schema) -> int:
-    dtype = column_type(name, schema)
+    dtype = schema[name]
     require_numeric(f"Column {name!r}", dtype.inner if isinstance(dtype, pl.Array) else dtype)
     return dtype.size if isinstance(dtype, pl.Array) else 1
 

@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.arrays import Integers
@@ -26,6 +27,8 @@ _READ_IN_PLACE = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32,
 
 # An origin, a factor, and the least and most steps.
 Scale = tuple[float, float, int, int]
+# The cells of one level of a tree that are the nodes of the next.
+Cells = NDArray[np.uint32]
 
 
 class _Partition:
@@ -162,7 +165,7 @@ class BoundedColumn:
     def histogram(self, edges: list[float], *, pooled: bool) -> Integers:
         return self._total(lambda rows, cells: rows.histogram(cells, edges, pooled))
 
-    def tree_level(self, scale: Scale, levels: int, opened: list[list[int]]) -> Integers:
+    def tree_level(self, scale: Scale, levels: int, opened: list[Cells]) -> Integers:
         return self._total(lambda rows, cells: rows.tree_level(cells, scale, levels, opened))
 
     @property

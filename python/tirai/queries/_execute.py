@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.arrays import Integers
+from tirai._base.progress import progress, tracked
 from tirai._base.serialize import dump_values, load_values
 from tirai._columns.frames import frame_from_series
 from tirai._dp.bounds import estimate_bounds, magnitude_edges
@@ -43,10 +44,12 @@ def execute(plan: Plan, seed: int | None = None) -> tuple[QueryAnswer, AnswerMet
     source = plan.source
     seeds, now = rng_seeds(seed, source.budget), dt.datetime.now(dt.UTC)
     wanted = [*plan.by, *(s._column for s in plan.statistics if s._reads_a_column())]
-    table = source.read(wanted, plan.selecting)
+    with progress("Reading the table"):
+        table = source.read(wanted, plan.selecting)
 
     def compute() -> pl.DataFrame:
-        cells, outcomes = measure(plan, source.transform(table, wanted), seeds)
+        with progress("Answering the query"):
+            cells, outcomes = measure(plan, source.transform(table, wanted), seeds)
         return pack(cells, **outcomes, computed=now.isoformat(), context=plan.context)
 
     charge, unit, time, name, query = plan.planned_charge
@@ -75,7 +78,7 @@ def measure(
         one_each.bound(1, 1, next(seeds))
 
     taken, threshold, checked = Measurements(rows, one_each, plan, plan.keys), None, {}
-    for measurement, share in shares.items():
+    for measurement, share in tracked("Measuring", shares.items()):
         if measurement == plan.selection:
             threshold, units = taken.select(share)
             size = max(size, units // max_groups)

@@ -11,13 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from tirai._base.arrays import Floats, Integers
 from tirai._dp.noise import Noise
 from tirai._dp.share import BudgetShare
-from tirai.queries._bounded_rows import BoundedColumn
+from tirai.queries._bounded_rows import BoundedColumn, Cells
 from tirai.queries._moments import ONE, Estimate
 from tirai.queries._statistics import Range
 
 _FAN, _MOST_LEVELS = 16, 4
+# The searches that take a step together. Each needs about a kilobyte meanwhile.
+_BATCH = 2**12
 
 
 class Leaves(NamedTuple):
@@ -69,33 +72,27 @@ def quantiles(
     scale = leaves.first, leaves.density, 0, leaves.size - 1
     half_width, add_noise = leaves.half_width(share, alpha), share.spend(leaves.noise(share))
 
-    shape = len(wanted), 3, groups, 1
-    q = np.reshape(wanted, (-1, 1, 1, 1))
-    node, found = np.broadcast_to(np.arange(groups), shape[:-1]), np.zeros(shape[:-1])
-    opened: list[list[int]] = []
+    shape, q = (len(wanted), 3, groups), np.reshape(wanted, (-1, 1, 1, 1))
+    node, found = np.broadcast_to(np.arange(groups), shape), np.zeros(shape)
+    opened: list[Cells] = []
     # What the cells on either side of each search's node add to the balance and to its variance.
-    balance, variance = np.zeros(shape), np.zeros(shape)
-    cuts = np.arange(_FAN + 1)
-    for _ in range(leaves.levels):
-        exact = column.tree_level(scale, leaves.levels, opened).reshape(-1, _FAN)
-        noisy = add_noise(exact * ONE) / ONE
-        before = np.pad(noisy.cumsum(axis=1), [(0, 0), (1, 0)])[node]
-        after = before[..., -1:] - before
-
-        leans = (balance + (1 - q) * before - q * after)[..., 1:-1]
-        doubt = half_width * np.sqrt(variance + (1 - q) ** 2 * cuts + q**2 * cuts[::-1])[..., 1:-1]
-        low = np.logical_and.accumulate(leans < -doubt, axis=-1)[:, 0].sum(axis=-1)
-        high = np.logical_or.accumulate((leans < doubt)[..., ::-1], axis=-1)[:, 2].sum(axis=-1)
-        child = np.stack([low, (leans[:, 1] < 0).sum(axis=-1), high], axis=1)[..., None]
-
-        balance += (1 - q) * np.take_along_axis(before, child, -1)
-        balance -= q * np.take_along_axis(after, child + 1, -1)
-        variance += (1 - q) ** 2 * child + q**2 * (_FAN - 1 - child)
-        found = _FAN * found + child[..., 0]
-        # Searches that meet in a node share its noise.
-        cells, inverse = np.unique(_FAN * node + child[..., 0], return_inverse=True)
-        node = inverse.reshape(node.shape)
-        opened.append(cells.tolist())
+    balance, variance = np.zeros((2, *shape, 1))
+    child, step = np.empty(shape, np.int64), max(_BATCH // (3 * len(wanted)), 1)
+    for level in range(1, leaves.levels + 1):
+        counts = column.tree_level(scale, leaves.levels, opened).reshape(-1, _FAN)
+        counts *= ONE
+        counts = add_noise(counts)
+        for start in range(0, groups, step):
+            some = np.s_[:, :, start : start + step]
+            noisy = counts[node[some]] / ONE
+            child[some] = _descend(noisy, q, balance[some], variance[some], half_width)
+        del counts
+        found = _FAN * found + child
+        if level < leaves.levels:
+            # Searches that meet in a node share its noise.
+            cells, inverse = np.unique(_FAN * node + child, return_inverse=True)
+            node = inverse.reshape(shape)
+            opened.append(cells.astype(np.uint32))
 
     # Noise can put estimates out of order, which the quantiles never are.
     found[np.argsort(wanted), 1] = np.sort(found[:, 1], axis=0)
@@ -103,3 +100,23 @@ def quantiles(
     ends = found[:, 1], found.min(axis=1) - half, found.max(axis=1) + half
     value, least, most = (np.clip(leaves.first + end / leaves.density, *bounds) for end in ends)
     return list(map(Estimate, value, least, most))
+
+
+def _descend(
+    noisy: Floats, q: Floats, balance: Floats, variance: Floats, half_width: float
+) -> Integers:
+    """The cell of its node that each search enters. Adds the others to `balance` and `variance`."""
+    before = np.zeros((*noisy.shape[:-1], _FAN + 1))
+    noisy.cumsum(axis=-1, out=before[..., 1:])
+    after, cuts = before[..., -1:] - before, np.arange(_FAN + 1)
+
+    leans = (balance + (1 - q) * before - q * after)[..., 1:-1]
+    doubt = half_width * np.sqrt(variance + (1 - q) ** 2 * cuts + q**2 * cuts[::-1])[..., 1:-1]
+    low = np.logical_and.accumulate(leans[:, 0] < -doubt[:, 0], axis=-1).sum(axis=-1)
+    high = np.logical_or.accumulate((leans[:, 2] < doubt[:, 2])[..., ::-1], axis=-1).sum(axis=-1)
+    child: Integers = np.stack([low, (leans[:, 1] < 0).sum(axis=-1), high], axis=1)[..., None]
+
+    balance += (1 - q) * np.take_along_axis(before, child, -1)
+    balance -= q * np.take_along_axis(after, child + 1, -1)
+    variance += (1 - q) ** 2 * child + q**2 * (_FAN - 1 - child)
+    return child[..., 0]
