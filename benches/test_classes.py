@@ -1,5 +1,6 @@
 """Counting classes, beside the fastest way to write the same job in Polars and DuckDB."""
 
+import math
 from functools import cache
 
 import duckdb
@@ -47,6 +48,13 @@ def test_k(race, shape):
     if shape == "integers":
         beside["NumPy"] = lambda: numpy_sizes(frame)
     race(lambda: tirai.k_anonymity(frame, frame.columns), peers, faster=3, beside=beside)
+
+
+def test_k_against_one_read(race, shape):
+    frame, within = people(shape), 3 if shape == "strings" else math.inf
+    race(
+        lambda: tirai.k_anonymity(frame, frame.columns), {"floor": read_once(frame)}, within=within
+    )
 
 
 def test_class_sizes(race, shape):

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import tables
 import tirai
+from timing import best
 from tirai import _core
 
 
@@ -22,6 +23,22 @@ def test_mic(race, figure, peer, tmp_path):
     ours = tirai.mic(frame).drop("column").to_numpy()[np.triu_indices(10, 1)]
     figure("greatest difference", np.abs(ours - theirs).max(), at_most=1e-6)
     race(lambda: tirai.mic(frame), {"minepy": seconds}, faster=20)
+
+
+def test_mic_of_a_million_rows(race):
+    """The baseline only counts each grid's points, each in its own pass, scaled up from ten."""
+    random, rows = np.random.default_rng(0), 10**6
+    x = random.random(rows)
+    frame, cells = pl.DataFrame({"x": x, "y": x + random.random(rows)}), int(rows**0.6)
+    places, ranks = np.arange(rows), np.argsort(np.argsort(frame["y"].to_numpy()))[np.argsort(x)]
+
+    def count_ten_grids():
+        for high in np.linspace(2, cells // 2, 10, dtype=int):
+            np.bincount(places * (15 * (cells // high)) // rows * high + ranks * high // rows)
+
+    race(
+        lambda: tirai.mic(frame), {"NumPy": best(count_ten_grids) / 10 * cells}, faster=4, rounds=1
+    )
 
 
 @pytest.mark.parametrize("name", ["acs", "adult-coded"])

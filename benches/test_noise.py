@@ -26,6 +26,11 @@ def test_ten_million_values(race, kind, dtype):
     race(lambda: OURS[kind](x), {"NumPy": unsafe}, faster=2, beside={"copy": x.copy})
 
 
+def test_ten_million_floats_against_a_copy(race, kind):
+    x = np.arange(tables.ROWS, dtype=float)
+    race(lambda: OURS[kind](x), {"copy": x.copy}, within=2)
+
+
 @pytest.mark.parametrize("value", [1.5, 7])
 def test_a_thousand_calls(race, peer, kind, value):
     peers = peer("noise", "run_noise.py", kind, value, 1000)

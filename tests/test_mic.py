@@ -49,3 +49,10 @@ def test_every_flat_type_is_taken(four_values):
 def test_bad_parameters_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         tirai.mic(pl.DataFrame({"a": [1, 2]}), **options)
+
+
+def test_too_many_rows_are_refused_before_any_is_ranked(monkeypatch):
+    monkeypatch.setattr("tirai.anonymity._mic.ranks", None)
+    frame = pl.select(x=pl.int_range(21_000_000, dtype=pl.Int32))
+    with pytest.raises(tirai.InvalidValue, match="20 million rows"):
+        tirai.mic(frame)

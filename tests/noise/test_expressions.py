@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-import tirai  # noqa: F401  (registers the namespace)
+import tirai
 
 pytestmark = pytest.mark.parametrize("engine", ["in-memory", "streaming", "auto"])
 
@@ -129,3 +129,12 @@ def test_bad_input_is_refused(engine):
     for column in (pl.col("n").cast(pl.String), pl.struct("n"), pl.col("n").implode()):
         with pytest.raises(pl.exceptions.ComputeError, match="Cast it first"):
             FRAME.select(noisy(column)).collect(engine=engine)
+
+
+@pytest.mark.parametrize(
+    "join", [pl.Expr.add, pl.Expr.sub, pl.Expr.fill_null, pl.sum_horizontal, pl.mean_horizontal]
+)
+def test_noise_on_zero_is_refused_where_all_rows_would_share_its_draw(engine, join):
+    for noise in (noisy(pl.lit(0)), 2 * noisy(pl.lit(0.0))):
+        with pytest.raises(tirai.InvalidValue, match="all rows would share"):
+            FRAME.select(join(pl.col("n"), noise)).collect(engine=engine)

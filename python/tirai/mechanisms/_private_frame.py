@@ -50,7 +50,7 @@ class PrivateFrame:
         if self._table.origin.untyped:
             self._text = {name for name in columns if self.schema[name] == pl.String}
             self._table = self._table.normalized(self._text - {self.unit.person})
-            self.schema = pl.Schema({**self.schema, **dict.fromkeys(self._text, pl.Float64)})
+            self.schema = pl.Schema({**self.schema, **dict.fromkeys(self._text, pl.Float64())})
 
     def pay_for_rows(
         self, columns: Collection[str], charge: Charge, budget: Budget | None, seeds: RngSeeds

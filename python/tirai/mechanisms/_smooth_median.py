@@ -47,7 +47,7 @@ def smooth_median(
 
     Args:
         frame: A table, or the path of one.
-        column: The name of a column of numbers.
+        column: The name of a column of numbers. In a CSV, other text counts as null.
         bounds: The public least and greatest value.
         epsilon: The privacy loss. A smaller one gives more protection and more noise.
         delta: Roughly, the chance that the guarantee fails.

@@ -50,7 +50,7 @@ def vector_mean(
 
     Args:
         frame: A table, or the path of one.
-        columns: The columns that make up each vector.
+        columns: The columns that make up each vector. In a CSV, text that is no number is null.
         radius: The greatest distance of a vector from `center`.
         epsilon: The privacy loss. A smaller one gives more protection and more noise.
         delta: Roughly, the chance that the guarantee fails. By default 1e-9, or 0 on a budget that
