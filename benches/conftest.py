@@ -117,8 +117,8 @@ def alone():
     """The seconds and result of the expression `job`, and the peak of its whole new process."""
     if sys.platform != "linux":
         pytest.skip("Memory is read from /proc.")
-    return lambda job, setup="": SimpleNamespace(
-        **_last_line(sys.executable, ["-c", _ALONE.format(setup=setup, job=job)])
+    return lambda job, setup="", environment=(): SimpleNamespace(
+        **_last_line(sys.executable, ["-c", _ALONE.format(setup=setup, job=job)], environment)
     )
 
 

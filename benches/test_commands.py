@@ -104,9 +104,9 @@ def test_anonymize(figure, name, ending, target, tmp_path):
     terms = ["--quasi", ",".join(QUASI[name]), "-k", 10, "--max-suppression", 0.01]
     own, theirs, note = race(["anonymize", source, *terms, "-o", output], copies(source, tmp_path))
     assert smallest_class(output, QUASI[name]) >= 10
-    figure("times as long", own.seconds / min(theirs.values()).seconds, at_most=target, note=note)
     if ending == "csv":
-        figure("GB at the peak", own.gigabytes, at_most=1)
+        figure("GB at the peak", own.gigabytes, at_most=1, note=note)
+    figure("times as long", own.seconds / min(theirs.values()).seconds, at_most=target, note=note)
 
 
 def write_policy(name, source, folder):

@@ -7,6 +7,8 @@ SMALL, LARGE = 20_000_000, 200_000_000
 QUASI = {"coarse": ["age", "sex", "region", "education"], "nearly-unique": ["zip", "born", "sex"]}
 # Ten times the rows may take this many times as long.
 GROWTH = 12
+# Each peer also runs with this many megabytes, and only that run says what memory it needs.
+LIMIT = 1000
 
 
 @pytest.fixture
@@ -45,9 +47,15 @@ def test_risk(scaling, alone, figure, shape):
         "DuckDB": f'duckdb.sql("select min(n), count(*) from ({inner})").fetchall()[0]',
     }
     quiet = "import duckdb; duckdb.sql('set enable_progress_bar = false')"
+    limited = f"{quiet}; duckdb.sql(\"set memory_limit = '{LIMIT}MB'\")"
+    settings = {
+        "": (quiet,),
+        f" in {LIMIT} MB": (limited, {"POLARS_OOC_MEMORY_BUDGET_MB": str(LIMIT)}),
+    }
     peers = {
-        name: min((alone(job, quiet) for _ in range(tries)), key=lambda each: each.seconds)
+        name + words: min((alone(job, *setting) for _ in range(tries)), key=lambda run: run.seconds)
         for name, job in jobs.items()
+        for words, setting in settings.items()
     }
     assert all(each.result == ours.result for each in peers.values())
     note = ", ".join(

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import tables
 import tirai
+from timing import best
 
 KEY = bytes(range(32))
 QUASI = ["age", "sex", "race", "marital-status", "education"]
@@ -60,6 +61,57 @@ def test_release_of_parquet(ids, race, tmp_path):
     )
     written = pl.scan_parquet(tmp_path / "release" / "people.parquet")
     assert written.group_by(QUASI).len().collect()["len"].min() >= 5
+
+
+def wide(width):
+    """As many kept columns as dropped ones, of which each pair is examined for a giveaway."""
+    random = np.random.default_rng(0)
+    kept = {f"item{at}": random.integers(0, 50, 30_000) for at in range(4 * width)}
+    dropped = {f"age_{at}": random.integers(18, 90, 30_000) for at in range(4 * width)}
+    return {"t": {"columns": dict.fromkeys(kept, "keep")}}, {"t": pl.DataFrame(kept | dropped)}
+
+
+def linked(count, people=20_000):
+    """A table of people, and others of one or of two rows a person, which all lose some people."""
+    random, token = np.random.default_rng(0), {"as": "token", "domain": "customer"}
+    first = export("string", people)
+    frames, policy = {"people": first}, policy_of("", "")["tables"]
+    del policy["people"]["file"]
+    for at in range(3 * count - 1):
+        ids = (
+            first["id"].sample(2 * people, with_replacement=True, seed=at)
+            if at % 2
+            else first["id"]
+        )
+        references = random.permutation(len(ids)) * 7 + 10**6 * (at + 1)
+        amounts = random.integers(0, 500, len(ids))
+        frames[f"t{at}"] = pl.DataFrame({"id": ids, "ref": references, "amount": amounts})
+        columns = {"id": token, "ref": token | {"domain": f"ref{at}"}, "amount": "keep"}
+        policy[f"t{at}"] = {"person": "id", "foreign_keys": {"id": "people.id"}, "columns": columns}
+    return policy, frames
+
+
+def categories(count, rows=1_000_000):
+    """A quasi-identifier and a kept column of thousands of words each."""
+    random, words = (
+        np.random.default_rng(0),
+        "kind " + pl.int_range(2000 * count, eager=True).cast(str),
+    )
+    table = pl.DataFrame({name: words[random.integers(0, len(words), rows)] for name in "ab"})
+    return {"t": {"anonymize": {"k": 5}, "columns": {"a": "quasi", "b": "keep"}}}, {"t": table}
+
+
+@pytest.mark.parametrize("make", [wide, linked, categories])
+def test_growth_of_a_release(make, figure):
+    def seconds(size):
+        sections, frames = make(size)
+        policy = policy_of("", "") | {"tables": sections}
+        del policy["output"]
+        return best(lambda: tirai.release.run(policy, frames, key=KEY))
+
+    small, large = seconds(1), seconds(10)
+    note = f"{small:.3g} s and {large:.3g} s"
+    figure("times as long for ten times as many", large / small, at_most=15, note=note)
 
 
 def write_folders(folder, rows, each=1_000_000):

@@ -7,6 +7,7 @@ use crate::noise::Source;
 use crate::table::{self, Column};
 
 type Numbers<'py> = Bound<'py, PyArray1<u32>>;
+type Narrowed = (Cells, Vec<u32>);
 
 #[pyfunction]
 pub fn give_back() {
@@ -69,7 +70,7 @@ impl Narrower {
         &mut self,
         py: Python<'_>,
         columns: Vec<Column>,
-    ) -> PyResult<Vec<Option<(Cells, Vec<u32>)>>> {
+    ) -> PyResult<Vec<Option<Narrowed>>> {
         let found = run(py, |stop| self.0.narrow(&columns, stop))?.into_iter();
         Ok(found.map(|each| each.map(|each| (Cells(each.cells), each.new_rows))).collect())
     }

@@ -45,12 +45,19 @@ _LONGEST_FILE_NAME = 255
 class Output:
     """A file, folder or cloud URI to write to, where a bare path does not say enough.
 
-    - `partition_by`: the columns that name Hive partitions in a folder.
-    - `storage_options`: Polars' options for a cloud URI. By default they come from the environment.
-    - `escape_formulas`: whether, in a CSV or TSV, text that a spreadsheet would run gets a leading
-      apostrophe.
+    Attributes:
+        path: A file in any format that tirai writes, a folder, or a cloud URI of Parquet.
+        partition_by: The columns that name Hive partitions in a folder.
+        storage_options: Polars' options for a cloud URI. By default they come from the environment.
+        escape_formulas: Whether, in a CSV or TSV, text that a spreadsheet would run gets a leading
+            apostrophe.
+        escaped: Once a table is written, the number of such cells in each column that has any.
 
-    Once a table is written, `escaped` has the number of such cells in each column that has any.
+    Examples:
+        >>> people = pl.DataFrame({"age": [31, 38, 62, 67], "year": [2024, 2025] * 2})
+        >>> output = tirai.Output("shared", partition_by="year")
+        >>> tirai.anonymize(people, "age", k=2, output=output).frame.collect().height
+        4
     """
 
     path: FilePath
