@@ -1,5 +1,3 @@
-use arrow_array::{Array, StructArray};
-use arrow_schema::Field;
 use pyo3::prelude::*;
 
 use super::arrow::Cells;
@@ -9,6 +7,8 @@ use crate::error::require;
 
 /// The cause, the line, and the place of the column if it has one.
 type Stopped = (&'static str, u64, usize);
+
+type Read = (Vec<Vec<Cells>>, Option<Stopped>);
 
 #[pyclass]
 pub struct CsvReader(Reader);
@@ -31,9 +31,9 @@ impl CsvReader {
         Ok(Self(Reader::new(dialect, header, places, numbered, first_line)))
     }
 
-    fn read(&mut self, py: Python<'_>, block: &[u8]) -> PyResult<(Vec<Cells>, Option<Stopped>)> {
+    fn read(&mut self, py: Python<'_>, block: &[u8]) -> PyResult<Read> {
         Ok(match run(py, |_| Ok(self.0.read(block)))? {
-            Ok(batches) => (batches.into_iter().map(as_table).collect(), None),
+            Ok(batches) => (batches.into_iter().map(as_columns).collect(), None),
             Err(fault) => (Vec::new(), Some(stopped(fault))),
         })
     }
@@ -59,11 +59,9 @@ impl CsvReader {
     }
 }
 
-fn as_table(batch: Batch) -> Cells {
-    let named = batch.into_iter().enumerate().map(|(at, column)| {
-        (Field::new(at.to_string(), column.data_type().clone(), true).into(), column)
-    });
-    Cells(StructArray::from(named.collect::<Vec<_>>()).into_data())
+/// As the children of one struct, each column would keep all the others in memory.
+fn as_columns(batch: Batch) -> Vec<Cells> {
+    batch.iter().map(|column| Cells(column.to_data())).collect()
 }
 
 fn stopped(Fault { cause, line }: Fault) -> Stopped {

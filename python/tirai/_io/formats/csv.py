@@ -15,6 +15,7 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import FileError, InvalidValue, TiraiError
 from tirai._base.wording import option
+from tirai._columns.frames import frame_from_series
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
 from tirai._io.formats.header import Line, find_header, header_names, title_hint
 from tirai._io.formats.opened import MOST_ROW_BYTES, Opened, long_cell, long_row
@@ -151,9 +152,7 @@ class _Table:
     def read(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         places = {name: at for at, name in enumerate(self.names)}
         parser = self._parser([places[name] for name in names], numbered=False)
-        for batch in self._batches(parser):
-            batch.columns = list(names)
-            yield batch
+        yield from self._batches(parser, names)
         if not (self.options.header or self.private):
             refuse_repeated_header(self.file.path, self.top[0][1], parser.repeats)
             parse = partial(_lines, separator=self.separator, quote=self.options.quote)
@@ -161,13 +160,13 @@ class _Table:
             refuse_stray_rows(self.file.path, self.names, self.top[1:], last, self.options.null)
 
     def lines(self) -> Iterator[pl.Series]:
-        return (batch.to_series() for batch in self._batches(self._parser([], numbered=True)))
+        return (batch["line"] for batch in self._batches(self._parser([], numbered=True), ["line"]))
 
     def first_rows(self) -> pl.DataFrame:
         """All cells of the first few megabytes, unless they have a fault, which a pass names."""
         with suppress(TiraiError, ValueError):
             parser = self._parser(list(range(len(self.names))), numbered=False)
-            return pl.concat(islice(self._batches(parser), 4))
+            return pl.concat(islice(self._batches(parser, self.names), 4))
         return pl.DataFrame()
 
     def _parser(self, places: list[int], numbered: bool) -> _core.CsvReader:
@@ -175,7 +174,7 @@ class _Table:
         marks = ord(self.separator), quote, ord(self.end_of_line)
         return _core.CsvReader(marks, list(self.top[0][1]), places, numbered, self.first_line)
 
-    def _batches(self, parser: _core.CsvReader) -> Iterator[pl.DataFrame]:
+    def _batches(self, parser: _core.CsvReader, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         skipped = self.offset
         for block in chain(self.file.blocks(), [self.end_of_line.encode()]):
             block, skipped = block[skipped:], max(skipped - len(block), 0)
@@ -183,7 +182,8 @@ class _Table:
                 (batches, fault), block = parser.read(block), b""
                 if fault:
                     raise self._error(*fault)
-                yield from map(pl.DataFrame, batches)
+                for columns in batches:
+                    yield frame_from_series(map(pl.Series, names, columns))
         if fault := parser.finish():
             raise self._error(*fault)
 
