@@ -15,7 +15,6 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import FileError, InvalidValue, TiraiError
 from tirai._base.wording import option
-from tirai._columns.frames import frame_from_series
 from tirai._io.formats.first_line import SAMPLED_LINES, refuse_repeated_header, require_header
 from tirai._io.formats.header import Line, find_header, header_names, title_hint
 from tirai._io.formats.opened import MOST_ROW_BYTES, Opened, long_cell, long_row
@@ -183,7 +182,7 @@ class _Table:
                 if fault:
                     raise self._error(*fault)
                 for columns in batches:
-                    yield frame_from_series(map(pl.Series, names, columns))
+                    yield pl.DataFrame(dict(zip(names, map(pl.Series, columns), strict=True)))
         if fault := parser.finish():
             raise self._error(*fault)
 

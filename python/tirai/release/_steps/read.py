@@ -15,6 +15,7 @@ from tirai._columns.frames import frame_from_series, require_flat, select_column
 from tirai._dp.person_key import person_keys, require_unit
 from tirai._engine import sizes
 from tirai._engine.narrow import narrowed
+from tirai._io.formats.text_file import is_compressed
 from tirai._io.frames import Frame
 from tirai._io.narrow import in_batches
 from tirai._io.opening import open_table
@@ -185,7 +186,7 @@ def _store(policy: Policy, name: str, given: Source, wanted: Collection[str]) ->
     # Keys must keep the types of those that they meet, and pseudonyms are made of the given cells.
     keys = {*table.key_columns(), *referred_keys(name, policy.tables.values())}
     keys |= {*table.named("mask", "shift")}
-    room = _ONE_FILE if _file_size(given) else 1
+    room = _ONE_FILE if _is_small_file(given) else 1
     parts = narrowed(in_batches(given, names), [n for n in names if n not in keys], room)
     rows = Rows(name, table, list(given.schema), parts)
     types = {stored: given.schema[column] for column, stored in rows.source.items()}
@@ -193,11 +194,14 @@ def _store(policy: Policy, name: str, given: Source, wanted: Collection[str]) ->
     return rows
 
 
-def _file_size(given: Source) -> int | None:
-    """That of a table which is one file on this machine."""
+def _is_small_file(given: Source) -> bool:
+    """Whether the table is one file on this machine, of a size that is likely to fit in memory."""
     path = given.origin.given
-    is_file = isinstance(path, str | os.PathLike) and os.path.isfile(path)  # noqa: PTH113
-    return Path(path).stat().st_size if is_file else None  # type: ignore[arg-type]
+    if not (isinstance(path, str | os.PathLike) and Path(path).is_file()):
+        return False
+    # An archive may hold many times its size.
+    most = _ONE_FILE * sizes.HELD // (32 if is_compressed(Path(path)) else 2)
+    return Path(path).stat().st_size <= most
 
 
 def _store_and_scan(
@@ -205,8 +209,7 @@ def _store_and_scan(
 ) -> tuple[Rows, pl.DataFrame]:
     """Also gives the sample. Of large files, a dropped column is stored only if it is a secret."""
     table, is_path = policy.tables[name], isinstance(given.origin.given, str | os.PathLike)
-    is_small = (size := _file_size(given)) is not None and size <= _ONE_FILE * sizes.HELD // 2
-    if not (is_path and given.rereads) or is_small or set(needed) == set(given.schema):
+    if not (is_path and given.rereads) or _is_small_file(given) or set(needed) == set(given.schema):
         rows = _store(policy, name, given, given.schema)
         sample = _sample(rows)
         rows.kinds = _kinds(policy, table, sample)

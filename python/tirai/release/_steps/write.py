@@ -1,13 +1,16 @@
 """The file of each released table: written, read back as it is, and tied to the reports."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from tirai._base.atomic import sync
 from tirai._base.files import sha256
 from tirai._base.optional import optional
+from tirai._engine import sizes
 from tirai._io.exact_types import with_exact_types
 from tirai._io.formats.registry import has_types, write_draft
 from tirai.release._policy.model import Policy
@@ -54,12 +57,36 @@ def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
         )
         return file.cast(dict.fromkeys(typed, pl.String))
     if path.suffix == ".csv":
-        return pl.scan_csv(path, infer_schema=False, new_columns=list(product.schema), glob=False)
+        return _scan_csv(path, list(product.schema))
     book = optional("fastexcel", "xlsx").read_excel(path)
     cells = pl.DataFrame(book.load_sheet(0, header_row=None, dtypes="string"))[1:]
     cells.columns = list(product.schema)
     # A sheet does not record the empty rows at its end.
     return cells.vstack(cells.clear(max(product.height - cells.height, 0))).lazy()
+
+
+def _scan_csv(path: Path, names: list[str]) -> pl.LazyFrame:
+    """Polars' own scan maps the file into memory, where all of it would stay."""
+    schema = dict.fromkeys(names, pl.String())
+
+    def batches(columns: list[str] | None, *_: object) -> Iterator[pl.DataFrame]:
+        with path.open("rb") as file:
+            header = _whole_rows(file, 0)
+            while rows := _whole_rows(file, sizes.PART // 16):
+                batch = pl.scan_csv(header + rows, infer_schema=False, new_columns=names)
+                yield batch.select(pl.nth([*map(names.index, columns or names)])).collect()
+
+    return register_io_source(batches, schema=schema)
+
+
+def _whole_rows(file: BinaryIO, least: int) -> bytes:
+    """Every quote that is written is one of a pair, so a row ends only after an even number."""
+    pieces = [file.read(least) + file.readline()]
+    is_open = pieces[0].count(b'"') % 2
+    while is_open and (line := file.readline()):
+        pieces.append(line)
+        is_open ^= line.count(b'"') % 2
+    return b"".join(pieces)
 
 
 def digest(path: Path) -> str:
