@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai._base.progress import progress
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine import sizes
 from tirai._engine._blocks import encode
@@ -38,8 +39,9 @@ _MOST_SPLITS = 4
 class LocalTable(Backend):
     """Each partition is a function that loads it, which one of a few threads calls."""
 
-    def __init__(self, loads: Callable[[], Iterable[Load]]) -> None:
-        self._loads = loads
+    def __init__(self, loads: Callable[[], Iterable[Load]], count: int | None = None) -> None:
+        """Where the `count` of the partitions is known, a pass shows how far it is."""
+        self._loads, self._count = loads, count
 
     @staticmethod
     def of(frames: Callable[[], Iterable[pl.DataFrame]]) -> "LocalTable":
@@ -67,7 +69,7 @@ class LocalTable(Backend):
         return LocalTable(lambda: itertools.chain([first.pop], loads)), first[0].schema
 
     def map_numbered(self, change: Numbered) -> PartitionedTable:
-        return LocalTable(lambda: self._then(change))
+        return LocalTable(lambda: self._then(change), self._count)
 
     def fold_numbered(
         self,
@@ -83,7 +85,7 @@ class LocalTable(Backend):
             for pair in zip(self._loads(), LocalTable.adopt(other)._loads(), strict=True):
                 yield partial(lambda ours, theirs: combine(ours(), theirs()), *pair)
 
-        return LocalTable(loads)
+        return LocalTable(loads, self._count)
 
     def persist(self) -> "_Stored":
         file = SpillFile()
@@ -144,7 +146,13 @@ class LocalTable(Backend):
             yield partial(lambda number, load: work(number, load()), number, load)
 
     def _results(self, work: Callable[[int, pl.DataFrame], Result]) -> Generator[Result]:
-        yield from sizes.in_order(self._then(work))
+        with (
+            progress("Going through the rows", self._count) as report,
+            closing(sizes.in_order(self._then(work))) as results,
+        ):
+            for done, result in enumerate(results, 1):
+                yield result
+                report(done)
         _core.give_back()
 
 
@@ -164,7 +172,7 @@ class _Stored(LocalTable):
     def __init__(self, parts: Sequence[_Partition], names: Sequence[str] | None = None) -> None:
         self._parts, self._names = parts, parts[0].schema.names() if names is None else names
         loads = [partial(part.read, self._names) for part in parts]
-        super().__init__(lambda: loads)
+        super().__init__(lambda: loads, len(loads))
 
     def persist(self) -> "_Stored":
         return self

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from tirai._base.progress import progress
 from tirai._engine.create import from_partitions
 from tirai._engine.narrow import TooManyValues, narrowed, numbered
 from tirai._engine.table import PartitionedTable, Result
@@ -14,12 +15,14 @@ def in_batches(source: Source, names: Sequence[str]) -> PartitionedTable:
     return from_partitions(lambda: source.batches(names)) if source.rereads else source.read(names)
 
 
+@progress("Reading the table")
 def stored_narrow(source: Source, names: Sequence[str], narrow: Collection[str]) -> Source:
     """A copy of the columns `names`, from one pass, in which those of `narrow` are `narrowed`."""
     table = narrowed(in_batches(source, names), narrow)
     return replace(Source.of(table, table.with_schema()[1]), origin=source.origin)
 
 
+@progress("Counting classes")
 def compare(
     source: Source, names: Sequence[str], work: Callable[[PartitionedTable], Result]
 ) -> Result:

@@ -14,6 +14,7 @@ from tirai._base.atomic import committing, contents, require_writable
 from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.files import FilePath, replacing
 from tirai._base.optional import optional
+from tirai._base.progress import progress
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import check_choice
 from tirai._columns.text import is_text
@@ -125,6 +126,7 @@ class Sink:
         if len(self.partition_by) == len(schema):
             raise InvalidValue("partition_by would leave no column in the files. Name fewer.")
 
+    @progress("Writing the table")
     def write(
         self,
         parts: PartitionedTable,

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._base.progress import progress
 from tirai._columns.codes import distinct_values, factorize
 from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine, may_infer
 from tirai._columns.headings import NAME, read_heading
@@ -45,6 +46,7 @@ class Screen:
     person: str | None
     writes: bool
 
+    @progress("Looking for identifiers")
     def first(self, table: Source) -> "Screen | None":
         """Checks the table's first partition, and gives what is left to check in the others."""
         if not self.names:

@@ -9,6 +9,7 @@ from typing import Any
 from tirai._base.atomic import committing
 from tirai._base.errors import InvalidType, front_end
 from tirai._base.files import FilePath, sha256
+from tirai._base.progress import progress
 from tirai._base.redaction import redact_errors
 from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
@@ -92,7 +93,10 @@ def run(
     require_same_vault(rules, key, job.last_reports)
     budget = open_budget(rules, budget, today)
 
-    with before_the_charge() if rules.private else redact_errors():
+    with (
+        before_the_charge() if rules.private else redact_errors(),
+        progress("Reading and selecting rows"),
+    ):
         tables = open_tables(rules, frames, today)
         records, times = read_consent(rules, consent, today)
         cascade = select_rows(tables, records, today, rules.private)
@@ -105,6 +109,7 @@ def run(
         products = [*make_products(rules, tables.values(), times, budget, today, job.dry_run)]
         found, stamps = Disclosures([], []), None
 
+    @progress("Making the reports")
     def report(facts: ReportFacts) -> Report:
         attacks = list(attack(products, members))
         return Report(for_approver(facts, tables, found.proxies, attacks, budget, stamps) | origin)
@@ -117,6 +122,7 @@ def run(
     return publish(job, products, found, new_pins, report)
 
 
+@progress("Shuffling rows, and comparing columns")
 def _make_microdata(
     job: Job, tables: dict[str, Rows], generalized: dict[str, Generalized], key: bytes
 ) -> tuple[list[OutputTable], Disclosures, Stamps | None]:

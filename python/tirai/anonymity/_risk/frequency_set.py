@@ -17,6 +17,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.progress import progress
 from tirai._columns.codes import Factorized, factorize
 from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
@@ -98,6 +99,7 @@ class FrequencySet:
     by_person: bool
 
     @classmethod
+    @progress("Counting classes")
     def count(
         cls,
         table: PartitionedTable,
@@ -152,6 +154,7 @@ class FrequencySet:
 
         return self.entries.fold(weigh, lambda *both: list(map(np.add, *both))) if sensitive else []
 
+    @progress("Measuring classes")
     def measure(self, c: float) -> Measures:
         """The exact sizes of the classes, and the worst l and t among them."""
         quasi, sensitive, distributions = self.quasi, self.sensitive, self.distributions()

@@ -255,6 +255,7 @@ def _report(measures: Measures, threshold: int, table: FrequencySet | None = Non
     )
 
 
+@progress("Counting the population")
 def _in_population(table: FrequencySet, ours: list[pl.Series], population: Roles) -> Counter[int]:
     """The rows by the size of their class, which is that in the population if that is more."""
     [theirs], keys, spelled = population.empty(), table.quasi, []
@@ -284,6 +285,7 @@ def _under_keys(keys: list[str], part: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(keys, part, strict=True)))
 
 
+@progress("Finding the riskiest rows")
 def _riskiest(
     table: FrequencySet, rows: PartitionedTable, count: int, found: Risk
 ) -> tuple[int, ...]:

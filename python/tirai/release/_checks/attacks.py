@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from tirai._base.errors import TiraiError
+from tirai._base.progress import progress
 from tirai._base.redaction import POLARS_ERRORS
 from tirai._columns.frames import spare_name
 from tirai._columns.text import to_text
@@ -49,6 +50,7 @@ class Finding:
     leaks: bool | None = None
 
 
+@progress("Holding people out")
 def hold_out(tables: dict[str, Rows], cascade: Cascade, share: float) -> dict[str, pl.Expr]:
     """Drops the control group from each personal table, and gives the rows that are members.
 

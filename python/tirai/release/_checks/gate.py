@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tirai._base.progress import progress
 from tirai._columns.frames import spare_name
 from tirai._columns.text import is_text
 from tirai._engine.joins import left_join
@@ -45,6 +46,7 @@ class Verdict:
     risks: dict[str, Risk]
 
 
+@progress("Checking the release")
 def gate(
     policy: Policy,
     products: list[OutputTable],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tirai._base.errors import InvalidValue, OutOfReach
+from tirai._base.progress import progress
 from tirai._base.validate import listing
 from tirai._columns.frames import spare_name
 from tirai._engine.table import PartitionedTable
@@ -60,6 +61,7 @@ def load_pins(policy: Policy, create: bool) -> dict[str, Generalization]:
     return pins
 
 
+@progress("Anonymizing")
 def anonymize_all(
     tables: dict[str, Rows], cascade: Cascade, pins: dict[str, Generalization]
 ) -> dict[str, Generalized]:

@@ -10,6 +10,7 @@ from polars.io.plugins import register_io_source
 from tirai._base.atomic import sync
 from tirai._base.files import sha256
 from tirai._base.optional import optional
+from tirai._base.progress import progress
 from tirai._engine import sizes
 from tirai._io.exact_types import with_exact_types
 from tirai._io.formats.registry import has_types, write_draft
@@ -31,6 +32,7 @@ def file_name(policy: Policy, product: OutputTable) -> str:
     return f"{product.name}.{policy.format or usual}"
 
 
+@progress("Writing a table")
 def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
     """Gives the escaped cells of each column."""
     generalized = product.generalized if isinstance(product, Microdata) else None
