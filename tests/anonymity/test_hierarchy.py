@@ -120,3 +120,12 @@ def test_hierarchies_are_chosen_from_the_data():
     assert "bands of" in chosen("weight", ["61.5", "80.25"])
     assert "the 2 commonest and (other)" in chosen("job", ["a"] * 900 + ["b"] * 95 + list("cde"))
     assert chosen("sex", ["F", "M"]) == "Hierarchy(as it is -> *)"
+
+
+@pytest.mark.parametrize(
+    ("values", "halves"),
+    [(range(100), ["0-49", "50-99"]), (range(1900, 2000), ["<1950", ">=1950"])],
+)
+def test_chosen_bands_can_halve_the_range(values, halves):
+    result = tirai.anonymize(pl.DataFrame({"x": values}), "x", k=50)
+    assert result.frame["x"].to_list() == [halves[0]] * 50 + [halves[1]] * 50

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from tirai._base.wording import option, render
 from tirai._columns.headings import read_heading, words
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
-from tirai.anonymity._hierarchy.hierarchy import Hierarchy
-from tirai.anonymity._hierarchy.levels import DATE_PARTS, Common, Everything
+from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
+from tirai.anonymity._hierarchy.levels import DATE_PARTS, Common, Everything, to_floats
 
 _POSTCODE = re.compile(
     r"(?i)(^|[^a-z])(zip|zcta|plz|cep|fips)(code|[^a-z]|$)|post(al)?.?code|kode.?pos"
@@ -32,7 +32,7 @@ def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hi
     if typed.dtype in (pl.Date, pl.Datetime):
         return Hierarchy.dates(*DATE_PARTS[0 if typed.dtype == pl.Datetime else 2 :])
     if typed.dtype.is_numeric() and (widths := _widths(typed)):
-        return Hierarchy.bands(*widths)
+        return _ending_in_halves(typed, widths)
 
     warn_of_strays(values)
     table = pl.DataFrame({"value": to_text(values), "rows": rows})
@@ -100,3 +100,32 @@ def _widths(numbers: pl.Series) -> list[Decimal]:
         is_power_of_ten = width.normalize().as_tuple().digits == (1,)
         width *= 5 if is_power_of_ten and span / float(width) > 16 else 2
     return widths
+
+
+def _ending_in_halves(numbers: pl.Series, widths: list[Decimal]) -> Hierarchy:
+    """Replaces the widths that are too coarse to halve the values, as 20 and 40 are for 0 to 99.
+
+    Their place is taken by cuts into halves, quarters and so on, at edges of the last width left.
+    """
+    points = np.sort(to_floats(numbers).to_numpy())
+    points = points[np.isfinite(points)]
+    for kept in range(len(widths), 1, -1):
+        width = widths[kept - 1]
+        # The bands that hold values, but for the first, and the share of the values below each.
+        bands, below = np.unique(np.floor(points / float(width)), return_index=True)
+        edges, shares = [int(band) * width for band in bands[1:]], below[1:] / len(points)
+        if not any((shares > 0.4) & (shares < 0.6)):
+            continue
+        if len(bands) == 2:
+            return Hierarchy.bands(*widths[:kept])
+        cuts = [
+            [edges[np.abs(shares - part / parts).argmin()] for part in range(1, parts)]
+            for parts in (32, 16, 8, 4, 2)
+            if parts == 2 or 2 * parts <= len(bands)
+        ]
+        *finer, halves, whole = levels_of(Hierarchy.bands(*widths[:kept], *cuts))
+        # Where a width gives the same halves, their labels can name both ends.
+        if 0 <= points[0] < (middle := cuts[-1][0]) / 2 and points[-1] < 2 * middle:
+            halves = levels_of(Hierarchy.bands(middle))[0]
+        return Hierarchy((*finer, halves, whole))
+    return Hierarchy.bands(*widths)
