@@ -155,12 +155,38 @@ def two_way_errors(recoding: Recoding, bins: int) -> list[float]: ...
 
 # The ranks of each range's ends, whether each value is rare, and whether the column is alone.
 Ranges: TypeAlias = tuple[_U32, _U32, NDArray[np.bool_], bool]
-# The cuts, each range's ends as positions among the values and then the cuts, and its spread.
-Rounded: TypeAlias = tuple[list[Any], _U32, _U32, _U32]
+# The cuts; the low and high ends, as positions among the values and then the cuts; and the ranks
+# of the first and last values that the ranges cover.
+Rounded: TypeAlias = tuple[list[Any], list[_U32], list[_U32]]
 
 def round_numbers(ranges: Ranges, points: _F64) -> Rounded: ...
 def round_times(ranges: Ranges, points: _I64, kind: str, tick: int) -> Rounded: ...
 def round_text(ranges: Ranges, values: list[str]) -> Rounded: ...
+
+# The class of each entry, its stratum if there are any, and whether only to merge what fails.
+Start: TypeAlias = tuple[_U32, _U32, bool]
+# Each entry's place, the node above each place at each level, the weight, and the place of null.
+Tree: TypeAlias = tuple[_U32, list[_U32], float, int | None]
+# The entry, the rows and the group of each piece.
+_Pieces: TypeAlias = tuple[_U32, _U32, _U32]
+
+# Also gives, for each tree and group, a level and a place under the group's label at that level.
+def recode_locally(
+    trees: list[Tree],
+    penalties: tuple[float, float, float],
+    entries: Entries,
+    start: Start,
+    criteria: Criteria,
+    key: bytes,
+) -> tuple[_Pieces, list[tuple[_U8, _U32]]] | None: ...
+def microaggregate(
+    axes: list[tuple[_U32, NDArray[np.float32]]],
+    entries: Entries,
+    start: Start,
+    criteria: Criteria,
+    key: bytes,
+) -> _Pieces | None: ...
+def piece_of_row(entry_of_row: _U32, entries: _U32, rows: _U32, key: bytes) -> _U32: ...
 
 # noise
 class Sampler:

@@ -76,6 +76,42 @@ impl Judge {
         }
         Ok(verdict)
     }
+
+    /// How far a class is from passing, or 0. It steers a search, and decides nothing.
+    pub fn shortfall(
+        &mut self,
+        entries: &impl Countable,
+        members: impl Members,
+        &Criteria { k, l, t }: &Criteria,
+        references: &[Reference],
+        stop: &Stop,
+    ) -> Result<f64> {
+        let people = entries.people(members.clone(), k, &mut self.seen);
+        let mut sum = people.map_or(0, |people| u64::from(k).saturating_sub(people)) as f64;
+        for column in 0..entries.attributes() {
+            entries.tally(column, members.clone(), &mut self.tally);
+            if let Some((l, kind)) = l {
+                sum += f64::from(l.saturating_sub(distinct_l(
+                    &self.tally,
+                    l,
+                    &mut self.matching,
+                    stop,
+                )?));
+                let fails = match kind {
+                    Diversity::Distinct => false,
+                    Diversity::Entropy => self.profile.of(&self.tally).entropy_l() < l.into(),
+                    Diversity::Recursive { c } => self.profile.of(&self.tally).recursive_l(c) < l,
+                };
+                if fails {
+                    sum += 1.0 / self.profile.of(&self.tally).entropy_l().max(1.0);
+                }
+            }
+            if let Some((t, reference)) = t.zip(references.get(column)) {
+                sum += (reference.distance(&self.tally) - t).max(0.0);
+            }
+        }
+        Ok(sum)
+    }
 }
 
 /// The gravest criterion that a class violates. The graver ones are suppressed first.

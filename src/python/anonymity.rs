@@ -12,13 +12,15 @@ use crate::generalize::{
 };
 use crate::{Error, Stop};
 
-type Codes<'py> = PyReadonlyArray1<'py, u32>;
+pub type Codes<'py> = PyReadonlyArray1<'py, u32>;
 type Amounts<'py> = PyReadonlyArray1<'py, u64>;
 type Sums<'py> = Bound<'py, PyArray1<u64>>;
 type Worst = (u32, f64, u32, f64, u32);
 type Boxes<'py> = (Numbers<'py>, Vec<Numbers<'py>>, Vec<Numbers<'py>>);
 
-fn slices<'a, T: numpy::Element>(arrays: &'a [PyReadonlyArray1<'_, T>]) -> PyResult<Vec<&'a [T]>> {
+pub fn slices<'a, T: numpy::Element>(
+    arrays: &'a [PyReadonlyArray1<'_, T>],
+) -> PyResult<Vec<&'a [T]>> {
     Ok(arrays.iter().map(|array| array.as_slice()).collect::<Result<_, _>>()?)
 }
 
@@ -46,7 +48,7 @@ pub struct Entries<'py>(
 );
 
 impl Entries<'_> {
-    fn view(&self) -> PyResult<Partition<'_>> {
+    pub fn view(&self) -> PyResult<Partition<'_>> {
         let Self(rows, person, sensitive, pooled) = self;
         let sensitive = sensitive
             .iter()
@@ -216,8 +218,8 @@ fn mondrian<'py>(
 #[derive(FromPyObject)]
 struct Ranges<'py>(Codes<'py>, Codes<'py>, PyReadonlyArray1<'py, bool>, bool);
 
-/// The cuts, the low ends, the high ends and the spreads.
-type Ends<'py, P> = (Vec<P>, Numbers<'py>, Numbers<'py>, Numbers<'py>);
+/// The fields of [`Rounded`], in order.
+type Ends<'py, P> = (Vec<P>, [Numbers<'py>; 2], [Numbers<'py>; 2]);
 
 impl<'py> Ranges<'py> {
     fn round<P: Send>(
@@ -227,8 +229,9 @@ impl<'py> Ranges<'py> {
         let (low, high, rare) = (self.0.as_slice()?, self.1.as_slice()?, self.2.as_slice()?);
         let (py, ranges) =
             (self.0.py(), generalize::Ranges { low, high, rare, only_column: self.3 });
-        let Rounded { cuts, ends: [low, high], spreads } = run(py, |_| kernel(&ranges))?;
-        Ok((cuts, low.into_pyarray(py), high.into_pyarray(py), spreads.into_pyarray(py)))
+        let Rounded { cuts, ends, covered } = run(py, |_| kernel(&ranges))?;
+        let arrays = |pair: [Vec<u32>; 2]| pair.map(|ranks| ranks.into_pyarray(py));
+        Ok((cuts, arrays(ends), arrays(covered)))
     }
 }
 

@@ -3,6 +3,7 @@
 mod anonymity;
 mod arrow;
 mod audit;
+mod cluster;
 mod csv;
 mod discretize;
 mod groups;
@@ -48,6 +49,7 @@ mod _core {
         super::anonymity::register(module)?;
         super::audit::register(module)?;
         super::discretize::register(module)?;
+        super::cluster::register(module)?;
         super::identity::register(module)?;
         super::learn::register(module)?;
         super::risk::register(module)?;

@@ -66,11 +66,7 @@ impl Narrower {
         Self(table::Narrower::new(columns))
     }
 
-    fn narrow(
-        &mut self,
-        py: Python<'_>,
-        columns: Vec<Column>,
-    ) -> PyResult<Vec<Option<Narrowed>>> {
+    fn narrow(&mut self, py: Python<'_>, columns: Vec<Column>) -> PyResult<Vec<Option<Narrowed>>> {
         let found = run(py, |stop| self.0.narrow(&columns, stop))?.into_iter();
         Ok(found.map(|each| each.map(|each| (Cells(each.cells), each.new_rows))).collect())
     }

@@ -149,3 +149,15 @@ def test_boxes_that_share_people_and_are_rounded_into_one_still_pass(needs):
         found = tirai.anonymize(frame, "day", **terms, **needs).risk
         assert found.t <= needs.get("t", 1)
         assert found.entropy_l >= needs.get("l", 0)
+
+
+def test_categories_of_like_frequency_share_a_label():
+    """By the alphabet, each small category would lie between two large ones."""
+    sizes = {"a": 40, "b": 6, "c": 40, "d": 6, "e": 40}
+    jobs = [job for job, size in sizes.items() for _ in range(size)]
+    frame = pl.DataFrame(
+        {"job": jobs, "ill": [n % 2 if j in "ace" else j == "b" for n, j in enumerate(jobs)]},
+        strict=False,
+    )
+    released = tirai.anonymize(frame, "job", k=5, sensitive="ill", l=2, method="mondrian").frame
+    assert set(released["job"]) == {"a", "b or d", "c", "e"}

@@ -89,6 +89,24 @@ def anonymity(case):
     case.call(*case.choice(use))
 
 
+def clustering(case):
+    count = case.choice([1, 2, 7, 40])
+    rows, codes = case.codes(9, count, np.uint64) + 1, case.codes(8, count)
+    entries = rows, case.choice([None, case.codes(count, count)]), [(codes % 3, False)], None
+    criteria = 2, case.choice([None, 2]), "distinct", 3.0, case.choice([None, 0.5])
+    strata = case.choice([codes[:0], codes % min(count, 2)])
+    start = np.arange(count, dtype=np.uint32), strata, case.random() < 0.3
+    levels = [np.arange(8, dtype=np.uint32) >> shift for shift in range(4)]
+    trees = [
+        (codes, levels, 1.0, case.choice([None, 7])),
+        (case.codes(8, count), levels, 0.5, None),
+    ]
+    axes = [(codes, case.numpy.normal(size=8).astype(np.float32))]
+    case.call(_core.recode_locally, trees, (0.1, 0.5, 0.1), entries, start, criteria, KEY)
+    case.call(_core.microaggregate, axes, entries, start, criteria, KEY)
+    case.call(_core.piece_of_row, case.codes(2, 9), codes % 2, codes, KEY)
+
+
 def rounding(case):
     low, points = case.codes(5, height(case)), np.sort(case.numpy.normal(0, 1e6, 8))
     ranges = low, low + case.codes(4, len(low)), case.numpy.random(8) < 0.5, case.random() < 0.5
@@ -242,6 +260,7 @@ TARGETS = {
         groups,
         shuffles,
         anonymity,
+        clustering,
         rounding,
         noise,
         mic,

@@ -98,7 +98,7 @@ def hierarchy(case):
     loaded = case.attempt(tirai.Hierarchy.read_csv, "file.csv")
     repr(loaded)
     table = people().cast({"a": case.choice([pl.Int8, pl.Float64, pl.String])})
-    method = case.choice(["optimal", "mondrian"])
+    method = case.choice(["optimal", "mondrian", "local", "cells", "microaggregate"])
     str(case.attempt(tirai.anonymize, table, {"a": loaded}, k=15, method=method))
 
 

@@ -98,3 +98,16 @@ def test_rows_without_a_person_do_not_stop_the_attacks(release, crowd):
     frame = crowd.with_columns(id=pl.when(pl.col("id") % 17 > 0).then(pl.col("id") // 2 + 10**6))
     result = release(frame, {"a": "keep", "b": "keep"}, person="id", top=ATTACKS)
     assert found(result)["copied rows"]["leaks"]
+
+
+@pytest.mark.parametrize("method", ["local", "cells", "microaggregate"])
+def test_the_gate_and_the_attacks_read_every_method(release, crowd, method):
+    columns = {"a": "quasi", "b": "quasi", "c": "sensitive", "w": "keep"}
+    terms = {"k": 10, "l": 2, "method": method}
+    terms |= {"sample_weight": "w"} if method == "microaggregate" else {}
+    crowd = crowd.with_columns(a=pl.int_range(pl.len()) % 10, w=pl.int_range(pl.len()) % 7)
+    result = release(crowd, columns, person="id", anonymize=terms, top=ATTACKS)
+    assert tirai.k_anonymity(result.tables["people"], ["a", "b"]) >= 10
+    # A mean is no one's value, so only the nearest rows can be found.
+    attack = "approximate linkage" if method == "microaggregate" else "exact linkage"
+    assert 0.002 < rate(found(result)[attack]) <= 0.1

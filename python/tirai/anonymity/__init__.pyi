@@ -3,6 +3,7 @@ from tirai.anonymity._criteria import DIVERSITIES as DIVERSITIES
 from tirai.anonymity._criteria import PrivacyCriteria as PrivacyCriteria
 from tirai.anonymity._generalization import Anonymized as Anonymized
 from tirai.anonymity._generalization import Generalization as Generalization
+from tirai.anonymity._hierarchy.hierarchy import BLANKING as BLANKING
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy as Hierarchy
 from tirai.anonymity._hierarchy.hierarchy import levels_of as levels_of
 from tirai.anonymity._hierarchy.levels import DATE_PARTS as DATE_PARTS

@@ -45,6 +45,7 @@ def anonymize(
     c: float = 3,
     ordered: Ordered = None,
     weights: Mapping[str, Number] | None = None,
+    sample_weight: str | None = None,
     max_levels: Mapping[str, int] | None = None,
     time_limit: float = 60,
     output: Where | None = None,
@@ -61,9 +62,13 @@ def anonymize(
       so are keys.
     - `diversity`: which l is meant: "distinct", "entropy" or "recursive".
     - `max_suppression`: the share of the rows that may be dropped.
-    - `method`: "optimal" gives each column one level; "mondrian" gives each class its own ranges.
+    - `method`: "optimal" gives each column one level. "local" generalizes each row only as far as
+      it needs, "cells" makes single cells null, "microaggregate" gives groups of similar rows their
+      means, and "mondrian" gives each class its own ranges. Those four need the table in memory,
+      and all of them but "mondrian" are randomized, so that two runs differ.
     - `metric`: what "optimal" minimizes: "loss" or "discernibility".
     - `weights`: how much each column's loss counts; by default 1.
+    - `sample_weight`: for "microaggregate", the column of survey weights whose totals are kept.
     - `max_levels`: the highest level that a column may reach.
     - `time_limit`: the seconds after which the search returns the best that it has found.
     - `output`: a file, folder or `tirai.Output` to write to, in a random order of rows. With
@@ -74,11 +79,15 @@ def anonymize(
     sharing.require_columns(source)
     hierarchies, names = _hierarchies(source, quasi), _sensitive_names(source, as_list(sensitive))
     criteria = PrivacyCriteria(k, l, diversity, c, t, names, [], person, max_suppression)
-    solve = solver(hierarchies, method, metric, weights, max_levels, time_limit)
-    declared, in_memory = declared_order(names, ordered), method == "mondrian"
+    solve = solver(hierarchies, method, metric, weights, max_levels, time_limit, sample_weight)
+    declared = declared_order(names, ordered)
+    weighing = [] if sample_weight is None else [sample_weight]
+    source.require_columns(weighing)
     if computed := computes(quasi):
         source = _with_computed(source, quasi, list(hierarchies))
-    published = publish(source, hierarchies, criteria, declared, sharing, sink, solve, in_memory)
+    published = publish(
+        source, hierarchies, criteria, declared, sharing, sink, solve, method, weighing
+    )
     result = to_result(published, sharing, sink)
     return replace(result, generalization=None) if computed else result
 

@@ -46,7 +46,7 @@ class Anonymized(ShownAsText, Generic[FrameT]):
     `utility` says what was lost. `giveaways` names, for each column that was released as it is,
     the coarsened quasi-identifiers that can be told from it all the same.
 
-    Mondrian has no levels, hierarchies or generalization, and never claims to be the best. Nor is
+    Only "optimal" has levels and a generalization, and can be proven the best. Nor is
     there a generalization where `quasi` computed a column, as it could not be applied again.
     """
 
@@ -89,10 +89,14 @@ class Anonymized(ShownAsText, Generic[FrameT]):
             for name, secrets in self.giveaways.items()
         )
         if self.hidden:
-            lines.append(
-                f"wholly hidden, as one label is left: {listing(self.hidden, len(self.hidden))}. "
-                "To spare a column, give it more weight, or allow some rows to be dropped."
+            cure = (
+                'The method "local" generalizes only the rows that need it, and keeps far more. '
+                "Or give a column more weight, or allow some rows to be dropped."
+                if self.levels
+                else "To spare a column, give it more weight."
             )
+            hidden = listing(self.hidden, len(self.hidden))
+            lines.append(f"wholly hidden, as one label is left: {hidden}. {cure}")
         if self.left_out:
             lines.append(f"left out: {listing(self.left_out, len(self.left_out))}")
         if self.escaped:

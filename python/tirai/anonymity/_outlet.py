@@ -23,6 +23,7 @@ from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import naming_the_row
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._identifiers import Screen, are_answers, find_giveaways, screen_labels
+from tirai.anonymity._methods.memory import collect_for
 from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._risk.report import Risk
 from tirai.anonymity._risk.respelling import normalize
@@ -77,23 +78,28 @@ def publish(
     sharing: Sharing,
     sink: Sink | None,
     solve: Solver,
-    load_first: bool = False,
+    method: str = "optimal",
+    also: Collection[str] = (),
 ) -> Published:
     """Returns or writes the relabelled rows, once their recount has confirmed the criteria.
 
     `declared` says which sensitive attributes are ordered, and their values decide on the rest.
+    `solve` is given the columns that are counted, and `also` any others that its `method` reads.
     """
     names, person = list(quasi), criteria.person
     left_out = [name for name in source.schema if name in sharing.drop]
     _require_roles(source, names, criteria, sharing)
     if sink:
         sink.require_fit(_without(source.schema, left_out), names)
-    if load_first or sink is None:
+    if method != "optimal":
+        source = replace(open_table(collect_for(method, source.read())), origin=source.origin)
+    elif sink is None:
         source = load(source)  # Rows that are returned must fit in memory anyway.
     source, declared, respelled = normalize(source, quasi, criteria.sensitive, declared)
     given = source.schema
     if sink:
-        source = _stored(source, left_out, criteria, [*names, *criteria.columns] * load_first)
+        as_given = [] if method == "optimal" else [*names, *criteria.columns, *also]
+        source = _stored(source, left_out, criteria, as_given)
         height = source.read(names).known_height() or 0
         least = height - criteria.most_suppressed(height)
         sink.require_fit(_without(given, left_out), names, least)
@@ -104,13 +110,14 @@ def publish(
     screen = whole.first(source)
     criteria = replace(criteria, ordered=ordered_columns(source, criteria.sensitive, declared))
 
-    counted = [*names, *criteria.protected, *([] if person is None else [person])]
+    people = [] if person is None else [person]
+    counted = list(dict.fromkeys([*names, *criteria.protected, *people, *also]))
     with naming_the_row(source, quasi):
         solution = solve(source.read(counted).map(partial(_require_people, person)), criteria)
-    for name, labels in solution.labels.items():
+    for labels in solution.to_screen() if person is None else ():
         # Without a person, a value that fills a class of k rows may be one person's.
-        is_plain = is_text(source.schema[name]) or source.schema[name].is_integer()
-        if is_plain and person is None and name not in (*sharing.keep, *solution.banded):
+        dtype = source.schema[labels.name]
+        if (is_text(dtype) or dtype.is_integer()) and labels.name not in sharing.keep:
             screen_labels(labels)
 
     kept = list(_without(source.schema, [*names, *left_out]))
@@ -120,7 +127,7 @@ def publish(
     needed = _without(source.schema, [name for name in left_out if name != person])
     rows = solution.relabel(source.read(needed), categorical=sink is not None)
     types = {name: given[name] for name in needed}
-    schema = pl.Schema(types | dict.fromkeys(solution.relabelled, pl.String()))
+    schema = pl.Schema(types | {name: solution.labels[name].dtype for name in solution.relabelled})
     frame, risk = _leave(rows.map(screen) if screen else rows, schema, left_out, solution, sink)
     return Published(frame, solution, risk, left_out, respelled, giveaways)
 
@@ -134,7 +141,7 @@ def _stored(
     source: Source, left_out: list[str], criteria: PrivacyCriteria, as_given: list[str]
 ) -> Source:
     """The columns that any later step reads, from one pass, and all but `as_given` narrow."""
-    counted = {*criteria.columns, *person_keys(source.schema)}
+    counted = {*criteria.columns, *as_given, *person_keys(source.schema)}
     names = [name for name in source.schema if name not in left_out or name in counted]
     return stored_narrow(source, names, [name for name in names if name not in as_given])
 

@@ -122,6 +122,7 @@ def tradeoff(
     c: float = 3,
     ordered: Ordered = None,
     weights: Mapping[str, Number] | None = None,
+    sample_weight: str | None = None,
     max_levels: Mapping[str, int] | None = None,
     time_limit: float = 60,
     output: None = None,
@@ -155,7 +156,8 @@ def tradeoff(
     source, quasi, sensitive = open_table(frame), as_list(quasi), as_list(sensitive)
     # A stream can be read only once, so the columns are checked first.
     Sharing.of(drop, keep, None).require_columns(source)
-    roles = Roles.of(source, {"quasi": quasi, "sensitive": sensitive, "person": person})
+    given = {"quasi": quasi, "sensitive": sensitive, "person": person}
+    roles = Roles.of(source, given | {"sample_weight": sample_weight})
     # No row leaves, so no identifier is refused, and the other columns are not even looked at.
     used = [name for name in source.schema if any(name in names for names in roles.names)]
     anonymize_at = partial(
@@ -180,8 +182,9 @@ def tradeoff(
     )
 
     def costs(method: str, k: int) -> dict[str, object]:
+        weight = sample_weight if method == "microaggregate" else None
         try:
-            made = anonymize_at(k=k, method=method)
+            made = anonymize_at(k=k, method=method, sample_weight=weight)
         except OutOfReach:
             return {"k": k, "method": method}
         changed = {name: level for name, level in made.levels.items() if level}

@@ -60,7 +60,15 @@ def _hierarchy(text: str) -> tirai.Hierarchy | Path:
 @columns_option("--drop", "Columns to leave out: name,email.")
 @columns_option("--keep", "Identifiers to release as they are.")
 @click.option("--max-suppression", default=0.0, help="The share of rows that may be dropped: 0.05.")
-@click.option("--method", type=click.Choice(METHODS), default="optimal", show_default=True)
+@click.option(
+    "--method",
+    "methods",
+    type=click.Choice(METHODS),
+    multiple=True,
+    default=["optimal"],
+    help="By default optimal. Repeat it to compare methods with --tradeoff.",
+)
+@click.option("--sample-weight", metavar="COLUMN", help="For microaggregate: keep weighted totals.")
 @click.option("--metric", type=click.Choice(METRICS), default="loss", show_default=True)
 @per_column(
     "--hierarchy",
@@ -84,6 +92,7 @@ def anonymize(
     path: str | None,
     sensitive: list[str],
     hierarchies: dict[str, tirai.Hierarchy | Path],
+    methods: tuple[str, ...],
     save: Path | None,
     apply: Path | None,
     tradeoff: bool,
@@ -111,9 +120,11 @@ def anonymize(
     exploring = tradeoff or chart is not None
     if not quasi or (k is None if output else save or not exploring):
         raise click.UsageError("Give --quasi, and then -k with -o, or --tradeoff.")
-    if save and options["method"] == "mondrian":
+    if output and len(methods) > 1:
+        raise click.UsageError("-o takes one --method. Compare several with --tradeoff alone.")
+    if save and methods != ("optimal",):
         raise click.UsageError(
-            "Mondrian's ranges fit one table only. Use --save with --method optimal."
+            f"The labels of {methods[0]} fit one table only. Use --save with --method optimal."
         )
     if chart:
         charts.check(chart)
@@ -127,12 +138,13 @@ def anonymize(
     # It is opened once, since a pipe cannot be read again.
     table, options["sensitive"] = open_table(file, reader), sensitive or None
     if exploring:
-        costs = tirai.tradeoff(table, columns, ks=KS if k is None else (*KS, k), **options)
+        ks = KS if k is None else (*KS, k)
+        costs = tirai.tradeoff(table, columns, ks=ks, method=methods, **options)
         click.echo(costs)
         if chart:
             costs.chart(chart)
     if k is not None and output:
-        result = tirai.anonymize(table, columns, k=k, output=output, **options)
+        result = tirai.anonymize(table, columns, k=k, method=methods[0], output=output, **options)
         _report(result, path, reader)
         if save and result.generalization:
             result.generalization.save(save)

@@ -100,8 +100,8 @@ def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[s
             )
         if hidden := source["columns_hidden"]:
             yield (
-                f"Wholly hidden to reach k: {', '.join(hidden)}. To keep some detail, drop another "
-                "quasi-identifier, raise max_suppression or give the column a weight."
+                f"Wholly hidden to reach k: {', '.join(hidden)}. To keep some detail, use the "
+                'method "local", drop another quasi-identifier or give the column a weight.'
             )
         if removed := [c["name"] for c in source["columns_removed"] if c["why"] == BY_SAFE_HARBOR]:
             yield f"Removed by Safe Harbor's rules: {', '.join(removed)}."

@@ -33,8 +33,8 @@ pub struct Rounded<P> {
     pub cuts: Vec<P>,
     /// The low and the high end of each range, as positions among the values and then the cuts.
     pub ends: [Vec<u32>; 2],
-    /// For each range, the values that it now covers beyond one.
-    pub spreads: Vec<u32>,
+    /// The ranks of the first and the last value that each range now covers.
+    pub covered: [Vec<u32>; 2],
 }
 
 impl Ranges<'_> {
@@ -105,19 +105,21 @@ impl Ranges<'_> {
             let pairs = ranks.par_iter().zip(others);
             let ends: Vec<_> = pairs.map(|(&a, &b)| moved(a as usize, b as usize, up)).collect();
             let place = |(end, &rank): (Option<P>, &u32)| {
-                let Some(cut) = end else { return (rank, rank + u32::from(up)) };
+                let Some(cut) = end else { return (rank, rank) };
                 *known.entry((key(&cut), up)).or_insert_with(|| {
                     let before = values.partition_point(|x| *x < cut || (up && *x == cut));
                     cuts.push(cut);
-                    ((values.len() + cuts.len() - 1) as u32, before as u32)
+                    (
+                        (values.len() + cuts.len() - 1) as u32,
+                        before.saturating_sub(up.into()) as u32,
+                    )
                 })
             };
             ends.into_iter().zip(ranks).map(place).unzip()
         };
-        let (low, starts) = side(self.low, self.high, false);
-        let (high, stops) = side(self.high, self.low, true);
-        let spreads = stops.iter().zip(starts).map(|(stop, start)| stop.saturating_sub(start + 1));
-        Rounded { cuts, ends: [low, high], spreads: spreads.collect() }
+        let (low, first) = side(self.low, self.high, false);
+        let (high, last) = side(self.high, self.low, true);
+        Rounded { cuts, ends: [low, high], covered: [first, last] }
     }
 }
 

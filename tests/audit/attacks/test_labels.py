@@ -101,3 +101,23 @@ def test_every_type_links_to_its_own_class(four_values, method):
         assert fits(real["x"], released["x"]).diagonal().all()
         found = tirai.audit.Attacker(real, released, key="id").linkage("x")
         assert found.rate == pytest.approx((1 / tirai.class_sizes(released, "x")).mean())
+
+
+@pytest.mark.parametrize("method", ["local", "cells"])
+def test_labels_of_mixed_levels_and_blanks_are_read_as_the_sets_that_they_are(method):
+    random = np.random.default_rng(0)
+    ladder = {f"v{n}": [f"g{n // 2}", f"h{n // 6}", "*"] for n in range(24)}
+    cells = {name: random.choice(list(ladder), 300) for name in "xy"}
+    real = pl.DataFrame(cells).with_row_index("row")
+    real = real.with_columns(real["x"].scatter(range(3), None))
+    quasi = dict.fromkeys("xy", tirai.Hierarchy.mapping(ladder))
+    released = tirai.anonymize(real, quasi, k=3, method=method)
+
+    def fits(value, label):
+        is_blank = label is None and method == "cells"
+        return is_blank or label in (value, "*", *ladder.get(value, ()))
+
+    labels = released.frame.select("x", "y").rows()
+    fitting = [sum(all(map(fits, row, each)) for each in labels) for row in real[:, 1:].rows()]
+    attacker = tirai.audit.Attacker(real, released, columns=["x", "y"], key="row")
+    assert attacker.linkage(["x", "y"]).rate == pytest.approx(np.mean(1 / np.array(fitting)))

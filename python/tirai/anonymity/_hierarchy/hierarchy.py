@@ -17,6 +17,7 @@ from tirai._base.validate import Number, check_choice, check_int, check_number, 
 from tirai._columns.text import to_text
 from tirai.anonymity._hierarchy.levels import (
     DATE_PARTS,
+    Blank,
     Cuts,
     DatePart,
     Everything,
@@ -125,6 +126,10 @@ class Hierarchy:
 
     def __repr__(self) -> str:
         return f"Hierarchy({' -> '.join(['as it is', *map(str, self._levels)])})"
+
+
+# That of every column in cell suppression.
+BLANKING = Hierarchy((Blank(),))
 
 
 def levels_of(hierarchy: Hierarchy) -> tuple[Level, ...]:

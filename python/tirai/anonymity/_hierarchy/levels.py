@@ -213,7 +213,18 @@ class Everything:
         return "*"
 
 
-Level = Width | Cuts | Prefix | DatePart | Lookup | Common | Everything
+@dataclass(frozen=True)
+class Blank:
+    """Null for every value. Only cell suppression has it."""
+
+    def label(self, values: pl.Series) -> pl.Series:
+        return values.clear(len(values))
+
+    def __str__(self) -> str:
+        return "null"
+
+
+Level = Width | Cuts | Prefix | DatePart | Lookup | Common | Everything | Blank
 # The kinds whose labels can be ranges, which a spreadsheet would take for dates.
 Banded = Width | Cuts | DatePart | Lookup
 # The names of the kinds in a saved generalization.

@@ -71,6 +71,10 @@ class NodeCounter:
     criteria: PrivacyCriteria
     rows: int
 
+    def top(self, caps: Mapping[str, int]) -> list[int]:
+        """The highest level that each column may reach."""
+        return [min(len(h.groups) - 1, caps.get(h.name, len(h.groups))) for h in self.hierarchies]
+
     def generalize(self, node: Sequence[int]) -> FrequencySet:
         columns = zip(self.table.quasi, self.hierarchies, node, strict=True)
         codes = {key: each.representatives(level) for key, each, level in columns if level}
@@ -140,9 +144,9 @@ def solve_optimal(
     criteria: PrivacyCriteria,
 ) -> Solution:
     """Searches the lattice for the best levels, of which none is above its column's cap."""
-    counter, entry_of_row = _encode(table, hierarchies, criteria)
+    counter, entry_of_row = encode_table(table, hierarchies, criteria)
     weighted = list(zip(counter.hierarchies, weights, strict=True))
-    top = [min(len(each.groups) - 1, caps.get(each.name, len(each.groups))) for each, _ in weighted]
+    top = counter.top(caps)
     columns = [(h.rows, h.groups[: at + 1], w) for (h, w), at in zip(weighted, top, strict=True)]
     limit, start = criteria.most_suppressed(counter.rows), time.monotonic()
 
@@ -154,7 +158,7 @@ def solve_optimal(
             counter, columns, criteria.core(), limit, metric, seconds, tick
         )
     if found is None:
-        raise _out_of_reach(counter, top, bool(caps))
+        raise out_of_reach(counter, top, bool(caps))
     node, proven = found
     levels = {
         each.name: ChosenLevel(at, pinned(each.level(at)), weight)
@@ -168,7 +172,7 @@ def solve_pinned(
 ) -> Solution:
     """Uses levels that were chosen before. Raises if they would suppress too many rows."""
     hierarchies = {n: Hierarchy((each.level,) if each.level else ()) for n, each in levels.items()}
-    counter, entry_of_row = _encode(table, hierarchies, criteria)
+    counter, entry_of_row = encode_table(table, hierarchies, criteria)
     node = [len(each) - 1 for each in hierarchies.values()]
     return replace(_solution(counter, entry_of_row, node, levels), method="pinned")
 
@@ -275,7 +279,7 @@ def _relabel(
     return part.with_columns(canonical(part[name]) for name in plain)
 
 
-def _encode(
+def encode_table(
     table: PartitionedTable, hierarchies: Mapping[str, Hierarchy | None], criteria: PrivacyCriteria
 ) -> tuple[NodeCounter, Codes | None]:
     """Counts the table, and replaces each value of a quasi-identifier by its code."""
@@ -335,7 +339,7 @@ def _solution(
     )
 
 
-def _out_of_reach(counter: NodeCounter, top: list[int], capped: bool) -> OutOfReach:
+def out_of_reach(counter: NodeCounter, top: list[int], capped: bool) -> OutOfReach:
     """Says what the coarsest levels reach, and what suppression would do the rest."""
     criteria, rows = counter.criteria, counter.rows
     measure_as_one_class(counter.table, criteria)

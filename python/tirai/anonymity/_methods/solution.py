@@ -74,6 +74,10 @@ class Solution(ABC):
     def _count_labels(self) -> dict[str, pl.DataFrame]:
         """For each relabelled column: each `value` and `label` of the kept rows, and their rows."""
 
+    def to_screen(self) -> list[pl.Series]:
+        """The labels that could still name someone. A band only looks like a phone number."""
+        return [labels for name, labels in self.labels.items() if name not in self.banded]
+
     def column_losses(self) -> dict[str, float]:
         """The mean of (g - 1) / (m - 1), where a row's label stands for g of m released values."""
         others = (pl.len().over("label").cast(pl.UInt64) - 1).dot(ROWS)

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._columns.codes import Factorized, factorize, physical
 from tirai._columns.text import is_text
@@ -44,7 +45,7 @@ def with_sample_risk(found: Risk, sample: Sample, population: int | None) -> Ris
     if weights is None:
         stood_for = classes.sizes * ((population or found.rows) / found.rows)
     else:
-        stood_for = np.bincount(classes.group_ids, _numbers(weights).to_numpy())
+        stood_for = np.bincount(classes.group_ids, read_weights(weights)).astype(np.float64)
     people = population or (found.rows if weights is None else stood_for.sum())
     rows = pl.DataFrame({"risk": _individual_risk(classes.sizes, stood_for)[classes.group_ids]})
     if households is not None:
@@ -78,7 +79,7 @@ def _individual_risk(rows: Codes, people: NDArray[np.float64]) -> NDArray[np.flo
     return np.select([is_whole, rows == 1, rows == 2], [1 / rows, one, two], more)
 
 
-def _numbers(weights: pl.Series) -> pl.Series:
+def read_weights(weights: pl.Series) -> Floats:
     if is_text(weights.dtype):
         weights = weights.cast(pl.String).str.strip_chars()
     elif not weights.dtype.is_numeric():
@@ -91,7 +92,7 @@ def _numbers(weights: pl.Series) -> pl.Series:
             f"A sample weight is the number of people that a row stands for, and {unfit:,} cells "
             f"of {weights.name!r} are missing, negative or no number. Correct or drop those rows."
         )
-    return numbers
+    return numbers.to_numpy()
 
 
 def _numbered(households: pl.Series) -> pl.Expr:

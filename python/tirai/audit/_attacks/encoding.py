@@ -17,7 +17,7 @@ from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai._io.settling import dates_as_in
-from tirai.anonymity import OTHER, Hierarchy, Lookup, levels_of
+from tirai.anonymity import BLANKING, OTHER, Hierarchy, Lookup, levels_of
 from tirai.audit._attacks.labels import as_before_csv, covered, read_value
 
 Codes = NDArray[np.uint32]
@@ -55,16 +55,19 @@ def encode(
     named = [pl.Series(each.labels.values(), dtype=pl.String) for each in lookups]
     cells = as_before_csv(cells, [values, *named])
     values, cells = _comparable(values.alias(released.name), cells, strict and hierarchy is None)
+    # A null may be a suppressed cell, which fits every value. It must be if no real cell is null.
+    is_blank = cells.is_null().to_numpy() & (hierarchy == BLANKING or not values.has_nulls())
     typed = cells.dtype == values.dtype != pl.String
     plain = cells if typed else read_value(to_text(cells), values)
-    level = _level(lookups, cells, plain)
+    level = _level(lookups, cells)
     if level is not None:
         plain = plain.clear(len(plain))
-    is_label = (plain.is_null() & cells.is_not_null()).to_numpy()
+    is_label = (plain.is_null() & cells.is_not_null()).to_numpy() | is_blank
 
     places, line = ranks(pl.concat([values, plain, values.clear(1)]))
-    codes, labels = places[len(values) : -1], to_text(cells.filter(is_label))
-    runs = covered(labels, line, _labelled(level, line) if level else None)
+    codes, labels = places[len(values) : -1], to_text(cells.filter(is_label)).fill_null("*")
+    given = [_labelled(each, line) for each in ([level] if level else lookups)]
+    runs = covered(labels, line, given)
     unread = ~np.isin(np.arange(len(labels)), runs["number"].to_numpy())
     # What is left of the values goes to one last code, which all unread labels share.
     left = np.setdiff1d(np.arange(len(line) - 1), codes)
@@ -123,18 +126,14 @@ def _as_prefixes(values: pl.Series, cells: pl.Series) -> pl.Series | None:
     return text.str.pad_end(widths[0], "*") if 2 * known.sum() > len(known) else None
 
 
-def _level(lookups: list[Lookup], cells: pl.Series, plain: pl.Series) -> Lookup | None:
-    """The look-up level that the cells were most likely labelled at. Other labels read as text."""
-    if not lookups or not is_text(cells.dtype):
-        return None
-    held = set(cells.drop_nulls())
+def _level(lookups: list[Lookup], cells: pl.Series) -> Lookup | None:
+    """The look-up level that has every cell as a label.
 
-    def fit(level: Lookup) -> tuple[int, int]:
-        labels = set(level.labels.values())
-        return len(held & labels), -len(labels)
-
-    best = max(lookups, key=fit)
-    return best if fit(best)[0] >= max(plain.count(), 1) else None
+    Without one, the cells may be values and labels of any level, as after local recoding.
+    """
+    held = set(cells.drop_nulls()) if lookups and is_text(cells.dtype) else set()
+    fitting = [level for level in lookups if held and held <= set(level.labels.values())]
+    return min(fitting, key=lambda level: len(set(level.labels.values())), default=None)
 
 
 def _labelled(level: Lookup, line: pl.Series) -> pl.Series:

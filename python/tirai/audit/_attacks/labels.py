@@ -79,13 +79,12 @@ def _durations(text: pl.Series, dtype: pl.Duration) -> pl.Series:
     return text.to_frame("text").select(typed).to_series()
 
 
-def covered(labels: pl.Series, values: pl.Series, given: pl.Series | None) -> pl.DataFrame:
-    """The runs of the labels that are understood. `given` is each value's label in a hierarchy."""
+def covered(labels: pl.Series, values: pl.Series, given: list[pl.Series]) -> pl.DataFrame:
+    """The runs of the labels that are understood. `given` has the values' labels at some levels."""
     unread = labels.alias("label").to_frame().with_row_index("number")
     readers: list[Callable[[pl.DataFrame, pl.Series], list[pl.DataFrame]]]
     readers = [_everything, _prefixes, _date_parts, _lists, _ranges, _text_ranges]
-    if given is not None:
-        readers.insert(0, lambda labels, _: [_matching(labels, given).drop_nulls()])
+    readers.insert(0, lambda labels, _: [_matching(labels, each).drop_nulls() for each in given])
     runs = pl.DataFrame(schema=_RUN)
     for reader in readers:
         if unread.height:

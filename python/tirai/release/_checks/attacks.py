@@ -20,6 +20,7 @@ from tirai._columns.text import to_text
 from tirai._engine.table import PartitionedTable, partition_seed
 from tirai._relational.links import Cascade
 from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, pick
+from tirai.anonymity import BLANKING
 from tirai.audit import Exposure, exposure
 from tirai.release._policy.columns import COMPARABLE
 from tirai.release._private import declared_types
@@ -135,6 +136,8 @@ def _exposure(product: OutputTable, columns: list[str], members: pl.Expr) -> Exp
     searched = rows.take(pick(product.columns, columns), _searched(product, inside[key]), key)
     released, quasi = pl.DataFrame(map(without_dictionary, searched)), table.named("quasi")
     levels = {name: table.columns[name].levels() for name in quasi if table.columns[name].hierarchy}
+    if table.anonymize and table.anonymize.method == "cells":
+        levels = dict.fromkeys(quasi, BLANKING)
     run = partial(run, quasi=quasi or None, sensitive=table.named("sensitive"), hierarchies=levels)
     return run(inside, released, outside, key=key)
 

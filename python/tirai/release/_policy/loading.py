@@ -156,8 +156,10 @@ def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
         yield 'l and t need sensitive columns. Mark those "sensitive".'
     if table.gate.max_loss is not None and not terms:
         yield "gate.max_loss needs anonymize."
-    if terms and terms.pin and terms.method == "mondrian":
-        yield "Mondrian's ranges fit one table only, and cannot be pinned."
+    if terms and terms.pin and terms.method != "optimal":
+        yield f'the labels of "{terms.method}" fit one table only, and cannot be pinned.'
+    if terms and terms.sample_weight not in (None, *table.named("keep", "sensitive")):
+        yield f'sample_weight names {terms.sample_weight!r}. List that column as "keep".'
     if table.person in table.named("quasi", "sensitive"):
         yield f"the person column {table.person!r} is an identifier. Make it a token or a code."
     if table.named("shift") and not table.person:

@@ -89,7 +89,8 @@ class Anonymize(Section):
     diversity: Literal["distinct", "entropy", "recursive"] = "distinct"
     c: float = Field(3.0, gt=0)
     max_suppression: Share = 0.0
-    method: Literal["optimal", "mondrian"] = "optimal"
+    method: Literal["optimal", "mondrian", "local", "cells", "microaggregate"] = "optimal"
+    sample_weight: str | None = None
     metric: Literal["loss", "discernibility"] = "loss"
     time_limit: float = Field(60.0, gt=0)
     pin: File | None = None

@@ -25,6 +25,13 @@ _TREATMENTS = {
     "invent": "made up",
 }
 
+_BY_METHOD = {
+    "mondrian": "a range for each class",
+    "local": "generalized in the rows that needed it",
+    "cells": "left empty in the rows that needed it",
+    "microaggregate": "the mean, or the typical value, of a group of similar rows",
+}
+
 
 def treatment(policy: Policy, product: OutputTable, name: str) -> str:
     if isinstance(product, DpOutput) and product.statistic:
@@ -57,8 +64,9 @@ def _level(product: OutputTable, name: str) -> str:
     """A level's own text can name values of the table."""
     if not isinstance(product, Microdata) or not product.generalized:
         return "not generalized"
-    generalization = product.generalized.generalization
-    return generalization.describe(name) if generalization else "a range for each class"
+    generalization, terms = product.generalized.generalization, product.rows.table.anonymize
+    assert terms is not None
+    return generalization.describe(name) if generalization else _BY_METHOD[terms.method]
 
 
 def guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]:

@@ -148,8 +148,8 @@ def _table(table: Draft) -> Iterator[str]:
         keys = {link.column.name: f"{link.parent.name}.{link.key.name}" for link in links}
         yield f"foreign_keys = {_inline(keys)}"
     if table.quasi.weights:
-        pin = {"pin": f"{table.name}.levels.json"} if table.is_pinned else {}
-        terms = {"k": K, "max_suppression": table.quasi.max_suppression, **pin}
+        pin = {"max_suppression": table.quasi.max_suppression, "pin": f"{table.name}.levels.json"}
+        terms = {"k": K, **(pin if table.is_pinned else {"method": "local"})}
         yield f"anonymize = {_inline(terms)}"
 
 

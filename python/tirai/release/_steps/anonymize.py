@@ -86,7 +86,8 @@ def _anonymize(
         raise GateFailed(f"{rows.name} has no row left to anonymize ({rows.describe_losses()}).")
     quasi = rows.table.named("quasi")
     sensitive = rows.table.named("sensitive") if terms.given("l", "t") else []
-    columns, person = rows.with_person(pick(rows.listed, [*quasi, *sensitive]))
+    weights = terms.given("sample_weight").values()
+    columns, person = rows.with_person(pick(rows.listed, [*quasi, *sensitive, *weights]))
     criteria = PrivacyCriteria(
         *(terms.k, terms.l, terms.diversity, terms.c, terms.t),
         *(sensitive, ordinal_columns(rows, sensitive), person, terms.max_suppression),
@@ -128,7 +129,7 @@ def _solve(
             table,
             {name: column.levels() for name, column in columns.items()},
             criteria,
-            **terms.given("method", "metric", "time_limit"),
+            **terms.given("method", "metric", "time_limit", "sample_weight"),
             weights={name: c.weight for name, c in columns.items() if c.weight is not None},
             max_levels={n: c.max_level for n, c in columns.items() if c.max_level is not None},
         )
