@@ -41,7 +41,7 @@ from tirai.anonymity._risk.frequency_set import recode
 
 # Besides the loss, "local" weighs a cell that is not exact, and a row that is changed at all, as
 # these shares of a cell that is hidden. "cells" counts only its blanks.
-_PENALTIES = {"local": (0.15, 0.6), "cells": (0.0, 0.0)}
+_PENALTIES = {"local": (0.15, 1.0), "cells": (0.0, 0.0)}
 # Against downcoding, a group spends about this share of its loss on labels that are higher than
 # they need be, and at most as much on rows that it does not need.
 _DECOYS = 0.01
