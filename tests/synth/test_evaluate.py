@@ -63,3 +63,46 @@ def test_tables_that_cannot_be_compared_are_refused(people):
     ]:
         with pytest.raises(tirai.TiraiError, match=message):
             tirai.synth.evaluate(people, other)
+
+
+@pytest.fixture(scope="module")
+def trips():
+    random, rows = np.random.default_rng(0), 4000
+    start, cancelled = random.integers(0, 10**6, rows), pl.Series(random.random(rows) < 0.2)
+    stop = pl.Series(start + random.integers(1, 100, rows)).set(cancelled, None)
+    fare = pl.Series(random.random(rows)).set(cancelled, None)
+    return pl.DataFrame({"start": start, "stop": stop, "fare": fare, "cancelled": cancelled})
+
+
+def finding(found, kind, *columns):
+    rows = found.findings.filter(kind=kind).iter_rows(named=True)
+    return next(row for row in rows if row["columns"] == list(columns))
+
+
+def test_a_copy_with_the_right_columns_and_wrong_rows_is_found_out(trips):
+    copy = trips.with_columns(pl.col("stop").shuffle(0))
+    found = tirai.synth.evaluate(trips, copy)
+    assert (found.one_way, found.findings["gap"].is_sorted(descending=True)) == (0, True)
+    assert found.findings["summary"][0] in str(found).splitlines()[1]
+    assert found.distinguishability > 0.9
+
+    filled = [table.drop_nulls("stop") for table in (trips, copy)]
+    expected = {
+        "correlation": [np.corrcoef(each["start"], each["stop"])[0, 1] for each in filled],
+        "difference": [np.median(each["stop"] - each["start"]) for each in filled],
+        "rule": [0, (filled[1]["stop"] < filled[1]["start"]).mean()],
+    }
+    for kind, figures in expected.items():
+        rows = found.findings.filter(pl.col("columns") == ["start", "stop"], kind=kind)
+        assert pytest.approx(tuple(figures)) in rows.select("real", "synthetic").rows()
+    nulls = finding(found, "joint nulls", "stop", "fare")
+    assert (nulls["real"], nulls["synthetic"]) == pytest.approx((1, 0.04 / 0.36), abs=0.03)
+    wrong = (copy["stop"].is_null() != copy["cancelled"]).mean()
+    assert finding(found, "rule", "stop", "cancelled")["synthetic"] == pytest.approx(wrong)
+
+
+def test_other_rows_of_the_same_source_cannot_be_told_apart(trips):
+    found = tirai.synth.evaluate(trips.head(2000), trips.tail(2000))
+    assert found.distinguishability == pytest.approx(0.5, abs=0.04)
+    assert found.findings["gap"].max() < 0.1
+    assert "rule" not in found.findings["kind"]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,27 +21,28 @@ from tirai._columns.text import is_text, to_text
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai.synth._column import Codes
+from tirai.synth._findings import Compared, Finding, compare_pairs
 
 NOT_PRIVATE = "This comparison reads the real data and is not itself private. Do not publish it."
 # A column with more distinct real values than this is compared in `_GROUPS` groups.
 _MOST_VALUES = 200
 _GROUPS = 20
 _MOST_MARGINALS = 1000
-
-
-class _Compared(NamedTuple):
-    name: str
-    labels: list[str]
-    # The codes of the real table, the synthetic one, and the held-out one if there is any.
-    codes: list[Codes]
+_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation(ShownAsText):
-    """Distances between shares of rows, from 0 (the same) to 1, averaged over sets of columns.
+    """How a copy differs from the real table. Printed, it leads with the worst of its findings.
 
-    `l2` is the mean Euclidean distance of the two-way marginals. A distance is `None` where the
-    table has too few columns for it, and a misclassification where no target was given.
+    - `findings`: a frame, worst first, with a row for each column, correlation, difference of two
+      columns, pair of columns with nulls, and rule of the real table that the copy breaks.
+    - `distinguishability`: the area under the curve of a classifier that tells the rows apart, from
+      0.5, where it cannot, to 1.
+    - `one_way`, `two_way`, `three_way`: distances between shares of rows, from 0 (the same) to 1,
+      averaged over sets of columns, or `None` if there are too few. `columns` has each one's.
+    - `l2`: the mean Euclidean distance of the two-way marginals.
+    - `misclassification`, `real_misclassification`: `None` unless a target was given.
     """
 
     one_way: float
@@ -51,6 +52,8 @@ class Evaluation(ShownAsText):
     columns: dict[str, float] = field(repr=False)
     misclassification: float | None
     real_misclassification: float | None
+    findings: pl.DataFrame = field(repr=False)
+    distinguishability: float
     note: str = NOT_PRIVATE
     _shares: dict[str, tuple[list[str], list[Any]]] = field(default_factory=dict, repr=False)
 
@@ -74,7 +77,9 @@ class Evaluation(ShownAsText):
         return charts.finish(figure, path)
 
     def __str__(self) -> str:
+        worst = self.findings.filter(pl.col("gap") > 0).head(_SHOWN).select("gap", "summary").rows()
         figures = {
+            "classifier's AUC": self.distinguishability,
             "one-way distance": self.one_way,
             "two-way distance": self.two_way,
             "three-way distance": self.three_way,
@@ -83,7 +88,9 @@ class Evaluation(ShownAsText):
             "  if trained on real": self.real_misclassification,
         }
         lines = [f"{label:<21}{value:.4f}" for label, value in figures.items() if value is not None]
-        return "\n".join([*lines, self.note])
+        gaps = [f"  {gap:.2f}  {summary}" for gap, summary in worst]
+        heading = "The worst gaps, from 0 to 1:" if gaps else "No gap was found."
+        return "\n".join([heading, *gaps, *lines, self.note])
 
 
 def evaluate(
@@ -94,6 +101,9 @@ def evaluate(
     With `target`, a linear SVM that predicts it is trained on each table and tested on the real
     rows of `test`. Without `test`, a fifth of `real` is held out from the training, though the
     synthesizer has seen it.
+
+    It returns an `Evaluation`, and raises if a table is empty or lacks a column of `real`, or if a
+    column's types cannot be compared.
     """
     tables = [collect(frame) for frame in (real, synthetic, test) if frame is not None]
     if any(table.is_empty() for table in tables):
@@ -117,7 +127,18 @@ def evaluate(
     (two_way, l2), (three_way, _) = distances(2), distances(3)
     wrong, baseline = (None, None) if target is None else _misclassification(columns, target)
     mean = float(np.mean(list(each.values())))
-    return Evaluation(mean, two_way, three_way, l2, each, wrong, baseline, _shares=one_way)
+    found, auc = compare_pairs(columns, coded)
+    found += [_distribution(name, each[name], *one_way[name]) for name in each]
+    findings = pl.DataFrame(sorted(found, key=lambda f: -f.gap), Finding._fields, orient="row")
+    figures = mean, two_way, three_way, l2, each, wrong, baseline
+    return Evaluation(*figures, findings, auc, _shares=one_way)
+
+
+def _distribution(name: str, distance: float, labels: list[str], shares: list[Any]) -> Finding:
+    at = np.abs(shares[0] - shares[1]).argmax()
+    real, copy = (float(side[at]) for side in shares)
+    summary = f"{name!r} is {labels[at]} in {copy:.1%} of the rows, and really in {real:.1%}."
+    return Finding("distribution", [name], real, copy, distance, summary)
 
 
 def _marginals(width: int, order: int) -> list[tuple[int, ...]]:
@@ -130,7 +151,7 @@ def _marginals(width: int, order: int) -> list[tuple[int, ...]]:
     ]
 
 
-def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
+def _compare(name: str, tables: list[pl.DataFrame]) -> Compared:
     """Codes a column alike in every table: by value, or else by real quantiles or common values."""
     for table in tables:
         require_column(name, table.columns)
@@ -159,10 +180,10 @@ def _compare(name: str, tables: list[pl.DataFrame]) -> _Compared:
         labels = to_text(values.gather(shown)).fill_null("null").to_list()
         labels += ["(others)"] * (len(shown) < len(values))
     ends = np.cumsum([len(part) for part in parts])[:-1]
-    return _Compared(name, labels, np.split(groups.astype(np.uint16)[positions], ends))
+    return Compared(name, labels, np.split(groups.astype(np.uint16)[positions], ends), parts)
 
 
-def _misclassification(columns: list[_Compared], target: str) -> tuple[float, float]:
+def _misclassification(columns: list[Compared], target: str) -> tuple[float, float]:
     """The test error of a linear SVM trained on the synthetic rows, and of one on the real rows."""
     svm = optional("sklearn.svm", "learn")
     preprocessing = optional("sklearn.preprocessing", "learn")
