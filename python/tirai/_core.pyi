@@ -82,7 +82,9 @@ def formula_score(
     column: tuple[float, float, float, float, float],
     scale: tuple[int, int],
 ) -> int: ...
-def draw_values(codes: _U16, bins: list[list[Piece]], whole: bool, key: bytes) -> _Cells: ...
+
+# `kind` is "index", "integer" or "float", for values of UInt32, Int64 or Float64.
+def draw_values(codes: _U16, bins: list[list[Piece]], kind: str, key: bytes) -> _Cells: ...
 
 # disclosure, generalize
 # k, l, the kind of l, c and t.

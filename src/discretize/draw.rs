@@ -22,7 +22,7 @@ pub struct Piece {
     pub step: f64,
 }
 
-/// A piece in the form that is quickest to draw from, and its column of Walker's alias table.
+/// A piece in the form that is quickest to draw from.
 struct Entry {
     first: f64,
     width: f64,
@@ -31,14 +31,15 @@ struct Entry {
     /// The step as a fraction: dividing by 100 gives the float that prints as two decimals.
     times: f64,
     over: f64,
-    filled: bool,
-    threshold: u32,
-    alias: u32,
 }
 
 /// The pieces of each bin of a column.
+#[derive(Default)]
 pub struct Pieces {
     entries: Vec<Entry>,
+    /// For each entry, its column of Walker's alias table, and whether it is not null.
+    aliases: Vec<(u32, u32)>,
+    filled: Vec<bool>,
     /// Each bin's first entry, and how many it has.
     bins: Vec<(u32, u32)>,
     /// Whether any piece has more than one value.
@@ -48,7 +49,7 @@ pub struct Pieces {
 impl Pieces {
     pub fn new(bins: &[Vec<Piece>]) -> Result<Self> {
         let wide = bins.iter().flatten().any(|piece| piece.width > 0.0);
-        let mut all = Self { entries: Vec::new(), bins: Vec::new(), wide };
+        let mut all = Self { wide, ..Self::default() };
         for pieces in bins {
             let total: f64 = pieces.iter().map(|piece| piece.weight).sum();
             let sound = |piece: &Piece| piece.weight >= 0.0 && piece.width >= 0.0;
@@ -68,17 +69,16 @@ impl Pieces {
                     stepped: step > 0.0,
                     times: step.max(1.0),
                     over: if step > 0.0 { step.recip().round().max(1.0) } else { 1.0 },
-                    filled: piece.first.is_some(),
-                    threshold,
-                    alias: (start + alias) as u32,
                 });
+                all.aliases.push((threshold, (start + alias) as u32));
+                all.filled.push(piece.first.is_some());
             }
         }
         Ok(all)
     }
 
     /// A value for each of `codes`, and which of them are null.
-    pub fn draw<T: Zeroable + Send>(
+    pub fn draw<T: Zeroable + Copy + Send + Sync>(
         &self,
         codes: &[u16],
         convert: impl Fn(f64) -> T + Sync,
@@ -86,20 +86,30 @@ impl Pieces {
         stop: &Stop,
     ) -> Result<(Vec<T>, NullBuffer)> {
         let mut values = zeroed::<T>(codes.len())?;
-        let mut filled = zeroed::<u8>(codes.len().div_ceil(8))?;
+        let mut filled = vec![u8::MAX; codes.len().div_ceil(8)];
+        let firsts: Vec<T> = self.entries.iter().map(|entry| convert(entry.point(0.0))).collect();
+        let (nullable, bins) = (self.filled.contains(&false), self.bins.len());
         let batches = values.par_chunks_mut(BATCH).zip(filled.par_chunks_mut(BATCH / 8));
         batches.zip(codes.par_chunks(BATCH)).enumerate().try_for_each(
             |(number, ((values, filled), codes))| {
-                let known = codes.iter().max().is_some_and(|&c| usize::from(c) < self.bins.len());
-                require(known, "A code has no bin.")?;
+                let highest = codes.iter().fold(0, |highest, &code| code.max(highest));
+                require(usize::from(highest) < bins, "A code has no bin.")?;
                 let mut random = source.stream(number as u64);
-                let dice = random.halves(codes.len());
-                for (row, ((value, &code), die)) in
-                    values.iter_mut().zip(codes).zip(dice).enumerate()
-                {
-                    let entry = self.pick(code, die);
-                    *value = convert(self.point(entry, &mut random));
-                    filled[row / 8] |= u8::from(entry.filled) << (row % 8);
+                let picks = self.pick(codes, &mut random);
+                let rows = values.iter_mut().zip(&picks);
+                if self.wide {
+                    let dice = random.halves(2 * codes.len());
+                    for ((value, &pick), &[high, low]) in rows.zip(dice.as_chunks().0) {
+                        let bits = i64::from(high) << 21 | i64::from(low >> 11);
+                        let unit = bits as f64 / (1u64 << 53) as f64;
+                        *value = convert(self.entries[pick as usize].point(unit));
+                    }
+                } else {
+                    rows.for_each(|(value, &pick)| *value = firsts[pick as usize]);
+                }
+                for (byte, picks) in filled.iter_mut().zip(picks.chunks(8)).filter(|_| nullable) {
+                    let bits = picks.iter().rev().map(|&pick| u8::from(self.filled[pick as usize]));
+                    *byte = bits.fold(0, |byte, bit| byte << 1 | bit);
                 }
                 stop.check()
             },
@@ -107,23 +117,33 @@ impl Pieces {
         Ok((values, NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(filled), 0, codes.len()))))
     }
 
-    #[inline(always)]
-    fn pick(&self, code: u16, die: u32) -> &Entry {
-        let (start, count) = self.bins[usize::from(code)];
-        let scaled = u64::from(die) * u64::from(count);
-        let column = start + (scaled >> 32) as u32;
-        let Entry { threshold, alias, .. } = self.entries[column as usize];
-        let picked = std::hint::select_unpredictable((scaled as u32) < threshold, column, alias);
-        &self.entries[picked as usize]
+    /// The number of an entry for each code.
+    fn pick(&self, codes: &[u16], random: &mut Stream) -> Vec<u32> {
+        if self.entries.len() == self.bins.len() {
+            return codes.iter().map(|&code| code.into()).collect();
+        }
+        let mut dice = random.halves(codes.len());
+        for (die, &code) in dice.iter_mut().zip(codes) {
+            let (start, count) = self.bins[usize::from(code)];
+            let scaled = u64::from(*die) * u64::from(count);
+            let column = start + (scaled >> 32) as u32;
+            let (threshold, alias) = self.aliases[column as usize];
+            *die = std::hint::select_unpredictable((scaled as u32) < threshold, column, alias);
+        }
+        dice.truncate(codes.len());
+        dice
     }
+}
 
+impl Entry {
+    /// The value that lies that far through the piece, for a `unit` in [0, 1).
     #[inline(always)]
-    fn point(&self, entry: &Entry, random: &mut Stream) -> f64 {
-        let offset = if self.wide { random.unit() * entry.width } else { 0.0 };
-        let offset = std::hint::select_unpredictable(entry.stepped, offset as i64 as f64, offset);
-        let point = entry.first + offset;
+    fn point(&self, unit: f64) -> f64 {
+        let offset = unit * self.width;
+        let offset = std::hint::select_unpredictable(self.stepped, offset as i64 as f64, offset);
+        let point = self.first + offset;
         // Rounding can reach the end of the piece. NaN stays NaN.
-        (if point > entry.last { entry.last } else { point }) * entry.times / entry.over
+        (if point > self.last { self.last } else { point }) * self.times / self.over
     }
 }
 

@@ -1,4 +1,4 @@
-use arrow_array::{Array, Float64Array, Int64Array};
+use arrow_array::{Array, Float64Array, Int64Array, UInt32Array};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -44,18 +44,25 @@ fn histogram<'py>(
 }
 
 #[pyfunction]
-fn draw_values(codes: Codes<'_>, bins: Vec<Bin>, whole: bool, key: [u8; 32]) -> PyResult<Cells> {
+fn draw_values(codes: Codes<'_>, bins: Vec<Bin>, kind: &str, key: [u8; 32]) -> PyResult<Cells> {
     let piece = |(weight, first, width, step)| Piece { weight, first, width, step };
     let bins: Vec<_> = bins.into_iter().map(|bin| bin.into_iter().map(piece).collect()).collect();
     let (py, codes) = (codes.py(), codes.as_slice()?);
     run(py, |stop| {
         let (pieces, source) = (Pieces::new(&bins)?, Source::new(Some(key))?);
-        Ok(Cells(if whole {
-            let (values, nulls) = pieces.draw(codes, |point| point as i64, &source, stop)?;
-            Int64Array::new(values.into(), Some(nulls)).into_data()
-        } else {
-            let (values, nulls) = pieces.draw(codes, |point| point, &source, stop)?;
-            Float64Array::new(values.into(), Some(nulls)).into_data()
+        Ok(Cells(match kind {
+            "index" => {
+                let (values, nulls) = pieces.draw(codes, |point| point as u32, &source, stop)?;
+                UInt32Array::new(values.into(), Some(nulls)).into_data()
+            }
+            "integer" => {
+                let (values, nulls) = pieces.draw(codes, |point| point as i64, &source, stop)?;
+                Int64Array::new(values.into(), Some(nulls)).into_data()
+            }
+            _ => {
+                let (values, nulls) = pieces.draw(codes, |point| point, &source, stop)?;
+                Float64Array::new(values.into(), Some(nulls)).into_data()
+            }
         }))
     })
 }

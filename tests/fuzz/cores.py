@@ -154,7 +154,7 @@ def synthesis(case):
         case.call(_core.recode, codes, case.codes(9, 2, np.uint16))
         case.call(_core.histogram, codes, case.codes(9, rows, np.uint64), 2)
         bins = [[(1.0, None, 0.0, 0.0)], [(2.0, 1.0, 3.0, 0.1), (1.0, 0.5, 2.0, 0.0)]]
-        case.call(_core.draw_values, codes, bins, False, bytes(32))
+        case.call(_core.draw_values, codes, bins, "float", bytes(32))
         case.call(table.count, [[0], [2, 1], [0, 1, 2]])
         case.call(table.dependence_scores, [[0, 1], [1, 2]], [[100] * size for size in sizes])
         counts = case.codes(9, 6, np.uint64)

@@ -75,8 +75,9 @@ class Cells:
             for bin in bins
         ]
         small = np.abs([self.lows, self.highs]).max(initial=0) < _points.EXACT
-        integers = self.limits is None or (self.whole and len(self.values) == 1 and bool(small))
-        return pl.Series(_core.draw_values(codes, pieces, integers, random.bytes(32)))
+        integers = self.whole and len(self.values) == 1 and small
+        kind = "index" if self.limits is None else "integer" if integers else "float"
+        return pl.Series(_core.draw_values(codes, pieces, kind, random.bytes(32)))
 
     @cached_property
     def _pieces(self) -> list[list[tuple[float, tuple[float | None, float, float]]]]:
@@ -122,7 +123,8 @@ class Formula:
     def residuals(self, points: pl.Series, table: Named) -> pl.Series:
         """What is left of the column's `points`. Without a sum that is no difference, or 1."""
         base = self._base(table)
-        left = points / base if self.ratio else self._round(points - base)
+        # Polars rounds a division differently where one side is a single number, so none is made.
+        left = points * (1 / base) if self.ratio else self._round(points - base)
         return left.zip_with(left.is_finite().fill_null(False), points * 0 + float(self.ratio))
 
     def points(self, residuals: pl.Series, table: Named) -> pl.Series:
@@ -146,7 +148,7 @@ class Formula:
     def _round(self, points: pl.Series) -> pl.Series:
         step = self.own.cells.units[-1][0]
         if step >= 1:
-            return (points / step).round() * step
+            return (points * (1 / step)).round() * step
         return points.round(math.ceil(-math.log10(step) - 1e-9)) if step else points
 
 

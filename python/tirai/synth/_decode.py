@@ -1,6 +1,7 @@
 """Turns the sampled codes of all columns into values. All that it reads is private already."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -21,10 +22,14 @@ def decode(
     for name, gate in gates_in_order(columns):
         bins[name] = _mend(bins[name], gate, gate.is_closed(bins), random)
 
-    named, table = {column.name: column for column in columns}, dict[str, pl.Series]()
-    for column in columns:
-        if not isinstance(column.link, Formula):
-            table[column.name] = column.draw(bins[column.name].to_numpy(), random)
+    def draw(column: Column, own: np.random.Generator) -> tuple[str, pl.Series]:
+        return column.name, column.draw(bins[column.name].to_numpy(), own)
+
+    named = {column.name: column for column in columns}
+    plain = [column for column in columns if not isinstance(column.link, Formula)]
+    # Polars gathers each column of text on one thread.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        table = dict(pool.map(draw, plain, random.spawn(len(plain))))
     for column in columns:
         link = column.link
         if isinstance(link, DatePart) and link.part in _MOVED and not named[link.source].link:
@@ -56,7 +61,7 @@ def _mend(bins: pl.Series, gate: Gate, closed: pl.Series, random: np.random.Gene
     """Changes the cells that break the gate either way, so that the rate of nulls is kept."""
     wrong = ((bins == gate.bin) & ~closed).arg_true()
     others: list[_core.Piece] = [(share, bin, 0, 0) for bin, share in enumerate(gate.shares)]
-    drawn = _core.draw_values(np.zeros(len(wrong), np.uint16), [others], True, random.bytes(32))
+    drawn = _core.draw_values(np.zeros(len(wrong), np.uint16), [others], "index", random.bytes(32))
     return bins.set(closed, gate.bin).scatter(wrong, pl.Series(drawn).cast(pl.UInt16))
 
 
