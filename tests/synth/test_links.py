@@ -100,7 +100,9 @@ def test_a_route_has_its_own_distance(random, follows, tmp_path):
 def test_nulls_begin_where_they_really_do_and_keep_their_rate(random, tmp_path):
     age = random.integers(0, 100, ROWS)
     job = pl.Series(random.choice(list("abcdef"), ROWS)).set(pl.Series(age < 15), None)
-    pay = pl.Series(random.random(ROWS)).set(job.is_null() | (random.random(ROWS) < 0.1), None)
+    pay = pl.Series(random.random(ROWS)).set(
+        job.is_null() | pl.Series(random.random(ROWS) < 0.1), None
+    )
     real = pl.DataFrame({"age": age, "job": job, "pay": pay})
     copy = copy_of(real, tmp_path)
     assert (copy["job"].is_null() == (copy["age"] < 15)).all()

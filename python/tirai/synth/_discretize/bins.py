@@ -176,7 +176,9 @@ class Binning:
     def bin_of_cell(self) -> Codes:
         """A cell of no bin may still have rows. They count with the largest plain bin."""
         plain = self.weights * ~self.spikes
-        largest = np.argmax([plain[group].sum() for group in self.groups])
+        # Were they to count with the nulls, a rarely filled column would lose its rate.
+        sizes = [(group[0] >= self.first, plain[group].sum()) for group in self.groups]
+        largest = sizes.index(max(sizes))
         bins = np.full(len(self.weights), largest, np.uint16)
         for number, group in enumerate(self.groups):
             bins[group] = number

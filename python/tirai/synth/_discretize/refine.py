@@ -39,7 +39,9 @@ def find_gates(columns: Mapping[str, Binning], cells: Mapping[str, Codes], searc
         # Each row is null, filled, or behind a gate that has been found.
         states = (cells[column.name] != 0).astype(np.uint16)
         for _ in range(_MOST_GATES * (filled > 20 * search.sigma(part / 3))):
-            affordable = min(nulls * search.sharpness(2 * part / 3) / 25, 64)
+            # A high penalty keeps the set pure, and adds noise to where it ends.
+            clarity = nulls * search.sharpness(2 * part / 3)
+            affordable = max(min(clarity / 25, 6), min(clarity / 100, 64))
             penalty = 2 * math.ceil(max(affordable, 3 * nulls / filled, 1) / 2)
             tables = ((cells[n], len(columns[n].weights), spans[n]) for n in names)
             chosen = search.choose(
