@@ -320,7 +320,49 @@ def _fit_csv(table, **terms):
         return tirai.synth.fit(file, method="privbayes", schema=schema, **terms)
 
 
+def _trips(rows):
+    """A table with a link of each kind, nulls behind a gate, and a limit inside a bin."""
+    row = np.arange(rows)
+    start = pl.Series(19_000 + row * 7919 % 900).cast(pl.Int32).cast(pl.Date)
+    load, city = row * 31 % 250, pl.Series(CITIES).gather(row % 3)
+    stop = (start.to_physical() + pl.Series(row % 7, dtype=pl.Int32)).cast(pl.Date)
+    return pl.DataFrame(
+        {
+            "start": start,
+            "stop": stop.set(city == "Depok", None),
+            "month": start.dt.month(),
+            "city": city,
+            "miles": np.array([120, 4500, 77_777])[row % 3],
+            "load": load,
+            "heavy": load >= 101,
+        }
+    )
+
+
+TRIPS = _trips(12_000)
+_ODD_TRIPS = {
+    "a usual trip": {},
+    "a trip that breaks every link": {
+        "stop": dt.date(2030, 1, 1),
+        "month": 7,
+        "city": "Depok",
+        "miles": 4500,
+        "heavy": True,
+    },
+    "a trip to a far place": {"city": "Bogor", "miles": 120, "load": 100, "stop": dt.date.min},
+    "a trip of odd amounts": {"stop": dt.date(2022, 3, 3), "miles": 121, "load": 101},
+    "a trip at the end of time": {"start": dt.date.max, "miles": 2**63 - 1},
+    "a trip of nulls": dict.fromkeys(TRIPS.columns),
+}
+_ONE_MORE_TRIP = {
+    name: pl.concat([TRIPS, pl.DataFrame([TRIPS.row(0, named=True) | cells], TRIPS.schema)])
+    for name, cells in _ODD_TRIPS.items()
+}
+
+
 def synthesis_cases():
+    linked = partial(tirai.synth.fit, method="privbayes")
+    yield Case("columns that go together", linked, TRIPS, _ONE_MORE_TRIP, DELTA, tight=False)
     for name in ("AIM", "PrivBC", "PrivBayes"):
         inputs = ALL_INPUTS if name == "PrivBayes" else ROW_AND_PERSON
         yield from _on_tables(name, partial(_fit, name.lower()), inputs, [0, DELTA])

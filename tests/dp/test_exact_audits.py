@@ -1,5 +1,6 @@
 """Every DP entry point is as private as it is charged for, by the record of its draws."""
 
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -42,3 +43,15 @@ def test_a_table_too_large_for_memory_is_as_private(name, little_memory):
     case = CASES[name]
     lazy = {title: table.lazy() for title, table in list(case.neighbours.items())[-2:]}
     audit(replace(case, data=case.data.lazy(), neighbours=lazy, tight=False))
+
+
+def test_the_audit_of_columns_that_go_together_reaches_each_search():
+    case = CASES["columns that go together"]
+    first = run(case, case.data)
+    columns = pickle.loads(first.published[0])._columns
+    kinds = {type(column.link).__name__ for column in columns}
+    assert kinds >= {"Formula", "DatePart", "Lookup"}
+    assert any(column.gate for column in columns)
+    # The first bin of heavy loads starts at the limit.
+    load = columns[5]
+    assert 101 in [load.cells.lows[bin.cells[0] - 1] for bin in load.bins]
