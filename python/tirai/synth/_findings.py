@@ -84,7 +84,7 @@ def _joint_nulls(a: Compared, b: Compared) -> Iterator[Finding]:
     if not (a.cells[0].has_nulls() and b.cells[0].has_nulls()):
         return
     sides = [(x.is_null(), y.is_null()) for x, y in zip(a.cells[:2], b.cells[:2], strict=True)]
-    real, copy = ((x & y).sum() / max((x | y).sum(), 1) for x, y in sides)
+    real, copy = (int((x & y).sum()) / max(int((x | y).sum()), 1) for x, y in sides)
     said = f"are null together in {copy:.1%} of the rows where either is, and really in {real:.1%}"
     yield _finding("joint nulls", a, b, real, copy, abs(real - copy), said)
 
@@ -110,7 +110,7 @@ def _broken_rules(a: Compared, b: Compared, counts: list[np.ndarray]) -> Iterato
 def _broken_order(a: Compared, b: Compared, gaps: list[pl.Series]) -> Iterator[Finding]:
     """One real column is never above the other. Chance would break that half the time."""
     for sign, word in ((1, "above"), (-1, "below")):
-        real, copy = ((each * sign < 0).sum() / max(each.count(), 1) for each in gaps)
+        real, copy = (int((each * sign < 0).sum()) / max(each.count(), 1) for each in gaps)
         if gaps[0].count() >= _EXPECTED_ROWS and not real and copy:
             said = f"have the first {word} the second in {copy:.2%} of the rows, and really in none"
             yield _finding("rule", a, b, 0, copy, min(2 * copy, 1), said)

@@ -126,7 +126,7 @@ def check_follows(follows: Follows | None, names: Collection[str]) -> dict[str, 
         raise InvalidType(shape)
     checked = {}
     for name, given in (follows or {}).items():
-        sources = list(given) if isinstance(given, list | tuple) else [given]
+        sources: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
         if not sources or not all(isinstance(each, str) for each in sources):
             raise InvalidType(shape)
         for each in (name, *sources):

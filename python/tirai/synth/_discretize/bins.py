@@ -135,7 +135,8 @@ class Binning:
         if self.cells.limits:
             ends = [self.cells.lows[held[self.first :]], self.cells.highs[held[self.first :]] - 1]
         else:
-            ends = [self.cells.values.filter(held).drop_nulls()] if self.dtype.is_integer() else []
+            values = self.cells.values.filter(held).drop_nulls()
+            ends = [values.cast(pl.Float64).to_numpy()] if self.dtype.is_integer() else []
         points = np.concatenate([[], *ends])
         return float(points.min(initial=math.inf)), float(points.max(initial=-math.inf))
 
@@ -267,7 +268,8 @@ def _far_out(points: Floats, weights: Floats) -> Mask:
     if not weights.any():
         return np.zeros(len(points), bool)
     low, high = points[np.searchsorted(sums, sums[-1] * np.array([0.15, 0.85]))] / 16
-    return (np.abs(points / 16 - (low + high) / 2) / 10 > high - low) & (high > low)
+    far: Mask = (np.abs(points / 16 - (low + high) / 2) / 10 > high - low) & (high > low)
+    return far
 
 
 def _cluster(

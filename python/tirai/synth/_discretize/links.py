@@ -191,7 +191,9 @@ def _look_up(
     if limits is None:
         found = found.filter(values.is_in(column.cells.values.implode()))
     else:
-        found = found.filter(_points.to_points(values).is_between(*map(float, limits)))
+        found = found.filter(
+            _points.to_points(values).is_between(float(limits[0]), float(limits[1]))
+        )
     known = found.drop(ROWS).get_columns()
 
     def count_misses(part: pl.DataFrame) -> Integers:
