@@ -305,7 +305,8 @@ def _as_text(table):
     return table.with_columns(
         pay=pay.cast(pl.String).fill_null("4,569"),
         mixed=pl.when(pay.abs() > 1e9).then(pl.lit("007")).otherwise(mixed),
-        bounded=pay.cast(pl.String).fill_null("refused"),
+        # Only a value that is neither common nor clipped counts for the round units.
+        bounded=pay.replace(1e15, 7.25).cast(pl.String).fill_null("refused"),
     )
 
 
