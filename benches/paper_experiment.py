@@ -44,7 +44,7 @@ def privbr(train, domain, epsilon, degree):
     table, share = prepared(train, domain, Fraction(str(epsilon)), Fraction(0))
     for_dependence, *rest = share.split(0.05, 0.2, 0.75)
     related = relation_matrix(noisy_mic(table, for_dependence), np.zeros(train.width, int))
-    return sampled(table, fit_related(table, related, rest, degree, 300_000))
+    return sampled(table, fit_related(table, related, rest, [], degree, 300_000))
 
 
 def as_published(train, domain, epsilon, degree):
@@ -55,7 +55,7 @@ def as_published(train, domain, epsilon, degree):
     related = relation_matrix(dependence, clusters) & np.equal.outer(clusters, clusters)
     structure = 0.1 if epsilon <= 0.1 else 0.3
     shares = share.split(structure, 1 - structure)
-    return sampled(table, fit_related(table, related, shares, degree, 300_000))
+    return sampled(table, fit_related(table, related, shares, [], degree, 300_000))
 
 
 METHODS = {

@@ -19,6 +19,6 @@ def prepared(real, domain, epsilon, delta):
     return code_table(from_frame(real), real.schema, known, share, {}), share
 
 
-def sampled(table, network):
+def sampled(table, fitted):
     constraints, rows = Constraints.checked({}, (), ()), int(table.private.count([()])[0])
-    return Model("trial", 0, 0, "row", rows, (), table.columns, network, constraints).sample()
+    return Model("trial", 0, 0, "row", rows, (), table.columns, fitted, constraints).sample()

@@ -1,9 +1,12 @@
 """Synthesis beside dpmm, whose slow runs `synth_peers.py` makes once and keeps."""
 
+import json
+import runpy
 from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
+import polars as pl
 import pytest
 import tables
 import tirai
@@ -53,6 +56,30 @@ def test_time_against_aim(race, name, epsilon):
         finished("AIM", name, epsilon)
     peers = {"AIM" if copy is not None else "AIM, stopped at": seconds}
     race(lambda: copy_of(name, epsilon), peers, faster=30, rounds=2)
+
+
+@pytest.mark.parametrize(("name", "epsilon"), [("nltcs", 0.03), ("adult-coded", 0.1)])
+def test_more_cases_against_aim(race, figure, name, epsilon):
+    seconds, copy = finished("AIM", name, epsilon)
+    ours, theirs = error(name, *(copy_of(name, epsilon) for _ in range(5))), error(name, copy)
+    figure("of AIM's error", ours / theirs, at_most=1.05, note=f"{ours:.4f}, AIM {theirs:.4f}")
+    race(lambda: copy_of(name, epsilon), {"AIM": seconds}, faster=30, rounds=2)
+
+
+@pytest.mark.parametrize(("epsilon", "least"), [(1, 875), (10, 935), (1000, 960)])
+def test_nist_national(figure, epsilon, least):
+    """NIST's k-marginal score of 21 columns. Its scorer lies in `tools`, beside the data."""
+    scorer = runpy.run_path(str(tables.path("../tools/nist_score.py")))
+    real = pl.read_parquet(tables.path("nist/national2019.parquet"), columns=scorer["SIMPLE"])
+    domains = json.loads(tables.path("nist/domains.json").read_text())
+    facts = {name: (domains["all"] | domains["national2019"])[name] for name in real.columns}
+    schema = {n: tirai.Bounds(**f) if isinstance(f, dict) else f for n, f in facts.items()}
+    copies = [tirai.synthesize(real, epsilon=epsilon, delta=1e-5, schema=schema) for _ in range(5)]
+    lost = 1000 - np.mean([scorer["k_marginal"](real, copy) for copy in copies])
+    figure("points below 1000", lost, at_most=1000 - least)
+    if epsilon >= 10:
+        broken = np.mean([scorer["inconsistencies"](copy)["age"] / len(copy) for copy in copies])
+        figure("rows that break an age rule", broken, at_most=0.005)
 
 
 @pytest.mark.parametrize("name", CODED)
@@ -117,7 +144,7 @@ def test_pruning_aim_by_clusters(figure, name):
             pairs = [pair for pair in combinations(marginal, 2) if related[pair]]
             return {column for pair in pairs for column in pair} == set(marginal)
 
-        return sampled(table, fit_aim(table, share, [], 300_000, admits))
+        return sampled(table, fit_aim(table, share, [], [], None, admits))
 
     plain = error(name, *(copy_of(name) for _ in range(3)))
     figure("error, pruned over plain", error(name, pruned(), pruned(), pruned()) / plain)

@@ -148,7 +148,7 @@ impl Entry {
 }
 
 /// For heights whose mean is 1: the part of each column that is its own, and who takes the rest.
-fn alias_table(mut heights: Vec<f64>) -> Vec<(u32, usize)> {
+pub fn alias_table(mut heights: Vec<f64>) -> Vec<(u32, usize)> {
     let mut table: Vec<_> = (0..heights.len()).map(|own| (u32::MAX, own)).collect();
     let (mut light, mut heavy): (Vec<_>, Vec<_>) =
         (0..heights.len()).partition(|&column| heights[column] < 1.0);

@@ -7,7 +7,7 @@ mod formula;
 mod tests;
 
 pub use codes::{Line, histogram, recode};
-pub use draw::{Piece, Pieces};
+pub use draw::{Piece, Pieces, alias_table};
 pub use formula::{Target, formula_score};
 
 /// The rows that a thread takes at a time, and between two looks at Ctrl-C.

@@ -1,11 +1,7 @@
-//! Chooses marginals privately, among those that keep the model small enough.
-
-use std::cmp::Reverse;
+//! Chooses marginals privately, so that those of one round tell different things.
 
 use num_rational::BigRational;
-use rayon::prelude::*;
 
-use super::Graph;
 use crate::error::require;
 use crate::marginals::Marginal;
 use crate::noise::{Stream, select};
@@ -13,63 +9,38 @@ use crate::{Result, Stop};
 
 /// Runs the exponential mechanism at `rate` up to `count` times, and returns the candidates chosen.
 ///
-/// A candidate is eligible if the model has at most `max_cells` with it, as the model was after each
-/// earlier choice, and if those do not already connect two of its columns. That is a function of
-/// public facts alone; the scores only decide which candidates it is evaluated for.
+/// A candidate is eligible unless the earlier choices connect two of its columns: by any path or,
+/// if there are many to choose, directly. A column counts as its entry in `origins`. That is a
+/// function of public facts alone.
 pub fn choose(
-    graph: &Graph,
+    origins: &[usize],
     (candidates, scores): (&[Marginal], &[i64]),
     (rate, count): (&BigRational, usize),
-    max_cells: f64,
     random: &mut Stream,
     stop: &Stop,
 ) -> Result<Vec<usize>> {
-    let columns = graph.sizes().len();
-    let known = candidates.iter().flatten().all(|&column| column < columns);
+    let known = candidates.iter().flatten().all(|&column| column < origins.len());
     require(known && candidates.len() == scores.len(), "The candidates do not match.")?;
-    let mut ranking: Vec<usize> = (0..scores.len()).collect();
-    ranking.sort_unstable_by_key(|&candidate| Reverse(scores[candidate]));
-    let (mut graphs, mut chosen) = (vec![graph.clone()], Vec::new());
-    // What is not eligible never is again.
-    let mut ranking = &ranking[..];
-    let mut refused = vec![false; scores.len()];
-    let mut component: Vec<usize> = (0..columns).collect();
-
-    while chosen.len() < count {
+    let columns = origins.iter().max().map_or(0, |last| last + 1);
+    let mut connected: Vec<Vec<bool>> =
+        (0..columns).map(|a| (0..columns).map(|b| a == b).collect()).collect();
+    let (mut eligible, mut chosen): (Vec<_>, Vec<_>) = ((0..scores.len()).collect(), Vec::new());
+    while chosen.len() < count && !eligible.is_empty() {
         stop.check()?;
-        let eligible = |candidate: usize| {
+        let contenders: Vec<i64> = eligible.iter().map(|&candidate| scores[candidate]).collect();
+        let winner = eligible.swap_remove(select(&contenders, rate, random)?);
+        let mut joined: Vec<usize> = candidates[winner].iter().map(|&c| origins[c]).collect();
+        if count <= columns.div_ceil(3) {
+            joined = (0..columns).filter(|&a| joined.iter().any(|&b| connected[a][b])).collect();
+        }
+        joined.iter().for_each(|&a| joined.iter().for_each(|&b| connected[a][b] = true));
+        eligible.retain(|&candidate| {
             let marginal = &candidates[candidate];
-            let apart =
-                |at: usize| marginal[..at].iter().all(|&c| component[c] != component[marginal[at]]);
-            (1..marginal.len()).all(apart)
-                && !chosen.contains(&candidate)
-                && graphs.iter().rev().all(|graph| graph.fits(marginal, max_cells))
-        };
-        // Rejection sampling needs the best eligible score, and nothing above it is eligible.
-        let first = ranking.chunks(64).enumerate().find_map(|(number, chunk)| {
-            let at = chunk.par_iter().position_first(|&candidate| eligible(candidate))?;
-            Some(number * 64 + at)
+            let apart = |(at, &a): (usize, &usize)| {
+                marginal[..at].iter().all(|&b| !connected[origins[a]][origins[b]])
+            };
+            marginal.iter().enumerate().all(apart)
         });
-        let Some(first) = first else { break };
-        ranking = &ranking[first..];
-        let contenders: Vec<i64> = ranking.iter().map(|&candidate| scores[candidate]).collect();
-        let winner = loop {
-            let at = select(&contenders, rate, random)?;
-            if at == 0 || (!refused[ranking[at]] && eligible(ranking[at])) {
-                break ranking[at];
-            }
-            refused[ranking[at]] = true;
-            stop.check()?;
-        };
-        let mut grown = graphs[chosen.len()].clone();
-        grown.link(&candidates[winner]);
-        graphs.push(grown);
-        let merged: Vec<usize> =
-            candidates[winner].iter().map(|&column| component[column]).collect();
-        component
-            .iter_mut()
-            .filter(|label| merged.contains(label))
-            .for_each(|label| *label = merged[0]);
         chosen.push(winner);
     }
     Ok(chosen)

@@ -55,30 +55,23 @@ impl Graph {
         for_members(&twice, |column| self.rate(column));
     }
 
-    /// Whether the model would have at most `most` cells with `columns` linked too.
-    /// Links that it already has always fit.
-    pub fn fits(&self, columns: &[usize], most: f64) -> bool {
-        let linked = |&a: &usize| columns.iter().all(|b| self.row(a)[b / 64] >> (b % 64) & 1 == 1);
-        if columns.iter().all(linked) {
-            return true;
-        }
-        let mut wider = self.clone();
-        wider.link(columns);
-        wider.eliminate(most, |_, _| {})
+    /// The cells of the cliques together, or `None` if that is over `most`.
+    pub fn cells(&self, most: f64) -> Option<f64> {
+        self.clone().eliminate(most, |_, _| {})
     }
 
     /// For each column in order of elimination: that column, then its neighbours at the time, in
     /// the same order. `None` if these cliques have over `most` cells together.
     pub fn cliques(&self, most: f64) -> Option<Vec<Vec<usize>>> {
         let (mut cliques, mut turn) = (Vec::<Vec<usize>>::new(), vec![0; self.sizes.len()]);
-        let fits = self.clone().eliminate(most, |column, clique| {
+        let cells = self.clone().eliminate(most, |column, clique| {
             turn[column] = cliques.len();
             let mut members = Vec::new();
             for_members(clique, |member| members.push(member));
             cliques.push(members);
         });
         cliques.iter_mut().for_each(|clique| clique.sort_by_key(|&column| turn[column]));
-        fits.then_some(cliques)
+        cells.and(Some(cliques))
     }
 
     /// A lower cost is better to eliminate. A column whose neighbours are all linked comes first, so
@@ -95,15 +88,15 @@ impl Graph {
         self.separators[column] = separator;
     }
 
-    /// Greedily removes a column and links its neighbours, until none is left. Returns false as
-    /// soon as the cliques pass `most` cells.
-    fn eliminate(mut self, most: f64, mut visit: impl FnMut(usize, &[u64])) -> bool {
+    /// Greedily removes a column and links its neighbours, until none is left. Gives the cliques' cells,
+    /// or `None` as soon as they pass `most`.
+    fn eliminate(mut self, most: f64, mut visit: impl FnMut(usize, &[u64])) -> Option<f64> {
         let (mut cells, mut clique) = (0.0, vec![0; self.words]);
         for _ in 0..self.sizes.len() {
             let column = cheapest(&self.costs);
             cells += self.separators[column] * self.sizes[column] as f64;
             if cells > most {
-                return false;
+                return None;
             }
             clique.copy_from_slice(self.row(column));
             visit(column, &clique);
@@ -116,7 +109,7 @@ impl Graph {
             for_members(&clique, |other| self.rate(other));
             self.costs[column] = u32::MAX;
         }
-        true
+        Some(cells)
     }
 }
 

@@ -12,14 +12,24 @@ use crate::error::require;
 use crate::marginals::Marginal;
 use crate::{Error, Result, Stop};
 
-struct Measurement {
-    columns: Marginal,
-    noisy: Vec<f64>,
-    /// One over the variance of the noise.
-    precision: f64,
+pub(super) struct Measurement {
+    pub columns: Marginal,
+    pub noisy: Vec<f64>,
+    /// One over the variance of the noise. It is zero for a potential that is fixed.
+    pub precision: f64,
     /// The logarithm of the potential.
-    log: Vec<f64>,
-    fitted: bool,
+    pub log: Vec<f64>,
+    /// Its marginal in the last fit.
+    pub fitted: Vec<f64>,
+    started: bool,
+}
+
+impl Measurement {
+    pub fn fixed(columns: Marginal, weights: &[f32]) -> Self {
+        let log = weights.iter().map(|&weight| f64::from(weight).ln().max(-1e3)).collect();
+        let noisy = vec![0.0; weights.len()];
+        Self { columns, noisy, precision: 0.0, log, fitted: Vec::new(), started: true }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -29,14 +39,14 @@ struct Motion {
     moved: f64,
 }
 
-pub struct Field {
+pub struct MarkovRandomField {
     graph: Graph,
     max_cells: f64,
     measurements: Vec<Measurement>,
     step: f64,
 }
 
-impl Field {
+impl MarkovRandomField {
     /// The cliques of the junction tree may have `max_cells` cells beyond the columns' own.
     pub fn new(sizes: &[usize], max_cells: usize) -> Result<Self> {
         require(sizes.iter().all(|size| (1..=0xffff).contains(size)), "A column's size is wrong.")?;
@@ -44,19 +54,19 @@ impl Field {
         Ok(Self { graph: Graph::new(sizes), max_cells, measurements: Vec::new(), step: 1.0 })
     }
 
-    pub fn graph(&self) -> &Graph {
+    pub(super) fn max_cells(&self) -> f64 {
+        self.max_cells
+    }
+
+    pub(super) fn graph(&self) -> &Graph {
         &self.graph
     }
 
     /// Records counts with independent noise of standard deviation `sigma`.
     pub fn measure(&mut self, columns: Marginal, noisy: Vec<f64>, sigma: f64) -> Result<()> {
-        let sizes = columns.iter().map(|&column| self.graph.sizes().get(column).unwrap_or(&0));
-        let cells = sizes.fold(1usize, |cells, &size| cells.saturating_mul(size));
-        let distinct = (0..columns.len()).all(|at| !columns[..at].contains(&columns[at]));
-        require(distinct && !columns.is_empty(), "A marginal needs distinct columns.")?;
-        require(cells > 0 && cells == noisy.len(), "The counts do not match their columns.")?;
+        self.check(&columns, noisy.len())?;
         let precision = sigma.clamp(1e-3, 1e100).powi(-2);
-        match self.measurements.iter_mut().find(|earlier| earlier.columns == columns) {
+        match self.measurements.iter_mut().find(|m| m.columns == columns && m.precision > 0.0) {
             Some(earlier) => {
                 earlier.precision += precision;
                 let share = precision / earlier.precision;
@@ -68,17 +78,58 @@ impl Field {
             }
             None => {
                 self.graph.link(&columns);
-                let log = vec![0.0; cells];
+                let log = vec![0.0; noisy.len()];
                 self.measurements.push(Measurement {
                     columns,
                     noisy,
                     precision,
                     log,
-                    fitted: false,
+                    fitted: Vec::new(),
+                    started: false,
                 });
             }
         }
         Ok(())
+    }
+
+    /// Multiplies the distribution by `weights`, which the fit leaves as they are. Where they are
+    /// zero, it makes up for the loss in the other potentials.
+    pub fn fix(&mut self, columns: Marginal, weights: &[f32]) -> Result<()> {
+        self.check(&columns, weights.len())?;
+        self.graph.link(&columns);
+        self.fix_in_clique(columns, weights);
+        Ok(())
+    }
+
+    /// The same within a clique of the junction tree. New links could change that tree.
+    pub(super) fn fix_in_clique(&mut self, columns: Marginal, weights: &[f32]) {
+        self.measurements.push(Measurement::fixed(columns, weights));
+    }
+
+    fn check(&self, columns: &[usize], len: usize) -> Result<()> {
+        let sizes = columns.iter().map(|&column| self.graph.sizes().get(column).unwrap_or(&0));
+        let cells = sizes.fold(1usize, |cells, &size| cells.saturating_mul(size));
+        let distinct = (0..columns.len()).all(|at| !columns[..at].contains(&columns[at]));
+        require(distinct && !columns.is_empty(), "A marginal needs distinct columns.")?;
+        require(cells > 0 && cells == len, "The counts do not match their columns.")
+    }
+
+    /// Whether the junction tree would stay within its cap with factors on all these columns.
+    pub fn fits(&self, factors: &[Marginal]) -> bool {
+        let mut wider = self.graph.clone();
+        factors.iter().flatten().all(|&column| column < wider.sizes().len()) && {
+            factors.iter().for_each(|columns| wider.link(columns));
+            wider.cells(self.max_cells).is_some()
+        }
+    }
+
+    /// Puts these columns in one clique.
+    pub(super) fn link(&mut self, columns: &[usize]) {
+        self.graph.link(columns);
+    }
+
+    pub(super) fn factors(&self) -> impl Iterator<Item = &Measurement> {
+        self.measurements.iter()
     }
 
     /// Improves the last fit, for a table of `total` rows, and returns it in sampling order.
@@ -89,8 +140,13 @@ impl Field {
         let factors: Vec<&[usize]> = self.measurements.iter().map(|m| &m.columns[..]).collect();
         let mut tree = Tree::new(&factors, &cliques, self.graph.sizes());
         self.start_new_potentials(&mut tree, total, stop)?;
-        self.descend(&mut tree, total, iterations, stop)?;
+        if iterations > 0 {
+            self.descend(&mut tree, total, iterations, stop)?;
+        }
         self.calibrate(&mut tree);
+        for (factor, measurement) in self.measurements.iter_mut().enumerate() {
+            measurement.fitted = tree.marginal(factor).to_vec();
+        }
         Ok(tree.cliques().rev().map(|(columns, joint)| self.conditional(columns, joint)).collect())
     }
 
@@ -102,12 +158,12 @@ impl Field {
     /// proportional fitting, damped where the cell is no larger than its noise.
     fn start_new_potentials(&mut self, tree: &mut Tree, total: f64, stop: &Stop) -> Result<()> {
         // Marginals with no column in common hardly disturb each other, and start together.
-        while self.measurements.iter().any(|measurement| !measurement.fitted) {
+        while self.measurements.iter().any(|measurement| !measurement.started) {
             stop.check()?;
             self.calibrate(tree);
             let mut busy = vec![false; self.graph.sizes().len()];
             for (factor, new) in self.measurements.iter_mut().enumerate() {
-                if new.fitted || new.columns.iter().any(|&column| busy[column]) {
+                if new.started || new.columns.iter().any(|&column| busy[column]) {
                     continue;
                 }
                 new.columns.iter().for_each(|&column| busy[column] = true);
@@ -118,7 +174,7 @@ impl Field {
                 {
                     *log = ((noisy + damping).max(damping / 2.0) / (p * total + damping)).ln();
                 }
-                new.fitted = true;
+                new.started = true;
             }
         }
         Ok(())
@@ -132,7 +188,8 @@ impl Field {
         iterations: usize,
         stop: &Stop,
     ) -> Result<()> {
-        let greatest = self.measurements.iter().map(|m| m.precision).fold(0.0, f64::max);
+        let greatest =
+            self.measurements.iter().map(|m| m.precision).fold(f64::MIN_POSITIVE, f64::max);
         let mut motions: Vec<_> =
             self.measurements.iter().map(|m| vec![Motion::default(); m.log.len()]).collect();
         let (mut best, mut streak) = (f64::INFINITY, 0.0);

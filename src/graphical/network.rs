@@ -2,14 +2,20 @@
 
 use rayon::prelude::*;
 
+use super::MarkovRandomField;
+use crate::discretize::alias_table;
 use crate::error::require;
 use crate::machine::zeroed;
+use crate::marginals::Marginal;
 use crate::noise::{Source, Stream};
 use crate::{Result, Stop};
 
 /// Each batch is rounded on its own, from a stream of its own.
 const BATCH: usize = 1 << 16;
+/// From this many rows on, chance moves a count too little for rounding to be worth its time.
+const INDEPENDENT_ROWS: usize = 1 << 22;
 
+#[derive(Clone)]
 pub struct Conditional {
     pub child: usize,
     pub parents: Vec<usize>,
@@ -19,15 +25,27 @@ pub struct Conditional {
 
 pub struct Network {
     sizes: Vec<usize>,
+    shown: usize,
     conditionals: Vec<Conditional>,
 }
 
 impl Network {
-    /// Each column has one conditional, after those of its parents.
-    pub fn new(sizes: Vec<usize>, conditionals: Vec<Conditional>) -> Result<Self> {
+    /// Each column has one conditional, after those of its parents. Columns beyond the `shown` sizes
+    /// are hidden: they are drawn, and left out of a sample.
+    pub fn new(shown: &[usize], mut conditionals: Vec<Conditional>) -> Result<Self> {
+        let mut sizes = shown.to_vec();
+        sizes.resize(shown.len().max(conditionals.len()), 0);
+        for Conditional { child, parents, weights } in &conditionals {
+            let size = |&parent: &usize| sizes.get(parent).copied().unwrap_or(0);
+            let rows = parents.iter().map(size).fold(1, usize::saturating_mul);
+            if (shown.len()..sizes.len()).contains(child) {
+                sizes[*child] = weights.len().checked_div(rows).unwrap_or(0);
+            }
+        }
         let mut placed = vec![false; sizes.len()];
-        let mut valid =
-            conditionals.len() == sizes.len() && sizes.iter().all(|s| (1..=0xffff).contains(s));
+        let mut valid = !shown.is_empty()
+            && conditionals.len() == sizes.len()
+            && sizes.iter().all(|s| (1..=0xffff).contains(s));
         for Conditional { child, parents, weights } in &conditionals {
             let cells = |cells: usize, &parent: &usize| cells.saturating_mul(sizes[parent]);
             valid = valid
@@ -38,36 +56,91 @@ impl Network {
                 && weights.iter().all(|weight| (0.0..=f32::MAX).contains(weight));
         }
         require(valid, "The tables of the model do not form a network.")?;
-        Ok(Self { sizes, conditionals })
+        for Conditional { child, weights, .. } in &mut conditionals {
+            for row in weights.chunks_exact_mut(sizes[*child]) {
+                let (total, even) = (row.iter().map(|&w| f64::from(w)).sum::<f64>(), row.len());
+                let share =
+                    |w: f32| if total > 0.0 { f64::from(w) / total } else { 1.0 / even as f64 };
+                row.iter_mut().for_each(|weight| *weight = share(*weight) as f32);
+            }
+        }
+        Ok(Self { sizes, shown: shown.len(), conditionals })
     }
 
-    pub fn sizes(&self) -> &[usize] {
-        &self.sizes
+    /// The network of the rows that meet a condition, given its `chances` in the cells of some
+    /// marginals. `None` if exact inference would take over `max_cells`.
+    pub fn given(
+        &self,
+        chances: &[(Marginal, Vec<f32>)],
+        max_cells: usize,
+        stop: &Stop,
+    ) -> Result<Option<Self>> {
+        let mut field = MarkovRandomField::new(&self.sizes, max_cells)?;
+        let mut affected = vec![false; self.sizes.len()];
+        for (columns, chances) in chances {
+            field.fix(columns.clone(), chances)?;
+            columns.iter().for_each(|&column| affected[column] = true);
+        }
+        // A column that is no ancestor of the condition's keeps its conditional.
+        for Conditional { child, parents, weights } in self.conditionals.iter().rev() {
+            if affected[*child] {
+                parents.iter().for_each(|&parent| affected[parent] = true);
+                field.fix([parents, &[*child][..]].concat(), weights)?;
+            }
+        }
+        if !field.fits(&[]) {
+            return Ok(None);
+        }
+        let mut conditionals = field.fit(1.0, 0, stop)?;
+        conditionals.retain(|conditional| affected[conditional.child]);
+        conditionals.extend(self.conditionals.iter().filter(|c| !affected[c.child]).cloned());
+        Self::new(&self.sizes[..self.shown], conditionals).map(Some)
     }
 
     /// The codes of `rows` rows, column by column.
     ///
     /// Among the rows that share their parents' codes, each code appears its expected number of
-    /// times, rounded up or down at random. That has far less variance than independent draws.
+    /// times, rounded up or down at random. That has far less variance than independent draws,
+    /// which only a very large sample is made of.
     pub fn sample(&self, rows: usize, source: &Source, stop: &Stop) -> Result<Vec<Vec<u16>>> {
-        let mut columns = self.sizes.iter().map(|_| zeroed(rows)).collect::<Result<Vec<_>>>()?;
+        let mut columns = (0..self.shown).map(|_| zeroed(rows)).collect::<Result<Vec<_>>>()?;
         let batch = rows.div_ceil(rows.div_ceil(BATCH).max(1)).max(1);
         let mut batches: Vec<Vec<&mut [u16]>> =
             (0..rows.div_ceil(batch)).map(|_| Vec::new()).collect();
         for column in &mut columns {
             batches.iter_mut().zip(column.chunks_mut(batch)).for_each(|(all, part)| all.push(part));
         }
-        batches.into_par_iter().enumerate().try_for_each(|(number, mut columns)| {
+        let aliases: Vec<_> = (self.conditionals.par_iter())
+            .map(|conditional| (rows >= INDEPENDENT_ROWS).then(|| self.aliases(conditional)))
+            .collect();
+        batches.into_par_iter().enumerate().try_for_each(|(number, shown)| {
+            let mut hidden = vec![vec![0; shown[0].len()]; self.sizes.len() - self.shown];
+            let mut columns: Vec<&mut [u16]> = shown.into_iter().map(|codes| &mut *codes).collect();
+            columns.extend(hidden.iter_mut().map(Vec::as_mut_slice));
             let mut random = source.stream(number as u64);
-            self.conditionals.iter().try_for_each(|conditional| {
-                self.draw(conditional, &mut columns, &mut random);
+            self.conditionals.iter().zip(&aliases).try_for_each(|(conditional, aliases)| {
+                self.draw(conditional, aliases.as_deref(), &mut columns, &mut random);
                 stop.check()
             })
         })?;
         Ok(columns)
     }
 
-    fn draw(&self, conditional: &Conditional, columns: &mut [&mut [u16]], random: &mut Stream) {
+    /// Walker's alias table for each row of the weights.
+    fn aliases(&self, Conditional { child, weights, .. }: &Conditional) -> Vec<(u32, u16)> {
+        let size = self.sizes[*child];
+        let heights = |row: &[f32]| row.iter().map(|&w| f64::from(w) * size as f64).collect();
+        let tables = weights.chunks_exact(size).flat_map(|row| alias_table(heights(row)));
+        tables.map(|(threshold, alias)| (threshold, alias as u16)).collect()
+    }
+
+    fn draw(
+        &self,
+        conditional: &Conditional,
+        aliases: Option<&[(u32, u16)]>,
+        columns: &mut [&mut [u16]],
+        random: &mut Stream,
+    ) {
         let (size, rows) = (self.sizes[conditional.child], columns[0].len());
         let mut groups = vec![0u32; rows];
         for &parent in &conditional.parents {
@@ -76,6 +149,18 @@ impl Network {
                 .iter_mut()
                 .zip(&*columns[parent])
                 .for_each(|(g, &code)| *g = *g * radix + u32::from(code));
+        }
+        let dice = random.halves(rows);
+        if let Some(aliases) = aliases {
+            for ((code, &group), die) in
+                columns[conditional.child].iter_mut().zip(&groups).zip(dice)
+            {
+                let scaled = u64::from(die) * size as u64;
+                let own = (scaled >> 32) as u16;
+                let (threshold, alias) = aliases[group as usize * size + usize::from(own)];
+                *code = std::hint::select_unpredictable((scaled as u32) < threshold, own, alias);
+            }
+            return;
         }
         // For each group, where its pile of codes starts and how many are left in it.
         let mut piles = vec![(0u32, 0u32); conditional.weights.len() / size];
@@ -87,7 +172,6 @@ impl Network {
                 round(weights, pile.1 as usize, random.unit(), &mut codes);
             }
         }
-        let dice = random.halves(rows);
         for ((code, &group), die) in columns[conditional.child].iter_mut().zip(&groups).zip(dice) {
             let (start, left) = &mut piles[group as usize];
             let pick = (*start + ((u64::from(die) * u64::from(*left)) >> 32) as u32) as usize;
@@ -98,14 +182,22 @@ impl Network {
     }
 }
 
-/// Appends `count` codes in proportion to `weights`, by systematic sampling from `offset` in [0, 1).
-fn round(weights: &[f32], count: usize, offset: f64, codes: &mut Vec<u16>) {
-    let total: f64 = weights.iter().map(|&weight| f64::from(weight)).sum();
-    let (start, mut so_far, mut last) = (codes.len(), 0.0, 0);
-    for (&weight, code) in weights.iter().zip(0..).filter(|&(&w, _)| w > 0.0 || total == 0.0) {
-        so_far += if total > 0.0 { f64::from(weight) / total } else { 1.0 / weights.len() as f64 };
-        codes.resize(start + count.min((so_far * count as f64 + offset) as usize), code);
-        last = code;
+/// Appends `count` codes by systematic sampling from `offset` in [0, 1). The `shares` sum to one.
+fn round(shares: &[f32], count: usize, offset: f64, codes: &mut Vec<u16>) {
+    let (start, mut reached) = (codes.len(), offset);
+    let mut next = 1.0;
+    for (&share, code) in shares.iter().zip(0..) {
+        reached += f64::from(share) * count as f64;
+        if reached >= next {
+            let filled = count.min(reached as usize);
+            codes.resize(start + filled, code);
+            if filled == count {
+                return;
+            }
+            next = (filled + 1) as f64;
+        }
     }
-    codes.resize(start + count, last);
+    // The shares may sum to a little less than one.
+    let likeliest = (0..shares.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b]));
+    codes.resize(start + count, likeliest.unwrap_or(0) as u16);
 }

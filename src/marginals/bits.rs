@@ -41,7 +41,7 @@ fn slice(codes: &[u16], size: usize) -> Vec<u64> {
 pub(super) fn count(table: &Table, marginal: &[usize], lead: usize, cells: &mut [u32]) {
     let stride = |at: usize| table.cells(&marginal[at + 1..]);
     let mut axes: Vec<_> =
-        marginal.iter().enumerate().map(|(at, &c)| (&table.columns[c], stride(at))).collect();
+        marginal.iter().enumerate().map(|(at, &c)| (&*table.columns[c], stride(at))).collect();
     let (lead, step) = axes.remove(marginal.iter().position(|&c| c == lead).unwrap_or(0));
     let mut scratch = vec![0; table.rows.div_ceil(64) * axes.len().saturating_sub(1)];
     for (code, rows) in lead.planes().enumerate().filter(|&(code, _)| code != lead.mode as usize) {

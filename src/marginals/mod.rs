@@ -11,7 +11,7 @@ mod scores;
 #[cfg(test)]
 mod tests;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -24,6 +24,8 @@ use crate::{Result, Stop};
 
 /// Distinct column numbers. Its cells are laid out row-major in this order.
 pub type Marginal = Vec<usize>;
+/// A coarser form of a column: that column's number, and the group of each of its codes.
+pub type Grouping = (usize, Vec<u16>);
 
 const MOST_CELLS: usize = 1 << 28;
 
@@ -37,7 +39,7 @@ struct Coded {
 }
 
 pub struct Table {
-    columns: Vec<Coded>,
+    columns: Vec<Arc<Coded>>,
     rows: usize,
 }
 
@@ -57,10 +59,39 @@ impl Table {
             codes.iter().step_by(rows / 1024 + 1).for_each(|&code| counts[code as usize] += 1);
             let mode = (0..size).max_by_key(|&code| counts[code]).unwrap_or(0) as u16;
             let uncommon = rows::other_than(&codes, mode);
-            Ok(Coded { codes, size, mode, uncommon, planes: OnceLock::new() })
+            Ok(Arc::new(Coded { codes, size, mode, uncommon, planes: OnceLock::new() }))
         };
         let columns = columns.into_par_iter().zip(sizes).map(coded).collect::<Result<_>>()?;
         Ok(Self { columns, rows })
+    }
+
+    /// The same columns, and then one for each grouping.
+    pub fn with_groupings(&self, groupings: &[Grouping]) -> Result<Self> {
+        let matches = |(column, groups): &Grouping| {
+            let fits = |coded: &Arc<Coded>| coded.size == groups.len();
+            self.columns.get(*column).is_some_and(fits)
+                && usize::from(rows::greatest(groups)) < groups.len()
+        };
+        require(groupings.iter().all(matches), "The groupings do not match the columns.")?;
+        let regroup = |(column, groups): &Grouping| {
+            self.columns[*column].codes.iter().map(|&code| groups[code as usize]).collect()
+        };
+        let size = |(_, groups): &Grouping| usize::from(rows::greatest(groups)) + 1;
+        let sizes: Vec<_> = groupings.iter().map(size).collect();
+        let grouped = Self::new(groupings.par_iter().map(regroup).collect(), &sizes)?;
+        Ok(Self { columns: [self.columns.clone(), grouped.columns].concat(), rows: self.rows })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn sizes(&self) -> Vec<usize> {
+        self.columns.iter().map(|column| column.size).collect()
+    }
+
+    pub fn codes(&self) -> Vec<Vec<u16>> {
+        self.columns.iter().map(|column| column.codes.clone()).collect()
     }
 
     fn cells(&self, marginal: &[usize]) -> usize {

@@ -107,19 +107,26 @@ impl Candidates {
     }
 
     /// What measuring each candidate would gain: its L1 distance from a public `sample` of the
-    /// model scaled to `total` rows, less what noise of standard deviation `sigma` would add.
+    /// model scaled to `total` rows, less what noise of standard deviation `sigma` would add. The
+    /// sample's counts stray from the model with that `variance`, over their mean.
     ///
     /// Each cell's term moves by at most `UNIT` with its private count, so that is the sensitivity.
-    pub fn gains(&self, sample: &Table, total: f64, sigma: f64, stop: &Stop) -> Result<Vec<i64>> {
+    pub fn gains(
+        &self,
+        (sample, variance): (&Table, f64),
+        total: f64,
+        sigma: f64,
+        stop: &Stop,
+    ) -> Result<Vec<i64>> {
         let scale = total.clamp(0.0, MOST_ROWS as f64) / sample.rows.max(1) as f64;
         // These depend on the sample alone.
         let fixed = |rows: f64| (rows.max(0.0) * UNIT as f64) as i64;
         let terms = |sampled: u32| {
             let expected = f64::from(sampled) * scale;
             // A gap this small may be the sample's own.
-            let doubt = 0.5 * f64::from(sampled).sqrt() * scale;
-            // The mean absolute noise, of which fitting removes most where a cell is nearly empty.
-            let noise = (0.8 * sigma).min(0.2 * sigma + 0.5 * expected);
+            let doubt = 0.5 * (f64::from(sampled) * variance).sqrt() * scale;
+            // The noise that fitting leaves, which is least where a cell is nearly empty.
+            let noise = (0.5 * sigma).min(0.15 * sigma + 0.4 * expected);
             [fixed(expected), fixed(doubt), fixed(noise.min(1e6))]
         };
         let small: Vec<_> = (0..1024).map(terms).collect();

@@ -50,7 +50,7 @@ fn one_row_moves_no_score_by_more_than_its_sensitivity() {
         let counts: Vec<u64> =
             table.count(families, stop).unwrap().into_iter().map(u64::from).collect();
         candidates.extend(families.to_vec(), &counts, &SIZES).unwrap();
-        let gains = candidates.gains(&sample, 30.0, 2.0, stop).unwrap();
+        let gains = candidates.gains((&sample, 1.0), 30.0, 2.0, stop).unwrap();
         let dependence = dependence_scores(&table, families, &shares, stop).unwrap();
         assert_eq!(scores_of_counts(&counts, families, &shares).unwrap(), dependence);
         [gains, dependence]

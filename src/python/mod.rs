@@ -36,7 +36,9 @@ mod _core {
         shuffle,
     };
     #[pymodule_export]
-    use super::synth::{Candidates, Field, Network, Table, scores_of_counts};
+    use super::synth::{
+        Candidates, Estimator, MarkovRandomField, Network, Table, scores_of_counts,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

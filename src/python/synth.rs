@@ -7,7 +7,7 @@ use super::groups::Numbers;
 use super::noise::Key;
 use super::run::{run, run_here};
 use crate::graphical::{self, Conditional};
-use crate::marginals::{self, Marginal};
+use crate::marginals::{self, Grouping, Marginal};
 use crate::noise::Source;
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
@@ -38,6 +38,10 @@ impl Table {
         let views: Vec<_> = columns.iter().map(|codes| codes.as_array()).collect();
         let copies = || views.par_iter().map(|codes| codes.to_vec()).collect();
         run(py, |_| marginals::Table::new(copies(), &sizes)).map(Self)
+    }
+
+    fn with_groupings(&self, py: Python<'_>, groupings: Vec<Grouping>) -> PyResult<Self> {
+        run(py, |_| self.0.with_groupings(&groupings)).map(Self)
     }
 
     fn count<'py>(&self, py: Python<'py>, marginals: Vec<Marginal>) -> PyResult<Numbers<'py>> {
@@ -79,38 +83,38 @@ impl Candidates {
     fn gains<'py>(
         &self,
         py: Python<'py>,
-        sample: &Table,
+        model: &Estimator,
         total: f64,
         sigma: f64,
     ) -> PyResult<Array<'py, i64>> {
-        Ok(run(py, |stop| self.0.gains(&sample.0, total, sigma, stop))?.into_pyarray(py))
+        let sample = (model.0.sample(), model.0.sampling_variance());
+        Ok(run(py, |stop| self.0.gains(sample, total, sigma, stop))?.into_pyarray(py))
     }
 
     fn choose(
         &self,
-        field: &Field,
+        model: &Estimator,
         scores: PyReadonlyArray1<'_, i64>,
         rate: BigRational,
         count: usize,
-        max_cells: f64,
         key: Key,
     ) -> PyResult<Vec<usize>> {
-        let scored = (self.0.marginals(), scores.as_slice()?);
+        let (scored, origins) = ((self.0.marginals(), scores.as_slice()?), model.0.origins());
         run(scores.py(), |stop| {
             let random = &mut Source::new(key)?.stream(0);
-            graphical::choose(field.0.graph(), scored, (&rate, count), max_cells, random, stop)
+            graphical::choose(&origins, scored, (&rate, count), random, stop)
         })
     }
 }
 
 #[pyclass(module = "tirai._core")]
-pub struct Field(graphical::Field);
+pub struct MarkovRandomField(graphical::MarkovRandomField);
 
 #[pymethods]
-impl Field {
+impl MarkovRandomField {
     #[new]
     fn new(sizes: Vec<usize>, max_cells: usize) -> PyResult<Self> {
-        Ok(Self(graphical::Field::new(&sizes, max_cells)?))
+        Ok(Self(graphical::MarkovRandomField::new(&sizes, max_cells)?))
     }
 
     fn measure(
@@ -122,14 +126,76 @@ impl Field {
         run_here(|_| self.0.measure(columns, noisy.as_array().to_vec(), sigma))
     }
 
+    /// Leaves out weights that do not fit the cap.
+    fn fix(&mut self, columns: Marginal, weights: Vec<f32>) -> PyResult<()> {
+        let fits = self.0.fits(std::slice::from_ref(&columns));
+        run_here(|_| if fits { self.0.fix(columns, &weights) } else { Ok(()) })
+    }
+
     fn fit<'py>(
         &mut self,
         py: Python<'py>,
         total: f64,
         iterations: usize,
     ) -> PyResult<Vec<Family<'py>>> {
-        let conditionals = run(py, |stop| self.0.fit(total, iterations, stop))?.into_iter();
-        Ok(conditionals.map(|c| (c.child, c.parents, c.weights.into_pyarray(py))).collect())
+        Ok(families(py, run(py, |stop| self.0.fit(total, iterations, stop))?))
+    }
+}
+
+fn families(py: Python<'_>, conditionals: Vec<Conditional>) -> Vec<Family<'_>> {
+    conditionals.into_iter().map(|c| (c.child, c.parents, c.weights.into_pyarray(py))).collect()
+}
+
+#[pyclass(module = "tirai._core")]
+pub struct Estimator(graphical::Estimator);
+
+#[pymethods]
+impl Estimator {
+    #[new]
+    fn new(
+        one_way: Vec<(Vec<f64>, f64)>,
+        groupings: Vec<Grouping>,
+        zeros: Vec<(Marginal, Vec<f32>)>,
+        total: f64,
+        max_cells: usize,
+        py: Python<'_>,
+    ) -> PyResult<Self> {
+        run(py, |_| graphical::Estimator::new(one_way, groupings, zeros, total, max_cells))
+            .map(Self)
+    }
+
+    fn overflowed(&self) -> bool {
+        self.0.overflowed()
+    }
+
+    fn measure(
+        &mut self,
+        columns: Marginal,
+        noisy: PyReadonlyArray1<'_, f64>,
+        sigma: f64,
+        weight: f64,
+    ) -> PyResult<f64> {
+        let (py, noisy) = (noisy.py(), noisy.as_array().to_vec());
+        run(py, |stop| self.0.measure(columns, noisy, (sigma, weight), stop))
+    }
+
+    fn update(&mut self, py: Python<'_>, iterations: usize, rows: usize, key: Key) -> PyResult<()> {
+        run(py, |stop| self.0.update(iterations, rows, &Source::new(key)?, stop))
+    }
+
+    fn network<'py>(&self, py: Python<'py>, max_cells: usize) -> PyResult<Vec<Family<'py>>> {
+        Ok(families(py, run(py, |stop| self.0.network(max_cells, stop))?))
+    }
+
+    fn edited_rows<'py>(
+        &mut self,
+        py: Python<'py>,
+        rows: usize,
+        sweeps: usize,
+        key: Key,
+    ) -> PyResult<Vec<Array<'py, u16>>> {
+        let columns = run(py, |stop| self.0.edited_rows(rows, sweeps, &Source::new(key)?, stop))?;
+        Ok(columns.into_iter().map(|codes| codes.into_pyarray(py)).collect())
     }
 }
 
@@ -148,7 +214,7 @@ impl Network {
             parents,
             weights: weights.as_array().to_vec(),
         });
-        Ok(Self(graphical::Network::new(sizes, conditionals.collect())?))
+        Ok(Self(graphical::Network::new(&sizes, conditionals.collect())?))
     }
 
     fn sample<'py>(
@@ -161,8 +227,12 @@ impl Network {
         Ok(columns.into_iter().map(|codes| codes.into_pyarray(py)).collect())
     }
 
-    fn sample_table(&self, py: Python<'_>, rows: usize, key: Key) -> PyResult<Table> {
-        let columns = |stop: &_| self.0.sample(rows, &Source::new(key)?, stop);
-        run(py, |stop| marginals::Table::new(columns(stop)?, self.0.sizes())).map(Table)
+    fn given(
+        &self,
+        py: Python<'_>,
+        chances: Vec<(Marginal, Vec<f32>)>,
+        max_cells: usize,
+    ) -> PyResult<Option<Self>> {
+        Ok(run(py, |stop| self.0.given(&chances, max_cells, stop))?.map(Self))
     }
 }

@@ -45,7 +45,8 @@ def test_a_narrow_key_costs_nothing_or_caps_the_rows():
     options = {"epsilon": 1, "schema": {"id": "key"}, "budget": tirai.Budget(1)}
     with pytest.raises(ValueError, match="cannot number 1,000 rows"):
         tirai.synthesize(frame, rows=1000, **options)
-    assert tirai.synthesize(frame, **options).height == 127
+    with pytest.warns(UserWarning, match=r"has 127 rows and not the noisy count .* of 'id'"):
+        assert tirai.synthesize(frame, **options).height == 127
 
 
 def test_a_model_that_cannot_be_sampled_is_not_lost():

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
+from tirai._engine.create import from_frame, from_partitions
+from tirai.synth._discretize.marginals import CodedRows
 from tirai.synth._methods.privbc import cluster_columns, relation_matrix
 
 METHODS = ["privbayes", "privbc", "aim"]
@@ -85,7 +87,7 @@ def test_what_is_favoured_comes_out_closer(favour):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_model_stays_under_its_cap(people, method):
     model = tirai.synth.fit(people, epsilon=100, method=method, max_cells=400, seed=0)
-    assert sum(len(weights) for *_, weights in model._conditionals) <= 400
+    assert sum(len(weights) for *_, weights in model._fitted.network) <= 400
 
 
 def test_clusters_follow_blocks_of_dependence_and_are_joined():
@@ -110,3 +112,23 @@ def test_a_seed_gives_one_table_at_any_thread_count(people, tmp_path):
     assert not tirai.synthesize(people, epsilon=1, rows=99).equals(
         tirai.synthesize(people, epsilon=1, rows=99)
     )
+
+
+def test_a_large_table_is_scored_on_a_sample_and_measured_whole(monkeypatch):
+    monkeypatch.setattr("tirai.synth._discretize.marginals._SCORED_ROWS", 2000)
+    monkeypatch.setattr("tirai.synth._discretize.marginals._SCORED_SIGMAS", 0)
+    a, b = np.sort(np.random.default_rng(0).integers(5, size=(2, 50_000)), axis=0)
+    real = pl.DataFrame({"a": a, "b": b, "c": (a + b) % 5}).sort("a")
+    for method in METHODS:
+        schema = dict.fromkeys("abc", range(5))
+        copy = tirai.synthesize(real, epsilon=20, schema=schema, method=method, seed=0)
+        assert tirai.synth.evaluate(real, copy).three_way < 0.01
+
+
+def test_coarser_forms_are_counted_alike_in_memory_and_in_partitions():
+    a, b = np.random.default_rng(0).integers(6, size=(2, 999)).astype(np.uint16)
+    rows, groupings = pl.DataFrame({"0": a, "1": b}), [(1, [0, 0, 0, 1, 1, 2]), (0, [1, 0] * 3)]
+    expected = np.bincount(np.array(groupings[0][1])[b] * 2 + 1 - a % 2)
+    for table in (from_frame(rows), from_partitions(lambda: rows.iter_slices(100))):
+        counts = CodedRows(table, [6, 6]).with_groupings(groupings).count([(2, 3)])
+        assert counts.tolist() == expected.tolist()

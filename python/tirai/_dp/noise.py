@@ -168,15 +168,10 @@ class Selection:
         return self._record(chosen, scores, count)
 
     def choose_marginals(
-        self,
-        candidates: _core.Candidates,
-        model: Any,
-        scores: Integers,
-        count: int,
-        max_cells: float,
+        self, candidates: _core.Candidates, model: _core.Estimator, scores: Integers, count: int
     ) -> list[int]:
-        """Makes up to `count` choices, each among the candidates that keep `model` small enough."""
-        chosen = candidates.choose(model, scores, self.rate, count, max_cells, next(self.seeds))
+        """Makes up to `count` choices, each among the candidates that repeat no earlier link."""
+        chosen = candidates.choose(model, scores, self.rate, count, next(self.seeds))
         return self._record(chosen, scores, count)
 
     def _record(self, chosen: Outcome, scores: NDArray[Any], times: int) -> Outcome:

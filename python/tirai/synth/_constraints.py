@@ -1,23 +1,35 @@
 """Declared facts that every synthetic row obeys: orderings, and impossible combinations."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
 from tirai._columns.frames import is_ordered
 from tirai._dp.domain import typed_values
 from tirai.synth import _points
+from tirai.synth._column import Column
+from tirai.synth._methods.fitted import Zeros
 from tirai.synth._schema import Categories, Range
+
+# A rule over more cells than this is only mended.
+_MOST_CELLS = 100_000
+_TRIES, _TRIALS = 10, 256
 
 
 @dataclass(frozen=True)
 class Constraints:
-    # Pairs of columns of which the first is at most the second, where neither is null.
+    # Pairs of columns of which the first is at most the second, where neither is null. A chain has
+    # all its pairs here, so that it holds across a null.
     orderings: list[tuple[str, str]]
     # No row has one of the listed values in every column of an entry.
     impossible: list[dict[str, pl.Series]]
@@ -41,7 +53,7 @@ class Constraints:
                 raise InvalidValue(
                     f"The ordering {names} needs numbers, or dates or times of one type."
                 )
-            pairs += itertools.pairwise(names)
+            pairs += itertools.combinations(names, 2)
         combinations = []
         for entry in impossible:
             if not isinstance(entry, Mapping) or not entry:
@@ -75,8 +87,89 @@ class Constraints:
                 raise InvalidValue(f"impossible rules out every category of {name!r}. Allow one.")
 
     def obeyed(self) -> list[pl.Expr]:
-        ordered = [(pl.col(a) <= pl.col(b)).fill_null(True) for a, b in self.orderings]
+        """One test for each rule. In an ordering, NaN is as missing as null is."""
+        ordered = [
+            ((pl.col(a) <= pl.col(b)) | pl.col(a).to_physical().is_nan()).fill_null(True)
+            for a, b in self.orderings
+        ]
         return ordered + [~matches(entry) for entry in self.impossible]
+
+    def zeros(self, columns: Sequence[Column]) -> Zeros:
+        """The cells of bins in which no row can obey. Those of a linked column do not tell."""
+        place = {each.name: at for at, each in enumerate(columns) if each.link is None}
+        zeros: Zeros = []
+        for names in (*self.impossible, *self.orderings):
+            if not place.keys() >= set(names) or len(set(names)) < len(names):
+                continue
+            marginal = tuple(place[name] for name in names)
+            if math.prod(len(columns[at].bins) for at in marginal) > _MOST_CELLS:
+                continue
+            if isinstance(names, dict):
+                chances = (np.asarray(columns[place[n]].chances(names[n])) for n in names)
+                broken = reduce(np.logical_and.outer, (each > 1 - 1e-9 for each in chances))
+            else:
+                first, second = (_points_by_bin(columns[at]) for at in marginal)
+                broken = np.greater.outer(first.min(axis=1), second.max(axis=1))
+            if broken.any():
+                zeros.append((marginal, (1.0 - broken).ravel().tolist()))
+        return zeros
+
+    def mend(
+        self,
+        table: pl.DataFrame,
+        redraw: Callable[[Integers], pl.DataFrame],
+        random: np.random.Generator,
+    ) -> pl.DataFrame:
+        """Changes cells until the rows obey. `redraw` gives rows new values from their own bins.
+
+        That comes first, and changes the rate of no bin. Then a row trades a cell with another,
+        which changes the rate of no value, and last it copies one. Only a row that none of that
+        mends is left out.
+        """
+        if not (rules := self.obeyed()):
+            return table
+        faults = pl.sum_horizontal(~rule for rule in rules)
+
+        def count(rows: pl.DataFrame) -> Integers:
+            return rows.select(faults).to_series().to_numpy()
+
+        broken = np.flatnonzero(count(table))
+        if not len(broken):
+            return table
+        # New versions of rows are appended, and `current` has the place of each row's latest.
+        current, versions = np.arange(table.height), table.clone()
+
+        def update(numbers: Integers, rows: pl.DataFrame, accepted: NDArray[np.bool_]) -> None:
+            current[numbers[accepted]] = versions.height + np.arange(accepted.sum())
+            versions.vstack(rows.filter(accepted), in_place=True)
+
+        for _ in range(_TRIES):
+            if len(broken):
+                tried = broken.repeat(max(1000 // len(broken), 1))
+                obeys = count(rows := redraw(tried)) == 0
+                update(tried, rows, obeys)
+                broken = np.setdiff1d(broken, tried[obeys])
+        passes = 2 * _TRIES if len(broken) < table.height else 0
+        for trade, _, rule in itertools.product((True, False), range(passes), rules):
+            for name in dict.fromkeys(reversed(rule.meta.root_names())) if len(broken) else ():
+                ours = broken[~versions[current[broken]].select(rule).to_series().to_numpy()]
+                theirs = random.choice(table.height, len(ours), replace=False)
+                one, other = versions[current[ours]], versions[current[theirs]]
+                takes, gives = one.with_columns(other[name]), other.with_columns(one[name])
+                better = (count(takes) < count(one)) & (count(other) == 0)
+                if trade:
+                    better &= count(gives) == 0
+                    update(theirs, gives, better)
+                update(ours, takes, better)
+                broken = np.setdiff1d(broken, ours[better & (count(takes) == 0)])
+        return versions[np.delete(current, broken)]
+
+
+def _points_by_bin(column: Column) -> Floats:
+    """Some values of each bin, as a row. Null is NaN, which is neither less nor greater."""
+    codes = np.arange(len(column.bins), dtype=np.uint16).repeat(_TRIALS)
+    points = _points.to_points(column.draw(codes, np.random.default_rng(0)))
+    return points.to_numpy().reshape(-1, _TRIALS)
 
 
 def one_or_many(values: Any) -> list[Any]:

@@ -13,8 +13,10 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
 from tirai.accounting import Budget, spend
+from tirai.synth._column import Column
 from tirai.synth._discretize.table import CodedTable, Hints, code_table
 from tirai.synth._methods.aim import fit_aim
+from tirai.synth._methods.fitted import USUAL_CELLS
 from tirai.synth._methods.privbayes import fit_privbayes
 from tirai.synth._methods.privbc import fit_privbc
 from tirai.synth._model import Model
@@ -46,21 +48,21 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
     table = code_table(typed.table, domain.dtypes, domain.modelled, share, typed.unreadable, hints)
     if text:
         check_readable(table, typed.doubts, unit.max_rows)
+    zeros, cells = rules.zeros(table.columns), plan.max_cells or USUAL_CELLS
     if plan.method == "aim":
-        network = fit_aim(table, share, plan.workload, plan.max_cells)
+        fitted = fit_aim(table, share, plan.workload, zeros, plan.max_cells)
+    elif plan.method == "privbc":
+        fitted = fit_privbc(table, share, zeros, plan.degree, cells)
     else:
-        bayesian = fit_privbc if plan.method == "privbc" else fit_privbayes
-        network = bayesian(table, share, plan.degree, plan.max_cells)
-    _warn_of_little_learned(table, plan)
+        fitted = fit_privbayes(table, share, plan.degree, cells)
 
     learned = {column.name: column for column in table.columns}
     columns = [c if isinstance(c, Surrogate) else learned[n] for n, c in domain.columns.items()]
-    count = table.rows if table.rows > 10 * table.rows_sigma else min(table.rows, _UNKNOWN_ROWS)
-    numbered = (each.most_rows for each in columns if isinstance(each, Surrogate))
-    rows = min(round(count), MOST_ROWS, *numbered)
+    rows, cap = _default_rows(table, columns)
+    _warn_of_little_learned(table, plan, cap)
     facts = plan.method, float(plan.charge.epsilon), float(plan.charge.delta), unit.name
     seeded = np.random.default_rng(int.from_bytes(key)) if (key := next(share.seeds)) else None
-    return Model(*facts, rows, tuple(table.sparse), columns, network, domain.constraints, seeded)
+    return Model(*facts, rows, tuple(table.sparse), columns, fitted, rules, seeded)
 
 
 def _store(plan: Plan, source: Source, share: BudgetShare) -> PartitionedTable:
@@ -85,7 +87,22 @@ def _report_text(names: list[str], budget: Budget | None) -> None:
     warn(f"{fault} The budget is spent, so the copy has stand-ins.")
 
 
-def _warn_of_little_learned(table: CodedTable, plan: Plan) -> None:
+def _default_rows(table: CodedTable, columns: list[Column | Surrogate]) -> tuple[int, str | None]:
+    """The noisy count of rows, unless something caps it, and then a sentence that says what."""
+    caps = {MOST_ROWS: "no copy can have more"}
+    for each in columns:
+        if isinstance(each, Surrogate):
+            caps.setdefault(each.most_rows, f"the type of {each.name!r} can number no more")
+    if table.rows < 3 * table.rows_sigma:
+        caps[_UNKNOWN_ROWS] = "that count may be all noise"
+    if (count := round(table.rows)) <= (most := min(caps)):
+        return count, None
+    return most, (
+        f"The copy has {most:,} rows and not the noisy count of {count:,}, as {caps[most]}."
+    )
+
+
+def _warn_of_little_learned(table: CodedTable, plan: Plan, cap: str | None) -> None:
     """Depends on noisy counts alone."""
     faults = []
     if table.rows < 10 * max(noisy.sigma for noisy in table.one_way):
@@ -95,6 +112,8 @@ def _warn_of_little_learned(table: CodedTable, plan: Plan) -> None:
             f"count is about {table.rows:,.0f}, so the copy will show little of it. Use more rows, "
             f"fewer columns, {fewer}a declared schema or a larger epsilon."
         )
+    if cap and plan.rows is None:
+        faults.append(cap)
     if table.sparse:
         faults.append(
             f"Too sparse to learn: {listing(table.sparse)}. Many of their values are rare, or not "

@@ -15,7 +15,7 @@ from tirai._io.sink import Where, open_sink
 from tirai.accounting import Budget, ledger_path
 from tirai.synth._execute import execute
 from tirai.synth._model import Model, wanted_rows
-from tirai.synth._plan import MAX_CELLS, FitArguments, plan
+from tirai.synth._plan import FitArguments, plan
 from tirai.synth._schema import Follows, Schema
 
 
@@ -35,7 +35,7 @@ def fit(
     impossible: Iterable[Mapping[str, Any]] = (),
     follows: Follows | None = None,
     degree: int | None = None,
-    max_cells: int = MAX_CELLS,
+    max_cells: int | None = None,
     budget: Budget | None = None,
     seed: int | None = None,
 ) -> Model:
@@ -57,7 +57,7 @@ def fit(
     - `follows`: columns that are computed from others, or nearly so, such as `{"stop": "start",
       "total": ["net", "tax"], "month": "day", "distance": "route"}`. Others are searched for.
     - `degree`: the most parents of a column, by default 6 for "privbc" and 3 for "privbayes".
-    - `max_cells`: the most numbers in the model. Time and memory grow with it.
+    - `max_cells`: the most numbers in the model. By default its size follows the budget.
     - `budget`, `seed`: a `tirai.Budget` to charge before any noise is drawn, and a seed for tests.
     """
     return fit_for_copy(**locals())[0]
@@ -89,7 +89,7 @@ def synthesize(
     impossible: Iterable[Mapping[str, Any]] = (),
     follows: Follows | None = None,
     degree: int | None = None,
-    max_cells: int = MAX_CELLS,
+    max_cells: int | None = None,
     budget: Budget | None = None,
     seed: int | None = None,
 ) -> pl.DataFrame | pl.LazyFrame:

@@ -1,6 +1,8 @@
 """A fitted model and its file. All that it holds is private already, so sampling costs nothing."""
 
-from collections.abc import Callable, Mapping
+import base64
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -9,7 +11,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.serialize import dump_values, load_values
 from tirai._base.validate import check_int, check_positive, check_probability, listing
@@ -17,11 +18,11 @@ from tirai._dp.domain import stored_dtype
 from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Where, open_sink
-from tirai.synth._column import Column
+from tirai.synth._column import Codes, Column
 from tirai.synth._column_storage import dump_column, load_columns
-from tirai.synth._constraints import Constraints, matches, typed_entry
-from tirai.synth._decode import decode
-from tirai.synth._discretize.table import Conditional
+from tirai.synth._constraints import Constraints
+from tirai.synth._methods.fitted import Fitted
+from tirai.synth._sampling import Condition, Sampler
 from tirai.synth._schema import MOST_ROWS, Surrogate
 
 _VERSION = 2
@@ -34,12 +35,8 @@ _FACTS = {
     "sparse": tuple,
 }
 
-
-Condition = pl.Expr | Mapping[str, Any] | None
-
-_BATCH_CELLS, _WRITTEN_CELLS = 20_000_000, 8_000_000
-# A condition is given up on when it has held for fewer than one row in this many.
-_RAREST = 200_000
+_WRITTEN_CELLS = 8_000_000
+_MOST_CODE_BYTES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +57,7 @@ class Model:
     sparse: tuple[str, ...]
     _columns: list[Column | Surrogate]
     # Numbers the columns that are not surrogates, in order.
-    _conditionals: list[Conditional]
+    _fitted: Fitted
     _constraints: Constraints
     _seeded: np.random.Generator | None = None
 
@@ -82,13 +79,14 @@ class Model:
     ) -> pl.DataFrame | pl.LazyFrame:
         """Draws `rows` rows, by default the noisy count, with the real table's columns and types.
 
-        With `where`, an expression or a dict from columns to a value or a list of values, all the
-        rows meet that condition. With an `output`, which is a file, a folder or a `tirai.Output`,
-        they are written there in batches, and a LazyFrame that reads them is returned.
+        With `where`, an expression or a dict from columns to a value or a list of values, the rows
+        are drawn given that condition, which may be rare. With an `output`, which is a file, a
+        folder or a `tirai.Output`, they are written there in batches, and a LazyFrame that reads
+        them is returned.
         """
         wanted = wanted_rows(self.rows if rows is None else rows, output)
         if output is None:
-            return self._sampler(wanted, where)(0, wanted)
+            return pl.concat(self._batches(wanted, where, wanted)())
         table, sink = sample_partitioned(self, wanted, where), open_sink(output)
         sink.require_fit(self.schema, rows=wanted)
         return sink.write(table, self.schema, public_levels=True)
@@ -97,7 +95,8 @@ class Model:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
         content = {name: getattr(self, name) for name in _FACTS} | {
             "columns": [dump_column(column) for column in self._columns],
-            "network": [_dump_conditional(*each) for each in self._conditionals],
+            "network": [_dump_conditional(*each) for each in self._fitted.network],
+            "edited_rows": [_dump_codes(codes) for codes in self._fitted.rows or ()],
             "orderings": self._constraints.orderings,
             "impossible": [
                 {name: dump_values(values) for name, values in entry.items()}
@@ -106,25 +105,25 @@ class Model:
         }
         write_document(path, "model", _VERSION, content)
 
-    def _sampler(self, rows: int, where: Condition) -> Callable[[int, int], pl.DataFrame]:
-        """Gives a function that draws the rows from one number up to another, of so many `rows`."""
+    def _batches(
+        self, rows: int, where: Condition, most: int
+    ) -> Callable[[], Iterator[pl.DataFrame]]:
+        """Checks the arguments, and gives a function that draws `rows` rows, `most` at a time."""
         surrogates = [each for each in self._columns if isinstance(each, Surrogate)]
         modelled = [each for each in self._columns if isinstance(each, Column)]
         for each in surrogates:
             each.check(rows)
-        network = _core.Network([len(each.bins) for each in modelled], self._conditionals)
         random = self._seeded or np.random.default_rng()
-        conditions = self._constraints.obeyed() + _conditions(where, modelled)
+        sampler = Sampler(modelled, self._fitted, self._constraints, where, random)
 
-        def draw(count: int) -> pl.DataFrame:
-            return decode(modelled, network.sample(count, random.bytes(32)), random)
+        def batches() -> Iterator[pl.DataFrame]:
+            end = 0
+            for table in sampler.batches(rows, most):
+                start, end = end, end + table.height
+                made = {s.name: s for s in (*table, *(c.make(start, end) for c in surrogates))}
+                yield pl.DataFrame({each.name: made[each.name] for each in self._columns})
 
-        def batch(start: int, end: int) -> pl.DataFrame:
-            table = _draw_meeting(draw, end - start, conditions, _BATCH_CELLS // len(modelled))
-            columns = {s.name: s for s in (*table, *(each.make(start, end) for each in surrogates))}
-            return pl.DataFrame({each.name: columns[each.name] for each in self._columns})
-
-        return batch
+        return batches
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_seeded": None}
@@ -137,45 +136,12 @@ class Model:
         )
 
 
-def _draw_meeting(
-    draw: Callable[[int], pl.DataFrame], wanted: int, conditions: list[pl.Expr], most_rows: int
-) -> pl.DataFrame:
-    if not conditions:
-        return draw(wanted)
-    parts: list[pl.DataFrame] = []
-    drawn = found = 0
-    while found < wanted or not parts:
-        if drawn >= _RAREST * (found + 5):
-            raise InvalidValue(
-                f"Only {found} of {drawn:,} synthetic rows met the conditions. Loosen where=, "
-                "impossible= or orderings=."
-            )
-        batch = draw(int(min(1.2 * (wanted - found) * (drawn + 1) / (found + 1) + 100, most_rows)))
-        try:
-            parts.append(batch.filter(conditions))
-        except pl.exceptions.PolarsError as error:
-            raise InvalidValue(f"where= cannot be used: {str(error).splitlines()[0]}") from error
-        drawn, found = drawn + batch.height, found + parts[-1].height
-    return pl.concat(parts).head(wanted)
-
-
-def _conditions(where: object, columns: list[Column]) -> list[pl.Expr]:
-    if where is None or isinstance(where, pl.Expr):
-        return [] if where is None else [where]
-    if not isinstance(where, Mapping):
-        raise InvalidType("where must be a Polars expression, or a dict from columns to values.")
-    entry = typed_entry(where, {column.name: column.dtype for column in columns})
-    return [matches({name: values}) for name, values in entry.items()]
-
-
 def sample_partitioned(
     model: Model, rows: int | None = None, where: Condition = None
 ) -> PartitionedTable:
     """Samples `rows` rows as the table is read. Each pass draws new rows, so read it only once."""
     wanted = model.rows if rows is None else rows
-    batch, step = model._sampler(wanted, where), max(_WRITTEN_CELLS // len(model.schema), 1)
-    starts = range(0, max(wanted, 1), step)
-    return from_partitions(lambda: (batch(at, min(at + step, wanted)) for at in starts))
+    return from_partitions(model._batches(wanted, where, _WRITTEN_CELLS // len(model.schema)))
 
 
 def wanted_rows(rows: int, output: Where | None) -> int:
@@ -193,6 +159,21 @@ def _dump_conditional(child: int, parents: list[int], weights: NDArray[Any]) -> 
     return {"child": child, "parents": parents, "weights": shortest.tolist()}
 
 
+def _dump_codes(codes: Codes) -> str:
+    return base64.b64encode(zlib.compress(codes.astype("<u2").tobytes(), 1)).decode()
+
+
+def _load_codes(text: str) -> Codes:
+    inflater = zlib.decompressobj()
+    try:
+        raw = inflater.decompress(base64.b64decode(text, validate=True), _MOST_CODE_BYTES)
+    except zlib.error as error:
+        raise ValueError("the codes are damaged") from error
+    if not inflater.eof:
+        raise ValueError("the codes are cut off, or too many")
+    return np.frombuffer(raw, "<u2").astype(np.uint16)
+
+
 def _parse(document: dict[str, Any]) -> Model:
     columns = load_columns(document["columns"])
     modelled = {column.name: column for column in columns if isinstance(column, Column)}
@@ -201,7 +182,10 @@ def _parse(document: dict[str, Any]) -> Model:
             (entry["child"], entry["parents"], np.array(entry["weights"], np.float32))
             for entry in document["network"]
         ]
-    _core.Network([len(column.bins) for column in modelled.values()], network)
+    sizes = [len(column.bins) for column in modelled.values()]
+    _core.Network(sizes, network)
+    if edited := list(map(_load_codes, document.get("edited_rows") or ())) or None:
+        _core.Table(edited, sizes)  # This checks that the codes fit the columns.
     dtypes = {name: column.dtype for name, column in modelled.items()}
     impossible = [
         {name: load_values(values, stored_dtype(dtypes[name])) for name, values in entry.items()}
@@ -213,4 +197,6 @@ def _parse(document: dict[str, Any]) -> Model:
     check_int("rows", facts["rows"], 0, MOST_ROWS)
     check_positive("epsilon", facts["epsilon"])
     check_probability("delta", facts["delta"])
-    return Model(**facts, _columns=columns, _conditionals=network, _constraints=constraints)
+    return Model(
+        **facts, _columns=columns, _fitted=Fitted(network, edited), _constraints=constraints
+    )

@@ -33,7 +33,6 @@ METHODS = ("auto", "aim", "privbc", "privbayes")
 # PrivBayes' time grows with the number of columns to this power. PrivBC's does not.
 _DEGREES = {"privbayes": 3, "privbc": 6}
 _MOST_COLUMNS = 500
-MAX_CELLS = 300_000
 
 
 class TableDomain(NamedTuple):
@@ -71,7 +70,9 @@ class Plan:
     method: str
     workload: list[Marginal]
     degree: int
-    max_cells: int
+    max_cells: int | None
+    # How many will be sampled, if that is known.
+    rows: int | None
 
 
 class FitArguments(TypedDict, total=False):
@@ -90,7 +91,7 @@ class FitArguments(TypedDict, total=False):
     impossible: Iterable[Mapping[str, Any]]
     follows: Follows | None
     degree: int | None
-    max_cells: int
+    max_cells: int | None
     budget: Budget | None
     seed: int | None
 
@@ -115,7 +116,8 @@ def plan(
     method = check_choice("method", given.get("method", "auto"), METHODS)
     method = "aim" if method == "auto" else method
     degree = _DEGREES.get(method, 0) if degree is None else check_int("degree", degree, 1, 8)
-    max_cells = check_int("max_cells", given.get("max_cells", MAX_CELLS), 1, 10**8)
+    if (max_cells := given.get("max_cells")) is not None:
+        max_cells = check_int("max_cells", max_cells, 1, 10**8)
     if not 1 <= len(dtypes) <= _MOST_COLUMNS:
         raise InvalidValue(f"Synthesis takes 1 to {_MOST_COLUMNS} columns, not {len(dtypes)}.")
     for name, dtype in dtypes.items():
@@ -133,7 +135,8 @@ def plan(
             column.check(rows)
     marginals = _check_workload(list(domain.modelled), given, method)
     charge = privacy.divisible_charge
-    return Plan(charge, protected, declared, domain, types, method, marginals, degree, max_cells)
+    tuning = method, marginals, degree, max_cells
+    return Plan(charge, protected, declared, domain, types, *tuning, rows)
 
 
 def _check_workload(names: list[str], given: FitArguments, method: str) -> list[Marginal]:

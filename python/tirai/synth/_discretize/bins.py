@@ -251,7 +251,9 @@ def _pool(noisy: Noisy, rows: Noisy) -> tuple[Floats, list[Indices]]:
     ranking = np.argsort(-counts, kind="stable")
     levels = counts[ranking][: np.count_nonzero(counts > noisy.sigma / 4)]
     sunk = np.searchsorted(np.sort(counts), -levels, "right")
-    few_unused = np.flatnonzero(sunk <= 0.05 * np.arange(len(levels)) + 0.5)
+    # In a short list most are used, and later measurements tell the rare ones from the others.
+    spare = 30 if len(counts) <= 200 else 0.5
+    few_unused = np.flatnonzero(sunk <= 0.05 * np.arange(len(levels)) + spare)
     most = np.clip(total / noisy.sigma, 2, _MOST_CATEGORIES)
     own, rest = np.split(ranking, [int(min(few_unused.max(initial=-1) + 1, most))])
     weights = np.zeros(len(counts))

@@ -69,9 +69,9 @@ class CodedTable:
         ends = np.cumsum([self.cells(marginal) for marginal in marginals])
         return [noisy._replace(counts=part) for part in np.split(noisy.counts, ends[:-1])]
 
-    def field(self, max_cells: int) -> _core.Field:
+    def field(self, max_cells: int) -> _core.MarkovRandomField:
         """A model that knows the one-way counts."""
-        field = _core.Field(self.sizes, max_cells)
+        field = _core.MarkovRandomField(self.sizes, max_cells)
         for column, noisy in enumerate(self.one_way):
             field.measure((column,), noisy.counts, noisy.sigma)
         return field

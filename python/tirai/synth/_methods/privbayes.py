@@ -11,7 +11,8 @@ from tirai import _core
 from tirai._base.progress import progress
 from tirai._dp.share import BudgetShare
 from tirai.synth._discretize.bins import project
-from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
+from tirai.synth._discretize.table import CodedTable, Marginal
+from tirai.synth._methods.fitted import Fitted
 
 # Takes the families chosen so far. Gives the new ones that the last of them makes possible.
 Offer = Callable[[list[Marginal]], Iterable[Marginal]]
@@ -19,9 +20,7 @@ Offer = Callable[[list[Marginal]], Iterable[Marginal]]
 _MOST_OFFERS_A_STEP = 20_000
 
 
-def fit_privbayes(
-    table: CodedTable, share: BudgetShare, degree: int, max_cells: int
-) -> list[Conditional]:
+def fit_privbayes(table: CodedTable, share: BudgetShare, degree: int, max_cells: int) -> Fitted:
     for_structure, for_counts = share.split(0.25, 0.75)
     width, network = len(table.sizes), []
     offer, noise = partial(_any_parents, width, degree), (for_counts.sigma(width), 0.4)
@@ -31,7 +30,7 @@ def fit_privbayes(
         weights = project(noisy.counts, table.rows).reshape(-1, table.sizes[child])
         weights += table.frequencies(child)
         network.append((child, parents, weights.astype(np.float32).ravel()))
-    return network
+    return Fitted(network)
 
 
 def _any_parents(width: int, degree: int, chosen: list[Marginal]) -> Iterator[Marginal]:
@@ -60,6 +59,7 @@ def choose_families(
     (sigma, left), width = noise, len(table.sizes)
     most = min(max_cells / width, 2 * table.rows / sigma)
     one_way = [(table.frequencies(at) * _core.UNIT).astype(int).tolist() for at in range(width)]
+    scored, rate = table.private.for_scoring(table.rows, share)
     selection = share.selection(max(width - 1, 1), 2 * _core.UNIT)
 
     chosen: list[Marginal] = [(root,)]
@@ -70,9 +70,9 @@ def choose_families(
         while len(chosen) < width:
             offered += [family for family in offer(chosen) if table.cells(family) <= most]
             cells = np.array([table.cells(family) for family in offered], float)
-            errors = (np.minimum(cells * sigma * left, 1e12) * _core.UNIT).astype(np.int64)
+            errors = (np.minimum(cells * sigma * left * rate, 1e12) * _core.UNIT).astype(np.int64)
             families += offered
-            scores = np.append(scores, table.private.scores(offered, one_way) - errors)
+            scores = np.append(scores, scored.scores(offered, one_way) - errors)
             children = np.append(children, np.array([family[-1] for family in offered], int))
             open_ = np.flatnonzero(children >= 0)
             chosen.append(families[open_[selection.choose(scores[open_])]])

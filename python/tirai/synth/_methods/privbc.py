@@ -15,8 +15,8 @@ from tirai import _core
 from tirai._base.arrays import Floats
 from tirai._columns.frames import is_ordered
 from tirai._dp.share import BudgetShare
-from tirai.synth._column import Codes
-from tirai.synth._discretize.table import CodedTable, Conditional, Marginal
+from tirai.synth._discretize.table import CodedTable, Marginal
+from tirai.synth._methods.fitted import Fitted, Zeros
 from tirai.synth._methods.privbayes import Offer, choose_families
 
 _GROUPS = 4
@@ -24,21 +24,22 @@ _WITHIN, _BETWEEN = 0.2, 0.3
 
 
 def fit_privbc(
-    table: CodedTable, share: BudgetShare, degree: int, max_cells: int
-) -> list[Conditional]:
+    table: CodedTable, share: BudgetShare, zeros: Zeros, degree: int, max_cells: int
+) -> Fitted:
     for_dependence, for_structure, for_counts = share.split(0.05, 0.2, 0.75)
     dependence = noisy_mic(table, for_dependence)
     related = relation_matrix(dependence, cluster_columns(dependence))
-    return fit_related(table, related, (for_structure, for_counts), degree, max_cells)
+    return fit_related(table, related, (for_structure, for_counts), zeros, degree, max_cells)
 
 
 def fit_related(
     table: CodedTable,
     related: NDArray[np.bool_],
     shares: tuple[BudgetShare, BudgetShare],
+    zeros: Zeros,
     degree: int,
     max_cells: int,
-) -> list[Conditional]:
+) -> Fitted:
     """Chooses each column's parents by a public relation matrix, and fits the families together."""
     for_structure, for_counts = shares
     root, sigma = int(related.sum(axis=0).argmax()), for_counts.sigma(len(table.sizes))
@@ -47,16 +48,19 @@ def fit_related(
     field = table.field(max_cells)
     for family, noisy in zip(families, table.measure(families, for_counts), strict=True):
         field.measure(family, noisy.counts, noisy.sigma)
-    return field.fit(table.rows, 80)
+    for marginal, allowed in zeros:
+        field.fix(marginal, allowed)
+    return Fitted(field.fit(table.rows, 80))
 
 
 def noisy_mic(table: CodedTable, share: BudgetShare) -> Floats:
     """The MIC of every pair of columns, from a noisy table of at most 4 by 4 groups."""
-    groups = [_coarsen(table, column) for column in range(len(table.sizes))]
-    sizes = [int(group.max()) + 1 for group in groups]
-    coarse = table.private if sizes == table.sizes else table.private.coarsen(groups, sizes)
-    pairs = list(combinations(range(len(sizes)), 2))
-    counts = share.measure(coarse.count(pairs), max(len(pairs), 1)).counts.clip(0).tolist()
+    width = len(table.sizes)
+    scored, _ = table.private.for_scoring(table.rows, share)
+    coarse = scored.with_groupings([(column, _coarsen(table, column)) for column in range(width)])
+    sizes, pairs = coarse.sizes[width:], list(combinations(range(width), 2))
+    exact = coarse.count([(width + a, width + b) for a, b in pairs])
+    counts = share.measure(exact, max(len(pairs), 1)).counts.clip(0).tolist()
     dependence, start = np.zeros((len(sizes), len(sizes))), 0
     for a, b in pairs:
         cells = counts[start : (start := start + sizes[a] * sizes[b])]
@@ -64,17 +68,17 @@ def noisy_mic(table: CodedTable, share: BudgetShare) -> Floats:
     return dependence
 
 
-def _coarsen(table: CodedTable, column: int) -> Codes:
+def _coarsen(table: CodedTable, column: int) -> list[int]:
     """Groups of about equal noisy size: runs of bins, in order of value or else of frequency."""
     if table.sizes[column] <= _GROUPS:
-        return np.arange(table.sizes[column], dtype=np.uint16)
+        return list(range(table.sizes[column]))
     frequencies = table.frequencies(column)
     ordered = is_ordered(table.columns[column].dtype)
     order = np.arange(len(frequencies)) if ordered else np.argsort(-frequencies, kind="stable")
     middles = np.empty(len(frequencies))
     middles[order] = np.cumsum(frequencies[order]) - frequencies[order] / 2
     quarters = np.minimum(middles * _GROUPS, _GROUPS - 1).astype(int)
-    return np.unique(quarters, return_inverse=True)[1].astype(np.uint16)
+    return list(np.unique(quarters, return_inverse=True)[1].tolist())
 
 
 def _within_a_family(
