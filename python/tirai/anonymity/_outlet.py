@@ -23,7 +23,7 @@ from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import naming_the_row
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy
 from tirai.anonymity._identifiers import Screen, are_answers, find_giveaways, screen_labels
-from tirai.anonymity._methods.memory import collect_for
+from tirai.anonymity._methods.memory import load_for
 from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._risk.report import Risk
 from tirai.anonymity._risk.respelling import normalize
@@ -92,7 +92,7 @@ def publish(
     if sink:
         sink.require_fit(_without(source.schema, left_out), names)
     if method != "optimal":
-        source = replace(open_table(collect_for(method, source.read())), origin=source.origin)
+        source = load_for(method, source)
     elif sink is None:
         source = load(source)  # Rows that are returned must fit in memory anyway.
     source, declared, respelled = normalize(source, quasi, criteria.sensitive, declared)

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -9,18 +11,32 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._engine.sizes import estimated_bytes
 from tirai._engine.table import PartitionedTable
+from tirai._io.opening import open_table
+from tirai._io.source import Source
 
 # The table, its labels and the search take at least this many times the size of the table.
 _ROOM = 1.5
+# The share of memory from which a table is worth counting before more of it is read.
+_LARGE = 0.05
 _CONTAINER = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
-def collect_for(method: str, table: PartitionedTable) -> pl.DataFrame:
-    """A table that knows its height is refused by its first partition, and others once too long."""
+def load_for(method: str, source: Source) -> Source:
+    """A large table has its rows counted first, from one column, if it can be read again."""
+    count = source.read(list(source.schema)[:1]).height if source.rereads else None
+    return replace(open_table(collect_for(method, source.read(), count)), origin=source.origin)
+
+
+def collect_for(
+    method: str, table: PartitionedTable, count: Callable[[], int] | None = None
+) -> pl.DataFrame:
+    """A table whose height is known is refused by its first rows, and any other once too long."""
     whole = table.collect_if_small()
     height, limit, parts, rows, size = table.known_height(), memory_limit(), [], 0, 0
     for part in table if whole is None else [whole]:
         rows, size = rows + part.height, size + estimated_bytes(part)
+        if count and height is None and size > limit * _LARGE:
+            height = count()
         if (needed := _ROOM * size * (height or rows) / max(rows, 1)) > limit:
             raise InvalidValue(
                 f'The method "{method}" holds the whole table in memory, and this one needs at '
