@@ -3,6 +3,7 @@
 import json
 import runpy
 from fractions import Fraction
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -148,3 +149,43 @@ def test_pruning_aim_by_clusters(figure, name):
 
     plain = error(name, *(copy_of(name) for _ in range(3)))
     figure("error, pruned over plain", error(name, pruned(), pruned(), pruned()) / plain)
+
+
+@pytest.mark.filterwarnings("ignore:Too sparse")
+@pytest.mark.parametrize("step", ["privbc", "auto", "sample"])
+def test_ten_million_rows(race, step):
+    """Nine columns with strings and nulls, of which nothing is declared."""
+    frame = tables.real("census")[:, :9]
+    method = "privbc" if step == "sample" else step
+    fit = partial(tirai.synth.fit, frame, epsilon=1, method=method, unit="row")
+    ours = partial(fit().sample, len(frame)) if step == "sample" else fit
+    race(ours, {"Polars' shuffle": lambda: frame.sample(fraction=1, shuffle=True)}, rounds=2)
+
+
+def test_the_duration_of_the_clinics_visits(figure):
+    encounters = pl.read_csv(tables.path("clinic/encounters.csv"), try_parse_dates=True)
+    real = pl.concat([encounters["START", "STOP", "ENCOUNTERCLASS", "TOTAL_CLAIM_COST"]] * 50)
+    median = (pl.col("STOP") - pl.col("START")).dt.total_seconds().median()
+    copies = (tirai.synthesize(real, epsilon=3, unit="row") for _ in range(5))
+    errors = [abs(c.select(median).item() / real.select(median).item() - 1) for c in copies]
+    figure("relative error of the median", np.mean(errors), at_most=0.25)
+
+
+@pytest.mark.parametrize("tail", ["pareto", "lognormal", "student"])
+def test_the_correlation_of_heavy_tails(figure, tail):
+    """Two columns that follow each other, beside six that do not."""
+    random, rows = np.random.default_rng(0), 300_000
+    noise = random.normal(size=rows)
+    if tail == "lognormal":
+        x = random.lognormal(7, 1, rows)
+        y = x * np.exp(0.35 * noise) / 5
+    else:
+        x = (
+            random.pareto(2.2, rows).clip(0, 100)
+            if tail == "pareto"
+            else random.standard_t(3, rows)
+        )
+        y = x + 0.44 * x.std() * noise
+    real = pl.DataFrame(random.choice(list("abcde"), (rows, 6))).with_columns(x=x, y=y)
+    found = [tirai.synthesize(real, epsilon=1).select(pl.corr("x", "y")).item() for _ in range(5)]
+    figure("error", abs(np.mean(found) - np.corrcoef(x, y)[0, 1]), at_most=0.05)

@@ -107,6 +107,7 @@ class Synthesize(Private):
     target: str | None = None
     orderings: list[list[str]] | None = None
     impossible: list[dict[str, Any]] | None = None
+    follows: dict[str, str | list[str]] | None = None
 
 
 class Statistic(Private):
