@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import tirai
 from tirai import Hierarchy
-from tirai.anonymity import _utility
+from tirai.anonymity import METHODS, _utility
 
 QUASI = {"age": Hierarchy.bands(5, 20), "zip": Hierarchy.prefixes(3), "group": Hierarchy(())}
 
@@ -95,6 +95,28 @@ def test_many_distinct_rows_are_sampled_for_the_two_way_error_alone(people, monk
     sampled = anonymize(many, k=200).utility
     assert (sampled.exact_cells, sampled.entropy_lost) == (exact.exact_cells, exact.entropy_lost)
     assert 0 < abs(sampled.two_way - exact.two_way) < 0.1
+
+
+def test_blank_cells_are_lost_and_count_against_their_group(people):
+    made = tirai.anonymize(people, list(QUASI), k=6, method="cells")
+    blanks = made.frame.select(pl.col(*QUASI).is_null())
+    assert made.utility.columns["exact_cells"].to_list() == pytest.approx(
+        [1 - cells.mean() for cells in blanks]
+    )
+    assert made.utility.hardest_hit.height
+    for column, value, _, suppressed, _ in made.utility.hardest_hit.iter_rows():
+        assert blanks[column].filter(people[column].cast(pl.String) == value).sum() == suppressed
+
+
+def test_the_tradeoff_compares_every_method(people):
+    costs = tirai.tradeoff(people, list(QUASI), ks=[1, 10], method=METHODS).table
+    assert costs["method", "k"].rows() == [(method, k) for method in METHODS for k in (1, 10)]
+    untouched, coarse = costs.partition_by("k")
+    assert untouched["exact_cells", "entropy_lost", "two_way"].unique().rows() == [(1, 0, 0)]
+    for measure in coarse["exact_cells", "entropy_lost", "two_way"]:
+        assert measure.is_between(0, 1, closed="none").all()
+    with pytest.raises(tirai.InvalidValue, match="method must be one of"):
+        tirai.tradeoff(people, "age", method=["local", "best"])
 
 
 def test_one_column_has_no_two_way_error(people):

@@ -133,12 +133,13 @@ def test_only_the_approver_is_told_whom_suppression_hit(release):
     assert "south" not in made.approver.html() + str(made.approver.data)
 
 
-def test_rows_that_an_earlier_round_suppressed_still_count(policy):
+@pytest.mark.parametrize("method", ["optimal", "local"])
+def test_rows_that_an_earlier_round_suppressed_still_count(policy, method):
     """The visits lose a person, so the people are anonymized again."""
     group = ["Majority"] * 90 + ["Minority"] * 10
     people = pl.DataFrame({"id": range(100), "group": group, "site": ["a"] * 98 + ["b"] * 2})
     visits = pl.DataFrame({"id": range(100), "ward": np.arange(100).clip(0, 1)})
-    terms = {"person": "id", "anonymize": {"k": 5, "max_suppression": 0.05}}
+    terms = {"person": "id", "anonymize": {"k": 5, "max_suppression": 0.05, "method": method}}
     exact = {"as": "quasi", "max_level": 0}
     tables = {
         "people": terms | {"columns": {"group": exact, "site": exact}},

@@ -230,11 +230,11 @@ def zip_entries(
 
     `count_entries` made the next two arguments of the same rows. `dictionaries` has the values of
     the columns that were encoded since, named as in `rows`. `combine` gets those columns and what
-    `mark` adds, which keeps the order and all other columns. No key may start with "_".
+    `mark` adds, which keeps the order and all other columns. `entries` were marked already.
+    No key may start with "_".
     """
     if entry_of_row is not None and isinstance(rows, InMemoryTable):
-        marked = mark(entries.columns(list(dictionaries))).collect()
-        return from_frame(combine(rows.frame, marked, entry_of_row))
+        return from_frame(combine(rows.frame, entries.collect(), entry_of_row))
 
     def encode(part: pl.DataFrame) -> pl.DataFrame:
         codes = [_codes(known, part[known.name]).alias(key) for key, known in dictionaries.items()]

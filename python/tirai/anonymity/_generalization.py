@@ -60,7 +60,7 @@ class Anonymized(ShownAsText, Generic[FrameT]):
     risk: Risk = field(repr=False)
     hierarchies: dict[str, Hierarchy] = field(repr=False)
     generalization: Generalization | None = field(repr=False)
-    utility: Utility | None = field(repr=False)
+    utility: Utility = field(repr=False)
     giveaways: dict[str, list[str]] = field(repr=False)
     hidden: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list, repr=False)
@@ -82,7 +82,7 @@ class Anonymized(ShownAsText, Generic[FrameT]):
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
         lines += _levels(self.levels, self.hierarchies)
-        lines += [str(self.utility)] if self.utility else []
+        lines.append(str(self.utility))
         lines += (
             f"{name!r} gives away {listing(secrets)}, and was released as it is. Drop it, or make "
             "it a quasi-identifier too."

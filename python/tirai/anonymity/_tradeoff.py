@@ -189,9 +189,18 @@ def tradeoff(
             return {"k": k, "method": method}
         changed = {name: level for name, level in made.levels.items() if level}
         levels = (f"{n}: {levels_of(made.hierarchies[n])[at - 1]}" for n, at in changed.items())
-        found = vars(made) | vars(made.utility or made) | {"k": k, "levels": "\n".join(levels)}
-        found["suppressed_share"] = made.suppressed / (made.risk.rows + made.suppressed)
-        found["classes"] = made.risk.classes
-        return {name: found.get(name) for name in _SCHEMA}
+        return {
+            "k": k,
+            "method": method,
+            "loss": made.loss,
+            "exact_cells": made.utility.exact_cells,
+            "entropy_lost": made.utility.entropy_lost,
+            "two_way": made.utility.two_way,
+            "suppressed": made.suppressed,
+            "suppressed_share": made.suppressed / (made.risk.rows + made.suppressed),
+            "classes": made.risk.classes,
+            "levels": "\n".join(levels),
+            "proven_best": made.proven_best,
+        }
 
     return Tradeoff(pl.from_dicts(starmap(costs, product(methods, sizes)), _SCHEMA))

@@ -215,7 +215,7 @@ class _FullDomain(Solution):
                 dictionaries[column.key] = values
         plain = [name for name in self.labels if name not in self.relabelled]
         relabel = partial(_relabel, labelled, plain, kept)
-        return zip_entries(rows, self.entries, self.entry_of_row, dictionaries, self._mark, relabel)
+        return zip_entries(rows, self._marked, self.entry_of_row, dictionaries, self._mark, relabel)
 
     def recoding(self) -> Recoding:
         columns = []
@@ -223,7 +223,11 @@ class _FullDomain(Solution):
             places, runs = runs_of(encoded)
             first, last = (ends[encoded.groups[level]] for ends in runs[level])
             columns.append(RecodedColumn(encoded.labels[0], key, key, places, first, last))
-        return Recoding(columns, self._mark(self.entries).persist())
+        return Recoding(columns, self._marked)
+
+    @cached_property
+    def _marked(self) -> PartitionedTable:
+        return self._mark(self.entries).persist() if self.suppressed else self.entries
 
     def _mark(self, entries: PartitionedTable) -> PartitionedTable:
         """Adds the column `KEPT`, if any class is suppressed."""
@@ -245,8 +249,7 @@ class _FullDomain(Solution):
 
     def _count_labels(self) -> dict[str, pl.DataFrame]:
         # Few rows are suppressed, so theirs are counted, and taken from those of the table.
-        marked = self._mark(self.entries)
-        gone = marked.map(lambda part: part.filter(~part[KEPT]) if KEPT in part else part.clear())
+        gone = self._marked.map(lambda p: p.filter(~p[KEPT]) if KEPT in p else p.clear())
         gone, counts = gone.persist(), {}
         for key, encoded, level, _ in self.columns:
             if level:

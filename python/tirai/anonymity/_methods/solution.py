@@ -59,14 +59,13 @@ class Solution(ABC):
         end as text are Categoricals.
         """
 
-    def recoding(self) -> Recoding | None:
+    @abstractmethod
+    def recoding(self) -> Recoding:
         """The true values and the labels of the distinct rows, from which utility is measured."""
-        return None
 
-    def utility(self, dropped: pl.DataFrame | None = None) -> Utility | None:
+    def utility(self, dropped: pl.DataFrame | None = None) -> Utility:
         """Also counts any rows that were `dropped` before the table was solved."""
-        if not (recoding := self.recoding()):
-            return None
+        recoding = self.recoding()
         whole = recoding if dropped is None else recoding.with_dropped(dropped)
         return measure_utility(whole, self.criteria.k)
 

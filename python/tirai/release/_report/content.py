@@ -165,7 +165,7 @@ def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Docu
         "class_sizes": _bands(before, rows),
         "loss": generalized and generalized.loss,
         "column_loss": generalized.column_losses if generalized else {},
-        "utility": generalized and generalized.utility and _utility(generalized.utility),
+        "utility": generalized and _utility(generalized.utility),
         "column_distance": _distances(product) if isinstance(product, DpOutput) else {},
     }
 

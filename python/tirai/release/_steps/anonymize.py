@@ -39,7 +39,7 @@ class Generalized:
     hidden: list[str]
     # Those whose labels are ranges, which a CSV spells so that they are no dates.
     banded: list[str]
-    utility: Utility | None
+    utility: Utility
 
 
 def load_pins(policy: Policy, create: bool) -> dict[str, Generalization]:
