@@ -23,6 +23,17 @@ def mic(frame: Frame, *, alpha: float = 0.6, c: float = 15) -> pl.DataFrame:
     Grids have up to `n ** alpha` cells, and `c` candidate cuts for each of their columns. A pair
     with a number or a date leaves out the rows where that is null or NaN. Other columns are
     unordered categories, null among them, and their spelling does not matter.
+
+    Args:
+        frame: Any table, or its path. It is loaded.
+        alpha: The exponent that limits the size of a grid.
+        c: The candidate cuts for each column of a grid.
+
+    Returns:
+        The coefficient of each pair, from 0 to 1.
+
+    Raises:
+        InvalidValue: An argument is out of range, or a pair would need too much memory.
     """
     exponent, clumps = float(check_positive("alpha", alpha)), float(check_positive("c", c))
     table = collect(frame)

@@ -17,7 +17,15 @@ _BANDS = (1, 2, 5, 10, 20, 50, 100, 1000)
 
 @dataclass(frozen=True)
 class Disclosure:
-    """What the worst class gives away about one sensitive column. t is by `distance`."""
+    """What the worst class gives away about one sensitive column.
+
+    Attributes:
+        l: The fewest distinct values in a class.
+        entropy_l: The least exponential of their entropy.
+        recursive_l: The greatest l for which every class is recursively (c, l)-diverse.
+        t: The greatest distance of a class from the whole table.
+        distance: The kind of that distance: "equal" or "ordered".
+    """
 
     l: int
     entropy_l: float
