@@ -66,7 +66,7 @@ def with_sample_risk(found: Risk, sample: Sample, population: int | None) -> Ris
     return found
 
 
-def _individual_risk(rows: Codes, people: NDArray[np.float64]) -> NDArray[np.float64]:
+def _individual_risk(rows: Codes, people: NDArray[Any]) -> NDArray[np.float64]:
     """The expected 1/F, for a class of F people in the population (Benedetti and Franconi 1998).
 
     It is exact in their negative binomial model for one or two rows, and approximate for more.
