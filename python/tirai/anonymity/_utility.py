@@ -142,8 +142,9 @@ def _one_way(column: RecodedColumn, tally: _Tally) -> tuple[float, float, float]
     before[column.places + 1] = rows
     before = before.cumsum()
     # A label tells as much as it is rare among the input's rows, and a dropped row tells nothing.
-    told = tally.covered @ np.log(total / (before[column.last + 1] - before[column.first]).clip(1))
-    held = rows @ np.log(total / rows.clip(1))
+    stood_for = (before[column.last + 1] - before[column.first]).clip(1)
+    told = (tally.covered * np.log(total / stood_for)).sum()
+    held = (rows * np.log(total / rows.clip(1))).sum()
     return float(tally.covered[column.first == column.last].sum()), held - told, held
 
 
