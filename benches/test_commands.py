@@ -83,7 +83,7 @@ def test_risk(figure, name, ending, target):
     query = f"select min(n), count(*) from ({sizes})"
     peers = {
         f"DuckDB{words}": f"import duckdb; duckdb.sql({setting!r}); "
-        f"print(list(duckdb.sql({query!r}).fetchone()))"
+        f"print(list(duckdb.sql({query!r}).fetchall()[0]))"
         for words, setting in {
             "": "set enable_progress_bar = false",
             " in 250 MB": "set enable_progress_bar = false; set memory_limit = '250MB'",

@@ -193,7 +193,8 @@ def _may_track(columns: Sequence[ExaminedColumn], secrets: Sequence[ExaminedColu
 
     ours, theirs = (np.array(list(map(steps, side))) for side in (columns, secrets))
     together, compared = np.abs(ours @ theirs.T), np.abs(ours) @ np.abs(theirs).T
-    are_numbers = np.outer(*([c.numbers is not None for c in side] for side in (columns, secrets)))
+    ordered = [[each.numbers is not None for each in side] for side in (columns, secrets)]
+    are_numbers = np.outer(ordered[0], ordered[1])
     left: Mask = are_numbers & (together >= compared / 2 - np.sqrt(42 * compared))
     return left
 

@@ -20,6 +20,8 @@ from tirai._engine.table import Backend, Change, PartitionedTable
 
 # The types that a narrow column can have. It moves only rightwards from batch to batch.
 _WIDTHS = (pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Int32, pl.UInt32, pl.Int64, pl.String)
+# Batches are joined to about this size, which spreads the calls for each column over more rows.
+_BATCH = 2**25
 
 
 class TooManyValues(Exception):
@@ -95,7 +97,8 @@ class _Narrower:
 
     def narrow_all(self, table: PartitionedTable) -> Iterator[pl.DataFrame]:
         """A thread narrows each batch while this one reads the next."""
-        return sizes.in_order((partial(self.narrow, batch) for batch in _filled(table)), threads=1)
+        batches = sizes.joined(_filled(table), min(_BATCH, sizes.PART))
+        return sizes.in_order((partial(self.narrow, batch) for batch in batches), threads=1)
 
     def narrow(self, batch: pl.DataFrame) -> pl.DataFrame:
         """No column has a narrower type than in the batch before. Text has its bare codes."""

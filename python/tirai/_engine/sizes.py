@@ -89,10 +89,10 @@ def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     return frame.iter_slices(math.ceil(frame.height / count))
 
 
-def joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Batches of any size, as partitions."""
+def joined(batches: Iterator[pl.DataFrame], size: int | None = None) -> Iterator[pl.DataFrame]:
+    """Batches of any size, as partitions, or as smaller frames of about that `size`."""
     ended = False
     while not ended:
-        start, ended = take(batches, PART)
+        start, ended = take(batches, size or PART)
         if start:
             yield from _sliced(pl.concat(start))

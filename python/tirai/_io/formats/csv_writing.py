@@ -108,7 +108,7 @@ def _write_rows(file: BinaryIO, columns: list[_Column], height: int, separator: 
 
     # The disk takes the first lines while the next are joined, so the commit waits for few.
     with ThreadPoolExecutor(1, "tirai-sync") as disk:
-        syncing = disk.submit(int)
+        syncing = disk.submit(lambda: None)
         for number, joined in enumerate(in_order(partial(lines, some) for some in slices), 1):
             file.write(joined)
             if number % _SLICES_A_SYNC == 0 and syncing.done():
