@@ -126,13 +126,14 @@ def screen_labels(labels: pl.Series) -> None:
 def find_giveaways(
     table: Source, kept: list[str], hidden: list[str], person: str | None
 ) -> dict[str, list[str]]:
-    """The `hidden` columns that each `kept` one gives away, in a sample of the first partition."""
+    """The `hidden` columns that each `kept` one gives away, in a sample of a stored table."""
     flat = (n for n in kept if not (table.schema[n].is_nested() or table.schema[n] == pl.Object))
     if not (hidden and (shown := [name for name in flat if name != person])):
         return {}
-    parts = table.read([*shown, *hidden, *([] if person is None else [person])])
-    part = next((part for part in parts.in_turn() if part.height), pl.DataFrame())
-    sample = part[np.random.default_rng(0).choice(part.height, min(part.height, EXAMINED), False)]
+    names = [*shown, *hidden, *([] if person is None else [person])]
+    schema = pl.Schema({name: table.schema[name] for name in names})
+    sample = Source.of(table.read(names), schema).sample(EXAMINED)[0]
+    sample = sample[np.random.default_rng(0).permutation(sample.height)]
     who = pl.int_range(sample.height, eager=True) if person is None else sample[person]
     people = factorize([who]).group_ids
     columns, secrets = (
