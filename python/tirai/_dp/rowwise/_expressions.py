@@ -12,11 +12,12 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.serialize import dump_dtype, dump_values
 from tirai._base.validate import require_column
 from tirai._columns.frames import require_flat
 from tirai._dp.rowwise._allowed import RULES, SPELLINGS, Operand, Rule
-from tirai._dp.rowwise._types import DEEPEST_MODEL, FAILURES, Model, evaluate, made_up
+from tirai._dp.rowwise._types import DEEPEST_MODEL, Model, evaluate, made_up
 from tirai._io.formats.first_line import require_some_column
 
 _ARITHMETIC = ("Plus", "Minus", "TrueDivide", "FloorDivide", "Modulus", "SumHorizontal")
@@ -88,7 +89,7 @@ def _tree(expression: pl.Expr) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             return json.loads(expression.meta.serialize(format="json"))
-    except (*FAILURES, ImportError):
+    except (*POLARS_ERRORS, ImportError):
         raise _refused("A Python function") from None
 
 
@@ -222,7 +223,7 @@ def _try_out(tree: Any, slots: list[tuple[Any, Any]], operands: list[Operand]) -
             holder[at] = {"Column": columns[-1].name}
     try:
         node = pl.Expr.deserialize(io.StringIO(json.dumps(tree)), format="json")
-    except FAILURES:
+    except POLARS_ERRORS:
         raise _refused("A break or other option that is not finite") from None
     evaluate(pl.LazyFrame(columns).select(node))
 

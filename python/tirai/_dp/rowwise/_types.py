@@ -8,9 +8,8 @@ from uuid import uuid4
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._base.redaction import plain_cause
+from tirai._base.redaction import POLARS_ERRORS, plain_cause
 
-FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 # A model that is deeper than this is replaced by a shorter one.
 DEEPEST_MODEL = 8
 
@@ -85,5 +84,5 @@ def made_up(dtype: pl.DataType) -> pl.Series:
 def evaluate(public: pl.LazyFrame) -> pl.DataFrame:
     try:
         return public.collect(engine="in-memory")
-    except FAILURES as error:
+    except POLARS_ERRORS as error:
         raise InvalidValue(f"Polars cannot run it: {plain_cause(error)}.") from None
