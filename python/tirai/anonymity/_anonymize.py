@@ -74,7 +74,8 @@ def anonymize(
     - `output`: a file, folder or `tirai.Output` to write to, in a random order of rows. With
       "optimal", the table then need not fit in memory.
     """
-    sink, source, quasi = open_sink(output, frame), open_table(frame), as_list(quasi)
+    sink, quasi = open_sink(output, frame), as_list(quasi)
+    source = open_table(frame, asked=[quasi, sensitive, person, drop, keep])
     sharing = Sharing.of(drop, keep, unit)
     sharing.require_columns(source)
     hierarchies, names = _hierarchies(source, quasi), _sensitive_names(source, as_list(sensitive))

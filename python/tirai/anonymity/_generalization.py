@@ -176,7 +176,11 @@ class Generalization:
         Raises if that would drop more rows than `max_suppression` allowed. The arguments are as for
         `tirai.anonymize`. What the first release was given holds again, unless they overrule it.
         """
-        sink, source = open_sink(output, frame), open_table(frame)
+        saved = [self._columns, self.criteria.columns, self._sharing.drop, self._sharing.keep]
+        sink, source = (
+            open_sink(output, frame),
+            open_table(frame, asked=[*saved, person, drop, keep]),
+        )
         given = Sharing.of(drop, keep, unit)
         given.require_columns(source)
         criteria, sharing = self.criteria, self._sharing.overruled_by(given)

@@ -17,6 +17,7 @@ from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.narrow import stored_narrow
 from tirai._io.opening import open_table
+from tirai._io.settling import refuse_strays
 from tirai._io.sink import Sink
 from tirai._io.source import Source, require_unchanged
 from tirai.anonymity._criteria import PrivacyCriteria
@@ -26,7 +27,7 @@ from tirai.anonymity._identifiers import Screen, are_answers, find_giveaways, sc
 from tirai.anonymity._methods.memory import load_for
 from tirai.anonymity._methods.solution import Solution
 from tirai.anonymity._risk.report import Risk
-from tirai.anonymity._risk.respelling import normalize
+from tirai.anonymity._risk.respelling import normalize, used_as_values
 from tirai.anonymity._risk.sensitive import is_missing, ordered_columns
 from tirai.anonymity._solve import Solver
 
@@ -98,12 +99,14 @@ def publish(
     source, declared, respelled = normalize(source, quasi, criteria.sensitive, declared)
     given = source.schema
     if sink:
+        sink = replace(sink, from_text=source.origin.untyped)
         as_given = [] if method == "optimal" else [*names, *criteria.columns, *also]
         source = _stored(source, left_out, criteria, as_given)
         height = source.read(names).known_height() or 0
         least = height - criteria.most_suppressed(height)
         sink.require_fit(_without(given, left_out), names, least)
 
+    refuse_strays(source, used_as_values(quasi))
     require_unit(source.schema, person, sharing.unit, partial(_repeats, source))
     exposed = list(_without(source.schema, [*names, *sharing.drop, *sharing.keep]))
     whole = Screen(given, exposed, exposed, criteria.sensitive, person, sink is not None)

@@ -153,7 +153,8 @@ def tradeoff(
         raise InvalidValue("ks must list at least one k.")
     if output is not None:
         raise InvalidValue("tradeoff writes no table. Choose a k, and give output= to anonymize.")
-    source, quasi, sensitive = open_table(frame), as_list(quasi), as_list(sensitive)
+    quasi, sensitive = as_list(quasi), as_list(sensitive)
+    source = open_table(frame, asked=[quasi, sensitive, person, drop, keep])
     # A stream can be read only once, so the columns are checked first.
     Sharing.of(drop, keep, None).require_columns(source)
     given = {"quasi": quasi, "sensitive": sensitive, "person": person}

@@ -121,7 +121,8 @@ def fit_for_copy(
     sink = open_sink(output, frame)
     if sink and any(overlaps(path, ledger_files(budget)) for path in sink.paths):
         raise InvalidValue(f"{sink.path} is the ledger. Write elsewhere.")
-    source = open_table(frame, private=True)
+    named = [*map(arguments.get, ("schema", "person", "target")), sink and sink.partition_by]
+    source = open_table(frame, private=True, asked=named)
     planned = plan(
         source.schema,
         budget=budget,

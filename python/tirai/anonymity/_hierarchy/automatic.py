@@ -1,7 +1,6 @@
 """Chooses a sensible hierarchy for a column from its name, type and values."""
 
 import math
-import re
 import warnings
 from decimal import Decimal
 
@@ -10,15 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._base.wording import option, render
-from tirai._columns.headings import read_heading, words
+from tirai._columns.headings import POSTCODE, is_code
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
 from tirai.anonymity._hierarchy.levels import DATE_PARTS, Common, Everything, to_floats
 
-_POSTCODE = re.compile(
-    r"(?i)(^|[^a-z])(zip|zcta|plz|cep|fips)(code|[^a-z]|$)|post(al)?.?code|kode.?pos"
-)
-_CODES = words("code codes cd id ref icd dx diag diagnosis")
 # Each level of a column of categories pools those with less than this share of the rows.
 _RARE = (0.001, 0.01, 0.03, 0.1, 0.25)
 
@@ -40,13 +35,6 @@ def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hi
     kept = {int((rows >= max(k, share * rows.sum())).sum()) for share in _RARE}
     counts = sorted((count for count in kept if 0 < count < len(values) - 1), reverse=True)
     return Hierarchy((*(Common(ranked[:count].to_list()) for count in counts), Everything()))
-
-
-def is_code(name: str) -> bool:
-    """Whether a column's name says that its numbers are labels, even with a point, as ICD-9's."""
-    found = read_heading(name).words
-    # An `age_at_diagnosis` is none.
-    return bool(_POSTCODE.search(name) or (_CODES & {*found[-1:]} and not {"at", "of"} & {*found}))
 
 
 def holds_quantities(values: pl.Series) -> bool:
@@ -73,7 +61,7 @@ def _code_width(values: pl.Series, typed: pl.Series) -> int:
     """The length of the values if they are codes whose first characters say most, or else 0."""
     if not (is_text(values.dtype) or values.dtype.is_integer()):
         return 0
-    named = _POSTCODE.search(values.name)
+    named = POSTCODE.search(values.name)
     if not named and not is_text(typed.dtype):
         return 0
     text = to_text(values)

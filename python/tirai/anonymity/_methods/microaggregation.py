@@ -14,12 +14,12 @@ from tirai import _core
 from tirai._base.arrays import Floats
 from tirai._columns.codes import factorize
 from tirai._columns.frames import is_ordered
+from tirai._columns.headings import is_code
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import infer_dtype
 from tirai._engine.ops import ROWS, Codes
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
-from tirai.anonymity._hierarchy.automatic import is_code
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of, reads_numbers_or_dates
 from tirai.anonymity._hierarchy.levels import Everything, to_floats

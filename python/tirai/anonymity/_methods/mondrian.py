@@ -14,12 +14,13 @@ from tirai import _core
 from tirai._base.errors import InvalidValue
 from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered
+from tirai._columns.headings import is_code
 from tirai._columns.sanitize import compact
 from tirai._columns.text import infer_dtype, to_text
 from tirai._engine.ops import ROWS, Codes
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
-from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
+from tirai.anonymity._hierarchy.automatic import warn_of_strays
 from tirai.anonymity._hierarchy.encoded import encode_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, reads_numbers_or_dates
 from tirai.anonymity._hierarchy.levels import says_nothing, to_floats

@@ -13,11 +13,11 @@ from tirai._base.errors import InvalidType
 from tirai._base.validate import require_column
 from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered
-from tirai._columns.headings import words
+from tirai._columns.headings import is_code, words
 from tirai._columns.text import infer_dtype, is_text
 from tirai._engine.ops import distinct
 from tirai._io.source import Source
-from tirai.anonymity._hierarchy.automatic import is_code, warn_of_strays
+from tirai.anonymity._hierarchy.automatic import warn_of_strays
 
 Ordered = Iterable[str] | Mapping[str, bool] | None
 
