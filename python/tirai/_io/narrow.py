@@ -1,13 +1,17 @@
 """Reads a source into narrow columns, while each batch of it is still in the cache."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import polars as pl
+
+from tirai._base.errors import FileError, Unreadable
 from tirai._base.progress import progress
 from tirai._engine.create import from_partitions
 from tirai._engine.narrow import TooManyValues, narrowed, numbered
 from tirai._engine.table import PartitionedTable, Result
-from tirai._io.source import Source
+from tirai._io.source import Planned, Source
 
 
 def in_batches(source: Source, names: Sequence[str]) -> PartitionedTable:
@@ -30,6 +34,11 @@ def compare(
 
     It starts again without numbers for a column that turns out to have too many values.
     """
+    texts = [name for name in names if source.schema[name] == pl.String]
+    if texts and isinstance(source, Planned) and source.repeats:
+        # A lasting fault of another kind than too many values comes back in the next pass.
+        with suppress(FileError, Unreadable):
+            return work(_from_dictionaries(source, names, texts))
     coded = list(names) if source.repeats else []
     while coded:
         try:
@@ -37,3 +46,17 @@ def compare(
         except TooManyValues as error:
             coded.remove(*error.args)
     return work(source.read(names))
+
+
+def _from_dictionaries(source: Source, names: Sequence[str], texts: list[str]) -> PartitionedTable:
+    """Within a plan, Parquet's dictionaries become codes without becoming strings first.
+
+    Codes of 16 bits bound the memory: the pass fails at a column's 65,536th value.
+    """
+
+    def coded(name: str) -> pl.Expr:
+        codes = pl.Categorical(pl.Categories.random(physical=pl.UInt16))
+        return pl.nth(source.schema.names().index(name)).cast(codes)
+
+    table = source.with_columns(list(map(coded, texts))).read(names)
+    return table.map(lambda part: part.with_columns(part[name].to_physical() for name in texts))
