@@ -111,6 +111,8 @@ def test_a_file_is_anonymized_as_the_same_rows_in_memory_are(ending, tmp_path):
     found = tirai.anonymize(
         path, ["depth", "level", "town"], output=tmp_path / "a.parquet", **terms
     )
-    assert_frame_equal(found.frame.collect(), expected.frame, check_row_order=False)
+    # The whole numbers of a CSV are written to Parquet as numbers.
+    written = found.frame.collect().cast(pl.String) if ending == "csv" else found.frame.collect()
+    assert_frame_equal(written, expected.frame, check_row_order=False)
     assert (found.risk, found.loss, str(found)) == (expected.risk, expected.loss, str(expected))
     assert expected.suppressed
