@@ -252,13 +252,14 @@ def _pool(noisy: Noisy, rows: Noisy) -> tuple[Floats, list[Indices]]:
     levels = counts[ranking][: np.count_nonzero(counts > noisy.sigma / 4)]
     sunk = np.searchsorted(np.sort(counts), -levels, "right")
     # In a short list most are used, and later measurements tell the rare ones from the others.
-    spare = 30 if len(counts) <= 200 else 0.5
+    is_short = len(counts) <= 200
+    spare = 30 if is_short else 0.5
     few_unused = np.flatnonzero(sunk <= 0.05 * np.arange(len(levels)) + spare)
     most = np.clip(total / noisy.sigma, 2, _MOST_CATEGORIES)
     own, rest = np.split(ranking, [int(min(few_unused.max(initial=-1) + 1, most))])
-    weights = np.zeros(len(counts))
+    weights = project(counts, total) if is_short else np.zeros(len(counts))
     weights[own] = counts[own]
-    if len(rest):
+    if len(rest) and not is_short:
         left = _rows_in(noisy._replace(counts=counts[rest]), rows, counts[own])
         weights[rest] = project(counts[rest], max(left.counts[0] - left.sigma / 2, 1e-3))
     return weights, [np.array([cell]) for cell in np.sort(own)] + [np.sort(rest)] * bool(len(rest))

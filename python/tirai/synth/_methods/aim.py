@@ -50,7 +50,7 @@ def fit_aim(
     wanted = min(0.32 * signal ** (1 / 3), signal / (20 * geometric_mean(table.sizes)))
     planned = math.ceil(width * np.clip(wanted, 1.3, np.clip(3e7 / (rows * width), 5, 10)))
     count = math.ceil(planned / _ROUNDS)
-    portion, iterations = count / planned, int(np.clip(signal**0.5 / 2, 6, 25))
+    portion, iterations = count / planned, int(np.clip(signal**0.5, 6, 25))
     sigma, choosing = share.sigma(planned), float(np.clip(0.9 / signal ** (1 / 3), 0.06, 0.18))
     # The sample need be no more exact than the noise that its counts are compared under.
     sample_rows = int(np.clip(min(2 * rows, (rows / (2 * sigma)) ** 2), 20_000, 2**17))
