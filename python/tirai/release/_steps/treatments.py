@@ -24,6 +24,8 @@ def coarse_amounts(column: Column, cells: pl.Series) -> pl.Series:
     if step := column.round:
         # The inner and the outer rounding undo the error of floats, as in 0.15 / 0.1 and 3 * 0.1.
         multiples = (amounts / step).round(9).round(mode="half_away_from_zero")
+        # A zero with a minus sign would show on which side of it the amount lay.
+        multiples = multiples.set((multiples == 0).fill_null(False), 0.0)
         coarse = (multiples * step).round(len(f"{Decimal(str(step)):f}".partition(".")[2]))
     coarse = coarse.clip(column.bottom, column.top) if len(terms) > bool(step) else coarse
     is_whole = all(float(term).is_integer() for term in terms)
