@@ -16,6 +16,7 @@ ORDER = {"n": {"as": "keep", "kind": "other"}}
         ([149, 150, -150, 0, None], {"round": 100}, [100, 200, -200, 0, None]),
         (["0.15", " 0.26", ""], {"round": 0.1}, [0.2, 0.3, None]),
         ([1.1, 1.13], {"round": 0.25}, [1.0, 1.25]),
+        ([-0.1, 0.1, None], {"round": 0.5}, [0.0, 0.0, None]),
         ([4.0, 1260.0, 9e30], {"round": 500, "bottom": 100, "top": 1200}, [100, 1200, 1200]),
         ([3, 50, 99], {"bottom": 18, "top": 90}, [18, 50, 90]),
         (["3.50", "99", None], {"top": 90}, ["3.50", "90", None]),
@@ -116,6 +117,14 @@ def test_the_gate_fails_if_a_column_that_must_be_kept_is_hidden(release, people)
         release(
             people, {"name": "keep"}, gate={"must_keep": ["name"]}, top={"preset": "safe-harbor"}
         )
+
+
+@pytest.mark.parametrize("method", ["local", "microaggregate"])
+def test_a_column_is_hidden_though_its_nulls_still_show(release, method):
+    frame = pl.DataFrame({"age": [21, 34, 47, 58, 83] + [None] * 5})
+    terms = {"anonymize": {"k": 5, "method": method}, "gate": {"must_keep": ["age"]}}
+    with pytest.raises(GateFailed, match="'age' would be wholly hidden"):
+        release(frame, {"age": "quasi"}, **terms)
 
 
 def test_only_the_approver_is_told_whom_suppression_hit(release):

@@ -146,7 +146,7 @@ def solve_local(
         hierarchies={each.name: each.hierarchy for each in counter.hierarchies},
         labels={name: column.labels for name, column in by_name.items()},
         relabelled=changed,
-        hidden=[name for name in changed if by_name[name].labels.n_unique() == 1],
+        hidden=[name for name in changed if by_name[name].is_hidden],
         banded=[t.values.name for t in trees if t.values.name in changed and t.has_bands()],
         columns=labelled,
         entries=entries,

@@ -218,7 +218,7 @@ def solve_microaggregation(
         hierarchies={tree.values.name: tree.encoded.hierarchy for tree in trees},
         labels={column.values.name: column.labels for column in labelled},
         relabelled=list(hierarchies),
-        hidden=[c.values.name for c in labelled if c.labels.n_unique() == 1 < len(c.values)],
+        hidden=[column.values.name for column in labelled if column.is_hidden],
         banded=[tree.values.name for tree in trees if tree.has_bands()],
         columns=labelled,
         entries=held.frame,

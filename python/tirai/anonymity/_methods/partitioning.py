@@ -63,6 +63,15 @@ class GroupLabels(NamedTuple):
         """The sum over rows of the values that the label stands for beyond one."""
         return int((self.last - self.first).astype(np.uint64)[self.of_group] @ group_rows)
 
+    @property
+    def is_hidden(self) -> bool:
+        """Whether one label is left, or null and one that stands for several values."""
+        is_shown = self.labels.is_not_null().to_numpy()
+        labels = (
+            self.labels.drop_nulls() if (self.first != self.last)[is_shown].any() else self.labels
+        )
+        return labels.n_unique() == 1 < len(self.values)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Partitioning(Solution):

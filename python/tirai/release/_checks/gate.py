@@ -158,10 +158,10 @@ def _must_keep(product: Microdata) -> Iterator[Finding]:
     hidden = product.generalized.hidden if product.generalized else []
     for name in product.rows.table.gate.must_keep:
         if name in hidden:
-            cure = 'Give it a max_level, raise max_suppression, or use method = "local".'
+            cure = 'Give it more weight or, with the method "optimal" or "local", a max_level.'
             yield f"{name!r} would be wholly hidden, and gate.must_keep names it. {cure}", False
         else:
-            yield f"{name!r} must be kept, and is.", True
+            yield f"{name!r} must be kept, and is not wholly hidden.", True
 
 
 def _risk(product: Microdata, cells: Source) -> Risk:
