@@ -127,6 +127,14 @@ def test_a_column_is_hidden_though_its_nulls_still_show(release, method):
         release(frame, {"age": "quasi"}, **terms)
 
 
+@pytest.mark.parametrize("method", ["optimal", "local"])
+def test_the_report_says_that_a_changed_class_can_show_why(release, method):
+    frame = pl.DataFrame({"age": [21] * 5 + [34] * 5, "grade": list("aaaaaabbcc")})
+    columns, terms = {"age": "quasi", "grade": "sensitive"}, {"k": 5, "l": 2, "method": method}
+    text = release(frame, columns, anonymize=terms).recipient.html()
+    assert ("much the same sensitive values" in text) == (method == "local")
+
+
 def test_only_the_approver_is_told_whom_suppression_hit(release):
     group = ["Majority"] * 92 + ["Minority"] * 8
     frame = pl.DataFrame({"group": group, "site": ["north"] * 98 + ["south"] * 2})

@@ -172,7 +172,12 @@ def _limits_of_anonymity(product: Microdata, anonymous: list[str]) -> Iterator[s
         yield f"The unit of {name} is a row. One person's rows can fill a class by themselves."
     elif table.person in product.schema and product.repeats_people:
         yield f"In {name}, k holds for one row at a time. A person's rows together can be unique."
-    if table.anonymize and table.anonymize.pin:
+    if (terms := table.anonymize) and terms.method != "optimal" and terms.given("l", "t"):
+        yield (
+            f"In {name}, classes that passed were mostly left as they were. That a large one was "
+            "changed can show that its members had much the same sensitive values."
+        )
+    if terms and terms.pin:
         yield (
             f"The levels of {name} are pinned, so its releases do not intersect into finer ones. "
             "Comparing two still shows who joined, left or changed class."
