@@ -114,7 +114,7 @@ CALLS = {
     "vector_mean": lambda t: list(mechanisms.vector_mean(t, ["age"], radius=99, **DP).value),
     "run": lambda t: release.run(POLICY, {"t": t}, key=KEY).tables["t"].sort(pl.all()),
 }
-# These need a column of numbers, which a file of text does not have.
+# In a frame, these need a column of numbers.
 NUMERIC = {"smooth_median", "vector_mean"}
 # Their samples differ from run to run.
 SAMPLING = {"synthesize", "fit"}
@@ -161,10 +161,6 @@ def test_a_path_gives_what_its_frame_gives(name, ending):
     table = table_for(name)
     write = {"csv": table.write_csv, "jsonl": table.write_ndjson, "arrow": table.write_ipc}
     write[ending](path := f"t.{ending}")
-    if name in NUMERIC and ending != "arrow":
-        with pytest.raises(TypeError, match="must hold numbers"):
-            CALLS[name](path)
-        return
     found, expected = CALLS[name](path), CALLS[name](table)
     if name in SAMPLING:
         assert set(found["ward"]) == set(expected["ward"]) == set(WARDS)
