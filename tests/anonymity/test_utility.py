@@ -133,10 +133,10 @@ def test_a_kept_column_that_gives_a_hidden_one_away_is_named(people):
     assert anonymize(frame, k=1).giveaways == {}
 
 
-def test_a_large_table_that_is_sorted_by_the_hidden_column_is_no_exception(in_parts, tmp_path):
-    region = np.repeat(list("abcd"), [900, 300, 300, 300])
+def test_a_large_table_that_is_sorted_by_the_hidden_column_is_no_exception(little_memory, tmp_path):
+    region = np.repeat(list("abcd"), [6000, 2000, 2000, 2000])
     frame = pl.DataFrame({"region": region}).with_columns(weight=pl.col("region").rank("min") / 8)
-    made = tirai.anonymize(in_parts(frame), "region", k=1000, output=tmp_path / "out.parquet")
+    made = tirai.anonymize(frame.lazy(), "region", k=7000, output=tmp_path / "out.parquet")
     assert made.giveaways == {"weight": ["region"]}
 
 
