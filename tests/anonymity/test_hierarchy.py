@@ -129,3 +129,9 @@ def test_hierarchies_are_chosen_from_the_data():
 def test_chosen_bands_can_halve_the_range(values, halves):
     result = tirai.anonymize(pl.DataFrame({"x": values}), "x", k=50)
     assert result.frame["x"].to_list() == [halves[0]] * 50 + [halves[1]] * 50
+
+
+@pytest.mark.parametrize("absent", [(), (3, 41), (7, 12, 29, 58)])
+def test_ages_are_halved_at_fifty_though_a_few_are_absent(absent):
+    ages = pl.DataFrame({"age": [age for age in range(100) if age not in absent]})
+    assert set(tirai.anonymize(ages, "age", k=45).frame["age"]) == {"0-49", "50-99"}

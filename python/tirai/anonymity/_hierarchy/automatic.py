@@ -16,6 +16,8 @@ from tirai.anonymity._hierarchy.levels import DATE_PARTS, Common, Everything, to
 
 # Each level of a column of categories pools those with less than this share of the rows.
 _RARE = (0.001, 0.01, 0.03, 0.1, 0.25)
+# How far from a half the share of values below an edge may be. Three fifths is clearly too far.
+_NEAR_HALF = 0.06
 
 
 def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hierarchy:
@@ -102,7 +104,7 @@ def _ending_in_halves(numbers: pl.Series, widths: list[Decimal]) -> Hierarchy:
         # The bands that hold values, but for the first, and the share of the values below each.
         bands, below = np.unique(np.floor(points / float(width)), return_index=True)
         edges, shares = [int(band) * width for band in bands[1:]], below[1:] / len(points)
-        if not any((shares > 0.4) & (shares < 0.6)):
+        if not any(np.abs(shares - 0.5) < _NEAR_HALF):
             continue
         if len(bands) == 2:
             return Hierarchy.bands(*widths[:kept])
