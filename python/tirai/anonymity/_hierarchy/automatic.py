@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._base.arrays import Floats
 from tirai._base.wording import option, render
 from tirai._columns.headings import POSTCODE, is_code
 from tirai._columns.text import infer_dtype, is_text, parse, to_text
@@ -16,11 +16,9 @@ from tirai.anonymity._hierarchy.levels import DATE_PARTS, Common, Everything, to
 
 # Each level of a column of categories pools those with less than this share of the rows.
 _RARE = (0.001, 0.01, 0.03, 0.1, 0.25)
-# How far from a half the share of values below an edge may be. Three fifths is clearly too far.
-_NEAR_HALF = 0.06
 
 
-def choose_hierarchy(values: pl.Series, rows: NDArray[np.float64], k: int) -> Hierarchy:
+def choose_hierarchy(values: pl.Series, rows: Floats, k: int) -> Hierarchy:
     """Takes the distinct values of a column, and how many rows hold each."""
     rows, values = rows[values.is_not_null().to_numpy()], values.drop_nulls()
     typed = infer_dtype(values, strict=not is_code(values.name))
@@ -100,18 +98,18 @@ def _ending_in_halves(numbers: pl.Series, widths: list[Decimal]) -> Hierarchy:
     points = np.sort(to_floats(numbers).to_numpy())
     points = points[np.isfinite(points)]
     for kept in range(len(widths), 1, -1):
-        width = widths[kept - 1]
-        # The bands that hold values, but for the first, and the share of the values below each.
-        bands, below = np.unique(np.floor(points / float(width)), return_index=True)
-        edges, shares = [int(band) * width for band in bands[1:]], below[1:] / len(points)
-        if not any(np.abs(shares - 0.5) < _NEAR_HALF):
+        edges, shares = _inner_edges(points, widths[kept - 1])
+        finer_shares = _inner_edges(points, widths[kept - 2])[1]
+        miss, finer_miss = (np.abs(each - 0.5).min(initial=1) for each in (shares, finer_shares))
+        # A width will not do if it is far from halving the values, or the next is much nearer.
+        if miss >= min(0.1, finer_miss + 0.05):
             continue
-        if len(bands) == 2:
+        if len(edges) == 1:
             return Hierarchy.bands(*widths[:kept])
         cuts = [
             [edges[np.abs(shares - part / parts).argmin()] for part in range(1, parts)]
             for parts in (32, 16, 8, 4, 2)
-            if parts == 2 or 2 * parts <= len(bands)
+            if parts == 2 or 2 * parts <= len(edges) + 1
         ]
         *finer, halves, whole = levels_of(Hierarchy.bands(*widths[:kept], *cuts))
         # Where a width gives the same halves, their labels can name both ends.
@@ -119,3 +117,9 @@ def _ending_in_halves(numbers: pl.Series, widths: list[Decimal]) -> Hierarchy:
             halves = levels_of(Hierarchy.bands(middle))[0]
         return Hierarchy((*finer, halves, whole))
     return Hierarchy.bands(*widths)
+
+
+def _inner_edges(points: Floats, width: Decimal) -> tuple[list[Decimal], Floats]:
+    """Where each band with values starts, but for the first, and the share of values below it."""
+    bands, below = np.unique(np.floor(points / float(width)), return_index=True)
+    return [int(band) * width for band in bands[1:]], below[1:] / len(points)
