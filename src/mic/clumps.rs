@@ -8,6 +8,9 @@ use super::histogram::{Histogram, NLogN};
 use super::joint::{Cell, Joint};
 use crate::{Result, Stop};
 
+/// The cells whose rows are looked up together.
+const RUN: usize = 256;
+
 /// A pair with y as the axis of rows and x as the axis of columns, indexed for any number of rows.
 pub struct Orientation<'a> {
     joint: &'a Joint,
@@ -62,10 +65,15 @@ impl<'a> Orientation<'a> {
 
         let stations = grids[0].edges.clone();
         let (mut counts, mut below) = (vec![0; fine_edges.len() - 1], vec![0; fine_edges.len()]);
+        let mut run = [0; RUN];
         for (index, &station) in stations.iter().enumerate() {
             stop.check()?;
-            for cell in self.cells(stations[index.saturating_sub(1)], station) {
-                counts[fine_of.of(cell.y)] += cell.count;
+            // In one loop, each look-up could wait to learn where the count before it is stored.
+            for cells in self.cells(stations[index.saturating_sub(1)], station).chunks(RUN) {
+                for (row, cell) in run.iter_mut().zip(cells) {
+                    *row = fine_of.of(cell.y);
+                }
+                run.iter().zip(cells).for_each(|(&row, cell)| counts[row] += cell.count);
             }
             below[1..].iter_mut().zip(&counts).fold(0, |total, (below, count)| {
                 *below = total + count;
