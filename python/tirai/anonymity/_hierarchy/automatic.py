@@ -97,13 +97,13 @@ def _ending_in_halves(numbers: pl.Series, widths: list[Decimal]) -> Hierarchy:
     """
     points = np.sort(to_floats(numbers).to_numpy())
     points = points[np.isfinite(points)]
+    found = [_inner_edges(points, width) for width in widths]
+    misses = [np.abs(shares - 0.5).min(initial=1) for _, shares in found]
     for kept in range(len(widths), 1, -1):
-        edges, shares = _inner_edges(points, widths[kept - 1])
-        finer_shares = _inner_edges(points, widths[kept - 2])[1]
-        miss, finer_miss = (np.abs(each - 0.5).min(initial=1) for each in (shares, finer_shares))
-        # A width will not do if it is far from halving the values, or the next is much nearer.
-        if miss >= min(0.1, finer_miss + 0.05):
+        # A width will not do if it is far from halving the values, or a finer one is much nearer.
+        if misses[kept - 1] >= min(0.1, min(misses[1:]) + 0.05):
             continue
+        edges, shares = found[kept - 1]
         if len(edges) == 1:
             return Hierarchy.bands(*widths[:kept])
         cuts = [
