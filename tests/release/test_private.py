@@ -252,3 +252,16 @@ def test_a_report_that_cannot_be_written_costs_nothing(release, visits, folder, 
     with pytest.raises(tirai.TiraiError, match="read-only"):
         release(visits, COLUMNS, statistics={"a": BY_WARD}, top=TOP | {"approval": "locked/a.html"})
     assert budget.spent == 0
+
+
+def test_a_policy_declares_what_a_column_follows(release):
+    starts = pl.int_range(0, 600_000, 37, eager=True)
+    calls = pl.DataFrame({"start": starts, "stop": starts + 40})
+    columns = {name: {"as": "private", "low": 0, "high": 700_000} for name in calls.columns}
+    options = {"budget": tirai.Budget(3, 1e-6)}
+    with pytest.raises(tirai.TiraiError, match="in a circle"):
+        circle = {"epsilon": 3, "follows": {"start": "stop", "stop": ["start"]}}
+        release(calls, columns, synthesize=circle, options=options)
+    terms = {"epsilon": 3, "follows": {"start": "stop"}}
+    copy = release(calls, columns, synthesize=terms, options=options).tables["people"]
+    assert (copy["stop"] - copy["start"]).median() == 40

@@ -125,3 +125,13 @@ def test_the_hint_for_unreadable_cells_names_the_flag():
     pl.DataFrame({"pay": [f"{n:,}" for n in range(5000, 11_000)]}).write_csv("pay.csv")
     assert "with --thousands or --decimal" in synth("-o a.csv", 2, "pay.csv")
     synth("--thousands , -o a.csv", 0, "pay.csv")
+
+
+def test_a_schema_declares_what_a_column_follows():
+    starts = range(0, 600_000, 37)
+    pl.DataFrame({"start": starts, "stop": [x + 40 for x in starts]}).write_csv("calls.csv")
+    Path("s.toml").write_text('version = 1\n[follows]\nstart = "stop"')
+    synth("--schema s.toml -o a.csv", file="calls.csv")
+    assert pl.read_csv("a.csv").select(pl.col("stop") - pl.col("start")).median().item() == 40
+    Path("s.toml").write_text('version = 1\n[follows]\nstart = "stop"\nstop = "start"')
+    assert "in a circle" in synth("--schema s.toml -o b.csv", 2, file="calls.csv")

@@ -161,3 +161,13 @@ def test_a_bad_declaration_is_refused_before_the_charge(calls, follows, message)
 def test_a_declaration_that_does_not_hold_is_named(people):
     with pytest.warns(UserWarning, match="'age' is declared to follow could not be kept"):
         copy_of(people.select("job", "age"), follows={"age": "job"})
+
+
+@pytest.mark.parametrize(
+    "rule", [{"orderings": [("start", "stop")]}, {"impossible": [{"start": -1}]}]
+)
+def test_a_declared_link_is_kept_beside_a_rule(random, rule):
+    start = random.integers(0, 1_000_000, 4000)
+    real = pl.DataFrame({"start": start, "stop": start + random.integers(20, 60, 4000)})
+    copy = copy_of(real, follows={"start": "stop"}, **rule)
+    assert (copy["stop"] - copy["start"]).median() == pytest.approx(40, abs=4)

@@ -126,3 +126,32 @@ def test_the_cap_on_a_count_that_may_be_all_noise_is_named():
         rows = [tirai.synth.fit(flags, epsilon=1e-6, seed=seed).rows for seed in range(8)]
     named = sum("has 1,000 rows and not the noisy count" in str(each.message) for each in said)
     assert named == rows.count(1000) > 0
+
+
+def test_an_ordering_compares_decimals_by_their_values():
+    random = np.random.default_rng(0)
+    paid, price = random.integers(0, 8, 4000), random.integers(1, 9, 4000) * 100
+    real = pl.DataFrame({"paid": pl.Series(paid).cast(pl.Decimal(9, 2)), "price": price})
+    schema = {"paid": range(8), "price": range(100, 900, 100)}
+    options = {"epsilon": 0.5, "schema": schema, "seed": 0}
+    copy = tirai.synthesize(real, orderings=[("paid", "price")], **options)
+    assert (copy["paid"] * 100 > copy["price"]).mean() == pytest.approx(21 / 64, abs=0.04)
+
+
+def test_a_rule_may_list_more_values_than_a_column_has_cells():
+    pay = np.random.default_rng(0).integers(0, 140_000, 4000)
+    real = pl.DataFrame({"pay": pay, "rich": pay >= 70_000})
+    rule = {"pay": range(70_000), "rich": True}
+    copy = tirai.synthesize(real, epsilon=5, impossible=[rule], method="privbayes", seed=0)
+    assert copy.filter("rich")["pay"].min() >= 70_000
+    assert copy["rich"].mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_mending_keeps_a_value_with_the_key_that_fixes_it():
+    random = np.random.default_rng(0)
+    route, van = random.integers(0, 8, 4000), random.random(4000) < 0.3
+    real = pl.DataFrame({"route": route.astype(str), "miles": route * 137, "van": van})
+    rules = {"follows": {"miles": "route"}, "impossible": [{"van": True, "route": "3"}]}
+    copy = tirai.synthesize(real, epsilon=10, method="privbayes", seed=0, **rules)
+    assert copy.filter("van", route="3").is_empty()
+    assert (copy["miles"] == copy["route"].cast(int) * 137).all()

@@ -119,12 +119,13 @@ class Constraints:
         table: pl.DataFrame,
         redraw: Callable[[Integers], pl.DataFrame],
         random: np.random.Generator,
+        tied: Sequence[set[str]] = (),
     ) -> pl.DataFrame:
         """Changes cells until the rows obey. `redraw` gives rows new values from their own bins.
 
         That comes first, and changes the rate of no bin. Then a row trades a cell with another,
         which changes the rate of no value, and last it copies one. Only a row that none of that
-        mends is left out.
+        mends is left out. Cells that are `tied` are traded together before any is traded alone.
         """
         if not (rules := self.obeyed()):
             return table
@@ -150,12 +151,14 @@ class Constraints:
                 update(tried, rows, obeys)
                 broken = np.setdiff1d(broken, tried[obeys])
         passes = 2 * _TRIES if len(broken) < table.height else 0
-        for trade, _, rule in itertools.product((True, False), range(passes), rules):
+        ways = (tied, True), ((), True), ((), False)
+        for (groups, trade), _, rule in itertools.product(ways, range(passes), rules):
             for name in dict.fromkeys(reversed(rule.meta.root_names())) if len(broken) else ():
+                moved = sorted(next((each for each in groups if name in each), {name}))
                 ours = broken[~versions[current[broken]].select(rule).to_series().to_numpy()]
                 theirs = random.choice(table.height, len(ours), replace=False)
                 one, other = versions[current[ours]], versions[current[theirs]]
-                takes, gives = one.with_columns(other[name]), other.with_columns(one[name])
+                takes, gives = one.with_columns(*other[moved]), other.with_columns(*one[moved])
                 better = (count(takes) < count(one)) & (count(other) == 0)
                 if trade:
                     better &= count(gives) == 0
@@ -168,7 +171,9 @@ class Constraints:
 def _points_by_bin(column: Column) -> Floats:
     """Some values of each bin, as a row. Null is NaN, which is neither less nor greater."""
     codes = np.arange(len(column.bins), dtype=np.uint16).repeat(_TRIALS)
-    points = _points.to_points(column.draw(codes, np.random.default_rng(0)))
+    values = column.draw(codes, np.random.default_rng(0))
+    # The points of a decimal count its last digit, which the other column need not share.
+    points = _points.to_points(values.cast(pl.Float64) if values.dtype.is_decimal() else values)
     return points.to_numpy().reshape(-1, _TRIALS)
 
 

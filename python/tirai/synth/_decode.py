@@ -53,6 +53,17 @@ def gates_in_order(columns: Sequence[Column]) -> Iterator[tuple[str, Gate]]:
     return ((name, gates[name]) for name in order if name in gates)
 
 
+def tied(columns: Sequence[Column]) -> list[set[str]]:
+    """The groups of columns that links and gates join."""
+    groups: list[set[str]] = []
+    for each in columns:
+        names = {each.name, *(each.link.sources if each.link else ())}
+        names.update(each.gate.closed if each.gate else ())
+        joined = names.union(*(group for group in groups if group & names))
+        groups = [group for group in groups if not group & names] + [joined]
+    return groups
+
+
 def _sources(columns: Sequence[Column]) -> dict[str, list[str]]:
     return {column.name: column.link.sources for column in columns if column.link}
 

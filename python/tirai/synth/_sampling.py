@@ -15,7 +15,7 @@ from tirai._base.redaction import plain_cause
 from tirai._dp.rowwise import filtering
 from tirai.synth._column import Codes, Column, DatePart
 from tirai.synth._constraints import Constraints, matches, typed_entry
-from tirai.synth._decode import decode
+from tirai.synth._decode import decode, tied
 from tirai.synth._discretize.marginals import Marginal
 from tirai.synth._methods.fitted import MOST_CELLS, Fitted
 
@@ -90,7 +90,7 @@ class Sampler:
         def values(rows: Any) -> pl.DataFrame:
             return decode(columns, [each[rows] for each in codes], self._random)
 
-        table = self._constraints.mend(values(slice(None)), values, self._random)
+        table = self._constraints.mend(values(slice(None)), values, self._random, tied(columns))
         return _filter(table, self._where) if self._where else table
 
     def _condition_on(self, parts: list[tuple[pl.Expr, pl.Series | None]]) -> None:

@@ -137,7 +137,8 @@ def find_ranges(
 ) -> Cells:
     """`rows` is a noisy count of the table's rows. The `share` keeps enough to count the cells.
 
-    `sample` has some of the column's private rows. Each of the points `apart` gets a cell.
+    `sample` has some of the column's private rows. Each of the points `apart` gets a cell, unless
+    they are so many that the noise of those cells would hide the column.
     """
     whole = not dtype.is_float()
     low, high = (float(end) + 0.0 for end in domain.limits)
@@ -150,6 +151,7 @@ def find_ranges(
     if whole and (ranges.highs - ranges.lows).sum() <= _CELLS:
         ranges = ranges.cut(ranges.highs - ranges.lows, [], whole)
     else:
+        apart = apart if len(set(apart)) <= _MOST_SPIKES else []
         # Zero and the declared ends are where values pile up, and can be tried without a delta.
         spikes = [low, high] * domain.declared + [x for x in (0.0, *apart) if low <= x <= high]
         if not share.pure:

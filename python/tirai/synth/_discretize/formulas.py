@@ -56,7 +56,7 @@ def find_formulas(links: Links, orderings: Sequence[tuple[str, str]], search: Se
         for target in links.targets()
         if target.name in profiles and (target.name in links.declared or target.is_coarse())
         for each in _candidates(target, links, profiles)
-        if (each.name, each.sources[0]) not in orderings
+        if each.name in links.declared or (each.name, each.sources[0]) not in orderings
     ]
     # Where there are too many, multiples and ratios are the first to go.
     candidates.sort(

@@ -35,7 +35,7 @@ class Links:
         self, columns: Mapping[str, Binning], declared: Mapping[str, list[str]], alone: set[str]
     ) -> None:
         self.columns, self.declared = columns, declared
-        self._sources, self._taken = dict(declared), set(alone)
+        self._sources, self._taken = dict(declared), alone - set(declared)
 
     def targets(self) -> Iterator[Binning]:
         return (each for name, each in self.columns.items() if name not in self._taken)

@@ -87,7 +87,7 @@ class Hints(NamedTuple):
     # For some columns, those that they are declared to follow.
     follows: Mapping[str, list[str]] = {}
     orderings: Sequence[tuple[str, str]] = ()
-    # No bin mixes values that an entry lists with others, and such a column follows none.
+    # No bin mixes values that an entry lists with others, and no link is sought for such a column.
     apart: Sequence[Mapping[str, pl.Series]] = ()
     # For a column of ranges, or twice as many for one of small integers.
     most_bins: int = 64
@@ -195,8 +195,8 @@ def _find_dependence(
     if unused := [name for name in hints.follows if columns[name].link is None]:
         warn(
             f"What {listing(unused)} is declared to follow could not be kept. Noisy counts show "
-            "too little of such a link, the types allow none, or the column is named in an "
-            "impossible combination. A value that a category fixes also needs a delta."
+            "too little of such a link, or the types allow none. A value that a category fixes "
+            "also needs a delta."
         )
     find_gates(columns, cells, search)
     cut_bins(columns, cells, search)
