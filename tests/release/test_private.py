@@ -259,8 +259,8 @@ def test_a_policy_declares_what_a_column_follows(release):
     calls = pl.DataFrame({"start": starts, "stop": starts + 40})
     columns = {name: {"as": "private", "low": 0, "high": 700_000} for name in calls.columns}
     options = {"budget": tirai.Budget(3, 1e-6)}
+    circle = {"epsilon": 3, "follows": {"start": "stop", "stop": ["start"]}}
     with pytest.raises(tirai.TiraiError, match="in a circle"):
-        circle = {"epsilon": 3, "follows": {"start": "stop", "stop": ["start"]}}
         release(calls, columns, synthesize=circle, options=options)
     terms = {"epsilon": 3, "follows": {"start": "stop"}}
     copy = release(calls, columns, synthesize=terms, options=options).tables["people"]

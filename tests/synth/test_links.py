@@ -171,3 +171,12 @@ def test_a_declared_link_is_kept_beside_a_rule(random, rule):
     real = pl.DataFrame({"start": start, "stop": start + random.integers(20, 60, 4000)})
     copy = copy_of(real, follows={"start": "stop"}, **rule)
     assert (copy["stop"] - copy["start"]).median() == pytest.approx(40, abs=4)
+
+
+def test_a_chain_of_links_holds_across_a_null(random, tmp_path):
+    days = random.integers(0, 3000, 5000) + random.integers(1, 5, (3, 5000)).cumsum(axis=0)
+    real = pl.DataFrame(dict(zip("abc", days, strict=True))).cast(pl.Date)
+    real = real.with_columns(pl.when(pl.Series(random.random(5000) > 0.3)).then("b"))
+    copy = copy_of(real, tmp_path, follows={"b": "a", "c": "b"})
+    assert copy["b"].is_null().mean() == pytest.approx(0.3, abs=0.03)
+    assert (copy["c"] - copy["a"]).dt.total_days().is_between(1, 12).mean() > 0.98

@@ -1,7 +1,7 @@
 """A column of a model: its cells and bins, and how it may follow other columns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -109,16 +109,22 @@ class Cells:
 class Formula:
     """The ranges of such a column hold its difference from a weighted sum of others, or its ratio.
 
-    `own` has its own values in one bin, for the rows in which that sum is null.
+    Where that sum is null, the first of the sums `otherwise` that is not stands in for it.
+    `own` has the column's own values in one bin, for the rows in which all are null.
     """
 
     terms: dict[str, float]
     ratio: bool
     own: "Column"
+    otherwise: Sequence[dict[str, float]] = ()
+
+    @property
+    def sums(self) -> list[dict[str, float]]:
+        return [self.terms, *self.otherwise]
 
     @property
     def sources(self) -> list[str]:
-        return list(self.terms)
+        return list(dict.fromkeys(name for terms in self.sums for name in terms))
 
     def residuals(self, points: pl.Series, table: Named) -> pl.Series:
         """What is left of the column's `points`. Without a sum that is no difference, or 1."""
@@ -141,8 +147,13 @@ class Formula:
         return found.clip(least, most).set(~plausible, None)
 
     def _base(self, table: Named) -> pl.Series:
-        first, *rest = (_points.to_points(table[n]) * times for n, times in self.terms.items())
-        total = sum(rest, first)
+        def add_up(terms: dict[str, float]) -> pl.Series:
+            first, *rest = (_points.to_points(table[n]) * times for n, times in terms.items())
+            return sum(rest, first)
+
+        total = add_up(self.terms)
+        for terms in self.otherwise:
+            total = total.zip_with(total.is_not_null(), add_up(terms))
         return total if self.ratio else self._round(total)
 
     def _round(self, points: pl.Series) -> pl.Series:

@@ -34,8 +34,8 @@ def dump_column(column: Column | Surrogate) -> _Entry:
 
 def _dump_link(link: Link) -> _Entry:
     match link:
-        case Formula(terms, ratio, own):
-            return {"terms": terms, "ratio": ratio, "own": dump_column(own)}
+        case Formula(terms, ratio, own, otherwise):
+            return {"terms": terms, "ratio": ratio, "own": dump_column(own), "otherwise": otherwise}
         case DatePart(source, part):
             return {"date": source, "part": part}
         case Lookup(keys, values):
@@ -87,8 +87,9 @@ def _load_column(entry: _Entry, dtypes: Mapping[str, pl.DataType]) -> Column:
 
 def _load_link(entry: _Entry, name: str, dtypes: Mapping[str, pl.DataType]) -> Link:
     if "terms" in entry:
-        terms = {term: float(times) for term, times in entry["terms"].items()}
-        return Formula(terms, bool(entry["ratio"]), _load_column(entry["own"], dtypes))
+        sums = entry["terms"], *entry["otherwise"]
+        terms, *otherwise = ({term: float(times) for term, times in each.items()} for each in sums)
+        return Formula(terms, bool(entry["ratio"]), _load_column(entry["own"], dtypes), otherwise)
     if "part" in entry:
         return DatePart(entry["date"], entry["part"])
     keys = [load_values(v, stored_dtype(dtypes[n])).alias(n) for n, v in entry["keys"].items()]

@@ -112,6 +112,20 @@ def find_formulas(links: Links, orderings: Sequence[tuple[str, str]], search: Se
             add(best or among[0])
     while best := choose(allowed(), 0):
         add(best)
+    for column in links.columns.values():
+        if isinstance(formula := column.link, Formula) and not formula.ratio:
+            column.link = replace(formula, otherwise=list(_upstream(formula.terms, links)))
+
+
+def _upstream(terms: dict[str, float], links: Links) -> Iterator[dict[str, float]]:
+    """What a single term that may be null follows in its turn, and so on up the chain."""
+    (name, times), *others = terms.items()
+    source = links.columns[name]
+    link = source.link
+    if not others and source.weights[0] and isinstance(link, Formula) and not link.ratio:
+        further = {each: times * factor for each, factor in link.terms.items()}
+        yield further
+        yield from _upstream(further, links)
 
 
 def _candidates(
@@ -174,7 +188,7 @@ def code_residuals(
 ) -> Binning:
     """Measures a column anew, as the residuals of its formula. Placeholders stay as they are.
 
-    With `ascending`, the column is declared to be at least its one term.
+    With `ascending`, the column is declared to be at least the one term of each of its sums.
     """
     name, old, own_code = column.name, column.cells, column.code
     limits, placeholders = old.limits or (0, 0), np.flatnonzero(column.placeholders)

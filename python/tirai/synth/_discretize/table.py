@@ -184,9 +184,9 @@ def _find_dependence(
     find_formulas(links, hints.orderings, search)
     for name, column in columns.items():
         if isinstance(formula := column.link, Formula):
-            ordered = any(formula.terms == {a: 1} and b == name for a, b in hints.orderings)
+            earlier = [{a: 1.0} for a, b in hints.orderings if b == name]
             own = share.take(min(_LEARNED / len(columns), 0.1))
-            ascending = ordered and not formula.ratio
+            ascending = not formula.ratio and all(terms in earlier for terms in formula.sums)
             anew = code_residuals(column, formula, table, search, own, ascending=ascending)
             anew.group(total, hints.most_bins)
             # Residuals that are too spread out to learn would be worse than the column's own bins.
