@@ -58,7 +58,7 @@ def test_each_group_gets_its_own_noise_on_a_constant(engine, constant):
         FRAME.group_by("group").agg(x=noise),
         FRAME.group_by("group").agg(x=pl.len() + noise),
         FRAME.group_by("group", maintain_order=True).agg(x=pl.len() + 2 * noise),
-        FRAME.group_by("group").agg(x=pl.when(pl.len() > 1).then(noise)),
+        FRAME.group_by("group").agg(x=pl.when(pl.len() > 1).then(pl.len() + noise)),
         FRAME.select("group", x=noise.over("group")).unique(),
         timed.group_by_dynamic("time", every="3i").agg(x=noise),
         timed.head(2).rolling("time", period="1i").agg(x=noise),
@@ -132,7 +132,13 @@ def test_bad_input_is_refused(engine):
 
 
 @pytest.mark.parametrize(
-    "join", [pl.Expr.add, pl.Expr.sub, pl.Expr.fill_null, pl.sum_horizontal, pl.mean_horizontal]
+    "join",
+    [
+        *(pl.Expr.add, pl.Expr.sub, pl.Expr.fill_null, pl.sum_horizontal, pl.mean_horizontal),
+        lambda x, noise: x + pl.when(x >= 0).then(noise),
+        lambda x, noise: x + pl.when(x < 0).then(0).otherwise(noise),
+        lambda x, noise: x + pl.when(x < 0).then(0).when(x >= 0).then(noise),
+    ],
 )
 def test_noise_on_zero_is_refused_where_all_rows_would_share_its_draw(engine, join):
     for noise in (noisy(pl.lit(0)), 2 * noisy(pl.lit(0.0))):

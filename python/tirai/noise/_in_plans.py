@@ -124,7 +124,7 @@ class _NoiseTerm(pl.Expr):
         modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
         if next(modules).startswith("polars._utils.parse"):
             taker = next(name for name in modules if not name.startswith("polars._utils"))
-            if taker.startswith(("polars.expr.expr", "polars.functions")):
+            if taker.startswith(("polars.expr", "polars.functions")):
                 raise InvalidValue(
                     "Noise on the literal 0 is one draw here, which all rows would share. Add it "
                     "with + or -, or put the noise on the values: pl.col('x').tirai.laplace(...)."
