@@ -220,3 +220,13 @@ def test_places_and_products_leave_as_quasi_identifiers():
     columns = {"city_name": ["San Jose", "New York"], "name": ["Blue kettle", "Desk lamp"]}
     frame = pl.DataFrame({name: cells * 5 for name, cells in columns.items()})
     assert tirai.anonymize(frame, list(columns), k=5).frame.equals(frame)
+
+
+@pytest.mark.parametrize("file", [None, "out.parquet"])
+def test_a_column_that_is_named_like_a_pattern_is_refused_unless_dropped(file, tmp_path):
+    table = pl.DataFrame({"age": [30, 30], "^a$": ["x", "y"], "*": ["u", "u"]})
+    output = file and tmp_path / file
+    with pytest.raises(tirai.InvalidValue, match="as a pattern"):
+        tirai.anonymize(table, "age", k=2, output=output)
+    left = tirai.anonymize(table, "age", k=2, drop="^a$", output=output).frame.lazy().collect()
+    assert left.to_dict(as_series=False) == {"age": [30, 30], "*": ["u", "u"]}

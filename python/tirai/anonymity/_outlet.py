@@ -194,6 +194,9 @@ def _require_roles(
     for name in (*quasi, *criteria.columns):
         require_column(name, source.schema)
         require_flat(pl.Series(name, dtype=source.schema[name]))
+    # Polars' methods find no column under such a name. One that is called * they do find.
+    for name in _without(source.schema, [*sharing.drop, "*"]):
+        require_flat(pl.Series(name))
     require_unit({}, person, sharing.unit)
     if measured := [name for name in sharing.drop if name in (*quasi, *sensitive)]:
         raise InvalidValue(
