@@ -5,6 +5,7 @@
 
 use rayon::prelude::*;
 
+use crate::error::require;
 use crate::{Result, Stop};
 
 /// A column of the entries, which are the distinct rows of a table.
@@ -37,6 +38,26 @@ pub struct Tally {
 impl Entries<'_> {
     fn is_kept(&self, entry: usize) -> bool {
         self.kept.is_none_or(|kept| kept[entry])
+    }
+
+    /// Refuses entries that cannot be measured. The label of a dropped row is never looked at.
+    pub fn check(&self) -> Result<()> {
+        let entries = self.rows.len();
+        let is_aligned = self.kept.is_none_or(|kept| kept.len() == entries);
+        let is_valid = |column: &Recoded| {
+            let &Recoded { value, label, places, first, last } = column;
+            let is_known = |(entry, &label): (usize, &u32)| {
+                (label as usize) < first.len() || !self.is_kept(entry)
+            };
+            let is_value = |&code: &u32| (code as usize) < places.len();
+            value.len() == entries
+                && label.len() == entries
+                && first.len() == last.len()
+                && [value, places, first, last].iter().all(|codes| codes.iter().all(is_value))
+                && label.iter().enumerate().all(is_known)
+        };
+        let holds = is_aligned && self.columns.par_iter().all(is_valid);
+        require(holds, "The entries do not match their values and labels.")
     }
 
     pub fn tally(&self) -> Vec<Tally> {

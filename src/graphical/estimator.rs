@@ -232,7 +232,7 @@ impl Estimator {
         stop: &Stop,
     ) -> Result<Vec<Vec<u16>>> {
         let mut population = self.take_population(rows, source, stop)?;
-        population.resize(rows);
+        population.resize(rows)?;
         let (blocks, mut random) = (self.blocks(), source.stream(u64::MAX));
         (0..sweeps).try_for_each(|_| population.sweep(&blocks, &mut random, stop))?;
         self.sample = population.table()?;

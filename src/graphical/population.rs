@@ -12,6 +12,7 @@ use multiversion::multiversion;
 
 use super::field::Measurement;
 use crate::error::require;
+use crate::machine::zeroed;
 use crate::marginals::{Grouping, Marginal, Table};
 use crate::noise::Stream;
 use crate::{Result, Stop};
@@ -80,15 +81,19 @@ impl Population {
     }
 
     /// Repeats or cuts the rows. Sweeps then make the copies differ.
-    pub fn resize(&mut self, rows: usize) {
+    pub fn resize(&mut self, rows: usize) -> Result<()> {
+        require(rows == 0 || !self.codes[0].is_empty(), "There is no row to repeat.")?;
         for codes in &mut self.codes {
-            *codes = codes.iter().copied().cycle().take(rows).collect();
+            let mut resized = zeroed::<u16>(rows)?;
+            resized.iter_mut().zip(codes.iter().cycle()).for_each(|(new, &code)| *new = code);
+            *codes = resized;
         }
         for mut factor in std::mem::take(&mut self.factors) {
             let counts = self.count(&factor.columns);
             self.weigh(&mut factor, &counts);
             self.factors.push(factor);
         }
+        Ok(())
     }
 
     pub fn table(&self) -> Result<Table> {

@@ -24,6 +24,8 @@ impl CsvReader {
         first_line: u64,
     ) -> PyResult<Self> {
         let (separator, quote, end_of_line) = marks;
+        let is_line_break = matches!(end_of_line, b'\n' | b'\r') && end_of_line != separator;
+        require(is_line_break, "A line must end in a line break that is not the separator.")?;
         let is_apart = |mark| ![separator, end_of_line, b' ', b'\r'].contains(&mark);
         let are_ascii = [separator, quote.unwrap_or(0), end_of_line].is_ascii();
         require(are_ascii && quote.is_none_or(is_apart), "The quote must be a sign of its own.")?;

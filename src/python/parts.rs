@@ -3,6 +3,7 @@ use pyo3::prelude::*;
 
 use super::arrow::Cells;
 use super::run::run;
+use crate::error::require;
 use crate::noise::Source;
 use crate::table::{self, Column};
 
@@ -62,8 +63,9 @@ pub struct Narrower(table::Narrower);
 #[pymethods]
 impl Narrower {
     #[new]
-    fn new(columns: usize) -> Self {
-        Self(table::Narrower::new(columns))
+    fn new(columns: usize) -> PyResult<Self> {
+        require(columns <= 1 << 20, "A table may have at most 2^20 columns. Select fewer.")?;
+        Ok(Self(table::Narrower::new(columns)))
     }
 
     fn narrow(&mut self, py: Python<'_>, columns: Vec<Column>) -> PyResult<Vec<Option<Narrowed>>> {

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::groups::Numbers;
 use super::run::{run, run_here};
+use crate::error::require;
 use crate::table::Column;
 use crate::utility::{Entries, Recoded};
 use crate::{groups, risk};
@@ -32,6 +33,10 @@ fn suda_scores<'py>(
 
 #[pyfunction]
 fn population_uniques(sizes: Vec<(u64, u64)>, population: f64) -> PyResult<f64> {
+    let add = |rows: u64, &(size, count): &(u64, u64)| {
+        rows.checked_add(size.checked_mul(count).filter(|_| size > 0)?)
+    };
+    require(sizes.iter().try_fold(0, add).is_some(), "A class is empty, or far too large.")?;
     run_here(|_| Ok(risk::population_uniques(&sizes, population)))
 }
 
@@ -65,7 +70,7 @@ impl Recoding<'_> {
 #[pyfunction]
 fn tally_recoding<'py>(py: Python<'py>, recoding: Recoding<'py>) -> PyResult<Vec<Sums<'py>>> {
     let entries = recoding.view()?;
-    let tallies = run(py, |_| Ok(entries.tally()))?.into_iter();
+    let tallies = run(py, |_| entries.check().map(|()| entries.tally()))?.into_iter();
     let counts = tallies.flat_map(|each| [each.rows, each.dropped, each.blanked, each.covered]);
     Ok(counts.map(|each| each.into_pyarray(py)).collect())
 }
@@ -73,7 +78,8 @@ fn tally_recoding<'py>(py: Python<'py>, recoding: Recoding<'py>) -> PyResult<Vec
 #[pyfunction]
 fn two_way_errors(py: Python<'_>, recoding: Recoding<'_>, bins: u8) -> PyResult<Vec<f64>> {
     let entries = recoding.view()?;
-    run(py, |stop| entries.two_way_errors(bins, stop))
+    require(bins > 0, "A two-way table needs a bin.")?;
+    run(py, |stop| entries.check().and_then(|()| entries.two_way_errors(bins, stop)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
