@@ -11,6 +11,7 @@ from tirai import _core
 
 KEY = bytes(32)
 NONE = 2**32 - 1
+GROUPINGS = [(2, [0, 0, 1, 1, 1])]
 
 
 def column(case, rows):
@@ -48,14 +49,58 @@ def groups(case):
 
 def shuffles(case):
     rows = height(case)
-    numbers = [pl.Series(case.codes(9, rows))]
-    case.call(_core.deal, numbers, case.codes(3, rows), 3)
-    case.call(_core.random_buckets, case.randrange(9), case.randrange(3), bytes(32))
-    case.call(_core.shuffle, numbers, bytes(32))
-    case.call(_core.Narrower(1).narrow, [cells := column(case, rows)])
+    numbers = [case.choice([pl.Series(case.codes(9, rows)), column(case, rows)])]
+    use = [
+        (_core.deal, numbers, case.codes(3, rows), 3),
+        (_core.random_buckets, case.randrange(9), case.randrange(3), KEY),
+        (_core.shuffle, numbers, KEY),
+        (_core.give_back,),
+    ]
+    case.call(*case.choice(use))
+
+
+def narrowing(case):
+    narrower, cells = case.call(_core.Narrower, 1), column(case, height(case))
+    for batch in (cells[::2], cells):
+        case.call(narrower.narrow, [batch])
     case.call(_core.first_longer, cells, 13)
-    case.call(_core.csv_lines, [(_core.CsvFields(cells, ord(",")), numbers[0])])
-    case.call(_core.give_back)
+
+
+def csv(case):
+    rows = height(case)
+    if case.random() < 0.3:
+        fields = case.call(_core.CsvFields, column(case, rows), ord(","))
+        codes = case.choice([pl.Series(case.codes(rows, rows)), column(case, rows)])
+        case.call(_core.csv_lines, [(fields, codes), (fields, None)])
+        return
+    end = case.choice("\n\r")
+    lines = ["1,é,3", ' "a ""b""" ,"c\nd",', "", "a,b,c", "x" * 99, ",,"]
+    text = case.damaged_bytes("".join(case.choice(lines) + end for _ in range(rows)).encode())
+    marks = ord(","), case.choice([None, ord('"')]), ord(end)
+    reader = case.call(_core.CsvReader, marks, ["a", "b", "c"], [2, 0], case.random() < 0.5, 2)
+    cut = case.randrange(len(text) + 1)
+    for block in (text[:cut], text[cut:]):
+        for batch in case.call(reader.read, block)[0]:
+            pl.DataFrame([pl.Series(str(at), cells) for at, cells in enumerate(batch)]).rows()
+    case.call(reader.finish)
+
+
+def risk(case):
+    rows = height(case)
+    values, labels = case.codes(4, rows), case.codes(3, rows)
+    places, first, last = (
+        np.array(each, np.uint32) for each in ([2, 0, 3, 1], [0, 2, 0], [1, 2, 3])
+    )
+    kept = case.choice([None, case.numpy.random(rows) < 0.8])
+    recoding = case.codes(9, rows, np.uint64), kept, [[values, labels, places, first, last]] * 2
+    use = [
+        (_core.codes_by_column, [column(case, rows), column(case, rows)]),
+        (_core.suda_scores, [values, labels, case.codes(rows, rows)], case.codes(2, rows) + 1),
+        (_core.population_uniques, [(1, 20), (2, 5), (7, 1)], 1000.0),
+        (_core.tally_recoding, recoding),
+        (_core.two_way_errors, recoding, case.choice([2, 64])),
+    ]
+    case.call(*case.choice(use))
 
 
 def anonymity(case):
@@ -139,35 +184,82 @@ def noise(case):
 def mic(case):
     rows = height(case)
     variables = [(case.codes(case.choice([1, min(rows, 5), rows]), rows), o) for o in (True, False)]
+    case.call(_core.mic_require_room, rows, 5, 0.6, 15.0)
     case.call(_core.mic_of_counts, case.numpy.random(6).tolist(), 2, 3)
     case.call(_core.mic_matrix, variables * case.randint(1, 2), 0.6, 15.0)
 
 
-def synthesis(case):
+def discretizing(case):
+    rows = height(case)
+    numbers, codes = case.numpy.normal(size=rows), case.codes(2, rows, np.uint16)
+    points = case.choice([pl.Series(numbers), column(case, rows)])
+    bins = [[(1.0, None, 0.0, 0.0)], [(2.0, 1.0, 3.0, 0.1), (1.0, 0.5, 2.0, 0.0)]]
+    use = [
+        (_core.locate, points, [-1.0, 0.0, 1.0], [0, 1, 2, 3], [4, 5, 6, 7]),
+        (_core.formula_score, numbers, [(numbers, 2.0)], (0.0, 1.0, 0.0, -9.0, 9.0), (4, 64)),
+        (_core.recode, codes, case.codes(9, 2, np.uint16)),
+        (_core.histogram, codes, case.choice([None, case.codes(9, rows, np.uint64)]), 2),
+        (_core.draw_values, codes, bins, case.choice(["index", "integer", "float"]), KEY),
+    ]
+    case.call(*case.choice(use))
+
+
+def marginals(case):
     rows, sizes = height(case), [2, 3, 5]
     table = case.call(_core.Table, [case.codes(size, rows, np.uint16) for size in sizes], sizes)
-    if case.random() < 0.3:
-        points, codes = pl.Series(case.numpy.normal(size=rows)), case.codes(2, rows, np.uint16)
-        case.call(_core.locate, points, [-1.0, 0.0, 1.0], [0, 1, 2, 3], [4, 5, 6, 7])
-        numbers, column = points.to_numpy(), (0.0, 1.0, 0.0, -9.0, 9.0)
-        case.call(_core.formula_score, numbers, [(numbers, 2.0)], column, (4, 64))
-        case.call(_core.recode, codes, case.codes(9, 2, np.uint16))
-        case.call(_core.histogram, codes, case.codes(9, rows, np.uint64), 2)
-        bins = [[(1.0, None, 0.0, 0.0)], [(2.0, 1.0, 3.0, 0.1), (1.0, 0.5, 2.0, 0.0)]]
-        case.call(_core.draw_values, codes, bins, "float", bytes(32))
-        case.call(table.count, [[0], [2, 1], [0, 1, 2]])
-        case.call(table.dependence_scores, [[0, 1], [1, 2]], [[100] * size for size in sizes])
-        counts = case.codes(9, 6, np.uint64)
-        case.call(_core.scores_of_counts, counts, [[0, 1]], [[100] * size for size in sizes])
-        return
-    field, candidates = case.call(_core.Field, sizes, 1000), case.call(_core.Candidates)
+    table = case.call(table.with_groupings, GROUPINGS)
+    shares = [[100] * size for size in [*sizes, 2]]
+    use = [
+        (table.count, [[0], [2, 1], [0, 1, 3]]),
+        (table.dependence_scores, [[0, 1], [1, 2]], shares),
+        (_core.scores_of_counts, case.codes(9, 6, np.uint64), [[0, 1]], shares),
+    ]
+    case.call(*case.choice(use))
+
+
+def networks(case):
+    sizes = [2, 3, 5]
+    field = case.call(_core.MarkovRandomField, sizes, 1000)
     case.call(field.measure, [0, 1], case.numpy.normal(20, 10, 6), 2.0)
+    case.call(field.fix, [2, 0], [0.0] + [1.0] * 9)
     # More iterations take longer, as asked.
     network = case.call(_core.Network, sizes, case.call(field.fit, 100.0, fixed=[5]))
-    case.call(network.sample, rows, KEY)
+    given = case.call(network.given, [([1], [0.0, 0.5, 1.0])], 1000)
+    case.call((given or network).sample, height(case), KEY)
+
+
+def estimating(case):
+    """With no cells to spare, the junction tree overflows and rows are edited instead."""
+    rows, sizes = height(case), [2, 3, 5]
+    one_way = [(case.numpy.normal(100 / size, 2, size).tolist(), 2.0) for size in sizes]
+    zeros = case.choice([[], [([0, 1], [0.0] + [1.0] * 5)]])
+    model = case.call(_core.Estimator, one_way, GROUPINGS, zeros, 100.0, case.choice([0, 1000]))
+
+    # More iterations and sweeps take longer, as asked.
+    @wraps(model.update)
+    def update(rows, key):
+        return model.update(3, rows, key)
+
+    @wraps(model.edited_rows)
+    def edited_rows(rows, key):
+        return model.edited_rows(rows, 2, key)
+
+    if case.random() < 0.8:
+        case.call(update, rows, KEY)
+    measurements = [
+        ([0, 3], np.array([50.0, 0, 0, 50]), 0.5),
+        ([0, 1, 2], case.numpy.normal(3, 2, 30), 2.0),
+    ]
+    case.call(model.measure, *case.choice(measurements), 1.0)
+    case.call(update, rows, KEY)
+    case.call(model.overflowed)
+    if case.random() < 0.6:
+        case.call(*case.choice([(model.network, 1000), (edited_rows, rows, KEY)]))
+        return
+    candidates = case.call(_core.Candidates)
     case.call(candidates.extend, [[0, 2], [1, 2], [0]], case.codes(9, 27, np.uint64), sizes)
-    gains = case.call(candidates.gains, case.call(network.sample_table, rows, KEY), 100.0, 2.0)
-    case.call(candidates.choose, field, gains, Fraction(1, 1000), 2, 1000.0, KEY)
+    gains = case.call(candidates.gains, model, 100.0, 2.0)
+    case.call(candidates.choose, model, gains, Fraction(1, 1000), 2, KEY)
 
 
 def queries(case):
@@ -259,12 +351,18 @@ TARGETS = {
     for each in (
         groups,
         shuffles,
+        narrowing,
+        csv,
+        risk,
         anonymity,
         clustering,
         rounding,
         noise,
         mic,
-        synthesis,
+        discretizing,
+        marginals,
+        networks,
+        estimating,
         queries,
         identity,
         neighbours,
