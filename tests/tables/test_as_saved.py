@@ -154,11 +154,78 @@ def test_under_dp_no_row_decides_how_another_is_read(top):
         assert read(row).columns == usual.columns
 
 
-@pytest.mark.parametrize("header", ["#,name,age", "# of visits,age", "name", "name,,"])
+@pytest.mark.parametrize(
+    "header", ["#,name,age", "# of visits,age", "#id:int,town", "#tag", "name", "name,,"]
+)
 @pytest.mark.parametrize("private", [False, True])
 def test_a_header_is_not_taken_for_a_comment_or_a_title(header, private):
     Path("t.csv").write_text(f"{header}\n" + ",".join("x" * bool(c) for c in header.split(",")))
     assert collect("t.csv", private=private).columns == [*filter(None, header.split(","))]
+
+
+@pytest.mark.parametrize("header", ["# of visits: all,town,dx", ",,dx"])
+@pytest.mark.parametrize("private", [False, True])
+def test_a_row_never_replaces_a_header_that_looks_like_a_note(header, private):
+    Path("t.csv").write_text(f"{header}\nAnn,York,heart disease\nBob,Hull,flu\nCy,Bath,gout\n")
+    with pytest.raises(tirai.InvalidValue, match=r"Line 1 of t\.csv may be its header"):
+        collect("t.csv", private=private)
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_commas_in_names_do_not_outvote_the_separator(private):
+    Path("t.csv").write_text("Weight, kg;Height, m\n61,5;1,7\n")
+    table = collect("t.csv", private=private)
+    assert table.rows(named=True) == [{"Weight, kg": "61,5", "Height, m": "1,7"}]
+
+
+def test_doubled_carriage_returns_add_nothing_to_cells_or_rows():
+    Path("t.csv").write_bytes(b'name,note\r\r\nAnn,"a\r\nb"\r\r\nBob,c\r\r\n')
+    assert collect("t.csv").rows() == [("Ann", "a\nb"), ("Bob", "c")]
+
+
+def test_the_folder_of_a_single_file_is_no_column():
+    Path("year=1").mkdir()
+    Path("year=1/t.csv").write_text("age\n3\n")
+    assert collect("./year=1/t.csv").columns == ["age"]
+
+
+@pytest.mark.parametrize("value", ["[1]", "1e999", "1e-999", '{"x": [1]}'])
+def test_no_value_in_json_lines_stops_a_private_job(value):
+    Path("t.jsonl").write_text(f'{{"a": {{"x": 1}}}}\n{{"a": {value}, "b": 2}}\n{{"a": 3}}\n')
+    expected = [('{"x": 1}', None), (value, "2"), ("3", None)]
+    assert collect("t.jsonl", private=True).rows() == expected
+
+
+def test_a_file_without_keys_does_not_stop_a_folder_of_json_lines():
+    Path("t").mkdir()
+    for name, text in enumerate(['{"a": 1}\n', "\n", "{}\n"]):
+        Path(f"t/{name}.jsonl").write_text(text)
+    assert collect("t", private=True).rows() == [("1",), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "shown", "number", "value"),
+    [
+        ("dta", "%tcDDmonCCYY_HH:MM:SS", 1500.0, dt.datetime(1960, 1, 1, 0, 0, 1, 500_000)),
+        ("dta", "%tdDD/NN/CCYY", -1.0, dt.date(1959, 12, 31)),
+        ("sav", "EDATE10", 86_400.0, dt.date(1582, 10, 15)),
+        ("sav", "TIME8", 3660.0, dt.time(1, 1)),
+    ],
+)
+def test_no_date_in_a_survey_decides_a_type_or_an_error_under_dp(ending, shown, number, value):
+    write = getattr(pytest.importorskip("pyreadstat"), f"write_{ending}")
+
+    def read(*numbers, private=True):
+        table = pl.DataFrame({"x": numbers}, {"x": pl.Float64})
+        write(table, f"t.{ending}", variable_format={"x": shown})
+        return collect(f"t.{ending}", private=private)["x"]
+
+    assert read(number, 9e15).to_list() == [value, None]
+    assert read(None).dtype == read(number).dtype
+    with pytest.raises(tirai.InvalidValue, match="outside the years"):
+        read(9e15, private=False)
+    if shown == "TIME8":
+        assert read(90_000.0, private=False).item() == dt.timedelta(hours=25)
 
 
 def test_a_name_in_another_case_must_fit_one_column():

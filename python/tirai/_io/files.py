@@ -51,9 +51,12 @@ def open_files(
         for path in paths:
             with _redacted(path, form.description):
                 opened[path] = form.open(path, options, origin.private)
+    root = Path(root).as_posix()
     keys = {path: dict(hive_keys(path.as_posix().removeprefix(root))) for path in paths}
     schema = _joint_schema(opened, keys, form.is_text and not is_csv(paths[0]))
     require_few_columns(files[0], len(schema))
+    if form.is_text and not any(file.schema for file in opened.values()):
+        raise FileError(f"Cannot read {origin.given}: it has no object with a key.")
 
     def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(schema={name: schema[name] for name in names})

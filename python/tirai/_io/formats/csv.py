@@ -23,7 +23,7 @@ from tirai._io.formats.text_file import TextFile, ending_of
 from tirai._io.options import Options
 
 _SEPARATORS = "\t;|,"
-_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(rb"[^\r\n]*+(?:\r{0,2}\n|\r)|[^\r\n]+")
 
 
 def open_file(path: Path, options: Options, private: bool) -> Opened:
@@ -41,7 +41,7 @@ def open_file(path: Path, options: Options, private: bool) -> Opened:
     above = raw[: top[0][0] - 1 + header.line_num]
     if header.line_num > 1 and "".join(text[top[0][0] - 1 : len(above)]).count(options.quote) % 2:
         raise _stray_quote(path, top[0][0])
-    end_of_line = "\r" if above[-1].endswith(b"\r") else "\n"
+    end_of_line = above[-1][len(above[-1].rstrip(b"\r\n")) :] or b"\n"
     start = sum(map(len, above)), len(above) + 1
     table = _Table(file, options, private, separator, end_of_line, top, names, *start)
     if not options.header:
@@ -93,7 +93,7 @@ def _table_in(
                     raise _stray_quote(path, number)
                 return
 
-    separator, top = find_header(readings(), options, private) or (usual, [])
+    separator, top = find_header(path, readings(), options, private) or (usual, [])
     if not (given or private) and len(top) > 1 and all(len(row) == 1 for _, row in top[1:]):
         others = [mark for mark in _SEPARATORS if mark in text[top[0][0] - 1] and mark != separator]
         if others and len(top[0][1]) > 1:
@@ -107,8 +107,10 @@ def _table_in(
 def _sniff(line: str, quote: str) -> str | None:
     """The separator of one line, or `None` if it has one cell."""
     sniffer, line = csv.Sniffer(), line[:4096].rstrip("\r\n")
-    # Of several that would do, it takes the first of these.
-    sniffer.preferred = sorted(_SEPARATORS, key=line.count, reverse=True)
+    # Of several that would do, it takes the first of these. A comma in a name has a space after it.
+    sniffer.preferred = sorted(
+        _SEPARATORS, key=lambda mark: (line.count(f"{mark} ") - line.count(mark), -line.count(mark))
+    )
     with suppress(csv.Error):
         return sniffer.sniff(line, _SEPARATORS.replace(quote or "\n", "")).delimiter
     return None
@@ -140,7 +142,8 @@ class _Table:
     options: Options
     private: bool
     separator: str
-    end_of_line: str
+    # That of the header.
+    end_of_line: bytes
     # The header, and the first rows.
     top: Sequence[Line]
     names: list[str]
@@ -170,13 +173,16 @@ class _Table:
 
     def _parser(self, places: list[int], numbered: bool) -> _core.CsvReader:
         quote = ord(self.options.quote) if self.options.quote else None
-        marks = ord(self.separator), quote, ord(self.end_of_line)
+        marks = ord(self.separator), quote, self.end_of_line[-1]
         return _core.CsvReader(marks, list(self.top[0][1]), places, numbered, self.first_line)
 
     def _batches(self, parser: _core.CsvReader, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         skipped = self.offset
-        for block in chain(self.file.blocks(), [self.end_of_line.encode()]):
+        for block in chain(self.file.blocks(), [self.end_of_line[-1:]]):
             block, skipped = block[skipped:], max(skipped - len(block), 0)
+            if self.end_of_line == b"\r\r\n":
+                # Windows has put a carriage return before each line feed of the text.
+                block = block.replace(b"\r", b"")
             while block or parser.is_behind:
                 (batches, fault), block = parser.read(block), b""
                 if fault:

@@ -75,30 +75,50 @@ def _is_full(cells: Sequence[str], columns: int) -> bool:
 
 
 def find_header(
-    readings: Iterable[tuple[Dialect, Sequence[Line], int]], options: Options, private: bool
+    path: Path,
+    readings: Iterable[tuple[Dialect, Sequence[Line], int]],
+    options: Options,
+    private: bool,
 ) -> tuple[Dialect, Sequence[Line]] | None:
     """Passes over titles and comments, and gives the lines from the header on, if there is one.
 
     There is a reading for each line that is not empty, in order: the dialect that it has by itself,
     all lines in that dialect, and its place among them. If `private`, the lines below have no say.
     """
-    first = None
+    first, seen = None, []
     for dialect, lines, at in islice(readings, _MOST_LINES_ABOVE + 1):
         cells, found = lines[at][1], (dialect, lines[at:])
         if options.header or options.skip_lines:
             return found
+        seen.append(lines[at])
         if _is_comment(cells) or (private and len(cells) > 2 and _is_title(cells, 2)):
             continue
         titles = (_is_comment(each) or _is_title(each, width(cells)) for _, each in lines[:at])
         if private or (_starts_table(lines[at:]) and all(titles)):
-            return found
+            first = found
+            break
         first = first or found
+    if first:
+        _refuse_rival(path, first[1][0], seen)
     return first
 
 
+def _refuse_rival(path: Path, header: Line, others: Sequence[Line]) -> None:
+    """If a line above it that is as wide were the header, a row would become the public names."""
+    number, cells = header
+    rivals = [at for at, each in others if at < number and width(each) == width(cells)]
+    if rivals and 2 * sum(map(is_usual_name, cells)) <= width(cells):
+        raise InvalidValue(
+            f"Line {rivals[-1]} of {path} may be its header, or a note above that. Pass "
+            f"{option(header=True)} if the header is the first line, or else "
+            f"{option(skip_lines=...)} with the number of lines above it."
+        )
+
+
 def _is_comment(cells: Sequence[str]) -> bool:
-    """A header may start with a # too, as in `#,name` and `# of visits,age`."""
-    return cells[0].startswith("#") and (":" in cells[0] or (width(cells) == 1 < len(cells[0])))
+    """A header may start with a # too, as in `#,name`, `#id:int,name` and `# of visits,age`."""
+    is_name = re.fullmatch(r"#(\w\S*[^:\s])?", cells[0])
+    return cells[0].startswith("#") and not is_name and (":" in cells[0] or width(cells) == 1)
 
 
 def _is_title(cells: Sequence[str], columns: int) -> bool:

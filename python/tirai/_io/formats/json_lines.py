@@ -1,7 +1,9 @@
 """JSON Lines: an object on each line."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -24,7 +26,7 @@ from tirai._io.options import Options
 # Short rows under many keys take far more room than their text.
 _MOST_BATCH_CELLS = 2**22
 # A float holds any 15 digits, and Polars reads an integer of up to 38 exactly.
-_LONG_NUMBER = r"[:,\[]\s*-?[0-9][0-9.]{16,}"
+_LONG_NUMBER = r"[:,\[]\s*-?[0-9]([0-9.]{16,}|[0-9.]*[eE][-+]?[0-9]{3,})"
 _TEXT_OR_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*"|(-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?)')
 
 
@@ -35,21 +37,37 @@ def open_file(path: Path, options: Options, _private: bool) -> Opened:
     """
     file, keys = TextFile(path, options.encoding), dict[str, pl.DataType]()
     for lines in _lines(file):
-        found = pl.scan_ndjson(_joined(lines["text"]), infer_schema_length=None).collect_schema()
-        keys |= dict.fromkeys(found, pl.String())
+        keys |= dict.fromkeys(_keys(path, lines), pl.String())
         require_few_columns(path, len(keys))
-    if not keys:
-        raise FileError(f"Cannot read {path}: it has no object with a key.")
 
     def batches(names: Sequence[str]) -> Iterator[pl.DataFrame]:
         before = 0
         for lines in _lines(file):
+            if not names:
+                yield pl.DataFrame(height=lines.height)
+                continue
             for some in lines.iter_slices(_MOST_BATCH_CELLS // len(names)):
                 batch = pl.read_ndjson(_joined(some["text"]), schema={n: keys[n] for n in names})
                 yield require_short_cells(path, batch, before)
                 before += batch.height
 
     return Opened(pl.Schema(keys), batches, lambda: (lines["number"] for lines in _lines(file)))
+
+
+def _keys(path: Path, lines: pl.DataFrame) -> list[str]:
+    """Polars is far quicker, but needs one type for all values of a key, which no row may veto."""
+    with suppress(pl.exceptions.PolarsError):
+        scan = pl.scan_ndjson(_joined(lines["text"]), infer_schema_length=None)
+        return scan.collect_schema().names()
+    keys: list[str] = []
+    for number, text in lines.iter_rows():
+        try:
+            keys += json.loads(text, parse_int=str).keys()
+        except (ValueError, AttributeError, RecursionError):
+            raise FileError(
+                f"Cannot read {path}: it is not JSON Lines, as line {number:,} is not one object."
+            ) from None
+    return keys
 
 
 def _lines(file: TextFile) -> Iterator[pl.DataFrame]:

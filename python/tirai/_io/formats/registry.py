@@ -61,7 +61,7 @@ _ARROW = Format(
 _JSON_LINES = Format(
     json_lines.open_file,
     json_lines.write,
-    "JSON Lines, with one object on each line, and no key that is nested in only some",
+    "JSON Lines, with one object on each line",
     is_text=True,
     streams=True,
 )

@@ -1,5 +1,6 @@
 """The files of Stata, SPSS and SAS, through ReadStat. They are held in memory."""
 
+import datetime as dt
 import re
 import tempfile
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from tirai._columns.text import is_text, to_text
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.opened import Opened, of_frame
+from tirai._io.formats.text_file import ending_of
 from tirai._io.options import Options
 
 READERS = {
@@ -31,16 +33,24 @@ _STORED: dict[str, pl.DataType] = {
 }
 # Both programs keep numbers as floats, which hold every integer up to this.
 _EXACT = 2**53
+# The formats in which the three programs show a number as a time, without their widths.
+_CLOCK = r"%-?tcHH[:MS.s]*|TOD|TIMEAMPM|(IS|[BE])8601TM"
+_SPAN = r"D?TIME|HHMM"
+_INSTANT = r"%-?tc.*|DATETIME|DATEAMPM|MDYAMPM|YMDHMS|DTDATE|(IS|[BE])8601D[TN]"
+_DATE = r"%-?t?d.*|[AEJS]?DATE|WEEKDAT[EX]|(MMDDYY|DDMMYY|YYMMDD)[BCDNPS]?|(IS|[BE])8601DA"
+_DAY = 86_400_000
 
 
 def open_file(path: Path, options: Options, private: bool) -> Opened:
     """A value that the file declares missing is null, and a labelled one is its label."""
     readstat = optional("pyreadstat", "survey")
-    ending = path.suffix.lower()
+    ending = ending_of(path)
     asked: dict[str, Any] = {} if options.encoding == "utf-8" else {"encoding": options.encoding}
     read = getattr(readstat, READERS[ending])
     try:
-        table, described = read(path, output_format="polars", **asked)
+        table, described = read(
+            path, output_format="polars", disable_datetime_conversion=True, **asked
+        )
         labels, missing = described.variable_value_labels, {}
         if ending.endswith("sav"):
             terms = {"metadataonly": True, "user_missing": True, "output_format": "dict"}
@@ -51,18 +61,16 @@ def open_file(path: Path, options: Options, private: bool) -> Opened:
                 name: formats.get(its, {}) for name, its in described.variable_to_label.items()
             }
     except (readstat.ReadstatError, readstat.PyreadstatError, ValueError, OverflowError):
-        raise FileError(
-            f"Cannot read {path}: it is not a whole {ending} file, or has a date after 9999."
-        ) from None
+        raise FileError(f"Cannot read {path}: it is not a whole {ending} file.") from None
 
     def column(cells: pl.Series) -> pl.Series:
         name = cells.name
         if cells.dtype == pl.Null:
-            cells = cells.cast(_declared_type(described, name))
+            cells = cells.cast(_STORED.get(described.readstat_variable_types[name], pl.Int64()))
         if cells.dtype == pl.String:
             cells = cells.replace("", None)
-        elif isinstance(cells.dtype, pl.Datetime):
-            cells = cells.dt.round("1ms")  # They are stored as floats.
+        else:
+            cells = _as_shown(cells, described.original_variable_types[name] or "", ending, private)
         own = _of_present_values(labels.get(name, {}), missing.get(name, []), cells.dtype)
         # One label, such as "90 or older", remarks on a quantity.
         if len(own) > 1:
@@ -73,14 +81,34 @@ def open_file(path: Path, options: Options, private: bool) -> Opened:
     return of_frame(path, frame_from_series(map(column, table)))
 
 
-def _declared_type(described: Any, name: str) -> pl.DataType:
-    """That which a column without values would have with one, so that no row decides it."""
-    shown = described.original_variable_types[name] or ""
-    if re.match(r"(?i)%tcHH|D?TIME|HHMM|TOD|[BE]8601TM", shown):
-        return pl.Time()
-    if re.match(r"(?i)%tc|DATETIME|DATEAMPM|[YM][MD][DY]HMS|MDYAMPM|[BE]8601DT", shown):
-        return pl.Datetime("us")
-    return _STORED.get(described.readstat_variable_types[name], pl.Int64())
+def _as_shown(numbers: pl.Series, shown: str, ending: str, private: bool) -> pl.Series:
+    """The dates or times that they stand for, if the format `shown` is one of those.
+
+    The binding would fail on one value that is out of range, and read 25 hours as one o'clock.
+    """
+    kinds = (_CLOCK, _SPAN, _INSTANT, _DATE)
+    if not (kind := next((k for k in kinds if re.fullmatch(rf"(?i)({k})[\d.]*", shown)), None)):
+        return numbers
+    is_spss = ending.endswith("sav")
+    unit = _DAY if kind == _DATE and not is_spss else 1 if ending == ".dta" else 1000
+    origin = dt.date(1582, 10, 14) if is_spss else dt.date(1960, 1, 1)
+    first, last, unix = (
+        (day - origin).days * _DAY for day in (dt.date.min, dt.date.max, dt.date(1970, 1, 1))
+    )
+    ticks = (pl.nth(0).cast(pl.Float64) * unit).round().cast(pl.Int64, strict=False)
+    fitting = pl.when(ticks.is_between(first, last + _DAY - 1)).then(ticks)
+    millis = numbers.to_frame().select(fitting).to_series().alias(numbers.name)
+    if not private and millis.count() < numbers.count():
+        raise InvalidValue(
+            f"Column {numbers.name!r} has a date outside the years 1 to 9999. Correct it, or "
+            "declare it missing."
+        )
+    if kind == _SPAN and not private and not millis.is_between(0, _DAY - 1).all():
+        return (millis * 1000).cast(pl.Duration("us"))
+    if kind in (_CLOCK, _SPAN):
+        return (millis % _DAY * 10**6).cast(pl.Time)
+    instants = ((millis - unix) * 1000).cast(pl.Datetime("us"))
+    return instants.dt.date() if kind == _DATE else instants
 
 
 def _of_present_values(

@@ -63,7 +63,7 @@ def _table(path: Path, cells: pl.DataFrame, options: Options, private: bool) -> 
 
     first = lines(numbers.head(2 * SAMPLED_LINES))
     readings = ((None, first, at) for at in range(len(first)))
-    top = (find_header(readings, options, private) or (None, []))[1][:SAMPLED_LINES]
+    top = (find_header(path, readings, options, private) or (None, []))[1][:SAMPLED_LINES]
     names = header_names(path, top[:1] if private else top)
     numbers = numbers.filter(numbers > top[0][0])
     table = cells[numbers - 1]
