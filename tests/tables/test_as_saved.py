@@ -228,6 +228,14 @@ def test_no_date_in_a_survey_decides_a_type_or_an_error_under_dp(ending, shown, 
         assert read(90_000.0, private=False).item() == dt.timedelta(hours=25)
 
 
+@pytest.mark.parametrize("path", ["t.dta", "t.sav"])
+def test_a_survey_holds_a_null_beside_long_text(path):
+    pytest.importorskip("pyreadstat")
+    table = pl.DataFrame({"ward": "A", "note": ["x" * 3000, None], "blank": [None, None]})
+    tirai.anonymize(table, "ward", k=2, keep=["note", "blank"], output=path)
+    assert set(collect(path).rows()) == set(table.rows())
+
+
 def test_a_name_in_another_case_must_fit_one_column():
     Path("t.csv").write_text("Age,AGE,Town\n1,2,Ely\n1,3,Ely\n")
     assert tirai.k_anonymity("t.csv", ["Age", "town"]) == 2

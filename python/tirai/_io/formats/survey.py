@@ -176,7 +176,8 @@ def write(parts: PartitionedTable, path: Path) -> None:
             return cells if cells.dt.round("1ms").equals(cells) else to_text(cells)
         return cells if dtype in (pl.Date, pl.Boolean) else to_text(cells)
 
-    table = frame_from_series(map(storable, table))
+    # Missing text is empty in both programs, and the binding fails on a null beside long text.
+    table = frame_from_series(map(storable, table)).with_columns(pl.col(pl.String).fill_null(""))
     try:
         writer = readstat.write_dta if path.suffix.lower() == ".dta" else readstat.write_sav
         writer(table, path, variable_value_labels=labels)
