@@ -127,8 +127,9 @@ def test_bad_input_is_refused(engine):
     with pytest.raises(ValueError, match="epsilon"):
         pl.col("n").tirai.laplace(epsilon=0, sensitivity=1)
     for column in (pl.col("n").cast(pl.String), pl.struct("n"), pl.col("n").implode()):
-        with pytest.raises(pl.exceptions.ComputeError, match="Cast it first"):
+        with pytest.raises(tirai.TiraiError, match="Cast it first") as caught:
             FRAME.select(noisy(column)).collect(engine=engine)
+        assert "_core" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

@@ -24,14 +24,16 @@ AddNoise = Callable[[pl.Expr], pl.Expr]
 def add_to_expression(values: pl.Expr, calibrate: Calibrate, budget: Budget | None) -> pl.Expr:
     """Bad arguments are refused now, not when the query runs."""
     calibrate(1, False)
-    add: AddNoise = partial(_add_to_each, calibrate)
+    add_typed: Callable[[pl.Expr, pl.DataType], pl.Expr] = partial(_add_to_each, calibrate)
     if (payer := check_budget(budget)) is not None:
         period_ends(payer)
-        add = partial(pl.Expr.pipe_with_dtype, function=_ChargedNoise(calibrate, payer).add)
+        add_typed = _ChargedNoise(calibrate, payer).add
+    add: AddNoise = partial(pl.Expr.pipe_with_dtype, function=add_typed)
     return _NoiseTerm.of(values, add) if _is_zero(values) else add(values)
 
 
-def _add_to_each(calibrate: Calibrate, values: pl.Expr) -> pl.Expr:
+def _add_to_each(calibrate: Calibrate, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    noisy_dtype(dtype)  # It refuses text before the fence does, whose error names the library.
     draw = partial(_draw_for_each, calibrate)
     return _fenced(_fenced(_for_each_group(values)).map_batches(draw, is_elementwise=True))
 
