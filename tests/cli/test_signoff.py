@@ -93,9 +93,16 @@ def link_to_a_copy():
     Path("out/a.csv").symlink_to("../copy.csv")
 
 
+def hide_in_lost_and_found():
+    Path("out/lost+found").mkdir()
+    shutil.copy("team.key", "out/lost+found/.key")
+
+
 @pytest.mark.parametrize(
     ("change", "finding"),
     [
+        (hide_in_lost_and_found, "'lost+found' is not in the report"),
+        (lambda: shutil.copy("team.key", "out/lost+found"), "'lost+found' is not in the report"),
         (lambda: edit("out/a.csv", "east", "west"), "'a.csv' was changed"),
         (lambda: Path("out/a.csv").unlink(), "'a.csv' is missing"),
         (link_to_a_copy, "'a.csv' is missing"),
@@ -147,11 +154,23 @@ def test_sign_offs_of_version_1_are_read_and_damaged_ones_are_kept():
 def test_no_secret_is_made_in_a_released_folder():
     Path("link").symlink_to("out")
     approver = tirai.release.run("p.toml", dry_run=True).approver
+    levels = tirai.anonymize("a.csv", "ward", k=2, drop="ref").generalization
+    other = 'version = 1\npurpose = "test"\noutput = "other"\n[tables.a]\nfile = "a.csv"\n'
+    other += 'columns = { ref = "drop", ward = "quasi" }\n'
     for place in ("out", "link"):
+        pin = f"{place}/levels.json"
+        Path("other.toml").write_text(f'{other}anonymize = {{ k = 2, pin = "{pin}" }}')
+        assert "Keep the pin" in run("release", "other.toml", "--pin", code=2)
+        words = ("a.csv", "--quasi", "ward", "-k", 2, "--drop", "ref", "-o", "new.csv")
+        assert "handed over" in run("anonymize", *words, "--save", pin, code=2)
+        assert not Path("new.csv").exists()
+        with pytest.raises(tirai.InvalidValue, match="handed over"):
+            levels.save(pin)
         assert "handed over" in run("key", "-o", f"{place}/new.key", code=2)
         assert "handed over" in run("budget", f"{place}/b.db", "--create", "--epsilon", 1, code=2)
         with pytest.raises(tirai.InvalidValue, match="handed over"):
             tirai.Vault(f"{place}/codes.vault", key=bytes(32))
         with pytest.raises(tirai.InvalidValue, match="handed over"):
             approver.save(f"{place}/approval.html")
+    Path("out/lost+found").mkdir()
     run("verify", "out")

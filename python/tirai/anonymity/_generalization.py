@@ -10,7 +10,7 @@ import polars as pl
 from typing_extensions import TypeVar
 
 from tirai._base.display import ShownAsText
-from tirai._base.files import FilePath, read_document, write_document
+from tirai._base.files import FilePath, read_document, require_outside_release, write_document
 from tirai._base.validate import check_int, listing
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
@@ -197,6 +197,7 @@ class Generalization:
 
     def save(self, path: FilePath) -> None:
         """Writes versioned JSON. It holds the values that its labels name, and no rows."""
+        require_outside_release(path, "generalization")
         kinds = {kind: name for name, kind in KINDS.items()}
         columns = [
             {"name": name, "level": number, "weight": weight}

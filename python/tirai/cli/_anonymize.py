@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 import tirai
 from tirai._base import charts
-from tirai._base.files import FilePath
+from tirai._base.files import FilePath, require_outside_release
 from tirai._base.validate import listing
 from tirai._io.opening import open_table
 from tirai._io.options import Options
@@ -104,6 +104,8 @@ def anonymize(
     writing = {name: options.pop(name) for name in _WRITING}
     output = tirai.Output(path, **writing) if path else None
     check_outputs(output, [file, apply, *files], save, chart)
+    if save:
+        require_outside_release(save, "generalization")
     if apply:
         context = click.get_current_context()
         given = {

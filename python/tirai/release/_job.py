@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tirai._base.atomic import contents, require_writable
 from tirai._base.errors import FileError, InvalidValue
+from tirai._base.files import require_outside_release
 from tirai._base.optional import optional
 from tirai._io.folders import is_uri
 from tirai._io.origins import files_behind, require_apart
@@ -39,6 +40,8 @@ class Job:
         new_pins = [path for path in self.policy.pins().values() if not path.exists()]
         for path in (*reports, *new_pins * self.pin, *vault * self.policy.uses("code")):
             require_writable(path)
+        for path in new_pins * self.pin:
+            require_outside_release(path, "pin")
         if self.policy.format == "xlsx":
             for package in ("xlsxwriter", "fastexcel"):
                 optional(package, "xlsx")

@@ -77,8 +77,7 @@ def _checked(folder: Path) -> tuple[dict[str, Any], Hashes]:
     if not (folder / _TWIN).is_file():
         raise InvalidValue(f"{folder} has no {_TWIN}. Give the folder that tirai release wrote.")
     report, listed = read_document(folder / _TWIN, "recipient report", REPORT_VERSION, _with_hashes)
-    # A mounted folder can have this of its own.
-    present = {path.name: path for path in sorted(folder.iterdir()) if path.name != "lost+found"}
+    present = {path.name: path for path in sorted(folder.iterdir()) if not _is_of_volume(path)}
     expected = [*listed, REPORT, _TWIN]
     hashes = {name: sha256(present[name]) for name in expected if _is_plain(present.get(name))}
     faults = [f"{name!r} is missing, or is not a file." for name in expected if name not in hashes]
@@ -101,6 +100,12 @@ def _with_hashes(report: dict[str, Any]) -> tuple[dict[str, Any], Hashes]:
 
 def _is_plain(path: Path | None) -> bool:
     return path is not None and path.is_file() and not path.is_symlink()
+
+
+def _is_of_volume(path: Path) -> bool:
+    """Every new Linux volume comes with this folder, in which there is nothing to see."""
+    is_folder = path.is_dir() and not path.is_symlink()
+    return path.name == "lost+found" and is_folder and not any(path.glob("*"))
 
 
 def _shows(page: Path, report: dict[str, Any]) -> bool:
