@@ -326,7 +326,7 @@ def test_the_gate_counts_people_in_the_written_file(monkeypatch):
         pl.read_parquet(path).with_columns(x).write_parquet(path)
 
     monkeypatch.setattr(_run, "write", spoiled)
-    with pytest.raises(GateFailed, match="smallest class has 1 people"):
+    with pytest.raises(GateFailed, match="smallest class has 1 person"):
         run(tables, {"t": frame.lazy()}, {"output": "out"})
 
 

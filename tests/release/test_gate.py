@@ -46,14 +46,14 @@ def test_the_gate_reads_the_file_and_not_what_was_meant(release, people, files, 
     monkeypatch.setattr(
         _run, "write", lambda _, product, path: spoiled(product.parts.collect().clone(), path)
     )
-    with pytest.raises(GateFailed, match="smallest class has 1 rows"):
+    with pytest.raises(GateFailed, match="smallest class has 1 row,"):
         release(people, QUASI, anonymize={"k": 5}, top=OUTPUT)
     assert not files()
 
 
 def test_one_address_in_many_rows_fails_unless_it_is_allowed(release):
     frame = pl.DataFrame({"status": ["fine"] * 40_000 + ["ask jo@example.org"]})
-    with pytest.raises(GateFailed, match="'status' holds e-mail addresses in 1 rows") as caught:
+    with pytest.raises(GateFailed, match=r"'status' holds e-mail addresses in 1 row\.") as caught:
         release(frame, {"status": "keep"})
     assert "jo@" not in str(caught.value)
     allowed = release(frame, {"status": {"as": "keep", "allow": ["email"]}})

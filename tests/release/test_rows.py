@@ -53,7 +53,7 @@ def test_classes_count_people_even_if_the_person_is_not_released(release):
     frame = pl.DataFrame({"id": [1] * 5 + [2, 3, 4], "x": list("aaaaabbb")})
     checked = {"columns": {"x": "quasi"}, "gate": {"k": 3}}
     assert release(frame, **checked).tables["people"].height == 8
-    with pytest.raises(GateFailed, match="has 1 people, and needs 3"):
+    with pytest.raises(GateFailed, match="has 1 person, and needs 3"):
         release(frame, **checked, person="id")
     hidden = release(frame, {"x": "quasi"}, person="id", anonymize={"k": 3}).tables["people"]
     assert set(hidden["x"]) == {"*"}
@@ -171,7 +171,7 @@ def test_safe_harbor_coarsens_dates_ages_and_zips_and_removes_the_rest(release):
 def test_safe_harbor_finds_a_date_inside_text(release):
     frame = pl.DataFrame({"status": ["open", "closed", "open", "closed 2021-03-04"]})
     assert release(frame, {"status": "keep"}).tables["people"].height == 4
-    with pytest.raises(GateFailed, match="holds dates in 1 rows"):
+    with pytest.raises(GateFailed, match=r"holds dates in 1 row\."):
         release(frame, {"status": "keep"}, top={"preset": "safe-harbor"})
 
 

@@ -259,7 +259,7 @@ def test_other_places_below_a_state_are_removed(harbor):
 
 
 def test_a_month_inside_text_fails_the_gate(harbor):
-    with pytest.raises(tirai.release.GateFailed, match="holds dates in 1 rows"):
+    with pytest.raises(tirai.release.GateFailed, match=r"holds dates in 1 row\."):
         harbor({"status": ["open"] * 30 + ["closed in March 2021"]})
 
 

@@ -47,6 +47,12 @@ def in_words(noun: str, numbers: Sequence[int]) -> str:
     return f"{noun}s {', '.join(first)} and {last}" if first else f"{noun} {last}"
 
 
+def how_many(number: int, noun: str) -> str:
+    """Such as "1 row", "1,062 rows" or "3 people"."""
+    plural = "people" if noun == "person" else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
 def _flag(name: str, value: object) -> str:
     flag = f"--{name.replace('_', '-')}"
     if value is ... or value is True:

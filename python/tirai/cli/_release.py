@@ -12,6 +12,7 @@ import polars as pl
 import tirai
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, replacing, require_outside_release
+from tirai._base.wording import how_many
 from tirai._io.options import Options
 from tirai.cli._options import check_outputs, json_option
 from tirai.cli._tables import EXISTING, NEW, TABLE, reads_tables
@@ -67,7 +68,7 @@ def scan(
         return
     for path, table in zip(files, tables, strict=True):
         sampled = f", judged by {table.frame.height:,}" * (table.frame.height < table.height)
-        click.echo(f"{path}: {table.height:,} rows{sampled}\n{_lines(table.scan)}\n")
+        click.echo(f"{path}: {how_many(table.height, 'row')}{sampled}\n{_lines(table.scan)}\n")
     click.echo("\n".join(closing))
 
 

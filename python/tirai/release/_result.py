@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from tirai._base.display import ShownAsText
+from tirai._base.wording import how_many
 from tirai.release._report.render import BY_SAFE_HARBOR, Report
 
 
@@ -66,7 +67,7 @@ class Release(ShownAsText):
         sources = {source["name"]: source for source in report["sources"]}
         lines = []
         for table in report["tables"]:
-            facts = [] if table["rows"] is None else [f"{table['rows']:,} rows"]
+            facts = [] if table["rows"] is None else [how_many(table["rows"], "row")]
             if table["epsilon"]:
                 cost = f"epsilon={table['epsilon']:g}, delta={table['delta']:g}"
                 facts.append(f"{cost} for each {table['unit']}")

@@ -1,4 +1,4 @@
-"""The entries of a model's file for its columns. docs/files.md describes the format."""
+"""The entries of a model's file for its columns. docs/reference/formats.md has the format."""
 
 from collections.abc import Mapping
 from typing import Any

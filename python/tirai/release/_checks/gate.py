@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tirai._base.progress import progress
+from tirai._base.wording import how_many
 from tirai._columns.frames import spare_name
 from tirai._columns.text import is_text
 from tirai._engine.joins import left_join
@@ -104,10 +105,10 @@ def _height(product: OutputTable, height: int) -> Finding:
     least = product.rows.table.gate.min_rows
     least = int(isinstance(product, Microdata)) if least is None else least
     if height != product.height:
-        return f"{product.height:,} rows were written, and {height:,} read back.", False
+        return f"Of {how_many(product.height, 'row')} written, {height:,} read back.", False
     is_short = height < least and isinstance(product, Microdata)
     why = f" ({product.rows.describe_losses()})" if is_short else ""
-    return f"It has {height:,} rows, and needs at least {least:,}{why}.", height >= least
+    return f"It has {how_many(height, 'row')}, and needs at least {least:,}{why}.", height >= least
 
 
 def _identifiers(policy: Policy, product: OutputTable, cells: Source) -> Iterator[Finding]:
@@ -117,7 +118,8 @@ def _identifiers(policy: Policy, product: OutputTable, cells: Source) -> Iterato
     kinds = [kind for kind in KINDS_IN_TEXT if kind != "date" or policy.preset]
     found = find_in_parts(cells, shown, kinds)
     for name, kind, rows in found:
-        yield _allowed(f"{name!r} holds {KINDS[kind].noun} in {rows:,} rows", name, kind, product)
+        finding = f"{name!r} holds {KINDS[kind].noun} in {how_many(rows, 'row')}"
+        yield _allowed(finding, name, kind, product)
     if not found:
         yield f"No cell of {names(shown)} holds an identifier of a known shape.", True
 
@@ -185,8 +187,8 @@ def _with_people(cells: Source, names: list[str], people: PartitionedTable) -> t
 
 def _thresholds(product: Microdata, found: Risk) -> Iterator[Finding]:
     table, k = product.rows.table, product.rows.table.required_k()
-    unit = "people" if table.person else "rows"
-    yield f"Its smallest class has {found.k:,} {unit}, and needs {k:,}.", found.k >= k
+    smallest = how_many(found.k, "person" if table.person else "row")
+    yield f"Its smallest class has {smallest}, and needs {k:,}.", found.k >= k
     for section in table.thresholds():
         diversity = getattr(section, "diversity", "distinct")
         l = getattr(found, "l" if diversity == "distinct" else f"{diversity}_l")

@@ -14,6 +14,7 @@ import polars as pl
 from tirai import queries, synth
 from tirai._base.errors import InvalidValue, UnreadableCells
 from tirai._base.validate import check_positive
+from tirai._base.wording import how_many
 from tirai._columns.declared_types import declared_type
 from tirai._columns.text import is_text
 from tirai._dp.randomness import rng_seeds
@@ -146,7 +147,8 @@ def _sure_failures(job: Job) -> Iterator[str]:
     """The checks of the gate that the product would fail whatever its noise."""
     table = job.rows.table
     if job.height is not None and job.height < (least := table.gate.min_rows or 0):
-        yield f"It would have {job.height:,} rows, and gate.min_rows is {least:,}. Lower that."
+        rows = how_many(job.height, "row")
+        yield f"It would have {rows}, and gate.min_rows is {least:,}. Lower that."
     kinds = [kind for kind in KINDS_IN_TEXT if kind != "date"]
     for values in (each for each in job.values if is_text(each.dtype)):
         for name, kind, _ in find_in_parts(open_table(values.to_frame()), [values.name], kinds):

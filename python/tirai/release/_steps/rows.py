@@ -7,6 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from tirai._base.errors import InvalidValue
+from tirai._base.wording import how_many
 from tirai._columns.frames import spare_name
 from tirai._engine.table import PartitionedTable
 from tirai._relational import table as relational
@@ -30,7 +31,7 @@ class Rows(relational.Table):
 
     def describe_losses(self) -> str:
         reasons = [f"{count:,} {REASONS[reason]}" for reason, count in self.dropped.items()]
-        return "; ".join([f"it had {self.height:,} rows", *reasons])
+        return "; ".join([f"it had {how_many(self.height, 'row')}", *reasons])
 
     @property
     def repeated_person(self) -> str | None:
