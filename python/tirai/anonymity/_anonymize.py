@@ -54,25 +54,48 @@ def anonymize(
 
     This is not differential privacy. It covers one release, and only the columns in `quasi`.
 
-    - `quasi`: columns, or a dict from names to a `Hierarchy`. Where there is none, one is chosen.
-    - `sensitive`, `person`, `c`, `ordered`: as for `tirai.risk`.
-    - `unit`: "row" protects single rows, even though a column such as `patient_id` repeats.
-    - `drop`, `keep`: the columns to leave out, and the identifiers to release as they are. Names,
-      e-mail addresses and the like are refused until one of these names them, and with an `output`
-      so are keys.
-    - `diversity`: which l is meant: "distinct", "entropy" or "recursive".
-    - `max_suppression`: the share of the rows that may be dropped.
-    - `method`: "optimal" gives each column one level. "local" generalizes each row only as far as
-      it needs, "cells" makes single cells null, "microaggregate" gives groups of similar rows their
-      means, and "mondrian" gives each class its own ranges. Those four need the table in memory,
-      and all of them but "mondrian" are randomized, so that two runs differ.
-    - `metric`: what "optimal" minimizes: "loss" or "discernibility".
-    - `weights`: how much each column's loss counts; by default 1.
-    - `sample_weight`: for "microaggregate", the column of survey weights whose totals are kept.
-    - `max_levels`: the highest level that a column may reach.
-    - `time_limit`: the seconds after which the search returns the best that it has found.
-    - `output`: a file, folder or `tirai.Output` to write to, in a random order of rows. With
-      "optimal", the table then need not fit in memory.
+    Args:
+        frame: A frame, the path of a file or folder, or a `tirai.Input`.
+        quasi: Columns, or a dict from names to a `Hierarchy`. Where there is none, one is chosen.
+        k: The least size of a class.
+        sensitive: The columns that `l` and `t` protect.
+        l: The least diversity of a class.
+        t: The greatest distance of a class from the whole table.
+        person: The column that says whose a row is. Classes then count people.
+        unit: "row" protects single rows, even though a column such as `patient_id` repeats.
+        drop: The columns to leave out.
+        keep: The identifiers to release as they are. Names, e-mail addresses and the like are
+            refused until `drop` or `keep` names them, and with an `output` so are keys.
+        max_suppression: The share of the rows that may be dropped.
+        method: "optimal" gives each column one level. "local" generalizes each row only as far as
+            it needs, "cells" makes single cells null, "microaggregate" gives groups of similar rows
+            their means, and "mondrian" gives each class its own ranges. Those four need the table
+            in memory, and all of them but "mondrian" are randomized, so that two runs differ.
+        metric: What "optimal" minimizes: "loss" or "discernibility".
+        diversity: Which l is meant: "distinct", "entropy" or "recursive".
+        c: The constant of recursive diversity.
+        ordered: The sensitive columns for which t uses ordered distance, as for `tirai.risk`.
+        weights: How much each column's loss counts, by default 1.
+        sample_weight: For "microaggregate", the column of survey weights whose totals are kept.
+        max_levels: The highest level that a column may reach.
+        time_limit: The seconds after which the search returns the best that it has found.
+        output: A file, folder or `tirai.Output` to write to, in a random order of rows. With
+            "optimal", the table then need not fit in memory.
+
+    Returns:
+        The new table as `frame`, with its recounted risk and what was lost.
+
+    Raises:
+        OutOfReach: No allowed generalization meets `k`, `l` and `t`.
+        InvalidValue: An argument cannot be used, an identifier is in neither `drop` nor `keep`, or
+            a person's key repeats and neither `person` nor `unit` is given.
+        InvalidType: An argument or a column has a type that cannot be used.
+        FileError: A file cannot be read or written.
+
+    Examples:
+        >>> people = pl.DataFrame({"age": [31, 33, 38, 62, 64, 67]})
+        >>> tirai.anonymize(people, "age", k=3).frame["age"].to_list()
+        ['30-39', '30-39', '30-39', '60-69', '60-69', '60-69']
     """
     sink, quasi = open_sink(output, frame), as_list(quasi)
     source = open_table(frame, asked=[quasi, sensitive, person, drop, keep])

@@ -98,12 +98,21 @@ def evaluate(
 ) -> Evaluation:
     """Measures how far `synthetic` is from `real`. This reads the real data and is not private.
 
-    With `target`, a linear SVM that predicts it is trained on each table and tested on the real
-    rows of `test`. Without `test`, a fifth of `real` is held out from the training, though the
-    synthesizer has seen it.
+    Args:
+        real: The table that was copied.
+        synthetic: The copy.
+        target: A column to predict. A linear SVM is then trained on each table, and tested on real
+            rows.
+        test: The real rows to test on. By default a fifth of `real` is held out from the training,
+            though the synthesizer has seen it.
 
-    It returns an `Evaluation`, and raises if a table is empty or lacks a column of `real`, or if a
-    column's types cannot be compared.
+    Returns:
+        The distances between the tables, and their worst gaps.
+
+    Raises:
+        InvalidValue: A table is empty, or lacks a column of `real`.
+        InvalidType: A column's types cannot be compared.
+        MissingExtra: There is a `target`, and the `learn` extra is not installed.
     """
     tables = [collect(frame) for frame in (real, synthetic, test) if frame is not None]
     if any(table.is_empty() for table in tables):

@@ -42,23 +42,40 @@ def fit(
     """Fits an (epsilon, delta)-DP model of `frame`, from which any number of rows can be sampled.
 
     A frame keeps its types. Those of a CSV, JSON Lines or xlsx file are declared in `schema`, or
-    chosen by a noisy vote. If a noisy count shows that many cells of a column are not of its type,
-    the call raises, and the budget stays spent.
+    chosen by a noisy vote.
 
-    - `delta`: by default 1e-9, or 0 on a budget that has no delta.
-    - `schema`: public facts about some columns: a list of categories, `tirai.Bounds(low, high)`,
-      "text", or "key", "name" or "email" to have values made up. The rest is learned, privately.
-    - `person`, `max_rows`: protect all rows of a person, of which up to `max_rows` are used.
-      Each synthetic row is a new person.
-    - `unit`: "row" protects single rows even though a column is named like a person's key.
-    - `method`: "aim", which "auto" stands for, "privbc" or "privbayes".
-    - `target`, `workload`: a column to predict, or tuples of columns, for "aim" to favour.
-    - `orderings`, `impossible`: such as `[("start", "stop")]` and `[{"age": 3, "married": True}]`.
-    - `follows`: columns that are computed from others, or nearly so, such as `{"stop": "start",
-      "total": ["net", "tax"], "month": "day", "distance": "route"}`. Others are searched for.
-    - `degree`: the most parents of a column, by default 6 for "privbc" and 3 for "privbayes".
-    - `max_cells`: the most numbers in the model. By default its size follows the budget.
-    - `budget`, `seed`: a `tirai.Budget` to charge before any noise is drawn, and a seed for tests.
+    Args:
+        frame: A frame, the path of a file or folder, or a `tirai.Input`.
+        epsilon: The privacy loss of the whole fit.
+        delta: By default 1e-9, or 0 on a budget that has no delta.
+        schema: Public facts about some columns: a list of categories, `tirai.Bounds(low, high)`,
+            "text", or "key", "name" or "email" to have values made up. The rest is learned,
+            privately.
+        person: The column that says whose a row is. All rows of a person are then protected, and
+            each synthetic row is a new person.
+        max_rows: The most rows of one person that are used.
+        unit: "row" protects single rows even though a column is named like a person's key.
+        method: "aim", which "auto" stands for, "privbc" or "privbayes".
+        target: A column to predict, for "aim" to favour.
+        workload: Tuples of columns for "aim" to favour.
+        orderings: Columns that never decrease along a row, such as `[("start", "stop")]`.
+        impossible: Combinations that no row may have, such as `[{"age": 3, "married": True}]`.
+        follows: Columns that are computed from others, or nearly so, such as `{"stop": "start",
+            "total": ["net", "tax"], "month": "day", "distance": "route"}`. Others are searched for.
+        degree: The most parents of a column, by default 6 for "privbc" and 3 for "privbayes".
+        max_cells: The most numbers in the model. By default its size follows the budget.
+        budget: A `tirai.Budget` to charge before any noise is drawn.
+        seed: For tests only, since whoever knows it can take the noise off.
+
+    Returns:
+        The model, which can be saved, shared and sampled at no further cost.
+
+    Raises:
+        InvalidValue: An argument cannot be used, and nothing is spent. Or a noisy count shows that
+            many cells of a column are not of its type, and the budget stays spent.
+        InvalidType: An argument or a column has a type that cannot be used.
+        BudgetExceeded: The budget cannot pay. Nothing is spent.
+        FileError: A file cannot be read.
     """
     return fit_for_copy(**locals())[0]
 
@@ -95,9 +112,30 @@ def synthesize(
 ) -> pl.DataFrame | pl.LazyFrame:
     """Makes a differentially private copy of `frame`, with the same columns and types.
 
-    This is `tirai.synth.fit` and then `Model.sample`, whose help explains the arguments. The copy
-    has `rows` rows, by default a noisy count. With an `output`, it is written there, and a
-    LazyFrame that reads it is returned. An output that cannot hold it is refused before the charge.
+    This is `tirai.synth.fit`, whose help explains the other arguments, and then `Model.sample`.
+
+    Args:
+        frame: A frame, the path of a file or folder, or a `tirai.Input`.
+        rows: The rows of the copy, by default a noisy count of the real ones.
+        output: A file, folder or `tirai.Output` to write the copy to.
+        epsilon: The privacy loss of the whole copy.
+        schema: Public facts about some columns, such as their categories or `tirai.Bounds`.
+        person: The column that says whose a row is. All rows of a person are then protected.
+        max_rows: The most rows of one person that are used.
+        budget: A `tirai.Budget` to charge before any noise is drawn.
+
+    Returns:
+        The copy or, with an `output`, a LazyFrame that reads it.
+
+    Raises:
+        TiraiError: Whatever `fit` raises, or the copy cannot be sampled or written. An output that
+            cannot hold it is refused before the charge. If the fit succeeded, the error has the
+            model as `model`.
+
+    Examples:
+        >>> people = pl.DataFrame({"smokes": [True, False] * 1000})
+        >>> tirai.synthesize(people, epsilon=1, rows=10).shape
+        (10, 1)
     """
     model, rows = fit_for_copy(**locals())
     try:

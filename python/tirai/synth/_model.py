@@ -150,7 +150,18 @@ def wanted_rows(rows: int, output: Where | None) -> int:
 
 
 def load(path: FilePath) -> Model:
-    """Opens a file that `Model.save` wrote. It is read as data: nothing in it is run."""
+    """Opens a file that `Model.save` wrote. It is read as data: nothing in it is run.
+
+    Args:
+        path: The model's file.
+
+    Returns:
+        The model, which can be sampled at no cost.
+
+    Raises:
+        InvalidValue: The file is not a model, is damaged, or comes from a later version of tirai.
+        FileError: The file cannot be read.
+    """
     return read_document(path, "model", _VERSION, _parse)
 
 
