@@ -27,10 +27,12 @@ EXAMPLE = re.compile(
     r'(?:\n```text title="(?P<title>Output[^"]*)"\n(?P<shown>.*?)^```\n)?',
     re.MULTILINE | re.DOTALL,
 )
+NUMBER = r"\b[0-9a-f]{16,}\b|-?\d(?:[\d.,]*\d)?(?:e[-+]?\d+)?"
 # Under each title, what may differ between runs.
 VARYING = {
     "Output": None,
-    "Output (the numbers vary)": r"\b[0-9a-f]{16,}\b|-?\d(?:[\d.,]*\d)?(?:e[-+]?\d+)?",
+    "Output (the numbers vary)": NUMBER,
+    "Output (the list varies)": rf"(?:\n  .*)+|{NUMBER}",
     "Output (the rows vary)": r"[^\n,│┆]+",
 }
 PAGES = [
@@ -124,6 +126,7 @@ def test_the_examples_of_a_page_print_what_it_shows(page, reader, request):
         ("Output", "k 6 rows", False),
         ("Output (the numbers vary)", "k  -61.5 rows", True),
         ("Output (the numbers vary)", "k 5 people", False),
+        ("Output (the list varies)", "k 5 people", False),
         ("Output (the rows vary)", "any words", True),
         ("Output (the rows vary)", "two,cells", False),
     ],
