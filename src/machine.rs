@@ -29,6 +29,7 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
 }
 
 /// Returns freed memory to the system. glibc keeps it for each thread, and Polars cannot use it.
+#[cfg(feature = "python")]
 pub fn give_back() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it touches only memory that is free.
