@@ -171,6 +171,15 @@ def test_a_row_never_replaces_a_header_that_looks_like_a_note(header, private):
         collect("t.csv", private=private)
 
 
+def test_a_bare_title_stops_a_private_job_before_it_pays():
+    Path("t.csv").write_text("Visits of March\ntown;age\nYork;3\n")
+    budget = tirai.Budget(1)
+    with pytest.raises(tirai.InvalidValue, match="may be a title"):
+        tirai.synthesize("t.csv", epsilon=1, budget=budget)
+    assert budget.spent == tirai.Budget(1).spent
+    assert collect(tirai.Input("t.csv", skip_lines=1), private=True).columns == ["town", "age"]
+
+
 @pytest.mark.parametrize("private", [False, True])
 def test_commas_in_names_do_not_outvote_the_separator(private):
     Path("t.csv").write_text("Weight, kg;Height, m\n61,5;1,7\n")

@@ -93,6 +93,12 @@ def find_header(
         seen.append(lines[at])
         if _is_comment(cells) or (private and len(cells) > 2 and _is_title(cells, 2)):
             continue
+        if private and width(cells) == 1 and len(cells[0].split()) > 2:
+            raise InvalidValue(
+                f"Line {lines[at][0]} of {path} may be a title, or the name of its only column. "
+                f"Pass {option(skip_lines=...)} with the number of lines above the header, or "
+                f"{option(header=True)} if the header is the first line."
+            )
         titles = (_is_comment(each) or _is_title(each, width(cells)) for _, each in lines[:at])
         if private or (_starts_table(lines[at:]) and all(titles)):
             first = found
