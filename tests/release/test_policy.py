@@ -77,7 +77,8 @@ def test_paths_start_at_the_policy_and_the_readers_flags_are_keys(folder):
     (folder / "in/a.csv").write_text("Title\nx;y\n1,5;NA\n")
     policy = HEAD + TABLE + 'columns.y = "keep"\n'
     (folder / "in/p.toml").write_text(policy)
-    with pytest.raises(tirai.TiraiError, match=r"tables\.a: .* read = \{ separator ="):
+    cure = r'tables\.a: .* read = \{ separator = ";", skip_lines = 1 \}'
+    with pytest.raises(tirai.TiraiError, match=cure):
         tirai.release.run("in/p.toml")
     options = 'read = { separator = ";", skip_lines = 1, decimal = ",", null = ["NA"] }'
     (folder / "in/p.toml").write_text(policy + options)

@@ -198,12 +198,21 @@ class _Table:
             hint = "Name every column, and quote any cell that holds the separator."
             return FileError(
                 f"Line {line:,} of {path} has more cells than the header's {len(self.names)}. "
-                + (title_hint(self.top) or hint)
+                + (self._separator_hint() or title_hint(self.top) or hint)
             )
         if cause == "long cell":
             return long_cell(f"Line {line:,} of {path}", self.names[place])
         errors = {"stray quote": _stray_quote, "not UTF-8": _not_text, "long row": long_row}
         return errors[cause](path, line)
+
+    def _separator_hint(self) -> str:
+        """A title of one cell hides the separator, and the first row with a comma is no header."""
+        for number, cells in self.top[1:2] if len(self.names) == 1 else ():
+            mark = _sniff(self.separator.join(cells), self.options.quote)
+            if mark not in (None, self.separator):
+                cure = option(separator=mark, skip_lines=number - 1)
+                return f"If the header is line {number}, pass {cure}."
+        return ""
 
 
 def _stray_quote(path: Path, line: int) -> TiraiError:
