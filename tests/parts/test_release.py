@@ -262,15 +262,6 @@ def test_no_text_of_a_dropped_row_survives(saved):
 
 @pytest.mark.parametrize("lazy", [False, True])
 def test_buffers_show_neither_the_order_nor_the_value_under_a_label(lazy):
-    def addresses(cells):
-        """Of each cell's text."""
-        chunks = pa.table(cells.to_frame())[0].chunks
-        assert chunks[0].type == pa.string_view()
-        for chunk in chunks:
-            _, views, *texts = chunk.buffers()
-            for *_, text, start in np.frombuffer(views, "<u4").reshape(-1, 4)[: len(chunk)]:
-                yield texts[text].address + int(start)
-
     villages = [f"village number {n % 60}" for n in range(600)]
     lines = (f"{name};county number {n % 3};*" for n, name in enumerate(villages[:60]))
     Path("places.csv").write_text("\n".join(lines))
@@ -278,9 +269,15 @@ def test_buffers_show_neither_the_order_nor_the_value_under_a_label(lazy):
     columns = {"place": {"as": "quasi", "hierarchy": "places.csv"}, "text": ID}
     tables = {"t": {"anonymize": {"k": 50}, "columns": columns}}
     shared = run(tables, {"t": frame.lazy() if lazy else frame}).tables["t"]
-    for partition in shared["place"].get_chunks():
-        assert len(set(addresses(partition))) == partition.n_unique() == 3
-    laid = shared["text"].gather(np.argsort(list(addresses(shared["text"]))))
+    assert shared["place"].n_unique() == 3
+    # Each row has its own copy of its text, in the released order, and nothing else lies there.
+    for chunk in (chunk for column in pa.table(shared).columns for chunk in column.chunks):
+        assert chunk.type == pa.string_view()
+        _, views, *texts = chunk.buffers()
+        places = np.frombuffer(views, "<u4").reshape(-1, 4)[: len(chunk), 2:].tolist()
+        assert all(one < other for one, other in itertools.pairwise(places))
+        assert b"".join(texts).decode() == "".join(chunk.to_pylist())
+    laid = shared["text"]
     assert 0.4 < (laid[1:] > laid[:-1]).mean() < 0.6
 
 
