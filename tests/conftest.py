@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pytest
+from tirai._dp.noise import _sampler
 from tirai._engine import sizes as _sizes
 
 DATA = Path(os.environ.get("TIRAI_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -37,6 +38,14 @@ def pytest_collection_modifyitems(items):
         in_slow_file = item.path.relative_to(Path(__file__).parent).as_posix() in SLOW_FILES
         if on_cluster or in_slow_file or {"cluster", "real"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def fresh_samplers():
+    """A spy on `_core.Sampler` would miss a sampler that is kept, and be kept in its turn."""
+    _sampler.cache_clear()
+    yield
+    _sampler.cache_clear()
 
 
 @pytest.fixture

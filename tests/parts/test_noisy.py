@@ -176,6 +176,9 @@ def test_no_worker_draws_noise(cluster, little_memory):
     import dask.dataframe as dd
 
     def forbid():
+        from tirai._dp.noise import _sampler
+
+        _sampler.cache_clear()
         _core.Sampler = _core.select = _core.Candidates = None
 
     cluster.run(forbid)
