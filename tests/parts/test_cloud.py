@@ -65,14 +65,16 @@ def test_a_folder_is_written_with_its_manifest_and_is_never_added_to(bucket, by)
 
 
 def test_an_upload_that_is_cut_short_has_no_manifest(bucket, monkeypatch):
-    def write_part(self, folder, number, part, real=Sink._write_part):
+    def write_part(self, folder, schema, number, part, real=Sink._write_part):
         if number == 3:
             raise KeyboardInterrupt
-        return real(self, folder, number, part)
+        return real(self, folder, schema, number, part)
 
     monkeypatch.setattr(Sink, "_write_part", write_part)
+    # PEOPLE alone is stored in so few bytes that it is one partition.
+    people = PEOPLE.with_columns(pl.from_numpy(np.random.default_rng(0).random((1500, 6))))
     with pytest.raises(KeyboardInterrupt):
-        tirai.anonymize(PEOPLE.lazy(), "age", k=50, output="s3://lake/out")
+        tirai.anonymize(people.lazy(), "age", k=50, output="s3://lake/out")
     assert listed(bucket, "out/")
     assert not listed(bucket, "out.manifest")
 
