@@ -130,6 +130,15 @@ def test_a_table_that_was_changed_with_its_report_has_no_sign_off():
     assert "another release" in run("approve", "p.toml", "--by", "Ana", code=4)
 
 
+@pytest.mark.parametrize("version", ["0.1.0", "99.0.0"])
+def test_a_page_is_checked_whichever_version_its_report_names(version):
+    edit("out/report.json", f'"tirai": "{tirai.__version__}"', f'"tirai": "{version}"')
+    edit("out/report.html", f"tirai {tirai.__version__}", f"tirai {version}")
+    run("verify", "out")
+    edit("out/report.html", "research", "sale")
+    assert "'report.html' does not say" in run("verify", "out", code=4)
+
+
 def test_a_policy_that_was_edited_after_its_release_is_not_approved():
     edit("p.toml", '"keep"', '"drop"')
     assert "as it now is" in run("approve", "p.toml", "--by", "Ana", code=4)

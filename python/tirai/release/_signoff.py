@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tirai import _core
 from tirai._base.atomic import require_writable
 from tirai._base.errors import InvalidValue
 from tirai._base.files import read_document, read_text, replacing, sha256
@@ -32,8 +31,6 @@ def verify(folder: Path, signoffs: Path | None) -> list[str]:
     report, hashes = _checked(folder)
     names = ", ".join(table["file"] for table in report["tables"])
     said = [f"{folder} matches its report: {names}, and nothing else."]
-    if report.get("tirai") != _core.VERSION:
-        said.append(f"{REPORT} was drawn by another version of tirai, so its text was not checked.")
     if signoffs is None:
         said.append("To check the report itself, pass the approver's file as --signoffs.")
     elif found := [each for each in _read_signoffs(signoffs) if each["files"] == hashes]:
@@ -109,12 +106,14 @@ def _is_of_volume(path: Path) -> bool:
 
 
 def _shows(page: Path, report: dict[str, Any]) -> bool:
-    """People read the page, so it is drawn again. Another version of tirai draws it otherwise."""
+    """People read the page, so it is drawn again, whichever version of tirai the report names.
+
+    A change to the template must therefore leave the page of a stored report as it was.
+    """
     from jinja2 import TemplateError
 
     try:
-        text = page.read_text("utf-8")
-        return report["tirai"] != _core.VERSION or Report(report).html() == text
+        return Report(report).html() == page.read_text("utf-8")
     except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError):
         return False
 
