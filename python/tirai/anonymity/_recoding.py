@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from tirai._columns.codes import factorize
+from tirai._columns.text import is_text
 from tirai._engine.ops import ROWS, Codes
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy
@@ -61,9 +62,20 @@ class Recoding(NamedTuple):
         return Recoding(columns, self.entries.map_numbered(extend))
 
 
-def runs_of(encoded: EncodedHierarchy) -> tuple[Codes, list[tuple[Codes, Codes]]]:
-    """The place of each value and, for each level, the first and last place of each group."""
-    order = np.lexsort(encoded.groups)
+def runs_of(
+    encoded: EncodedHierarchy, *, by_value: bool = False
+) -> tuple[Codes, list[tuple[Codes, Codes]]]:
+    """The place of each value and, for each level, the first and last place of each group.
+
+    Codes depend on how the table was read. With `by_value` the places do not, since the groups
+    then follow one another by their least values.
+    """
+    keys = encoded.groups
+    if by_value:
+        values = encoded.labels[0]
+        ranked = (values.cast(pl.String) if is_text(values.dtype) else values).arg_sort().to_numpy()
+        keys = [np.unique(each[ranked], return_index=True)[1][each] for each in keys]
+    order = np.lexsort(keys)
     places, runs = np.argsort(order).astype(np.uint32), []
     for groups in encoded.groups:
         _, first, sizes = np.unique(groups[order], return_index=True, return_counts=True)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._base.progress import progress
+from tirai._base.wording import how_many
 from tirai._columns.codes import marking
 from tirai._columns.frames import canonical
 from tirai._columns.sanitize import compact
@@ -220,7 +221,7 @@ class _FullDomain(Solution):
     def recoding(self) -> Recoding:
         columns = []
         for key, encoded, level, _ in self.columns:
-            places, runs = runs_of(encoded)
+            places, runs = runs_of(encoded, by_value=True)
             first, last = (ends[encoded.groups[level]] for ends in runs[level])
             columns.append(RecodedColumn(encoded.labels[0], key, key, places, first, last))
         return Recoding(columns, self._marked)
@@ -350,7 +351,7 @@ def out_of_reach(counter: NodeCounter, top: list[int], capped: bool) -> OutOfRea
     cures = [f"ask for {strictest(reached, criteria)}"]
     if (suppressed := rows - counter.count(top, rows).kept[0]) < rows:
         share = math.ceil(suppressed / rows * 1000) / 1000
-        cures.append(f"allow max_suppression={share} ({suppressed:,} rows)")
+        cures.append(f"allow max_suppression={share} ({how_many(suppressed, 'row')})")
     if reached.classes.total() > 1:
         cures.append("raise max_levels" if capped else "add coarser levels to the hierarchies")
     return OutOfReach(
