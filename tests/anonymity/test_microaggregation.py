@@ -92,7 +92,7 @@ def test_each_kind_of_column_gets_its_own_typical_value():
     [
         ({"sample_weight": "x"}, "cannot be in quasi and in sample_weight"),
         ({"sample_weight": "v"}, "No column 'v'"),
-        ({"sample_weight": "w"}, "1 cells of 'w' are missing, negative"),
+        ({"sample_weight": "w"}, "'w' is missing, negative or no number in 1 row\\."),
         ({"sample_weight": "w", "method": "local"}, 'only method="microaggregate"'),
         ({"max_levels": {"x": 1}}, "no levels to cap"),
     ],

@@ -90,8 +90,8 @@ def test_the_ends_of_pitmans_model():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sample_weight": "gaps"}, "2 cells of 'gaps' are missing, negative"),
-        ({"sample_weight": "job"}, "3 cells of 'job'"),
+        ({"sample_weight": "gaps"}, "'gaps' is missing, negative or no number in 2 rows"),
+        ({"sample_weight": "job"}, "'job' is missing, .* in 3 rows"),
         ({"sample_weight": "flag"}, "Name a column of numbers"),
         ({"household": "gaps"}, "may belong to any household"),
         ({"population": 2}, "the table has 3 rows"),

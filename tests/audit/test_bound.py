@@ -186,7 +186,7 @@ def test_the_lowest_bit_is_that_of_the_exact_fraction(random):
         (float, {"confidence": 95}, "confidence must be"),
         (lambda x: [object()], {}, "holds a object"),
         (lambda x, n: 0.5, {"vectorized": True}, "a row for each"),
-        (lambda x, n: np.zeros(n + 1), {"vectorized": True}, "must return 1 rows, not 2"),
+        (lambda x, n: np.zeros(n + 1), {"vectorized": True}, "must return 1 row, not 2"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(mechanism, options, message):

@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 from tirai._base.display import ShownAsText
 from tirai._base.files import FilePath, read_document, require_outside_release, write_document
 from tirai._base.validate import check_int, listing
+from tirai._base.wording import how_many
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
@@ -78,7 +79,8 @@ class Anonymized(ShownAsText, Generic[FrameT]):
         lines = [
             f"{reached}, recounted on the output "
             f"({verdict if self.method == 'optimal' else self.method})",
-            f"dropped {self.suppressed:,} of {total:,} rows ({self.suppressed / total:.1%}); "
+            f"dropped {self.suppressed:,} of {how_many(total, 'row')} "
+            f"({self.suppressed / total:.1%}); "
             f"lost {self.loss:.1%} of the quasi-identifiers' detail",
         ]
         lines += _levels(self.levels, self.hierarchies)

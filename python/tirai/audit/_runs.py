@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.wording import how_many
 
 # Which runs have a number, or all of them, and its values there.
 _Column = tuple[NDArray[Any] | slice, Floats]
@@ -71,7 +72,8 @@ def all_at_once(outputs: object, size: int) -> Runs:
             f"list with a row for each of n runs, not {type(outputs).__name__}."
         )
     if len(outputs) != size:
-        raise InvalidValue(f"mechanism(input, {size}) must return {size} rows, not {len(outputs)}.")
+        wanted = how_many(size, "row")
+        raise InvalidValue(f"mechanism(input, {size}) must return {wanted}, not {len(outputs)}.")
     if isinstance(outputs, list):
         return one_by_one(outputs)
     return Runs(size, dict(_columns("output", outputs)))

@@ -10,6 +10,7 @@ import tirai
 from tirai._base import charts
 from tirai._base.files import FilePath, require_outside_release
 from tirai._base.validate import listing
+from tirai._base.wording import how_many
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai.anonymity import DIVERSITIES, KS, METHODS, METRICS
@@ -153,7 +154,7 @@ def anonymize(
 
 
 def _report(result: tirai.Anonymized[Any], path: str | None, reader: Options) -> None:
-    said = [f"Wrote {result.risk.rows:,} rows to {path}, in a random order."]
+    said = [f"Wrote {how_many(result.risk.rows, 'row')} to {path}, in a random order."]
     if respelled := result.respelled:
         said.append(
             f"Numbers and dates are spelled plainly in {listing(respelled, len(respelled))}."

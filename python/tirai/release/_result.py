@@ -75,7 +75,7 @@ class Release(ShownAsText):
                 source = sources[table["name"]]
                 columns = len(table["columns"])
                 facts = [
-                    f"{table['rows']:,} of {source['rows']:,} rows",
+                    f"{table['rows']:,} of {how_many(source['rows'], 'row')}",
                     f"{columns} of {columns + len(source['columns_removed'])} columns",
                     f"k = {k:,} (was {source['k']:,})" if (k := table["k"]) else "not k-anonymous",
                 ]

@@ -6,6 +6,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
 from tirai._base.warn import warn
+from tirai._base.wording import how_many
 from tirai._dp.contributions import bound_contributions
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
@@ -98,7 +99,8 @@ def _default_rows(table: CodedTable, columns: list[Column | Surrogate]) -> tuple
     if (count := round(table.rows)) <= (most := min(caps)):
         return count, None
     return most, (
-        f"The copy has {most:,} rows and not the noisy count of {count:,}, as {caps[most]}."
+        f"The copy has {how_many(most, 'row')} and not the noisy count of {count:,}, "
+        f"as {caps[most]}."
     )
 
 

@@ -14,6 +14,7 @@ from tirai import _core
 from tirai._base.files import FilePath, read_document, write_document
 from tirai._base.serialize import dump_values, load_values
 from tirai._base.validate import check_int, check_positive, check_probability, listing
+from tirai._base.wording import how_many
 from tirai._dp.domain import stored_dtype
 from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
@@ -131,7 +132,8 @@ class Model:
     def __repr__(self) -> str:
         sparse = f"; too sparse to learn: {listing(self.sparse)}" if self.sparse else ""
         return (
-            f"Model({self.method}, {len(self._columns)} columns, about {self.rows:,} rows; "
+            f"Model({self.method}, {how_many(len(self._columns), 'column')}, "
+            f"about {how_many(self.rows, 'row')}; "
             f"epsilon={self.epsilon:g}, delta={self.delta:g} for each {self.unit}{sparse})"
         )
 

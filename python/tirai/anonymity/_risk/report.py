@@ -11,6 +11,7 @@ import polars as pl
 from tirai._base import charts
 from tirai._base.display import ShownAsText
 from tirai._base.files import FilePath
+from tirai._base.wording import how_many
 
 _BANDS = (1, 2, 5, 10, 20, 50, 100, 1000)
 
@@ -124,7 +125,7 @@ class Risk(ShownAsText):
         one, many = ("person", "people") if self.unit == "person" else ("row", "rows")
         lines = {
             "k": f"{self.k:,} (the {many} in the smallest class)",
-            "classes": f"{self.classes:,} in {self.rows:,} rows",
+            "classes": f"{self.classes:,} in {how_many(self.rows, 'row')}",
             "uniques": f"{self.uniques:,} (classes of one {one})",
             "rows at risk": f"{self.rows_at_risk:,} ({self.rows_at_risk / self.rows:.1%}) "
             f"in classes of under {self.threshold} {many}",

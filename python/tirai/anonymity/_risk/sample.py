@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.wording import how_many
 from tirai._columns.codes import Factorized, factorize, physical
 from tirai._columns.text import is_text
 from tirai._engine.ops import Codes
@@ -38,7 +39,8 @@ def with_sample_risk(found: Risk, sample: Sample, population: int | None) -> Ris
     codes, classes, weights, households = sample
     if population is not None and population < found.rows:
         raise InvalidValue(
-            f"population is {population:,}, and the table has {found.rows:,} rows. Give the number "
+            f"population is {population:,}, and the table has {how_many(found.rows, 'row')}. "
+            "Give the number "
             "of people that those rows were drawn from."
         )
     stood_for: NDArray[Any]
@@ -89,8 +91,9 @@ def read_weights(weights: pl.Series) -> Floats:
     numbers = weights.cast(pl.Float64, strict=False)
     if unfit := len(numbers) - numbers.is_between(0, 1e15).sum():
         raise InvalidValue(
-            f"A sample weight is the number of people that a row stands for, and {unfit:,} cells "
-            f"of {weights.name!r} are missing, negative or no number. Correct or drop those rows."
+            f"A sample weight is the number of people that a row stands for, and {weights.name!r} "
+            f"is missing, negative or no number in {how_many(unfit, 'row')}. Correct or drop "
+            "such rows."
         )
     return numbers.to_numpy()
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import check_int
+from tirai._base.wording import how_many
 from tirai._columns.codes import factorize
 from tirai._columns.text import is_text
 from tirai._columns.time_units import TICKS_PER_SECOND
@@ -153,8 +154,9 @@ def _days(dates: pl.Series, strict: bool = True) -> pl.Series:
     readable = text.str.contains(_ISO) & days.is_not_null()
     if unread := ((text != "") & ~readable).sum():
         raise InvalidValue(
-            f"Column {text.name!r} has {unread:,} cells that are not dates such as 2024-01-31 or "
-            "2024-01-31T08:00:00Z. Parse it as dates first, or set those cells to null."
+            f"Column {text.name!r} has {how_many(int(unread), 'cell')} that cannot be read as "
+            "dates such as 2024-01-31 or 2024-01-31T08:00:00Z. Parse it as dates first, or set "
+            "such cells to null."
         )
     return days
 

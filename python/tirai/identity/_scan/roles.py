@@ -5,6 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 import polars as pl
 
+from tirai._base.wording import how_many
 from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series
 from tirai._columns.text import unwrapped
@@ -75,7 +76,8 @@ def _judge(column: pl.Series, profile: Profile | None) -> Finding:
     # Not from the sample: one e-mail address in a million rows is one too many.
     if stray := rows_by_kind(column, (*DISTINCTIVE, *ANNOUNCED)):
         counts = (f"{KINDS[kind].noun} in {len(rows):,}" for kind, rows in stray.items())
-        return Finding("free_text", f"It holds {', '.join(counts)} of its {len(column):,} rows.")
+        total = how_many(len(column), "row")
+        return Finding("free_text", f"It holds {', '.join(counts)} of its {total}.")
     return found or _NOTHING
 
 
