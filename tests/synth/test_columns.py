@@ -93,6 +93,17 @@ def test_spikes_survive(spike, delta, schema):
     assert (copy == spike).mean() == pytest.approx(0.92, abs=0.01)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_faint_counts_make_neither_spikes_nor_holes(seed):
+    """Each age has 50 rows, which is about twice the noise of its count."""
+    ages = pl.Series(np.arange(3500) % 70 + 20)
+    copy = copy_of(ages, schema={"x": tirai.Bounds(0, 110)}, seed=seed, epsilon=0.9)
+    counts = np.bincount(copy, minlength=111)
+    assert counts.max() < 150
+    assert np.count_nonzero(counts[20:90]) >= 66
+    assert counts[20:90].sum() > 0.95 * len(copy)
+
+
 def test_round_values_stay_round():
     points = np.random.default_rng(0).random(ROWS) * 9000
     assert (prices := copy_of(pl.Series(points.round(2)))).equals(prices.round(2))

@@ -96,7 +96,8 @@ class Binning:
 
     def _group_ranges(self, ordinary: Noisy, rows: Noisy, most_bins: int) -> list[Indices]:
         cells, part = self.cells, slice(self.first, -1)
-        found, single = _thin_out(ordinary, rows.counts[0]), cells.singles[self.first :]
+        widths = np.maximum(cells.highs / 2 - cells.lows / 2, math.ulp(0))
+        found, single = _smooth(ordinary, widths, rows.counts[0]), cells.singles[self.first :]
         clear = single & (ordinary.counts > ordinary.tail(SHOWN_BY_CHANCE))
         self.placeholders[part] = clear & _far_out(cells.lows, found)
         heavy = single & (found > found.sum() * _SPIKE_SHARE) | self.placeholders[part]
@@ -131,7 +132,7 @@ class Binning:
 
     def span(self) -> tuple[float, float]:
         """The least and greatest integer that many rows hold."""
-        held = self.weights[:-1] > 3 * self.noisy.sigma
+        held = ((self.weights > 0) & (self.noisy.counts > 3 * self.noisy.sigma))[:-1]
         if self.cells.limits:
             ends = [self.cells.lows[held[self.first :]], self.cells.highs[held[self.first :]] - 1]
         else:
@@ -322,25 +323,56 @@ def _stands_out(noisy: Noisy, rows: Noisy, chance: float) -> bool:
     return bool(rows.counts[0] > rows.tail(chance) or noisy.counts.max() > single)
 
 
-def _thin_out(noisy: Noisy, total: float) -> Floats:
-    """For cells on a line: halves them again and again, and empties each half that may be noise."""
-    weights, peaks = np.zeros(len(noisy.counts)), noisy.counts > noisy.tail(1e-3)
-    sums, peaks_before = (np.append(0, np.cumsum(x)).tolist() for x in (noisy.counts, peaks))
+def _smooth(noisy: Noisy, widths: Floats, total: float) -> Floats:
+    """For cells on a line: gives each run of like counts its mean, or 0 if it may all be noise.
 
-    def is_clear(start: int, end: int) -> bool:
-        has_peak = peaks_before[end] > peaks_before[start]
-        return bool(has_peak or sums[end] - sums[start] > noisy.tail(0.025, end - start))
-
-    pending = [(0, len(weights), max(total, 1.0))]
+    Faint cells so stand or fall together, and none is given the rows of an emptied neighbour.
+    """
+    counts, weights = noisy.counts, np.zeros(len(noisy.counts))
+    # A cell that is far wider or narrower than the next says little about that one's rows.
+    unlike = np.flatnonzero(np.abs(np.diff(np.log2(widths))) > 2) + 1
+    stretches = list(itertools.pairwise([0, *unlike.tolist(), len(counts)]))
+    pending = stretches.copy()
     while pending:
-        start, end, rows = pending.pop()
-        if end - start == 1:
-            weights[start] = rows
-            continue
-        halves = [(start, (start + end) // 2), ((start + end) // 2, end)]
-        kept = [half for half in halves if is_clear(*half)]
-        # Where neither is clear, their noise says little about which has more.
-        even = 0 if kept else noisy.sigma * math.sqrt(end - start) / 2
-        parts = {(a, b): max(sums[b] - sums[a], 1e-9) + even for a, b in kept or halves}
-        pending += [(*half, rows * part / sum(parts.values())) for half, part in parts.items()]
-    return np.where(peaks, noisy.counts, weights)
+        start, end = pending.pop()
+        run = counts[start:end]
+        if run.min() > 10 * noisy.sigma:
+            weights[start:end] = run
+        elif cut := _change_point(noisy._replace(counts=run)):
+            pending += [(start, start + cut), (start + cut, end)]
+        elif run.sum() > noisy.tail(0.01, len(run)):
+            weights[start:end] = run.mean()
+    for (start, end), step in itertools.product(stretches, (1, -1)):
+        _add_tails(weights[start:end][::step], counts[start:end][::step], noisy.sigma)
+    if not weights.any():
+        weights = np.maximum(counts, 0) + noisy.sigma
+        return weights * (max(total, 1.0) / float(weights.sum()))
+    return weights
+
+
+def _add_tails(weights: Floats, counts: Floats, sigma: float) -> None:
+    """Carries each faint run on into the emptied cells after it, as far as they seem to have rows.
+
+    A bin is later measured with all its rows, so those of a lost tail would pile up on its edge.
+    """
+    faint = (weights > 0) & (weights < 10 * sigma)
+    for start in np.flatnonzero(faint[:-1] & (weights[1:] == 0)) + 1:
+        gap = counts[start:][np.cumsum(weights[start:]) == 0]
+        # The log of the odds that the cells up to each have `sigma` rows apiece, against none.
+        odds = np.cumsum(gap / sigma - 0.5)
+        if odds[last := int(odds.argmax())] > 2:
+            weights[start : start + last + 1] = gap[: last + 1].mean()
+
+
+def _change_point(noisy: Noisy) -> int:
+    """Where the mean of the counts changes most, or 0 if they differ only as noise would."""
+    if (size := len(noisy.counts)) == 1:
+        return 0
+    gaps, before = noisy.counts - noisy.counts.mean(), np.arange(1, size)
+    steps = np.abs(np.cumsum(gaps)[:-1]) / np.sqrt(before * (size - before) / size)
+    differ = (
+        steps.max() > noisy.tail(0.005)
+        or np.abs(gaps).max() > noisy.tail(0.005 / size)
+        or gaps.std() > noisy.sigma * (1 + 3 / math.sqrt(size))
+    )
+    return int(steps.argmax()) + 1 if differ else 0
