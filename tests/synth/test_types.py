@@ -10,6 +10,7 @@ import pytest
 import tirai
 from tirai import _core
 from tirai._base.errors import UnreadableCells
+from tirai._dp.noise import Selection
 from tirai._engine.create import from_partitions
 from tirai._io.opening import open_table
 from tirai._io.options import Options
@@ -92,8 +93,12 @@ def test_each_cell_adds_one_to_one_spelling_whatever_the_others_are():
 
 @pytest.mark.parametrize("delta", [0, 1e-9])
 def test_the_votes_and_counts_are_paid_for_within_the_budget(delta, monkeypatch):
-    """Recomputes the cost of every histogram from its sampler's scale, for three rows a person."""
-    spreads, real = [], _core.Sampler
+    """Recomputes the cost of every histogram and choice from its scale, for 3 rows a person."""
+    spreads, choices, real, choose = [], [], _core.Sampler, Selection.choose
+
+    def watched_choice(selection, scores):
+        choices.append(selection.rate * selection.sensitivity)
+        return choose(selection, scores)
 
     class Watched:
         def __init__(self, kind, spread):
@@ -110,21 +115,24 @@ def test_the_votes_and_counts_are_paid_for_within_the_budget(delta, monkeypatch)
         raise StopIteration(allowance.amount)
 
     monkeypatch.setattr(_core, "Sampler", Watched)
+    monkeypatch.setattr(Selection, "choose", watched_choice)
     monkeypatch.setattr("tirai.synth._execute.fit_privbayes", stop)
     table = text(who=list(map(str, range(ROWS))), age=AGES, rate=RATES, doors=COLUMNS["doors"][0])
     schema = {"rate": tirai.Bounds(0, 1)} | ({} if delta else {"doors": ["2"]})
     with pytest.raises(StopIteration) as left:
         fitted(table, epsilon=5, delta=delta, schema=schema, person="who", max_rows=3)
     spent = sum(Fraction(9, 2) / spread if delta else 3 / spread for spread in spreads)
+    spent += sum(epsilon**2 / 8 if delta else epsilon for epsilon in choices)
     allowed = rho_for(Fraction(5), Fraction(9, 10**10)) if delta else 5
-    assert spent + left.value.value == allowed
+    # The epsilon of a choice is a square root, which is rounded down.
+    assert 0 <= allowed - spent - left.value.value <= (1e-15 if delta else 0)
     assert left.value.value > 0.6 * allowed
 
 
 def test_the_vote_takes_little_of_the_budget_of_a_wide_table(monkeypatch):
     left = []
 
-    def stop(table, dtypes, known, allowance, unreadable):
+    def stop(table, dtypes, known, allowance, *_):
         left.append(allowance.amount / rho_for(Fraction(1), Fraction(9, 10**10)))
         raise StopIteration
 
