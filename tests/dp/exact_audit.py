@@ -87,11 +87,21 @@ def run(case: Case, data: object, replay: Run | None = None) -> Run:
         warnings.catch_warnings(record=True, action="always") as warned,
         pytest.raises(case.raises) if case.raises else nullcontext() as raised,
     ):
-        result = case.run(data, epsilon=EPSILON, budget=budget, seed=0, **delta)
+        try:
+            result = case.run(data, epsilon=EPSILON, budget=budget, seed=0, **delta)
+        finally:
+            # A replayed outcome that does not fit its statistic can make the call itself fail.
+            for pair in zip(replay.draws if replay else [], draws, strict=False):
+                _require_same_shape(*pair)
     published = str(raised.value) if case.raises else result
     with budget._ledger.transaction(write=False) as ledger:
         (charge,) = ledger.totals().values()
     return Run(draws, charge, (pickle.dumps(published), [str(each.message) for each in warned]))
+
+
+def _require_same_shape(a: Draw, b: Draw) -> None:
+    if isinstance(a.exact, np.ndarray) and isinstance(b.exact, np.ndarray):
+        _require(a.exact.shape == b.exact.shape, Leaked, "The runs measure different cells.")
 
 
 # What the draws cost.
