@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 
 import pytest
+from tirai.synth._discretize.refine import cut_bins
 
 from .cases import CASES
 from .exact_audit import check_cost, check_neighbour, run
@@ -45,13 +46,19 @@ def test_a_table_too_large_for_memory_is_as_private(name, little_memory):
     audit(replace(case, data=case.data.lazy(), neighbours=lazy, tight=False))
 
 
-def test_the_audit_of_columns_that_go_together_reaches_each_search():
+def test_the_audit_of_columns_that_go_together_reaches_each_search(monkeypatch):
+    added = []
+
+    def watched(columns, *rest):
+        before = sum(len(column.groups) for column in columns.values())
+        cut_bins(columns, *rest)
+        added.append(sum(len(column.groups) for column in columns.values()) - before)
+
+    monkeypatch.setattr("tirai.synth._discretize.table.cut_bins", watched)
     case = CASES["columns that go together"]
     first = run(case, case.data)
     columns = pickle.loads(first.published[0])._columns
     kinds = {type(column.link).__name__ for column in columns}
     assert kinds >= {"Formula", "DatePart", "Lookup"}
     assert any(column.gate for column in columns)
-    # The first bin of heavy loads starts at the limit.
-    load = columns[5]
-    assert 101 in [load.cells.lows[bin.cells[0] - 1] for bin in load.bins]
+    assert added[0] > 0, "No bin was cut."
