@@ -26,6 +26,9 @@ _CHOICE, _CHECK, _VALUES = 0.003, 0.002, 0.015
 # A row that breaks a candidate counts so many times against it.
 _PENALTY = 4
 _MOST_CELLS = 20_000_000
+# The model learns a category that others fix for less than a lookup costs. So that is left to it,
+# unless the table has this many rows for each unit of a lookup's noise.
+_CLEAR_ROWS = 500
 
 
 class Links:
@@ -124,6 +127,8 @@ def find_lookups(
         return int(gains.sum()) - int(_uncommon(target) / search.one_in / 3)
 
     candidates = _lookup_candidates(links)
+    if search.rows * search.one_in < _CLEAR_ROWS * search.sigma(_VALUES):
+        candidates = [(name, keys) for name, keys in candidates if columns[name].cells.limits]
     while candidates := [each for each in candidates if links.allows(each[0], list(each[1]))]:
         chosen = search.choose(
             lambda: np.array([score(*each) for each in candidates]),

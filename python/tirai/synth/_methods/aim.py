@@ -26,6 +26,9 @@ _MOST_COLUMNS = 6
 # Beyond this many, a triple is a candidate only if it extends a measured pair, and a pair is one
 # only at two resolutions.
 _MOST_TRIPLES, _MOST_PAIRS = 2000, 4000
+# Unless the table has this many rows for each unit of a measurement's noise, a pair also has only
+# those two. The choice is then too noisy to tell more apart, and would spend rounds on near copies.
+_CLEAR_ROWS = 500
 _MOST_CANDIDATE_CELLS = 20_000_000
 _WORKLOAD_WEIGHT = 3
 # The model keeps the edited rows of a table up to this size.
@@ -148,7 +151,7 @@ class _Pool:
         ]
         pairs = list(combinations(varied, 2))
         self._add(self._within(m, most) for m in parts + pairs for most in (self._useful, clear))
-        if math.comb(len(table.sizes), 2) <= _MOST_PAIRS:
+        if clear >= _CLEAR_ROWS and math.comb(len(table.sizes), 2) <= _MOST_PAIRS:
             self._add(m for a, b in pairs for m in product(self._forms[a], self._forms[b]))
         if math.comb(len(varied), 3) <= _MOST_TRIPLES:
             self._add(self._within(m, min(clear, 20_000)) for m in combinations(varied, 3))
