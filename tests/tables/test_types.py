@@ -4,7 +4,6 @@ import datetime as dt
 import random
 from decimal import Decimal
 
-import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -70,6 +69,7 @@ def test_a_type_that_polars_lacks_keeps_its_values_and_prints_no_panic(kind, giv
 
 
 def test_an_interval_is_its_text():
+    duckdb = pytest.importorskip("duckdb")
     duckdb.sql("copy (select interval '1 month 35 days 1.5 seconds' as stay) to 't.parquet'")
     assert collect("t.parquet").item() == "P1M35DT1.5S"
     nanoseconds = pa.table({"stay": [pa.MonthDayNano([1, -2, 3]), None]})

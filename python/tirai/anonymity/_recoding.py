@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tirai._columns.codes import factorize
 from tirai._columns.text import is_text
@@ -70,7 +71,7 @@ def runs_of(
     Codes depend on how the table was read. With `by_value` the places do not, since the groups
     then follow one another by their least values.
     """
-    keys = encoded.groups
+    keys: list[NDArray[np.integer]] = list(encoded.groups)
     if by_value:
         values = encoded.labels[0]
         ranked = (values.cast(pl.String) if is_text(values.dtype) else values).arg_sort().to_numpy()

@@ -89,7 +89,7 @@ def read_weights(weights: pl.Series) -> Floats:
             f"The weights {weights.name!r} have the type {weights.dtype}. Name a column of numbers."
         )
     numbers = weights.cast(pl.Float64, strict=False)
-    if unfit := len(numbers) - numbers.is_between(0, 1e15).sum():
+    if unfit := len(numbers) - int(numbers.is_between(0, 1e15).sum()):
         raise InvalidValue(
             f"A sample weight is the number of people that a row stands for, and {weights.name!r} "
             f"is missing, negative or no number in {how_many(unfit, 'row')}. Correct or drop "
