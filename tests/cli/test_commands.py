@@ -180,6 +180,8 @@ def test_whole_numbers_get_equal_distance_unless_they_are_declared_ordered():
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_every_command_reads_and_writes_every_format(folder, ending):
+    if ending in (".dta", ".sav"):
+        pytest.importorskip("pyreadstat")
     write(collect("in.csv"), f"same{ending}")
     options = "--quasi zip --sensitive age"
     assert run(f"risk same{ending} {options}").stdout == run(f"risk in.csv {options}").stdout

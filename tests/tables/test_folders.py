@@ -37,6 +37,8 @@ def put(path, content="{}"):
     "given", ["lake", "lake/t", "lake/t/data", "lake/t/data/y=1", "lake/t/data/y=1/0.parquet", "to"]
 )
 def test_no_part_of_a_table_with_a_log_is_read_as_plain_parquet(tmp_path, kind, given):
+    if (kind, given) == ("Delta Lake", "lake/t"):
+        pytest.importorskip("deltalake")
     put(tmp_path / "lake/t/data/y=1/0.parquet")
     put(tmp_path / "lake/t" / LOGS[kind])
     (tmp_path / "to").mkdir()

@@ -19,6 +19,8 @@ def write(table, path):
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_text_comes_back_from_every_format(tmp_path, ending):
+    if ending in (".dta", ".sav"):
+        pytest.importorskip("pyreadstat")
     cells = ["02180", "1.50", "1" * 25, 'a,"b"\tc\nd', "1=1", "é👩", None]
     table = pl.DataFrame({"a": cells, "A": cells[::-1]})
     write(table, path := tmp_path / f"out{ending}")
