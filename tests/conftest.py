@@ -16,9 +16,15 @@ from tirai._engine import sizes as _sizes
 
 DATA = Path(os.environ.get("TIRAI_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SLOW_FILES = {
+    "audit/attacks/test_labels.py",
     "audit/test_entry_points.py",
+    "dp/test_planted_faults.py",
     "fuzz/test_fuzz.py",
-    *(f"parts/test_{name}.py" for name in ("anonymity", "cloud", "noisy", "release")),
+    *(f"parts/test_{name}.py" for name in ("anonymity", "cloud", "files", "noisy", "release")),
+    "release/test_starter.py",
+    "synth/test_links.py",
+    "synth/test_methods.py",
+    "tables/test_sanitizing.py",
 }
 
 # A shell starts a background job with Ctrl-C ignored, and some tests press it.
