@@ -37,12 +37,12 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """Tests on real tables, on a cluster and in the files below are slow without saying so."""
+    """Tests on real tables, on a server and in the files below are slow without saying so."""
     for item in items:
         given = getattr(item, "callspec", None)
         on_cluster = given and "cluster" in [v for v in given.params.values() if isinstance(v, str)]
         in_slow_file = item.path.relative_to(Path(__file__).parent).as_posix() in SLOW_FILES
-        if on_cluster or in_slow_file or {"cluster", "real"} & set(item.fixturenames):
+        if on_cluster or in_slow_file or {"cluster", "postgres", "real"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -171,6 +171,19 @@ def in_parts(request, little_memory, tmp_path_factory):
         return folder
 
     return turned
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL on loopback. Only CI, which installs it, fails where it is absent."""
+    pytest.importorskip("psycopg")
+    pytest.importorskip("adbc_driver_postgresql")
+    import postgres_server
+
+    if not postgres_server.programs() and os.environ.get("CI") != "true":
+        pytest.skip("PostgreSQL is not installed")
+    with postgres_server.running() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")

@@ -14,10 +14,13 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
 from tirai._base.optional import optional
 from tirai._base.redaction import POLARS_ERRORS
+from tirai._base.wording import option_name
 from tirai._columns.frames import select_columns
 from tirai._engine import sizes
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
+from tirai._io.databases.address import is_database
+from tirai._io.databases.opening import open_database
 from tirai._io.files import open_files
 from tirai._io.folders import Files, is_parquet, is_pattern, is_uri, list_files
 from tirai._io.formats.arrow import from_arrow, needs_pyarrow
@@ -45,7 +48,7 @@ def open_table(
     asked: Iterable[object] = (),
     hold: bool = False,
 ) -> Source:
-    """Opens a frame, a stream, a Dask DataFrame, a file, a folder, a pattern or a cloud URI.
+    """Opens a frame, a stream, a Dask DataFrame, a file, folder or pattern, a URI or a database.
 
     A `Source` stays open as it is. The other arguments matter only for a path.
 
@@ -95,7 +98,6 @@ def _names_in(arguments: Iterable[object]) -> list[str]:
 
 
 def _open_frame(frame: Any) -> Source:
-    """Another kind of source, such as a database, gets a case here that gives a `Partitioned`."""
     if isinstance(frame, pl.DataFrame):
         return in_memory(frame)
     if isinstance(frame, pl.LazyFrame):
@@ -139,11 +141,17 @@ def _open_path(
     if private and options.leaves_century_open:
         # Under DP the cells cannot show whether the century matters.
         raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_HINT}")
+    if is_database(path):
+        source = replace(open_database(path, private=private).select(options), origin=origin)
+        return source.map_cells(options.with_nulls) if options.null else source
+    if options.query is not None or options.table is not None:
+        key = option_name("table" if options.query is None else "query")
+        raise InvalidValue(f"{path} is not a database, so leave out {key}.")
     if not (is_parquet(path) or is_pattern(path)):
         return open_files(origin, name, [name], columns)
     if is_delta(name):
         plan = scan_delta(name)
-        source: Source = Planned(plan.collect_schema(), True, plan.clone, origin=origin)
+        source = Planned(plan.collect_schema(), True, plan.clone, origin=origin)
         return source if as_stored else _checked(source, path)
     root, found = listed = list_files(path)
     if found and not is_uri(path):

@@ -46,6 +46,8 @@ class Options:
     skip_lines: int = 0
     header: bool = False
     sheet: str | None = None
+    table: str | None = None
+    query: str | None = None
     null: tuple[str, ...] = ()
     decimal: str | None = None
     thousands: str | None = None
@@ -59,6 +61,10 @@ class Options:
             if not all(isinstance(each, str) for each in listed):
                 raise InvalidType(f"{name} must be text, or a list of texts.")
             object.__setattr__(self, name, listed)
+        if not all(isinstance(each, str | None) for each in (self.table, self.query)):
+            raise InvalidType("table and query must be text.")
+        if self.table is not None and self.query is not None:
+            raise _must("table", f"be left out if there is a {option_name('query')}")
         if self.separator == "\\t":
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and not _is_mark(self.separator):
@@ -152,7 +158,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Input(Options):
-    """A file, folder, pattern or cloud URI to read, where the path alone leaves doubt.
+    """A file, folder, pattern, cloud URI or database to read, where the path leaves doubt.
 
     It can stand wherever a frame can. Each option overrules what tirai would find by itself.
 
@@ -164,6 +170,8 @@ class Input(Options):
         skip_lines: The number of lines above the header.
         header: Whether the first line is the header and every other a row, whatever they look like.
         sheet: The one to read, of a workbook that has several.
+        table: The table or view to read, of a database that has several.
+        query: The `SELECT` whose result to read from a database.
         null: The texts that mean null, such as `"NA"`.
         decimal: The decimal mark, `"."` or `","`.
         thousands: The mark between thousands.

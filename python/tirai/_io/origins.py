@@ -17,6 +17,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath
 from tirai._io import plans
+from tirai._io.databases.address import address_of, is_database
 from tirai._io.folders import is_uri
 from tirai._io.frames import is_dask, is_relation, is_stream
 from tirai._io.source import Source
@@ -72,6 +73,8 @@ def overlaps(output: FilePath, inputs: Iterable[FilePath]) -> bool:
 def _names(frame: Any) -> Iterator[str]:
     if isinstance(frame, Source):
         yield from _names(frame.origin.given)
+    elif is_database(frame):
+        yield str((address := address_of(frame)).path or address)
     elif isinstance(frame, str | os.PathLike):
         yield os.fspath(frame)
     elif isinstance(frame, pl.LazyFrame):

@@ -1,9 +1,9 @@
-"""Where a table is written: one file, or a folder of Parquet files with a manifest beside it."""
+"""Where a table is written: one file, a folder of Parquet files and its manifest, or a database."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, overload
@@ -21,6 +21,9 @@ from tirai._columns.text import is_text
 from tirai._engine.create import from_frame
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
+from tirai._io.databases.address import Address, address_of, is_database
+from tirai._io.databases.draft import require_columns
+from tirai._io.databases.target import check_target, databases_behind, declared_columns, writing
 from tirai._io.exact_types import with_exact_types
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
 from tirai._io.formats import parquet_writing, xlsx
@@ -44,10 +47,12 @@ _LONGEST_FILE_NAME = 255
 
 @dataclass(frozen=True)
 class Output:
-    """A file, folder or cloud URI to write to, where a bare path does not say enough.
+    """A file, folder, cloud URI or database to write to, where a bare path does not say enough.
 
     Attributes:
-        path: A file in any format that tirai writes, a folder, or a cloud URI of Parquet.
+        path: A file in any format that tirai writes, a folder, a cloud URI of Parquet, or a
+            database.
+        table: The table to write in a database. By default it is named like the database.
         partition_by: The columns that name Hive partitions in a folder.
         storage_options: Polars' options for a cloud URI. By default they come from the environment.
         escape_formulas: Whether, in a CSV or TSV, text that a spreadsheet would run gets a leading
@@ -63,6 +68,7 @@ class Output:
 
     path: FilePath
     _: KW_ONLY
+    table: str | None = None
     partition_by: str | Sequence[str] = ()
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     escape_formulas: bool = True
@@ -143,7 +149,7 @@ class Sink:
         random order. `write_draft` explains the rest.
         """
         self.require_fit(schema, rows=parts.known_height() or 0)
-        if not public_levels and (self.is_folder or has_types(self.path)):
+        if not public_levels and self._has_types:
             parts, schema = trim_levels(parts, schema)
             if self.from_text:
                 parts, schema = with_exact_types(parts, schema, self.partition_by)
@@ -233,6 +239,10 @@ class Sink:
         return pl.DataFrame(files, {"path": pl.String, "rows": pl.Int64}, orient="row")
 
     @property
+    def _has_types(self) -> bool:
+        return self.is_folder or has_types(self.path)
+
+    @property
     def _has_manifest(self) -> bool:
         return self.is_folder and (is_uri(self.path) or os.access(Path(self.path).parent, os.W_OK))
 
@@ -294,6 +304,48 @@ class Sink:
         )
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class _DatabaseSink(Sink):
+    """A table of a database. Its `path` is the URL of the database."""
+
+    address: Address
+    table: str
+    # The tables that are read.
+    inputs: tuple[Address, ...] = ()
+
+    @property
+    def paths(self) -> list[str]:
+        return [str(self.address.path)] if self.address.path else []
+
+    def require_fit(
+        self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
+    ) -> None:
+        require_columns(schema)
+
+    @contextmanager
+    def _writing(
+        self, parts: PartitionedTable, schema: pl.Schema, labels: Collection[str]
+    ) -> Iterator[tuple[FilePath, Written]]:
+        with writing(self.address, self.inputs) as target:
+            target.add(self.table, schema, parts, declared_columns(self.inputs))
+            yield self.path, []
+
+    @property
+    def _has_types(self) -> bool:
+        return True
+
+    @property
+    def _ending(self) -> str:
+        return ""
+
+    def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
+        written = Input(replace(self.address, table=self.table).url)
+        return pl.defer(partial(collect, written), schema=lambda: open_table(written).schema)
+
+    def _require_free(self) -> None:
+        check_target(self.address, self.inputs)
+
+
 @overload
 def open_sink(target: None, *inputs: object) -> None: ...
 @overload
@@ -306,6 +358,8 @@ def open_sink(target: Where | Sink | None, *inputs: object) -> Sink | None:
     if target is None:
         return None
     sink = target if isinstance(target, Sink) else _sink_at(target)
+    if isinstance(sink, _DatabaseSink):
+        sink = replace(sink, inputs=(*sink.inputs, *databases_behind(inputs)))
     require_apart(sink.paths, inputs)
     if sink is not target:
         sink._require_free()
@@ -326,11 +380,18 @@ def _scan_file(path: str, schema: pl.Schema) -> pl.LazyFrame:
 
 
 def _sink_at(target: Where) -> Sink:
-    """Another kind of output, such as a database, gets a case here that gives its own `Sink`."""
     output = target if isinstance(target, Output) else Output(target)
     if not isinstance(output.path, str | os.PathLike):
         raise InvalidType(f"output must be a path or a tirai.Output, not {type(target).__name__}.")
     by, name = output.partition_by, os.fspath(output.path)
+    if is_database(name):
+        address = address_of(name)
+        if by:
+            raise InvalidValue("A table of a database has no folders. Leave out partition_by.")
+        table = address.table or output.table or address.name
+        return _DatabaseSink(str(address), False, [], None, address=address, table=table)
+    if output.table is not None:
+        raise InvalidValue(f"{name} is not a database, so leave out table.")
     refuse_local_uri(name)
     keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
     ending = Path(name).suffix.lower()

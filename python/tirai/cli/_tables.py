@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from tirai._base.errors import TiraiError
+from tirai._io.databases.address import address_of, is_database
 from tirai._io.folders import is_pattern, is_uri
 from tirai._io.formats import csv
 from tirai._io.formats.registry import is_csv
@@ -23,9 +24,12 @@ NEW = click.Path(dir_okay=False, path_type=Path)
 
 
 class _Table(click.Path):
-    """A file, folder, pattern or cloud URI. A URI stays text, as a `Path` would merge slashes."""
+    """A file, folder, pattern, URI or database. A URI stays text, as `Path` merges slashes."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if is_database(value):
+            address_of(value)  # It refuses a password, before any message can show it.
+            return value
         return value if is_uri(value) or is_pattern(value) else super().convert(value, param, ctx)
 
 
@@ -40,6 +44,8 @@ _READING = [
         "--header", is_flag=True, help="The first line is one, though it looks like a row."
     ),
     click.option("--sheet", help="Of an xlsx that has several."),
+    click.option("--table", metavar="NAME", help="Of a database that has several."),
+    click.option("--query", metavar="SQL", help="A SELECT whose result to read from a database."),
     click.option(
         "--null", multiple=True, metavar="TEXT", help="A cell that means null, such as NA."
     ),
@@ -58,8 +64,9 @@ _READING = [
 
 _PUBLIC = (
     "FILE is CSV, TSV or JSON Lines (also as .gz or .zst), Parquet, Arrow, xlsx, Stata, SPSS or "
-    "SAS; a folder or pattern of CSV or Parquet; a Delta Lake table; or a cloud URI. Its column "
-    "names, and whether it is well formed and within the limits, are treated as public."
+    "SAS; a folder or pattern of CSV or Parquet; a Delta Lake table; a cloud URI; or a database "
+    "of SQLite, DuckDB or PostgreSQL. Its column names, and whether it is well formed and within "
+    "the limits, are treated as public."
 )
 
 
@@ -101,7 +108,7 @@ def _with_whole_names(options: dict[str, Any], reader: Options) -> dict[str, Any
     text, file = "\n".join(chain(*lists.values())), options["file"]
     columns: Collection[str] = ()
     with suppress(TiraiError, OSError):  # The job itself says what is wrong with the file.
-        if "," in text and Path(file).is_file() and is_csv(file):
+        if "," in text and not is_database(file) and Path(file).is_file() and is_csv(file):
             columns = csv.open_file(Path(file), reader, private=True).schema
         elif ", " in text and not Path(file).is_fifo():
             columns = open_table(file, reader, private=True).schema

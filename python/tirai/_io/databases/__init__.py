@@ -1,0 +1,1 @@
+"""Databases as sources and as targets. Each engine stays in its own folder."""

@@ -1,0 +1,1 @@
+"""PostgreSQL. Rows are read through ADBC, and all else goes through psycopg."""
