@@ -34,6 +34,7 @@ from tirai.anonymity import mic as mic
 from tirai.anonymity import risk as risk
 from tirai.anonymity import tradeoff as tradeoff
 from tirai.identity import Vault as Vault
+from tirai.identity import fake as fake
 from tirai.identity import find_identifiers as find_identifiers
 from tirai.identity import fingerprint as fingerprint
 from tirai.identity import mask as mask

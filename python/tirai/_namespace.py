@@ -1,4 +1,4 @@
-"""Noise and tokens as Polars expressions: `pl.col("n").tirai.laplace(epsilon=1, ...)`.
+"""Noise, tokens and fakes as Polars expressions: `pl.col("n").tirai.laplace(epsilon=1, ...)`.
 
 `import tirai` runs this module, so each method imports what it needs only when it is called.
 """
@@ -43,6 +43,34 @@ class Expressions:
 
         calibrate = gaussian_for(epsilon, delta, sensitivity)
         return add_to_expression(self._expression, calibrate, budget)
+
+    def fake(
+        self,
+        kind: str,
+        *,
+        key: bytes,
+        domain: str,
+        locale: str = "en_US",
+        distinct: bool = False,
+        max_length: int | None = None,
+    ) -> pl.Expr:
+        """The fakes of `tirai.fake`, of one `kind`. A key keeps its type, and the rest are text.
+
+        Fakes that must be distinct are checked against each other, so their whole column is held
+        in memory. A plan that holds this cannot be serialized.
+        """
+        from tirai.identity import Fakes
+
+        fakes = Fakes(
+            kind, key=key, domain=domain, locale=locale, distinct=distinct, max_length=max_length
+        )
+        if kind != "key":
+            return self._expression.map_batches(
+                fakes.checked, return_dtype=pl.String, is_elementwise=not fakes.distinct
+            )
+        return self._expression.map_batches(
+            lambda keys: fakes.checked(keys).cast(keys.dtype), return_dtype=pl.self_dtype()
+        )
 
     def pseudonymize(self, *, key: bytes, domain: str) -> pl.Expr:
         """The tokens of `tirai.pseudonymize`. They are not noise: every evaluation gives the same.

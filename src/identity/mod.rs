@@ -2,6 +2,7 @@
 //! cryptography is the libraries'.
 
 pub mod checksummed;
+pub mod fake;
 mod sealing;
 mod tokens;
 

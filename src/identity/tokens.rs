@@ -29,7 +29,7 @@ pub enum Ids {
 }
 
 impl Ids {
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         match self {
             Ids::Bytes(ids) => ids.len(),
             Ids::Integers(ids) => ids.len(),
@@ -38,7 +38,7 @@ impl Ids {
 
     /// The bytes of one ID. Those of a null are empty.
     #[inline(always)]
-    fn bytes<'a>(&'a self, row: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
+    pub(super) fn bytes<'a>(&'a self, row: usize, digits: &'a mut itoa::Buffer) -> &'a [u8] {
         match self {
             Ids::Bytes(ids) if ids.is_valid(row) => ids.value(row),
             Ids::Integers(ids) if ids.is_valid(row) => digits.format(ids.value(row)).as_bytes(),
@@ -97,7 +97,7 @@ impl Tokenizer {
     }
 
     #[inline(always)]
-    fn tag(&self, id: &[u8]) -> [u8; 32] {
+    pub(super) fn tag(&self, id: &[u8]) -> [u8; 32] {
         let (mut hmac, mut rest) = (self.0.clone(), block_api::Buffer::<Hmac>::default());
         rest.digest_blocks(id, |blocks| hmac.update_blocks(blocks));
         let mut tag = [0; 32];

@@ -16,7 +16,7 @@ fn unusable(cause: ArrowError) -> Error {
 }
 
 /// The chunks of a frame whose one column is Binary or Int64.
-fn read_ids(frame: &Bound<'_, PyAny>) -> PyResult<Vec<Ids>> {
+pub(super) fn read_ids(frame: &Bound<'_, PyAny>) -> PyResult<Vec<Ids>> {
     let capsule = frame.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?.as_ptr();
     // SAFETY: a capsule of this name holds a stream, which its consumer may move out.

@@ -6,6 +6,7 @@ mod audit;
 mod cluster;
 mod csv;
 mod discretize;
+mod fake;
 mod groups;
 mod identity;
 mod learn;
@@ -53,6 +54,7 @@ mod _core {
         super::discretize::register(module)?;
         super::cluster::register(module)?;
         super::identity::register(module)?;
+        super::fake::register(module)?;
         super::learn::register(module)?;
         super::risk::register(module)?;
         super::queries::register(module)

@@ -299,6 +299,13 @@ def identity(case):
     case.call(_core.unseal, KEY, bytes(12), b"header", case.damaged_bytes(sealed))
     ids = case.choice([column(case, height(case)), pl.Series([b"a", None, b"", b"b" * 99])])
     pl.Series(case.call(case.call(_core.Tokenizer, KEY).tokens, [ids.to_frame()]))
+    keys = case.call(_core.FakeKeys, KEY, 9)
+    pl.Series(case.call(case.choice([keys.texts, keys.integers]), [ids.to_frame()]))
+    check = ([case.randint(0, 2) for _ in range(72)], ["7", None], case.randint(0, 3))
+    layout = case.choice([None, ("#-##", "1", "0")])
+    form = [["0", "1", "é"], ["2", "3"], check][: case.randint(0, 3)]
+    forms = case.call(_core.FakeForm, KEY, form, layout, True, 4, case.randint(0, 3))
+    pl.Series(case.call(forms.fakes, [ids.to_frame()], 1))
     texts = ["4111 1111 1111 1111", "de89370400440532013000 é", "", "9" * 99]
     case.call(_core.checksummed, [pl.DataFrame({"text": [*texts, None]}).cast(pl.Binary)], [1, 2])
     case.call(_core.luhn, texts)

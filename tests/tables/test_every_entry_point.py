@@ -90,6 +90,9 @@ CALLS = {
     "pseudonymize": lambda t, **out: tirai.pseudonymize(
         t, ["ward", "topic"], key=KEY, domain="d", **out
     ),
+    "fake": lambda t, **out: tirai.fake(
+        t, {"ward": "email", "topic": "name"}, key=KEY, domain="d", **out
+    ),
     "Vault.pseudonymize": vault_codes,
     "shift_dates": lambda t: tirai.shift_dates(t, "day", person="pid", key=KEY, domain="d"),
     "private": lambda t: counted(private(t).group_by("ward")),

@@ -11,7 +11,7 @@ from tirai._base.files import FilePath, read_text
 _LEAST_BYTES = 32
 _MAKE_ONE = "Make one with: tirai key"
 
-Purpose = Literal["token", "shift", "vault", "fingerprint"]
+Purpose = Literal["token", "shift", "vault", "fingerprint", "fake"]
 
 
 def read_key(*, file: FilePath | None = None, env: str | None = None) -> bytes:

@@ -18,7 +18,7 @@ from tirai.identity._operators.columns import replaced, required
 from tirai.identity._operators.keys import Purpose, derive, require_domain
 
 # The core spells these itself, which saves making their text.
-_FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
+FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 
 
 @overload
@@ -101,10 +101,13 @@ class Tokens:
         return self._each(ids)
 
     def _each(self, ids: pl.Series) -> pl.Series:
-        cells = ids.cast(pl.Int64) if ids.dtype in _FIT_INT64 else spell_ids(ids).cast(pl.Binary)
-        # Polars would copy a frame of several chunks into one.
-        frames = [chunk.to_frame("id") for chunk in cells.get_chunks()]
-        return pl.Series(self._tokenizer.tokens(frames)).alias(ids.name)
+        return pl.Series(self._tokenizer.tokens(core_frames(ids))).alias(ids.name)
+
+
+def core_frames(ids: pl.Series) -> list[pl.DataFrame]:
+    """The IDs as the core takes them. Polars would copy a frame of several chunks into one."""
+    cells = ids.cast(pl.Int64) if ids.dtype in FIT_INT64 else spell_ids(ids).cast(pl.Binary)
+    return [chunk.to_frame("id") for chunk in cells.get_chunks()]
 
 
 def spell_ids(ids: pl.Series) -> pl.Series:
