@@ -31,6 +31,16 @@ class Files:
 
 
 @pytest.fixture
+def postgres(postgres):
+    """Files are removed far more quickly before they reach the disk."""
+    listed, url = "SELECT datname FROM pg_database", postgres.url("postgres")
+    before = postgres.run(url, listed)
+    yield postgres
+    for (name,) in set(postgres.run(url, listed)) - set(before):
+        postgres.run(url, f"DROP DATABASE {name} (FORCE)")
+
+
+@pytest.fixture
 def sqlite(tmp_path):
     return Files("sqlite", tmp_path)
 

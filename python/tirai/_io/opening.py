@@ -20,6 +20,7 @@ from tirai._engine import sizes
 from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.databases.address import is_database
+from tirai._io.databases.frames import table_behind
 from tirai._io.databases.opening import open_database
 from tirai._io.files import open_files
 from tirai._io.folders import Files, is_parquet, is_pattern, is_uri, list_files
@@ -65,6 +66,8 @@ def open_table(
     if isinstance(frame, str | os.PathLike):
         origin = Origin(frame, options or Options(), private)
         frame = _open_path(origin, frame, options is None, list(columns or ()), hold)
+    if stored := table_behind(frame):
+        frame = stored.source(private)
     if not isinstance(frame, Source):
         frame = replace(_open_frame(frame), origin=Origin(frame, private=private))
     names = [*(columns or ()), *_names_in(asked)]
@@ -142,7 +145,9 @@ def _open_path(
         # Under DP the cells cannot show whether the century matters.
         raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_HINT}")
     if is_database(path):
-        source = replace(open_database(path, private=private).select(options), origin=origin)
+        source = replace(
+            open_database(path, private=private).select(options, columns), origin=origin
+        )
         return source.map_cells(options.with_nulls) if options.null else source
     if options.query is not None or options.table is not None:
         key = option_name("table" if options.query is None else "query")

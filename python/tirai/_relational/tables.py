@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
+from tirai._base.files import FilePath
 from tirai._base.validate import listing
 from tirai._columns.frames import require_flat
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.source import Source
+from tirai._relational.catalogue import read_catalogue
 
 # One column, or a tuple of them for a composite key.
 Key = str | Sequence[str]
@@ -108,6 +110,51 @@ class Tables(Mapping[str, Any]):
         }
         self._sources = {name: self._open(name) for name in self}
         self._check_public()
+
+    @classmethod
+    def open(
+        cls,
+        url: FilePath,
+        *,
+        person: str | None = None,
+        foreign_keys: Mapping[Any, Key] | Iterable[tuple[Key, Key]] = (),
+        order: Mapping[str, str] | None = None,
+        public: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+    ) -> "Tables":
+        """Opens every table of a database, with the primary, foreign and unique keys that it has.
+
+        The database is opened read-only. Each table is a lazy frame, and all of them read the
+        snapshot from the moment of this call, which is held until nothing refers to them.
+
+        Args:
+            url: That of a database of SQLite, DuckDB or PostgreSQL, or the path of its file.
+            person: The column that says whose a row is, as "table.column".
+            foreign_keys: Keys that the catalogue lacks.
+            order: The column that puts a table's rows in order of time.
+            public: Look-up tables that hold no one's data, and so are not protected.
+            exclude: Tables, and columns as "table.column", to leave out together with their keys.
+
+        Returns:
+            The tables. One outside the default schema is called "schema.table".
+
+        Raises:
+            InvalidValue: The URL holds a password, or a table or column does not exist.
+            FileError: The database cannot be read.
+            MissingExtra: DuckDB or PostgreSQL needs the extra `databases`.
+
+        Examples:
+            >>> import sqlite3
+            >>> file = sqlite3.connect("shop.db")
+            >>> _ = file.execute("CREATE TABLE users (id INTEGER PRIMARY KEY)")
+            >>> _ = file.execute("CREATE TABLE orders (buyer INTEGER REFERENCES users)")
+            >>> file.close()
+            >>> tirai.Tables.open("sqlite:///shop.db", person="users.id").foreign_keys
+            (Link(child='orders', columns=('buyer',), parent='users', keys=('id',)),)
+        """
+        frames, keys = read_catalogue(url, _as_list("exclude", exclude))
+        keys["foreign_keys"] += _pairs(foreign_keys)
+        return cls(frames, person=person, order=order, public=public, **keys)
 
     def __getitem__(self, name: str) -> Any:
         return self._frames[name]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
-from tirai._base.errors import InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
 
 Engine = Literal["sqlite", "duckdb", "postgresql"]
@@ -88,7 +88,8 @@ def is_database(given: object) -> bool:
     """Whether it is the URL of a database, or a path with the ending of one."""
     if not isinstance(given, str | os.PathLike):
         return isinstance(given, Address)
-    name = os.fspath(given)
+    if not isinstance(name := os.fspath(given), str):
+        return False
     if _SCHEME.match(name):
         return True
     # Spark and Hive name a folder of tables sales.db.
@@ -100,13 +101,15 @@ def address_of(given: FilePath | Address) -> Address:
     """Takes a URL or a path. No error quotes it."""
     if isinstance(given, Address):
         return given
+    if not isinstance(given, str | os.PathLike):
+        raise InvalidType(f"Give the URL or the path of a database, not {type(given).__name__}.")
     name, *query = _QUERY.split(os.fspath(given), maxsplit=1)
     scheme, file = _SCHEME.match(name), _FILE.match(name)
     if scheme and scheme[1].lower() in _ENGINES:
         engine, rest = _ENGINES[scheme[1].lower()], name[scheme.end() :]
         place, _, listed = rest.partition("?")
         if engine == "postgresql":
-            _refuse_password(rest)
+            _refuse_password(rest, "".join(query))
         elif not place.startswith("/") or place in ("/", "/:memory:"):
             raise InvalidValue(
                 f"Name a file, as {engine}:///relative/path.db or {engine}:////absolute/path.db."
@@ -132,11 +135,11 @@ def address_of(given: FilePath | Address) -> Address:
     return Address(engine, location, next(iter(tables), None), next(map(unquote, query), None))
 
 
-def _refuse_password(rest: str) -> None:
-    """Takes what follows ://. A password that was not escaped may hold any mark."""
+def _refuse_password(rest: str, query: str) -> None:
+    """Takes what follows ://, up to the query. An unescaped password may hold any mark."""
     bare = re.sub(r"\[[\da-fA-F:.]*\]", "", rest)
     before_host = re.match(r"(?s)[^?]*:[^?]*@|[^/?:]*:(?!\d+(?:[/?,]|$)).*@", bare)
-    if before_host or _SECRET.search(unquote(rest)):
+    if before_host or _SECRET.search(unquote(rest)) or re.search(r"&\w*password=", query):
         raise InvalidValue(
             "The URL holds a password, which a policy or a list of processes would show. Take it "
             "out, and put it in PGPASSWORD or in ~/.pgpass."

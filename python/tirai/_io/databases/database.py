@@ -1,8 +1,10 @@
 """A database that is open for reading, of whatever engine."""
 
+import copy
+import re
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -41,6 +43,7 @@ class Database(ABC):
         self.address, self.private, self.exact = address, private, exact
         self.close = weakref.finalize(self, close)
         self._settled: dict[str, Table] = {}
+        self._first: Database | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -95,12 +98,33 @@ class Database(ABC):
             self._settled[name] = self._settle(self._declared_as(name))
         return self._settled[name]
 
-    def source(self, name: str) -> Source:
-        return self._source(self.table(name))
+    def for_privacy(self) -> Self:
+        """The same snapshot, as if it had been opened with `private`."""
+        twin = copy.copy(self)
+        for known in ("declared", "tables"):
+            vars(twin).pop(known, None)
+        # The connection closes with the first, which must therefore live as long.
+        twin.private, twin._settled, twin._first = True, {}, self
+        return twin
 
-    def select(self, options: Options) -> Source:
-        """The table or the query that the URL or else `options` names, or the only table."""
-        return self._source(self._settle(self.selected(options)))
+    def source(self, name: str, columns: Sequence[str] = ()) -> Source:
+        """With those columns, or with all."""
+        table = self.table(name)
+        kept = {each: table.columns[each] for each in columns or table.columns}
+        return self._source(replace(table, columns=kept))
+
+    def select(self, options: Options, used: Collection[str] = ()) -> Source:
+        """The table or the query that the URL or else `options` names, or the only table.
+
+        If the columns that will be `used` are given, no row is read to find the types of others.
+        """
+        table, wanted = self.selected(options), {name.casefold() for name in used}
+        unused = {
+            name: replace(column, readings=column.readings[-1:])
+            for name, column in table.columns.items()
+            if wanted and name.casefold() not in wanted and column.readings[0].misfit
+        }
+        return self._source(self._settle(replace(table, columns=table.columns | unused)))
 
     def selected(self, options: Options) -> Table:
         """What the catalogue says of the table that `select` reads."""
@@ -154,7 +178,10 @@ class Database(ABC):
         """Takes a query in brackets, or the name of a view."""
         rows_from = f"{sql} AS query"
         found = self._columns_of(f"SELECT * FROM {rows_from}")
-        if len(columns := {column.name: column for column in found}) < len(found):
+        columns = {column.name: column for column in found}
+        # SQLite adds a number to a name that repeats.
+        repeats = (re.sub(r":\d+$", "", each) in columns.keys() - {each} for each in columns)
+        if len(columns) < len(found) or any(repeats):
             raise InvalidValue("Two columns of the query have one name. Rename one with AS.")
         return Table(name, quoted(name), rows_from, columns, stored=False)
 
@@ -182,7 +209,10 @@ class Database(ABC):
 
     def _source(self, table: Table) -> Source:
         source = of_batches(table.schema, partial(self._batches, table))
-        origin = Origin(str(self.address), private=self.private)
+        origin = Origin(
+            replace(self.address, table=table.name if table.stored else None).url,
+            private=self.private,
+        )
         return replace(source, rereads=table.stored, origin=origin)
 
     def _batches(self, table: Table, names: Sequence[str]) -> Iterator[pl.DataFrame]:

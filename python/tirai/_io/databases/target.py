@@ -15,6 +15,7 @@ from tirai._io.databases.address import Address, address_of, is_database
 from tirai._io.databases.catalogue import Column
 from tirai._io.databases.database import Database
 from tirai._io.databases.draft import Draft, refuse_source
+from tirai._io.databases.frames import table_behind
 from tirai._io.databases.opening import engine_module, open_database
 from tirai._io.options import Options
 from tirai._io.source import Source
@@ -71,6 +72,8 @@ def databases_behind(inputs: Iterable[object]) -> Iterator[Address]:
         given = each.origin.given if isinstance(each, Source) else each
         if isinstance(given, Database):
             yield given.address
+        elif stored := table_behind(given):
+            yield replace(stored.plain.address, table=stored.name)
         elif isinstance(given, Mapping):
             yield from databases_behind(given.values())
         elif isinstance(given, str | os.PathLike | Address) and is_database(given):

@@ -42,7 +42,7 @@ _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     "varchar": "text",
     "date": "date",
-    "time": "time",
+    **dict.fromkeys(("time", "time_ns"), "time"),
     "interval": "interval",
     "uuid": "uuid",
     "blob": "binary",

@@ -126,9 +126,7 @@ class Types:
     def _array(self, x: str, element: Type, modifier: int) -> Reading:
         """A list has one dimension, which is counted from 1."""
         inner = next(self._readings("element", element, modifier), _as_text("element"))
-        misfit = f"array_ndims({x}) > 1"
-        if not self.private:
-            misfit += f" OR array_lower({x}, 1) <> 1"
+        misfit = f"array_ndims({x}) > 1 OR array_lower({x}, 1) <> 1"
         if inner.dtype.is_nested():
             return _as_text(x)
         if not inner.misfit and inner.sql.startswith("element::"):

@@ -61,6 +61,7 @@ class Reader(Database):
             self._connection.execute(_BEGIN)
             self._connection.execute(setting(self._settings))
             [(self._snapshot,)] = self._connection.execute("SELECT pg_export_snapshot()")
+        self._by_oid = {oid: Type(*facts) for oid, *facts in self._ask(TYPES)}
 
     @cached_property
     def declared(self) -> dict[str, Table]:
@@ -103,10 +104,9 @@ class Reader(Database):
         testable = (c for c in table.checks if c.columns and set(c.columns) <= set(rows.columns))
         return {check.name for check in testable if breaks(check)}
 
-    @cached_property
+    @property
     def _types(self) -> Types:
-        by_oid = {oid: Type(*facts) for oid, *facts in self._ask(TYPES)}
-        return Types(by_oid, self.private, self.exact)
+        return Types(self._by_oid, self.private, self.exact)
 
     def _views(self) -> dict[str, str]:
         names = (row[1:3] for row in self._ask(RELATIONS))
@@ -154,6 +154,11 @@ class Reader(Database):
             state = getattr(error, "sqlstate", None)
             if state and not state.startswith(("08", "57", "HY")):
                 raise InvalidValue(f"{self._failure}: {described(state)}.") from None
+            # An error among the rows has no code, and its text may quote a cell.
+            if not state and " ERROR: " in str(error):
+                raise InvalidValue(
+                    f"{self._failure}: the server failed on a row. Its log says why."
+                ) from None
             raise FileError(f"{self._failure}: the connection was lost or refused.") from None
 
     def _sampled(self, table: Table, most: int, height: int) -> str:

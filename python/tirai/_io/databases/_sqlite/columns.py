@@ -77,8 +77,10 @@ def _readings(
         yield Reading(pl.Date(), x, f"{unless('text')} OR {no_date} OR length({x}) <> 10")
     elif kind == "timestamp" and private:
         zone = "UTC" if re.search("TZ|WITH TIME ZONE", declared) else None
-        utc = f"strftime('%Y-%m-%d %H:%M:%f{'Z' if zone else ''}', {x})"
-        yield Reading(pl.Datetime("us", zone), utc, unless("text"))
+        # SQLite can apply an offset, but would round to milliseconds.
+        in_utc = f"CASE WHEN substr({x}, 11) GLOB '*[-+Z]*' AND {x} NOT GLOB '*+00:00' THEN "
+        in_utc += f"strftime('%Y-%m-%d %H:%M:%f', {x}) ELSE replace({x}, '+00:00', '') END"
+        yield Reading(pl.Datetime("us", zone), in_utc + " || 'Z'" * bool(zone), unless("text"))
     elif kind == "timestamp" and not exact:
         yield from _timestamps(x, f"{unless('text')} OR {no_date}")
     elif kind == "binary":

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -11,7 +12,6 @@ from typing import Any
 
 import polars as pl
 
-from tirai._base.errors import InvalidValue
 from tirai._io.databases._sqlite.columns import column_of, kind_held, stored
 from tirai._io.databases._sqlite.connection import connect, reporting
 from tirai._io.databases.address import Address
@@ -44,8 +44,7 @@ class Reader(Database):
         with reporting(self._failure):
             self._connection = connect(address.path, "ro")
         super().__init__(address, self._connection.close, private, exact)
-        if private:
-            self._connection.text_factory = lambda cell: cell.decode(errors="replace")
+        self._turn = threading.Lock()
         # The snapshot is taken at the first read of a transaction.
         self._ask("BEGIN")
         self._objects = self._ask(
@@ -114,10 +113,7 @@ class Reader(Database):
         self._ask("DROP VIEW IF EXISTS temp.tirai_query")
         self._ask(f"CREATE TEMP VIEW tirai_query AS {query}")
         found = self._ask("SELECT name, type FROM pragma_table_info('tirai_query', 'temp')")
-        # It calls a column without a type BLOB, and adds a number to a name that repeats.
-        names = [name for name, _ in found]
-        if any(re.sub(r":\d+$", "", name) in set(names) - {name} for name in names):
-            raise InvalidValue("Two columns of the query have one name. Rename one with AS.")
+        # It calls a column without a type BLOB.
         return [
             column_of(name, "" if declared == "BLOB" else declared, self.private, self.exact)
             for name, declared in found
@@ -131,12 +127,21 @@ class Reader(Database):
         dtypes = [_as_fetched(column.dtype) for column in columns]
         with reporting(self._failure, on_rows=True):
             cursor, size = self._connection.execute(sql), _FIRST_ROWS
-            while rows := cursor.fetchmany(size):
+            while rows := self._next_rows(cursor, size):
                 schema = {str(at): dtype for at, dtype in enumerate(dtypes)}
                 batch = pl.DataFrame(rows, schema, orient="row")
                 fitting = _BYTES * len(rows) // (int(batch.estimated_size()) + 1)
                 size = max(min(_CELLS // len(columns), fitting), 1)
                 yield batch.get_columns()
+
+    def _next_rows(self, cursor: sqlite3.Cursor, size: int) -> list[Any]:
+        """A private cell that is not UTF-8 must not raise."""
+        with self._turn:
+            self._connection.text_factory = _decode_anything if self.private else str
+            try:
+                return cursor.fetchmany(size)
+            finally:
+                self._connection.text_factory = str
 
     def _sampled(self, table: Table, most: int, height: int) -> str:
         names = ", ".join(map(quoted, table.columns))
@@ -212,6 +217,10 @@ class Reader(Database):
                 referred = referred if any(theirs) else parent.primary_key
                 if len(referred) == len(own):
                     yield ForeignKey(own, parent.name, referred)
+
+
+def _decode_anything(cell: bytes) -> str:
+    return cell.decode(errors="replace")
 
 
 def _as_fetched(dtype: pl.DataType) -> pl.DataType:
