@@ -200,7 +200,7 @@ class Reader(Database):
 
     def _with_keys(self, table: Table, oid: int) -> Table:
         primary: Key = ()
-        foreign, unique, distinct, checks = [], [], [], []
+        foreign, unique, distinct, checks = [], [], list[Key](), []
         for schema, kind, name, sql, names, parent, referred in self._ask(
             "SELECT schema_name, constraint_type, constraint_name, expression, "
             "constraint_column_names, referenced_table, referenced_column_names "

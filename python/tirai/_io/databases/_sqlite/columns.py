@@ -35,7 +35,8 @@ FLOAT_DIGITS = 15
 
 def column_of(name: str, declared: str, private: bool, exact: bool, **facts: Any) -> Column:
     words = declared.upper()
-    kind = next((kind for pattern, kind in _KINDS.items() if re.search(pattern, words)), "other")
+    kinds = (kind for pattern, kind in _KINDS.items() if re.search(pattern, words))
+    kind: Kind = next(kinds, "other")
     sizes = [int(size) for size in re.findall(r"[(,]\s*(\d+)", words)]
     length = sizes[0] if sizes and kind == "text" else None
     readings = tuple(_readings(quoted(name), words, kind, sizes, private, exact))

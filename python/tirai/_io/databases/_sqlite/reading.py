@@ -189,7 +189,7 @@ class Reader(Database):
         return Table(name, quoted(name), rows_from, columns, key, (), unique, distinct, checks)
 
     def _unique(self, table: str, columns: list[str]) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
-        unique, distinct = [], []
+        unique, distinct = list[Key](), list[Key]()
         for index, partial in self._ask(
             "SELECT name, partial FROM pragma_index_list(?) WHERE \"unique\" AND origin <> 'pk'",
             table,
