@@ -16,6 +16,7 @@ from tirai.identity._recognizers.folding import folded as folded
 from tirai.identity._recognizers.search import KINDS_IN_TEXT as KINDS_IN_TEXT
 from tirai.identity._recognizers.search import find_identifiers as find_identifiers
 from tirai.identity._recognizers.search import find_in_parts as find_in_parts
+from tirai.identity._scan.fake_kinds import fake_kind as fake_kind
 from tirai.identity._scan.kinds import KINDS as KINDS
 from tirai.identity._scan.profile import MOST as MOST
 from tirai.identity._scan.profile import Profile as Profile

@@ -18,6 +18,7 @@ from tirai._columns.headings import (
     WHICH_NAME,
 )
 from tirai._columns.lexicon import HEALTH, LEVELS
+from tirai.identity._scan.by_words import as_listed
 from tirai.identity._scan.kinds import KINDS, Finding
 from tirai.identity._scan.profile import MOST, Profile
 
@@ -100,6 +101,8 @@ def _as_name(column: Profile) -> Finding | None:
     words = set(column.heading.words)
     if column.is_flag or (column.size and not _labels(column)) or words & (THING | ABOUT):
         return None
+    if words <= NAME and words and (listed := as_listed(column)):
+        return listed
     if words & NAME and (words <= NAME | WHICH_NAME or words & PERSON):
         return Finding("name", "The name suggests people's names.")
     if words & (NAME | PERSON) and column.known_names >= 0.1 and column.is_varied:
@@ -142,6 +145,12 @@ def _as_key(column: Profile) -> Finding | None:
     if _is_record_number(column):
         return Finding("key", "The name suggests the number of a person's record.")
     if column.is_flag or not words or set(words) & (THING | ABOUT | MEASURE) or "of" in words:
+        return None
+    # Fractions are measurements, and `students` is a count.
+    is_count = "s" in column.heading.terms and not set(words) & KEY and column.is_numeric
+    if is_count or column.matching(r"^-?[0-9]+[.,][0-9]+$") >= 0.5:
+        return None
+    if column.are_years and column.heading.terms & {"year", "yr", "season"}:
         return None
     if set(words) <= PERSON | KEY and (column.is_varied or set(words) & {"id", "mrn"}):
         return Finding("key", "The name suggests the key of a person or a record.")

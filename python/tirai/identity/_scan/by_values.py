@@ -4,8 +4,8 @@ import datetime as dt
 
 import polars as pl
 
-from tirai._columns.headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY
-from tirai._columns.lexicon import HAN_SURNAMES, HEALTH, LEVELS
+from tirai._columns.headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY, words
+from tirai._columns.lexicon import HEALTH, LEVELS
 from tirai.identity._recognizers.checksums import CPF, IMEI
 from tirai.identity._recognizers.patterns import (
     DISTINCTIVE,
@@ -16,11 +16,14 @@ from tirai.identity._recognizers.patterns import (
     Sought,
 )
 from tirai.identity._recognizers.search import names_a_code_system
+from tirai.identity._scan.by_words import as_address, as_listed, as_names
 from tirai.identity._scan.kinds import KINDS, Finding
 from tirai.identity._scan.profile import MOST, Profile
 
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95
+# A column named so counts time or order, and is all distinct in a series.
+_POSITIONS = words("year yr season quarter month week day hour time period rank ratio")
 # Times, blood pressures and money.
 _READINGS = (
     r"^[0-9]+:[0-9:.]+$|^[0-9]{2,3}/[0-9]{2,3}$"
@@ -69,7 +72,7 @@ def by_content(column: Profile) -> Finding | None:
     if column.column.dtype.is_temporal() or column.distinct < 2:
         return None
     if column.matching(r"\pL") >= 0.5:
-        return _as_words(column) or _as_proper_nouns(column) or _as_key(column)
+        return _as_words(column) or as_names(column) or _as_key(column)
     return _as_digits(column) or _as_key(column)
 
 
@@ -78,9 +81,10 @@ def _as_words(column: Profile) -> Finding | None:
         if (share := column.among(levels)) >= MOST:
             return Finding(kind, f"{share:.0%} of the values are words for {KINDS[kind].noun}.")
     street = column.share(STREET.occurs(column.text))
-    numbered = column.matching(r"^[0-9]{1,5} \p{Lu}\pL+ \pL") if column.uniqueness > 0.5 else 0
-    if max(street, numbered) >= 0.5:
-        return Finding("address", f"{max(street, numbered):.0%} of the values hold a street.")
+    if street >= 0.5:
+        return Finding("address", f"{street:.0%} of the values hold a street.")
+    if found := as_listed(column) or as_address(column):
+        return found
     if column.is_prose:
         return Finding("free_text", "The values are sentences, which can hold anything.")
     if (share := column.mentioning(HEALTH)) >= 0.2:
@@ -88,20 +92,6 @@ def _as_words(column: Profile) -> Finding | None:
     if column.matching(r"^[A-Z][0-9]{2}(?:\.[0-9A-Z]{1,4})?$") >= 0.9 and column.matching(r"\."):
         return Finding("health", "The values look like ICD-10 codes.")
     return None
-
-
-def _as_proper_nouns(column: Profile) -> Finding | None:
-    if not column.is_varied or column.heading.terms & THING:
-        return None
-    known = max(column.known_names, column.matching(f"^[{HAN_SURNAMES}]\\p{{Han}}{{1,2}}$") / 2)
-    if known >= 0.15:
-        return Finding("name", "Many of the values hold a common given name or surname.")
-    capitalized = column.matching(r"^\p{Lu}[\p{Ll}.]+(?:[ '-]\p{Lu}[\pL.]*){0,3}$")
-    if capitalized < MOST or column.distinct < 50:
-        return None
-    if column.uniqueness >= 0.5:
-        return Finding("name", "The values are proper nouns that seldom repeat, as names are.")
-    return Finding("place", "The values are many proper nouns: places, or perhaps names.")
 
 
 def _is_named_otherwise(column: Profile) -> bool:
@@ -117,6 +107,11 @@ def _as_digits(column: Profile) -> Finding | None:
         return None
     if (share := column.matching(r"^(?:\+[1-9]|\(|0[1-9])[0-9 ()/x-]{8,20}$")) >= 0.5:
         return Finding("phone", f"{share:.0%} of the values begin as phone numbers do.")
+    if (
+        column.matching(r"^(?:[0-9]{2}-[0-9]{3}|[0-9]{3} [0-9]{2}|[0-9]{4}-[0-9]{3})$")
+        >= _NEARLY_ALL
+    ):
+        return Finding("postcode", "The values are written as the postcodes of some countries are.")
     # Amounts are often round or of other lengths, and serial numbers stay close together.
     has_five = column.matching("^[0-9]{5}$") >= 0.98 and column.matching("^000|00$") < 0.2
     if has_five and not (column.uniqueness >= _NEARLY_ALL and _in_sequence(column)):
@@ -130,29 +125,25 @@ def _in_sequence(column: Profile) -> bool:
 
 
 def _as_key(column: Profile) -> Finding | None:
-    if column.size < 10 or _is_named_otherwise(column):
+    if column.size < 10 or _is_named_otherwise(column) or column.heading.terms & _POSITIONS:
         return None
     if column.matching("^[0-9]+$") >= _NEARLY_ALL:
-        # Amounts can be all distinct too. Keys run in sequence, or are long and of like length.
-        ordered = column.numbers.sort()
-        coded = _in_sequence(column) or ordered[len(ordered) // 10] >= max(1e5, ordered[-1] / 20)
+        coded = not column.are_years and (_in_sequence(column) or _are_handed_out(column))
     else:
-        coded = not column.is_numeric and column.matching(_READINGS) < MOST
+        is_phrase = column.matching(r"^[^0-9]+ [^0-9]+$") >= 0.5
+        coded = not (column.is_numeric or is_phrase) and column.matching(_READINGS) < MOST
     if coded and column.uniqueness >= _NEARLY_ALL:
         return Finding("key", f"{column.uniqueness:.0%} of the values are distinct, like a key's.")
     return None
 
 
-def are_coordinates(first: Profile, second: Profile) -> bool:
-    """Whether two columns side by side hold fine degrees, gathered in one part of the world."""
-
-    def degrees(column: Profile, limit: int) -> bool:
-        fine = column.matching(r"^-?[0-9]+[.,][0-9]{4,}$") >= MOST
-        if column.size < 10 or not fine or not column.between(-limit, limit):
-            return False
-        ordered = column.numbers.sort()
-        low, high = (ordered[len(ordered) * tenth // 10] for tenth in (1, 9))
-        nearest = min(abs(low), abs(high))
-        return bool(low * high > 0 and nearest > 2 and high - low < 0.7 * nearest)
-
-    return any(degrees(a, 90) and degrees(b, 180) for a, b in ((first, second), (second, first)))
+def _are_handed_out(column: Profile) -> bool:
+    """Amounts can be all distinct too, but the largest of them thin out, and keys do not."""
+    if column.matching("00$") >= 0.5:
+        return False
+    if column.matching("^0.{4}") >= 0.05 or column.matching("^[0-9]{12}") >= MOST:
+        return True
+    ordered = column.numbers.sort()
+    low, high, top = (ordered[(len(ordered) - 1) * percent // 100] for percent in (10, 90, 99))
+    is_even = low >= 1e8 or top - high <= 0.3 * (high - low)
+    return bool(is_even and low >= max(1e5, top / 20))

@@ -7,12 +7,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai._columns.headings import read_heading
-from tirai._columns.lexicon import FLAGS, MISSING, NAMES
+from tirai._columns.lexicon import FLAGS, HAN_SURNAMES, MISSING, NAMES
 from tirai._columns.text import to_text
 from tirai.identity._recognizers.folding import are_unusual, folded
 from tirai.identity._recognizers.patterns import COMPACT_DATE, DATE
+from tirai.identity._scan.gazetteer import WORD, are_in, entries, plain_text, words_of
+from tirai.identity._scan.translation import in_english
 
 _SAMPLE = 2000
+# Dates of the Persian, Islamic and Buddhist calendars, and as East Asia writes them.
+_OTHER_DATES = (
+    r"^(?:1[34]|2[45])[0-9]{2}[-/][01]?[0-9][-/][0-3]?[0-9](?:$| )"
+    r"|^[0-9]{4}[年년] ?[0-9]+[月월] ?[0-9]+[日일]"
+)
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}"
 # The share of the cells that speaks for a column. The rest may be dirt.
 MOST = 0.7
 
@@ -26,7 +34,7 @@ class Profile:
     """Typed values are spelt as text, so a CSV and a Parquet file of one table are judged alike."""
 
     def __init__(self, column: pl.Series) -> None:
-        self.heading = read_heading(column.name)
+        self.heading = read_heading(in_english(column.name))
         # Polars reads some names, such as "*", as patterns.
         present = column.alias("").drop_nulls()
         self.column = present.filter(present != "") if present.dtype == pl.String else present
@@ -67,6 +75,11 @@ class Profile:
     def is_numeric(self) -> bool:
         return len(self.numbers) >= 0.9 * self.size > 0
 
+    @property
+    def are_years(self) -> bool:
+        """Keys that pass through these numbers also go on beyond them."""
+        return self.share(self.numbers.is_between(1500, 2100)) >= 0.98
+
     @cached_property
     def is_flag(self) -> bool:
         return self.among(FLAGS) == 1
@@ -82,7 +95,7 @@ class Profile:
         if self.column.dtype in (pl.Date, pl.Datetime):
             return 1.0
         written = self.matching(f"^{DATE.pattern}(?:,? [0-9]+:[0-9].{{0,30}}|[-+][0-9:]+)?$")
-        return max(written, self.share(COMPACT_DATE.fills(self.text)))
+        return max(written, self.matching(_OTHER_DATES), self.share(COMPACT_DATE.fills(self.text)))
 
     @cached_property
     def serials(self) -> float:
@@ -96,14 +109,58 @@ class Profile:
     @property
     def is_prose(self) -> bool:
         """Sentences, and not the long labels of a code list."""
-        long = self.matching(r"(?:\S*\pL\S*\s+){4}\S|\p{Han}{12}|[ -~]{200}")
+        long = self.matching(
+            rf"(?:\S*\pL\S*\s+){{4}}\S|[ -~]{{200}}|[{_UNSPACED}ー、，]{{12}}|\p{{Thai}}{{35}}"
+        )
         return long >= 0.3 and self.distinct >= 0.3 * self.size
 
     @cached_property
+    def plain(self) -> pl.Series:
+        """The cells as the gazetteer spells its entries."""
+        return plain_text(self.text.str.head(200))
+
+    def listed(self, what: str) -> float:
+        """The share of cells that are entries of a list of the gazetteer, but for a word in front."""
+        shorter = self.plain.str.replace(r"^\pL{1,3}\. ?|[市县縣区區]$", "")
+        return self.share(are_in(self.plain, entries(what)) | are_in(shorter, entries(what)))
+
+    def bordered_by(self, what: str) -> float:
+        """The share of cells whose first or last of several words is in a list."""
+        known = words_of(what)
+        words = self.plain.str.replace_all(r"[./]", "").str.extract_all(WORD)
+        at_an_end = are_in(words.list.first(), known) | are_in(words.list.last(), known)
+        unspaced = known.filter(known.str.contains(f"^[{_UNSPACED}]{{2}}")).to_list()
+        return self.share(
+            at_an_end & (words.list.len() > 1) | self.plain.str.contains_any(unspaced)
+        )
+
+    @cached_property
+    def name_words(self) -> float:
+        """The share of the cells' words that are names in some locale. Initials do not count."""
+        known = words_of("name")
+        words = self.plain.str.extract_all(WORD).explode().drop_nulls()
+        words = words.filter(words.str.len_bytes() > 2)
+        if words.n_unique() < 5:
+            return 0.0
+        found = are_in(words, known)
+        # These are written with the surname in front, and no space after it.
+        if (glued := words.str.contains(f"^[{_UNSPACED}]{{2,5}}$")).any():
+            found |= glued & words.str.contains(f"^[{HAN_SURNAMES}].{{1,2}}$")
+            for cut in (1, 2):
+                found |= (
+                    glued & are_in(words.str.head(cut), known) & are_in(words.str.slice(cut), known)
+                )
+        return float(found.sum()) / max(len(found), 1)
+
+    @cached_property
     def known_names(self) -> float:
-        """The share of cells that hold a common name, if the cells are written as names are."""
-        written = self.matching(r"^\pL[\pL.'-]*[0-9]{0,4}(?:,? \pL[\pL.'-]*[0-9]{0,4}){0,4}$")
-        return self.mentioning(NAMES) if written >= MOST else 0.0
+        """The share of cells that hold a name, if the cells are written as names are."""
+        word = r"\pL[\pL\pM\x{200c}.'’-]*[0-9]{0,4}"
+        if self.matching(rf"^{word}(?:,? {word}){{0,4}}$") < MOST:
+            return 0.0
+        # Many words of any kind are names somewhere, so only a large share of those counts.
+        common = self.mentioning(NAMES)
+        return common if common >= 0.15 or self.name_words < 0.5 else self.name_words
 
     @cached_property
     def uniqueness(self) -> float:

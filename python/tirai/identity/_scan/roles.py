@@ -14,7 +14,8 @@ from tirai._io.opening import collect
 from tirai.identity._recognizers.patterns import ANNOUNCED, DISTINCTIVE
 from tirai.identity._recognizers.search import leaves, rows_by_kind
 from tirai.identity._scan.by_name import by_name
-from tirai.identity._scan.by_values import are_coordinates, as_dates, by_content, by_shape
+from tirai.identity._scan.by_values import as_dates, by_content, by_shape
+from tirai.identity._scan.coordinates import are_coordinates
 from tirai.identity._scan.kinds import KINDS, ROLES, Finding
 from tirai.identity._scan.profile import Profile, sampled_rows
 
