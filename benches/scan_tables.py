@@ -4,6 +4,8 @@ The locales and headings of `SET_ASIDE` were fixed before the scan was tuned, an
 it was. Do not tune on them.
 """
 
+# ruff: noqa: E501, RUF001
+
 import datetime as dt
 import random
 
@@ -18,9 +20,9 @@ TUNING = [
     ("en_US", "customer_id|full_name|first_name|last_name|email|phone|address|ssn|card|ip|username|"
      "notes|birth_date|city|zip|job|country|company|product|color|amount|year|ratio|index|"
      "quantity|created"),
-    ("en_GB", "acct_ref|Holder|Forenames|Family|E-Mail|Landline|Line 1|NI no.|Payment|Last seen from|"
-     "Handle|Agent remarks|Born|Post town|Outward|Trade|Nation|Supplier|Article|Shade|Net|FY|"
-     "P/E|Gearing|Units|Opened"),
+    ("en_GB", "acct_ref|Holder|Forenames|Family|E-Mail|Landline|Line 1|NI no.|Payment|"
+     "Last seen from|Handle|Agent remarks|Born|Post town|Outward|Trade|Nation|Supplier|Article|Shade|Net|"
+     "FY|P/E|Gearing|Units|Opened"),
     ("fa_IR", "شناسه مشتری|نام و نام خانوادگی|نام|نام خانوادگی|ایمیل|شماره تماس|نشانی|کد ملی|"
      "شماره کارت|آی پی|نام کاربری|توضیحات|تاریخ تولد|شهر|کد پستی|شغل|کشور|نام شرکت|نام کالا|رنگ|"
      "مبلغ|سال|نسبت|شاخص|تعداد|تاریخ ثبت"),
@@ -33,7 +35,8 @@ TUNING = [
     ("ja_JP", "顧客番号|氏名|名|姓|メール|電話番号|住所|個人番号|カード番号|接続元|ユーザー名|備考|"
      "生年月日|市区町村|郵便番号|職業|国|会社名|商品名|色|金額|年度|比率|指数|数量|登録日"),
     ("zh_CN", "客户编号|客户姓名|名字|姓氏|电子邮件|联系电话|详细地址|证件号码|银行卡号|登录IP|用户名|"
-     "备注|出生日期|城市|邮政编码|职业|国家|公司名称|产品名称|颜色|金额|年份|比率|指数|数量|创建日期"),
+     "备注|出生日期|城市|邮政编码|职业|国家|公司名称|产品名称|颜色|金额|年份|"
+     "比率|指数|数量|创建日期"),
     ("tr_TR", "Müşteri No|Ad Soyad|Adı|Soyadı|E-posta|Cep|Adres|TC Kimlik No|Kart No|IP|"
      "Kullanıcı Adı|Açıklama|Doğum Tarihi|Şehir|Posta Kodu|Meslek|Ülke|Firma Adı|Ürün Adı|Renk|"
      "Tutar|Yıl|Oran|Endeks|Adet|Kayıt Tarihi"),
@@ -46,9 +49,9 @@ TUNING = [
     ("pt_BR", "cod_cliente|nome_completo|primeiro_nome|sobrenome|email|fone|endereco|documento|"
      "cartao|ip|usuario|obs|dt_nasc|cidade|cep|cargo|pais|razao_social|produto|cor|valor|ano|"
      "taxa|indice|qtd|criado_em"),
-    ("id_ID", "no_pelanggan|nama_lengkap|nama_depan|nama_belakang|surel|no_wa|alamat|nik|no_kartu|ip|"
-     "nama_pengguna|catatan|tgl_lahir|kota|kode_pos|pekerjaan|negara|perusahaan|nama_barang|warna|"
-     "jumlah_bayar|tahun|rasio|indeks|banyak|dibuat"),
+    ("id_ID", "no_pelanggan|nama_lengkap|nama_depan|nama_belakang|surel|no_wa|alamat|nik|no_kartu|"
+     "ip|nama_pengguna|catatan|tgl_lahir|kota|kode_pos|pekerjaan|negara|perusahaan|nama_barang|"
+     "warna|jumlah_bayar|tahun|rasio|indeks|banyak|dibuat"),
 ]  # fmt: skip
 
 SET_ASIDE = [
@@ -57,15 +60,15 @@ SET_ASIDE = [
      "Vendor|Line Item|Finish|Gross|Season|Yield|Beta|Pack Size|Lodged"),
     ("en_IE", "CRN|NM_FULL|GVN|SRNM|EML|CNTCT_1|RES_LN1|PPSN|PAN_NO|SRC_ADR|USR|RMKS|BDATE|TWN|"
      "PCODE|OCC|CTRY|ORG_NM|PRD_DESC|CLR|AMT|YR|RT|IDX|QTY|CRT_DT"),
-    ("cs_CZ", "Číslo zákazníka|Celé jméno|Jméno|Příjmení|E-mail|Mobil|Ulice|Rodné číslo|Číslo karty|"
-     "IP|Uživatel|Poznámka|Datum narození|Obec|PSČ|Povolání|Země|Společnost|Zboží|Barva|Částka|"
-     "Rok|Poměr|Index|Počet|Vytvořeno"),
+    ("cs_CZ", "Číslo zákazníka|Celé jméno|Jméno|Příjmení|E-mail|Mobil|Ulice|Rodné číslo|"
+     "Číslo karty|IP|Uživatel|Poznámka|Datum narození|Obec|PSČ|Povolání|Země|Společnost|Zboží|Barva|"
+     "Částka|Rok|Poměr|Index|Počet|Vytvořeno"),
     ("el_GR", "Κωδικός πελάτη|Ονοματεπώνυμο|Όνομα|Επώνυμο|Ηλ. ταχυδρομείο|Τηλέφωνο|Διεύθυνση|ΑΜΚΑ|"
      "Κάρτα|IP|Χρήστης|Σχόλια|Ημ. γέννησης|Πόλη|ΤΚ|Επάγγελμα|Χώρα|Εταιρεία|Προϊόν|Χρώμα|Ποσό|"
      "Έτος|Λόγος|Δείκτης|Ποσότητα|Εγγραφή"),
-    ("fi_FI", "Asiakasnumero|Koko nimi|Etunimi|Sukunimi|Sähköposti|Puhelin|Katuosoite|Henkilötunnus|"
-     "Kortti|IP|Käyttäjätunnus|Lisätiedot|Syntymäaika|Kunta|Postinumero|Ammatti|Maa|Yritys|Tuote|"
-     "Väri|Summa|Vuosi|Suhde|Indeksi|Määrä|Luotu"),
+    ("fi_FI", "Asiakasnumero|Koko nimi|Etunimi|Sukunimi|Sähköposti|Puhelin|Katuosoite|"
+     "Henkilötunnus|Kortti|IP|Käyttäjätunnus|Lisätiedot|Syntymäaika|Kunta|Postinumero|Ammatti|Maa|Yritys|"
+     "Tuote|Väri|Summa|Vuosi|Suhde|Indeksi|Määrä|Luotu"),
     ("he_IL", "מספר לקוח|שם מלא|שם פרטי|שם משפחה|דואל|טלפון|כתובת|תעודת זהות|כרטיס|כתובת רשת|"
      "שם משתמש|הערות|תאריך לידה|עיר|מיקוד|מקצוע|מדינה|חברה|מוצר|צבע|סכום|שנה|יחס|מדד|כמות|נוצר"),
     ("hu_HU", "Ügyfélszám|Teljes név|Keresztnév|Vezetéknév|E-mail cím|Telefonszám|Utca|"
@@ -76,9 +79,9 @@ SET_ASIDE = [
     ("sv_SE", "Kundnummer|Namn|Förnamn|Efternamn|E-post|Mobilnummer|Gatuadress|Personnr|Kortnummer|"
      "IP|Användarnamn|Anteckningar|Födelsedag|Postort|Postnummer|Yrke|Land|Företag|Vara|Färg|"
      "Belopp|År|Kvot|Index|Antal|Skapad"),
-    ("th_TH", "รหัสลูกค้า|ชื่อ-นามสกุล|ชื่อ|นามสกุล|อีเมล|เบอร์โทร|ที่อยู่|เลขบัตรประชาชน|หมายเลขบัตร|ไอพี|"
-     "ชื่อผู้ใช้|หมายเหตุ|วันเกิด|เมือง|รหัสไปรษณีย์|อาชีพ|ประเทศ|บริษัท|สินค้า|สี|ยอดเงิน|ปี|อัตราส่วน|"
-     "ดัชนี|จำนวน|วันที่สร้าง"),
+    ("th_TH", "รหัสลูกค้า|ชื่อ-นามสกุล|ชื่อ|นามสกุล|อีเมล|เบอร์โทร|ที่อยู่|เลขบัตรประชาชน|หมายเลขบัตร|"
+     "ไอพี|ชื่อผู้ใช้|หมายเหตุ|วันเกิด|เมือง|รหัสไปรษณีย์|อาชีพ|ประเทศ|บริษัท|สินค้า|สี|ยอดเงิน|ปี|"
+     "อัตราส่วน|ดัชนี|จำนวน|วันที่สร้าง"),
     ("uk_UA", "Код клієнта|ПІБ|Ім'я|Прізвище|Пошта|Мобільний|Вулиця|РНОКПП|Картка|IP|Користувач|"
      "Примітки|Дата народження|Місто|Поштовий індекс|Посада|Країна|Підприємство|Виріб|Колір|Сума|"
      "Рік|Коефіцієнт|Частка|Кількість|Створено"),

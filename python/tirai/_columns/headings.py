@@ -206,14 +206,14 @@ _GLUED = re.compile(
 )
 _PREFIXES = PERSON | words("home work billing shipping mailing primary current annual monthly")
 _SUFFIXES = KEY | NAME | words("code cd address addr line date s es")
-_KNOWN = NAME.union(KEY, PERSON, RECORD, *(terms.sure | terms.likely for terms in TERMS.values()))
+KNOWN = NAME.union(KEY, PERSON, RECORD, *(terms.sure | terms.likely for terms in TERMS.values()))
 _LONGEST_TERM = 4
 
 # Databases drop vowels, as in BRTH_DT. With under four letters left, that could be any word.
 _ABBREVIATED = {
     short: word
-    for word in sorted(_KNOWN)
-    if len(short := re.sub(r"\B[aeiou]", "", word)) >= 4 and short not in _KNOWN
+    for word in sorted(KNOWN)
+    if len(short := re.sub(r"\B[aeiou]", "", word)) >= 4 and short not in KNOWN
 } | {
     "lst": "last",
     "mbr": "member",
@@ -267,11 +267,11 @@ def _unglued(word: str) -> list[str]:
     """`customeremail` as `customer` and `email`. Only known words are cut off, so not `paid`."""
     if glued := _GLUED.fullmatch(word):
         return list(glued.groups())
-    if word not in _KNOWN:
+    if word not in KNOWN:
         for cut in range(2, min(len(word), 24)):
             head, tail = word[:cut], word[cut:]
-            if head in _PREFIXES and tail in _KNOWN and len(word) > 4:
+            if head in _PREFIXES and tail in KNOWN and len(word) > 4:
                 return [head, tail]
-            if (head in _KNOWN or head in THING) and tail in _SUFFIXES and len(head) > 2:
+            if (head in KNOWN or head in THING) and tail in _SUFFIXES and len(head) > 2:
                 return [head, tail]
     return [word]

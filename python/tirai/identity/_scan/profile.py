@@ -110,7 +110,7 @@ class Profile:
     def is_prose(self) -> bool:
         """Sentences, and not the long labels of a code list."""
         long = self.matching(
-            rf"(?:\S*\pL\S*\s+){{4}}\S|[ -~]{{200}}|[{_UNSPACED}ー、，]{{12}}|\p{{Thai}}{{35}}"
+            rf"(?:\S*\pL\S*\s+){{4}}\S|[ -~]{{200}}|[{_UNSPACED}ー、\uff0c]{{12}}|\p{{Thai}}{{35}}"
         )
         return long >= 0.3 and self.distinct >= 0.3 * self.size
 
@@ -120,7 +120,7 @@ class Profile:
         return plain_text(self.text.str.head(200))
 
     def listed(self, what: str) -> float:
-        """The share of cells that are entries of a list of the gazetteer, but for a word in front."""
+        """The share of cells that are in a list of the gazetteer, but for a word for town."""
         shorter = self.plain.str.replace(r"^\pL{1,3}\. ?|[市县縣区區]$", "")
         return self.share(are_in(self.plain, entries(what)) | are_in(shorter, entries(what)))
 
@@ -155,7 +155,7 @@ class Profile:
     @cached_property
     def known_names(self) -> float:
         """The share of cells that hold a name, if the cells are written as names are."""
-        word = r"\pL[\pL\pM\x{200c}.'’-]*[0-9]{0,4}"
+        word = r"\pL[\pL\pM\x{200c}.'\u2019-]*[0-9]{0,4}"
         if self.matching(rf"^{word}(?:,? {word}){{0,4}}$") < MOST:
             return 0.0
         # Many words of any kind are names somewhere, so only a large share of those counts.

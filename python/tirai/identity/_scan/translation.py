@@ -6,13 +6,16 @@ from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 
+from tirai._columns.headings import KNOWN
+
 # Letters that have no decomposition, and the Arabic forms of Persian letters.
 _LETTERS = str.maketrans("ıłøđيكةى", "ilodیکهی")  # noqa: RUF001
 # Thai, kana, Han and Hangul, which need no spaces between words. The last is decomposed.
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff]")
 _SEPARATORS = re.compile(r"[\x00-/:-@\[-`{-\xbf\u2000-\u206f\u3000-\u3003\u060c]+|([0-9]+)")
 _LONGEST_PHRASE = 4
-_LONGEST_ENDING = 2
+# What a case or a plural adds to a word, unless English words end so too.
+_ENDING = re.compile("(?!e?[dr]s?$|u?s$)..?")
 
 
 def plain(text: str) -> str:
@@ -54,20 +57,20 @@ def in_english(name: str) -> str:
 def _compound(word: str) -> list[str]:
     """The words of `Kundennummer` or `客户姓名`, or the stem of `клиента`."""
     known = dictionary()
-    if _UNSPACED.search(word):
+    if _UNSPACED.search(word) and word not in KNOWN:
         # The longest word is taken first, wherever it is.
         pieces = (word[a:b] for a in range(len(word)) for b in range(a + 1, len(word) + 1))
         if found := max((piece for piece in pieces if piece in known), key=len, default=None):
             before, _, after = word.partition(found)
             return [*_compound(before), known[found], *_compound(after)]
         return [word]
-    if word in known or not word:
-        return [known[word]] if word else []
+    if word in known or word in KNOWN or not word:
+        return [known.get(word, word)]
     # A short stem in Latin letters could be the start of an English word.
     for cut in range(len(word) - 1, 4 if word.isascii() else 2, -1):
         stem, rest = word[:cut], word[cut:]
-        if stem in known and len(rest) <= _LONGEST_ENDING and rest not in known:
+        if stem in known and _ENDING.fullmatch(rest) and rest not in known:
             return [known[stem]]
-        if rest in known and (len(rest) > 3 or known[rest] == "number"):
+        if rest in known and (len(rest) > 4 or stem in known or known[rest] == "number"):
             return [known.get(stem, stem), known[rest]]
     return [word]
