@@ -14,6 +14,7 @@ mod machine;
 pub mod marginals;
 pub mod mic;
 pub mod noise;
+pub mod parquet;
 #[cfg(feature = "python")]
 mod python;
 pub mod queries;

@@ -32,7 +32,7 @@ def test_a_command_does_not_load_the_others(tmp_path):
     arguments = ["risk", str(path), "--quasi", "a"]
     loaded = loaded_by(f"from tirai.cli import main; main({arguments}, standalone_mode=False)")
     assert "tirai.anonymity" in loaded
-    assert not {"tirai.synth", "tirai.queries", "tirai.audit", "pydantic"} & loaded
+    assert not {"tirai.synth", "tirai.queries", "tirai.audit", "pydantic", "numpy"} & loaded
 
 
 def test_a_mistyped_command_is_refused_and_the_help_lists_all():

@@ -1,3 +1,3 @@
-from tirai.cli import main
+from tirai.cli import run
 
-main(prog_name="tirai")
+run()

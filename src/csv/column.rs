@@ -11,15 +11,17 @@ pub struct Column {
     views: Vec<u128>,
     /// The text of the cells that are too long for their views.
     text: Vec<u8>,
+    has_nulls: bool,
 }
 
 impl Column {
     pub fn with_capacity(rows: usize) -> Self {
-        Column { views: Vec::with_capacity(rows), text: Vec::new() }
+        Column { views: Vec::with_capacity(rows), text: Vec::new(), has_nulls: false }
     }
 
     #[inline(always)]
     pub fn push(&mut self, cell: Cell) {
+        self.has_nulls |= cell.len == 0;
         if cell.len <= 12 {
             return self.views.push(cell.packed(cell.len) << 32 | cell.len as u128);
         }
@@ -32,11 +34,12 @@ impl Column {
     ///
     /// Every cell must have been valid UTF-8.
     pub unsafe fn finish(self) -> ArrayRef {
-        let Column { mut views, mut text } = self;
-        views.shrink_to_fit();
+        let Column { mut views, mut text, has_nulls } = self;
+        // Giving back a little room would cost more than it saves.
+        views.shrink_to(views.len() * 5 / 4);
         text.shrink_to_fit();
-        let filled = NullBuffer::new(BooleanBuffer::collect_bool(views.len(), |at| views[at] != 0));
-        let nulls = Some(filled).filter(|nulls| nulls.null_count() > 0);
+        let filled = || BooleanBuffer::collect_bool(views.len(), |at| views[at] as u32 != 0);
+        let nulls = has_nulls.then(filled).map(NullBuffer::new);
         let buffers = vec![Buffer::from_vec(text)];
         // SAFETY: `push` made each view of the text that it stored.
         Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls) })

@@ -169,8 +169,15 @@ impl<'a> Cell<'a> {
     /// Its first `len` bytes, which must be under 16, as a number with the first lowest.
     #[inline(always)]
     pub fn packed(self, len: usize) -> u128 {
+        const MASKS: [u128; 16] = {
+            let (mut masks, mut len) = ([0; 16], 1);
+            while len < 16 {
+                (masks[len], len) = (masks[len - 1] << 8 | 0xff, len + 1);
+            }
+            masks
+        };
         if let Some(&chunk) = self.rest.first_chunk() {
-            return u128::from_le_bytes(chunk) & ((1 << (8 * len)) - 1);
+            return u128::from_le_bytes(chunk) & MASKS[len % 16];
         }
         self.rest[..len].iter().rev().fold(0, |packed, &byte| packed << 8 | u128::from(byte))
     }

@@ -12,6 +12,7 @@ mod identity;
 mod learn;
 mod mic;
 mod noise;
+mod parquet;
 mod parts;
 mod plugin;
 mod queries;
@@ -31,6 +32,8 @@ mod _core {
     use super::mic::{mic_matrix, mic_of_counts, mic_require_room};
     #[pymodule_export]
     use super::noise::{Sampler, select};
+    #[pymodule_export]
+    use super::parquet::{ParquetFiles, ParquetReader, ParquetWriter, parquet_files};
     #[pymodule_export]
     use super::parts::{
         CsvFields, Narrower, csv_lines, deal, first_longer, give_back, random_buckets, row_hashes,

@@ -93,7 +93,7 @@ impl<'a> Coder<'a> {
 
     fn new(column: &'a Column, method: Method<'a>, values: u32) -> Self {
         let has_nulls =
-            column.chunks().iter().any(|c| c.nulls.is_some() || matches!(c.values, Values::Null));
+            column.has_nulls() || column.chunks().iter().any(|c| matches!(c.values, Values::Null));
         Self { column, method, values, has_nulls }
     }
 
@@ -135,15 +135,7 @@ impl<'a> Coder<'a> {
                 }
                 Method::Lookup(known) => known.encode(number, rows.clone(), codes),
             }
-            if let Some(nulls) = &chunk.nulls {
-                let words =
-                    nulls.inner().inner().bit_chunks(nulls.offset() + rows.start, rows.len());
-                for (codes, valid) in codes.chunks_mut(64).zip(words.iter_padded()) {
-                    replace_nulls(codes, valid, self.values);
-                }
-            } else if matches!(chunk.values, Values::Null) {
-                codes.fill(self.values);
-            }
+            chunk.replace_nulls(rows, codes, self.values);
         }
     }
 }
@@ -180,6 +172,23 @@ fn offsets(chunk: &Chunk, rows: Range<usize>, low: i64, span: u32, codes: &mut [
         Values::I32(v) => scan(&v[rows], codes, narrow),
         Values::I64(v) => scan(&v[rows], codes, wide),
         _ => codes.fill(UNKNOWN),
+    }
+}
+
+impl Chunk {
+    /// Gives the code `null` to those of the `rows` that are null.
+    #[inline]
+    pub(super) fn replace_nulls(&self, rows: Range<usize>, codes: &mut [u32], null: u32) {
+        if let Some(nulls) = &self.nulls {
+            let words = nulls.inner().inner().bit_chunks(nulls.offset() + rows.start, rows.len());
+            for (codes, valid) in codes.chunks_mut(64).zip(words.iter_padded()) {
+                if valid != u64::MAX {
+                    replace_nulls(codes, valid, null);
+                }
+            }
+        } else if matches!(self.values, Values::Null) {
+            codes.fill(null);
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) const INLINE: u32 = 12;
 /// Two cells of a column are in one class exactly when they are equal as `Cell`s:
 /// null equals null, NaN equals NaN, and -0.0 equals 0.0.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Cell<'a> {
+pub(crate) enum Cell<'a> {
     Null,
     /// Up to 64 bits, with integers sign-extended.
     Word(i64),
@@ -27,7 +27,7 @@ pub(super) enum Cell<'a> {
 }
 
 /// Unsigned integers are read as signed ones: that keeps equality, which is all that matters here.
-pub(super) enum Values {
+pub(crate) enum Values {
     Null,
     Bool(BooleanBuffer),
     I8(ScalarBuffer<i8>),
@@ -59,7 +59,7 @@ impl Values {
 }
 
 /// An array of numbers of that type.
-pub(super) fn numbers(
+pub(crate) fn numbers(
     of: DataType,
     values: Buffer,
     nulls: Option<NullBuffer>,
@@ -69,7 +69,19 @@ pub(super) fn numbers(
     array.map_err(|cause| Error::System(cause.to_string()))
 }
 
-pub(super) struct Text {
+/// That bit of each byte.
+pub(crate) fn from_flags(flags: &[u8], bit: usize) -> BooleanBuffer {
+    let pack = |eight| {
+        let lowest = u64::from_le_bytes(eight) >> bit & u64::from_le_bytes([1; 8]);
+        (lowest.wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    let (whole, rest) = flags.as_chunks::<8>();
+    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+    let bits: Vec<u8> = whole.iter().copied().chain([last]).map(pack).collect();
+    BooleanBuffer::new(Buffer::from_vec(bits), 0, flags.len())
+}
+
+pub(crate) struct Text {
     pub views: ScalarBuffer<u128>,
     buffers: Vec<Buffer>,
 }
@@ -95,7 +107,7 @@ impl Text {
     }
 }
 
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub values: Values,
     pub nulls: Option<NullBuffer>,
 }
@@ -168,7 +180,14 @@ impl Chunk {
 
     #[inline(always)]
     fn prefetch(&self, rows: Range<usize>) {
+        if let Some(nulls) = &self.nulls {
+            prefetch(
+                &nulls.validity()[(nulls.offset() + rows.start) / 8..][..rows.len().div_ceil(8)],
+            );
+        }
         match &self.values {
+            Values::I8(v) => prefetch(&v[rows]),
+            Values::I16(v) => prefetch(&v[rows]),
             Values::I32(v) => prefetch(&v[rows]),
             Values::I64(v) => prefetch(&v[rows]),
             Values::F32(v) => prefetch(&v[rows]),
@@ -232,16 +251,24 @@ impl Column {
         self.chunks.is_empty()
     }
 
-    pub(super) fn data_type(&self) -> &DataType {
+    pub(crate) fn data_type(&self) -> &DataType {
         &self.data_type
     }
 
+    pub(super) fn has_nulls(&self) -> bool {
+        self.chunks.iter().any(|chunk| chunk.nulls.is_some())
+    }
+
     /// A copy of the nulls of all chunks, if there are any.
-    pub(super) fn nulls(&self) -> Option<NullBuffer> {
-        let mut all = NullBufferBuilder::new(self.len());
-        for (chunk, rows, _) in self.parts(0..self.len()) {
+    pub(crate) fn nulls(&self) -> Option<NullBuffer> {
+        self.nulls_in(0..self.len())
+    }
+
+    pub(crate) fn nulls_in(&self, rows: Range<usize>) -> Option<NullBuffer> {
+        let mut all = NullBufferBuilder::new(rows.len());
+        for (chunk, rows, _) in self.parts(rows) {
             match &chunk.nulls {
-                Some(nulls) => all.append_buffer(nulls),
+                Some(nulls) => all.append_buffer(&nulls.slice(rows.start, rows.len())),
                 None => all.append_n_non_nulls(rows.len()),
             }
         }
@@ -259,7 +286,7 @@ impl Column {
 
     /// Each chunk that `rows` touches, its rows among them, and their positions in `rows`.
     #[inline(always)]
-    pub(super) fn parts(
+    pub(crate) fn parts(
         &self,
         rows: Range<usize>,
     ) -> impl Iterator<Item = (&Chunk, Range<usize>, Range<usize>)> {
@@ -273,7 +300,7 @@ impl Column {
 
     /// Calls `visit` with each cell of `rows` and its position among them.
     #[inline(always)]
-    pub(super) fn for_each<'a>(
+    pub(crate) fn for_each<'a>(
         &'a self,
         rows: Range<usize>,
         mut visit: impl FnMut(usize, Cell<'a>),
@@ -284,7 +311,7 @@ impl Column {
     }
 
     #[inline(always)]
-    pub(super) fn cell(&self, row: u32) -> Cell<'_> {
+    pub(crate) fn cell(&self, row: u32) -> Cell<'_> {
         let chunk = self.chunk_of(row as usize);
         let at = row as usize - self.starts[chunk];
         let mut found = Cell::Null;

@@ -1,13 +1,17 @@
 //! The lines of a CSV, from columns of text or of codes. A coded value is quoted once.
 
-use super::column::{Cell, Column};
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::column::{Cell, Column, Values};
 use crate::error::require;
 use crate::machine::pieces;
 use crate::{Result, Stop};
 
 /// A field of up to this many bytes is copied as that many, which takes no branch on its length.
 const SHORT: usize = 32;
-const BLOCK: usize = 256;
+const BLOCK: usize = 128;
 
 /// Each cell of a text column as a field that ends in the separator, and last the field of a null.
 pub struct Fields {
@@ -48,16 +52,34 @@ impl Fields {
         self.ends.len() - 2
     }
 
+    /// A field and all that follows it, and the field's own length.
     #[inline(always)]
-    fn write(&self, code: usize, line: &mut Vec<u8>) {
-        let (start, end) = (self.ends[code], self.ends[code + 1]);
-        match self.bytes[start..].first_chunk::<SHORT>() {
-            Some(padded) if end - start <= SHORT => {
-                line.extend_from_slice(padded);
-                line.truncate(line.len() - SHORT + (end - start));
-            }
-            _ => line.extend_from_slice(&self.bytes[start..end]),
+    fn field(&self, code: usize) -> (&[u8], usize) {
+        (&self.bytes[self.ends[code]..], self.ends[code + 1] - self.ends[code])
+    }
+
+    /// The number of the field of each of these rows of `codes`.
+    fn places(&self, codes: &Column, rows: Range<usize>, places: &mut [u32]) -> Result<()> {
+        fn widen<T: Pod + Into<u32>>(codes: &[u8], rows: Range<usize>, places: &mut [u32]) {
+            let codes: &[T] = &bytemuck::cast_slice(codes)[rows];
+            places.iter_mut().zip(codes).for_each(|(place, &code)| *place = code.into());
         }
+        let null = self.null() as u32;
+        for (chunk, rows, positions) in codes.parts(rows) {
+            let (bytes, places) = (chunk.values.bytes(), &mut places[positions]);
+            match chunk.values {
+                Values::I8(_) => widen::<u8>(bytes, rows.clone(), places),
+                Values::I16(_) => widen::<u16>(bytes, rows.clone(), places),
+                Values::I32(_) => widen::<u32>(bytes, rows.clone(), places),
+                _ => require(false, "Codes are integers of at most 32 bits.")?,
+            }
+            chunk.replace_nulls(rows, places, null);
+            require(
+                places.iter().fold(0, |last, &place| place.max(last)) <= null,
+                "A code has no value.",
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -67,36 +89,45 @@ pub fn lines(columns: &[(&Fields, Option<&Column>)], stop: &Stop) -> Result<Vec<
         |(fields, codes): &(&Fields, Option<&Column>)| codes.map_or(fields.null(), Column::len);
     let rows = columns.first().map_or(0, height);
     require(columns.iter().all(|column| height(column) == rows), "The columns differ in length.")?;
-    let (mut lines, mut places) = (Vec::new(), vec![[0; BLOCK]; columns.len()]);
+    let (mut lines, mut places) = (Vec::new(), [0; BLOCK]);
+    // The fields of a block's rows, row after row, and then their bytes.
+    let (mut fields, mut joined) = (vec![(&[][..], 0); BLOCK * columns.len()], Vec::new());
     for block in pieces(0..rows, BLOCK) {
         stop.check()?;
-        for (&(fields, codes), places) in columns.iter().zip(&mut places) {
-            let Some(codes) = codes else {
-                places.iter_mut().zip(block.clone()).for_each(|(place, row)| *place = row);
-                continue;
-            };
-            // A cell is sign-extended.
-            let mask =
-                u64::MAX >> (64 - 8 * codes.data_type().primitive_width().unwrap_or(8).min(8));
-            codes.for_each(block.clone(), |at, cell| {
-                places[at % BLOCK] = match cell {
-                    Cell::Word(code) => (code as u64 & mask) as usize,
-                    _ => fields.null(),
-                };
-            });
-            let last = places.iter().fold(0, |last, &place| place.max(last));
-            require(last <= fields.null(), "A code has no value.")?;
-        }
-        for at in 0..block.len() {
-            for ((fields, _), places) in columns.iter().zip(&places) {
-                fields.write(places[at % BLOCK], &mut lines);
+        let (places, mut bytes) = (&mut places[..block.len()], 0);
+        let fields = &mut fields[..block.len() * columns.len()];
+        for (at, &(own, codes)) in columns.iter().enumerate() {
+            match codes {
+                Some(codes) => own.places(codes, block.clone(), places)?,
+                None => places.iter_mut().zip(block.start as u32..).for_each(|(a, row)| *a = row),
             }
-            lines.pop();
-            lines.push(b'\n');
+            for (row, &place) in places.iter().enumerate() {
+                let field = own.field(place as usize);
+                (fields[row * columns.len() + at], bytes) = (field, bytes + field.1);
+            }
         }
+        joined.resize(joined.len().max(bytes + SHORT), 0);
+        join(fields, columns.len(), &mut joined);
         if block.start == 0 {
-            lines.reserve(lines.len() * rows.div_ceil(BLOCK).min(1 << 10) * 9 / 8);
+            lines.reserve(bytes * rows.div_ceil(BLOCK).min(1 << 12) * 9 / 8);
         }
+        lines.extend_from_slice(&joined[..bytes]);
     }
     Ok(lines)
+}
+
+/// `lines` has room for [`SHORT`] more bytes than the fields take.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
+fn join(fields: &[(&[u8], usize)], width: usize, lines: &mut [u8]) {
+    let mut end = 0;
+    for row in fields.chunks_exact(width) {
+        for &(bytes, len) in row {
+            match (bytes.first_chunk::<SHORT>(), lines[end..].first_chunk_mut()) {
+                (Some(padded), Some(room)) if len <= SHORT => *room = *padded,
+                _ => lines[end..end + len].copy_from_slice(&bytes[..len]),
+            }
+            end += len;
+        }
+        lines[end - 1] = b'\n';
+    }
 }

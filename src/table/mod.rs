@@ -20,9 +20,11 @@ mod text;
 mod words;
 
 pub use column::Column;
+pub(crate) use column::{Cell, from_flags, numbers};
 pub use hashing::{RowHasher, row_hashes};
 pub use lines::{Fields, lines};
 pub use look_up::look_up;
+pub(crate) use narrow::{MOST_BYTES, MOST_VALUES, code_type, integer_type};
 pub use narrow::{Narrowed, Narrower};
 pub use packer::{MISSED, Packer};
 pub use register::register;

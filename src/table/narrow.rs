@@ -3,8 +3,6 @@
 //! An integer gets the narrowest type that holds its batch. Text becomes codes, which mean the same
 //! in all batches.
 
-use std::collections::hash_map::Entry;
-
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
@@ -16,13 +14,14 @@ use rayon::prelude::*;
 
 use super::column::{Column, INLINE, Text, Values, numbers};
 use super::dictionary::Key;
+use super::text::long_key;
 use crate::error::require;
 use crate::machine::{pieces, prefetch_ahead, zeroed};
 use crate::{Result, Stop};
 
 /// A column with more values, or more bytes in them, stays text from then on.
-const MOST_VALUES: usize = 1 << 18;
-const MOST_BYTES: usize = 1 << 23;
+pub const MOST_VALUES: usize = 1 << 18;
+pub const MOST_BYTES: usize = 1 << 23;
 /// The rows that are coded between two looks at those limits and at Ctrl-C.
 const BLOCK: usize = 1 << 12;
 const RECENT_BITS: u32 = 11;
@@ -62,16 +61,36 @@ impl Narrower {
     }
 }
 
+/// The narrowest type for integers that differ from their sign in only these bits.
+pub fn integer_type(magnitudes: u64) -> DataType {
+    match magnitudes {
+        0..0x80 => DataType::Int8,
+        0x80..0x8000 => DataType::Int16,
+        0x8000..0x8000_0000 => DataType::Int32,
+        _ => DataType::Int64,
+    }
+}
+
+/// The narrowest type in which Polars can number so many categories.
+pub fn code_type(values: usize) -> DataType {
+    match values {
+        0..0xff => DataType::UInt8,
+        0xff..0xffff => DataType::UInt16,
+        _ => DataType::UInt32,
+    }
+}
+
 fn shrink<T>(column: &Column) -> Result<Option<Narrowed>>
 where
     T: Pod + Ord + AsPrimitive<i64> + AsPrimitive<i32> + AsPrimitive<i16> + AsPrimitive<i8>,
 {
     let chunks = column.chunks().iter().map(|chunk| bytemuck::cast_slice(chunk.values.bytes()));
     let chunks: Vec<&[T]> = chunks.collect();
-    let (data_type, values) = match chunks.iter().fold(0, |all, chunk| all | magnitudes(chunk)) {
-        0..0x80 => (DataType::Int8, cast::<T, i8>(&chunks)?),
-        0x80..0x8000 => (DataType::Int16, cast::<T, i16>(&chunks)?),
-        0x8000..0x8000_0000 if size_of::<T>() > 4 => (DataType::Int32, cast::<T, i32>(&chunks)?),
+    let data_type = integer_type(chunks.iter().fold(0, |all, chunk| all | magnitudes(chunk)));
+    let values = match data_type {
+        DataType::Int8 => cast::<T, i8>(&chunks)?,
+        DataType::Int16 => cast::<T, i16>(&chunks)?,
+        DataType::Int32 if size_of::<T>() > 4 => cast::<T, i32>(&chunks)?,
         _ => return Ok(None),
     };
     Ok(Some(Narrowed { cells: numbers(data_type, values, column.nulls())?, new_rows: Vec::new() }))
@@ -99,6 +118,8 @@ fn cast<T: AsPrimitive<U>, U: Pod + ArrowNativeType>(chunks: &[&[T]]) -> Result<
 #[derive(Default)]
 struct Codebook {
     inline: HashMap<u128, u32>,
+    /// The long strings that have a [`long_key`], which is compared sooner, and then the others.
+    keyed: HashMap<[u64; 4], u32>,
     long: HashMap<Box<[u8]>, u32>,
     bytes: usize,
     new_rows: Vec<u32>,
@@ -113,7 +134,7 @@ struct Recent {
 
 impl Codebook {
     fn len(&self) -> usize {
-        self.inline.len() + self.long.len()
+        self.inline.len() + self.keyed.len() + self.long.len()
     }
 
     fn encode(&mut self, column: &Column, stop: &Stop) -> Result<Option<Narrowed>> {
@@ -132,10 +153,11 @@ impl Codebook {
                 first += rows.len();
             }
         }
-        let (data_type, values) = match self.len() {
-            0..0xff => (DataType::UInt8, cast::<u32, u8>(&[&codes])?),
-            0xff..0xffff => (DataType::UInt16, cast::<u32, u16>(&[&codes])?),
-            _ => (DataType::UInt32, Buffer::from_vec(codes)),
+        let data_type = code_type(self.len());
+        let values = match data_type {
+            DataType::UInt8 => cast::<u32, u8>(&[&codes])?,
+            DataType::UInt16 => cast::<u32, u16>(&[&codes])?,
+            _ => Buffer::from_vec(codes),
         };
         let cells = numbers(data_type, values, column.nulls())?;
         Ok(Some(Narrowed { cells, new_rows: std::mem::take(&mut self.new_rows) }))
@@ -176,10 +198,16 @@ impl Codebook {
         if view == NULL {
             return 0;
         } else if view as u32 <= INLINE {
-            match self.inline.entry(view) {
-                Entry::Occupied(known) => return *known.get(),
-                Entry::Vacant(place) => place.insert(next),
-            };
+            if let Some(&code) = self.inline.get(&view) {
+                return code;
+            }
+            self.inline.insert(view, next);
+        } else if let Some(key) = long_key(text.bytes(view)) {
+            if let Some(&code) = self.keyed.get(&key) {
+                return code;
+            }
+            self.bytes += text.bytes(view).len();
+            self.keyed.insert(key, next);
         } else if let Some(&code) = self.long.get(text.bytes(view)) {
             return code;
         } else {

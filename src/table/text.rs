@@ -169,7 +169,7 @@ fn halves(view: u128) -> [u64; 2] {
 
 /// The length and every byte of a string that is not inline, if it has at most 28.
 #[inline(always)]
-fn long_key(bytes: &[u8]) -> Option<[u64; 4]> {
+pub(super) fn long_key(bytes: &[u8]) -> Option<[u64; 4]> {
     if !(13..=28).contains(&bytes.len()) {
         return None;
     }

@@ -1,7 +1,10 @@
 """A good use of each function and class of `tirai._core`, for the case to damage."""
 
+import io
+import tempfile
 from fractions import Fraction
 from functools import wraps
+from pathlib import Path
 from types import SimpleNamespace as Fields
 
 import numpy as np
@@ -10,6 +13,7 @@ from damage import FLOATS, TEXTS
 from tirai import _core
 
 KEY = bytes(32)
+CODECS = ["uncompressed", "uncompressed", "snappy", "zstd"]
 NONE = 2**32 - 1
 GROUPINGS = [(2, [0, 0, 1, 1, 1])]
 
@@ -83,6 +87,30 @@ def csv(case):
         for batch in case.call(reader.read, block)[0]:
             pl.DataFrame([pl.Series(str(at), cells) for at, cells in enumerate(batch)]).rows()
     case.call(reader.finish)
+
+
+def parquet(case):
+    rows, types = height(case), {"number": pl.Int64, "text": pl.String}
+    pl.DataFrame(schema=types).write_parquet(template := io.BytesIO())
+    writer = case.call(_core.ParquetWriter, case.damaged_bytes(template.getvalue()))
+    numbers = pl.Series([-1, 300, None], dtype=pl.Int16)[case.codes(3, rows)]
+    text = pl.Series(case.codes(2, rows, np.uint8)), pl.Series(["a", "over twelve bytes"])
+    columns = [(numbers, None), case.choice([text, text, (column(case, rows), None)])]
+    content = bytes(case.call(writer.write, columns)) + case.call(writer.finish)
+    if case.random() < 0.7:
+        frame = pl.DataFrame({"number": numbers, "text": text[1][text[0]]})
+        frame.write_parquet(file := io.BytesIO(), compression=case.choice(CODECS), data_page_size=9)
+        content = file.getvalue()
+    # A change of one byte leaves the footer in its place.
+    at = case.randrange(len(content))
+    changed = content[:at] + case.randbytes(1) + content[at + 1 :]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.parquet")
+        path.write_bytes(case.choice([changed, changed, case.damaged_bytes(content)]))
+        files = case.call(_core.parquet_files, [str(path)] * 2, list(types))
+        if reader := files and case.call(files.survey, case.randrange(2)):
+            case.call(reader.values)
+            pl.Series(case.call(reader.read, 0, len(files.heights))).to_list()
 
 
 def risk(case):
@@ -360,6 +388,7 @@ TARGETS = {
         shuffles,
         narrowing,
         csv,
+        parquet,
         risk,
         anonymity,
         clustering,

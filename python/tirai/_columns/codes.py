@@ -1,13 +1,12 @@
 """Dense integer codes for the distinct rows of columns, from the cores."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Amounts, Array, Codes, Indices, Mask, np
 
 _LOGICAL = (pl.Categorical, pl.Enum, pl.Date, pl.Datetime, pl.Duration, pl.Time, pl.Decimal)
 
@@ -20,22 +19,22 @@ def physical(columns: Iterable[pl.Series]) -> list[pl.Series]:
 class Factorized(NamedTuple):
     """The distinct rows of some columns, numbered in order of first appearance."""
 
-    group_ids: NDArray[np.uint32]
-    first_rows: NDArray[np.uint32]
-    sizes: NDArray[np.uint32]
+    group_ids: Codes
+    first_rows: Codes
+    sizes: Codes
 
-    def firsts(self) -> NDArray[np.bool_]:
+    def firsts(self) -> Mask:
         """Whether each row is the first of its class."""
         return marking(self.first_rows, len(self.group_ids))
 
-    def sum(self, amounts: NDArray[Any]) -> NDArray[np.uint64]:
+    def sum(self, amounts: Array) -> Amounts:
         """For each class, exactly."""
         sums = np.zeros(len(self.first_rows), np.uint64)
         np.add.at(sums, self.group_ids, amounts.astype(np.uint64, copy=False))
         return sums
 
 
-def marking(rows: NDArray[np.integer[Any]], height: int) -> NDArray[np.bool_]:
+def marking(rows: Indices, height: int) -> Mask:
     mask = np.zeros(height, bool)
     mask[rows] = True
     return mask
@@ -50,7 +49,7 @@ def distinct_values(cells: pl.Series) -> pl.Series:
     return cells.gather(_core.tally(physical([cells]))[0])
 
 
-def index_of(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> NDArray[np.uint32]:
+def index_of(known: Iterable[pl.Series], rows: Iterable[pl.Series]) -> Codes:
     """Where each of `rows` is among the `known` ones, which differ, or else the number of those."""
     pairs = list(zip(known, rows, strict=True))
     count = len(pairs[0][0])
@@ -64,7 +63,7 @@ def repeats_much(column: pl.Series) -> bool:
     return spread.n_unique() < 0.9 * len(spread)
 
 
-def ranks(series: pl.Series, null: int | None = None) -> tuple[NDArray[np.uint32], pl.Series]:
+def ranks(series: pl.Series, null: int | None = None) -> tuple[Codes, pl.Series]:
     """Each cell's position among the sorted distinct values, and those values.
 
     Null sorts last, or is left out of the values and gets the code `null`.

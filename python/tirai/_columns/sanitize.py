@@ -12,10 +12,9 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._base.arrays import Mask
 from tirai._base.errors import InvalidType
 from tirai._columns.frames import frame_from_series, map_dtype
 
@@ -40,7 +39,7 @@ def compact(cells: Cells) -> Cells:
     return frame_from_series(map(_compact_column, cells)) if cells.width else cells
 
 
-def only_rows(table: pl.DataFrame, kept: NDArray[np.bool_] | pl.Series) -> pl.DataFrame:
+def only_rows(table: pl.DataFrame, kept: Mask | pl.Series) -> pl.DataFrame:
     """A filter that leaves nothing of the other rows in the buffers of text and binary columns."""
     mask = pl.Series(kept)
     return frame_from_series(_compact_text(series.filter(mask)) for series in table)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai._base.arrays import np
 from tirai._base.errors import InvalidType
 from tirai._columns.codes import factorize, marking
 from tirai._columns.frames import frame_from_series

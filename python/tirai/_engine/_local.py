@@ -8,10 +8,10 @@ from contextlib import closing
 from functools import partial, reduce
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai._base.arrays import np
 from tirai._base.progress import progress
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine import sizes

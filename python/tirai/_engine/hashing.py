@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Amounts, np
 from tirai._base.errors import TiraiError
 from tirai._columns.codes import physical
 from tirai._engine.table import Partitioner
 
 
-def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> NDArray[np.uint64]:
+def hashes(frame: pl.DataFrame, by: Sequence[str], seed: int) -> Amounts:
     """Alike in every process, which the codes of a Categorical are not."""
     columns = (frame.get_column(name) for name in by)
     plain = [s.cast(pl.String) if isinstance(s.dtype, pl.Categorical) else s for s in columns]
@@ -30,7 +29,7 @@ def by_hash(by: Sequence[str], spread_nulls: bool, count: int, seed: int) -> Par
 
     expected = probe()
 
-    def partitioner(frame: pl.DataFrame) -> NDArray[np.uint64]:
+    def partitioner(frame: pl.DataFrame) -> Amounts:
         if probe() != expected:
             raise TiraiError("A worker has another build of tirai. Install the same one on all.")
         found = hashes(frame, by, seed)

@@ -81,6 +81,14 @@ def categories(cells: pl.Series) -> pl.Series | None:
     return None
 
 
+def as_categories(values: pl.Series, dtype: pl.DataType) -> Callable[[pl.Series], pl.Series]:
+    """Turns positions among distinct `values` into a new Categorical, with codes of that type."""
+    # These cells keep the categories alive.
+    known = values.cast(pl.Categorical(pl.Categories.random(physical=dtype)))
+    assert known.to_physical().is_sorted(), "new categories are numbered in their order"
+    return lambda codes: codes.cast(dtype).cat.to(known.dtype)
+
+
 def _cast(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Polars' own cast would copy the text of each cell."""
     values = categories(cells) if dtype == pl.String else None
@@ -138,10 +146,7 @@ class _Narrower:
         values = pl.concat(self._values[name], rechunk=True)
         if dtype == pl.String or 2 * len(values) > self._rows:
             return lambda cells: cells if cells.dtype == pl.String else values.gather(cells)
-        # These cells keep the categories alive.
-        known = values.cast(pl.Categorical(pl.Categories.random(physical=dtype)))
-        assert known.to_physical().is_sorted(), "new categories are numbered in their order"
-        return lambda codes: codes.cast(dtype).cat.to(known.dtype)
+        return as_categories(values, dtype)
 
 
 def _held_bytes(frame: pl.DataFrame) -> int:

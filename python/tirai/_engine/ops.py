@@ -5,13 +5,11 @@ The distinct rows of a table are called its entries.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Array, Codes, Integers, np
 from tirai._base.errors import InputChanged, InvalidValue
 from tirai._columns.codes import factorize, index_of, marking, physical
 from tirai._columns.frames import frame_from_series, select_columns
@@ -24,8 +22,6 @@ from tirai._engine.table import Change, PartitionedTable, Result
 # The amount that counts rows. Callers give their columns names of their own making.
 ROWS = "rows"
 _SAMPLE = 2**13
-
-Codes = NDArray[np.uint32]
 
 
 def aggregate(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -108,8 +104,8 @@ def map_cells(table: PartitionedTable, change: Change) -> PartitionedTable:
 
 
 def select_by_count(
-    table: PartitionedTable, amount: str, noisy_or_zero: Callable[[NDArray[np.int64]], NDArray[Any]]
-) -> tuple[pl.DataFrame, NDArray[Any]]:
+    table: PartitionedTable, amount: str, noisy_or_zero: Callable[[Integers], Array]
+) -> tuple[pl.DataFrame, Array]:
     """The rows of a tally for whose `amount` `noisy_or_zero` gives no zero, and what it gives.
 
     That function draws noise, so it runs here, and once for each row. It is sent only how many rows

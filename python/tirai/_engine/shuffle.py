@@ -10,11 +10,10 @@ import secrets
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Codes, np
 from tirai._columns.codes import physical
 from tirai._columns.frames import frame_from_series
 from tirai._engine.sizes import in_order
@@ -40,7 +39,7 @@ def shuffled(parts: PartitionedTable) -> PartitionedTable:
     return parts.scatter().map_numbered(mixed)
 
 
-def dealt(frame: pl.DataFrame, buckets: NDArray[np.uint32], count: int) -> list[pl.DataFrame]:
+def dealt(frame: pl.DataFrame, buckets: Codes, count: int) -> list[pl.DataFrame]:
     """The rows of each of `count` buckets, in their order."""
     heights = [0] * count
 

@@ -5,12 +5,11 @@ import itertools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._base.arrays import Indices
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._engine.sizes import estimated_bytes
 
@@ -20,7 +19,7 @@ Combine = Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame]
 # Takes the number of a partition too.
 Numbered = Callable[[int, pl.DataFrame], pl.DataFrame]
 # Gives, for each row, the number of the partition to send it to.
-Partitioner = Callable[[pl.DataFrame], NDArray[np.integer[Any]]]
+Partitioner = Callable[[pl.DataFrame], Indices]
 
 
 class PartitionedTable(ABC):

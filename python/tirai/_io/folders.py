@@ -74,6 +74,7 @@ class Files:
     frame: pl.LazyFrame
     stamps: Stamps
     keys: dict[str, list[str]]
+    paths: list[str]
 
     @classmethod
     def at(cls, path: FilePath, *, private: bool = False, listed: Listed | None = None) -> "Files":
@@ -92,7 +93,7 @@ class Files:
             keys = _key_values(found) if nested else {}
             frame = _partitioned(root, found, keys, scan) if nested else scan()
             frame.collect_schema()
-        return cls(name, frame, stamps, keys)
+        return cls(name, frame, stamps, keys, found)
 
     @contextmanager
     def reading(self, names: Sequence[str] = ()) -> Iterator[None]:

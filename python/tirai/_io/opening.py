@@ -32,7 +32,7 @@ from tirai._io.int96 import scan_keeping_times
 from tirai._io.lakehouse import is_delta, scan_delta
 from tirai._io.options import CENTURY_HINT, Input, Options
 from tirai._io.redaction import converting
-from tirai._io.source import Origin, Partitioned, Planned, Source, in_memory, of_plan
+from tirai._io.source import Origin, Partitioned, Planned, Source, Verbatim, in_memory, of_plan
 from tirai._io.streams import Stream, scan_anew
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
@@ -166,10 +166,13 @@ def _open_path(
             return open_files(origin, root, found, columns, is_parquet=not is_text)
     files = Files.at(path, private=private, listed=listed)
     source = Planned(files.frame.collect_schema(), True, files.frame.clone, files, origin=origin)
-    if as_stored:
-        return source
-    table = _checked(_with_keys_as_text(source, files, options), path)
-    return _held_if_small(table, files, Path(path)) if hold and Path(path).is_file() else table
+    if not as_stored:
+        source = _checked(_with_keys_as_text(source, files, options), path)
+        if hold and Path(path).is_file():
+            source = _held_if_small(source, files, Path(path))
+    types = (pl.Int32, pl.Int64) if options.null else (pl.Int32, pl.Int64, pl.String)
+    plain = {n: n for n, dtype in source.schema.items() if dtype in types and n not in files.keys}
+    return source if is_uri(path) else source.with_verbatim(Verbatim(files, plain))
 
 
 def _held_if_small(table: Source, files: Files, path: Path) -> Source:

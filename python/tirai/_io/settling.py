@@ -10,10 +10,11 @@ from functools import partial
 
 import polars as pl
 
+from tirai import _core
 from tirai._base.errors import InvalidValue, OtherSpelling
 from tirai._base.wording import option
 from tirai._columns import dates
-from tirai._columns.codes import by_value, factorize
+from tirai._columns.codes import by_value, physical
 from tirai._columns.declared_types import SMALL_SHARE
 from tirai._columns.diagnose import GROUP_MARKS, matches, number_pattern, refuse
 from tirai._columns.frames import frame_from_series
@@ -103,14 +104,12 @@ def _tally(part: pl.DataFrame) -> _Tally:
     """Fractions, and the times of dates, can be as many as the rows, so one stands for the rest."""
 
     def count(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-        found = factorize([cells])
+        first_rows, sizes = _core.tally(physical([cells]))
         values = (
-            cells.gather(found.first_rows)
-            .cast(pl.String)
-            .str.replace_all(r":[0-5]\d(\.\d+)?", ":00")
+            cells.gather(first_rows).cast(pl.String).str.replace_all(r":[0-5]\d(\.\d+)?", ":00")
         )
         values = values.str.replace(r"^(-?\d+\.\d)\d{3,}$", "${1}")
-        return _summed(values, pl.Series(found.sizes, dtype=pl.Int64))
+        return _summed(values, pl.Series(sizes, dtype=pl.Int64))
 
     return {cells.name: count(cells) for cells in part}
 

@@ -4,11 +4,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._base.arrays import Mask, np
 from tirai._base.errors import InputChanged, InvalidValue, Unreadable
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import require_column
@@ -45,6 +45,13 @@ class Origin:
     place: Callable[[Sequence[int]], str] = lambda rows: in_words("row", [at + 1 for at in rows])
 
 
+class Verbatim(NamedTuple):
+    """Columns that have the very cells of some local Parquet files, and what those call them."""
+
+    files: Files
+    names: Mapping[str, str]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Source(ABC):
     """What `open_table` gives. Deriving one from another reads no row of a large table."""
@@ -53,6 +60,8 @@ class Source(ABC):
     # Whether another pass is no more than reading the same files again.
     rereads: bool
     origin: Origin = field(default_factory=Origin, kw_only=True)
+    # A source that is derived from this one, also by `replace`, has none until it is given one.
+    verbatim: Verbatim | None = field(default=None, init=False)
 
     @staticmethod
     def of(parts: PartitionedTable, schema: pl.Schema) -> "Source":
@@ -78,7 +87,26 @@ class Source(ABC):
 
     def with_copies(self, copied: Mapping[str, str]) -> "Source":
         """Adds columns under new names. Takes, for each, the name of the column that it repeats."""
+        return self._with_copies(copied).with_cells_of(self, copied)
+
+    def _with_copies(self, copied: Mapping[str, str]) -> "Source":
         return self.with_columns([pl.col(name).alias(copy) for copy, name in copied.items()])
+
+    def with_verbatim(self, verbatim: Verbatim | None) -> "Source":
+        object.__setattr__(source := replace(self), "verbatim", verbatim)
+        return source
+
+    def with_cells_of(self, old: "Source", changed: Mapping[str, str | None]) -> "Source":
+        """Notes that it has the rows of `old`, and its columns but for those that are `changed`.
+
+        Each of those repeats the column that is named, or else has other cells.
+        """
+        if old.verbatim is None:
+            return self
+        files, stored = old.verbatim
+        olds = {name: changed.get(name, name) for name in self.schema}
+        names = {name: stored[was] for name, was in olds.items() if was and was in stored}
+        return self.with_verbatim(Verbatim(files, names))
 
     def collect(self) -> pl.DataFrame:
         return self.read().collect()
@@ -110,7 +138,8 @@ class Source(ABC):
             )
             if len(fits) == 1 and fits[0] not in asked:
                 renamed[fits[0]] = name
-        return self._renamed(renamed) if renamed else self
+        old = {name: column for column, name in renamed.items()}
+        return self._renamed(renamed).with_cells_of(self, old) if renamed else self
 
     def unwrapping(self, names: Collection[str]) -> "Source":
         """The same table, with plain values in those of `names` that have an extension type."""
@@ -140,7 +169,8 @@ class Source(ABC):
         if not ((new := set(names) - done) and options.may_normalize(private)):
             return self
         table = self.map_cells(lambda part: options.normalized(part, new, private=private))
-        return replace(table, origin=replace(self.origin, normalized=done | new))
+        table = replace(table, origin=replace(self.origin, normalized=done | new))
+        return table.with_cells_of(self, dict.fromkeys(new))
 
     def require_columns(self, names: Sequence[str]) -> None:
         """Refuses a name that the table lacks, without listing the cells of a doubtful header."""
@@ -221,7 +251,7 @@ class Partitioned(Source):
     def with_columns(self, expressions: Sequence[pl.Expr]) -> Source:
         return self._then(lambda plan: plan.with_columns(expressions), expressions)
 
-    def with_copies(self, copied: Mapping[str, str]) -> Source:
+    def _with_copies(self, copied: Mapping[str, str]) -> Source:
         # A query for each batch would take longer than counting its rows.
         return self._derived(
             pl.Schema(
@@ -275,7 +305,7 @@ def require_unchanged(agree: bool) -> None:
         raise InputChanged("The table")
 
 
-def sampled_rows(height: int, most: int) -> NDArray[np.bool_]:
+def sampled_rows(height: int, most: int) -> Mask:
     """Marks up to `most` rows, which are the same each time for a table of that height."""
     wanted = np.zeros(height, bool)
     wanted[np.random.default_rng(0).choice(height, min(height, most), False)] = True

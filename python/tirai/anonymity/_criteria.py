@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tirai import _core
+from tirai._base.arrays import Codes
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.validate import (
     check_choice,
@@ -13,7 +14,6 @@ from tirai._base.validate import (
     check_positive,
     check_range,
 )
-from tirai._engine.ops import Codes
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai.anonymity._risk.frequency_set import FrequencySet

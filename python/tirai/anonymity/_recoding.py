@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._base.arrays import Codes
 from tirai._columns.codes import factorize
 from tirai._columns.text import is_text
-from tirai._engine.ops import ROWS, Codes
+from tirai._engine.ops import ROWS
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy
 

@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai._base.arrays import Amounts
 from tirai._base.display import ShownAsText
 from tirai._columns.giveaways import surprise
 from tirai._columns.text import to_text
 from tirai._engine.ops import ROWS
 from tirai.anonymity._recoding import KEPT, RecodedColumn, Recoding
-from tirai.anonymity._risk.frequency_set import PERSON, Amounts
+from tirai.anonymity._risk.frequency_set import PERSON
 
 # With more distinct rows than this, the two-way error is taken from a sample of so many.
 _SAMPLE = 2**18

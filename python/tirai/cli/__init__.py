@@ -1,5 +1,6 @@
 """The `tirai` command. Its flags are public; this package's Python names are not."""
 
+import gc
 import io
 import signal
 import sys
@@ -61,3 +62,16 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected on Windows, it cannot spell most column names.
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def run() -> None:
+    """Runs `main` as a whole process.
+
+    The garbage collector is spared the modules that are loaded by now, and all that is left at the
+    end. Going through those takes a tenth of the time of a short command.
+    """
+    gc.freeze()
+    try:
+        main(prog_name="tirai")
+    finally:
+        gc.freeze()

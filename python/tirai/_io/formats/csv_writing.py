@@ -1,23 +1,22 @@
 """Writes CSV and TSV, so that a spreadsheet runs no cell and takes no band for a date."""
 
-import os
 from collections import Counter
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from tirai import _core
+from tirai._base.arrays import np
 from tirai._columns.codes import factorize, marking
 from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text
 from tirai._engine.narrow import categories
 from tirai._engine.sizes import in_order
 from tirai._engine.table import PartitionedTable
+from tirai._io.formats.blocks import write_blocks
 
 # Spreadsheets pass over blanks, and some read the full-width signs as the plain ones.
 _FORMULA = r"^( *[\t\r]|[\s\x00-\x1f\ufeff\u200b]*[-=+@\uff0d\uff1d\uff0b\uff20])"
@@ -26,14 +25,13 @@ _AMOUNT = rf"(({_GROUPED}|[0-9]+)([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?"
 # A signed number, or a sign alone.
 _HARMLESS = rf"^ *[-+](\p{{Sc}}?{_AMOUNT}(\s?[%\p{{Sc}}])?|(?i:inf|infinity|nan))? *$"
 # The first bytes with which `_FORMULA` can match, in UTF-8.
-_OPENS_FORMULA = np.isin(np.arange(256), [*range(33), *b"=+-@", 0xC2, 0xE1, 0xE2, 0xE3, 0xEF])
+_OPENS_FORMULA = [*range(33), *b"=+-@", 0xC2, 0xE1, 0xE2, 0xE3, 0xEF]
 
 _END = r"[0-9]+(?:\.[0-9]+)?(?:e\+?[0-9]+)?"
 _BAND = rf"^({_END})-({_END}|inf)((?: or (?:NaN|null))*)$"
 _MONTH = r"^[0-9]{4}-[0-9]{2}$"
 # About this many cells are spelled at a time.
 _CELLS = 2**20
-_SLICES_A_SYNC = 8
 
 
 class _Column(NamedTuple):
@@ -106,15 +104,7 @@ def _write_rows(file: BinaryIO, columns: list[_Column], height: int, separator: 
             [(of or quoted(values), codes) for of, (values, codes) in pairs]
         ).data
 
-    # The disk takes the first lines while the next are joined, so the commit waits for few.
-    with ThreadPoolExecutor(1, "tirai-sync") as disk:
-        syncing = disk.submit(lambda: None)
-        for number, joined in enumerate(in_order(partial(lines, some) for some in slices), 1):
-            file.write(joined)
-            if number % _SLICES_A_SYNC == 0 and syncing.done():
-                syncing.result()
-                syncing = disk.submit(os.fsync, file.fileno())
-        syncing.result()
+    write_blocks(file, in_order(partial(lines, some) for some in slices))
 
 
 def spell_bands(labels: pl.Series) -> pl.Series:
@@ -137,7 +127,7 @@ def _would_run(text: pl.Series) -> pl.Series:
 def _formulas(text: pl.Series) -> pl.Series:
     """The rows whose text a spreadsheet would run. Most are ruled out by their first byte."""
     first = text.cast(pl.Binary).bin.get(0, null_on_oob=True).fill_null(ord("a"))
-    rows = pl.Series(np.flatnonzero(_OPENS_FORMULA.take(first.to_numpy())))
+    rows = pl.Series(np.flatnonzero(marking(np.array(_OPENS_FORMULA), 256).take(first.to_numpy())))
     return rows.filter(_would_run(text.gather(rows)))
 
 

@@ -4,10 +4,9 @@ import math
 import warnings
 from decimal import Decimal
 
-import numpy as np
 import polars as pl
 
-from tirai._base.arrays import Floats
+from tirai._base.arrays import Floats, np
 from tirai._base.wording import option, render
 from tirai._columns.headings import POSTCODE, is_code
 from tirai._columns.text import infer_dtype, is_text, parse, to_text

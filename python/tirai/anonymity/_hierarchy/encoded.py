@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._base.arrays import Codes
 from tirai._columns.codes import factorize
-from tirai._engine.ops import Codes
 from tirai._io.source import Source
 from tirai.anonymity._hierarchy.automatic import choose_hierarchy
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of

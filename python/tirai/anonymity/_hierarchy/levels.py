@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-import numpy as np
 import polars as pl
 
+from tirai._base.arrays import np
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._columns.codes import factorize
 from tirai._columns.text import infer_dtype, is_text, parse, to_text

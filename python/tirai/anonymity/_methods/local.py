@@ -15,12 +15,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Codes
 from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import canonical
 from tirai._columns.sanitize import compact, sanitize
 from tirai._columns.text import to_text
 from tirai._engine.create import from_frame
-from tirai._engine.ops import Codes
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy

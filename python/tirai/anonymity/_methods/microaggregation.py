@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from tirai import _core
-from tirai._base.arrays import Floats
+from tirai._base.arrays import Codes, Floats
 from tirai._columns.codes import factorize
 from tirai._columns.frames import is_ordered
 from tirai._columns.headings import is_code
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import infer_dtype
-from tirai._engine.ops import ROWS, Codes
+from tirai._engine.ops import ROWS
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy

@@ -11,13 +11,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Amounts, Codes
 from tirai._base.errors import InvalidValue
 from tirai._columns.codes import factorize, ranks
 from tirai._columns.frames import is_ordered
 from tirai._columns.headings import is_code
 from tirai._columns.sanitize import compact
 from tirai._columns.text import infer_dtype, to_text
-from tirai._engine.ops import ROWS, Codes
+from tirai._engine.ops import ROWS
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.automatic import warn_of_strays
@@ -33,7 +34,7 @@ from tirai.anonymity._methods.partitioning import (
     discernibility,
 )
 from tirai.anonymity._methods.solution import Solution
-from tirai.anonymity._risk.frequency_set import NO_ROWS, Amounts, count_classes
+from tirai.anonymity._risk.frequency_set import NO_ROWS, count_classes
 
 # A label lists its categories if the column has few. It may list up to the second number where a
 # hierarchy groups them, or where most are common. Otherwise it is a range of the alphabet.

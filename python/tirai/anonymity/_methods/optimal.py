@@ -19,6 +19,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Codes
 from tirai._base.errors import InvalidValue, OutOfReach
 from tirai._base.progress import progress
 from tirai._base.wording import how_many
@@ -26,7 +27,7 @@ from tirai._columns.codes import marking
 from tirai._columns.frames import canonical
 from tirai._columns.sanitize import compact
 from tirai._engine.joins import join, left_join
-from tirai._engine.ops import ROWS, Codes, collect_codes, dictionary_encode, distinct, zip_entries
+from tirai._engine.ops import ROWS, collect_codes, dictionary_encode, distinct, zip_entries
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy

@@ -15,10 +15,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Amounts, Codes
 from tirai._base.errors import OutOfReach
 from tirai._columns.codes import Factorized, factorize
 from tirai._engine.create import from_frame
-from tirai._engine.ops import ROWS, Codes, aggregate
+from tirai._engine.ops import ROWS, aggregate
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._methods.solution import (
@@ -28,7 +29,7 @@ from tirai.anonymity._methods.solution import (
     strictest,
 )
 from tirai.anonymity._recoding import KEPT, RecodedColumn, Recoding
-from tirai.anonymity._risk.frequency_set import PERSON, Amounts, FrequencySet, core_entries
+from tirai.anonymity._risk.frequency_set import PERSON, FrequencySet, core_entries
 
 # The entry and the group of a row that is suppressed.
 NONE = 2**32 - 1

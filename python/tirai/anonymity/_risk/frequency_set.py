@@ -12,18 +12,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
+from tirai._base.arrays import Amounts, Codes, np
 from tirai._base.progress import progress
 from tirai._columns.codes import Factorized, factorize
 from tirai._columns.frames import select_columns
 from tirai._columns.sanitize import only_rows
 from tirai._engine.ops import (
     ROWS,
-    Codes,
     colocate,
     colocate_combined,
     count_entries,
@@ -36,7 +34,6 @@ from tirai.anonymity._risk.sensitive import NULL, code_sensitive
 NO_ROWS = "The table has no rows, so it has no k. Check the file or the filter that made it."
 SIZE, VIOLATION = "size", "violation"
 PERSON, _PEOPLE = "person", "people"
-Amounts = NDArray[np.uint64]
 
 
 class SensitiveAttribute(NamedTuple):

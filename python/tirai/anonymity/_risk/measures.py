@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, combinations
+from numbers import Real
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tirai import _core
@@ -142,7 +142,7 @@ def risk(
     singling_out = check_int("singling_out", singling_out, 0)
     quasi, sensitive = as_list(quasi), as_list(sensitive)
     size = None
-    if isinstance(population, int | float | np.number):
+    if isinstance(population, Real):
         size, population = _people(population), None
     is_sample = any(each is not None for each in (size, sample_weight, household)) or by_row
     if is_sample and (person is not None or population is not None):

@@ -2,19 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._base.arrays import Floats
+from tirai._base.arrays import Array, Codes, Floats, np
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.wording import how_many
 from tirai._columns.codes import Factorized, factorize, physical
 from tirai._columns.text import is_text
-from tirai._engine.ops import Codes
 from tirai.anonymity._risk.report import Risk
 
 
@@ -43,7 +40,7 @@ def with_sample_risk(found: Risk, sample: Sample, population: int | None) -> Ris
             "Give the number "
             "of people that those rows were drawn from."
         )
-    stood_for: NDArray[Any]
+    stood_for: Array
     if weights is None:
         stood_for = classes.sizes * ((population or found.rows) / found.rows)
     else:
@@ -68,7 +65,7 @@ def with_sample_risk(found: Risk, sample: Sample, population: int | None) -> Ris
     return found
 
 
-def _individual_risk(rows: Codes, people: NDArray[Any]) -> NDArray[np.float64]:
+def _individual_risk(rows: Codes, people: Array) -> Floats:
     """The expected 1/F, for a class of F people in the population (Benedetti and Franconi 1998).
 
     It is exact in their negative binomial model for one or two rows, and approximate for more.

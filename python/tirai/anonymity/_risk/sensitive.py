@@ -5,10 +5,9 @@ Every measure of diversity and closeness takes its codes from here. No released 
 
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai._base.arrays import Codes
 from tirai._base.errors import InvalidType
 from tirai._base.validate import require_column
 from tirai._columns.codes import factorize, ranks
@@ -46,7 +45,7 @@ _MISSING_MARKS = [
 _FINAL_MARKS = r"^(\w{1,2}[-*#]+)[\p{P}--%]*$|[\p{P}--%]+$|^[\"'\p{Ps}\p{Pi}¡¿]+"
 
 
-def code_sensitive(series: pl.Series, ordered: bool | None) -> tuple[NDArray[np.uint32], bool]:
+def code_sensitive(series: pl.Series, ordered: bool | None) -> tuple[Codes, bool]:
     """Numbers each cell by its value's rank, or as `NULL`, and says whether ranks are distances.
 
     Where `ordered` is `None`, the values decide.

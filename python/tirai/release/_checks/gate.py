@@ -1,7 +1,7 @@
 """Checks what is about to be handed over, from its own cells, against the policy's thresholds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -12,7 +12,6 @@ from tirai._columns.text import is_text
 from tirai._engine.joins import left_join
 from tirai._engine.table import PartitionedTable
 from tirai._io.narrow import stored_narrow
-from tirai._io.opening import open_table
 from tirai._io.source import Source
 from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
@@ -51,7 +50,7 @@ class Verdict:
 def gate(
     policy: Policy,
     products: list[OutputTable],
-    written: Mapping[str, pl.LazyFrame],
+    written: Mapping[str, Source],
     found: Disclosures,
 ) -> Verdict:
     """Raises `GateFailed`, with every failure. Of a DP product it reads the output and no more.
@@ -80,7 +79,7 @@ def gate(
 Finding = tuple[str, bool]
 
 
-def _read_back(product: OutputTable, file: pl.LazyFrame | None) -> tuple[int, Source]:
+def _read_back(product: OutputTable, file: Source | None) -> tuple[int, Source]:
     """The height, and the columns that could spell an identifier or that have a threshold."""
     table = product.rows.table
     counted = table.named("quasi", "sensitive")
@@ -90,8 +89,10 @@ def _read_back(product: OutputTable, file: pl.LazyFrame | None) -> tuple[int, So
         cells = product.parts.columns(wanted or list(product.schema)[:1]).persist()
         held = cells.with_schema()[1]
         return cells.height(), Source.of(cells, pl.Schema({name: held[name] for name in wanted}))
-    height, written = file.select(pl.len()).collect().item(), open_table(file.select(wanted))
-    return height, stored_narrow(written, wanted, wanted) if wanted else written
+    read = wanted or list(file.schema)[:1]
+    stored = stored_narrow(file, read, read)
+    schema = pl.Schema({name: stored.schema[name] for name in wanted})
+    return stored.read(read).height(), replace(stored, schema=schema)
 
 
 def _can_spell(product: OutputTable, name: str) -> bool:

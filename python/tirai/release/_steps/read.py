@@ -187,7 +187,8 @@ def _store(policy: Policy, name: str, given: Source, wanted: Collection[str]) ->
     keys = {*table.key_columns(), *referred_keys(name, policy.tables.values())}
     keys |= {*table.named("mask", "shift")}
     room = _ONE_FILE if _is_small_file(given) else 1
-    parts = narrowed(in_batches(given, names), [n for n in names if n not in keys], room)
+    narrow = [column for column in names if column not in keys]
+    parts = narrowed(in_batches(given, names, narrow), narrow, room)
     rows = Rows(name, table, list(given.schema), parts)
     types = {stored: given.schema[column] for column, stored in rows.source.items()}
     rows.wide = {stored: dtype for stored, dtype in types.items() if dtype != rows.schema[stored]}

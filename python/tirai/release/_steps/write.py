@@ -14,6 +14,8 @@ from tirai._base.progress import progress
 from tirai._engine import sizes
 from tirai._io.exact_types import with_exact_types
 from tirai._io.formats.registry import has_types, write_draft
+from tirai._io.opening import open_table
+from tirai._io.source import Source
 from tirai.release._policy.model import Policy
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
 
@@ -47,24 +49,20 @@ def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
     )
 
 
-def as_written(product: OutputTable, path: Path) -> pl.LazyFrame:
+def as_written(product: OutputTable, path: Path) -> Source:
     """Not by the reader of inputs, which tidies cells and so could merge classes."""
     if has_types(path):
         # Text that got an exact type is checked as that text.
-        file = pl.scan_parquet(path, glob=False)
-        typed = (
-            n
-            for n, dtype in file.collect_schema().items()
-            if product.schema[n] == pl.String != dtype
-        )
-        return file.cast(dict.fromkeys(typed, pl.String))
+        file, given = open_table(path), product.schema
+        typed = [at for at, n in enumerate(file.schema) if given[n] == pl.String != file.schema[n]]
+        return file.with_columns([pl.nth(typed).cast(pl.String)]) if typed else file
     if path.suffix == ".csv":
-        return _scan_csv(path, list(product.schema))
+        return open_table(_scan_csv(path, list(product.schema)))
     book = optional("fastexcel", "xlsx").read_excel(path)
     cells = pl.DataFrame(book.load_sheet(0, header_row=None, dtypes="string"))[1:]
     cells.columns = list(product.schema)
     # A sheet does not record the empty rows at its end.
-    return cells.vstack(cells.clear(max(product.height - cells.height, 0))).lazy()
+    return open_table(cells.vstack(cells.clear(max(product.height - cells.height, 0))))
 
 
 def _scan_csv(path: Path, names: list[str]) -> pl.LazyFrame:
