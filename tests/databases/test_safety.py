@@ -138,6 +138,7 @@ def test_a_lost_connection_leaves_the_earlier_copy(postgres, copy, lost):
         "postgresql://me:12/{}@127.0.0.1:{}/d",
         "postgresql://me@127.0.0.1:{1}/d?sslmode=prefer&pass%77ord={0}",
         "postgresql://me@127.0.0.1:{1}/d?query=SELECT 1&password={0}",
+        "host=127.0.0.1 port={1} password={0}",
         "mysql://me:{}@127.0.0.1:{}/d",
     ],
 )
@@ -177,3 +178,12 @@ def test_a_plain_role_logs_in_by_the_environment_or_the_file(postgres, copy, mon
     postgres.run(source, "ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     with pytest.raises(tirai.InvalidValue, match="privilege"):
         copy(*as_dev)
+
+
+@pytest.mark.parametrize("names", [("a" * 64, "b"), ("a", "A")])
+def test_a_table_that_cannot_be_written_costs_no_budget(postgres, sqlite, names):
+    target = (sqlite if "A" in names else postgres).create()
+    frame, budget = pl.DataFrame(dict.fromkeys(names, [1])), tirai.Budget(1, 1e-6)
+    with pytest.raises(tirai.InvalidValue, match=r"63 bytes|only in case"):
+        tirai.synthesize(frame, epsilon=1, unit="row", budget=budget, output=target)
+    tirai.private(frame, budget, unit="row").agg(tirai.count(), epsilon=1)

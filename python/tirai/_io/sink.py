@@ -22,8 +22,13 @@ from tirai._engine.create import from_frame
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
 from tirai._io.databases.address import Address, address_of, is_database
-from tirai._io.databases.draft import require_columns
-from tirai._io.databases.target import check_target, databases_behind, declared_columns, writing
+from tirai._io.databases.target import (
+    check_table,
+    check_target,
+    databases_behind,
+    declared_columns,
+    writing,
+)
 from tirai._io.exact_types import with_exact_types
 from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
 from tirai._io.formats import parquet_writing, xlsx
@@ -320,7 +325,7 @@ class _DatabaseSink(Sink):
     def require_fit(
         self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
     ) -> None:
-        require_columns(schema)
+        check_table(self.address, self.table, schema)
 
     @contextmanager
     def _writing(

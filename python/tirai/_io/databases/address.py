@@ -21,6 +21,8 @@ _SCHEME = re.compile(
 _ENGINES: dict[str, Engine] = {"sqlite": "sqlite", "duckdb": "duckdb", "postgres": "postgresql"}
 _FILE = re.compile(r"(?is).*?\.(db3?|sqlite3?|duckdb|ddb)(?=$|\?(?:table|query)=)")
 _SECRET = re.compile(r"(?i)[?&;\s](?:\w*password|pwd|\w*secret)\s*=")
+# A list of keywords, or a URL whose slashes a `Path` has merged. Either may hold a password.
+_UNUSABLE = re.compile(r"(?i)(?:.*[\s;])?password\s*=|postgres(?:ql)?:/[^/]")
 # The rest of the URL is the query, since SQL has every mark that could end it.
 _QUERY = re.compile(r"[?&]query=")
 
@@ -90,7 +92,7 @@ def is_database(given: object) -> bool:
         return isinstance(given, Address)
     if not isinstance(name := os.fspath(given), str):
         return False
-    if _SCHEME.match(name):
+    if _SCHEME.match(name) or _UNUSABLE.match(_QUERY.split(name)[0]):
         return True
     # Spark and Hive name a folder of tables sales.db.
     file = _FILE.match(name)
@@ -116,7 +118,7 @@ def address_of(given: FilePath | Address) -> Address:
             )
         else:
             place = unquote(place[1:])
-    elif file and is_database(name) and not scheme:
+    elif file and is_database(name) and not (scheme or _UNUSABLE.match(name)):
         place, listed = file[0], name[file.end() + 1 :]
         engine = _engine_of(Path(place))
     else:

@@ -31,6 +31,15 @@ class Draft(ABC):
         """Refuses a target that cannot or must not be written, and changes nothing."""
 
     @classmethod
+    def require_fit(cls, address: Address, name: str, schema: pl.Schema) -> None:
+        """Refuses a table that `add` would, as far as that can be known without its rows."""
+        _require_columns(schema)
+        if len({column.lower() for column in schema}) < len(schema):
+            raise InvalidValue(
+                f"Two columns differ only in case, which {address} ignores. Rename one."
+            )
+
+    @classmethod
     @abstractmethod
     def begin(cls, address: Address, alone: bool) -> AbstractContextManager["Draft"]:
         """Commits if the block succeeds. If `alone`, what tirai wrote there before is dropped.
@@ -69,7 +78,8 @@ class Draft(ABC):
         assert self._original is not None
         table, heights = self._original.table(name), list[int]()
         names = [column.name for column in table.loaded]
-        self._insert(table, _slices((select_columns(each, names) for each in batches), heights))
+        if names:
+            self._insert(table, _slices((select_columns(each, names) for each in batches), heights))
         return sum(heights)
 
     def add(
@@ -89,7 +99,7 @@ class Draft(ABC):
             with redact_errors(f"A cell of {name!r} is not of its column's type."):
                 return frame_from_series(_plain(batch[each].cast(schema[each])) for each in schema)
 
-        require_columns(schema)
+        _require_columns(schema)
         heights = list[int]()
         plain = widened(pl.DataFrame(schema=schema)).schema
         self._add(name, plain, _slices(map(widened, batches), heights))
@@ -105,7 +115,7 @@ class Draft(ABC):
             self._complete(original)
 
 
-def require_columns(schema: pl.Schema) -> None:
+def _require_columns(schema: pl.Schema) -> None:
     """Refuses columns that no table of a database can have."""
     if not schema or "" in schema or any("\0" in name for name in schema):
         raise InvalidValue("A table of a database needs columns, each with a name. Name them.")

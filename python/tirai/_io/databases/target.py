@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+import polars as pl
+
 from tirai._base.atomic import require_writable
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath
@@ -34,6 +36,11 @@ def check_target(url: FilePath | Address, inputs: Iterable[object] = ()) -> None
     if address.path:
         require_writable(address.path)
     _writer(address).check(address, [each for each in sources if each.engine == address.engine])
+
+
+def check_table(url: FilePath | Address, name: str, schema: pl.Schema) -> None:
+    """Refuses a table that could not be added to a target which `check_target` has passed."""
+    _writer(address := address_of(url)).require_fit(address, name, schema)
 
 
 @contextmanager

@@ -56,7 +56,6 @@ class Writer(Draft):
                 shutil.copyfile(address.path, path)
             draft = cls(address, path)
             stack.enter_context(closing(draft._connection))
-            draft._ask("SET memory_limit = '1GB'")
             yield draft
             digests = ", ".join(literal(digest) for _, digest in draft._ask(_RELATIONS))
             draft._ask(f"CREATE OR REPLACE MACRO {_MARK}() AS [{digests}]; CHECKPOINT")
@@ -64,9 +63,10 @@ class Writer(Draft):
     def _create(self, original: Database) -> None:
         """DuckDB cannot add a foreign key later, so the rows wait in a file without keys."""
         [(own,)] = self._ask("SELECT current_database()")
-        self._ask(f"ATTACH {literal(str(original.address.path))} AS original (READ_ONLY)")
-        self._ask(f"COPY FROM DATABASE original TO {quoted(own)} (SCHEMA); DETACH original")
-        self._ask(f"ATTACH {literal(str(self._path.with_name('waiting.duckdb')))} AS waiting")
+        self._ask(f"ATTACH {literal(str(original.address.path))} AS tirai_source (READ_ONLY)")
+        self._ask(f"COPY FROM DATABASE tirai_source TO {quoted(own)} (SCHEMA)")
+        self._ask("DETACH tirai_source")
+        self._ask(f"ATTACH {literal(str(self._path.with_name('waiting.duckdb')))} AS tirai_rows")
         for table in original.declared.values():
             columns = ", ".join(quoted(column.name) for column in table.loaded)
             empty = f"SELECT {columns} FROM {table.sql_name} LIMIT 0"
@@ -98,8 +98,8 @@ class Writer(Draft):
             while ready:
                 chosen = f"SELECT rowid AS id FROM {_waiting(table)} AS child"
                 chosen += f" WHERE {' AND '.join(ready)}"
-                self._connection.execute(f"CREATE OR REPLACE TABLE waiting.ready AS {chosen}")
-                these = "WHERE rowid IN (FROM waiting.ready)"
+                self._connection.execute(f"CREATE OR REPLACE TABLE tirai_rows.ready AS {chosen}")
+                these = "WHERE rowid IN (FROM tirai_rows.ready)"
                 if self._connection.execute(f"{insert} {these}").fetchall() == [(0,)]:
                     break
                 self._connection.execute(f"DELETE FROM {_waiting(table)} {these}")
@@ -153,7 +153,7 @@ def _require_own(address: Address, connection: Any) -> None:
 
 
 def _waiting(table: Table) -> str:
-    return f"waiting.{quoted(f'rows of {table.name}')}"
+    return f"tirai_rows.{quoted(f'rows of {table.name}')}"
 
 
 def _declared(dtype: pl.DataType, usual: str) -> str:

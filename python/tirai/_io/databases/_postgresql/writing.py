@@ -33,13 +33,12 @@ from tirai._io.databases.draft import Draft, refuse_others_tables, refuse_source
 # other objects follows. Users' databases carry it, so it must stay as it is.
 _MARK = "Written by tirai 1."
 _OWN = f"""
-    SELECT relkind, nspname, relname, coalesce(obj_description(reltype, 'pg_type'), '')
-    FROM ({RELATIONS}) AS relations"""
+    SELECT type, identity, coalesce(obj_description(reltype, 'pg_type'), '')
+    FROM ({RELATIONS}) AS relations, pg_identify_object('pg_class'::regclass, oid, 0)"""
 _OTHER_OBJECTS = f"""
     WITH {script("objects")}
-    SELECT type || ' ' || identity, obj_description(oid, class::name) FROM objects
+    SELECT type, identity, obj_description(oid, class::name) FROM objects
     WHERE type ~ '^(type|sequence|function|procedure|aggregate|collation|text search)'"""
-_DROPPED_AS = {"v": "VIEW", "m": "MATERIALIZED VIEW"}
 _FOR_LOADING = {
     "check_function_bodies": "off",
     "maintenance_work_mem": "256MB",
@@ -60,6 +59,8 @@ _TYPES: dict[object, str] = {
     pl.Time: "time",
     pl.Duration: "interval",
 }
+# The SQLSTATEs of a statement that may only need another to run first, and an exception to them.
+_LACKING, _FORBIDDEN = ("42", "3F", "55000"), "42501"
 # In bytes. PostgreSQL cuts a longer name short without an error.
 _LONGEST_NAME = 63
 
@@ -80,6 +81,15 @@ class Writer(Draft):
             if target._ask("SHOW transaction_read_only") == [("on",)]:
                 raise InvalidValue(f"{address} is read-only. Write to another database.")
             target._own_relations()
+
+    @classmethod
+    def require_fit(cls, address: Address, name: str, schema: pl.Schema) -> None:
+        """The table is made without rows in a transaction that is never committed."""
+        trial = cls(address)
+        with closing(trial._connection):
+            trial._ask("BEGIN")
+            trial._ask(setting(SETTINGS))
+            trial.add(name, schema, [])
 
     @classmethod
     @contextmanager
@@ -107,19 +117,19 @@ class Writer(Draft):
         early = [statement for statement in statements if not statement.late]
         failures = self._make(early)
         if any(statement.what.startswith("table ") for statement in failures):
-            raise self._first_fault(failures)
+            # A view may just be waiting for a primary key.
+            raise self._first_fault({s: e for s, e in failures.items() if s.what[:5] != "view "})
         self._waiting = [*failures, *(statement for statement in statements if statement.late)]
 
     def _complete(self, original: Database) -> None:
         if failures := self._make(self._waiting):
             raise self._first_fault(failures)
         made = {statement.what for statement in original.structure.statements}
-        others = json.dumps([what for what, _ in self._ask(_OTHER_OBJECTS) if what in made])
-        for at, (_, schema, name, _) in enumerate(self._ask(_OWN)):
-            kinds = ("table", "view", "materialized view")
-            [(identity,)] = self._ask("SELECT format('%%I.%%I', %s::text, %s::text)", schema, name)
-            if any(f"{kind} {identity}" in made for kind in kinds):
-                self._mark(identity, "" if at else others)
+        objects = (f"{kind} {name}" for kind, name, _ in self._ask(_OTHER_OBJECTS))
+        others = json.dumps([what for what in objects if what in made])
+        named = (name for kind, name, _ in self._ask(_OWN) if f"{kind} {name}" in made)
+        for at, name in enumerate(named):
+            self._mark(name, "" if at else others)
 
     def _insert(self, table: Table, batches: Iterator[pl.DataFrame]) -> None:
         names = ", ".join(quoted(column.name) for column in table.loaded)
@@ -187,7 +197,8 @@ class Writer(Draft):
                 try:
                     self._connection.execute(f"SAVEPOINT s; {statement.sql}\n; RELEASE s")
                 except psycopg.Error as error:
-                    if not (error.sqlstate or "").startswith(("42", "3F", "55000")):
+                    state = error.sqlstate or ""
+                    if not state.startswith(_LACKING) or state == _FORBIDDEN:
                         raise self._first_fault({statement: error}) from None
                     failures[statement] = error
                     self._ask("ROLLBACK TO s; RELEASE s")
@@ -211,26 +222,23 @@ class Writer(Draft):
 
     def _own_relations(self) -> list[Any]:
         found = self._ask(_OWN)
-        others = [f"{row[1]}.{row[2]}" for row in found if not row[3].startswith(_MARK)]
+        others = [name for _, name, mark in found if not mark.startswith(_MARK)]
         refuse_others_tables(self.address, [name.removeprefix("public.") for name in others])
         return found
 
     def _clear(self, relations: list[Any]) -> None:
         recorded = set()
-        for kind, schema, name, mark in relations:
-            self._ask(
-                f"DROP {_DROPPED_AS.get(kind, 'TABLE')} IF EXISTS {quoted(schema, name)} CASCADE"
-            )
+        for kind, name, mark in relations:
+            self._ask(f"DROP {kind} IF EXISTS {name} CASCADE")
             with suppress(ValueError, TypeError):
                 recorded.update(json.loads(mark.removeprefix(_MARK)))
         self._drop_objects(recorded)
 
     def _drop_objects(self, named: set[str]) -> None:
         """Drops the types, functions and sequences that are `named`, or have tirai's mark."""
-        for what, comment in self._ask(_OTHER_OBJECTS):
-            if what in named or comment == _MARK:
-                kind = what[: what.index(" ", 12 * what.startswith("text search"))]
-                self._ask(f"DROP {kind} IF EXISTS {what.removeprefix(kind)} CASCADE")
+        for kind, name, comment in self._ask(_OTHER_OBJECTS):
+            if f"{kind} {name}" in named or comment == _MARK:
+                self._ask(f"DROP {kind} IF EXISTS {name} CASCADE")
 
     def _mark(self, name: str, more: str = "") -> None:
         self._ask(f"COMMENT ON TYPE {name} IS {literal(_MARK + more)}")
