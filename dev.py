@@ -63,6 +63,9 @@ def main() -> int | str:
     if not Path(PYTHON).exists():
         venv.create(ROOT / ".venv", with_pip=True)
     extras, commands = JOBS[sys.argv[1]]
+    if sys.argv[1] in ("test", "bench") and sys.platform == "linux":
+        # Where it cannot be installed, its tests are skipped.
+        subprocess.call(["bash", ".ci/postgres"], cwd=ROOT)
     print("Building tirai. The first time takes a few minutes.", flush=True)
     for command in [
         [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"],

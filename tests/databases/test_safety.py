@@ -18,6 +18,11 @@ from tirai.cli import main
 
 ONE = "CREATE TABLE t (x INTEGER); INSERT INTO t VALUES (1), (2)"
 ROWS = pl.DataFrame({"x": ["a"]})
+MARKS = {
+    "sqlite": "PRAGMA application_id = 1298122089",
+    "duckdb": "CREATE MACRO written_by_tirai_1() AS ['f9ef41307691705acc49c8e78c236181']",
+    "postgresql": "COMMENT ON TYPE t IS 'Written by tirai 1.'",
+}
 KILLED = """
 import os, sys, polars as pl
 from tirai._io.databases.opening import open_database
@@ -44,6 +49,13 @@ def test_a_target_with_a_table_of_anybody_else_is_refused(engine, copy):
     with pytest.raises(tirai.InvalidValue, match="mine"):
         copy(source, target)
     assert engine.run(target, "SELECT sum(x) FROM t") == [(3,)]
+
+
+def test_the_marks_of_version_1_are_known(engine):
+    target = engine.create("CREATE TABLE t (x INTEGER)")
+    engine.run(target, MARKS[address_of(target).engine])
+    write(ROWS, f"{target}?table=t")
+    assert len(engine.run(target, "SELECT x FROM t")[0][0]) == 32
 
 
 @pytest.mark.parametrize("of", ["sqlite", "duck"])
@@ -183,7 +195,7 @@ def test_a_plain_role_logs_in_by_the_environment_or_the_file(postgres, copy, mon
 @pytest.mark.parametrize("names", [("a" * 64, "b"), ("a", "A")])
 def test_a_table_that_cannot_be_written_costs_no_budget(postgres, sqlite, names):
     target = (sqlite if "A" in names else postgres).create()
-    frame, budget = pl.DataFrame(dict.fromkeys(names, [1])), tirai.Budget(1, 1e-6)
+    frame, budget = pl.DataFrame({name: [1] for name in names}), tirai.Budget(1, 1e-6)
     with pytest.raises(tirai.InvalidValue, match=r"63 bytes|only in case"):
         tirai.synthesize(frame, epsilon=1, unit="row", budget=budget, output=target)
     tirai.private(frame, budget, unit="row").agg(tirai.count(), epsilon=1)
