@@ -93,6 +93,17 @@ def test_noise_on_zero_is_drawn_for_each_value_after_it_is_reshaped(engine):
     assert pl.select(noise.alias("z")).columns == ["z"]
 
 
+def test_noise_on_zero_is_drawn_for_each_value_after_any_function_of_it(engine):
+    n, noise = pl.col("n"), noisy(pl.lit(0.0))
+    terms = [noise.clip(-1e30, 1e30), noise.abs(), noise.abs().sqrt() * 2, noise + 1, 1 - noise]
+    terms += [noise**2, noise.clip(-1e30) + noise, pickle.loads(pickle.dumps(noise.abs()))]
+    sums = {f"c{at}": n + term for at, term in enumerate(terms)}
+    others = {"left": noise.abs() - n, "scaled": (n + 5) * (1 + noise), "method": noise.add(n)}
+    assert all_differ(FRAME.select(**sums, **others).collect(engine=engine))
+    assert (FRAME.select(n - noise.abs() <= n).collect(engine=engine)["n"]).all()
+    assert pl.select(noise.clip(3, 3)).item() == 3
+
+
 def test_noise_on_zero_keeps_the_sign_name_and_shape_of_a_sum(engine):
     n, noise = pl.col("n"), pl.lit(0).tirai.laplace(epsilon=100, sensitivity=1)
     frame = pl.LazyFrame({"n": pl.Series([3, 5], dtype=pl.UInt8)})
@@ -142,6 +153,6 @@ def test_bad_input_is_refused(engine):
     ],
 )
 def test_noise_on_zero_is_refused_where_all_rows_would_share_its_draw(engine, join):
-    for noise in (noisy(pl.lit(0)), 2 * noisy(pl.lit(0.0))):
+    for noise in (noisy(pl.lit(0)), 2 * noisy(pl.lit(0.0)), noisy(pl.lit(0)).clip(-9, 9)):
         with pytest.raises(tirai.InvalidValue, match="all rows would share"):
             FRAME.select(join(pl.col("n"), noise)).collect(engine=engine)

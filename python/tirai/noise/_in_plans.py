@@ -1,13 +1,10 @@
 """Puts noise into a Polars plan, so that no engine shares a draw or splits a charge."""
 
-import operator
-import sys
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import polars as pl
 from polars.plugins import register_plugin_function
@@ -17,8 +14,7 @@ from tirai._base.errors import InvalidValue
 from tirai._base.redaction import POLARS_ERRORS
 from tirai.accounting import Budget, check_budget, period_ends
 from tirai.noise._mechanisms import Calibrate, add_to_series, noisy_dtype
-
-AddNoise = Callable[[pl.Expr], pl.Expr]
+from tirai.noise._terms import AddNoise, NoiseTerm
 
 
 def add_to_expression(values: pl.Expr, calibrate: Calibrate, budget: Budget | None) -> pl.Expr:
@@ -29,7 +25,7 @@ def add_to_expression(values: pl.Expr, calibrate: Calibrate, budget: Budget | No
         period_ends(payer)
         add_typed = _ChargedNoise(calibrate, payer).add
     add: AddNoise = partial(pl.Expr.pipe_with_dtype, function=add_typed)
-    return _NoiseTerm.of(values, add) if _is_zero(values) else add(values)
+    return NoiseTerm.of(values, add) if _is_zero(values) else add(values)
 
 
 def _add_to_each(calibrate: Calibrate, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -76,80 +72,6 @@ class _ChargedNoise:
             "Noise with budget= cannot be serialized: a copy could run on parts of the column, or "
             "away from the budget. Collect the frame first."
         )
-
-
-def _joining(join: Callable[[Any, Any], pl.Expr], *, first: bool) -> Any:
-    """The method of `_NoiseTerm` for a sum or a difference that has the noise `first` or last."""
-
-    def method(term: "_NoiseTerm", other: Any) -> pl.Expr:
-        if isinstance(other, _NoiseTerm):
-            left, right = (term, other) if first else (other, term)
-            return term.of(join(left._zero, right._zero), lambda x: left._add(right._add(x)))
-        noisy = term._add(other + term._zero)
-        return join(term._zero, noisy) if first else noisy
-
-    return method
-
-
-def _symmetric(name: str) -> Any:
-    """A method of `_NoiseTerm` that treats both signs alike, so that its result can be added."""
-
-    def method(term: "_NoiseTerm", *args: Any, **options: Any) -> pl.Expr:
-        step = operator.methodcaller(name, *args, **options)
-        return term.of(step(term._zero), partial(_add_after, step, term._zero, term._add))
-
-    return method
-
-
-class _NoiseTerm(pl.Expr):
-    """Noise on the literal 0, which is there to be added to something else.
-
-    Polars would broadcast its one draw, and leave the differences between the values exact. So a
-    sum or a difference with it is built as noise on the other side's values. Python hands
-    only operators to this class, so as the operand of a method or function it is refused.
-    """
-
-    _zero: pl.Expr
-    _add: AddNoise
-    _alone: pl.Expr
-
-    @classmethod
-    def of(cls, zero: pl.Expr, add: AddNoise) -> pl.Expr:
-        term = cls.__new__(cls)
-        term._alone, term._zero, term._add = add(zero), zero, add
-        return term
-
-    @property
-    def _pyexpr(self) -> Any:  # type: ignore[override]
-        """Polars reads this alike for a column and for an operand. Only its callers differ."""
-        stack = traceback.walk_stack(sys._getframe(1))
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
-        if next(modules).startswith("polars._utils.parse"):
-            taker = next(name for name in modules if not name.startswith("polars._utils"))
-            if taker.startswith(("polars.expr", "polars.functions")):
-                raise InvalidValue(
-                    "Noise on the literal 0 is one draw here, which all rows would share. Add it "
-                    "with + or -, or put the noise on the values: pl.col('x').tirai.laplace(...)."
-                )
-        return self._alone._pyexpr
-
-    __add__, __radd__ = _joining(operator.add, first=True), _joining(operator.add, first=False)
-    __sub__, __rsub__ = _joining(operator.sub, first=True), _joining(operator.sub, first=False)
-    __mul__, __rmul__ = _symmetric("__mul__"), _symmetric("__rmul__")
-    __truediv__, __neg__ = _symmetric("__truediv__"), _symmetric("__neg__")
-    alias, round, _cast = _symmetric("alias"), _symmetric("round"), _symmetric("cast")
-
-    def cast(self, dtype: Any, **options: Any) -> Any:
-        numeric = dtype in (int, float) or (hasattr(dtype, "is_numeric") and dtype.is_numeric())
-        return self._cast(dtype, **options) if numeric else super().cast(dtype, **options)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _NoiseTerm.of, (self._zero, self._add)
-
-
-def _add_after(step: AddNoise, zero: pl.Expr, add: AddNoise, values: pl.Expr) -> pl.Expr:
-    zeros = pl.when(values.is_null()).then(zero).otherwise(zero)
-    return values + step(add(zeros))
 
 
 def _is_zero(values: pl.Expr) -> bool:
