@@ -44,10 +44,12 @@ from tirai.identity import scan as scan
 from tirai.identity import shift_dates as shift_dates
 from tirai.queries import PrivateGroups as PrivateGroups
 from tirai.queries import PrivateTable as PrivateTable
+from tirai.queries import PrivateTables as PrivateTables
 from tirai.queries import QueryAnswer as QueryAnswer
 from tirai.queries import QueryGuarantee as QueryGuarantee
 from tirai.queries import Statistic as Statistic
 from tirai.queries import count as count
+from tirai.queries import count_distinct as count_distinct
 from tirai.queries import count_people as count_people
 from tirai.queries import histogram as histogram
 from tirai.queries import mean as mean

@@ -109,11 +109,13 @@ impl People {
         run(py, |stop| queries::People::new(&mut rows.0, person, nobody, stop)).map(Some).map(Self)
     }
 
-    fn contributions<'py>(&self, py: Python<'py>) -> PyResult<(Numbers<'py>, Numbers<'py>)> {
-        let (groups, rows) = run(py, |stop| self.0.as_ref().ok_or_else(used)?.contributions(stop))?;
-        Ok((groups.into_pyarray(py), rows.into_pyarray(py)))
+    fn contributions<'py>(&self, py: Python<'py>) -> PyResult<[Numbers<'py>; 3]> {
+        let (groups, rows, totals) =
+            run(py, |stop| self.0.as_ref().ok_or_else(used)?.contributions(stop))?;
+        Ok([groups, rows, totals].map(|each| each.into_pyarray(py)))
     }
 
+    #[pyo3(signature = (rows, max_groups, max_rows, key, max_total = u32::MAX))]
     fn bound<'py>(
         &mut self,
         py: Python<'py>,
@@ -121,17 +123,24 @@ impl People {
         max_groups: u32,
         max_rows: u32,
         key: Key,
+        max_total: u32,
     ) -> PyResult<(Totals<'py>, i64)> {
         let people = self.0.take().ok_or_else(used)?;
-        let bounds = ContributionBounds { groups: max_groups, rows: max_rows };
+        let bounds = ContributionBounds { groups: max_groups, rows: max_rows, total: max_total };
         let (each, all) =
             run(py, |stop| people.bound(&mut rows.0, bounds, &Source::new(key)?, stop))?;
         Ok((each.into_pyarray(py), all))
     }
 }
 
+#[pyfunction]
+fn first_matches(py: Python<'_>, columns: Vec<Column>, known: usize) -> PyResult<Numbers<'_>> {
+    Ok(run(py, |stop| queries::first_matches(&columns, known, stop))?.into_pyarray(py))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<GroupedRows>()?;
     module.add_class::<People>()?;
+    module.add_function(wrap_pyfunction!(first_matches, module)?)?;
     module.add("FIXED_ONE", queries::UNIT)
 }

@@ -14,6 +14,8 @@ pub struct ContributionBounds {
     pub groups: u32,
     /// In each group.
     pub rows: u32,
+    /// In all groups together.
+    pub total: u32,
 }
 
 /// One person's groups. Between people, `rows` and `quotas` are all zero.
@@ -63,7 +65,7 @@ impl Tally {
         let (distinct, most) = self.count(visits);
         let (groups, kept) = (&mut self.groups[..distinct], distinct.min(bounds.groups as usize));
         let (rows, quotas) = (self.rows.as_mut_slice(), self.quotas.as_mut_slice());
-        if kept == distinct && most <= bounds.rows {
+        if kept == distinct && most <= bounds.rows && visits.len() <= bounds.total as usize {
             for &mut group in groups {
                 people[group as usize] += 1;
                 rows[group as usize] = 0;
@@ -79,10 +81,13 @@ impl Tally {
                 .rev()
                 .for_each(|at| groups.swap(at, rng.below(at as u32 + 1) as usize));
         }
+        let mut within = 0;
         for &group in &groups[..kept] {
             people[group as usize] += 1;
             quotas[group as usize] = rows[group as usize].min(bounds.rows);
+            within += quotas[group as usize];
         }
+        let mut room = within.min(bounds.total);
         // Selection sampling: a row is kept with chance (still to keep) / (still to see).
         let dropped = self.dropped.as_mut_slice();
         for visit in visits {
@@ -92,27 +97,33 @@ impl Tally {
             let keep = if undecided { rng.below(*left) < *quota } else { *quota > 0 };
             *quota -= u32::from(keep);
             *left -= 1;
-            dropped[visit.row as usize / 64] |= u64::from(!keep) << (visit.row % 64);
+            // The rows that pass are sampled in the same way, down to the total.
+            let crowded = keep && room < within;
+            let stays = if crowded { room > 0 && rng.below(within) < room } else { keep };
+            within -= u32::from(keep);
+            room -= u32::from(stays);
+            dropped[visit.row as usize / 64] |= u64::from(!stays) << (visit.row % 64);
         }
     }
 }
 
 impl People {
-    /// For each person, in no set order: how many groups they are in, and their most rows in one.
-    pub fn contributions(&self, stop: &Stop) -> Result<(Vec<u32>, Vec<u32>)> {
+    /// For each person, in no set order: how many groups they are in, their most rows in one, and
+    /// their rows in all.
+    pub fn contributions(&self, stop: &Stop) -> Result<(Vec<u32>, Vec<u32>, Vec<u32>)> {
         let start = || Ok((Tally::new(self.groups, 0)?, Vec::new()));
         let workers = self.fold(stop, start, |(tally, found), _, partition| {
             for visits in partition.people() {
                 let (distinct, most) = tally.count(visits);
                 tally.groups[..distinct].iter().for_each(|&group| tally.rows[group as usize] = 0);
-                found.push((distinct as u32, most));
+                found.push((distinct as u32, most, visits.len() as u32));
             }
         })?;
-        Ok(workers.into_iter().flat_map(|(_, found)| found).unzip())
+        Ok(workers.into_iter().flat_map(|(_, found)| found).collect())
     }
 
     /// Drops from `rows`, which these people were made from, all that pass the bounds. Returns the
-    /// people left in each group, and the people in all.
+    /// people that each group keeps, whatever the total cuts, and the people in all.
     ///
     /// What a person keeps is a uniform sample, whose distribution depends on their own rows only.
     pub fn bound(
@@ -122,7 +133,10 @@ impl People {
         source: &Source,
         stop: &Stop,
     ) -> Result<(Vec<i64>, i64)> {
-        require(bounds.groups > 0 && bounds.rows > 0, "The bounds must be positive.")?;
+        require(
+            bounds.groups.min(bounds.rows).min(bounds.total) > 0,
+            "The bounds must be positive.",
+        )?;
         require(rows.groups() == self.groups, "The groups have changed.")?;
         let start = || Ok((Tally::new(self.groups, rows.len())?, zeroed(self.groups)?, 0));
         let workers = self.fold(stop, start, |(tally, people, all), number, partition| {

@@ -4,6 +4,7 @@ A new mechanism needs a case here. `test_entry_points.py` fails until it has one
 """
 
 import datetime as dt
+import importlib.util
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -279,6 +280,91 @@ def query_cases():
         yield Case(f"estimated limits, {name} groups", limited, travellers, more, DELTA)
 
 
+# tirai.private, on linked tables. Each person has one order and one visit, in January.
+
+_USERS = ROWS.select("city", id="who")
+_ORDERS = ROWS.select("pay", id="who", user="who", day=pl.lit(dt.date(2024, 1, 5)))
+_SHOP = {"users": _USERS, "orders": _ORDERS, "visits": ROWS.select("insured", user="who")}
+_SHOP["items"] = ROWS.select(order="who", kind=pl.col("who") % 50)
+_LINKS = {"orders.user": "users.id", "visits.user": "users.id", "items.order": "orders.id"}
+
+
+def _shopper(cities, rows, pay=1e15):
+    """The shop with one more person, who has that many rows in each table but the first."""
+    each = pl.int_range(rows)
+    added = {
+        "users": pl.DataFrame({"city": cities, "id": -1}),
+        "orders": pl.select(pay=pay, id=-1 - each, user=-1, day=dt.date(2024, 1, 9)),
+        "visits": pl.select(insured=each >= 0, user=-1),
+        "items": pl.select(order=-1 - each % 2, kind=-1 - each),
+    }
+    return {n: pl.concat([rows, added[n].cast(rows.schema)]) for n, rows in _SHOP.items()}
+
+
+_SHOPPERS = {
+    "thousands of rows on both sides": _shopper(["Bandung"], 2000),
+    "a key that repeats, in every city": _shopper(CITIES, 40, 2.5),
+    "missing numbers in a new city": _shopper(["Atlantis", "Depok"], 40, float("nan")),
+}
+_JOINED = "FROM users u JOIN orders o ON o.user = u.id"
+_QUERIES = {
+    "a join of many rows to many": f"SELECT city, COUNT(*), STDDEV(pay) {_JOINED} "
+    "JOIN visits v ON v.user = u.id GROUP BY city HAVING COUNT(*) > 5 ORDER BY 2 LIMIT 2",
+    "a distinct count and quantiles": "SELECT city, COUNT(DISTINCT kind), MEDIAN(pay), "
+    f'COUNT(DISTINCT u.id) {_JOINED} LEFT JOIN items i ON i."order" = o.id GROUP BY city',
+    "each person's sum": "SELECT AVG(pay) FROM (SELECT user, SUM(pay) AS pay FROM orders WHERE "
+    "user IN (SELECT user FROM visits WHERE insured) GROUP BY user) t",
+}
+
+
+def _linked(frames, budget, **terms):
+    tables = tirai.Tables(frames, person="users.id", foreign_keys=_LINKS)
+    return tirai.private(tables, budget, max_groups=MAX_GROUPS, max_rows=MAX_ROWS, **terms)
+
+
+def _sql(query, keys, frames, *, budget, **terms):
+    known = {"bounds": {"orders.pay": BOUNDS, "sum(pay)": BOUNDS}, "keys": keys}
+    return _published(_linked(frames, budget).sql(query, **known, **terms))
+
+
+def _top(frames, *, budget, **terms):
+    tables = _linked(frames, budget)
+    groups = tables["users"].join(tables["orders"]).group_by("city")
+    return _published(groups.top_k(2, tirai.count(), tirai.count_distinct("day"), **terms))
+
+
+def _without_orders(frames, *, budget, **terms):
+    tables = _linked(frames, budget.on("2024-01-01"), time="orders.day")
+    joined = tables["users"].join(tables["orders"], how="left")
+    return _published(joined.group_by(pl.col("pay").is_null()).agg(tirai.count(), **terms))
+
+
+def _two_months(frames, *, budget, **terms):
+    orders = _linked(frames, budget.on("2023-12-01", "2024-01-31"), time="orders.day")["orders"]
+    most = orders.per_person(pl.col("pay").max())
+    return _published(most.agg(tirai.mean("pay", bounds=BOUNDS), **terms))
+
+
+def linked_cases():
+    for name, query in _QUERIES.items() if importlib.util.find_spec("sqlglot") else ():
+        yield Case(f"SQL, {name}", partial(_sql, query, {"city": CITIES}), _SHOP, _SHOPPERS)
+        if "GROUP BY city" in query:
+            selected = partial(_sql, query, None)
+            yield Case(f"SQL, {name}, selected", selected, _SHOP, _SHOPPERS, DELTA, tight=False)
+    yield Case("the top k of a join", _top, _SHOP, _SHOPPERS, DELTA, tight=False)
+    # The unit is a person's rows of one period, so the person's other rows are in both neighbours.
+    ordering = _shopper(["Bandung"] * 5, 40)
+    idle = ordering | {"orders": _ORDERS}
+    more = {"a period's rows": ordering}
+    yield Case("an undated table", _without_orders, idle, more, period="month", tight=False)
+    december = ordering["orders"].tail(1).with_columns(pay=0.0, id=-99, day=dt.date(2023, 12, 1))
+    before, after = (
+        pl.concat([each, december.cast(each.schema)]) for each in (_ORDERS, ordering["orders"])
+    )
+    more = {"a period's rows": ordering | {"orders": after}}
+    yield Case("two periods", _two_months, ordering | {"orders": before}, more, period="month")
+
+
 # tirai.synth
 
 _DECLARED = {"city": CITIES, "pay": tirai.Bounds(*BOUNDS)}
@@ -520,6 +606,7 @@ CASES = {
         noise_cases,
         mechanism_cases,
         query_cases,
+        linked_cases,
         synthesis_cases,
         learning_cases,
         release_cases,

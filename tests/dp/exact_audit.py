@@ -95,7 +95,7 @@ def run(case: Case, data: object, replay: Run | None = None) -> Run:
                 _require_same_shape(*pair)
     published = str(raised.value) if case.raises else result
     with budget._ledger.transaction(write=False) as ledger:
-        (charge,) = ledger.totals().values()
+        (charge,) = set(ledger.totals().values())
     return Run(draws, charge, (pickle.dumps(published), [str(each.message) for each in warned]))
 
 

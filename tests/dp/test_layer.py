@@ -22,6 +22,7 @@ from tirai._dp.unit import PrivacyUnit
 from tirai._engine.create import from_frame, from_partitions
 from tirai._engine.ops import ROWS
 from tirai.queries._bounded_rows import BoundedRows
+from tirai.queries._limits import Limits
 
 PACKAGE = Path(tirai.__file__).parent
 
@@ -141,7 +142,7 @@ def test_the_rows_that_are_kept_do_not_depend_on_the_codes_of_a_categorical(monk
     assert len(first) == 900
 
     queried = BoundedRows(table, "who", (), None)
-    queried.bound(1, 3, None)
+    queried.bound(Limits(1, 3, 3), None)
     assert np.array_equal(*(queried.total(lambda rows, _: rows.kept()) for _ in range(2)))
 
 

@@ -303,7 +303,8 @@ def queries(case):
     if case.random() < 0.5:
         people = case.call(_core.People, rows, column(case, count), case.choice([None, 0]))
         case.call(people.contributions)
-        case.call(people.bound, rows, 2, 3, KEY)
+        case.call(people.bound, rows, 2, 3, KEY, 4)
+    case.call(_core.first_matches, [column(case, count)], count // 2)
     values = case.choice([column(case, count), pl.Series(case.numpy.normal(size=count))])
     use = [
         (rows.examples,),

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import functools
 import itertools
 import operator
 from decimal import Decimal
@@ -10,8 +11,9 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_series_equal
-from tirai._dp.rowwise._allowed import RULES
+from tirai._dp.rowwise._operations import FROM_POLARS
 from tirai._engine.create import from_frame
+from tirai.queries._relations import PERSON
 
 x, y, s, d = map(pl.col, "xysd")
 FRAME = pl.DataFrame(
@@ -67,7 +69,11 @@ REFUSED = {
     "a date as text": pl.when(x > 1).then(d).otherwise(s),
     "a date from cells": pl.date(x, 1, 1),
     "a date range": pl.date_ranges(d, d),
-    "a field of a computed date": (d + dt.timedelta(1)).dt.year(),
+    "a local time that may not exist": d.cast(pl.Datetime).dt.replace_time_zone("Europe/Rome"),
+    "a date in nanoseconds": d.cast(pl.Datetime("ns")),
+    "an offset from cells": d.dt.offset_by(s),
+    "an expression that is too deep": sum([x] * 400),
+    "an expression that is too large": functools.reduce(lambda e, _: e + e, range(60), x),
     "a bad pattern that no row reaches": pl.when(x > 9).then(
         s.str.extract("(z)").str.contains("(")
     ),
@@ -92,7 +98,9 @@ def test_an_unsafe_expression_is_refused_whatever_the_rows(name):
 
 
 def made(source, rows):
-    return source.transform(from_frame(rows), ["z"]).collect()["z"]
+    return source.transform(
+        {"": from_frame(rows.with_columns(pl.lit(0).alias(PERSON)))}, ["z"]
+    ).collect()["z"]
 
 
 def evaluate(frame, expression):
@@ -120,6 +128,12 @@ def evaluate(frame, expression):
         s.cast(pl.Enum(["a"]), strict=False),
         x.is_in(pl.Series([2, 5]).implode()),
         pl.lit(1),
+        (d + dt.timedelta(1)).dt.year(),
+        d.cast(pl.Datetime).dt.convert_time_zone("Asia/Jakarta").dt.truncate("1mo").dt.hour(),
+        d.dt.offset_by("1mo").dt.strftime("%Y-%m"),
+        pl.coalesce(pl.when(x > 1).then(float("nan")), float("-inf"), float("inf")),
+        pl.lit(float("inf"), pl.Float32) * y,
+        d > pl.date(pl.lit(2019) + 1, 1, 1),
         pl.col("named").is_in(["a", "z"]) & (pl.col("named").cast(pl.String) < "b"),
         d.is_between(dt.date(2000, 1, 1), dt.date(2030, 1, 1)),
         (y / 2).abs() - y / 2 + (2 - y / 2).alias("inner") * (y / 2),
@@ -221,6 +235,7 @@ ON_TEXTS = [
     *(x == "q", x < "(", x.is_in(["1", "q"]), x.fill_null("1"), x.replace({"(": "b"})),
     *calls(x.str, "contains starts_with ends_with strip_chars strip_prefix strip_suffix", "é"),
     *calls(x.str, "to_lowercase to_uppercase len_chars len_bytes"),
+    *calls(x.str, "strip_chars_start strip_chars_end"),
     *(x.str.extract("(.)"), x.str.slice(-7, 2), x.str.head(-3), x.str.tail(1)),
     x.str.to_date("%Y-%m-%d", strict=False),
     x.str.to_datetime("%Y-%m-%d", strict=False, time_unit="ns"),
@@ -230,6 +245,11 @@ ON_MOMENTS = [
     *(x > dt.date(2020, 1, 1), x < dt.datetime(1, 1, 1), x + dt.timedelta(9), x > dt.timedelta(9)),
     *(x.is_in([dt.date(2020, 1, 1)]), x.fill_null(dt.date(2020, 1, 1)), pl.coalesce(x, y)),
     *calls(x.dt, "year quarter month week day weekday ordinal_day hour minute date"),
+    *(x.dt.iso_year(), x.dt.second(), x.dt.strftime("%Y %B"), x.dt.epoch("us")),
+    *(x.dt.offset_by("-9999y"), x.dt.offset_by("9999y").dt.year(), x.dt.truncate("1h")),
+    *(x.cast(dtype) for dtype in (pl.Date, pl.Datetime("us"), pl.Datetime("ns"))),
+    x.dt.convert_time_zone("Pacific/Apia").dt.truncate("1d").dt.day(),
+    x.dt.replace_time_zone("Europe/Rome", ambiguous="latest", non_existent="null"),
     *calls(x.dt, "total_days total_hours total_minutes total_seconds"),
     *(x.dt.truncate("1y"), x.dt.truncate("1w")),
 ]
@@ -255,7 +275,7 @@ def survive(frame, expressions):
         whole, first = (made(source, rows) for rows in (frame, frame[:1]))
         assert whole[:1].equals(first)
         assert whole.dtype == source.schema["z"]
-    return [source.steps[0].text() for source in allowed]
+    return [source.relation.steps[0].text() for source in allowed]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -269,7 +289,7 @@ def test_nothing_that_is_allowed_fails_on_an_awkward_value():
             )
         for left, right in itertools.combinations_with_replacement(family, 2):
             texts += survive(left.to_frame("x").join(right.to_frame("y"), how="cross"), BINARY)
-    untried = [name for name in RULES if f"={name.split('.')[-1]}(" not in " ".join(texts)]
+    untried = [name for name in FROM_POLARS if f"{name}(" not in " ".join(texts)]
     assert not untried
 
 
@@ -289,3 +309,31 @@ def test_no_operation_on_floats_depends_on_how_polars_holds_an_operand():
                 continue
             whole, *parts = (made(source, rows) for rows in (arrays, *frames))
             assert repr(whole.to_list()) == repr(pl.concat(parts).to_list()), expression
+
+
+def test_an_option_that_a_later_polars_adds_is_refused(monkeypatch):
+    serialize = type(x.meta).serialize
+
+    def with_option(meta, **how):
+        return serialize(meta, **how).replace('"decimals":2', '"decimals":2,"over_all_rows":true')
+
+    monkeypatch.setattr(type(x.meta), "serialize", with_option)
+    with pytest.raises(tirai.InvalidValue, match="over_all_rows"):
+        evaluate(FRAME, y.round(2))
+
+
+@pytest.mark.parametrize("every", ["1d", "1h", "15m", "1mo"])
+def test_truncating_in_a_zone_survives_the_changes_of_its_clocks(every):
+    # There, midnight of 4 November 2018 did not exist, and 23:00 on 16 February 2019 came twice.
+    starts = dt.datetime(2018, 11, 3), dt.datetime(2019, 2, 16)
+    utc = [start + dt.timedelta(minutes=35 * step) for start in starts for step in range(90)]
+    times = (
+        pl.Series("t", utc).dt.replace_time_zone("UTC").dt.convert_time_zone("America/Sao_Paulo")
+    )
+    found = evaluate(times.to_frame(), pl.col("t").dt.truncate(every))
+    assert (found <= times).all()
+    clock = times.dt.replace_time_zone(None).dt.truncate(every)
+    skipped = clock == dt.datetime(2018, 11, 4)
+    assert (
+        found.dt.replace_time_zone(None) == clock + skipped.cast(int) * dt.timedelta(hours=1)
+    ).all()

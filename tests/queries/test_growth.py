@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import tirai
 from polars.testing import assert_frame_equal
-from tirai._dp.rowwise import _expressions
+from tirai._dp.rowwise import _tree, from_polars
 from tirai.queries import _quantiles
 
 SCHEMA = pl.Schema(
@@ -35,7 +35,7 @@ ENDINGS = [
 
 def verdict(expression):
     try:
-        checked = _expressions.check(expression, SCHEMA)
+        checked = from_polars(expression, SCHEMA)
     except tirai.InvalidValue:
         return None
     return checked.operand.dtype, checked.text
@@ -49,7 +49,7 @@ def test_a_shortened_model_gives_the_types_of_the_whole_expression(monkeypatch, 
         chain = pl.when(pl.col("i64") == code).then(pick(CHOICES[seed])).otherwise(chain)
     verdicts = []
     for deepest in (0, math.inf):
-        monkeypatch.setattr(_expressions, "DEEPEST_MODEL", deepest)
+        monkeypatch.setattr(_tree, "DEEPEST_MODEL", deepest)
         verdicts.append([verdict(ending(chain)) for ending in ENDINGS])
     assert verdicts[0] == verdicts[1]
 
@@ -59,7 +59,7 @@ def test_the_model_of_a_long_chain_stays_short():
     for code in range(30):
         recoded, total = pl.when(pl.col("i64") == code).then(code).otherwise(recoded), total + code
     for chain in (recoded, total):
-        assert _expressions.check(chain, SCHEMA).model.depth <= _expressions.DEEPEST_MODEL
+        assert from_polars(chain, SCHEMA).model.depth <= _tree.DEEPEST_MODEL
 
 
 def test_quantiles_are_the_same_in_batches_of_any_size(monkeypatch):

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import tirai
 from scipy import stats
-from tirai._dp.contributions import estimate_contribution_bound
+from tirai._dp.contributions import choose_bound
 from tirai._dp.noise import Noise
 from tirai._dp.recording import recording
 from tirai.accounting._renyi import rho_for
@@ -256,8 +256,7 @@ def test_a_new_person_changes_the_chance_of_each_bound_by_at_most_epsilon(monkey
 
         found = []
         monkeypatch.setattr(tirai._core, "select", softmax)
-        monkeypatch.setattr("tirai._dp.contributions.cautious_count", lambda *_: 40)
-        estimate_contribution_bound(Counter(needs), 1000, cut, Fraction(1), iter([None, None]))
+        choose_bound(Counter(needs), 1000, cut, 4, Fraction(9, 10), iter([None]))
         return found[0]
 
     needs = np.random.default_rng(0).geometric(0.05, 40).tolist()
@@ -276,7 +275,7 @@ def test_estimated_contribution_bounds_fit_the_many_and_not_the_one(rich):
     table = tirai.private(frame, rich, person="id", max_groups="auto", max_rows="auto")
     for keys in (range(50), None):
         chosen = table.group_by("group", keys=keys).agg(tirai.count(), epsilon=2, seed=1).guarantee
-        assert (chosen.max_groups, chosen.max_rows) == (3, 4)
+        assert 12 <= chosen.max_total <= chosen.covered["max_total"] < 20
 
 
 def test_a_delta_near_one_over_n_is_warned_of(rich):

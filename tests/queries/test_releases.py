@@ -16,6 +16,8 @@ import tirai
 from polars.testing import assert_frame_equal
 from tirai.queries import _answer, _execute
 
+from . import stored_queries
+
 COUNT, INCOME = tirai.count(), tirai.mean("income", bounds=(0, 20))
 PLACES = pl.DataFrame({"city": ["Bandung", "Surabaya"], "port": [False, True]})
 
@@ -56,7 +58,7 @@ INVALID = {
     "Only a public table": lambda f, b: by_person(f, b).join(by_person(f, b), "city"),
     "keys must list": lambda f, b: by_person(f, b).group_by("city", keys=[]),
     "must be a list": lambda f, b: by_person(f, b).group_by("city", keys="Bandung"),
-    "by its name": lambda f, b: by_person(f, b).group_by(pl.col("age") // 10),
+    "`mean` is not": lambda f, b: by_person(f, b).group_by(pl.col("age").mean()),
     "Boolean expressions": lambda f, b: by_person(f, b).filter(pl.col("income")),
     "Which groups exist": lambda f, b: by_person(f, b).group_by("city").agg(COUNT, epsilon=1),
     "1 to 200": lambda f, b: by_person(f, b).agg(epsilon=1),
@@ -196,6 +198,13 @@ def test_an_answer_that_an_earlier_release_stored_is_found(worked_example, tmp_p
     assert (found.repeated, found.computed) == (True, budget.history()["time"].item())
 
 
+def test_every_operation_that_an_earlier_release_stored_is_spelled_as_it_was(tmp_path):
+    ledger = shutil.copy(Path(__file__).with_name("answers-1.sqlite"), tmp_path)
+    found = list(stored_queries.answers(tirai.Budget.open(ledger)))
+    assert [(each.repeated, each.height) for each in found] == [(True, 1), (True, 2), (True, 0)]
+    assert "not what bounding and clamping cut" in str(found[1])
+
+
 def test_a_repeat_says_so_and_when_it_was_computed(worked_example):
     budget, start = tirai.Budget(2), dt.datetime.now(dt.UTC)
     first, again = named(worked_example, budget), named(worked_example[:2], budget)
@@ -237,7 +246,7 @@ def test_a_copy_of_an_answer_is_whole_and_its_own(worked_example, copied):
     )
     twin.drop_in_place("count")
     assert "count" in answer
-    assert not hasattr(copied(answer.head(1)), "guarantee")
+    assert copied(answer.head(1)).guarantee == answer.guarantee
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Binary])

@@ -4,6 +4,7 @@ import math
 import secrets
 from collections import Counter
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,11 +17,18 @@ from tirai._dp.unit import PrivacyUnit
 from tirai._engine.ops import by_person, portable_column
 from tirai._engine.table import PartitionedTable, partition_seed
 
-_CANDIDATES = np.unique(np.round(2 ** np.arange(0, 20.1, 0.25)).astype(np.int64))
+_CANDIDATES = np.unique(np.round(2 ** np.arange(0, 20.1, 0.125)).astype(np.int64))
 # Scores count people in this many parts.
-_PARTS = 1024
+_PARTS = 2**14
 # A bound's prior falls as this power of it: steeply where many people can outweigh that.
-_LEAST_POWER, _MOST_POWER, _POWER_A_PERSON = 2.5, 16, 0.04
+_LEAST_POWER, _MOST_POWER, _POWER_A_PERSON = 2.5, 8, 0.04
+# The two bounds of a tail are at least so many people apart, in scales of its noise.
+_APART = 400
+# A slope of 1 is that of Zipf's law. The usual one is assumed where too few people show another.
+_LEAST_SLOPE, _USUAL_SLOPE, _STEEPEST, _ENOUGH = 0.05, 0.5, 1.0, 20
+# A bound that is too high costs more than one that is too low, so it follows the slope less far.
+_CAUTION = 0.8
+_MOST_CUT, _NOBODY = 0.25, 0.5
 
 
 def bound_contributions(
@@ -55,21 +63,81 @@ def group_by_person(rows: _core.GroupedRows, people: pl.Series) -> _core.People:
     return _core.People(rows, physical([people])[0], nobody)
 
 
-def estimate_contribution_bound(
-    needs: Counter[int], most: int, cut: Fraction, epsilon: Fraction, seeds: RngSeeds
+class Tail(NamedTuple):
+    """What is privately known of the largest contributions, which are taken to follow a power law.
+
+    About `beyond` people pass the bound `top`, and halving the people who pass a bound multiplies
+    it by `2 ** slope`. `usual` is a lower bound that was estimated too, and `most` is the greatest
+    that can be needed. `unseen` people could pass `top` by one without showing it.
+    """
+
+    usual: int
+    top: int
+    beyond: float
+    slope: float
+    unseen: float
+    people: int
+    most: int
+
+    def bound(self, passing: float) -> int:
+        """The bound that so many people pass, or else a quarter of all people."""
+        passing = min(passing, max(self.people * _MOST_CUT, self.beyond))
+        return round(self._at(passing, self.slope * _CAUTION))
+
+    def ceiling(self, passing: float) -> int:
+        """A bound that no more than so many people pass, unless the tail grows longer unseen."""
+        slope = self.slope if self.people > _ENOUGH * self.beyond else max(self.slope, _USUAL_SLOPE)
+        least = self.top + (self.unseen > max(passing, _NOBODY))
+        return min(max(math.ceil(self._at(passing, slope)), least), self.most)
+
+    def _at(self, passing: float, slope: float) -> float:
+        fewer = max(self.beyond, _NOBODY) / max(passing, _NOBODY)
+        # The law holds of the odds, so that a bound slows down as it nears the greatest.
+        odds = self.top / (self.most + 1 - self.top) * fewer**slope
+        return float(np.clip(round((self.most + 1) * odds / (1 + odds), 6), 1, self.most))
+
+
+def estimate_tail(
+    needs: Counter[int], most: int, aim: float, share: Fraction, epsilon: Fraction, seeds: RngSeeds
+) -> Tail:
+    """Estimates the highest bound that some people need, and one that more of them pass.
+
+    `needs` has, for each size, the people who need a bound of that size. Those who pass the lower
+    bound are about `aim`, and at most that `share` of all people. It is epsilon-DP.
+    """
+    for_usual, for_top = epsilon * 3 / 10, epsilon * 6 / 10
+    people = cautious_count(needs.total(), epsilon - for_usual - for_top, next(seeds))
+    power = min(_LEAST_POWER + _POWER_A_PERSON * float(epsilon) * people, _MOST_POWER)
+    aim = max(aim, _APART / float(epsilon))
+    cut = min(Fraction(aim), share * needs.total())
+    usual = choose_bound(needs, most, cut, power, for_usual, seeds)
+    top = choose_bound(needs, most, Fraction(0), power, for_top, seeds)
+
+    # The prior holds a bound down until `power * slope / epsilon` people more than `cut` pass it.
+    slope, held = _USUAL_SLOPE, power * _USUAL_SLOPE / float(for_top)
+    for _ in range(3):
+        apart = (min(aim, float(share) * people) + 2 * held) / max(held, _NOBODY)
+        slope = min(math.log(max(top / usual, 1)) / math.log(max(apart, 2)), _STEEPEST)
+        held = power * max(slope, _LEAST_SLOPE) / float(for_top)
+    top = max(top, usual)
+    unseen = power * math.log1p(1 / top) / float(for_top)
+    return Tail(usual, top, held, slope, unseen, people, most)
+
+
+def choose_bound(
+    needs: Counter[int], most: int, cut: Fraction, power: float, epsilon: Fraction, seeds: RngSeeds
 ) -> int:
     """A small bound, up to `most`, that not many more than `cut` people pass.
 
-    `needs` has, for each size, the people who need a bound of that size.
-
-    Each one more makes a bound e^epsilon times less likely. If a new person raises `cut` by c, from
-    0 to 1, every excess changes by -c to 1 - c. That is a range of one, so this is epsilon-DP.
+    A bound's prior falls as that `power` of it, and each person more makes it e^epsilon times less
+    likely. If a new person raises `cut` by c, from 0 to 1, every excess changes by -c to 1 - c.
+    That is a range of one, so this is epsilon-DP.
     """
-    size, epsilon = cautious_count(needs.total(), epsilon / 10, next(seeds)), epsilon * 9 / 10
-    power = min(_LEAST_POWER + _POWER_A_PERSON * epsilon * size, _MOST_POWER)
     bounds = np.append(_CANDIDATES[most > _CANDIDATES], most)
     sizes, people = (np.array(list(each), np.int64) for each in (needs, needs.values()))
     passing = (sizes > bounds[:, None]) @ people
     excess = np.maximum(_PARTS * passing - math.floor(_PARTS * cut), 0)
-    prior = np.round(power * np.log(bounds) * _PARTS / float(epsilon)).astype(np.int64)
+    # Rounded up, so that the least of the bounds that cut nobody wins at any epsilon.
+    steps = np.ceil(power * np.diff(np.log(bounds), prepend=0) * _PARTS / float(epsilon))
+    prior = steps.astype(np.int64).cumsum()
     return int(bounds[Selection(Fraction(_PARTS), epsilon / _PARTS, seeds).choose(-excess - prior)])

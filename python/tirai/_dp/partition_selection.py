@@ -30,7 +30,9 @@ def selection_threshold(share: BudgetShare, *, of_units: bool) -> tuple[Noise, i
     a chance of at most `share.delta_selection`.
     """
     noise, count = (share.for_people(), 1) if of_units else (share.for_rows(), share.rows)
-    return noise, count + noise.threshold(share.delta_selection / (share.groups * count))
+    # Where rows are replaced, each of the two neighbours has such keys.
+    keys = share.groups * count * (2 if share.replaces else 1)
+    return noise, count + noise.threshold(share.delta_selection / keys)
 
 
 def select_partitions(counts: PartitionedTable, share: BudgetShare, *, of_units: bool) -> Selected:

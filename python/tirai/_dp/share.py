@@ -21,7 +21,8 @@ class BudgetShare:
 
     Both compose by adding, however adaptively they are spent. Each method that reads private data
     uses up the share, and the parts of a split never sum to more than the whole. One unit of
-    privacy has up to `rows` rows in each of up to `groups` groups.
+    privacy has up to `rows` rows in each of up to `groups` groups, and up to `total` in all, if
+    that is given. With `replaces`, removing a unit can put other rows in the place of those.
     """
 
     amount: Fraction
@@ -30,6 +31,8 @@ class BudgetShare:
     rows: int
     seeds: RngSeeds
     groups: int = 1
+    total: int | None = None
+    replaces: bool = False
 
     @classmethod
     def of(cls, charge: Charge, rows: int, seeds: RngSeeds) -> "BudgetShare":
@@ -56,7 +59,8 @@ class BudgetShare:
 
     def for_rows(self, weight: int = 1, tables: int = 1) -> Noise:
         """For that many tables, in each of which a row adds up to `weight`, in L1, to a group."""
-        return self._noise(self.groups * tables, self.rows * weight)
+        total = self.groups * self.rows if self.total is None else self.total
+        return self._noise(total * weight * tables, self.rows * weight)
 
     def for_people(self) -> Noise:
         """For one count a group, in which a unit counts once."""
@@ -70,11 +74,13 @@ class BudgetShare:
         """The noise that `measure` would add. For estimates only, so never quite zero."""
         return max(self.for_rows(tables=marginals).sigma, 1e-3)
 
-    def _noise(self, parts: int, change: int) -> Noise:
-        """For totals of which a unit changes that many disjoint `parts`, each by `change` in L1."""
+    def _noise(self, change: int, most: int) -> Noise:
+        """For totals that a unit changes by `change` in L1, and by at `most` in any one group."""
+        if self.replaces:
+            change, most = 2 * change, 2 * most
         if self.pure:
-            return Noise.laplace(parts * change, self.amount)
-        squared = Fraction(parts * change**2)
+            return Noise.laplace(change, self.amount)
+        squared = Fraction(change * most)
         return Noise("gaussian", squared, squared / (2 * self.amount))
 
     # These use the share up.

@@ -19,6 +19,7 @@ from tirai.accounting._accountant import (
 from tirai.accounting._budget import PERIODS as PERIODS
 from tirai.accounting._budget import Budget as Budget
 from tirai.accounting._budget import check_budget as check_budget
+from tirai.accounting._budget import count_periods as count_periods
 from tirai.accounting._budget import for_day as for_day
 from tirai.accounting._budget import ledger_path as ledger_path
 from tirai.accounting._budget import period_ends as period_ends

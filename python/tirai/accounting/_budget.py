@@ -16,6 +16,7 @@ from tirai.accounting._steps import upward
 
 # Each period is known by its first day.
 PERIODS = ("day", "week", "month", "year")
+_MOST_PERIODS = 3660
 _HISTORY = {
     "time": pl.Datetime("us", "UTC"),
     "period": pl.String(),
@@ -54,7 +55,8 @@ class Budget:
     """
 
     _ledger: Ledger
-    _start: dt.date | None = None
+    # The first days of the periods that `on` chose.
+    _periods: tuple[dt.date, ...] = ()
 
     def __init__(
         self,
@@ -92,22 +94,33 @@ class Budget:
         budget._ledger = FileLedger(ledger)
         return budget
 
-    def on(self, day: dt.date | str) -> "Budget":
-        """The budget of the period that holds `day`. Weeks start on Monday.
+    def on(self, day: dt.date | str, through: dt.date | str | None = None) -> "Budget":
+        """The budget of the period that holds `day`, or of several periods. Weeks start on Monday.
 
         Args:
             day: A date, or text such as "2026-01-31".
+            through: A day of the last period. A release then reads all periods up to that one, and
+                each of them pays its whole cost.
 
         Returns:
-            A budget that shares this one's ledger, and charges that period.
+            A budget that shares this one's ledger, and charges those periods.
 
         Raises:
-            InvalidValue: The budget has no periods, or `day` is no date.
+            InvalidValue: The budget has no periods, a day is no date, or the periods are none
+                or more than 3,660.
         """
         if self.period is None:
             raise InvalidValue("This budget has no periods. Make one with period='day', say.")
+        first, last = _as_date(day), _as_date(day if through is None else through)
+        periods = [first_day(self.period, first)]
+        while periods[-1] < first_day(self.period, last) and len(periods) <= _MOST_PERIODS:
+            periods.append(first_day(self.period, periods[-1], 1))
+        if last < first or len(periods) > _MOST_PERIODS:
+            raise InvalidValue(
+                f"The last day must not be before the first, nor over {_MOST_PERIODS:,} periods on."
+            )
         budget = copy.copy(self)
-        budget._start = first_day(self.period, _as_date(day))
+        budget._periods = tuple(periods)
         return budget
 
     @property
@@ -138,7 +151,7 @@ class Budget:
 
     @property
     def spent(self) -> float:
-        """The epsilon of all releases so far. Before `on`, that of the period that spent most."""
+        """The epsilon of all releases so far. Of several periods, it is the greatest."""
         return upward(self._spent())
 
     @property
@@ -163,17 +176,18 @@ class Budget:
         """Every charge, oldest first: time, period, name, epsilon, delta and state."""
         with self._ledger.transaction(write=False) as transaction:
             entries = transaction.entries()
+        chosen = set(map(str, self._periods))
         rows = [
             (time, period or None, name, float(cost.epsilon), float(cost.delta), state)
             for _, time, period, name, _, cost, state in entries
-            if self._start is None or period == str(self._start)
+            if not chosen or period in chosen
         ]
         history = pl.DataFrame(rows, _HISTORY, orient="row")
         return history.with_columns(pl.col("period").str.to_date("%Y-%m-%d"))
 
     def _spent(self) -> Fraction:
         with self._ledger.transaction(write=False) as transaction:
-            own = [transaction.total(str(self._start))] if self._start else None
+            own = [transaction.total(str(period)) for period in self._periods]
             return self._ledger.limits.most_spent(own or transaction.totals().values())
 
     def __repr__(self) -> str:
@@ -182,7 +196,8 @@ class Budget:
             limits += f", period={self.period!r}"
         if self._ledger.path:
             limits += f", ledger={str(self._ledger.path)!r}"
-        when = f" from {self._start}" if self._start else " at most" if self.period else ""
+        at_most = " at most" if self.period and len(self._periods) != 1 else ""
+        when = f"{at_most} from {self._periods[0]}" if self._periods else at_most
         return f"Budget({limits}; spent {self.spent:g}{when})"
 
 
@@ -197,19 +212,24 @@ def ledger_path(budget: Budget | None) -> Path | None:
 
 
 def period_ends(budget: Budget) -> tuple[dt.date, dt.date] | None:
-    """The first day of `budget.on(day)` and the first day after it. `None` without periods."""
+    """The first day of `budget.on(...)` and the first day after it. `None` without periods."""
     if budget.period is None:
         return None
-    if budget._start is None:
+    if not budget._periods:
         raise InvalidValue(
             f"This budget has a total for each {budget.period}. Say which, with budget.on(day)."
         )
-    return budget._start, first_day(budget.period, budget._start, 1)
+    return budget._periods[0], first_day(budget.period, budget._periods[-1], 1)
+
+
+def count_periods(budget: Budget) -> int:
+    """How many periods `on` chose."""
+    return len(budget._periods)
 
 
 def for_day(budget: Budget, day: dt.date) -> Budget:
     """The budget of `day`, unless this one has no periods or is for one period already."""
-    return budget.on(day) if budget.period and budget._start is None else budget
+    return budget.on(day) if budget.period and not budget._periods else budget
 
 
 def _as_date(day: object) -> dt.date:

@@ -137,7 +137,9 @@ def extend(
     if budget is None and name is None:
         return compute(0)
     payer, later = _payer(budget), []
-    if first := payer._start:
+    if len(payer._periods) > 1:
+        raise InvalidValue("A running total takes budget.on(day), with the day of its first value.")
+    if first := next(iter(payer._periods), None):
         charge, query = replace(charge, shared=charge.epsilon), f"{query} from {first}"
     planned = PlannedCharge(charge, None, None, name, query)
     with payer._ledger.transaction(write=True) as transaction:
@@ -173,8 +175,8 @@ def _payer(budget: Budget | None) -> Budget:
 
 
 def _period(budget: Budget) -> str:
-    days = period_ends(budget)
-    return str(days[0]) if days else ""
+    """The period that holds a release's name and answer. Of several, that is the last."""
+    return str(budget._periods[-1]) if period_ends(budget) else ""
 
 
 def _pay(budget: Budget, transaction: LedgerTransaction, planned: PlannedCharge) -> int:
@@ -191,20 +193,28 @@ def _pay(budget: Budget, transaction: LedgerTransaction, planned: PlannedCharge)
     if name is not None and not (0 < len(name) <= 200 and name.isprintable()):
         raise InvalidValue("name must be 1 to 200 printable characters.")
     transaction.fix_scope(unit, time)
-    where = f" for the {budget.period} of {period}" if period else ""
+    earlier = list(map(str, budget._periods[:-1]))
+    query += f" from {earlier[0]}" if earlier and name else ""
+
+    def where(first_day: str) -> str:
+        return f" for the {budget.period} of {first_day}" if first_day else ""
+
     if name and (entry := transaction.named(period, name)):
         cost, paid = charge + NOTHING, entry.charge  # Rounded as the ledger rounds.
         if (entry.query, paid.epsilon, paid.delta) != (query, cost.epsilon, cost.delta):
             raise InvalidValue(
-                f"The name {name!r} is taken{where} by another query, or by this one at another "
-                "epsilon or delta. Choose a new name. Nothing was spent."
+                f"The name {name!r} is taken{where(period)} by another query, or by this one at "
+                "another epsilon or delta. Choose a new name. Nothing was spent."
             )
         if entry.state == "answered" or paid == cost:
             return entry.number
         transaction.settle(entry.number, None)  # It paid for noise that was calibrated otherwise.
-    charged = transaction.total(period)
-    budget._ledger.limits.require_room(charged, charge, where)
-    transaction.set_total(period, charged + charge)
+    for each in (*earlier, period):
+        charged = transaction.total(each)
+        budget._ledger.limits.require_room(charged, charge, where(each))
+        transaction.set_total(each, charged + charge)
+    for each in earlier:
+        transaction.add(each, None, query, charge)
     return transaction.add(period, name, query, charge)
 
 

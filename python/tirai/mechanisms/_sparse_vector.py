@@ -25,7 +25,7 @@ from tirai._dp.noise import Noise
 from tirai._dp.parameters import check_epsilon
 from tirai._dp.randomness import RngSeeds, rng_seeds
 from tirai._dp.recording import record
-from tirai._dp.rowwise import computing
+from tirai._dp.rowwise import computing, from_polars
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai.accounting import Budget, Charge, spend
@@ -260,7 +260,7 @@ class ReusableHoldout(Uncopyable):
 
 def _as_function(query: Query, schema: pl.Schema) -> Evaluate:
     if isinstance(query, pl.Expr):
-        step = computing([], {"value": query}, schema)
+        step = computing({"value": from_polars(query, schema)})
         return lambda rows: step.apply(rows.lazy()).select("value").collect().to_series()
     if not callable(query):
         raise InvalidType(f"query must be an expression or a function, not {type(query).__name__}.")

@@ -9,6 +9,7 @@ from tirai._base.errors import InvalidValue
 from tirai._dp.partition_selection import selection_threshold
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
+from tirai.queries._limits import Limits
 from tirai.queries._moments import ONE, Moments, count_margin
 from tirai.queries._plan import Measurement, Plan
 from tirai.queries._quantiles import Leaves
@@ -21,7 +22,7 @@ _MEANS = np.linspace(0, 1, 21)
 
 def accuracy(plan: Plan, rows: int | None) -> pl.DataFrame:
     measurements = plan.measurements()
-    if "auto" in (plan.max_groups, plan.max_rows) or "magnitudes" in (m.kind for m in measurements):
+    if plan.tails or "magnitudes" in (m.kind for m in measurements):
         raise InvalidValue(
             'The error depends on what "auto" will choose. Ask with the numbers that you expect.'
         )
@@ -30,7 +31,8 @@ def accuracy(plan: Plan, rows: int | None) -> pl.DataFrame:
             "The error of a mean, variance or quantile depends on the size of its group. Give "
             "rows=, a public guess of that size."
         )
-    shares = plan.shares(int(plan.max_groups), int(plan.max_rows), rng_seeds(None))
+    groups, each = int(plan.max_groups), int(plan.max_rows)
+    shares = plan.shares(Limits(groups, each, groups * each), rng_seeds(None))
     imagined = {m: _imagine(plan, m, shares[m], rows or 0) for m in shares if m.kind == "moments"}
 
     def error(statistic: Statistic) -> float:

@@ -3,7 +3,9 @@
 import datetime as dt
 import html
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -11,7 +13,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
 from tirai._base.warn import warn
-from tirai.accounting import Budget, stored
+from tirai.accounting import Budget, count_periods, stored
 from tirai.queries._plan import Plan
 
 _VERSION = 1
@@ -25,8 +27,22 @@ _SAFE_DELTA = 1 / 20
 class QueryGuarantee:
     """What an answer cost, whom it protects, and the choices behind it. All of it is safe to show.
 
-    `bounds` holds those that were estimated. `threshold` is the noisy count of units that a group
-    needed, or `None` for public groups. `period` is the first day of the budget's period.
+    Attributes:
+        unit: "row" or "person".
+        epsilon: What it cost, in each period that it read.
+        delta: Likewise.
+        period: The first day of the budget's first period, if it has periods.
+        noise: "laplace" or "gaussian".
+        confidence: That of each interval.
+        max_groups: The most groups that one person counts in.
+        max_rows: The most rows of one person that count in a group.
+        bounds: The bounds of each column for which they were estimated.
+        threshold: The noisy count of units that a group needed, or `None` for public groups.
+        max_total: The most rows of one person that count in all, if that is a further bound.
+        covered: Where a bound was estimated, the higher `max_groups`, `max_rows`, `max_total` and
+            `bounds` up to which the intervals cover what was cut.
+        periods: How many periods it read and charged.
+        undated: The tables that it read whose rows bear on every period.
     """
 
     unit: str
@@ -39,28 +55,57 @@ class QueryGuarantee:
     max_rows: int
     bounds: dict[str, tuple[float, float] | None]
     threshold: int | None
+    max_total: int | None = None
+    covered: dict[str, Any] | None = None
+    periods: int = 1
+    undated: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        when = f" in the period from {self.period}" if self.period else ""
+        periods = "the period" if self.periods == 1 else f"each of the {self.periods} periods"
+        when = f" in {periods} from {self.period}" if self.period else ""
         lines = [f"epsilon {self.epsilon:g}, delta {self.delta:g} for each {self.unit}{when}."]
+        if self.undated:
+            lines.append(
+                f"The rows of {listing(self.undated)} have no date and bear on every period, so "
+                "only the budget's lifetime epsilon protects them."
+            )
         if self.unit == "person":
-            lines.append(f"Sampled to max_groups={self.max_groups}, max_rows={self.max_rows}.")
+            lines.append(f"Sampled to {_limits(vars(self))}.")
         lines += [f"Estimated for {name!r}: bounds={ends}." for name, ends in self.bounds.items()]
         if self.threshold is not None:
             units = "people" if self.unit == "person" else "rows"
             lines.append(f"Groups of fewer than about {self.threshold:,} {units} are left out.")
-        lines.append(
-            f"The {100 * self.confidence:g}% intervals cover the noise, and not what bounding and "
-            "clamping cut."
-        )
+        cut = "not what bounding and clamping cut"
+        if self.covered:
+            limits = [_limits(self.covered)] * (self.unit == "person")
+            limits += [f"{n!r} in {ends}" for n, ends in self.covered["bounds"].items() if ends]
+            cut = f"what estimated bounds cut, up to {', '.join(limits)}"
+        lines.append(f"The {100 * self.confidence:g}% intervals cover the noise, and {cut}.")
         return "\n".join(lines)
+
+
+def _limits(stated: dict[str, Any]) -> str:
+    total = f" and {stated['max_total']} rows in all" if stated["max_total"] else ""
+    return f"max_groups={stated['max_groups']}, max_rows={stated['max_rows']}{total}"
+
+
+def _keeping(method: Callable[..., Any]) -> Any:
+    """A method of a frame that only picks or orders cells, so that the guarantee holds of them."""
+
+    @wraps(method, assigned=("__name__",))
+    def keeping(answer: "QueryAnswer", *arguments: Any, **options: Any) -> Any:
+        result = method(answer, *arguments, **options)
+        return like(answer, result) if isinstance(result, pl.DataFrame) else result
+
+    return keeping
 
 
 class QueryAnswer(pl.DataFrame):
     """A query's answer, as a Polars DataFrame that also carries its guarantee.
 
     Its columns are the keys, the statistics, and then each statistic's interval as `NAME_low` and
-    `NAME_high`. A copy or a pickle keeps the attributes. Frames that are derived from it do not.
+    `NAME_high`. A copy or a pickle keeps the attributes, and so does sorting or cutting it: `sort`,
+    `reverse`, `top_k`, `bottom_k`, `head`, `tail`, `limit`, `slice`, `filter`, `drop` and indexing.
 
     Attributes:
         guarantee: What it cost, and whom it protects.
@@ -71,6 +116,13 @@ class QueryAnswer(pl.DataFrame):
     guarantee: QueryGuarantee
     computed: dt.datetime
     repeated: bool
+
+    sort, reverse = _keeping(pl.DataFrame.sort), _keeping(pl.DataFrame.reverse)
+    top_k, bottom_k = _keeping(pl.DataFrame.top_k), _keeping(pl.DataFrame.bottom_k)
+    head, tail = _keeping(pl.DataFrame.head), _keeping(pl.DataFrame.tail)
+    limit, slice = _keeping(pl.DataFrame.limit), _keeping(pl.DataFrame.slice)
+    filter, drop = _keeping(pl.DataFrame.filter), _keeping(pl.DataFrame.drop)
+    __getitem__ = _keeping(pl.DataFrame.__getitem__)
 
     def __str__(self) -> str:
         return super().__str__() + "".join(f"\n{note}" for note in self._notes())
@@ -91,11 +143,19 @@ class QueryAnswer(pl.DataFrame):
         return notes
 
     def __reduce__(self) -> tuple[object, ...]:
-        attributes = {name: value for name, value in vars(self).items() if name != "_df"}
-        return _with_attributes, (pl.DataFrame(self), attributes)
+        return _with_attributes, (pl.DataFrame(self), _attributes(self))
 
     # Polars' own copies would keep the cells alone. Without them, `copy` uses `__reduce__`.
     __copy__ = __deepcopy__ = None  # type: ignore[assignment]
+
+
+def like(answer: QueryAnswer, cells: pl.DataFrame) -> QueryAnswer:
+    """`cells`, which were made from `answer` and public values alone, with its guarantee."""
+    return _with_attributes(cells, _attributes(answer))
+
+
+def _attributes(answer: QueryAnswer) -> dict[str, Any]:
+    return {name: value for name, value in vars(answer).items() if name != "_df"}
 
 
 def _with_attributes(cells: pl.DataFrame, attributes: dict[str, Any]) -> QueryAnswer:
@@ -140,6 +200,10 @@ def _metadata(notes: dict[str, Any], charged: dt.datetime) -> AnswerMetadata:
     return AnswerMetadata(computed, notes.get("unreadable", {}), notes.get("context") or {})
 
 
+def _ranges(bounds: dict[str, Any]) -> dict[str, Any]:
+    return {name: ends and tuple(ends) for name, ends in bounds.items()}
+
+
 def unpack(
     packed: pl.DataFrame, plan: Plan, now: dt.datetime
 ) -> tuple[QueryAnswer, AnswerMetadata]:
@@ -150,17 +214,22 @@ def unpack(
     first = stored_metadata(source.budget, plan.name) if plan.name and answer.repeated else None
     metadata = first or _metadata(notes, now)
     answer.computed = metadata.computed
+    inputs, covered = source.inputs, notes.get("covered")
     answer.guarantee = QueryGuarantee(
         source.unit.name,
         float(plan.epsilon),
         float(plan.delta),
-        source.days[0] if source.days else None,
+        inputs.days[0] if inputs.days else None,
         notes["noise"],
         float(1 - plan.alpha),
         notes["max_groups"],
         notes["max_rows"],
-        {name: ends and tuple(ends) for name, ends in notes["bounds"].items()},
+        _ranges(notes["bounds"]),
         notes["threshold"],
+        notes.get("max_total"),
+        covered and covered | {"bounds": _ranges(covered["bounds"])},
+        max(count_periods(source.budget), 1),
+        tuple(inputs.undated(source.relation.needs([]))),
     )
     if plan.delta * max(notes["size"], 1) > _SAFE_DELTA:
         warn(

@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.arrays import Integers
 from tirai._columns.codes import index_of, physical
-from tirai._columns.frames import canonical
+from tirai._columns.frames import canonical, frame_from_series
 from tirai._dp.contributions import group_by_person
-from tirai._engine.ops import ROWS, cached, merge_counts, portable_column
+from tirai._engine.ops import ROWS, cached, count_by, merge_counts, portable_column
 from tirai._engine.table import PartitionedTable, Result, partition_seed
+from tirai.queries._limits import Limits
 
 _READ_IN_PLACE = (pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Float32, pl.Float64)
 
@@ -56,8 +57,9 @@ class _Partition:
     def by_person(self) -> _core.People:
         return group_by_person(self.rows, self._people(self.cells))
 
-    def bound(self, max_groups: int, max_rows: int, seed: bytes) -> None:
-        self.units, self.all_units = self.by_person.bound(self.rows, max_groups, max_rows, seed)
+    def bound(self, limits: Limits, seed: bytes) -> None:
+        groups, rows, total = limits.groups, limits.rows, min(limits.total, 2**32 - 1)
+        self.units, self.all_units = self.by_person.bound(self.rows, groups, rows, seed, total)
 
     @cached_property
     def units(self) -> Integers:
@@ -94,22 +96,41 @@ class BoundedRows:
     ) -> None:
         self._table, self._by, people = table, by, portable_column(table, person or "")
         self._partition = cached(table, lambda _, cells: _Partition(cells, people, by, keys))
-        self.groups = 1 if keys is None else keys.height
+        self._keys, self.groups = keys, 1 if keys is None else keys.height
 
-    def contributions(self) -> tuple[Counter[int], Counter[int]]:
-        """How many people are in each number of groups, and have each most rows in one."""
+    def contributions(self, max_groups: int, max_rows: int) -> dict[str, Counter[int]]:
+        """How many people are in each number of "groups", and have each most "rows" in one.
+
+        "total" is of their rows in all groups, as far as the two bounds could leave them.
+        """
 
         def tally(part: _Partition) -> list[Counter[int]]:
-            found = map(np.unique_counts, part.by_person.contributions())
+            groups, rows, total = part.by_person.contributions()
+            left = np.minimum(groups, max_groups).astype(np.int64) * np.minimum(rows, max_rows)
+            found = map(np.unique_counts, (groups, rows, np.minimum(total, left)))
             return [Counter(dict(zip(a.tolist(), b.tolist(), strict=True))) for a, b in found]
 
-        groups, rows = self._fold(tally, lambda a, b: [a[0] + b[0], a[1] + b[1]])
-        return groups, rows
+        found = self._fold(tally, lambda a, b: list(map(operator.add, a, b)))
+        return dict(zip(("groups", "rows", "total"), found, strict=True))
 
-    def bound(self, max_groups: int, max_rows: int, seed: bytes | None) -> None:
-        """Keeps a random sample of each person's groups, and of their rows in each."""
+    def bound(self, limits: Limits, seed: bytes | None) -> None:
+        """Keeps a random sample of each person's groups, of their rows in each, and of those."""
         fixed = seed or secrets.token_bytes(32)
-        self._then(lambda at, part: part.bound(max_groups, max_rows, partition_seed(fixed, at)))
+        self._then(lambda at, part: part.bound(limits, partition_seed(fixed, at)))
+
+    def distinct(self, name: str) -> Integers:
+        """The distinct values of a column in each group. The groups must be public."""
+        partition, by, keys = self._partition, self._by, self._keys
+        numbered = [str(at) for at in range(len(by) + 1)]
+
+        def kept(number: int, cells: pl.DataFrame) -> pl.DataFrame:
+            columns = (
+                cells[each].alias(at) for each, at in zip([*by, name], numbered, strict=True)
+            )
+            return frame_from_series(columns).filter(partition(number, cells).rows.kept())
+
+        values = count_by(self._table.map_numbered(kept), numbered)
+        return BoundedRows(values, None, numbered[:-1], keys).units()
 
     def units(self) -> Integers:
         """The people, or else the rows, of each public group."""

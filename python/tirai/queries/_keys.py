@@ -31,16 +31,20 @@ def public_keys(keys: PublicKeys | None, by: Mapping[str, pl.DataType]) -> pl.Da
             return None
         keys = levels
     if isinstance(keys, Mapping):
-        frame = _combinations([_series(name, values) for name, values in keys.items()])
-    elif _is_table(keys):
-        frame = collect(keys)  # type: ignore[arg-type]
+        frame = _combinations([key_values(name, values) for name, values in keys.items()])
+    elif (table := as_table(keys)) is not None:
+        frame = table
     elif len(by) == 1:
-        frame = _series(next(iter(by)), keys).to_frame()
+        frame = key_values(next(iter(by)), keys).to_frame()
     else:
         raise InvalidType("keys for several columns must be a frame, or a dict of their values.")
     if not 1 <= frame.height <= MOST_KEYS:
         raise InvalidValue(f"keys must list 1 to {MOST_KEYS:,} groups.")
     return matching(frame, by)
+
+
+def as_table(keys: object) -> pl.DataFrame | None:
+    return collect(keys) if _is_table(keys) else None  # type: ignore[arg-type]
 
 
 def _is_table(keys: object) -> bool:
@@ -58,7 +62,7 @@ def _levels(dtype: pl.DataType) -> list[Any]:
     return [False, True] if dtype == pl.Boolean else []
 
 
-def _series(name: str, values: object) -> pl.Series:
+def key_values(name: str, values: object) -> pl.Series:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InvalidType(f"The keys of {name!r} must be a list, not {type(values).__name__}.")
     few = islice(values, MOST_KEYS + 1)

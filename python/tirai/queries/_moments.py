@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from tirai import _core
 from tirai._base.arrays import Floats, Integers
+from tirai._dp.bounds import Range
 from tirai._dp.noise import Noise
 from tirai._dp.share import BudgetShare
 from tirai.queries._bounded_rows import BoundedColumn
-from tirai.queries._statistics import Range
 
 ONE = _core.FIXED_ONE
 
@@ -32,6 +32,41 @@ class Estimate(NamedTuple):
     @classmethod
     def around(cls, value: NDArray[Any], margin: float) -> "Estimate":
         return cls(value, value - margin, value + margin)
+
+    @classmethod
+    def whole(cls, value: Floats, margin: float) -> "Estimate":
+        """Of a count that was measured in fractions of a row."""
+        value, low, high = np.rint(value), np.ceil(value - margin), np.floor(value + margin)
+        ends = value, np.minimum(low, value), np.maximum(high, value)
+        return cls(*(end.astype(np.int64) for end in ends))
+
+
+def with_cut(within: Estimate, higher: Estimate, *, adds_up: bool, grows: bool) -> Estimate:
+    """Joins an estimate `within` some bounds to a noisier one within `higher` bounds.
+
+    The interval is that of the second. If more rows can only make the value grow, the first bounds
+    it from below too. The value is the first, moved as far as the second clearly differs: if the
+    statistic `adds_up`, in proportion over all groups, and then group by group.
+    """
+    value = within.value.astype(np.float64)
+    fine, coarse = ((each.high - each.low) / 2 for each in (within, higher))
+    ratio = np.maximum(np.divide(coarse, fine, out=np.ones(len(value)), where=fine > 0), 1)
+    # Noise passes this so seldom that following it adds a tenth to the squared error.
+    clear = np.hypot(fine, coarse) * (1 + 0.6 * np.log(ratio))
+    if adds_up and (size := math.hypot(*value)):
+        along = (higher.value - value) @ value / size
+        value = value * (1 + _beyond(np.array([along]), clear[:1] / math.sqrt(2)) / size)
+    value = value + _beyond(higher.value - value, clear)
+    value = np.rint(value).astype(np.int64) if within.value.dtype.kind == "i" else value
+    low = np.maximum(within.low, higher.low) if grows else higher.low
+    # Where the two disagree, one of them has missed, and the first is trusted.
+    high = np.maximum(higher.high, within.high) if grows else higher.high
+    return Estimate(value, np.minimum(low, value), np.maximum(high, value))
+
+
+def _beyond(gap: Floats, clear: Floats) -> Floats:
+    """The non-negative garrote: none of a gap that noise could explain, and all of a large one."""
+    return gap - np.divide(clear**2, gap, out=gap.copy(), where=np.abs(gap) > clear)
 
 
 def lone_sum(column: BoundedColumn, bounds: Range, share: BudgetShare, alpha: float) -> Estimate:
@@ -71,6 +106,11 @@ class Moments:
         values = np.linspace(*self.bounds, self.cells.shape[1] - 1)
         margin = self.noise.half_width(alpha) / ONE * math.hypot(*values)
         return Estimate.around(self.cells[:, :-1] @ values, margin)
+
+    def values(self, alpha: float) -> Estimate:
+        """The number of rows that have a value."""
+        margin = self.noise.half_width(alpha) / ONE * math.sqrt(self.cells.shape[1] - 1)
+        return Estimate.whole(self.cells[:, :-1].sum(axis=1), margin)
 
     def mean(self, alpha: float) -> Estimate:
         low, high = self.bounds
@@ -115,13 +155,10 @@ class Moments:
 
 
 def count_from(tables: list[Moments], alpha: float) -> Estimate:
-    """The rows of each group, averaged over tables that have the same noise in a cell."""
+    """The rows of each group, averaged over the tables."""
     totals = [table.cells.sum(axis=1) for table in tables]
     value = np.average(totals, axis=0, weights=_precisions(tables))
-    margin = count_margin(tables, alpha)
-    value, low, high = np.rint(value), np.ceil(value - margin), np.floor(value + margin)
-    ends = value, np.minimum(low, value), np.maximum(high, value)
-    return Estimate(*(end.astype(np.int64) for end in ends))
+    return Estimate.whole(value, count_margin(tables, alpha))
 
 
 def count_margin(tables: list[Moments], alpha: float) -> float:
@@ -129,4 +166,6 @@ def count_margin(tables: list[Moments], alpha: float) -> float:
 
 
 def _precisions(tables: list[Moments]) -> list[float]:
-    return [1 / table.cells.shape[1] for table in tables]
+    """Relative to that of one cell of the first table."""
+    first = tables[0].noise.sigma
+    return [(first / table.noise.sigma) ** 2 / table.cells.shape[1] for table in tables]

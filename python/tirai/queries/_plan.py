@@ -1,19 +1,22 @@
 """What a query measures, and how it shares its (epsilon, delta) out. Reads no private data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from tirai._dp.bounds import Range
 from tirai._dp.randomness import RngSeeds
 from tirai._dp.rowwise import digest_rows
 from tirai._dp.share import BudgetShare
 from tirai._dp.unit import BoundOrAuto
 from tirai.accounting import THRESHOLD_SHARE, Charge, PlannedCharge, rho_for
+from tirai.queries._limits import Limits
 from tirai.queries._private_rows import PrivateRows
-from tirai.queries._statistics import Range, Statistic
+from tirai.queries._statistics import Statistic
 
 # Spends the share that it is given on noisy outcomes of the caller's own, which are plain JSON.
 Check = Callable[[BudgetShare], dict[str, Any]]
@@ -23,12 +26,17 @@ Check = Callable[[BudgetShare], dict[str, Any]]
 _FOR_A_BOUND, _FOR_THE_SIZE = Fraction(1, 10), Fraction(1, 100)
 # The share of the rest that a caller's check gets.
 _FOR_THE_CHECK = Fraction(1, 10)
+# The weights of a search for bounds and of an incidental count, where a statistic has one.
+_FOR_MAGNITUDES, _INCIDENTAL = Fraction(1, 3), Fraction(1, 20)
+# The share of epsilon with which a top k ranks all groups. The rest measures those that it keeps.
+_FOR_THE_RANKING = Fraction(2, 5)
 
 
 class Measurement(NamedTuple):
     """One noisy table, from which one or more statistics are read.
 
-    `kind` is "people", "rows", "sum", "moments", "tree", "histogram", "magnitudes" or "check".
+    `kind` is "people", "rows", "sum", "moments", "tree", "histogram", "distinct", "magnitudes" or
+    "check".
     """
 
     kind: str
@@ -44,11 +52,13 @@ PEOPLE, ROWS, CHECK = Measurement("people"), Measurement("rows"), Measurement("c
 class Plan:
     """The `statistics` of `source`, grouped `by` some columns, whose `keys` may be public.
 
-    An interval misses with a chance of `alpha`. `queries.plan` describes the last three fields.
+    `by` has each column's name in the answer, and then in `source`. An interval misses with a
+    chance of `alpha`. With `top`, only that many groups are kept. A `ranking` needs no intervals.
+    `queries.plan` describes the other fields.
     """
 
     source: PrivateRows
-    by: Sequence[str]
+    by: Mapping[str, str]
     keys: pl.DataFrame | None
     statistics: Sequence[Statistic]
     epsilon: Fraction
@@ -57,6 +67,31 @@ class Plan:
     name: str | None
     check: Check | None
     context: Mapping[str, Any] | None
+    top: int | None = None
+    ranking: bool = False
+
+    @property
+    def first_stage(self) -> "Plan":
+        """Of a top k: it ranks all groups by the first statistic."""
+        first, epsilon = self.statistics[:1], self.epsilon * _FOR_THE_RANKING
+        return replace(self, statistics=first, epsilon=epsilon, top=None, ranking=True)
+
+    def second_stage(self, keys: pl.DataFrame) -> "Plan":
+        """Of a top k: it measures the groups that won anew. They do not change its charge."""
+        epsilon = self.epsilon - self.first_stage.epsilon
+        return replace(self, keys=keys, epsilon=epsilon, delta=Fraction(0), top=None)
+
+    @property
+    def wanted(self) -> set[str]:
+        """The columns of `source` that it reads."""
+        return {*self.by.values(), *(s._column for s in self.statistics if s._reads_a_column())}
+
+    @cached_property
+    def replaces(self) -> bool:
+        """Whether a neighbour may have other rows of a person, and not just lack them."""
+        return self.source.unit.person is not None and self.source.inputs.outlasts(
+            self.source.relation
+        )
 
     @property
     def selecting(self) -> bool:
@@ -71,16 +106,29 @@ class Plan:
     @property
     def max_groups(self) -> BoundOrAuto:
         """No one is in more groups than there are."""
-        bound = self.source.unit.max_groups
+        bound = 1 if self.source.relation.single else self.source.unit.max_groups
         if self.selecting:
             return bound
         groups = 1 if self.keys is None else self.keys.height
-        return 1 if groups == 1 else bound if bound == "auto" else min(bound, groups)
+        return 1 if groups <= 1 else bound if bound == "auto" else min(bound, groups)
 
     @property
     def max_rows(self) -> BoundOrAuto:
         only_people = all(statistic._kind == "people" for statistic in self.statistics)
-        return 1 if only_people else self.source.unit.max_rows
+        return 1 if only_people or self.source.relation.single else self.source.unit.max_rows
+
+    @property
+    def tails(self) -> list[str]:
+        """Which of a person's "groups", "rows" in one and "total" rows need a bound estimated."""
+        kinds, found = {m.kind for m in self.measurements()}, []
+        if self.max_groups == "auto" and "people" in kinds:
+            found.append("groups")
+        if "auto" in (self.max_groups, self.max_rows) and kinds != {"people"}:
+            found.append("total")
+            # Gaussian noise grows with the rows in one group too.
+            if self._zcdp and self.delta and self.max_rows == "auto" and self.max_groups != 1:
+                found.append("rows")
+        return found
 
     def measurement_of(self, statistic: Statistic) -> Measurement | None:
         """Where a statistic is read from. A count with `None` comes free with the moments."""
@@ -91,6 +139,12 @@ class Plan:
             case "count":
                 free = any(s._kind in ("sum", "mean", "variance") for s in self.statistics)
                 return None if free and self.selection != ROWS else ROWS
+            case "distinct":
+                return Measurement("distinct", statistic._column)
+            case "values":
+                beside = [s._kind for s in self.statistics if (s._column, s._bounds) == place]
+                only_quantiles = set(beside) == {"values", "quantile"}
+                return Measurement("tree" if only_quantiles else "moments", *place)
             case "quantile":
                 return Measurement("tree", *place)
             case "histogram":
@@ -120,7 +174,13 @@ class Plan:
         return list(dict.fromkeys([*first, *magnitudes, *read]))
 
     def _weights(self) -> dict[Measurement, Fraction]:
-        weights = {m: Fraction(1, 2 if m.kind == "magnitudes" else 1) for m in self.measurements()}
+        def weight(measurement: Measurement) -> Fraction:
+            if measurement.kind == "magnitudes":
+                return _FOR_MAGNITUDES
+            incidental = all(statistic._incidental for statistic in self.readers(measurement))
+            return _INCIDENTAL if incidental and measurement != self.selection else Fraction(1)
+
+        weights = {measurement: weight(measurement) for measurement in self.measurements()}
         if self.check:
             weights[CHECK] = sum(weights.values()) * _FOR_THE_CHECK / (1 - _FOR_THE_CHECK)
         return weights
@@ -139,8 +199,7 @@ class Plan:
 
     @property
     def _spent_first(self) -> list[Fraction]:
-        bounds = [self.max_groups, self.max_rows].count("auto")
-        return [self.for_the_size, *[self.for_a_bound] * bounds]
+        return [self.for_the_size, *[self.for_a_bound] * len(self.tails)]
 
     @property
     def _rest(self) -> Fraction:
@@ -165,6 +224,8 @@ class Plan:
     @property
     def charge(self) -> Charge:
         """It covers either kind of noise, since estimated contribution bounds may decide that."""
+        if self.top is not None:
+            return self.first_stage.charge + self.second_stage(pl.DataFrame()).charge
         if self._zcdp and self._rho:
             rho = self._rho + sum(epsilon**2 / 2 for epsilon in self._spent_first)
             return Charge(self.epsilon, self.delta, rho, self._delta_selection(True))
@@ -173,14 +234,17 @@ class Plan:
     @property
     def planned_charge(self) -> PlannedCharge:
         source, query = self.source, "" if self.name is None else self._text()
-        return PlannedCharge(self.charge, source.unit.name, source.time_scope(), self.name, query)
+        return PlannedCharge(
+            self.charge, source.unit.name, source.inputs.time_scope(), self.name, query
+        )
 
-    def shares(self, groups: int, rows: int, seeds: RngSeeds) -> dict[Measurement, BudgetShare]:
+    def shares(self, limits: Limits, seeds: RngSeeds) -> dict[Measurement, BudgetShare]:
         """What each measurement may spend under those bounds, in the kind of noise that is less."""
 
         def share(amount: Fraction, pure: bool, selects: bool = False) -> BudgetShare:
             delta = self._delta_selection(not pure) * selects
-            return BudgetShare(amount, delta, pure, rows, seeds, groups)
+            groups, rows, total = limits
+            return BudgetShare(amount, delta, pure, rows, seeds, groups, total, self.replaces)
 
         weights = self._weights()
         total = sum(weights.values())
@@ -194,12 +258,14 @@ class Plan:
     def _text(self) -> str:
         """All that defines a release except its rows. Ledgers hold it, so it must never change."""
         unit = self.source.unit
-        keys = None if self.keys is None else digest_rows(self.keys, self.by)
+        keys = None if self.keys is None else digest_rows(self.keys, list(self.by))
         return ".".join(
             [
                 f"private({unit.person!r}, {unit.max_groups!r}, {unit.max_rows!r})",
-                *(step.text() for step in self.source.steps),
-                f"group_by({list(self.by)}, {keys})",
+                *self.source.relation.text(),
+                f"group_by({list(self.by.values())}, {keys})",
+                *[f"named({list(self.by)})"] * (list(self.by) != list(self.by.values())),
+                *[f"top({self.top})"] * (self.top is not None),
                 f"agg({', '.join(map(repr, self.statistics))}, miss={self.alpha!r})",
             ]
         )

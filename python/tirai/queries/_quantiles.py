@@ -12,15 +12,17 @@ import numpy as np
 import polars as pl
 
 from tirai._base.arrays import Floats, Integers
+from tirai._dp.bounds import Range
 from tirai._dp.noise import Noise
 from tirai._dp.share import BudgetShare
 from tirai.queries._bounded_rows import BoundedColumn, Cells
 from tirai.queries._moments import ONE, Estimate
-from tirai.queries._statistics import Range
 
 _FAN, _MOST_LEVELS = 16, 4
 # The searches that take a step together. Each needs about a kilobyte meanwhile.
 _BATCH = 2**12
+# A share of a count that is this near to a whole number is taken to be that number.
+_TIE = 1e-9
 
 
 class Leaves(NamedTuple):
@@ -60,8 +62,41 @@ class Leaves(NamedTuple):
 
 
 def quantiles(
-    column: BoundedColumn, bounds: Range, wanted: Sequence[float], share: BudgetShare, alpha: float
-) -> list[Estimate]:
+    column: BoundedColumn,
+    bounds: Range,
+    asked: Sequence[tuple[float, bool]],
+    share: BudgetShare,
+    alpha: float,
+) -> tuple[list[Estimate], Estimate]:
+    """Each share's quantile, which is interpolated if so `asked`, and the count of the values."""
+    # The side is 0 for the quantile itself, and -1 or 1 for the values to interpolate between.
+    wanted = [(q, side) for q, between in asked for side in ((-1, 1) if between else (0,))]
+    searched, count = _search(column, bounds, wanted, share, alpha)
+    found = dict(zip(wanted, searched, strict=True))
+
+    def interpolated(q: float) -> Estimate:
+        place = q * np.maximum(count.value - 1, 0)
+        along = place - np.floor(place + _TIE)
+        pairs = zip(found[q, -1], found[q, 1], strict=True)
+        return Estimate(*(below + along.clip(0) * (above - below) for below, above in pairs))
+
+    return [interpolated(q) if between else found[q, 0] for q, between in asked], count
+
+
+def _rank(q: Floats, side: Floats, count: Integers) -> Floats:
+    """Which of `count` sorted values a search is for, from 1."""
+    between = np.floor(q * (count - 1) + _TIE) + 1 + (side > 0)
+    rank: Floats = np.where(side == 0, np.ceil(q * count - _TIE), between)
+    return rank.clip(1, np.maximum(count, 1))
+
+
+def _search(
+    column: BoundedColumn,
+    bounds: Range,
+    wanted: Sequence[tuple[float, int]],
+    share: BudgetShare,
+    alpha: float,
+) -> tuple[list[Estimate], Estimate]:
     """Three searches for each group and quantile: its low end, its value and its high end.
 
     The quantile lies past an edge exactly when (1 - q) * (rows before) < q * (rows after). The low
@@ -72,7 +107,7 @@ def quantiles(
     scale = leaves.first, leaves.density, 0, leaves.size - 1
     half_width, add_noise = leaves.half_width(share, alpha), share.spend(leaves.noise(share))
 
-    shape, q = (len(wanted), 3, groups), np.reshape(wanted, (-1, 1, 1, 1))
+    shape, (q, side) = (len(wanted), 3, groups), np.transpose(wanted).reshape(2, -1, 1, 1, 1)
     node, found = np.broadcast_to(np.arange(groups), shape), np.zeros(shape)
     opened: list[Cells] = []
     # What the cells on either side of each search's node add to the balance and to its variance.
@@ -82,6 +117,11 @@ def quantiles(
         counts = column.tree_level(scale, leaves.levels, opened).reshape(-1, _FAN)
         counts *= ONE
         counts = add_noise(counts)
+        if level == 1:
+            count = Estimate.whole(counts.sum(axis=1) / ONE, half_width * math.sqrt(_FAN))
+            # A search aims half a row short of its rank, so that little noise decides no tie.
+            values = count.value[:, None].clip(0)
+            balance += q * values - _rank(q, side, values) + 0.5
         for start in range(0, groups, step):
             some = np.s_[:, :, start : start + step]
             noisy = counts[node[some]] / ONE
@@ -95,11 +135,13 @@ def quantiles(
             opened.append(cells.astype(np.uint32))
 
     # Noise can put estimates out of order, which the quantiles never are.
-    found[np.argsort(wanted), 1] = np.sort(found[:, 1], axis=0)
+    for each in np.unique(side):
+        alike = np.flatnonzero(side == each)
+        found[alike[np.argsort(q.ravel()[alike])], 1] = np.sort(found[alike, 1], axis=0)
     half = 0.0 if leaves.whole else 0.5
     ends = found[:, 1], found.min(axis=1) - half, found.max(axis=1) + half
     value, least, most = (np.clip(leaves.first + end / leaves.density, *bounds) for end in ends)
-    return list(map(Estimate, value, least, most))
+    return list(map(Estimate, value, least, most)), count
 
 
 def _descend(

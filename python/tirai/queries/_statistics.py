@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
+import polars as pl
+
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import Number, check_number
+from tirai._dp.bounds import Range
 from tirai._dp.domain import Bounds
 
-Range = tuple[float, float]
+Values = str | pl.Expr
 Declared = tuple[Number, Number] | Bounds | Literal["auto"]
 
 _MOST_BINS = 1000
@@ -26,6 +29,12 @@ class Statistic:
     _bounds: Range | None = None  # None where they are estimated.
     _q: float = 0.5
     _edges: tuple[float, ...] = ()
+    # What a query is to compute as `_column`, unless it is a column already.
+    _expression: pl.Expr | None = field(default=None, compare=False)
+    # Whether a quantile is interpolated between two values, as SQL's median is.
+    _between: bool = False
+    # Whether it only serves to tell that a group is empty, and so needs little of the budget.
+    _incidental: bool = False
 
     def alias(self, name: str) -> "Statistic":
         """The same statistic under another column name."""
@@ -42,9 +51,10 @@ class Statistic:
     def __repr__(self) -> str:
         parts = [repr(self._column)] * self._reads_a_column()
         parts += [repr(self._q)] * (self._kind == "quantile")
+        parts += ["between"] * self._between + ["incidental"] * self._incidental
         if self._kind == "histogram":
             parts.append(f"edges={list(self._edges)}")
-        elif parts:
+        elif self._reads_a_column() and self._kind != "distinct":
             parts.append(f"bounds={self._bounds or 'auto'!r}")
         return f"{self._kind}({', '.join(parts)}).alias({self._name!r})"
 
@@ -78,11 +88,30 @@ def count_people() -> Statistic:
     return Statistic("people", "people")
 
 
-def sum(column: str, *, bounds: Declared) -> Statistic:
+def count_distinct(column: Values) -> Statistic:
+    """The number of distinct values, as `{column}_distinct`. Nulls are left out.
+
+    Each person brings at most `max_rows` of their own distinct values to a group.
+
+    Args:
+        column: A column of any flat type by name, or an expression that looks at one row at a time.
+
+    Returns:
+        A statistic for `agg`.
+
+    Examples:
+        >>> table = tirai.private(pl.DataFrame({"page": np.arange(3000) % 1000}), tirai.Budget(1))
+        >>> round(table.agg(tirai.count_distinct("page"), epsilon=1)["page_distinct"].item(), -2)
+        1000
+    """
+    return _of("distinct", column)
+
+
+def sum(column: Values, *, bounds: Declared) -> Statistic:
     """The sum of `column`, as `{column}_sum`. Nulls and NaNs are left out.
 
     Args:
-        column: The name of a column of numbers.
+        column: A column of numbers by name, or an expression that looks at one row at a time.
         bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
             part of epsilon.
 
@@ -102,11 +131,11 @@ def sum(column: str, *, bounds: Declared) -> Statistic:
     return _bounded("sum", column, bounds)
 
 
-def mean(column: str, *, bounds: Declared) -> Statistic:
+def mean(column: Values, *, bounds: Declared) -> Statistic:
     """The mean of `column`, as `{column}_mean`. Nulls and NaNs are left out.
 
     Args:
-        column: The name of a column of numbers.
+        column: A column of numbers by name, or an expression that looks at one row at a time.
         bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
             part of epsilon.
 
@@ -126,11 +155,11 @@ def mean(column: str, *, bounds: Declared) -> Statistic:
     return _bounded("mean", column, bounds)
 
 
-def variance(column: str, *, bounds: Declared) -> Statistic:
+def variance(column: Values, *, bounds: Declared) -> Statistic:
     """The mean squared distance from the mean, as `{column}_variance`.
 
     Args:
-        column: The name of a column of numbers.
+        column: A column of numbers by name, or an expression that looks at one row at a time.
         bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
             part of epsilon.
 
@@ -150,13 +179,13 @@ def variance(column: str, *, bounds: Declared) -> Statistic:
     return _bounded("variance", column, bounds)
 
 
-def quantile(column: str, q: Number, *, bounds: Declared) -> Statistic:
+def quantile(column: Values, q: Number, *, bounds: Declared) -> Statistic:
     """The least value that a share `q` of the values do not pass, as `{column}_p90` for 0.9.
 
     All quantiles of one column and `bounds` in a query cost as much as one.
 
     Args:
-        column: The name of a column of numbers.
+        column: A column of numbers by name, or an expression that looks at one row at a time.
         q: The share, from 0 to 1.
         bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
             part of epsilon.
@@ -176,15 +205,15 @@ def quantile(column: str, q: Number, *, bounds: Declared) -> Statistic:
     """
     if not 0 < (share := check_number("q", q)) < 1:
         raise InvalidValue(f"q must be greater than 0 and less than 1, not {q}.")
-    name = f"{column}_p{_short(float(100 * share))}"
-    return replace(_bounded("quantile", column, bounds), _q=float(share), _name=name)
+    found = replace(_bounded("quantile", column, bounds), _q=float(share))
+    return found.alias(f"{found._column}_p{_short(float(100 * share))}")
 
 
-def median(column: str, *, bounds: Declared) -> Statistic:
+def median(column: Values, *, bounds: Declared) -> Statistic:
     """The `quantile` at one half, as `{column}_median`.
 
     Args:
-        column: The name of a column of numbers.
+        column: A column of numbers by name, or an expression that looks at one row at a time.
         bounds: A public `(low, high)`, to which values are clamped, or "auto" to estimate one with
             part of epsilon.
 
@@ -201,16 +230,17 @@ def median(column: str, *, bounds: Declared) -> Statistic:
         >>> round(answer["x_median"].item())
         4
     """
-    return quantile(column, 0.5, bounds=bounds).alias(f"{column}_median")
+    found = quantile(column, 0.5, bounds=bounds)
+    return found.alias(f"{found._column}_median")
 
 
-def histogram(column: str, edges: Iterable[Number]) -> Statistic:
+def histogram(column: Values, edges: Iterable[Number]) -> Statistic:
     """The values between each two successive public `edges`, as columns like `age_18_to_65`.
 
     A bin holds its low edge, and the last holds its high edge too. An edge may be infinite.
 
     Args:
-        column: The name of a column of numbers.
+        column: A column of numbers by name, or an expression that looks at one row at a time.
         edges: The ends of the bins, in rising order. They must not come from the private rows.
 
     Returns:
@@ -231,14 +261,23 @@ def histogram(column: str, edges: Iterable[Number]) -> Statistic:
     )
     if not 2 <= len(points) <= _MOST_BINS + 1 or any(a >= b for a, b in pairwise(points)):
         raise InvalidValue(f"edges must ascend, and make 1 to {_MOST_BINS:,} bins.")
-    return Statistic("histogram", column, _text("column", column), _edges=points)
+    found = _of("histogram", column)
+    return replace(found, _name=found._column, _edges=points)
 
 
-def _bounded(kind: str, column: str, bounds: object) -> Statistic:
-    return Statistic(kind, f"{column}_{kind}", _text("column", column), _range(bounds))
+def _bounded(kind: str, column: Values, bounds: object) -> Statistic:
+    return replace(_of(kind, column), _bounds=check_range(bounds))
 
 
-def _range(bounds: object) -> Range | None:
+def _of(kind: str, column: Values) -> Statistic:
+    if not isinstance(column, pl.Expr):
+        return Statistic(kind, f"{column}_{kind}", _text("column", column))
+    name = column.meta.output_name(raise_if_undetermined=False) or ""
+    expression = None if column.meta.is_column() else column
+    return Statistic(kind, f"{name}_{kind}", name, _expression=expression)
+
+
+def check_range(bounds: object) -> Range | None:
     if isinstance(bounds, str) and bounds == "auto":
         return None
     if isinstance(bounds, Bounds):
@@ -257,10 +296,7 @@ def _range(bounds: object) -> Range | None:
 
 def _text(role: str, value: object) -> str:
     if not isinstance(value, str):
-        raise InvalidType(
-            f"{role} must be a string, not {type(value).__name__}. Make a column from an "
-            "expression with with_columns."
-        )
+        raise InvalidType(f"{role} must be a string, not {type(value).__name__}.")
     if any("\ud800" <= character <= "\udfff" for character in value):
         raise InvalidValue(f"{role} must be valid Unicode, unlike {value!r}.")
     return value

@@ -12,7 +12,7 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue, TiraiError
 from tirai._base.redaction import plain_cause
-from tirai._dp.rowwise import filtering
+from tirai._dp.rowwise import conditions
 from tirai.synth._column import Codes, Column, DatePart
 from tirai.synth._constraints import Constraints, matches, typed_entry
 from tirai.synth._decode import decode, tied
@@ -133,7 +133,7 @@ class Sampler:
 
     def _is_rowwise(self, part: pl.Expr) -> bool:
         try:
-            filtering([part], {}, self._dtypes)
+            conditions([part], {}, self._dtypes)
         except TiraiError:
             return False
         return True

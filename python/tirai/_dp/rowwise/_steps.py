@@ -2,9 +2,8 @@
 
 import datetime as dt
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -13,49 +12,59 @@ from tirai._base.redaction import POLARS_ERRORS
 from tirai._base.validate import check_choice, listing, require_column
 from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, require_flat
-from tirai._columns.time_units import TICKS_PER_SECOND
-from tirai._dp.rowwise._expressions import Checked, check, digest
+from tirai._dp.rowwise._from_polars import from_polars
+from tirai._dp.rowwise._tree import Node, digest
 
 
 @dataclass(frozen=True)
 class Step:
-    """It `reads` and `writes` columns by name. `text` spells it for a named release."""
+    """It `reads` and `writes` columns by name. `text` spells it for a named release.
+
+    `copies` has, for each column that is written as a plain copy, the name of its original.
+    """
 
     apply: Callable[[pl.LazyFrame], pl.LazyFrame]
     reads: Sequence[str]
     writes: Sequence[str]
     text: Callable[[], str]
+    drops_rows: bool
+    copies: Mapping[str, str] = field(default_factory=dict)
 
 
-def filtering(given: Iterable[object], equal: Mapping[str, object], schema: pl.Schema) -> Step:
-    predicates = [*map(_expression, flat(given)), *(pl.col(n).eq(v) for n, v in equal.items())]
+def conditions(
+    given: Iterable[object], equal: Mapping[str, object], schema: pl.Schema
+) -> list[Node]:
+    """The arguments of `filter`."""
+    predicates = [*map(as_expression, flat(given)), *(pl.col(n).eq(v) for n, v in equal.items())]
     if not predicates:
         raise InvalidValue("filter needs a condition.")
-    checked = [check(predicate, schema) for predicate in predicates]
-    if any(found.operand.dtype != pl.Boolean for found in checked):
+    nodes = [from_polars(predicate, schema) for predicate in predicates]
+    if any(node.dtype != pl.Boolean for node in nodes):
         raise InvalidType("filter takes conditions, which are Boolean expressions.")
-    return Step(
-        lambda frame: _dates_checked(frame, checked, schema).filter(found.run for found in checked),
-        _roots(predicates),
-        _dated(checked),
-        lambda: f"filter({', '.join(found.text for found in checked)})",
-    )
+    return nodes
 
 
-def computing(given: Iterable[object], named: Mapping[str, object], schema: pl.Schema) -> Step:
-    columns = [*map(_expression, flat(given)), *(_expression(v).alias(n) for n, v in named.items())]
-    checked = [check(column, schema) for column in columns]
-    names = [require_flat(pl.Series(column.meta.output_name())).name for column in columns]
+def by_name(given: Iterable[object], named: Mapping[str, object]) -> dict[str, pl.Expr]:
+    """Arguments such as those of `with_columns`, under the names of the columns that they make."""
+    columns = [*map(as_expression, flat(given))]
+    columns += [as_expression(value).alias(name) for name, value in named.items()]
+    names = [column.meta.output_name(raise_if_undetermined=False) or "" for column in columns]
     if len(set(names)) < len(names):
-        raise InvalidValue(f"with_columns would make two columns of one name: {listing(names)}.")
-    spelled = [f"{name!r}={found.text}" for name, found in zip(names, checked, strict=True)]
-    runs = [found.run.alias(name) for name, found in zip(names, checked, strict=True)]
-    return Step(
-        lambda frame: _dates_checked(frame, checked, schema).with_columns(runs),
-        _roots(columns),
-        [*names, *_dated(checked)],
-        lambda: f"with_columns({', '.join(spelled)})",
-    )
+        raise InvalidValue(f"That would make two columns of one name: {listing(names)}.")
+    return dict(zip(names, columns, strict=True))
+
+
+def filtering(nodes: Sequence[Node]) -> Step:
+    runs, text = [node.run for node in nodes], f"filter({', '.join(node.text for node in nodes)})"
+    return Step(lambda frame: frame.filter(runs), _reads(nodes), [], lambda: text, True)
+
+
+def computing(nodes: Mapping[str, Node]) -> Step:
+    runs = [node.run.alias(require_flat(pl.Series(name)).name) for name, node in nodes.items()]
+    text = f"with_columns({', '.join(f'{name!r}={node.text}' for name, node in nodes.items())})"
+    copies = {n: e.operand.column for n, e in nodes.items() if e.operand.column is not None}
+    reads = _reads(nodes.values())
+    return Step(lambda rows: rows.with_columns(runs), reads, [*nodes], lambda: text, False, copies)
 
 
 def joining(
@@ -76,36 +85,12 @@ def joining(
         left,
         [series.name for series in added],
         lambda: f"join({digest_rows(other, left)}, {left}, {how})",
+        how != "left",
     )
 
 
-def within(name: str, dtype: pl.DataType, days: tuple[dt.date, dt.date]) -> pl.Expr:
-    """Whether a date or time is from the start of the first day up to that of the second."""
-    if not isinstance(dtype, pl.Datetime):
-        return pl.col(name).is_between(*days, closed="left")
-    zone = ZoneInfo(dtype.time_zone) if dtype.time_zone else dt.UTC
-    seconds = [int(dt.datetime.combine(day, dt.time(), zone).timestamp()) for day in days]
-    ticks = [max(-(2**63), min(s * TICKS_PER_SECOND[dtype.time_unit], 2**63 - 1)) for s in seconds]
-    start, end = (pl.lit(tick, pl.Int64).cast(dtype) for tick in ticks)
-    return pl.col(name).is_between(start, end, closed="left")
-
-
-def _dated(checked: list[Checked]) -> list[str]:
-    return sorted({name for found in checked for name in found.dated})
-
-
-def _dates_checked(frame: pl.LazyFrame, checked: list[Checked], schema: pl.Schema) -> pl.LazyFrame:
-    """Makes null of dates that are too far away for Polars to find their calendar fields."""
-    for name in _dated(checked):
-        dtype = schema[name]
-        years = (1680, 2260) if getattr(dtype, "time_unit", "") == "ns" else (1, 9999)
-        days = dt.date(years[0], 1, 2), dt.date(years[1], 12, 31)
-        frame = frame.with_columns(pl.when(within(name, dtype, days)).then(pl.col(name)))
-    return frame
-
-
-def _roots(expressions: list[pl.Expr]) -> list[str]:
-    return [name for expression in expressions for name in expression.meta.root_names()]
+def _reads(nodes: Iterable[Node]) -> list[str]:
+    return sorted({name for node in nodes for name in node.reads})
 
 
 def flat(given: Iterable[object]) -> list[Any]:
@@ -114,7 +99,7 @@ def flat(given: Iterable[object]) -> list[Any]:
     return [item for items in given for item in (items if isinstance(items, several) else [items])]
 
 
-def _expression(value: object) -> pl.Expr:
+def as_expression(value: object) -> pl.Expr:
     if isinstance(value, pl.Expr):
         return value
     if isinstance(value, str):

@@ -18,7 +18,7 @@ DEEPEST_MODEL = 8
 class Model:
     """An expression, and the columns that it `reads`, to be run on made-up rows for its type.
 
-    It is the user's own, with each deep part replaced by a short one that has the same effect on
+    Each deep part of the expression is replaced by a short one that has the same effect on
     types. So a node takes as long to check at the top of a long chain as at the bottom.
     """
 

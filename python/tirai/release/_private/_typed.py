@@ -191,6 +191,10 @@ class TypedTable:
             if name is not None and is_text(schema[name])
         }
 
+    def kept_rows(self) -> Source:
+        """The rows that are used, as they were read."""
+        return self.source.filter(pl.col(self._kept))
+
     def for_synthesis(self) -> Source:
         """The kept rows. The fit itself reads declared text, and counts its unreadable cells."""
         table, source, kept = self.rows.table, self.source, self._kept
@@ -250,7 +254,7 @@ class TypedTable:
             times = {name: instants(part[name]) for name in {*dates, period} if name is not None}
             inside = pl.repeat(True, part.height, eager=True)
             if period is not None and days is not None:
-                in_period = within("time", times[period].dtype, days)
+                in_period = within(pl.col("time"), times[period].dtype, days)
                 inside = times[period].to_frame("time").select(in_period).to_series()
             for name, column in (declared | dates).items():
                 if name not in dates:
