@@ -36,6 +36,8 @@ from tirai.anonymity import tradeoff as tradeoff
 from tirai.identity import Vault as Vault
 from tirai.identity import fake as fake
 from tirai.identity import find_identifiers as find_identifiers
+from tirai.identity import find_spans as find_spans
+from tirai.identity import redact as redact
 from tirai.identity import fingerprint as fingerprint
 from tirai.identity import mask as mask
 from tirai.identity import pseudonymize as pseudonymize

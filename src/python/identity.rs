@@ -2,7 +2,6 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_schema::ArrowError;
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -51,50 +50,6 @@ impl Tokenizer {
     }
 }
 
-type Array1<'py, T> = Bound<'py, PyArray1<T>>;
-type Numbers<'py> = (
-    Array1<'py, u32>,
-    Array1<'py, u8>,
-    Array1<'py, u64>,
-    Array1<'py, u64>,
-    Array1<'py, bool>,
-    Array1<'py, bool>,
-);
-
-#[pyfunction]
-fn checksummed<'py>(
-    py: Python<'py>,
-    frames: Vec<Bound<'py, PyAny>>,
-    mut forms: Vec<u64>,
-) -> PyResult<Numbers<'py>> {
-    let mut chunks = Vec::new();
-    for frame in &frames {
-        for chunk in read_ids(frame)? {
-            let Ids::Bytes(cells) = chunk else {
-                return Err(Error::Invalid("Only text can be searched.".into()).into());
-            };
-            chunks.push(cells);
-        }
-    }
-    forms.sort_unstable();
-    let found = run(py, |stop| identity::checksummed::search(&chunks, &forms, stop))?;
-    let numbers = || found.iter().map(|(_, number)| number);
-    Ok((
-        Vec::from_iter(found.iter().map(|(row, _)| *row)).into_pyarray(py),
-        Vec::from_iter(numbers().map(|number| number.kind as u8)).into_pyarray(py),
-        Vec::from_iter(numbers().map(|number| number.form)).into_pyarray(py),
-        Vec::from_iter(numbers().map(|number| number.value)).into_pyarray(py),
-        Vec::from_iter(numbers().map(|number| number.valid)).into_pyarray(py),
-        Vec::from_iter(numbers().map(|number| number.fills)).into_pyarray(py),
-    ))
-}
-
-#[pyfunction]
-fn luhn(texts: Vec<String>) -> Vec<bool> {
-    let digits = |text: &String| Vec::from_iter(text.bytes().filter(u8::is_ascii_digit));
-    texts.iter().map(|text| identity::checksummed::luhn(&digits(text))).collect()
-}
-
 #[pyfunction]
 fn seal(py: Python<'_>, key: Key, nonce: Nonce, header: &[u8], plain: &[u8]) -> PyResult<Vec<u8>> {
     Ok(py.detach(|| identity::seal(&key, &nonce, header, plain))?)
@@ -107,8 +62,6 @@ fn unseal(py: Python<'_>, key: Key, nonce: Nonce, header: &[u8], sealed: &[u8]) 
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Tokenizer>()?;
-    module.add_function(wrap_pyfunction!(checksummed, module)?)?;
-    module.add_function(wrap_pyfunction!(luhn, module)?)?;
     module.add_function(wrap_pyfunction!(seal, module)?)?;
     module.add_function(wrap_pyfunction!(unseal, module)?)
 }

@@ -18,6 +18,7 @@ mod plugin;
 mod queries;
 mod risk;
 mod run;
+mod spans;
 mod synth;
 
 use pyo3::prelude::*;
@@ -60,6 +61,7 @@ mod _core {
         super::fake::register(module)?;
         super::learn::register(module)?;
         super::risk::register(module)?;
+        super::spans::register(module)?;
         super::queries::register(module)
     }
 }

@@ -335,9 +335,23 @@ def identity(case):
     form = [["0", "1", "é"], ["2", "3"], check][: case.randint(0, 3)]
     forms = case.call(_core.FakeForm, KEY, form, layout, True, 4, case.randint(0, 3))
     pl.Series(case.call(forms.fakes, [ids.to_frame()], 1))
-    texts = ["4111 1111 1111 1111", "de89370400440532013000 é", "", "9" * 99]
-    case.call(_core.checksummed, [pl.DataFrame({"text": [*texts, None]}).cast(pl.Binary)], [1, 2])
-    case.call(_core.luhn, texts)
+
+
+def spans(case):
+    texts = ["4111 1111 1111 1111", "de89370400440532013000 é", "", "9" * 99, "a\u200b1\u00a02"]
+    texts += [r'{"a\u00e9": [1, "{\"b\": \"x\\ny\"}"]}', None]
+    texts.append(case.damaged_bytes(texts[-2].encode()).decode(errors="ignore"))
+    text = pl.DataFrame({"text": texts})
+    patterns = [(r"a(?<value>\d)", "word"), (r"\d[0-9 ]+", "digits"), (r"\w*", "anywhere")]
+    case.call(case.call(_core.Patterns, patterns, ".").find, text, True)
+    case.call(case.call(_core.Dictionary, ["É", "", "1111 1111"]).find, text)
+    case.call(_core.own_values, text, [(text, "name"), (text, "code")], ["a"])
+    case.call(_core.fold_text, text)
+    case.call(_core.unescape_json, text)
+    places = list(np.array([[0, 5, 7], [2, 2, 1], [9, 12, 5]], np.uint32))
+    case.call(case.call(_core.Reach, r"\W\w+", r"\w+\W").widen, text, places)
+    case.call(_core.locate_spans, text, places)
+    case.call(_core.replace_spans, text, places, pl.DataFrame({"new": ["1", '"', "é"]}))
 
 
 def neighbours(case):
@@ -402,6 +416,7 @@ TARGETS = {
         estimating,
         queries,
         identity,
+        spans,
         neighbours,
         look_up,
         learning,

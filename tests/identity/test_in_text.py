@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
-from tirai.identity._recognizers.checksums import luhn
 
 FOUND = {
     "email": ["ana.s+x@mail.example.co.id", "zoë@müller.example"],
@@ -91,14 +90,3 @@ def test_dates_are_found_only_on_request():
 
 def test_every_flat_type_can_be_searched(four_values):
     assert found(four_values) == found(four_values.clear()) == []
-
-
-def test_luhn_agrees_with_the_definition():
-    def valid(text):
-        parts = (int(digit) * (1 + at % 2) for at, digit in enumerate(reversed(text)))
-        return sum(part // 10 + part % 10 for part in parts) % 10 == 0
-
-    texts = [
-        str(n) for n in np.random.default_rng(0).integers(10**12, 2**63, 500) >> np.arange(500) % 20
-    ]
-    assert luhn(pl.Series(texts)).to_list() == list(map(valid, texts))

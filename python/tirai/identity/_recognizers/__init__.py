@@ -1,1 +1,1 @@
-"""Finds identifiers inside cells, by their patterns and checksums."""
+"""Finds identifiers inside text: by patterns, by the row's own values, and with a model."""

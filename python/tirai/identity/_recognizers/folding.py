@@ -1,9 +1,9 @@
 """Text as a keyboard would type it, for numbers that were pasted or written in another script."""
 
-import unicodedata
-from functools import cache
-
 import polars as pl
+
+from tirai import _core
+from tirai.identity._recognizers.spans import for_core, text_from_core
 
 # Zero-width characters, soft hyphens, marks of direction, and what makes a digit an emoji.
 _INVISIBLE = r"\p{Cf}\u034f\u20e3\ufe00-\ufe0f"
@@ -31,38 +31,6 @@ def are_unusual(text: pl.Series) -> pl.Series:
     return text.str.contains(UNUSUAL) if possible.any() else possible
 
 
-@cache
-def _ascii_digits() -> dict[str, str]:
-    """Every script's digits lie in the first two planes."""
-    digits = (c for c in map(chr, range(0x80, 0x20000)) if c.isdecimal())
-    return {digit: str(unicodedata.decimal(digit)) for digit in digits}
-
-
-def folded(text: pl.Series, invisible: str = "") -> pl.Series:
-    """With ASCII digits and separators, single spaces, and `invisible` for unseen characters."""
-    text = text.str.normalize("NFKC")
-    if text.str.contains(r"[\p{Nd}--0-9]").any():
-        text = text.str.replace_many(_ascii_digits())
-    for pattern, plain in (
-        (f"[{_INVISIBLE}]+", invisible),
-        (f"[{_DOTS}]", "."),
-        (f"[{_SLASHES}]", "/"),
-        (rf"\s*[{_DASHES}]\s*", "-"),
-        (rf"(?:\s|{_ESCAPED})+", " "),
-    ):
-        text = text.str.replace_all(pattern, plain)
-    return text
-
-
-def respellings(cells: pl.Series) -> pl.DataFrame:
-    """Each unusual `cell` beside its folded `text`.
-
-    A zero-width character can stand inside a group of digits or between two, so a cell that has
-    one is read both ways.
-    """
-    unusual = cells.filter(are_unusual(cells))
-    if unusual.is_empty():
-        return pl.DataFrame({"cell": unusual, "text": unusual})
-    unseen = unusual.filter(unusual.str.contains(f"[{_INVISIBLE}]"))
-    texts = [folded(unusual), folded(unseen, " ")]
-    return pl.DataFrame({"cell": pl.concat([unusual, unseen]), "text": pl.concat(texts)})
+def folded(text: pl.Series) -> pl.Series:
+    """With ASCII digits and separators, single spaces, and no unseen characters."""
+    return text_from_core(_core.fold_text(for_core(text.str.normalize("NFKC")))).alias(text.name)

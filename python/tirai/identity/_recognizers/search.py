@@ -1,4 +1,4 @@
-"""Finds identifiers inside text, in every row."""
+"""Counts the rows of a column that surely hold an identifier, for the gate and for `scan`."""
 
 import operator
 from collections import Counter
@@ -11,33 +11,34 @@ from tirai._columns.codes import distinct_values, repeats_much
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, unwrapped
 from tirai._engine.create import from_frame
-from tirai._engine.ops import cached, count_by
+from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai._io.source import Source
-from tirai.identity._recognizers.checksums import (
-    MAY_HOLD_ONE,
-    Checksummed,
-    checksummed,
-    count_by_form,
-    doubtful_forms,
-    forms_of_codes,
-)
-from tirai.identity._recognizers.folding import UNUSUAL, respellings
+from tirai.identity._recognizers.cues import ANNOUNCED
 from tirai.identity._recognizers.patterns import (
-    ANNOUNCED,
+    CONFIRMABLE,
     DATE,
     DISTINCTIVE,
+    HARMLESS,
     PART_OF_DATE,
     URL,
-    UUID,
-    PatternRecognizer,
-    Sought,
-    anywhere,
 )
+from tirai.identity._recognizers.recognizer import (
+    CARD,
+    IBAN,
+    NUMBERS,
+    USUAL,
+    Recognizer,
+    confirm,
+    find_candidates,
+)
+from tirai.identity._recognizers.spans import by_source, in_order, overlaps
 
-_SHAPES = (*DISTINCTIVE, *ANNOUNCED, DATE, PART_OF_DATE)
+_SHAPES = (*DISTINCTIVE, *ANNOUNCED, *CONFIRMABLE, DATE, PART_OF_DATE)
+# So many cells tell whether the numbers of one form are codes of another sort.
+_CELLS_A_FORM = 1000
 _CODE_SYSTEM_ROWS = 50
 KINDS_IN_TEXT = list(dict.fromkeys(shape.kind for shape in _SHAPES))
 _FOUND = pl.Schema(
@@ -74,7 +75,7 @@ def find_identifiers(
         >>> tirai.find_identifiers(pl.DataFrame({"note": ["ok", "ask ana@example.org"]})).rows()
         [('note', 'email', 1, 1)]
     """
-    wanted = set(KINDS_IN_TEXT) - {"date"}
+    wanted = None
     if kinds is not None:
         wanted = {check_choice("kinds", kind, KINDS_IN_TEXT) for kind in _several(kinds)}
     named = None if columns is None else _several(columns)
@@ -86,11 +87,10 @@ def find_identifiers(
 
     table = collect(frame, names_in, asked=named or ())
     names = names_in(table)
-    shapes = _shapes_of(wanted)
     found = [
         (name, kind, len(rows), rows.min())
         for name in names
-        for kind, rows in rows_by_kind(table.get_column(name), shapes).items()
+        for kind, rows in rows_by_kind(table.get_column(name), wanted).items()
     ]
     return pl.DataFrame(found, schema=_FOUND, orient="row")
 
@@ -102,7 +102,7 @@ def find_in_parts(
     shapes = _shapes_of(kinds)
 
     def is_suspect(cells: pl.Series) -> bool:
-        return has_long_numbers(cells) or bool(Candidates(cells, shapes, False).rows())
+        return has_long_numbers(cells) or Candidates(cells, shapes, False).any()
 
     def count(name: str) -> Counter[str]:
         column = table.read([name]).persist()
@@ -120,7 +120,7 @@ def find_in_parts(
     ]
 
 
-def _shapes_of(kinds: Iterable[str]) -> list[Sought]:
+def _shapes_of(kinds: Iterable[str]) -> list[Recognizer]:
     return [shape for shape in _SHAPES if shape.kind in kinds]
 
 
@@ -128,8 +128,9 @@ def _several(names: str | Iterable[str]) -> list[str]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
-def rows_by_kind(column: pl.Series, shapes: Sequence[Sought]) -> dict[str, pl.Series]:
-    """The rows that hold each kind, for the kinds that occur."""
+def rows_by_kind(column: pl.Series, kinds: Iterable[str] | None = None) -> dict[str, pl.Series]:
+    """The rows that hold each of `kinds` that occurs. By default, those are all but dates."""
+    shapes = _shapes_of(set(KINDS_IN_TEXT) - {"date"} if kinds is None else set(kinds))
     found: dict[str, list[pl.Series]] = {}
     for cells, rows in leaves(column, pl.int_range(len(column), dtype=pl.UInt32, eager=True)):
         leaf = cells.to_frame("cell")
@@ -139,7 +140,7 @@ def rows_by_kind(column: pl.Series, shapes: Sequence[Sought]) -> dict[str, pl.Se
 
 
 def _finder(
-    column: PartitionedTable, shapes: Sequence[Sought]
+    column: PartitionedTable, shapes: Sequence[Recognizer]
 ) -> Callable[[int, pl.DataFrame], dict[str, pl.Series]]:
     """Gives the function that marks the rows of each kind in a partition of a stored column.
 
@@ -148,20 +149,38 @@ def _finder(
     """
     long = any(column.each(lambda part: has_long_numbers(part.to_series())))
     candidates = cached(column, lambda _, part: Candidates(part.to_series(), shapes, long))
-    forms, has_addresses = column.fold_numbered(
-        lambda *part: candidates(*part).doubts(), lambda a, b: (a[0] | b[0], a[1] or b[1])
+    sample, has_addresses = column.fold_numbered(
+        lambda *part: candidates(*part).doubts(),
+        lambda a, b: (_sampled(pl.concat([a[0], b[0]])), a[1] or b[1]),
     )
-    codes: frozenset[int] = frozenset()
-    if forms:
-        numbers = column.map_numbered(lambda *part: candidates(*part).numbers_of(forms))
-        distinct = count_by(numbers, ["form", "value", "valid"])
-        codes = forms_of_codes(pl.concat(distinct.each(count_by_form)))
+    codes = _forms_of_codes(sample, shapes)
     code_system = has_addresses and names_a_code_system(
         column.fold_numbered(
             lambda *part: _telling(candidates(*part).text), lambda *both: _telling(pl.concat(both))
         )
     )
     return lambda *part: candidates(*part).rows(codes, code_system)
+
+
+def _sampled(doubtful: pl.DataFrame) -> pl.DataFrame:
+    """Some distinct cells of each form, which are the same however the column is cut."""
+    hashed = doubtful.with_columns(hash=pl.col("cell").hash())
+    least = pl.col("hash").unique().bottom_k(_CELLS_A_FORM).max().over("form")
+    return compact(hashed.filter(pl.col("hash") <= least).unique(["form", "hash"]).drop("hash"))
+
+
+def _forms_of_codes(sample: pl.DataFrame, shapes: Sequence[Recognizer]) -> list[int]:
+    """One long number in ten passes by chance, so a column of other codes has some that do."""
+    if sample.is_empty():
+        return []
+    numbers = Candidates(sample["cell"], shapes, False, unissued=True).judged([])
+    # The other readings of a true number fail by chance.
+    numbers = numbers.filter(pl.col("valid") | ~overlaps(pl.col("valid")))
+    numbers = numbers.join(sample, on=["form", "cell"], how="semi")
+    distinct = numbers.unique(["form", "valid", "number"])
+    counts = distinct.group_by("form").agg(valid=pl.sum("valid"), failing=(~pl.col("valid")).sum())
+    failing = pl.col("failing")
+    return counts.filter(failing >= 5, failing >= 2 * pl.col("valid"))["form"].to_list()
 
 
 def _telling(text: pl.Series) -> pl.Series:
@@ -179,91 +198,85 @@ def names_a_code_system(text: pl.Series) -> bool:
 
 
 class Candidates:
-    """The values that hold one of `shapes`, as they are written or folded.
+    """The spans of `shapes` in the distinct values of some cells, before they are confirmed.
 
     Whole numbers are searched only if their column has `long` ones. Numbers can have a checksum,
     and no other shape.
     """
 
-    def __init__(self, cells: pl.Series, shapes: Sequence[Sought], long: bool) -> None:
-        self.text, self._shapes = _as_text(cells.alias(""), long), shapes
-        patterns = [shape for shape in shapes if isinstance(shape, PatternRecognizer)]
-        values = _values(self.text)
-        suspects = values.clear()
-        if len(values) and not cells.dtype.is_numeric():
-            values, suspects = _prefilter(values, patterns)
-        others = respellings(suspects)
-        self._matches = _matches(suspects, others, patterns)
-        self._cells = pl.concat([values, others["cell"]], rechunk=False)
-        self._spellings = pl.concat([values, others["text"]], rechunk=False)
-        has_checksums = len(patterns) < len(shapes)
-        self._numbers = checksummed(self._spellings) if has_checksums and len(values) else None
+    def __init__(
+        self, cells: pl.Series, shapes: Sequence[Recognizer], long: bool, *, unissued: bool = False
+    ) -> None:
+        self.text = _as_text(cells.alias(""), long)
+        patterns = [shape for shape in shapes if shape.pattern and not cells.dtype.is_numeric()]
+        self._recognizers = [*patterns, *HARMLESS, *NUMBERS]
+        self._values, self._found = _values(self.text), pl.DataFrame()
+        if self._values.is_empty():
+            return
+        found = find_candidates(self._values, [*patterns, *HARMLESS], unissued=unissued)
+        if found.height:
+            # Each pattern that needs confirming is a form of its own.
+            doubts = by_source([each.needs_confirming for each in self._recognizers], pl.Boolean)
+            of_pattern = doubts & (pl.col("source") < len(patterns))
+            form = pl.when(of_pattern).then(pl.col("source") + 1).otherwise("form")
+            wanted = by_source([each in shapes for each in self._recognizers], pl.Boolean)
+            self._found = found.with_columns(form=form, doubtful=doubts, wanted=wanted)
 
-    def doubts(self) -> tuple[frozenset[int], bool]:
-        """The forms of number that may be valid by chance, and whether there is a web address."""
-        forms = frozenset() if self._numbers is None else doubtful_forms(self._numbers)
-        return forms, len(self._matches.get(URL, ())) > 0
+    def any(self) -> bool:
+        return self._found.height > 0 and self._found["wanted"].any()
 
-    def numbers_of(self, forms: frozenset[int]) -> pl.DataFrame:
-        """The numbers that have one of `forms`, whether or not they are valid."""
-        numbers = checksummed(self._spellings, forms).filter(_has_one_of(forms))
-        return numbers.select("form", "value", "valid")
+    def doubts(self) -> tuple[pl.DataFrame, bool]:
+        """A sample of the cells that may be valid by chance, and if there is a web address."""
+        if not self.any():
+            return pl.DataFrame(schema={"form": pl.UInt64, "cell": pl.String}), False
+        doubtful = self._found.filter("wanted", pl.col("form") != USUAL)
+        sources = self._found["source"].unique()
+        has_addresses = any(self._recognizers[source] is URL for source in sources)
+        return _sampled(doubtful.select("form", cell=self._cell())), has_addresses
 
-    def rows(
-        self, codes: frozenset[int] = frozenset(), code_system: bool = False
-    ) -> dict[str, pl.Series]:
+    def judged(self, codes: list[int]) -> pl.DataFrame:
+        """The candidates that need confirming and have none of the forms `codes`, in order."""
+        doubtful = self._found.filter(
+            "doubtful", ~pl.col("form").is_in(pl.Series(codes, dtype=pl.UInt64).implode())
+        )
+        doubtful = in_order(doubtful.with_columns(rank="source"))
+        return doubtful.with_columns(
+            valid=confirm(doubtful, self._recognizers, pl.lit(True)),
+            cell=self._cell(),
+            number=pl.coalesce("value", self._cell()),
+        )
+
+    def rows(self, codes: list[int], code_system: bool) -> dict[str, pl.Series]:
         """Whether each row holds a kind, for the kinds that occur.
 
         Numbers of the forms `codes` do not count, nor do the web addresses of a `code_system`.
         """
-        numbers = self._numbers
-        if numbers is not None and codes:
-            numbers = numbers.filter(~_has_one_of(codes))
+        if not self.any():
+            return {}
+        valid = self.judged(codes).filter("valid")
+        # The digits of an account or a card can be valid as something else by chance.
+        for outer in (IBAN, CARD):
+            is_outer = pl.col("source") == self._recognizers.index(outer)
+            valid = valid.filter(is_outer | ~overlaps(is_outer))
+        sure = pl.concat([self._found.filter(~pl.col("doubtful")), valid[self._found.columns]])
         guilty: dict[str, list[pl.Series]] = {}
-        for shape in self._shapes:
-            values = self._matches.get(shape)
-            if isinstance(shape, Checksummed) and numbers is not None and numbers.height:
-                values = self._cells.gather(numbers.filter(scheme=shape.scheme)["at"])
-            if values is not None and len(values) and not (shape is URL and code_system):
-                guilty.setdefault(shape.kind, []).append(values)
+        for (source,), spans in sure.filter("wanted").group_by("source"):
+            if not ((shape := self._recognizers[source]) is URL and code_system):
+                guilty.setdefault(shape.kind, []).append(self._values.gather(spans["row"]))
         return {
-            kind: self.text.cast(pl.String).is_in(pl.concat(values).implode())
-            for kind, values in guilty.items()
+            kind: self.text.cast(pl.String).is_in(pl.concat(guilty[kind]).implode())
+            for kind in KINDS_IN_TEXT
+            if kind in guilty
         }
+
+    def _cell(self) -> pl.Expr:
+        return pl.lit(self._values).gather(pl.col("row"))
 
 
 def has_long_numbers(cells: pl.Series) -> bool:
     """The shortest card number has 12 digits."""
     whole = cells.dtype.is_integer() or cells.dtype.is_decimal()
     return bool(whole and (cells.max() or 0) >= 10**11)  # type: ignore[operator]
-
-
-def _prefilter(
-    values: pl.Series, shapes: Sequence[PatternRecognizer]
-) -> tuple[pl.Series, pl.Series]:
-    """The values that may hold anything, and the distinct ones that may hold one of `shapes`."""
-    patterns = "|".join(shape.pattern for shape in shapes)
-    shaped = f"{UNUSUAL}|{anywhere(patterns)}" if shapes else UNUSUAL
-    if values.head(9).str.contains(_FRACTION).any():
-        values = values.filter(~values.str.contains(_FRACTION))
-    # Most columns hold nothing, and are read only this once.
-    values = _matching(values, f"{MAY_HOLD_ONE}|{shaped}")
-    return values, _matching(values, shaped).unique()
-
-
-def _matches(
-    suspects: pl.Series, others: pl.DataFrame, shapes: Sequence[PatternRecognizer]
-) -> dict[Sought, pl.Series]:
-    if suspects.is_empty():
-        return {}
-    cells, spellings = (pl.concat([suspects, others[name]]) for name in ("cell", "text"))
-    # Parts of a UUID can be all digits, and then look like a phone.
-    spellings = spellings.str.replace_all(UUID.pattern, "uuid")
-    return {shape: cells.filter(shape.occurs(spellings)) for shape in shapes}
-
-
-def _has_one_of(forms: frozenset[int]) -> pl.Expr:
-    return pl.col("form").is_in(pl.Series(list(forms), dtype=pl.UInt64).implode())
 
 
 def _as_text(cells: pl.Series, long: bool) -> pl.Series:
@@ -285,17 +298,13 @@ def _as_text(cells: pl.Series, long: bool) -> pl.Series:
 
 
 def _values(text: pl.Series) -> pl.Series:
-    """Every value at least once, as String."""
+    """Every value that is not a fraction at least once, as String."""
     repeats = len(text) and repeats_much(text)
     distinct = distinct_values(text) if repeats else text
-    return distinct.cast(pl.String).alias("text")
-
-
-def _matching(values: pl.Series, pattern: str) -> pl.Series:
-    if values.is_empty():
-        return values
-    plan = values.to_frame().lazy().filter(pl.first().str.contains(pattern))
-    return plan.collect(engine="streaming").to_series()
+    values = distinct.cast(pl.String).alias("text")
+    if values.head(9).str.contains(_FRACTION).any():
+        return values.filter(~values.str.contains(_FRACTION))
+    return values
 
 
 def leaves(cells: pl.Series, rows: pl.Series) -> Iterator[tuple[pl.Series, pl.Series]]:

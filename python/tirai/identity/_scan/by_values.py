@@ -6,15 +6,9 @@ import polars as pl
 
 from tirai._columns.headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY, words
 from tirai._columns.lexicon import HEALTH, LEVELS
-from tirai.identity._recognizers.checksums import CPF, IMEI
-from tirai.identity._recognizers.patterns import (
-    DISTINCTIVE,
-    FILLING,
-    STREET,
-    URL,
-    PatternRecognizer,
-    Sought,
-)
+from tirai.identity._recognizers.addresses import STREET
+from tirai.identity._recognizers.patterns import DISTINCTIVE, FILLING, URL
+from tirai.identity._recognizers.recognizer import CPF, IMEI, Recognizer
 from tirai.identity._recognizers.search import names_a_code_system
 from tirai.identity._scan.by_words import as_address, as_listed, as_names
 from tirai.identity._scan.kinds import KINDS, Finding
@@ -47,9 +41,9 @@ def by_shape(column: Profile) -> Finding | None:
     return None
 
 
-def _rests_on_a_checksum(shape: Sought, column: Profile) -> bool:
-    if isinstance(shape, PatternRecognizer):
-        return shape.check is not None
+def _rests_on_a_checksum(shape: Recognizer, column: Profile) -> bool:
+    if shape.pattern:
+        return shape.needs_confirming
     return shape in (CPF, IMEI) and column.is_numeric
 
 

@@ -11,7 +11,6 @@ from tirai._columns.frames import frame_from_series
 from tirai._columns.text import unwrapped
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
-from tirai.identity._recognizers.patterns import ANNOUNCED, DISTINCTIVE
 from tirai.identity._recognizers.search import leaves, rows_by_kind
 from tirai.identity._scan.by_name import by_name
 from tirai.identity._scan.by_values import as_dates, by_content, by_shape
@@ -75,7 +74,7 @@ def _judge(column: pl.Series, profile: Profile | None) -> Finding:
     if column.dtype == pl.Binary and profile.size:
         return _UNREADABLE
     # Not from the sample: one e-mail address in a million rows is one too many.
-    if stray := rows_by_kind(column, (*DISTINCTIVE, *ANNOUNCED)):
+    if stray := rows_by_kind(column):
         counts = (f"{KINDS[kind].noun} in {len(rows):,}" for kind, rows in stray.items())
         total = how_many(len(column), "row")
         return Finding("free_text", f"It holds {', '.join(counts)} of its {total}.")

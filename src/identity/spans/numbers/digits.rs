@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::issuers::{self, Fit};
 use super::text::{self, Gap};
-use super::{CERTAIN, Kind, Number, fingerprint};
+use super::{Kind, Number, USUAL, fingerprint};
 
 pub const SHORTEST: usize = 11;
 const LONGEST: usize = 19;
@@ -67,10 +67,10 @@ pub fn group(cell: &[u8], groups: &mut Vec<Group>) {
     }
 }
 
-/// Adds the valid numbers and, `with_failing`, one of each form from each run that has none.
-pub fn find(cell: &[u8], groups: &[Group], with_failing: bool, found: &mut Vec<Number>) {
+/// Adds the numbers that are issued and, if `unissued`, one other of each form from each run.
+pub fn find(cell: &[u8], groups: &[Group], unissued: bool, found: &mut Vec<Number>) {
     for run in groups.chunk_by(|last, next| last.len() > 0 && next.gap.is_some()) {
-        let known = found.len();
+        let mut forms = Vec::new();
         for first in 0..run.len() {
             let (mut digits, mut len) = ([0; LONGEST], 0);
             for (last, group) in run.iter().enumerate().skip(first) {
@@ -78,18 +78,15 @@ pub fn find(cell: &[u8], groups: &[Group], with_failing: bool, found: &mut Vec<N
                 place.copy_from_slice(&cell[group.span.clone()]);
                 len += group.len();
                 let window = Window { cell, run, first, last, digits: &digits[..len] };
-                if len >= SHORTEST && (with_failing || window.checksum_holds()) {
-                    let is_new = |number: &Number| {
-                        number.valid || found[known..].iter().all(|seen| seen.form != number.form)
-                    };
-                    found.extend(window.number().filter(is_new));
+                match (len >= SHORTEST).then(|| window.number()).flatten() {
+                    Some(number) if number.issued => found.push(number),
+                    Some(number) if unissued && !forms.contains(&number.form) => {
+                        forms.push(number.form);
+                        found.push(number);
+                    }
+                    _ => {}
                 }
             }
-        }
-        // The other windows on a true number fail, or pass as something else, by chance.
-        if let Some(kind) = found[known..].iter().filter(|n| n.valid).map(|n| n.kind).min() {
-            let ours = found.split_off(known);
-            found.extend(ours.into_iter().filter(|number| number.valid && number.kind == kind));
         }
     }
 }
@@ -112,10 +109,6 @@ struct Window<'a> {
 }
 
 impl Window<'_> {
-    fn checksum_holds(&self) -> bool {
-        if self.digits.len() == 11 { issuers::cpf(self.digits) } else { issuers::luhn(self.digits) }
-    }
-
     fn groups(&self) -> &[Group] {
         &self.run[self.first..=self.last]
     }
@@ -222,13 +215,16 @@ impl Window<'_> {
     /// `None` if no number is written so.
     fn number(&self) -> Option<Number> {
         let (cell, digits, span, layout) = (self.cell, self.digits, self.span(), self.layout());
+        if layout == Layout::Uneven && digits.len() == SHORTEST {
+            return None;
+        }
         let (fit, (before, after)) = (issuers::card(digits), self.neighbours());
         let (glued, alone) = (text::glued(cell, &span) != (false, false), before + after == 0);
         let is_written_so = match layout {
             Layout::Unbroken => !self.is_in_decimal(fit),
             _ if self.is_decimals() || self.cuts_a_neighbour() => false,
             Layout::Printed => alone || before.min(after) < 3 && self.gaps().all(Gap::is_usual),
-            Layout::Uneven => digits.len() > 11 && self.stands_apart(),
+            Layout::Uneven => self.stands_apart(),
         };
         let is_phone = fit < Fit::Common && cell[..span.start].ends_with(b"+");
         if !is_written_so || is_phone || glued && text::is_in_hexadecimal(cell, &span) {
@@ -257,10 +253,9 @@ impl Window<'_> {
         } else if fills && layout == Layout::Unbroken {
             fingerprint("a cell of digits")
         } else {
-            CERTAIN
+            USUAL
         };
-        let value = digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
-        Some(Number { kind, form, value, valid: issued && self.checksum_holds(), fills, span })
+        Some(Number { kind, form, issued, span })
     }
 
     /// Whether it is written as such numbers nearly always are.

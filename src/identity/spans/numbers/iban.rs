@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::text::{self, Gap};
-use super::{CERTAIN, Kind, Number, fingerprint};
+use super::{Kind, Number, USUAL, fingerprint};
 
 const LONGEST: usize = 34;
 /// SWIFT's registry, with the territories and countries that use the format outside it.
@@ -44,8 +44,8 @@ fn length_in(country: &[u8]) -> Option<usize> {
     Some(usize::from(TABLE[place(country)])).filter(|&length| length > 0)
 }
 
-/// The IBAN, or its look-alike, whose check digits begin at `digits`.
-pub fn at(cell: &[u8], digits: usize) -> Option<Number> {
+/// The readings of the IBAN, or its look-alike, whose check digits begin at `digits`.
+pub fn at(cell: &[u8], digits: usize) -> Option<[Option<Number>; 2]> {
     let apart =
         text::before(cell, digits, |byte| matches!(byte, b' ' | b'-' | b'.' | b'_' | b'\n'));
     let start = digits.checked_sub(apart + 2).filter(|_| apart <= 1)?;
@@ -59,12 +59,13 @@ pub fn at(cell: &[u8], digits: usize) -> Option<Number> {
         return None;
     }
     let known = length_in(country).and_then(|length| of_length(cell, start, length, true));
-    if known.as_ref().is_some_and(|iban| iban.valid) || !capitals || glued {
-        return known;
+    let is_whole = known.as_ref().is_some_and(|iban| iban.form == USUAL);
+    if is_whole || !capitals || glued {
+        return Some([known, None]);
     }
     // Countries keep joining, so one that is printed in the usual way may have any length.
-    let printed = printed_length(&cell[start..]).and_then(|n| of_length(cell, start, n, false));
-    printed.clone().filter(|iban| iban.valid).or(known).or(printed)
+    let printed = printed_length(&cell[start..]).filter(|&n| Some(n) != length_in(country));
+    Some([known, printed.and_then(|length| of_length(cell, start, length, false))])
 }
 
 fn is_capitals(bytes: &[u8]) -> bool {
@@ -137,16 +138,8 @@ fn of_length(cell: &[u8], start: usize, length: usize, is_known: bool) -> Option
     let usual = is_known && !glued && is_capitals(code) && spaced_only && is_digit(start + 2);
     Some(Number {
         kind: Kind::Iban,
-        form: if usual && 2 * letters <= account.len() { CERTAIN } else { fingerprint("iban") },
-        value: fingerprint(&*code),
-        valid: checksum_holds(code),
-        fills: text::fills(cell, &span),
+        form: if usual && 2 * letters <= account.len() { USUAL } else { fingerprint("iban") },
+        issued: true,
         span,
     })
-}
-
-/// With its first four characters moved to the end, and A to Z as 10 to 35, it is 1 mod 97.
-fn checksum_holds(code: &[u8]) -> bool {
-    let values = code[4..].iter().chain(&code[..4]).filter_map(|&c| char::from(c).to_digit(36));
-    values.fold(0, |rest, value| (rest * if value < 10 { 10 } else { 100 } + value) % 97) == 1
 }

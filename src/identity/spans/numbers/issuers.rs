@@ -1,4 +1,4 @@
-//! Which numbers are issued, and their check digits. Each function takes ASCII digits.
+//! Which numbers are issued. Each function takes ASCII digits.
 
 /// How well the first digits and the length of a number fit a card network, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,22 +35,4 @@ pub fn card(digits: &[u8]) -> Fit {
 
 pub fn is_imei(digits: &[u8]) -> bool {
     digits.len() == 15 && matches!(&digits[..2], b"35" | b"86")
-}
-
-/// Payment cards and IMEIs.
-pub fn luhn(digits: &[u8]) -> bool {
-    const DOUBLED: [u8; 10] = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9];
-    let values = digits.iter().rev().map(|digit| digit - b'0').enumerate();
-    let terms = values.map(|(at, value)| if at % 2 == 1 { DOUBLED[value as usize] } else { value });
-    terms.map(usize::from).sum::<usize>() % 10 == 0
-}
-
-/// Brazil's taxpayer number, whose last two digits each check those before.
-pub fn cpf(digits: &[u8]) -> bool {
-    let value = |at: usize| usize::from(digits[at] - b'0');
-    let check = |len: usize| (0..len).map(|at| value(at) * (len + 1 - at)).sum::<usize>() * 10 % 11;
-    // One digit eleven times passes, and is not issued.
-    digits.len() == 11
-        && [9, 10].iter().all(|&len| check(len) % 10 == value(len))
-        && digits.iter().any(|&digit| digit != digits[0])
 }

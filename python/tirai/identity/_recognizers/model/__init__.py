@@ -1,0 +1,1 @@
+"""Names and places, from a pretrained model that labels each word."""
