@@ -21,3 +21,5 @@ from_pypi queries 'opendp[polars]' pipeline-dp
 from_pypi anonymeter anonymeter
 micromamba create --yes --quiet --prefix "$PWD/.peers/torch" --channel conda-forge python=3.11 pip pytorch-cpu
 .peers/torch/bin/pip install --quiet opacus scikit-learn
+micromamba create --yes --quiet --prefix "$PWD/.peers/text" --channel conda-forge python=3.11 pip pytorch-cpu
+.peers/text/bin/pip install --quiet presidio-analyzer transformers

@@ -37,11 +37,11 @@ from tirai.identity import Vault as Vault
 from tirai.identity import fake as fake
 from tirai.identity import find_identifiers as find_identifiers
 from tirai.identity import find_spans as find_spans
-from tirai.identity import redact as redact
 from tirai.identity import fingerprint as fingerprint
 from tirai.identity import mask as mask
 from tirai.identity import pseudonymize as pseudonymize
 from tirai.identity import read_key as read_key
+from tirai.identity import redact as redact
 from tirai.identity import scan as scan
 from tirai.identity import shift_dates as shift_dates
 from tirai.queries import PrivateGroups as PrivateGroups

@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
@@ -71,6 +72,26 @@ class Expressions:
         return self._expression.map_batches(
             lambda keys: fakes.checked(keys).cast(keys.dtype), return_dtype=pl.self_dtype()
         )
+
+    def redact(
+        self,
+        *,
+        using: Literal["tag", "fake"] = "tag",
+        key: bytes | None = None,
+        domain: str | None = None,
+        locale: str = "en_US",
+        known: Mapping[str, str] | None = None,
+        **search: Any,
+    ) -> pl.Expr:
+        """The text of `tirai.redact`, which describes `model`, `kinds` and the rest of `search`.
+
+        An expression cannot see the table, so a row's own values are looked for only in the
+        columns of `known`, which gives the kind of each.
+        """
+        from tirai.identity import Analyzer, Redactor
+
+        redactor = Redactor(Analyzer(**search), using=using, key=key, domain=domain, locale=locale)
+        return redactor.expression(self._expression, {} if known is None else known)
 
     def pseudonymize(self, *, key: bytes, domain: str) -> pl.Expr:
         """The tokens of `tirai.pseudonymize`. They are not noise: every evaluation gives the same.

@@ -86,6 +86,8 @@ CALLS = {
     ),
     "scan": lambda t: tirai.scan(t),
     "find_identifiers": lambda t: tirai.find_identifiers(t),
+    "find_spans": lambda t: tirai.find_spans(t, "topic", model=None),
+    "redact": lambda t: tirai.redact(t, ["ward", "topic"], model=None, lists={"secret": SECRET}),
     "mask": lambda t: tirai.mask(t, ["ward", "topic"]),
     "pseudonymize": lambda t, **out: tirai.pseudonymize(
         t, ["ward", "topic"], key=KEY, domain="d", **out

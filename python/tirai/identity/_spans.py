@@ -7,14 +7,14 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, MissingExtra
 from tirai._base.files import FilePath
-from tirai._base.validate import check_choice, require_column
+from tirai._base.validate import require_column
 from tirai._columns.frames import frame_from_series
 from tirai._columns.text import is_text, to_text, unwrapped
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
 from tirai.identity._recognizers.analyzer import Analyzer, Texts, several
 from tirai.identity._recognizers.model.entities import DEFAULT_MODEL, require_model
-from tirai.identity._recognizers.own_values import STYLES, Known
+from tirai.identity._recognizers.own_values import STYLES, Known, known_kinds
 from tirai.identity._scan.profile import sampled_rows
 from tirai.identity._scan.roles import scan
 
@@ -109,7 +109,7 @@ def own_columns(table: pl.DataFrame, known: KnownColumns) -> Known:
             if table.schema[name].is_nested():
                 raise InvalidType(f"known takes flat columns, and {name!r} is nested.")
         if isinstance(known, Mapping):
-            kinds = {name: check_choice("A kind in known", known[name], STYLES) for name in names}
+            kinds = known_kinds(known)
         else:
             found = known_columns(frame_from_series(map(table.get_column, dict.fromkeys(names))))
             kinds = {name: found.get(name) or _plain_kind(table.get_column(name)) for name in names}

@@ -262,7 +262,7 @@ impl<'a> Search<'a> {
         self.latest.clear();
         for word in 0..count {
             let start = self.starts[word] as usize;
-            if start < masked || is_inside(bytes, start) {
+            if start < masked || self.of.patterns.is_empty() || is_inside(bytes, start) {
                 continue;
             }
             let limit =
@@ -347,20 +347,22 @@ impl<'a> Search<'a> {
             }
         };
         self.matches.clear();
-        for at in start..=text.len() {
+        for at in start..text.len() + 1 {
             let next = match text.get(at) {
                 Some(&byte) => automaton.next_state(cache, state, byte),
                 None => automaton.next_eoi_state(cache, state),
             };
             state = next.expect(NEVER_GIVES_UP);
-            if state.is_dead() {
-                return;
-            }
-            // The automaton reports a match one byte after its end.
-            if state.is_match() {
-                limit = limit.max(at + LONGEST_VALUE);
-                if ends_a_word(text, at) {
-                    for each in 0..automaton.match_len(cache, state) {
+            if state.is_tagged() {
+                if state.is_dead() {
+                    return;
+                }
+                // The automaton reports a match one byte after its end.
+                if state.is_match() {
+                    limit = limit.max(at + LONGEST_VALUE);
+                    let count =
+                        if ends_a_word(text, at) { automaton.match_len(cache, state) } else { 0 };
+                    for each in 0..count {
                         let source = automaton.match_pattern(cache, state, each).as_usize();
                         note(&mut self.matches, source, at);
                     }

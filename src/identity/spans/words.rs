@@ -59,6 +59,8 @@ struct Word {
     /// In `Words::spelled`.
     spelling: Range<usize>,
     class: Class,
+    /// Whether it is part of what stands before an "@".
+    is_mailbox: bool,
 }
 
 #[derive(Default)]
@@ -87,7 +89,7 @@ impl Words {
                 }
                 self.spelled.push(' ');
                 let spelling = self.spelled.len()..self.spelled.len();
-                self.words.push(Word { span: at..at, spelling, class });
+                self.words.push(Word { span: at..at, spelling, class, is_mailbox: false });
             }
             if let Some(word) = self.words.last_mut().filter(|_| class != Class::Gap) {
                 self.spelled.extend(c);
@@ -95,6 +97,11 @@ impl Words {
                     self.spelled.push('s');
                 }
                 (word.span.end, word.spelling.end) = (at + written.len_utf8(), self.spelled.len());
+            }
+            if written == '@' {
+                let space = cell.as_bytes()[..at].iter().rev().take(64).position(|&b| b <= b' ');
+                let own = |word: &&mut Word| word.span.start + space.unwrap_or(64) >= at;
+                self.words.iter_mut().rev().take_while(own).for_each(|word| word.is_mailbox = true);
             }
             last = class;
         }
@@ -190,8 +197,9 @@ pub fn own_values(
     Ok(Spans::joined(parts))
 }
 
+/// A name does not run into the e-mail address behind it.
 fn are_adjacent(first: &Word, second: &Word) -> bool {
-    second.span.start - first.span.end <= WIDEST_GAP
+    second.span.start - first.span.end <= WIDEST_GAP && first.is_mailbox >= second.is_mailbox
 }
 
 fn find_words(

@@ -1,6 +1,7 @@
 """Redaction: each identifier inside text gives way to a tag or a fake value."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 import polars as pl
@@ -8,17 +9,17 @@ import polars as pl
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath
-from tirai._base.validate import check_choice
+from tirai._base.validate import check_choice, require_column
 from tirai._columns.frames import frame_from_series, map_dtype
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, to_text
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
-from tirai._io.select import Columns
-from tirai.identity._operators.columns import chosen, replaced
-from tirai.identity._recognizers.analyzer import Analyzer, Texts, readable
+from tirai.identity._fake.fakes import Fakes
+from tirai.identity._operators.columns import replaced
+from tirai.identity._recognizers.analyzer import Analyzer, Texts, readable, several
 from tirai.identity._recognizers.model.entities import DEFAULT_MODEL
-from tirai.identity._recognizers.own_values import Known
+from tirai.identity._recognizers.own_values import Known, known_kinds
 from tirai.identity._recognizers.recognizer import SURE
 from tirai.identity._recognizers.spans import excerpts, for_core, places, text_from_core
 from tirai.identity._spans import KnownColumns, beside, own_columns
@@ -33,7 +34,7 @@ _FAKE_KINDS = {
 
 def redact(
     frame: Frame,
-    columns: Columns,
+    columns: Texts,
     *,
     using: Literal["tag", "fake"] = "tag",
     key: bytes | None = None,
@@ -55,7 +56,7 @@ def redact(
 
     Args:
         frame: A table, or the path of one.
-        columns: The columns to redact, as names or Polars expressions.
+        columns: The names of the columns to redact.
         using: "tag" writes the kind, as in `<EMAIL>`. "fake" writes a value as `fake` does.
         key: The secret key of the fake values.
         domain: What the fake values are for, as in `fake`.
@@ -94,10 +95,17 @@ def redact(
         min_score=min_score,
     )
     redactor = Redactor(analyzer, using=using, key=key, domain=domain, locale=locale)
-    table = collect(frame, lambda empty: chosen(empty, columns), asked=[columns])
-    texts = chosen(table, columns)
-    for cells in texts:
-        redacted_dtype(cells.dtype, cells.name)
+    if not (names := several("columns", columns)):
+        raise InvalidValue("columns must name at least one column to redact.")
+
+    def texts_of(table: pl.DataFrame) -> list[pl.Series]:
+        for name in names:
+            require_column(name, table.columns)
+            redacted_dtype(table.schema[name], name)
+        return [table.get_column(name) for name in dict.fromkeys(names)]
+
+    table = collect(frame, texts_of, asked=[names])
+    texts = texts_of(table)
     own = own_columns(table, known)
     return replaced(table, (redactor(cells, beside(own, cells.name)) for cells in texts))
 
@@ -134,10 +142,9 @@ class Redactor:
         if check_choice("using", using, ("tag", "fake")) == "fake":
             if key is None or domain is None:
                 raise InvalidValue('using="fake" needs key= and domain=, as tirai.fake does.')
-            self._fakes = {
-                kind: Fakes(kind, key=key, domain=domain, locale=locale)
-                for kind in dict.fromkeys(_FAKE_KINDS.values())
-            }
+            self._fakes_of = partial(Fakes, key=key, domain=domain, locale=locale)
+            # This checks the arguments, and cannot be pickled, so no saved plan holds the key.
+            self._fakes["key"] = self._fakes_of("key")
         elif key is not None or domain is not None:
             raise InvalidValue('key= and domain= are for fake values. Add using="fake".')
 
@@ -146,6 +153,15 @@ class Redactor:
         redacted = self._any(cells.alias(""), known, None)
         # Values under a null list or struct are out of sight, and were not searched.
         return (compact(redacted) if cells.dtype.is_nested() else redacted).alias(cells.name)
+
+    def expression(self, cells: pl.Expr, known: Mapping[str, str]) -> pl.Expr:
+        """Takes the names of the `known` columns, with their kinds."""
+        kinds = known_kinds(known)
+        return pl.map_batches(
+            [cells, *map(pl.col, kinds)],
+            lambda given: self(given[0], list(zip(kinds.values(), given[1:], strict=True))),
+            is_elementwise=True,
+        )
 
     def _any(self, cells: pl.Series, known: Known, labels: pl.Series | None) -> pl.Series:
         dtype = cells.dtype
@@ -181,13 +197,15 @@ class Redactor:
         )
         for kind in kinds.drop_nulls().unique():
             rows = (kinds == kind).arg_true()
+            if kind not in self._fakes:
+                self._fakes[kind] = self._fakes_of(kind)
             tags = tags.scatter(rows, self._fakes[kind](values.gather(rows)))
         return tags
 
     def _integers(self, cells: pl.Series, labels: pl.Series | None) -> pl.Series:
         """A number has no room for a tag, so one that surely is an identifier becomes null."""
         labels = pl.repeat("", len(cells), eager=True) if labels is None else labels
-        spans = self._analyzer.labelled(cells.cast(pl.String), labels).filter(
+        spans = self._analyzer.labelled(cells.cast(pl.String), labels, scores=True).filter(
             pl.col("score") >= SURE
         )
         return cells.clone().scatter(spans["row"].unique().sort(), None)

@@ -86,7 +86,8 @@ PARTS_OF_ADDRESSES = (
             rf"[{LETTERS}]{{3,}}(?:straße|strasse|straat|gatan|vägen|veien|katu) {_NUMBER}",
             rf"{_UNIT}\.? #?{_NUMBER}",
             r"(?i:postbox|postfach|postbus|postboks|apartado|caixa postal|psc|box) \d{2,}",
-            r"[ADFadf][Pp][Oo] [Aa][AEPaep] \d{5}",
+            rf"(?:US(?:S|NS|NV|CGC) {PROPER_NOUN}\s+)?[ADFadf][Pp][Oo] [Aa][AEPaep] \d{{5}}",
+            rf"(?i:corner|intersection|junction) of (?:{_NUMBER} )*{_NAME}",
             rf"(?:{PROPER_NOUN} )?{PROPER_NOUN},? (?:{_STATE}) \d{{5}}(?:-\d{{4}})?",
             r"[\u4e00-\u9fff]{2,4}[路街道巷弄]\d{1,5}[号號](?:\d{1,5}(?:号楼|单元|[室栋楼]))*",
             rf"(?:خیابان|خيابان|کوچه|بلوار|میدان|شارع) {_ARABIC_WORD}|پلاک \d+",
@@ -106,14 +107,21 @@ _GAP = r"(?:[ ,]{1,3}| - |[ ,\r]{0,2}\n[ ,>\r\n]{0,5})"
 _BREAK = r"(?:, ?|[ ,\r]{0,2}\n[ ,>\r\n]{0,5})"
 _PART = (
     rf"(?:(?:{_UNIT}|N[or]|St|Mt|Ft)\.? ?#?{_NUMBER}|(?:St|Mt|Ft)\. {PROPER_NOUN}|#?{_NUMBER}"
-    rf"|[A-Z]{{1,2}}\d[A-Z0-9]? ?\d[A-Z][A-Z0-9]|(?:{PARTICLE} |upon |am |an )*{PROPER_NOUN})"
+    rf"|[A-Z]{{1,2}}\d[A-Z0-9]? ?\d[A-Z][A-Z0-9]|(?:{PARTICLE} |upon |am |an )*{PROPER_NOUN}"
+    rf"|\({PROPER_NOUN}(?: {PROPER_NOUN})?\))"
 )
 # Words in small letters are a town only if a postcode follows.
 _TOWN = rf"(?:{_BREAK}{_ANY_WORD}(?: {_ANY_WORD})?){{1,3}}{_GAP}\d{{4,6}}"
 # A word that goes on with one of these is a heading, or the start of something else.
 _EDGE = rf"[^{LETTERS}0-9:@/'\u2019-]"
-_HOUSE = rf"[^{LETTERS}0-9.,:/$#-](?:{_NUMBER},? ){{1,2}}"
-_REST = rf"(?:(?:\.?{_GAP}{_UNIT}\.? ?#?{_NUMBER})|{_TOWN}|{_GAP}{_PART}){{1,12}}{_EDGE}"
+# A line that ends in a house number, and may begin with a postcode or another number.
+_LINE = rf"(?:{_NUMBER},? ){{0,2}}(?:{PROPER_NOUN} (?:{PARTICLE} )?){{1,4}}{_NUMBER}\.?{_GAP}"
+_HOUSE = rf"[^{LETTERS}0-9.,:/$#-](?:(?:{_NUMBER},? ){{1,2}}|{_LINE})"
+_CROSSING = rf" (?:and|&) (?:{_NUMBER} )*{PROPER_NOUN}"
+_REST = (
+    rf"(?:\.?{_GAP}{_UNIT}\.? ?#?{_NUMBER}|{_TOWN}|{_GAP}{_PART}|{_CROSSING} {_RARER_SUFFIX}s?){{1,12}}"
+    + _EDGE
+)
 
 
 @cache
@@ -129,14 +137,18 @@ def widened(text: pl.Series, spans: pl.DataFrame, before: str, after: str) -> pl
     return spans.with_columns(start=start, end=end)
 
 
-def numbered(text: pl.Series, names: pl.DataFrame) -> pl.DataFrame:
-    """Those of some names of places that a house number or a postcode makes an address."""
+def numbered(text: pl.Series, entities: pl.DataFrame) -> pl.DataFrame:
+    """The model's entities that a house number or a postcode makes an address.
+
+    Streets are named after people, so a person's name is one if it has numbers on both sides.
+    """
     # A year is no house number.
     number = r"(?:\d{1,3}[A-Za-z]?|1[0-8]\d\d|2[1-9]\d\d|[03-9]\d{3}|\d{5,6})"
-    before = rf"[^{LETTERS}0-9.,:/$#-]{number},? "
-    wider = widened(text, names, before, rf"\.? {number}[^{LETTERS}0-9:/%-]")
-    has_grown = (wider["start"] < names["start"]) | (wider["end"] > names["end"])
-    return wider.filter(has_grown).with_columns(kind=pl.lit("address", pl.Categorical()))
+    before = rf"[^{LETTERS}0-9.,:/$#-]{number},? (?:{PROPER_NOUN} )?"
+    wider = widened(text, entities, before, rf"(?: {PROPER_NOUN})?\.? {number}[^{LETTERS}0-9:/%-]")
+    left, right = wider["start"] < entities["start"], wider["end"] > entities["end"]
+    is_address = (left & right) | ((left | right) & (entities["kind"] != "name"))
+    return wider.filter(is_address).with_columns(kind=pl.lit("address", pl.Categorical()))
 
 
 def whole_addresses(text: pl.Series, parts: pl.DataFrame) -> pl.DataFrame:

@@ -151,10 +151,10 @@ class Analyzer:
         """
         found = [self._matches(text, scores), find_own_values(text, known, _LISTS)]
         if labels is not None:
-            found.append(self.labelled(text, labels))
+            found.append(self.labelled(text, labels, scores))
         if self._model is not None and self._kinds & {"name", "place", "address", "company"}:
             entities = find_entities(text, self._model, _MODEL)
-            found += [entities, numbered(text, entities.filter(pl.col("kind") != "name"))]
+            found += [entities, numbered(text, entities)]
         if self._lists or self._allowed:
             kinds = [*(kind for kind, _ in self._lists), *[None] * len(self._allowed)]
             listed = spans_from_core(self._dictionary.find(for_core(text)))
@@ -168,11 +168,11 @@ class Analyzer:
         addresses = whole_addresses(text, spans.filter(is_address))
         return merged(in_order(pl.concat([spans.filter(~is_address), addresses])))
 
-    def labelled(self, text: pl.Series, labels: pl.Series) -> pl.DataFrame:
+    def labelled(self, text: pl.Series, labels: pl.Series, scores: bool) -> pl.DataFrame:
         """The spans of patterns, if each cell is read as the value of its label in JSON."""
         leads = '"' + labels + '": "'
         skipped = pl.lit(leads.str.len_bytes()).gather(pl.col("row"))
-        found = self._matches(leads + text, scores=False).filter(pl.col("start") >= skipped)
+        found = self._matches(leads + text, scores).filter(pl.col("start") >= skipped)
         return found.with_columns(pl.col("start", "end") - skipped)
 
     def _matches(self, text: pl.Series, scores: bool) -> pl.DataFrame:
@@ -185,9 +185,11 @@ class Analyzer:
         )
         found = found.filter(pl.col("best") >= self._least, pl.col("kind").is_in(list(self._kinds)))
         is_span = pl.col("score") >= self._least
-        # What lies inside a span changes nothing, whether or not it is valid.
-        found = in_order(found).filter(~is_inside(is_span) | (is_span & scores))
-        valid = confirm(found, recognizers, ~is_span | scores)
+        # What lies inside a span changes nothing, unless it alone can raise that span's score.
+        can_confirm = by_source([each.confirm is not None for each in recognizers], pl.Boolean)
+        is_moot = is_inside(is_span & can_confirm if scores else is_span)
+        found = in_order(found)
+        valid = confirm(found, recognizers, ~is_moot & (~is_span | scores))
         found = found.with_columns(score=pl.when(valid).then("best").otherwise("score"))
         return found.filter(is_span)
 

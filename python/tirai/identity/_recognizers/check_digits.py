@@ -49,7 +49,7 @@ def iranian(values: pl.Series) -> pl.Series:
 
 _BY_SHAPE = {
     "[0-9]{9}": [valid_as("us.ssn")],
-    "[0-9]{10}": [iranian, valid_as("gb.nhs")],
+    "[0-9]{10}": [iranian],
     "[0-9]{11}": [valid_as("br.cpf"), valid_as("de.idnr")],
     "[0-9]{12}": [valid_as("in_.aadhaar")],
     "[0-9]{16}": [valid_as("id.nik")],

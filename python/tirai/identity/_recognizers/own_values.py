@@ -1,10 +1,12 @@
 """Finds a row's own name, address and numbers in its text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from tirai import _core
+from tirai._base.errors import InvalidType
+from tirai._base.validate import check_choice
 from tirai._columns.lexicon import MISSING
 from tirai._columns.text import to_text
 from tirai.identity._recognizers.scripts import PARTICLES
@@ -25,6 +27,12 @@ _COMMON = (
     "building north south east west upper lower city town park saint straße calle avenida jalan "
     "خیابان کوچه پلاک"
 ).split()
+
+
+def known_kinds(known: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(known, Mapping):
+        raise InvalidType("known takes a dict of columns and their kinds, such as {'who': 'name'}.")
+    return {name: check_choice("A kind in known", kind, STYLES) for name, kind in known.items()}
 
 
 def find_own_values(text: pl.Series, known: Known, rank: int) -> pl.DataFrame:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import polars as pl
+
 from tirai.identity._recognizers import check_digits, phones
 from tirai.identity._recognizers.addresses import STREET
 from tirai.identity._recognizers.check_digits import valid_as
@@ -137,7 +139,7 @@ CONFIRMABLE = (
     _shape(
         "phone",
         _PHONES,
-        r"(?:\+|00)[1-9](?:[ ().-]{0,2}\d){6,14}",
+        r"(?:\+[1-9]|00[1-9]\d{0,2} )(?:[ ().-]{0,2}\d){6,14}",
         score=0,
         confirm=phones.international,
     ),
@@ -158,7 +160,15 @@ def weak_numbers(regions: Iterable[str] | None) -> tuple[Recognizer, ...]:
     weak: dict[str, Any] = {"score": 0, "confirmed": WEAK}
     unbroken = r"0[1-9]\d{7,11}|1[3-9]\d{9}|[2-9]\d{9}" if regions is None else r"\d(?:[ .-]?\d)+"
     dialled = phones.dialled_in(phones.REGIONS if regions is None else regions)
+
+    def nhs(values: pl.Series) -> pl.Series:
+        """Phone numbers are ruled out first, which takes a hundredth of the time."""
+        rows = (~dialled(values)).arg_true()
+        valid = rows.filter(valid_as("gb.nhs")(values.gather(rows)))
+        return pl.int_range(len(values), eager=True).is_in(valid.implode())
+
     return (
+        _shape("national_id", _IDS, r"[4-7]\d{9}", confirm=nhs, role="digits", **weak),
         _shape("national_id", _IDS, _INDONESIAN_ID, confirm=check_digits.indonesian, **weak),
         # Germany's pension insurance, and the UK's driving licence.
         _shape("national_id", _IDS, rf"\d\d ?{_DAY}{_MONTH}\d\d ?[A-Z] ?\d{{3}}", score=WEAK),
@@ -179,6 +189,8 @@ def weak_numbers(regions: Iterable[str] | None) -> tuple[Recognizer, ...]:
             role="digits",
             **weak,
         ),
+        # No amount begins with a zero, so these need no confirming.
+        _shape("phone", _PHONES, r"0\d{1,4}(?:[ -]\d{2,4}){3,4}", score=WEAK, role="digits"),
         _shape("phone", _PHONES, unbroken, confirm=dialled, role="digits", **weak),
     )
 

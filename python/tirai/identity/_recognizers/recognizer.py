@@ -21,6 +21,15 @@ USUAL = 0
 # A match begins and ends at a word's edge, and not inside a decimal or dotted number.
 _BEFORE = r"(?:^|[^0-9A-Za-z.]|(?:^|[^0-9])\.)"
 _AFTER = r"(?:$|[^0-9A-Za-z.]|\.(?:$|[^0-9]))"
+_MARKS = r"[\x00-/;-@\[-`{-\x7f]"
+# Matches every cell in which the core can find a number: eleven digits with no letter between
+# them, or the start of an IBAN, whose account may have letters. Colons make most times fail.
+_MAY_HOLD_A_NUMBER = (
+    rf"[0-9](?:{_MARKS}*[0-9]){{10}}|[0-9]{{4}}:[0-9]{{4,6}}:[0-9]{{4}}"
+    r"|(?:^|[^0-9A-Za-z])(?:[A-Za-z]{2}|[A-Z]{2}[ ._-])[0-9]{2}"
+    rf"|[A-Za-z]{{2}}[0-9]{{2}}{_MARKS}*[A-Za-z]{{4}}{_MARKS}*[0-9]{{2}}"
+    r"|[A-Za-z]{2}[0-9]{2}:[0-9A-Za-z]{4}:"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +71,19 @@ class Recognizer:
 
     def occurs(self, text: pl.Series) -> pl.Series:
         """Whether the pattern matches anywhere in each cell."""
-        return text.str.contains(anywhere(self.pattern))
+        return text.str.contains(f"{_BEFORE}{self.pattern}{_AFTER}")
 
 
-def anywhere(pattern: str) -> str:
-    return f"{_BEFORE}(?:{pattern.replace('(?<value>', '(?:')}){_AFTER}"
+def may_hold(text: pl.Series, patterns: Sequence[Recognizer]) -> pl.Series:
+    """The cells that may have a candidate. Where few do, this is sooner than the search itself."""
+    # A whole run of digits does not go on with a colon, as the hour behind a date does.
+    ends = {"word": _AFTER, "digits": r"(?:$|[^0-9A-Za-z:]|:(?:$|[^0-9]))"}
+    forms = [UNUSUAL, _MAY_HOLD_A_NUMBER]
+    for role, end in ends.items():
+        if own := "|".join(each.pattern for each in patterns if each.role == role):
+            forms.append(f"{_BEFORE}(?:{own.replace('(?<value>', '(?:')}){end}")
+    plan = text.to_frame().lazy().filter(pl.first().str.contains("|".join(forms)))
+    return plan.collect(engine="streaming").to_series()
 
 
 def either(*forms: str) -> str:

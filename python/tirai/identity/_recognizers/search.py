@@ -33,12 +33,15 @@ from tirai.identity._recognizers.recognizer import (
     Recognizer,
     confirm,
     find_candidates,
+    may_hold,
 )
 from tirai.identity._recognizers.spans import by_source, in_order, overlaps
 
 _SHAPES = (*DISTINCTIVE, *ANNOUNCED, *CONFIRMABLE, DATE, PART_OF_DATE)
 # So many cells tell whether the numbers of one form are codes of another sort.
 _CELLS_A_FORM = 1000
+# From so many values on, it pays to compile a pattern that rules most of them out.
+_MANY_VALUES = 20_000
 _CODE_SYSTEM_ROWS = 50
 KINDS_IN_TEXT = list(dict.fromkeys(shape.kind for shape in _SHAPES))
 _FOUND = pl.Schema(
@@ -208,12 +211,16 @@ class Candidates:
         self, cells: pl.Series, shapes: Sequence[Recognizer], long: bool, *, unissued: bool = False
     ) -> None:
         self.text = _as_text(cells.alias(""), long)
-        patterns = [shape for shape in shapes if shape.pattern and not cells.dtype.is_numeric()]
-        self._recognizers = [*patterns, *HARMLESS, *NUMBERS]
         self._values, self._found = _values(self.text), pl.DataFrame()
+        patterns = []
+        if not cells.dtype.is_numeric():
+            patterns = [*(shape for shape in shapes if shape.pattern), *HARMLESS]
+            if len(self._values) >= _MANY_VALUES:
+                self._values = may_hold(self._values, patterns)
+        self._recognizers = [*patterns, *NUMBERS]
         if self._values.is_empty():
             return
-        found = find_candidates(self._values, [*patterns, *HARMLESS], unissued=unissued)
+        found = find_candidates(self._values, patterns, unissued=unissued)
         if found.height:
             # Each pattern that needs confirming is a form of its own.
             doubts = by_source([each.needs_confirming for each in self._recognizers], pl.Boolean)

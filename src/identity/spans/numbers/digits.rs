@@ -78,7 +78,7 @@ pub fn find(cell: &[u8], groups: &[Group], unissued: bool, found: &mut Vec<Numbe
                 place.copy_from_slice(&cell[group.span.clone()]);
                 len += group.len();
                 let window = Window { cell, run, first, last, digits: &digits[..len] };
-                match (len >= SHORTEST).then(|| window.number()).flatten() {
+                match (len >= SHORTEST).then(|| window.number(unissued)).flatten() {
                     Some(number) if number.issued => found.push(number),
                     Some(number) if unissued && !forms.contains(&number.form) => {
                         forms.push(number.form);
@@ -212,18 +212,28 @@ impl Window<'_> {
         apart && self.gaps().all(Gap::is_usual) && !self.holds_a_date()
     }
 
-    /// `None` if no number is written so.
-    fn number(&self) -> Option<Number> {
+    /// `None` if no number is written so, or if nobody issues it and it is not wanted `unissued`.
+    fn number(&self, unissued: bool) -> Option<Number> {
         let (cell, digits, span, layout) = (self.cell, self.digits, self.span(), self.layout());
         if layout == Layout::Uneven && digits.len() == SHORTEST {
             return None;
         }
-        let (fit, (before, after)) = (issuers::card(digits), self.neighbours());
+        let (fit, announced) =
+            (issuers::card(digits), text::is_announced(cell, span.start, &CARD_WORDS));
+        let may_be_issued = fit > Fit::None || digits.len() == SHORTEST || issuers::is_imei(digits);
+        if !(unissued || may_be_issued || announced) {
+            return None;
+        }
+        let (before, after) = self.neighbours();
         let (glued, alone) = (text::glued(cell, &span) != (false, false), before + after == 0);
         let is_written_so = match layout {
             Layout::Unbroken => !self.is_in_decimal(fit),
             _ if self.is_decimals() || self.cuts_a_neighbour() => false,
-            Layout::Printed => alone || before.min(after) < 3 && self.gaps().all(Gap::is_usual),
+            Layout::Printed => {
+                // In the middle of a long list of groups, only the commonest cards are looked for.
+                let stands_out = before.min(after) < 3 || fit == Fit::Common && digits.len() == 16;
+                alone || stands_out && self.gaps().all(Gap::is_usual)
+            }
             Layout::Uneven => self.stands_apart(),
         };
         let is_phone = fit < Fit::Common && cell[..span.start].ends_with(b"+");
@@ -231,7 +241,6 @@ impl Window<'_> {
             return None;
         }
 
-        let announced = text::is_announced(cell, span.start, &CARD_WORDS);
         let (kind, issued) = match (layout, fit) {
             _ if digits.len() == 11 => (Kind::Cpf, true),
             _ if issuers::is_imei(digits) && !announced => (Kind::Imei, alone),

@@ -96,6 +96,7 @@ pub fn uuid_end(cell: &[u8], at: usize) -> Option<usize> {
 pub fn is_announced(cell: &[u8], at: usize, words: &[&str]) -> bool {
     let lead = &cell[at.saturating_sub(24)..at];
     lead.split(|byte| !byte.is_ascii_alphabetic())
+        .filter(|word| word.len() > 1)
         .any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes())))
 }
 

@@ -16,7 +16,7 @@ from tirai.identity._recognizers.spans import SPANS
 
 DEFAULT_MODEL = "dslim/distilbert-NER"
 # As benches/test_text.py measures it, without the help of any other column.
-_RECALL: dict[FilePath | None, float] = {}
+_RECALL: dict[FilePath | None, float] = {DEFAULT_MODEL: 0.97, None: 0.66}
 _PACKAGES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 # What models call each kind, without the "B-" or "I-" in front.
 _LABELS = {
@@ -25,10 +25,13 @@ _LABELS = {
     "address": "STREET|(?:STREET_?)?ADDRESS|BUILDING_?NUM(?:BER)?",
     "company": "ORG|ORGANI[SZ]ATION|COMPANY(?:_?NAME)?",
 }
-# A name that is left in costs more than a word that is taken out.
-_LEAST_PROBABILITY = 0.2
-# A word with the space before it. Each Chinese character is a word, and so is each mark.
-_WORD = r"\s*(?:[\pL\pM\pN--\p{Han}]+|\S)"
+# The probability from which a word is a span. A name that is left in costs more than a word that
+# is taken out, and a rare word with a capital is seldom anything else.
+_LIKELY, _POSSIBLE = 0.4, 0.02
+_EMAIL = r"[0-9A-Za-z._+-]{1,64}@[0-9A-Za-z-]+"
+# A word with the space before it. Each Chinese character, mark and line break is a word too, and an
+# e-mail address is one, so that a name before it does not run into it.
+_WORD = rf"[^\S\n]*(?:{_EMAIL}|[\pL\pM\pN--\p{{Han}}]+|\n\s*|\S)"
 _LOADING = threading.Lock()
 
 
@@ -81,6 +84,8 @@ def _labels_of(tagger: Tagger) -> dict[str, list[int]]:
 
 def find_entities(text: pl.Series, model: str, rank: int) -> pl.DataFrame:
     """The model reads each distinct text once."""
+    if not text.str.len_bytes().sum():
+        return pl.DataFrame(schema=SPANS)
     tagger, distinct = load_model(model), factorize([text])
     words = _words(text.gather(distinct.first_rows), tagger)
     if words.is_empty():
@@ -104,7 +109,7 @@ def _words(text: pl.Series, tagger: Tagger) -> pl.DataFrame:
         )
     )
     words = words.with_columns(start=pl.col("end") - pl.col("word").str.len_bytes())
-    words = words.with_columns(spelled=_recased(words, tagger))
+    words = _recased(words, tagger)
     return words.with_columns(tokens=_tokens(words["spelled"], tagger)).filter(
         pl.col("tokens").list.len() > 0
     )
@@ -117,62 +122,74 @@ def _tokens(words: pl.Series, tagger: Tagger) -> pl.Series:
     return pl.Series(tagger.tokens(spelled), dtype=pl.List(pl.Int64)).gather(distinct.group_ids)
 
 
-def _recased(words: pl.DataFrame, tagger: Tagger) -> pl.Series:
-    """Each word as careful prose would have it, since models take capitals as their main sign.
+def _recased(words: pl.DataFrame, tagger: Tagger) -> pl.DataFrame:
+    """Adds each word as careful prose has it `spelled`, since capitals are a model's main sign.
 
-    A word that is all in one case gets a capital unless the vocabulary has it in small letters.
+    A word is `rare` unless the vocabulary has it whole in small letters.
     """
     word, small, title = pl.col("word"), pl.col("small"), pl.col("title")
     words = words.with_columns(small=word.str.to_lowercase(), title=word.str.to_titlecase())
-    words = words.with_columns(
-        **{
-            f"{case}_size": _tokens(words[case], tagger).list.len()
-            for case in ("word", "small", "title")
-        }
-    )
-    is_common = pl.col("small_size") == 1
+    cases = ("word", "small", "title")
+    words = words.with_columns(**{f"{c}_size": _tokens(words[c], tagger).list.len() for c in cases})
+    is_rare, is_long = pl.col("small_size") > 1, word.str.contains(r"^\pL{3}")
     is_proper = pl.col("title_size") < pl.col("small_size")
-    is_long = word.str.contains(r"^\pL{3}")
-    # After the first word, careful prose has a capital somewhere, or has no name.
     is_careless = ~((word != small) & (pl.col("start") > 0) & is_long).any().over("row")
-    is_shouted = word.str.contains(r"^\p{Lu}{4,}$") & (pl.col("word_size") > 1)
+    # A short word in capitals is an abbreviation, unless its neighbour is in capitals too.
+    is_upper = word.str.contains(r"^\p{Lu}{2,}$")
+    in_a_row = (is_upper.shift(1) | is_upper.shift(-1)).over("row")
+    is_shouted = is_upper & (pl.col("word_size") > 1) & (in_a_row | (word.str.len_bytes() > 4))
     is_shouted |= (word == word.str.to_uppercase()).all().over("row") & (word != small)
     spelled = (
-        pl.when(is_shouted)
-        .then(pl.when(is_common).then(small).otherwise(title))
-        .when(word == small, is_long, ~is_common, is_proper | is_careless)
+        # A tokenizer drops a line break, which would make one name of a signature's lines.
+        pl.when(word == "")
+        .then(pl.lit(","))
+        .when(is_shouted)
+        .then(pl.when(is_rare).then(title).otherwise(small))
+        .when(word == small, is_long, is_rare, is_proper | is_careless)
         .then(title)
         .otherwise(word)
     )
-    return words.select(spelled).to_series()
+    return words.select("row", "start", "end", "word", spelled=spelled, rare=is_rare)
 
 
 def _joined(words: pl.DataFrame) -> pl.DataFrame:
     """One span for each run of words of one kind."""
-    personal = pl.sum_horizontal("name", "place", "address")
+    word, kind, personal = pl.col("word"), pl.col("kind"), pl.col("personal")
+    # These marks are part of a span only between two of its words, as in "J. R. O'Neil".
+    words = words.filter(~word.is_in([*".-'\u2019&"])).with_columns(
+        personal=pl.sum_horizontal("name", "place", "address"),
+        gap=(pl.col("start").cast(pl.Int64) - pl.col("end").shift()).over("row"),
+    )
+    is_word = word.str.contains(r"^[\pL\pN][^@]*$")
+    is_capital = is_word & pl.col("spelled").str.contains(r"^\p{Lu}")
+    is_odd = pl.col("rare") & is_capital & (word == pl.col("spelled"))
+    least = pl.when(is_odd).then(_POSSIBLE).otherwise(_LIKELY)
     likeliest = pl.concat_list("name", "place", "address").list.arg_max()
-    kind = (
-        pl.when(personal >= _LEAST_PROBABILITY)
-        .then(pl.lit(pl.Series(list(_LABELS))).gather(likeliest))
-        .when(pl.col("company") >= _LEAST_PROBABILITY)
-        .then(pl.lit("company"))
+    words = words.with_columns(
+        touches=(pl.col("gap") <= 1) | ((pl.col("gap") <= 4) & (word.shift().str.len_chars() <= 2)),
+        kind=pl.when(is_word, personal >= least).then(
+            pl.lit(pl.Series(list(_LABELS))).gather(likeliest)
+        ),
     )
-    score = pl.when(personal >= _LEAST_PROBABILITY).then(personal).otherwise("company")
-    words = words.with_columns(kind=kind, score=score.clip(0, 1)).with_row_index("at")
-    # A mark is part of a span only between two of its words, as in "J. R. O'Neil".
-    is_joint = pl.col("word").is_in([*".-'\u2019&"])
-    words = words.filter(~is_joint).with_columns(
-        kind=pl.when(pl.col("word").str.contains(r"^[\pL\pN]")).then("kind")
+    touches = pl.col("touches").fill_null(False)
+    is_name = (kind == "name").fill_null(False)
+    by_a_name = (touches & is_name.shift(1)) | (touches & is_name).shift(-1)
+    is_repeated = is_name.any().over("row", word.str.to_lowercase()) & pl.col("rare")
+    is_initial = (
+        word.str.contains(r"^\pL$") & touches & is_name.shift(1) & (touches & is_name).shift(-1)
     )
-    goes_on = (
-        (pl.col("kind") == pl.col("kind").shift())
-        & (pl.col("row") == pl.col("row").shift())
-        & ~pl.col("spaced").str.contains("\n", literal=True)
-        & (
-            (pl.col("start") - pl.col("end").shift() <= 1)
-            | (pl.col("word").shift().str.len_chars() <= 2)
+    is_part = by_a_name & is_capital & (pl.col("rare") | (personal >= _POSSIBLE))
+    words = words.with_columns(
+        kind=kind.fill_null(
+            pl.when(is_part | is_initial | is_repeated)
+            .then(pl.lit("name"))
+            .when(pl.col("company") >= _LIKELY, is_word)
+            .then(pl.lit("company"))
         )
     )
-    runs = words.with_columns(run=(~goes_on.fill_null(False)).cum_sum()).drop_nulls("kind")
-    edges = pl.col("row", "start", "kind").first(), pl.col("end", "score").max()
-    return runs.group_by("run").agg(*edges)
+    goes_on = (touches & (kind == kind.shift())).fill_null(False)
+    runs = words.with_columns(run=(~goes_on).cum_sum()).drop_nulls("kind")
+    score = pl.when(kind == "company").then("company").otherwise(personal).clip(_POSSIBLE, 1)
+    return runs.group_by("run").agg(
+        pl.col("row", "start", "kind").first(), pl.max("end"), score=score.max()
+    )

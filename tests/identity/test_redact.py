@@ -1,0 +1,178 @@
+import json
+import pickle
+import random
+
+import polars as pl
+import pytest
+import tirai
+from polars.testing import assert_series_equal
+
+MAIL, CARD = "ana@example.org", "4111 1111 1111 1111"
+PIECES = [MAIL, CARD, "+44 20 7946 0958", "Mr. Okafor", "12 Elm Street", "536-90-4399", "7", "said"]
+PIECES += ['"', "\\", "é", "😀", "请", "\n", "\u200b", "{", "]", ":", ",", " ", " ", " ", " "]
+
+
+def redacted(cells, dtype=None, **options):
+    frame = pl.Series("c", cells, dtype=dtype).to_frame()
+    return tirai.redact(frame, "c", model=None, **options)["c"]
+
+
+def text(rng):
+    return "".join(rng.choices(PIECES, k=rng.randrange(12)))
+
+
+def test_exactly_the_spans_are_replaced():
+    rng = random.Random(0)
+    cells = [f"- {text(rng)}" for _ in range(2000)]
+    expected = list(cells)
+    spans = tirai.find_spans(pl.DataFrame({"c": cells}), "c", model=None)
+    for row, start, end, kind, _ in reversed(spans.rows()):
+        expected[row] = f"{expected[row][:start]}<{kind.upper()}>{expected[row][end:]}"
+    assert spans.height > 1000
+    assert redacted([*cells, None]).to_list() == [*expected, None]
+
+
+def test_the_gates_search_finds_nothing_in_redacted_text():
+    rng = random.Random(1)
+    cells = [" ".join(rng.choices(PIECES, k=9)) for _ in range(2000)]
+    assert tirai.find_identifiers(redacted(cells).to_frame()).is_empty()
+
+
+def shape(value):
+    if isinstance(value, dict):
+        return [shape(each) for each in value.values()]
+    return tuple(map(shape, value)) if isinstance(value, list) else value is None
+
+
+def document(rng, depth):
+    if depth == 0 or rng.random() < 0.3:
+        return rng.choice(
+            [" ".join(rng.choices(PIECES, k=6)), MAIL, 4111111111111111, -1.5, None, True]
+        )
+    children = [document(rng, depth - 1) for _ in range(rng.randrange(4))]
+    return rng.choice(
+        [children, {f"u{at}@example.org": child for at, child in enumerate(children)}]
+    )
+
+
+def test_json_stays_valid_and_keeps_its_shape():
+    rng = random.Random(2)
+    documents = [[document(rng, 3)] for _ in range(500)]
+    cells = [
+        json.dumps(d, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
+        for d in documents
+    ]
+    for before, after in zip(documents, redacted(cells), strict=True):
+        assert shape(json.loads(after)) == shape(before)
+        assert "@" not in after
+        assert "4111111111111111" not in after
+
+
+def test_json_changes_only_in_its_spans():
+    cell = r'{"n" : 1.50, "a":"caf\u00e9\n%s", "phone": 5550142, "first_name": "li"}'
+    after = r'{"n" : 1.50, "a":"caf\u00e9\n<EMAIL>", "phone": "<PHONE>", "first_name": "<NAME>"}'
+    assert redacted([cell % r"ana\u0040example.org"]).item() == after
+
+
+def test_json_inside_json_stays_valid():
+    inner = json.dumps({"card": 4111111111111111, "to": f'"{MAIL}"'})
+    outer = json.loads(redacted([json.dumps([json.dumps({"body": inner})])]).item())
+    assert json.loads(json.loads(outer[0])["body"]) == {"card": "<CARD>", "to": '"<EMAIL>"'}
+
+
+def test_json_of_any_depth_is_redacted():
+    cell = '{"a":[' * 50_000 + '"%s"' + "]}" * 50_000
+    assert redacted([cell % MAIL]).item() == cell % "<EMAIL>"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "piece", ["a.", "1 ", "a@", "www.", "Aa ", "请", "phone ", "a@b.co ", "AB12 ", "\\"]
+)
+def test_a_long_cell_is_searched_to_its_end(piece):
+    assert redacted([piece * (100_000 // len(piece)) + f" ; {MAIL}"]).item().endswith("; <EMAIL>")
+
+
+def test_a_long_web_address_is_replaced_whole():
+    assert redacted([f"see https://example.org/{'a/1?' * 5000}x now"]).item() == "see <URL> now"
+
+
+def test_lists_arrays_structs_and_maps_keep_their_shape():
+    def cases(mail, second, number, phone):
+        yield [[mail, None, "ok"], [], None, [mail]], pl.List(pl.String)
+        yield [[[mail], None, []], None], pl.List(pl.List(pl.String))
+        yield [[mail, "ok"], None], pl.Array(pl.String, 2)
+        fields = {"*": pl.String, "phone": pl.String, "n": pl.Int64, "x": pl.Float64}
+        rows = [{"*": mail, "phone": phone, "n": number, "x": 1.5}, dict.fromkeys(fields), None]
+        yield rows, pl.Struct(fields)
+        yield [rows, None], pl.List(pl.Struct(fields))
+        yield [{mail: "a", second: mail, "phone": phone}, {}, None], pl.Map(pl.String, pl.String)
+        yield [{7: mail}], pl.Map(pl.Int64, pl.String)
+
+    before = cases(MAIL, "bo@example.org", 4111111111111111, "5550142")
+    for (cells, dtype), (after, _) in zip(
+        before, cases("<EMAIL>", "<EMAIL> 2", None, "<PHONE>"), strict=True
+    ):
+        expected = pl.Series("c", after, dtype=dtype)
+        assert_series_equal(redacted(cells, dtype), expected)
+        assert_series_equal(redacted([], dtype), expected.clear())
+        plan = pl.Series("c", cells, dtype=dtype).to_frame().lazy()
+        plan = plan.select(pl.col("c").tirai.redact(model=None))
+        assert plan.collect_schema() == {"c": dtype}
+        assert_series_equal(plan.collect()["c"], expected)
+
+
+def test_categories_become_text_and_keep_no_level():
+    for dtype in (pl.Categorical, pl.Enum([MAIL])):
+        assert_series_equal(redacted([MAIL], dtype), pl.Series("c", ["<EMAIL>"]))
+        assert redacted([[MAIL]], pl.List(dtype)).dtype == pl.List(pl.String)
+
+
+def test_each_item_is_searched_for_its_own_rows_values():
+    frame = pl.DataFrame(
+        {"name": ["Ana Lima", "Bo Chen"], "c": [["lima", "chen"], ["lima", "chen"]]}
+    )
+    expected = [["<NAME>", "chen"], ["lima", "<NAME>"]]
+    assert tirai.redact(frame, "c", model=None)["c"].to_list() == expected
+    expression = pl.col("c").tirai.redact(model=None, known={"name": "name"})
+    assert frame.select(expression)["c"].to_list() == expected
+
+
+def test_fakes_in_text_are_those_of_the_columns(key):
+    frame = pl.DataFrame({"name": ["Ana Lima"], "email": [MAIL], "c": [f"Ana Lima <{MAIL}>, T-1"]})
+    keyed = {"key": key, "domain": "d", "locale": "de_DE"}
+    name, email, _ = tirai.fake(frame, {"name": "name", "email": "email"}, **keyed).row(0)
+    done = tirai.redact(frame, "c", using="fake", model=None, patterns={"t": "T-1"}, **keyed)
+    assert done["c"].item() == f"{name} <{email}>, <T>"
+    cell = redacted(['{"card": 4111111111111111}'], using="fake", **keyed).item()
+    assert json.loads(cell)["card"] not in (4111111111111111, "<CARD>")
+
+
+def test_no_plan_holds_the_key(key):
+    expression = pl.col("c").tirai.redact(model=None, using="fake", key=key, domain="d")
+    with pytest.raises(Exception, match=r"pickle|serializ"):
+        pickle.dumps(expression)
+
+
+def test_without_the_extra_only_patterns_alone_are_allowed(monkeypatch):
+    monkeypatch.setattr("tirai.identity._recognizers.model.entities._PACKAGES", ["absent"])
+    frame = pl.DataFrame({"c": [MAIL]})
+    with pytest.raises(ImportError, match=r"\[text\].*model=None"):
+        tirai.redact(frame, "c")
+    with pytest.warns(UserWarning, match="Most names and places were not looked for"):
+        assert tirai.find_spans(frame, "c").height == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        ([7], {}, "takes text"),
+        ([[b"a"]], {}, "holds bytes"),
+        (["a"], {"using": "stars"}, "using must be"),
+        (["a"], {"using": "fake"}, "needs key="),
+        (["a"], {"domain": "d"}, 'Add using="fake"'),
+    ],
+)
+def test_bad_calls_are_refused(cells, options, message):
+    with pytest.raises(tirai.TiraiError, match=message):
+        redacted(cells, **options)
