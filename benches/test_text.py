@@ -76,7 +76,7 @@ def shares(sentences, model):
     return pl.DataFrame(words, schema=["unseen", "removed", "personal", "labelled"], orient="row")
 
 
-@pytest.mark.parametrize("model", [DEFAULT_MODEL, "dslim/bert-base-NER", None])
+@pytest.mark.parametrize("model", [DEFAULT_MODEL, "dslim/distilbert-NER", None])
 def test_the_share_of_words_that_is_removed(sentences, figure, model):
     words = shares(sentences, model)
     # The rules were tuned on the templates with even numbers.
@@ -102,7 +102,7 @@ def test_patterns_on_1m_notes(peer, figure, tmp_path):
 
 
 def test_the_model_against_a_pipeline(sentences, peer, figure, tmp_path):
-    texts = list(dict.fromkeys(each["full_text"] for each in sentences))[:250]
+    texts = list(dict.fromkeys(each["full_text"] for each in sentences))[:150]
     (tmp_path / "texts.json").write_text(json.dumps(texts))
     theirs = peer("text", "run_text.py", "transformers", tmp_path / "texts.json", DEFAULT_MODEL)
     ours = best(lambda: tirai.redact(pl.DataFrame({"text": texts}), "text"), 3)

@@ -166,11 +166,11 @@ OWN = {
     ],
 )
 def test_a_rows_own_values_are_found_in_part_and_in_any_case(text, spans):
-    assert found([text, "给小明写信，他是王", "n/a for jose"], OWN) == [
+    assert found([text, "给小明写信 他是王", "n/a for jose"], OWN) == [
         spans,
         [("小明", "name")],
         [],
-    ]  # noqa: RUF001
+    ]
 
 
 def test_the_known_columns_can_be_chosen():

@@ -5,8 +5,15 @@ from functools import cache
 import polars as pl
 
 from tirai import _core
-from tirai.identity._recognizers.recognizer import WEAK, Recognizer, either
-from tirai.identity._recognizers.scripts import CAPITALS, LETTERS, PARTICLE, PROPER_NOUN
+from tirai.identity._recognizers.recognizer import SURE, WEAK, Recognizer, either
+from tirai.identity._recognizers.scripts import (
+    ARABIC_WORD,
+    CAPITALS,
+    HAN,
+    LETTERS,
+    PARTICLE,
+    PROPER_NOUN,
+)
 from tirai.identity._recognizers.spans import for_core, places
 
 
@@ -40,9 +47,9 @@ _RARER_SUFFIX = _any(
     "Junction Key Knoll Lake Land Landing Light Loaf Lock Lodge Loop Mall Manor Meadow Mew Mill "
     "Mission Motorway Mount Mountain Neck Orchard Oval Overpass Parade Park Pass Passage Path Pike "
     "Pine Plain Plaza Point Port Prairie Quay Radial Ramp Ranch Rapid Rest Ridge Rise River Route "
-    "Row Run Shoal Shore Skyway Spring Spur Station Stream Summit Throughway Trace Track Trafficway "
-    "Tunnel Turnpike Underpass Union Valley Via Viaduct View Village Ville Vista Walk Wall Well "
-    f"Wharf Wynd {_SUFFIX}"
+    "Row Run Shoal Shore Skyway Spring Spur Station Stream Summit Throughway Trace Track "
+    "Trafficway Tunnel Turnpike Underpass Union Valley Via Viaduct View Village Ville Vista Walk "
+    f"Wall Well Wharf Wynd {_SUFFIX}"
 )
 # Words for a street that come before its name, after it, and at the end of its one word.
 _BEFORE_NAME = _any(
@@ -68,7 +75,6 @@ _STATE = (
     "A[AEKLPRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|P[AR]|RI|"
     "S[CD]|T[NX]|UT|V[AT]|W[AIVY]"
 )
-_ARABIC_WORD = r"[\u0621-\u06d3\u200c]+"
 
 PARTS_OF_ADDRESSES = (
     Recognizer(
@@ -78,7 +84,8 @@ PARTS_OF_ADDRESSES = (
             rf"{_NUMBER},? (?:{_NAME} ){{1,3}}{_RARER_SUFFIX}s?",
             rf"\d{{1,6}} (?:[{LETTERS}0-9]+ ){{1,2}}(?i:street|st|avenue|ave|road|rd|lane|blvd)",
             rf"{_NAME} (?:[Ss]treet|Avenue|Road|Boulevard|Lane|Ave|Rd|Blvd)",
-            rf"(?i:{_BEFORE_NAME}) (?:(?:{PARTICLE} |[dl]')*{_NAME},? ){{1,4}}(?:N[or]\.? ?)?{_NUMBER}",
+            rf"(?i:{_BEFORE_NAME}) (?:(?:{PARTICLE} |[dl]')*{_NAME},? ){{1,4}}"
+            rf"(?:N[or]\.? ?)?{_NUMBER}",
             rf"{_NUMBER},? (?i:{_BEFORE_NAME}) (?:{PARTICLE} |[dl]')*{_NAME}",
             rf"(?:Rue|Rua|Calle|Avenida|Viale|Piazza|Jalan|Jl\.|ul\.) (?:{PARTICLE} )*{_NAME}",
             rf"(?:{_NAME}[ -]){{1,2}}(?i:{_AFTER_NAME}) {_NUMBER}",
@@ -89,8 +96,9 @@ PARTS_OF_ADDRESSES = (
             rf"(?:US(?:S|NS|NV|CGC) {PROPER_NOUN}\s+)?[ADFadf][Pp][Oo] [Aa][AEPaep] \d{{5}}",
             rf"(?i:corner|intersection|junction) of (?:{_NUMBER} )*{_NAME}",
             rf"(?:{PROPER_NOUN} )?{PROPER_NOUN},? (?:{_STATE}) \d{{5}}(?:-\d{{4}})?",
-            r"[\u4e00-\u9fff]{2,4}[路街道巷弄]\d{1,5}[号號](?:\d{1,5}(?:号楼|单元|[室栋楼]))*",
-            rf"(?:خیابان|خيابان|کوچه|بلوار|میدان|شارع) {_ARABIC_WORD}|پلاک \d+",
+            rf"(?:{HAN}{{2}}[省市区县]){{0,3}}{HAN}{{2,4}}[路街道巷弄]\d{{1,5}}[号號]"
+            r"(?:\d{1,5}(?:号楼|单元|[室栋楼]))*",
+            rf"(?:خیابان|خيابان|کوچه|بلوار|میدان|شارع) {ARABIC_WORD}|پلاک \d+",
         ),
         WEAK,
     ),
@@ -119,8 +127,8 @@ _LINE = rf"(?:{_NUMBER},? ){{0,2}}(?:{PROPER_NOUN} (?:{PARTICLE} )?){{1,4}}{_NUM
 _HOUSE = rf"[^{LETTERS}0-9.,:/$#-](?:(?:{_NUMBER},? ){{1,2}}|{_LINE})"
 _CROSSING = rf" (?:and|&) (?:{_NUMBER} )*{PROPER_NOUN}"
 _REST = (
-    rf"(?:\.?{_GAP}{_UNIT}\.? ?#?{_NUMBER}|{_TOWN}|{_GAP}{_PART}|{_CROSSING} {_RARER_SUFFIX}s?){{1,12}}"
-    + _EDGE
+    rf"(?:\.?{_GAP}{_UNIT}\.? ?#?{_NUMBER}|{_TOWN}|{_GAP}{_PART}"
+    rf"|{_CROSSING} {_RARER_SUFFIX}s?){{1,12}}{_EDGE}"
 )
 
 
@@ -145,6 +153,7 @@ def numbered(text: pl.Series, entities: pl.DataFrame) -> pl.DataFrame:
     # A year is no house number.
     number = r"(?:\d{1,3}[A-Za-z]?|1[0-8]\d\d|2[1-9]\d\d|[03-9]\d{3}|\d{5,6})"
     before = rf"[^{LETTERS}0-9.,:/$#-]{number},? (?:{PROPER_NOUN} )?"
+    entities = entities.filter(pl.col("score") >= SURE)
     wider = widened(text, entities, before, rf"(?: {PROPER_NOUN})?\.? {number}[^{LETTERS}0-9:/%-]")
     left, right = wider["start"] < entities["start"], wider["end"] > entities["end"]
     is_address = (left & right) | ((left | right) & (entities["kind"] != "name"))

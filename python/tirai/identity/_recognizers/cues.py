@@ -4,7 +4,14 @@ from tirai.identity._recognizers import check_digits, phones
 from tirai.identity._recognizers.check_digits import Confirm
 from tirai.identity._recognizers.patterns import DATE, EXTENSION
 from tirai.identity._recognizers.recognizer import WEAK, Recognizer, either
-from tirai.identity._recognizers.scripts import CAPITALS, LETTERS, PARTICLE, PROPER_NOUN
+from tirai.identity._recognizers.scripts import (
+    ARABIC_WORD,
+    CAPITALS,
+    HAN,
+    LETTERS,
+    PARTICLE,
+    PROPER_NOUN,
+)
 
 _MARK = r"[ .:#=_\x22\n\t\uff1a-]"
 _FILLER = (
@@ -29,8 +36,8 @@ _PHONE = (
     "telepon|celular|móvil|handy|电话|手机|電話|تلفن|موبایل"
 )
 _NATIONAL_ID = (
-    "ssn|social[ _]security|passport|nik|ktp|cpf|nhs|nino|national[ _](?:id|insurance|code)|dni|nie|"
-    "nif|aadhaa?r|steuer-?id|(?:steuer-?)?identifikationsnummer|idnr|tax[ _]id|"
+    "ssn|social[ _]security|passport|nik|ktp|cpf|nhs|nino|national[ _](?:id|insurance|code)|dni|"
+    "nie|nif|aadhaa?r|steuer-?id|(?:steuer-?)?identifikationsnummer|idnr|tax[ _]id|"
     "driv(?:er['\u2019]?s?|ing)[ _]licen[cs]e|身份证|护照|[کك]د ?مل[یي]|شماره مل[یي]"
 )
 _GROUPED = r"(?:\(\d{1,5}\) ?)?\d(?:[ ./-]?\d)"
@@ -61,15 +68,17 @@ ANNOUNCED = (
     Recognizer("name", "", either(rf"(?:Mr|Mrs|Ms|Miss|Dr)\.? (?<value>{_FULL_NAME})"), 0.7),
 )
 
-_NAME_LABEL = (
+_PERSONAL_NAME = (
     "(?:first|last|full|given|family|middle|maiden|nick|sur|user|customer|patient|contact|display)"
-    "[ _-]?name|name|nombre|nome|nama|vorname|nachname"
+    "[ _-]?name"
 )
+_NAME_LABEL = f"{_PERSONAL_NAME}|name|nombre|nome|nama|vorname|nachname"
 _OTHER_NUMBER = "(?:number|no|nr|num|id|#)"
 SUGGESTED = (
     _cued(
         "national_id",
-        f"{_NATIONAL_ID}|licen[cs]e|dl|identity|id[ _](?:card|number)|personalausweis|reisepass|rg|npwp",
+        f"{_NATIONAL_ID}|licen[cs]e|dl|identity|id[ _](?:card|number)|"
+        "personalausweis|reisepass|rg|npwp",
         _NEAR,
         _CODE,
         WEAK,
@@ -102,16 +111,24 @@ SUGGESTED = (
     ),
     _cued(
         "secret",
-        "password|passwd|pwd|passcode|pin|api[ _-]?key|secret|token",
+        "password|passwd|pwd|passcode|pin|api[ _-]?key",
         _LABELS,
         r"[^\s\x22,;]{4,}",
         WEAK,
     ),
-    _cued("secret", "password|passcode|pin", " is ", r"[^\s\x22]*\d[^\s\x22,;.]*", WEAK),
+    _cued(
+        "secret",
+        "password|passcode|pin|secret|token",
+        f"(?: is |{_LABELS})",
+        r"[^\s\x22]*\d[^\s\x22,;.]*",
+        WEAK,
+    ),
     _cued("name", _NAME_LABEL, rf"(?:{_LABELS}| is |'s )", _FULL_NAME, WEAK),
     _cued("name", "mr|mrs|ms|mx|prof|herr|frau|sra?|mme|bapak|ibu", r"\.? ", _FULL_NAME, WEAK),
+    _cued("name", "我叫|姓名|联系人|收件人", f"{_MARK}{{0,2}}", f"{HAN}{{2,3}}", WEAK),
+    _cued("name", "آقای|خانم|نام من|اسم من", " ", f"{ARABIC_WORD}(?: {ARABIC_WORD})?", WEAK),
     # In JSON the quotation mark says where the value ends, so it may be in any case or script.
-    _cued("name", _NAME_LABEL.split("|name")[0], r"\x22: ?\x22", r"[^\x22\n]{1,60}", WEAK),
+    _cued("name", _PERSONAL_NAME, r"\x22: ?\x22", r"[^\x22\n]{1,60}", WEAK),
     _cued(
         "address",
         "address|street|addr",

@@ -22,7 +22,7 @@ _YEAR, _MONTH, _DAY = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|
 _MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 EXTENSION = r"(?: ?(?i:x|ext\.? ?)\d{1,6})?"
 
-# Scripts without spaces run up to an address, so they are part of it only if it has no other letter.
+# Scripts without spaces run up to an address, so they count only if it has no other letter.
 _MAILBOX = rf"[{LETTERS}0-9_+%-][{LETTERS}0-9_+%.'&-]*"
 _ODD_MAILBOX = rf"[^\s@,;:<>()\[\]{LETTERS}0-9]"
 EMAIL = _shape(
@@ -203,7 +203,7 @@ HARMLESS = (
         "",
         "dates, amounts and references",
         rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?|[0-3]?\d[-/.][0-3]?\d[-/.](?:{_YEAR}|\d\d)",
-        r"(?:19|20)\d\d[ -](?:19|20)\d\d|\d{5}-\d{4,5}|[1-9]\d*00-[1-9]\d*00",
+        r"(?:19|20)\d\d[ -](?:19|20)\d\d|\d{5}-\d{4,5}|\d+[03]0-\d+[03]0",
         r"(?:[$€£¥₹]|USD|EUR|GBP|Rp\.?) ?\d[0-9 .]*",
         r"[1-9]\d{0,2}(?:[ .]\d{3})+ ?(?:[$€£]|USD|EUR|kr|zł|km|kg)",
         r"[1-9]\d{0,2}(?:\.\d{3})+|\d+\.\d+|[1-9]\d{0,2}(?: \d{3})* 000",

@@ -37,8 +37,8 @@ class Recognizer:
     """One way in which a kind of identifier is written.
 
     A match has `score`, and is no span if that is 0. If `confirm` holds for it, it has `confirmed`.
-    A `pattern` with a group named `value` gives only that group's span. src/identity/spans describes
-    the roles. It finds the `NUMBERS` itself, so those have no pattern.
+    A `pattern` with a group named `value` gives only that group's span. The core describes the
+    roles, and finds the `NUMBERS` itself, so those have no pattern.
     """
 
     kind: str

@@ -1,7 +1,7 @@
 """A token classifier of BERT's family, built from its weights as a graph for ONNX Runtime.
 
 Most repositories hold only safetensors, which would take PyTorch to convert. The products are taken
-in 8-bit integers with a scale for each token, so no text's labels depend on the others in its batch.
+in 8-bit integers with a scale for each token, so a text's labels do not depend on its batch.
 """
 
 from collections.abc import Mapping
@@ -88,7 +88,7 @@ class _Graph:
 
 
 class Encoder:
-    """The function from rows of token IDs, all of one length, to each token's label probabilities."""
+    """The function from equally long rows of token IDs to each token's label probabilities."""
 
     def __init__(self, config: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
         family = config.get("model_type")

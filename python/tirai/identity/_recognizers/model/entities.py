@@ -14,9 +14,13 @@ from tirai._columns.codes import factorize
 from tirai.identity._recognizers.model.tagger import Tagger
 from tirai.identity._recognizers.spans import SPANS
 
-DEFAULT_MODEL = "dslim/distilbert-NER"
+DEFAULT_MODEL = "dslim/bert-base-NER"
 # As benches/test_text.py measures it, without the help of any other column.
-_RECALL: dict[FilePath | None, float] = {DEFAULT_MODEL: 0.97, None: 0.66}
+_RECALL: dict[FilePath | None, float] = {
+    DEFAULT_MODEL: 0.97,
+    "dslim/distilbert-NER": 0.97,
+    None: 0.66,
+}
 _PACKAGES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 # What models call each kind, without the "B-" or "I-" in front.
 _LABELS = {
@@ -27,7 +31,9 @@ _LABELS = {
 }
 # The probability from which a word is a span. A name that is left in costs more than a word that
 # is taken out, and a rare word with a capital is seldom anything else.
-_LIKELY, _POSSIBLE = 0.4, 0.02
+_LIKELY, _POSSIBLE = 0.4, 0.25
+# Beside a name, a word with a capital needs no more than this.
+_FAINT = 0.05
 _EMAIL = r"[0-9A-Za-z._+-]{1,64}@[0-9A-Za-z-]+"
 # A word with the space before it. Each Chinese character, mark and line break is a word too, and an
 # e-mail address is one, so that a name before it does not run into it.
@@ -178,7 +184,8 @@ def _joined(words: pl.DataFrame) -> pl.DataFrame:
     is_initial = (
         word.str.contains(r"^\pL$") & touches & is_name.shift(1) & (touches & is_name).shift(-1)
     )
-    is_part = by_a_name & is_capital & (pl.col("rare") | (personal >= _POSSIBLE))
+    is_part = by_a_name & is_capital & ~word.str.contains(r"^\p{Lu}{2,4}$")
+    is_part &= pl.col("rare") | (personal >= _FAINT)
     words = words.with_columns(
         kind=kind.fill_null(
             pl.when(is_part | is_initial | is_repeated)
