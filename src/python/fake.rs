@@ -35,7 +35,7 @@ impl FakeForm {
         tail: usize,
     ) -> PyResult<Self> {
         let part = |given| match given {
-            GivenPart::Pick(words) => Part::Pick(Words::new(&words)),
+            GivenPart::Pick(words) => Part::Pick(Words::new(words)),
             GivenPart::Check(steps, digits, at) => Part::Check(Check { steps, digits, at }),
         };
         let parts = parts.into_iter().map(part).collect();

@@ -4,7 +4,7 @@ use arrow_array::StringViewArray;
 
 use super::cycles::Walker;
 use super::draws::Draws;
-use super::layout::{LONGEST, Layout, Pattern};
+use super::layout::{LONGEST, Layout, Written};
 use super::{Secrets, map_text};
 use crate::identity::{Ids, Key};
 use crate::{Error, Result, Stop};
@@ -23,37 +23,39 @@ pub enum Part {
 
 /// A list to pick from. In a number, the words are of one length, and sorted.
 pub struct Words {
+    /// The start of each word, and in the last byte its length, if that is less than a block.
     blocks: Vec<[u8; BLOCK]>,
-    blocks_a_word: usize,
-    lens: Vec<u32>,
+    whole: Vec<String>,
 }
 
 impl Words {
-    pub fn new(words: &[String]) -> Self {
-        let blocks_a_word = words.iter().fold(1, |most, word| word.len().div_ceil(BLOCK).max(most));
-        let mut blocks = vec![[0; BLOCK]; words.len() * blocks_a_word];
-        for (word, room) in words.iter().zip(blocks.chunks_mut(blocks_a_word)) {
-            room.as_flattened_mut()[..word.len()].copy_from_slice(word.as_bytes());
-        }
-        Self { blocks, blocks_a_word, lens: words.iter().map(|word| word.len() as u32).collect() }
+    pub fn new(whole: Vec<String>) -> Self {
+        let block = |word: &String| {
+            let mut block = [0; BLOCK];
+            block.iter_mut().zip(word.bytes()).for_each(|(slot, byte)| *slot = byte);
+            block[BLOCK - 1] = word.len().min(BLOCK) as u8;
+            block
+        };
+        Self { blocks: whole.iter().map(block).collect(), whole }
     }
 
-    /// Writes a word at the start of `out`, and zeros after it. Gives its length.
+    /// Writes a word at the start of `out`, and anything after it. Gives its length.
     #[inline(always)]
     fn write(&self, word: usize, out: &mut [u8]) -> usize {
-        let first = word * self.blocks_a_word;
-        out[..BLOCK].copy_from_slice(&self.blocks[first]);
-        let len = self.lens[word] as usize;
-        if len > BLOCK {
-            out[..len].copy_from_slice(&self.blocks[first..].as_flattened()[..len]);
+        let block = &self.blocks[word];
+        out[..BLOCK].copy_from_slice(block);
+        let len = usize::from(block[BLOCK - 1]);
+        if len < BLOCK {
+            return len;
         }
-        len
+        let long = self.whole[word].as_bytes();
+        out[..long.len()].copy_from_slice(long);
+        long.len()
     }
 
     fn position(&self, symbols: &mut &[u8]) -> Option<usize> {
-        let word = symbols.split_off(..self.lens[0] as usize)?;
-        let found = self.blocks.binary_search_by(|each| each.get(..word.len()).cmp(&Some(word)));
-        found.ok().filter(|_| self.blocks_a_word == 1)
+        let word = symbols.split_off(..self.whole[0].len())?;
+        self.whole.binary_search_by(|each| each.as_bytes().cmp(word)).ok()
     }
 }
 
@@ -68,12 +70,12 @@ pub struct Check {
 }
 
 impl Check {
-    /// Adds to the first `len` bytes of `out`, if they are symbols. Gives the new length.
+    /// Adds to the first `len` bytes of `out`, and gives the new length.
     #[inline(always)]
     fn add(&self, len: usize, out: &mut [u8]) -> Option<usize> {
         let state = out[..len].iter().try_fold(0, |state: usize, symbol| {
-            let symbol = char::from(*symbol).to_digit(SYMBOLS as u32)? as usize;
-            Some(*self.steps.get(state * SYMBOLS + symbol)? as usize)
+            let symbol = symbol.wrapping_sub(if *symbol > b'9' { b'A' - 10 } else { b'0' });
+            Some(*self.steps.get(state * SYMBOLS + usize::from(symbol))? as usize)
         })?;
         let digits = self.digits.get(state)?.as_ref()?.as_bytes();
         if self.at < len {
@@ -107,21 +109,23 @@ impl Form {
         max_length: usize,
         tail: usize,
     ) -> Result<Self> {
-        let is_text = |words: &Words| !words.blocks.as_flattened().is_ascii();
+        let is_text = |words: &Words| !words.whole.iter().all(|word| word.is_ascii());
         let is_unfit = |part: &Part| match part {
-            Part::Pick(words) => words.lens.is_empty() || layout.is_some() && is_text(words),
+            Part::Pick(words) => words.blocks.is_empty() || layout.is_some() && is_text(words),
             Part::Check(check) => !check.digits.iter().flatten().all(|digits| digits.is_ascii()),
         };
-        if parts.iter().any(is_unfit) || tail >= max_length {
+        // Check digits could otherwise land inside a character.
+        let is_checked_text = layout.is_none() && picks(&parts).count() < parts.len();
+        if parts.iter().any(is_unfit) || is_checked_text || tail >= max_length {
             return Err(Error::Invalid("This form can give no fake.".into()));
         }
         let most_bytes = |part: &Part| match part {
-            Part::Pick(words) => words.blocks_a_word * BLOCK,
+            Part::Pick(words) => words.whole.iter().map(String::len).fold(BLOCK, usize::max),
             Part::Check(check) => check.digits.iter().flatten().map(String::len).max().unwrap_or(0),
         };
         let room = parts.iter().map(most_bytes).sum::<usize>() + LONGEST;
         let size =
-            picks(&parts).try_fold(1u128, |n, words| n.checked_mul(words.lens.len() as u128));
+            picks(&parts).try_fold(1u128, |n, words| n.checked_mul(words.blocks.len() as u128));
         let permuted = size.filter(|_| permutes);
         Ok(Self { secrets: Secrets::new(key), parts, layout, permuted, max_length, tail, room })
     }
@@ -135,11 +139,13 @@ impl Form {
             });
         };
         map_text(chunks, &self.secrets, stop, room, |value, draws, walker, out| {
-            let own = layout.read(value);
-            let permuted =
-                own.as_ref().and_then(|own| self.permute(own, layout, skip, walker, out));
-            permuted.or_else(|| self.number(value, layout.width, draws, skip, out))?;
-            Some(layout.write(value, own.as_ref(), self.max_length, out))
+            let (own, (out, bare)) = (layout.read(value), out.split_at_mut(LONGEST));
+            let len = match own.zip(self.permuted) {
+                Some((own, size)) => self.permute(own, size, skip, walker, bare),
+                None => None,
+            };
+            let len = len.or_else(|| self.number(value, layout.width, draws, skip, bare))?;
+            Some(layout.write(value, own, self.max_length, &bare[..len], out))
         })
     }
 
@@ -168,22 +174,20 @@ impl Form {
     }
 
     /// Valid numbers are permuted among themselves, so no two of them can share a fake.
-    #[inline]
     fn permute(
         &self,
-        own: &Pattern,
-        layout: &Layout,
+        own: Written,
+        size: u128,
         skip: usize,
         walker: &mut Walker,
         out: &mut [u8],
     ) -> Option<usize> {
-        let size = self.permuted?;
-        let symbols: Vec<u8> = own.number(layout.width).collect();
+        let symbols: Vec<u8> = own.number().collect();
         // The first list counts least.
         let (mut number, mut weight, mut unread) = (0, 1, symbols.as_slice());
         for words in picks(&self.parts) {
             number += weight * words.position(&mut unread)? as u128;
-            weight *= words.lens.len() as u128;
+            weight *= words.blocks.len() as u128;
         }
         let spell = |mut rest: u128, out: &mut [u8]| {
             let pick = |count: usize| {
@@ -191,7 +195,7 @@ impl Form {
                 rest /= count as u128;
                 word as usize
             };
-            self.spell(pick, out).filter(|len| *len == layout.width)
+            self.spell(pick, out).filter(|len| *len == symbols.len())
         };
         spell(number, out).filter(|len| out[..*len] == symbols)?;
         first_after(skip, || {
@@ -206,7 +210,7 @@ impl Form {
         let mut len = 0;
         for part in &self.parts {
             match part {
-                Part::Pick(words) => len += words.write(pick(words.lens.len()), &mut out[len..]),
+                Part::Pick(words) => len += words.write(pick(words.blocks.len()), &mut out[len..]),
                 Part::Check(check) => len = check.add(len, out)?,
             }
         }

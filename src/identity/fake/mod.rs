@@ -43,7 +43,7 @@ impl Secrets {
 
 /// Small enough to keep every thread busy, and large enough for huge pages where rows are many.
 fn rows_a_task(rows: usize) -> usize {
-    (rows / (8 * rayon::current_num_threads())).clamp(4096, 1 << 17)
+    (rows / (8 * rayon::current_num_threads())).clamp(4096, 1 << 19)
 }
 
 /// The text of each cell's fake. Null and empty cells stay so.

@@ -124,7 +124,8 @@ def _as_key(column: Profile) -> Finding | None:
     if column.matching("^[0-9]+$") >= _NEARLY_ALL:
         coded = not column.are_years and (_in_sequence(column) or _are_handed_out(column))
     else:
-        is_phrase = column.matching(r"^[^0-9]+ [^0-9]+$") >= 0.5
+        # Titles and labels can be all distinct too.
+        is_phrase = column.matching(r"^[^0-9]+ [^0-9]+$") >= 0.5 and column.name_words < 0.4
         coded = not (column.is_numeric or is_phrase) and column.matching(_READINGS) < MOST
     if coded and column.uniqueness >= _NEARLY_ALL:
         return Finding("key", f"{column.uniqueness:.0%} of the values are distinct, like a key's.")
