@@ -11,6 +11,7 @@ from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.text import unwrapped
 from tirai._engine.ops import colocate
+from tirai._engine.sizes import in_order
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
@@ -104,7 +105,9 @@ def fake(
     schema = _Replacer(fakes)(pl.DataFrame(schema=source.schema)).schema
     if target is None:
         table = source.collect()
-        return replaced(table, (fakes[name].checked(table.get_column(name)) for name in fakes))
+        jobs = (partial(fakes[name].checked, table.get_column(name)) for name in fakes)
+        # The check of one column runs on one thread, beside the work on the next.
+        return replaced(table, in_order(jobs, threads=2))
     target.require_fit(schema, rows=frame.height if isinstance(frame, pl.DataFrame) else 0)
     target = replace(target, from_text=source.origin.untyped)
     if doubtful := [name for name in fakes if fakes[name].may_collide(source.schema[name])]:
