@@ -11,12 +11,13 @@ from tirai._base.redaction import redact_errors
 from tirai._base.validate import listing
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.text import unwrapped
+from tirai._engine.sizes import estimated_bytes
 from tirai._io.databases.address import Address
 from tirai._io.databases.catalogue import Column, Table
 from tirai._io.databases.database import Database
 
-# A batch is sent in slices of this many rows, so that its text is never large.
-_ROWS = 2**16
+# A large batch is sent in slices of about this many bytes, so that its text is never large.
+_SLICE = 2**25
 
 
 class Draft(ABC):
@@ -155,4 +156,4 @@ def _plain(cells: pl.Series) -> pl.Series:
 def _slices(batches: Iterable[pl.DataFrame], heights: list[int]) -> Iterator[pl.DataFrame]:
     for batch in batches:
         heights.append(batch.height)
-        yield from batch.iter_slices(_ROWS)
+        yield from batch.iter_slices(batch.height // (estimated_bytes(batch) // _SLICE + 1) + 1)

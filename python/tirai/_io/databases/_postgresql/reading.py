@@ -46,6 +46,8 @@ _IN_ORDER = {
     "max_parallel_workers_per_gather": "0",
     "enable_indexonlyscan": "off",
 }
+# Nothing else can start until the first batch has come, so they are a quarter of ADBC's.
+_BATCH = {"adbc.postgresql.batch_size_hint_bytes": str(2**22)}
 # The statements of structure.sql from this step on wait for the rows.
 _LATE = 20
 
@@ -140,6 +142,7 @@ class Reader(Database):
             with driver.connect(name, autocommit=True) as connection, connection.cursor() as cursor:
                 for statement in (_BEGIN, joining, setting(self._settings | _IN_ORDER)):
                     cursor.executescript(statement)
+                cursor.adbc_statement.set_options(**_BATCH)
                 cursor.execute(sql)
                 batches = iter(cursor.fetch_record_batch())
 
