@@ -7,6 +7,7 @@ import polars as pl
 from tirai._columns.headings import AMOUNT, KEY, MEASURE, TERMS, THING, VOCABULARY, words
 from tirai._columns.lexicon import HEALTH, LEVELS
 from tirai.identity._recognizers.addresses import STREET
+from tirai.identity._recognizers.analyzer import Analyzer
 from tirai.identity._recognizers.patterns import DISTINCTIVE, FILLING, URL
 from tirai.identity._recognizers.recognizer import CPF, IMEI, Recognizer
 from tirai.identity._recognizers.search import names_a_code_system
@@ -16,6 +17,8 @@ from tirai.identity._scan.profile import MOST, Profile
 
 _REVERSIBLE = " A hash without a secret key can be reversed by trying every likely value."
 _NEARLY_ALL = 0.95
+# The values that are tested against the checksums and numbering plans of all countries.
+_CONFIRMED = 100
 # A column named so counts time or order, and is all distinct in a series.
 _POSITIONS = words("year yr season quarter month week day hour time period rank ratio")
 # Times, blood pressures and money.
@@ -99,6 +102,8 @@ def _is_named_otherwise(column: Profile) -> bool:
 def _as_digits(column: Profile) -> Finding | None:
     if _is_named_otherwise(column) or column.heading.terms & VOCABULARY or not column.is_varied:
         return None
+    if found := _by_spans(column):
+        return found
     if (share := column.matching(r"^(?:\+[1-9]|\(|0[1-9])[0-9 ()/x-]{8,20}$")) >= 0.5:
         return Finding("phone", f"{share:.0%} of the values begin as phone numbers do.")
     if (
@@ -110,6 +115,20 @@ def _as_digits(column: Profile) -> Finding | None:
     has_five = column.matching("^[0-9]{5}$") >= 0.98 and column.matching("^000|00$") < 0.2
     if has_five and not (column.uniqueness >= _NEARLY_ALL and _in_sequence(column)):
         return Finding("postcode", "The values all have five digits, as many postcodes do.")
+    return None
+
+
+def _by_spans(column: Profile) -> Finding | None:
+    """One number can be a valid ID or phone number by chance, but not nearly all of a column."""
+    if column.distinct < 10 or column.matching("(?:[0-9][^0-9]{0,2}){8}") < MOST:
+        return None
+    values = column.text.unique(maintain_order=True).head(_CONFIRMED)
+    least = _NEARLY_ALL if column.is_numeric else MOST
+    for kind in ("national_id", "phone"):
+        spans = Analyzer(model=None, kinds=kind).spans(values)
+        lengths = values.str.len_chars().gather(spans["row"])
+        if (share := (spans["end"] - spans["start"] == lengths).sum() / len(values)) >= least:
+            return Finding(kind, f"{share:.0%} of the values are valid as {KINDS[kind].noun}.")
     return None
 
 

@@ -65,7 +65,7 @@ def _compound(word: str) -> list[str]:
             return [*_compound(before), known[found], *_compound(after)]
         return [word]
     if word in known or word in KNOWN or not word:
-        return [known.get(word, word)]
+        return known.get(word, word).split()
     # A short stem in Latin letters could be the start of an English word.
     for cut in range(len(word) - 1, 4 if word.isascii() else 2, -1):
         stem, rest = word[:cut], word[cut:]
