@@ -66,6 +66,7 @@ def _staged(server, alone, source, folder):
     """The release alone is timed, since a policy is written once and run every night."""
     policy, key = folder / "policy.toml", {"TIRAI_KEY": bytes(range(32)).hex()}
     scan = ["scan", source, "--preset", "staging", "--to", server.create(), "-o", policy]
+    scan.append("--no-model")
     subprocess.run([sys.executable, "-m", "tirai", *scan], check=True, env=os.environ | key)
     return alone(f"bool(tirai.release.run({str(policy)!r}))", environment=key)
 

@@ -19,6 +19,7 @@ mod queries;
 mod risk;
 mod run;
 mod spans;
+mod staging;
 mod synth;
 
 use pyo3::prelude::*;
@@ -62,6 +63,7 @@ mod _core {
         super::learn::register(module)?;
         super::risk::register(module)?;
         super::spans::register(module)?;
+        super::staging::register(module)?;
         super::queries::register(module)
     }
 }

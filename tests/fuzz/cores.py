@@ -354,6 +354,14 @@ def spans(case):
     case.call(_core.replace_spans, text, places, pl.DataFrame({"new": ["1", '"', "é"]}))
 
 
+def staged_text(case):
+    marks = ['{"a": [', '"b\\"', "}]", ":", "1e5", "\\", '"', "tr", "a@b.c", "415 555-0142", "é"]
+    texts = ["".join(case.choice(marks) for _ in range(length)) for length in range(12)]
+    frame = pl.DataFrame({"text": [*texts, None]}).cast(pl.Binary)
+    case.call(_core.text_digests, frame, case.choice([None, 0, 7]))
+    pl.Series(case.call(_core.blank_json, frame, ["a"]))
+
+
 def neighbours(case):
     rows, starts = height(case), np.array([0, 1, 2, 3, 5], np.uint32)
     lows, highs = np.array([[0, 5, 9, 0, 9], [0, 5, 9, 2, 20]], np.int32)
@@ -417,6 +425,7 @@ TARGETS = {
         queries,
         identity,
         spans,
+        staged_text,
         neighbours,
         look_up,
         learning,

@@ -18,7 +18,7 @@ from tirai._columns.text import is_text
 from tirai._engine import joins
 from tirai._engine.joins import How, left_join
 from tirai._engine.table import PartitionedTable
-from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, Table
+from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, Columns, Table
 
 KEY = "key"
 
@@ -227,6 +227,19 @@ class Cascade:
         gone = reduce(_stacked, each_table).persist()
         for table in self._linked:
             table.drop("linked", join(_kept_rows(table, person), gone, [PERSON], "semi"))
+
+
+def restore_referred(keys: Sequence[ForeignKey], reason: str) -> None:
+    """Of the rows that were dropped for `reason`, keeps all that a kept row leads to by `keys`."""
+    followed: dict[ForeignKey, int] = {}
+    while stale := [key for key in keys if followed.get(key) != key.child.kept_count]:
+        key = stale[0]
+        followed[key] = key.child.kept_count
+        if reason in key.parent.dropped:
+            ours, theirs = key.ends()
+            dropped = key.parent.read({KEY: theirs, ROW_ID: ROW_ID}, pl.col(DROP_REASON) == reason)
+            referring = key.child.read({KEY: ours}, KEPT)
+            key.parent.restore(reason, join(dropped, referring, [KEY], "semi"))
 
 
 def clear_dangling(key: ForeignKey, column: str) -> PartitionedTable:

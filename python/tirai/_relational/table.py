@@ -30,6 +30,7 @@ REASONS = {
     "undated": "without a date for retention",
     "retention": "past the retention period",
     "linked": "following a person or row dropped from another table",
+    "share": "outside the share of people that was taken",
     "control": "held out as a control group for the attacks",
     "suppressed": "too rare to hide in a class",
 }
@@ -191,9 +192,17 @@ class Table:
         """Drops `rows`, as `overwrite` takes them. A row keeps the first reason that it got."""
         if (rows := rows.columns([ROW_ID]).persist()).height():
             first = pl.col(DROP_REASON).fill_null(pl.lit(reason, _REASON))
-            self.store(self.overwrite(DROP_REASON, rows, first))
-            counts = self.dropped | {reason: self.count(pl.col(DROP_REASON) == reason)}
-            self.dropped = {each: counts[each] for each in REASONS if counts.get(each)}
+            self._give_reason(rows, first, reason)
+
+    def restore(self, reason: str, rows: PartitionedTable) -> None:
+        """Keeps `rows` after all. They were dropped for that reason."""
+        if (rows := rows.columns([ROW_ID]).persist()).height():
+            self._give_reason(rows, pl.lit(None, _REASON), reason)
+
+    def _give_reason(self, rows: PartitionedTable, value: pl.Expr, recounted: str) -> None:
+        self.store(self.overwrite(DROP_REASON, rows, value))
+        counts = self.dropped | {recounted: self.count(pl.col(DROP_REASON) == recounted)}
+        self.dropped = {each: counts[each] for each in REASONS if counts.get(each)}
 
     def drop_where(self, reason: str, condition: pl.Expr) -> None:
         self.drop(reason, self.read({ROW_ID: ROW_ID}, condition))

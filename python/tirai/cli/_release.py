@@ -5,6 +5,7 @@ import json
 import secrets
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 import polars as pl
@@ -13,6 +14,7 @@ import tirai
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, replacing, require_outside_release
 from tirai._base.wording import how_many
+from tirai._io.databases.address import address_of, is_database
 from tirai._io.options import Options
 from tirai.cli._options import check_outputs, json_option
 from tirai.cli._tables import EXISTING, NEW, TABLE, reads_tables
@@ -28,7 +30,7 @@ from tirai.cli._tables import EXISTING, NEW, TABLE, reads_tables
     help="The day that retention, grants, ages and a ledger's period count from.  [default: today]",
 )
 def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -> None:
-    """Carry out POLICY: write a folder to hand over, and a report for its approver.
+    """Carry out POLICY: write a folder or a database to hand over, and a report for its approver.
 
     Exits with 2 on bad input, 3 if the budget cannot pay, and 4 if the gate fails. Then there is no
     new output.
@@ -43,33 +45,74 @@ def release(policy: Path, dry_run: bool, pin: bool, as_of: dt.datetime | None) -
 @reads_tables
 @click.argument("more", nargs=-1, type=TABLE)
 @click.option("-o", "--output", type=NEW, help="Write a starter policy for tirai release.")
+@click.option(
+    "--preset",
+    type=click.Choice(["staging"]),
+    help="Make it the policy of a copy of the database FILE, with the same structure.",
+)
+@click.option("--to", metavar="URL", help="The database that the policy writes to.")
+@click.option(
+    "--share",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="Of the people, for a staging copy to take.  [default: 1]",
+)
+@click.option("--no-model", is_flag=True, help="Let a staging copy replace free text whole.")
 @json_option
 def scan(
-    file: FilePath, more: tuple[FilePath, ...], reader: Options, output: Path | None, as_json: bool
+    file: FilePath,
+    more: tuple[FilePath, ...],
+    reader: Options,
+    output: Path | None,
+    preset: str | None,
+    to: str | None,
+    share: float | None,
+    no_model: bool,
+    as_json: bool,
 ) -> None:
-    """Suggest the role of each column of FILE, and of MORE files that are linked to it."""
-    files = [file, *more]
-    check_outputs(None, files, output)
+    """Suggest the role of each column of FILE, and of MORE files that are linked to it.
+
+    A database stands for all its tables.
+    """
+    if to is not None and not (output and is_database(to)):
+        raise click.UsageError("--to takes a database, such as sqlite:///stage.db, and needs -o.")
+    if preset and not (to and is_database(file) and not more and reader == Options()):
+        raise click.UsageError("Use it so: tirai scan URL --preset staging --to URL -o policy.toml")
+    if not preset and (share or no_model):
+        raise click.UsageError("--share and --no-model go with --preset staging.")
+    check_outputs(None, [file, *more], output)
     if output and output.exists():
         raise InvalidValue(f"{output} exists, and may have been reviewed. Write to a new file.")
-    tables = tirai.release.scan_tables(files, reader, output.parent if output else Path())
+    folder = output.parent if output else Path()
+    policy: tirai.release.Starter | tirai.release.StagingStarter | None = None
+    if preset and to:
+        policy = tirai.release.StagingStarter(file, to, folder, share, not no_model)
+        scans, texts = {table.name: table.scan for table in policy.tables}, []
+    else:
+        tables = tirai.release.scan_tables([file, *more], reader, folder)
+        scans, texts = {table.name: table.scan for table in tables}, list(map(_described, tables))
+        if output:
+            written = address_of(to).relative_to(folder) if to else "release"
+            policy = tirai.release.Starter(tables, written)
     closing = ["These are guesses. To turn them into a starter policy, add -o policy.toml."]
-    if output:
-        policy = tirai.release.Starter(tables)
+    if output and policy:
         with replacing(output) as draft:
             draft.write_text(policy.toml(), "utf-8")
         steps = (f"  {step}" for step in policy.next_steps(shlex.quote(str(output))))
         closing = [*policy.notes(), f"\nWrote {output}. Review every line of it, then:", *steps]
     if as_json:
-        found = (table.scan.with_columns(table=pl.lit(table.name)) for table in tables)
+        found = (each.with_columns(table=pl.lit(name)) for name, each in scans.items())
         click.echo(json.dumps(pl.concat(found).to_dicts()))
         if output:
             click.echo("\n".join(closing), err=True)
-        return
-    for path, table in zip(files, tables, strict=True):
-        sampled = f", judged by {table.frame.height:,}" * (table.frame.height < table.height)
-        click.echo(f"{path}: {how_many(table.height, 'row')}{sampled}\n{_lines(table.scan)}\n")
-    click.echo("\n".join(closing))
+    else:
+        click.echo("\n".join([*texts, *closing]))
+
+
+def _described(table: Any) -> str:
+    """Takes one of `scan_tables`."""
+    place = table.name if is_database(table.path) else table.path
+    sampled = f", judged by {table.frame.height:,}" * (table.frame.height < table.height)
+    return f"{place}: {how_many(table.height, 'row')}{sampled}\n{_lines(table.scan)}\n"
 
 
 def _lines(found: pl.DataFrame) -> str:

@@ -8,7 +8,9 @@ from tirai.identity._operators.mask import mask as mask
 from tirai.identity._operators.redact import Redactor as Redactor
 from tirai.identity._operators.redact import redact as redact
 from tirai.identity._operators.redact import redacted_dtype as redacted_dtype
+from tirai.identity._operators.shift import days_of as days_of
 from tirai.identity._operators.shift import placeholders_of as placeholders_of
+from tirai.identity._operators.shift import shift_by as shift_by
 from tirai.identity._operators.shift import shift_dates as shift_dates
 from tirai.identity._operators.shift import shift_part as shift_part
 from tirai.identity._operators.tokens import Tokens as Tokens

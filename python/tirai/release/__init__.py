@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tirai.release._starter import Starter as Starter
     from tirai.release._starter import pin_key as pin_key
     from tirai.release._starter import scan_tables as scan_tables
+    from tirai.release._starter._staging import StagingStarter as StagingStarter
 
 __all__ = ["GateFailed", "Release", "Report", "run"]
 
@@ -27,6 +28,7 @@ _MODULES = {
     "load": "_policy.loading",
     "scan_tables": "_starter",
     "Starter": "_starter",
+    "StagingStarter": "_starter._staging",
     "pin_key": "_starter",
     "approve": "_signoff",
     "verify": "_signoff",

@@ -9,6 +9,8 @@ from tirai._base.atomic import contents, require_writable
 from tirai._base.errors import FileError, InvalidValue
 from tirai._base.files import require_outside_release
 from tirai._base.optional import optional
+from tirai._io.databases.address import address_of
+from tirai._io.databases.target import check_target
 from tirai._io.folders import is_uri
 from tirai._io.origins import files_behind, require_apart
 from tirai.accounting import Budget, ledger_path
@@ -26,17 +28,29 @@ class Job:
 
     @property
     def approval(self) -> Path | None:
-        output = self.policy.output
+        output = self.policy.folder
         return self.policy.approval or (output and Path(f"{output}-approval.html"))
+
+    @property
+    def notes(self) -> Path | None:
+        """The recipient's report of a database, which has no folder to hold it."""
+        if not (self.policy.target and self.approval):
+            return None
+        return self.approval.with_stem(f"{self.approval.stem.removesuffix('-approval')}-report")
 
     def check_places(self, given: list[object], budget: Budget | None) -> None:
         """Takes the policy and the frames, any of which may be a path or read one."""
         paths = [Path(name) for each in given for name in files_behind(each) if not is_uri(name)]
-        reports = [self.approval, self.approval.with_suffix(".json")] if self.approval else []
+        pages = filter(None, [self.approval, self.notes])
+        reports = [path for page in pages for path in (page, page.with_suffix(".json"))]
         vault = [self.policy.vault] if self.policy.vault else []
         ledger = [path] if (path := ledger_path(budget)) else []
         written = [*reports, *vault, *self.policy.pins().values()]
-        _require_apart(self.policy.output, written, [*self.policy.inputs(), *paths, *ledger])
+        if target := self.policy.target:
+            sections = [*self.policy.tables.values(), *filter(None, [self.policy.consent])]
+            check_target(target, [self.policy.source, *(each.file for each in sections), *given])
+            written += filter(None, [address_of(target).path])
+        _require_apart(self.policy.folder, written, [*self.policy.inputs(), *paths, *ledger])
         new_pins = [path for path in self.policy.pins().values() if not path.exists()]
         for path in (*reports, *new_pins * self.pin, *vault * self.policy.uses("code")):
             require_writable(path)
@@ -49,7 +63,7 @@ class Job:
     @property
     def last_reports(self) -> list[Path]:
         """Where the release before this one left its JSON."""
-        pages = self.approval, self.policy.output and self.policy.output / REPORT
+        pages = self.approval, self.policy.folder and self.policy.folder / REPORT, self.notes
         return [page.with_suffix(".json") for page in pages if page]
 
 

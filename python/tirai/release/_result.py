@@ -51,22 +51,24 @@ class Release(ShownAsText):
         approver: The report for whoever approves. It has figures from the raw data, and stays with
             you.
         recipient: The report that goes along with the tables.
-        output: The folder that was written, if one was.
+        output: The folder that was written, or the URL of the database, if one was.
         approval: The file of the approver's report, if it was written.
     """
 
     tables: Mapping[str, pl.DataFrame] = field(repr=False)
     approver: Report = field(repr=False)
     recipient: Report = field(repr=False)
-    output: Path | None
+    output: Path | str | None
     approval: Path | None
 
     def __str__(self) -> str:
         """It ends up in logs, so of a DP release it gives only what the recipient gets."""
         report = self.approver.data
         sources = {source["name"]: source for source in report["sources"]}
-        lines = []
-        for table in report["tables"]:
+        lines: list[str] = []
+        if "risk_left" in report:
+            lines += _of_a_copy(report)
+        for table in report["tables"] if not lines else ():
             facts = [] if table["rows"] is None else [how_many(table["rows"], "row")]
             if table["epsilon"]:
                 cost = f"epsilon={table['epsilon']:g}, delta={table['delta']:g}"
@@ -85,10 +87,18 @@ class Release(ShownAsText):
         if report["dry_run"]:
             lines.append("Dry run: nothing was written or spent.")
         if self.output:
-            lines.append(f"The gate passed. Hand over the folder {self.output}")
+            what = "Hand over the folder" if isinstance(self.output, Path) else "Wrote"
+            lines.append(f"The gate passed. {what} {self.output}")
         if self.approval:
             lines.append(f"For the approver only: {self.approval}")
         return "\n".join(lines)
+
+
+def _of_a_copy(report: dict[str, Any]) -> Iterator[str]:
+    for table, source in zip(report["tables"], report["sources"], strict=True):
+        yield f"{table['name']}: {table['rows']:,} of {how_many(source['rows'], 'row')}"
+    yield "The risk that is left:"
+    yield from (f"  {sentence}" for sentence in report["risk_left"])
 
 
 def _remarks(table: dict[str, Any], source: dict[str, Any] | None) -> Iterator[str]:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tirai._base.atomic import committing
-from tirai._base.errors import InvalidType, front_end
+from tirai._base.errors import InvalidType, InvalidValue, front_end
 from tirai._base.files import FilePath, sha256
 from tirai._base.progress import progress
 from tirai._base.redaction import redact_errors
+from tirai._io.databases.target import writing
 from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
 from tirai.accounting import Budget, check_budget
@@ -20,18 +21,23 @@ from tirai.release._checks.gate import Disclosures, Verdict, gate
 from tirai.release._checks.key_copies import find_key_copies
 from tirai.release._checks.proxies import find_proxies
 from tirai.release._job import REPORT, Job, require_replaceable
+from tirai.release._policy.columns import REDACTED
 from tirai.release._policy.loading import load
 from tirai.release._private import make_products, open_budget
 from tirai.release._report.content import ReportFacts, for_approver, for_recipient
 from tirai.release._report.render import Report, draft_report
 from tirai.release._result import Release, ReleasedTables
+from tirai.release._staging.copying import copy_database
 from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
 from tirai.release._steps.products import OutputTable, Shuffled
 from tirai.release._steps.pseudonymize import Pseudonyms, Stamps, pinned_key, require_same_vault
 from tirai.release._steps.read import open_tables
+from tirai.release._steps.redaction import Redaction
+from tirai.release._steps.replace import replace_cells
 from tirai.release._steps.rows import Rows
 from tirai.release._steps.select import clear_self_references, read_consent, select_rows
-from tirai.release._steps.write import File, as_written, digest, file_name, write
+from tirai.release._steps.snapshot import from_one_snapshot
+from tirai.release._steps.write import File, add_table, as_written, digest, file_name, write
 
 
 @front_end("policy")
@@ -90,6 +96,14 @@ def run(
     origin = {"policy_sha256": None if isinstance(policy, Mapping) else sha256(policy)}
     rules, today = job.policy, job.as_of
     key, pins = pinned_key(rules, key), load_pins(rules, job.pin)
+    if rules.preset == "staging":
+        if frames:
+            raise InvalidValue("A staging copy reads all of its source. Leave out frames.")
+        with redact_errors():
+            return copy_database(job, key, consent, origin)
+    if rules.uses(*REDACTED):
+        # A missing model is reported before any table is read.
+        Redaction.of(rules, key)
     require_same_vault(rules, key, job.last_reports)
     budget = open_budget(rules, budget, today)
 
@@ -97,6 +111,7 @@ def run(
         before_the_charge() if rules.private else redact_errors(),
         progress("Reading and selecting rows"),
     ):
+        frames, consent = from_one_snapshot(rules, frames, consent)
         tables = open_tables(rules, frames, today)
         records, times = read_consent(rules, consent, today)
         cascade = select_rows(tables, records, today, rules.private)
@@ -126,6 +141,7 @@ def run(
 def _make_microdata(
     job: Job, tables: dict[str, Rows], generalized: dict[str, Generalized], key: bytes
 ) -> tuple[list[OutputTable], Disclosures, Stamps | None]:
+    replace_cells(job.policy, tables, key)
     clear_self_references(tables)
     drafts = [Shuffled(rows, generalized.get(name)) for name, rows in tables.items() if rows.listed]
     pseudonyms = Pseudonyms(job.policy, key, dry_run=True)
@@ -149,7 +165,7 @@ def publish(
     """The folder, the approver's report and the new pins appear together, or none of them does."""
     output, approval = (None, None) if job.dry_run else (job.policy.output, job.approval)
     with committing() as drafts:
-        draft = drafts.folder(output, require_replaceable) if output else None
+        draft = drafts.folder(output, require_replaceable) if isinstance(output, Path) else None
         verdict, written = _write_and_gate(job, products, draft, found)
         facts = ReportFacts(job.policy, job.as_of, job.dry_run, products, verdict, written)
         recipient, approver = Report(for_recipient(facts)), for_approver(facts)
@@ -160,6 +176,11 @@ def publish(
         # These appear first: no release may be out whose levels are not on record.
         for path, levels in () if job.dry_run else new_pins.items():
             levels.save(drafts.file(path, private=True))
+        if isinstance(output, str) and job.notes:
+            draft_report(recipient, job.notes, drafts)
+            with writing(output, alone=True) as target:
+                for product in products:
+                    add_table(job.policy, product, target)
     released = ReleasedTables({product.name: product.collect for product in products})
     return Release(released, approver, recipient, output, approval)
 

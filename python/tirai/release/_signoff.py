@@ -45,7 +45,9 @@ def approve(policy: Path, by: str) -> Path:
     if not by.strip() or not by.isprintable():
         raise InvalidValue("--by takes the name of whoever approves, on one line.")
     job = Job(load(policy), dt.date.today(), pin=False, dry_run=False)
-    folder, approval = job.policy.output, job.approval
+    folder, approval = job.policy.folder, job.approval
+    if job.policy.target:
+        raise InvalidValue(f"A sign-off is for the files of a folder, and {policy} writes none.")
     if not (folder and approval and folder.is_dir()):
         raise InvalidValue(f"{policy} has no release to approve. Run tirai release first.")
     report, hashes = _checked(folder)

@@ -124,6 +124,26 @@ def shift_part(
     return replaced(part, shifted, for_sink=True)
 
 
+def days_of(dates: pl.Series) -> pl.Series:
+    """The day of each cell, counted from 1970-01-01, or null for text that is no date."""
+    return _days(dates, strict=False)
+
+
+def shift_by(dates: pl.Series, offsets: pl.Series, people: pl.Series, unread: str) -> pl.Series:
+    """Moves each date that is no placeholder by its offset, and refuses no cell.
+
+    Text that is no date becomes `unread`, unless it is empty or a database's infinity.
+    """
+    days = days_of(dates)
+    dated = from_frame(pl.DataFrame({"day": days, "person": people}))
+    moved = _moved(dates, days, offsets * ~days.is_in(find_placeholders(dated, dates.dtype)))
+    if not is_text(dates.dtype):
+        return moved
+    stays = dates.is_in(["", "infinity", "-infinity"]).fill_null(True)
+    is_read = (dates.str.contains(_ISO) & moved.is_not_null()).fill_null(False)
+    return dates.zip_with(stays, moved.zip_with(is_read, pl.Series([unread])))
+
+
 def _offsets(people: pl.Series, tokens: Tokens, reach: int) -> pl.Series:
     """From -reach to reach, without 0. The remainder of 60 bits is uniform to within 2^-47."""
     distinct = factorize([people])
@@ -172,8 +192,10 @@ def _shift(
             f"Column {dates.name!r} has {odd:,} dates outside the years 1800 to 2200 that are no "
             "known placeholder. Correct them, or set them to null."
         )
-    if placeholders:
-        offsets = offsets * moves
+    return _moved(dates, days, offsets * moves if placeholders else offsets)
+
+
+def _moved(dates: pl.Series, days: pl.Series, offsets: pl.Series) -> pl.Series:
     if is_text(dates.dtype):
         return _shift_text(dates.cast(pl.String), days, offsets)
     moved = dates.to_physical() + offsets * _ticks_a_day(dates.dtype)

@@ -1,7 +1,9 @@
 """Checks what is about to be handed over, from its own cells, against the policy's thresholds."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -13,16 +15,18 @@ from tirai._engine.joins import left_join
 from tirai._engine.table import PartitionedTable
 from tirai._io.narrow import stored_narrow
 from tirai._io.source import Source
+from tirai._relational.table import KEPT
 from tirai.anonymity import Risk, risk
 from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._checks.key_copies import KeyCopy
 from tirai.release._checks.proxies import ProxyAttribute
 from tirai.release._errors import GateFailed
-from tirai.release._policy.columns import AS_WRITTEN
+from tirai.release._policy.columns import AS_WRITTEN, REDACTED
 from tirai.release._policy.model import Policy
 from tirai.release._policy.wording import names
 from tirai.release._steps.anonymize import ordinal_columns
 from tirai.release._steps.products import Microdata, OutputTable
+from tirai.release._steps.redaction import survivors
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ def gate(
         findings = [_height(product, height), *_identifiers(policy, product, cells)]
         if isinstance(product, Microdata):
             findings += [*_kinds(product), *_proxies(policy, product, found.proxies)]
+            findings += _redactions(product)
             findings += [*_key_copies(product, found.key_copies), *_must_keep(product)]
             if product.rows.table.named("quasi") and 0 < height == product.height:
                 risks[product.name] = _risk(product, cells)
@@ -84,6 +89,7 @@ def _read_back(product: OutputTable, file: Source | None) -> tuple[int, Source]:
     table = product.rows.table
     counted = table.named("quasi", "sensitive")
     shown = [name for name in table.named(*AS_WRITTEN, "private") if name in product.schema]
+    shown += [name for name in table.named(*REDACTED) if table.columns[name].using == "tag"]
     wanted = [name for name in shown if name in counted or _can_spell(product, name)]
     if file is None:
         cells = product.parts.columns(wanted or list(product.schema)[:1]).persist()
@@ -123,6 +129,25 @@ def _identifiers(policy: Policy, product: OutputTable, cells: Source) -> Iterato
         yield _allowed(finding, name, kind, product)
     if not found:
         yield f"No cell of {names(shown)} holds an identifier of a known shape.", True
+
+
+def _redactions(product: Microdata) -> Iterator[Finding]:
+    """The redacted columns that cannot be searched as plain text: nested ones, and fakes."""
+    rows = product.rows
+    for name in rows.table.named("redact"):
+        column = rows.table.columns[name]
+        if column.using == "fake" or product.schema[name].is_nested():
+            both = rows.read({"before": rows.source[name], "after": rows.listed[name]}, KEPT)
+            found = both.sum(partial(_survivors, column.using))
+            for kind, count in found.items():
+                finding = f"{name!r} still holds {KINDS[kind].noun} in {how_many(count, 'row')}"
+                yield _allowed(finding, name, kind, product)
+            if not found:
+                yield f"No identifier of a known shape is left in {name}.", True
+
+
+def _survivors(using: str, both: pl.DataFrame) -> Counter[str]:
+    return survivors(both["before"], both["after"], using)
 
 
 def _kinds(product: Microdata) -> Iterator[Finding]:

@@ -64,12 +64,14 @@ def find_key_copies(products: list[Microdata], tables: dict[str, Rows]) -> list[
 def _replaced(rows: Rows, tables: dict[str, Rows]) -> Iterator[str]:
     """Also the person's key if it is dropped. A foreign key has no values but its parent's."""
     table = rows.table
-    for name in dict.fromkeys([*table.named(*PSEUDONYMS, "mask"), *filter(None, [table.person])]):
+    for name in dict.fromkeys(
+        [*table.named(*PSEUDONYMS, "mask", "key", "fake"), *filter(None, [table.person])]
+    ):
         kind = rows.kinds[name]
         kept = name in table.named(*AS_WRITTEN) and name in rows.listed
         is_key = kind == "other" or (KINDS[kind].role == "identifier" and kind not in _WORDS)
         parent, _, key = table.foreign_keys.get(name, ".").partition(".")
-        inherited = parent and key in tables[parent].table.named(*PSEUDONYMS)
+        inherited = parent and key in tables[parent].table.named(*PSEUDONYMS, "key")
         if is_key and not (kept or inherited):
             yield name
 

@@ -31,7 +31,7 @@ from tirai._engine.table import PartitionedTable
 from tirai._relational.links import join
 from tirai._relational.table import KEPT, PERSON, ROW_ID, Columns, pick, scramble
 from tirai.identity import KINDS
-from tirai.release._policy.columns import AS_WRITTEN, COMPARABLE
+from tirai.release._policy.columns import AS_WRITTEN, COMPARABLE, REDACTED
 from tirai.release._policy.wording import names
 from tirai.release._steps.dates import instants
 from tirai.release._steps.products import Microdata, without_dictionary
@@ -126,7 +126,9 @@ class _LookedUp:
 
 def _shown(product: Microdata) -> dict[str, StoredColumn]:
     rows, released = product.rows, product.columns
-    return _describe(rows, pick(released, filter(released.get, rows.table.named(*COMPARABLE))))
+    redacted = (n for n in rows.table.named("redact") if not product.schema[n].is_nested())
+    shown = [*filter(released.get, rows.table.named(*COMPARABLE)), *redacted]
+    return _describe(rows, pick(released, shown))
 
 
 def _read(rows: Rows, columns: dict[str, StoredColumn], where: pl.Expr) -> PartitionedTable:
@@ -227,7 +229,7 @@ def _secrets(rows: Rows) -> dict[str, StoredColumn]:
     def is_protected(name: str) -> bool:
         if name in rows.listed:
             column = rows.table.columns[name]
-            return column.coarsens or column.action not in ("keep", "sensitive")
+            return column.coarsens or column.action not in ("keep", "sensitive", *REDACTED)
         kind, dtype = rows.kinds[name], rows.schema[rows.source[name]]
         dull = kind == "other" or (kind == "date" and rows.repeated_person is not None)
         return not (dull or dtype.is_nested() or dtype == pl.Object)

@@ -1,14 +1,14 @@
 """What a policy says of one column: an action, or that action under `as` with its options."""
 
 import datetime as dt
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from tirai._base.validate import check_choice, listing
 from tirai._dp.domain import Bounds
 from tirai.anonymity import Hierarchy
-from tirai.identity import KINDS
+from tirai.identity import FAKE_KINDS, FAKE_LOCALES, KINDS
 from tirai.release._policy.section import Count, File, Section
 from tirai.synth import KINDS as INVENTED
 
@@ -22,10 +22,17 @@ _OPTIONS: dict[str, tuple[str, ...]] = {
     "quasi": (*_SHOWN, *_HIERARCHIES, "weight", "max_level"),
     "year": (),
     "month": (),
-    "shift": (),
+    "shift": ("kind", "by", "earliest", "latest", "epoch"),
     "token": ("domain",),
     "code": ("domain", "prefix", "digits"),
     "mask": ("keep_start", "keep_end", "fill"),
+    "fake": ("kind", "domain", "locale", "distinct", "max_length", "prefix"),
+    "key": ("domain", "max_length", "prefix", "unless", "below"),
+    "redact": ("using", "max_length", "allow"),
+    "blank": ("keep", "redact", "allow"),
+    "overwrite": ("value",),
+    "null": (),
+    "generated": (),
     "private": ("categories", "low", "high", "allow"),
     "invent": ("kind",),
 }
@@ -35,6 +42,14 @@ AS_WRITTEN = ("keep", "sensitive", "quasi")
 COMPARABLE = (*AS_WRITTEN, "year", "month", "private")
 FOR_DP = ("private", "invent")
 PSEUDONYMS = ("token", "code")
+# Those under which each cell is replaced by another, which depends on nothing but its own row.
+REPLACED = ("fake", "key", "redact", "blank", "overwrite", "null")
+# Those that leave some of a text as it was written.
+REDACTED = ("redact", "blank")
+# What a scan calls the content of each kind of fake, where the names differ.
+_HELD = dict.fromkeys(("first_name", "last_name", "username"), "name")
+_HELD |= {"street": "address", "city": "place", "iban": "account", "token": "secret"}
+_HELD |= {"company": "demographic"}
 
 
 class Column(Section):
@@ -63,6 +78,23 @@ class Column(Section):
     # The column is made, as the age of someone `born` on "TABLE.COLUMN" `at` a date of this table.
     born: str | None = None
     at: str | None = None
+    locale: str | None = None
+    distinct: bool = False
+    max_length: Count | None = None
+    using: Literal["tag", "fake"] = "tag"
+    # The fields of JSON whose values stay, and those whose values are redacted.
+    keep: list[str] = Field(default_factory=list)
+    redact: list[str] = Field(default_factory=list)
+    value: Any = None
+    # A key stays as it is in the rows where that other column has one of those values.
+    unless: dict[str, list[str]] = Field(default_factory=dict, max_length=1)
+    # The other key of a pair that is stored with the lesser one first.
+    below: str | None = None
+    by: Literal["person", "table"] = "person"
+    earliest: dt.date | None = None
+    latest: dt.date | None = None
+    # The unit of numbers that count from 1970.
+    epoch: Literal["s", "ms"] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -75,11 +107,16 @@ class Column(Section):
         if stray := sorted(self.model_fields_set - {"action", *allowed}):
             takes = f"takes {listing(allowed)}" if allowed else "takes no option"
             raise ValueError(f"{stray[0]!r} does not go with {self.action!r}, which {takes}")
-        if self.action in PSEUDONYMS and not self.domain:
+        if self.action in (*PSEUDONYMS, "key") and not self.domain:
             raise ValueError(f'name its domain: {{ as = "{self.action}", domain = "patient" }}')
         if self.action == "invent":
             check_choice("kind", self.kind, INVENTED)
-        for kind in (*self.allow, *self.given("kind").values()):
+        if self.action == "fake":
+            check_choice("kind", self.kind, FAKE_KINDS)
+            check_choice("locale", self.locale or FAKE_LOCALES[0], FAKE_LOCALES)
+        if self.action == "overwrite" and not (_family(self.value) or self.value == []):
+            raise ValueError('give a plain value: { as = "overwrite", value = "unknown" }')
+        for kind in (*self.allow, *filter(None, [self.holds])):
             if kind not in KINDS:
                 raise ValueError(f"there is no kind {kind!r}. Use {listing(KINDS, len(KINDS))}")
         if len(self.given(*_HIERARCHIES)) > 1:
@@ -98,6 +135,23 @@ class Column(Section):
         if self.hierarchy is None:
             self.levels()
         return self
+
+    @property
+    def holds(self) -> str | None:
+        """The scan's kind for its cells, if the policy says what they are."""
+        if self.action == "redact":
+            return "free_text"
+        return _HELD.get(self.kind or "", self.kind) if self.action == "fake" else self.kind
+
+    @property
+    def is_redacted(self) -> bool:
+        return self.action == "redact" or bool(self.redact)
+
+    @property
+    def replacement(self) -> tuple[object, ...]:
+        """Columns that agree in this give equal cells equal replacements, and so still join."""
+        terms = self.kind, self.locale, self.distinct, self.max_length, self.prefix
+        return self.action, self.domain, *(terms if self.action in REPLACED else ())
 
     @property
     def coarsens(self) -> bool:

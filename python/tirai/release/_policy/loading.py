@@ -13,10 +13,12 @@ from pydantic import ValidationError
 from tirai._base.errors import InvalidType, InvalidValue, front_end
 from tirai._base.files import FilePath, read_text
 from tirai._base.validate import listing
+from tirai._io.databases.address import is_database
 from tirai._io.formats.xlsx import MOST_ROWS
-from tirai.release._policy.columns import FOR_DP, PSEUDONYMS
+from tirai.release._policy.columns import FOR_DP, PSEUDONYMS, REDACTED
 from tirai.release._policy.model import Policy, Statistic, Table
 from tirai.release._policy.section import complaints
+from tirai.release._policy.staging import faults_of_staging, faults_outside_staging
 
 VERSION = 1
 # What a starter policy has for `person` where a scan cannot tell.
@@ -60,6 +62,16 @@ def _faults(policy: Policy) -> Iterator[str]:
             'row is. If each row is another person, replace the line by unit = "row", and if the '
             "table is about nobody, by personal = false."
         )
+    if policy.source and not is_database(policy.source):
+        yield 'source must be a database, such as "sqlite:///prod.db". Give each table its file.'
+    if policy.approval and policy.approval.suffix != ".html":
+        yield "approval must end in .html. Its twin gets .json."
+    if policy.target and policy.format:
+        yield "format is for an output folder, and not for a database. Remove it."
+    if policy.preset == "staging":
+        yield from faults_of_staging(policy)
+        return
+    yield from faults_outside_staging(policy)
     files = Counter(
         output.lower()
         for name, table in policy.tables.items()
@@ -72,8 +84,6 @@ def _faults(policy: Policy) -> Iterator[str]:
         yield 'codes need a file for their mapping. Add vault = "codes.vault".'
     if policy.uses("shift") and not policy.shift:
         yield 'shifted dates need their terms. Add shift = { domain = "study", max_days = 365 }.'
-    if policy.approval and policy.approval.suffix != ".html":
-        yield "approval must end in .html. Its twin gets .json."
     if policy.preset and policy.private:
         yield "the preset is for releases of rows. Remove it from this differentially private one."
     if policy.ledger and not policy.private:
@@ -111,8 +121,8 @@ def _of_links(policy: Policy, name: str, table: Table) -> Iterator[str]:
         ours, theirs = table.columns.get(column), policy.tables[parent].columns.get(key)
         if not ours or not theirs or "drop" in (ours.action, theirs.action) or policy.private:
             continue
-        is_alike = ours.action == theirs.action and ours.domain == theirs.domain
-        if not is_alike or ours.action not in ("keep", *PSEUDONYMS):
+        joins = ours.action in ("keep", "key", *PSEUDONYMS) or ours.distinct
+        if ours.replacement != theirs.replacement or not joins:
             yield f"{column!r} and {parent}.{key} would not join. Give both one token or code."
     if table.unit and table.person:
         yield 'person and unit = "row" contradict each other. Remove one.'
@@ -172,9 +182,9 @@ def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
             )
         for name in (name for name in quasi if table.columns[name].dates is not None):
             yield f"Safe Harbor cuts {name!r} to a year first. Give it bands = [5, 10], not dates."
-        for name in table.named("token", "mask", "shift", "month"):
+        for name in table.named("token", "mask", "shift", "month", "key", "fake", *REDACTED):
             action = table.columns[name].action
-            hint = "code" if action in ("token", "mask") else "year"
+            hint = "year" if action in ("shift", "month") else "code"
             yield f'Safe Harbor does not allow "{action}" for {name!r}. Use "{hint}", or drop it.'
 
 

@@ -7,11 +7,22 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_type_hints
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, ValidationInfo, create_model, field_validator, model_validator
 
+from tirai._base.validate import check_choice
+from tirai._io.databases.address import address_of, is_database
 from tirai._io.options import Options
+from tirai.identity import DEFAULT_MODEL, FAKE_LOCALES
 from tirai.release._policy.columns import Column
-from tirai.release._policy.section import Count, File, FileOrUri, Name, Section, Share
+from tirai.release._policy.section import (
+    Count,
+    File,
+    FileOrUri,
+    FolderOrDatabase,
+    Name,
+    Section,
+    Share,
+)
 
 if TYPE_CHECKING:
     Read = Section
@@ -55,6 +66,32 @@ class Consent(Source):
 class Shift(Section):
     domain: str
     max_days: Count = 365
+
+
+class Fake(Section):
+    domain: str = "fake"
+    locale: str = "en_US"
+
+    @field_validator("locale")
+    @classmethod
+    def _is_known(cls, locale: str) -> str:
+        return check_choice("locale", locale, FAKE_LOCALES)
+
+
+class Redact(Section):
+    # False asks for the patterns alone.
+    model: str | Literal[False] = DEFAULT_MODEL
+    kinds: list[str] | None = None
+    patterns: dict[str, str | list[str]] | None = None
+    lists: dict[str, list[str]] | None = None
+    allow: list[str] | None = None
+    regions: list[str] | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _starts_beside_the_policy(cls, model: str | bool, info: ValidationInfo) -> str | bool:
+        folder = Path(info.context or "", str(model))
+        return str(folder) if model and folder.is_dir() else model
 
 
 class Attacks(Section):
@@ -141,6 +178,9 @@ class Table(Source):
     unit: Literal["row"] | None = None
     personal: bool = True
     foreign_keys: dict[str, str] = Field(default_factory=dict)
+    # In a staging copy: the foreign key that leads to the person, and the share of people to take.
+    belongs_to: str | list[str] | None = None
+    share: Share | None = None
     retention: Retention | None = None
     max_rows: Count | Literal["auto"] | None = None
     period_column: str | None = None
@@ -181,7 +221,8 @@ class Table(Source):
 
     def key_columns(self) -> list[str]:
         """The columns that say whose a row is, or what it belongs to."""
-        return [*self.given("person").values(), *self.foreign_keys, *self.named("token", "code")]
+        replaced = self.named("token", "code", "key")
+        return [*self.given("person").values(), *self.foreign_keys, *replaced]
 
     def references(self) -> Iterator[tuple[str, str, str]]:
         """Each foreign key's column, and the table and column that it refers to."""
@@ -193,22 +234,49 @@ class Table(Source):
 class Policy(Section):
     version: int
     purpose: str = Field(min_length=1)
-    preset: Literal["safe-harbor"] | None = None
-    output: File | None = None
+    preset: Literal["safe-harbor", "staging"] | None = None
+    source: FileOrUri | None = None
+    output: FolderOrDatabase | None = None
     format: Literal["csv", "parquet", "xlsx"] | None = None
     escape_formulas: bool = True
     approval: File | None = None
     key: Key = Field(default_factory=Key)
     vault: File | None = None
     shift: Shift | None = None
+    fake: Fake = Field(default_factory=Fake)
+    redact: Redact = Field(default_factory=Redact)
     ledger: File | None = None
     consent: Consent | None = None
     attacks: Attacks | None = None
     tables: dict[Name, Table] = Field(min_length=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _reports_beside_itself(cls, given: Any) -> Any:
+        """A database has no folder for the reports to lie beside."""
+        if not (isinstance(given, dict) and is_database(given.get("output"))):
+            return given
+        return {"approval": f"{address_of(given['output']).name}-approval.html", **given}
+
     @property
     def private(self) -> bool:
         return any(table.private for table in self.tables.values())
+
+    @property
+    def folder(self) -> Path | None:
+        """The output, if it is a folder."""
+        return self.output if isinstance(self.output, Path) else None
+
+    @property
+    def target(self) -> str | None:
+        """The output, if it is a database."""
+        return self.output if isinstance(self.output, str) else None
+
+    @property
+    def needs_key(self) -> bool:
+        columns = (column for table in self.tables.values() for column in table.columns.values())
+        keyed = self.uses("token", "code", "shift", "fake", "key") or self.preset == "staging"
+        return keyed or any(column.using == "fake" for column in columns)
 
     def uses(self, *actions: str) -> bool:
         return any(table.named(*actions) for table in self.tables.values())
@@ -218,7 +286,9 @@ class Policy(Section):
         return {name: each.pin for name, each in terms.items() if each and each.pin}
 
     def inputs(self) -> list[Path]:
-        files = [self.key.file, self.ledger, self.consent and self.consent.file]
+        files = [self.key.file, self.ledger, self.source]
+        files += [self.consent.file] if self.consent else []
         for table in self.tables.values():
             files += [table.file, *(column.hierarchy for column in table.columns.values())]
-        return [file for file in files if isinstance(file, Path)]
+        paths = (address_of(file).path if file and is_database(file) else file for file in files)
+        return [path for path in paths if isinstance(path, Path)]

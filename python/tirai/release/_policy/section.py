@@ -17,11 +17,14 @@ from pydantic import (
 )
 
 from tirai._base.validate import listing
+from tirai._io.databases.address import address_of, is_database
 from tirai._io.folders import is_uri
 
 
 def _located(given: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path | str:
     """A path starts beside the policy. A URI stays text, as a `Path` would merge its slashes."""
+    if isinstance(given, str) and is_database(given):
+        return address_of(given).within(info.context or "")
     if is_uri(given):
         return str(given)
     if "\0" in str(path := as_path(given)) or not path.parts:
@@ -35,12 +38,24 @@ def _on_this_machine(place: Path | str) -> Path:
     return place
 
 
+def _plain_path(given: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path:
+    """A ledger is a SQLite file too, and may have the ending of a database."""
+    place = Path(given) if isinstance(given, str) and not is_uri(given) else given
+    return _on_this_machine(_located(place, as_path, info))
+
+
+def _folder_or_database(place: Path | str) -> Path | str:
+    return str(place) if is_database(place) else _on_this_machine(place)
+
+
 if TYPE_CHECKING:
     FileOrUri = Path | str
+    FolderOrDatabase = Path | str
     File = Path
 else:
     FileOrUri = Annotated[Path, Field(strict=False), WrapValidator(_located)]
-    File = Annotated[FileOrUri, AfterValidator(_on_this_machine)]
+    File = Annotated[Path, Field(strict=False), WrapValidator(_plain_path)]
+    FolderOrDatabase = Annotated[FileOrUri, AfterValidator(_folder_or_database)]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # It becomes a file's name, on any system.

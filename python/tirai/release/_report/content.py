@@ -124,7 +124,7 @@ def for_approver(
 ) -> Document:
     products = {product.name: product for product in facts.products}
     # Only then was it checked to be a fingerprint, and not the key in the wrong place.
-    keyed = facts.policy.uses("token", "code", "shift")
+    keyed = facts.policy.needs_key
     return for_recipient(facts) | {
         "format": "tirai approver report",
         "key_fingerprint": facts.policy.key.fingerprint if keyed else None,
@@ -160,7 +160,9 @@ def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Docu
             for name in rows.table.named("keep", "sensitive")
             if name in rows.listed and KINDS[rows.kinds[name]].role == "quasi"
         ],
-        "declared_kinds": {n: c.kind for n, c in listed if c.kind and c.action != "invent"},
+        "declared_kinds": {
+            n: c.kind for n, c in listed if c.kind and c.action not in ("invent", "fake")
+        },
         "k": before and before.k,
         "class_sizes": _bands(before, rows),
         "loss": generalized and generalized.loss,

@@ -5,7 +5,9 @@ All of it is fit for the recipient: it comes from the policy and the output, nev
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
+from tirai.identity import measured_recall
 from tirai.release._policy.columns import PSEUDONYMS, Column
 from tirai.release._policy.model import Policy
 from tirai.release._policy.wording import names, selection
@@ -15,12 +17,18 @@ from tirai.release._steps.products import DpOutput, Microdata, OutputTable
 _TREATMENTS = {
     "keep": "as it is",
     "sensitive": "as it is; sensitive",
+    "quasi": "as it is; quasi-identifier",
     "year": "the year only",
     "month": "the year and month only",
     "shift": "moved by one secret number of days for each person, but for placeholder dates",
     "token": "a keyed token of the domain '{domain}'",
     "code": "a random code of the domain '{domain}'",
     "mask": "masked",
+    "key": "a keyed replacement of its own type, of the domain '{domain}'",
+    "redact": "redacted",
+    "overwrite": "overwritten",
+    "null": "set to null",
+    "generated": "computed by the database from the other columns",
     "private": "synthetic",
     "invent": "made up",
 }
@@ -45,8 +53,22 @@ def treatment(policy: Policy, product: OutputTable, name: str) -> str:
     changes = [*_changes(column), *filter(None, [ruled])]
     if column.action == "quasi":
         return "; ".join(["quasi-identifier", *changes, _level(product, name)])
-    marked = ["sensitive"] if changes and not ruled and column.action == "sensitive" else []
-    return "; ".join(changes + marked) or _TREATMENTS[column.action].format(domain=column.domain)
+    return "; ".join(changes) if ruled else describe(column)
+
+
+def describe(column: Column) -> str:
+    """What the policy does to a column that is not anonymized."""
+    if changes := list(_changes(column)):
+        return "; ".join(changes + ["sensitive"] * (column.action == "sensitive"))
+    if column.action == "fake":
+        return f"a fake {str(column.kind).replace('_', ' ')}"
+    if column.action == "blank":
+        kept = [f"{names(column.keep)} kept"] if column.keep else []
+        redacted = [f"{names(column.redact)} redacted"] if column.redact else []
+        return "; ".join(["JSON with its texts and numbers blanked", *kept, *redacted])
+    if column.by == "table":
+        return "moved by one secret number of days for the table, but for placeholder dates"
+    return _TREATMENTS[column.action].format(domain=column.domain)
 
 
 def _changes(column: Column) -> Iterator[str]:
@@ -139,6 +161,7 @@ def not_guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]
         yield "Whoever knows one true date of a person can undo the shift of all their dates."
     if policy.uses("mask"):
         yield "What a mask leaves, and the length of the value, can still single a person out."
+    yield from limits_of_replacing(policy, policy.redact.model or None)
     if policy.preset:
         yield (
             "HIPAA Safe Harbor's rules were applied to what a scan took each column for. That "
@@ -149,6 +172,22 @@ def not_guaranteed(policy: Policy, products: list[OutputTable]) -> Iterator[str]
         "These are real rows, and this is not differential privacy. The search for identifiers "
         "knows shapes such as e-mail addresses and phone numbers, and misses most names in text."
     )
+
+
+def limits_of_replacing(policy: Policy, model: str | None) -> Iterator[str]:
+    """`model` is the one that redacted text, or `None` for the patterns alone."""
+    if policy.uses("fake", "key"):
+        yield (
+            "Faked data is still personal data. Equal values have equal fakes, a replaced key "
+            "keeps its length, and whoever holds the secret key can tell which value had which."
+        )
+    columns = (column for table in policy.tables.values() for column in table.columns.values())
+    if any(column.is_redacted for column in columns):
+        unmeasured = f"The recall of the model {Path(model or '').name} has not been measured."
+        yield (
+            "Redaction is no guarantee: it misses some identifiers, and what a text tells of a "
+            f"person can identify them without any. {measured_recall(model) or unmeasured}"
+        )
 
 
 def _limits_of_anonymity(product: Microdata, anonymous: list[str]) -> Iterator[str]:

@@ -1,68 +1,86 @@
 """Writes a first policy from a scan, with the reason for each choice beside it."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath, read_text, replacing
 from tirai._base.validate import listing
+from tirai._io.databases.address import address_of, is_database
+from tirai._io.databases.catalogue import ForeignKey
+from tirai._io.databases.opening import open_database
 from tirai._io.folders import is_uri
 from tirai._io.options import Options
 from tirai.identity import fingerprint, read_key
 from tirai.release._policy.loading import VERSION, load
 from tirai.release._starter._draft import Draft, K
 from tirai.release._starter._schema import place
+from tirai.release._starter._toml import KEY_VARIABLE, column_lines, inline, quoted, table_names
 from tirai.release._starter._treatments import treat
 
-_KEY_VARIABLE = "TIRAI_KEY"
 _HEAD = f"""\
 # A starter policy. A scan only guesses: review every line, then try it with --dry-run.
 version = {VERSION}
-purpose = "research"
-output = "release"\
+purpose = "research"\
 """
 
 
 def scan_tables(paths: Sequence[FilePath], options: Options, folder: Path) -> list[Draft]:
-    """Each under a name of its own, for a policy that is to lie in `folder`."""
-    tables: list[Draft] = []
-    for path in paths:
-        if is_uri(path):
-            # One with a pattern is named for the folder above that.
-            file, named = str(path), Path(re.sub(r"[^/]*[*?[].*", "", str(path)))
-        else:
-            named = Path(path).parent.resolve() / Path(path).name
-            file = Path(os.path.relpath(named, folder.resolve())).as_posix()
-        name = re.sub(r"[^A-Za-z0-9_]+", "_", named.stem)[:90] or "table"
-        # The names become those of files, which some systems tell apart only beyond case.
-        while any(name.lower() == each.name.lower() for each in tables):
-            name += f"_{len(tables) + 1}"
-        tables.append(Draft(name, path, file, options))
-    return tables
+    """Each under a name of its own, for a policy that is to lie in `folder`.
+
+    A database stands for all its tables, unless one table or a query is named.
+    """
+    found = [each for path in paths for each in _tables_in(path, options, folder)]
+    names = table_names(name for name, *_ in found)
+    return [Draft(name, *each[1:]) for name, each in zip(names, found, strict=True)]
+
+
+def _tables_in(
+    path: FilePath, options: Options, folder: Path
+) -> Iterator[tuple[str, FilePath, str, Options, tuple[ForeignKey, ...]]]:
+    """A name for each, and the other arguments of its `Draft`."""
+    if is_database(path):
+        address = address_of(path)
+        file, named = address.relative_to(folder), address.table or options.table
+        if named or address.query or options.query:
+            yield named or address.name, path, file, options, ()
+            return
+        with open_database(path) as database:
+            if not (tables := database.declared):
+                raise InvalidValue(f"{address} has no table.")
+        for name, table in tables.items():
+            yield name, path, file, replace(options, table=name), table.foreign_keys
+    elif is_uri(path):
+        # One with a pattern is named for the folder above that.
+        yield Path(re.sub(r"[^/]*[*?[].*", "", str(path))).stem, path, str(path), options, ()
+    else:
+        place = Path(path).parent.resolve() / Path(path).name
+        file = Path(os.path.relpath(place, folder.resolve())).as_posix()
+        yield place.stem, path, file, options, ()
 
 
 class Starter:
     """A policy, and what its reviewer should be told of it."""
 
-    def __init__(self, tables: Sequence[Draft]) -> None:
+    def __init__(self, tables: Sequence[Draft], output: str = "release") -> None:
+        self._output = output
         self._tables = place(tables)
         treat(self._tables)
         self._has_tokens = any(table.has_tokens for table in tables)
-        has_key = self._has_tokens and os.environ.get(_KEY_VARIABLE)
-        self._fingerprint = fingerprint(read_key(env=_KEY_VARIABLE)) if has_key else None
+        has_key = self._has_tokens and os.environ.get(KEY_VARIABLE)
+        self._fingerprint = fingerprint(read_key(env=KEY_VARIABLE)) if has_key else None
 
     def toml(self) -> str:
-        lines = [_HEAD]
+        lines = [_HEAD, f"output = {quoted(self._output)}"]
         if self._has_tokens:
-            lines += ["\n[key]", f'env = "{_KEY_VARIABLE}"  # make one with: tirai key']
+            lines += ["\n[key]", f'env = "{KEY_VARIABLE}"  # make one with: tirai key']
             if self._fingerprint:
                 lines.append(f'fingerprint = "{self._fingerprint}"')
         for table in self._tables:
-            lines += [*_table(table), *_columns(table)]
+            lines += [*_table(table), *column_lines(table.name, table.treatments)]
         return "\n".join(lines) + "\n"
 
     def notes(self) -> Iterator[str]:
@@ -85,7 +103,7 @@ class Starter:
         if all(c.action == "drop" for table in self._tables for c in table.treatments.values()):
             yield "# Choose the columns to release: the policy drops them all."
         if self._has_tokens and not self._fingerprint:
-            yield f"export {_KEY_VARIABLE}=$(tirai key)  # keep it for later releases"
+            yield f"export {KEY_VARIABLE}=$(tirai key)  # keep it for later releases"
             yield f"tirai key --pin {policy}  # writes the key's fingerprint into the policy"
         yield f"tirai release {policy} --dry-run{pin}"
         yield f"tirai release {policy}{pin}" + ("  # later runs need no --pin" if pin else "")
@@ -128,17 +146,17 @@ def _about(table: Draft) -> str:
 
 def _table(table: Draft) -> Iterator[str]:
     yield f"\n[tables.{table.name}]"
-    yield f"file = {_quoted(table.file)}"
+    yield f"file = {quoted(table.file)}"
     usual = vars(Options())
     if read := {key: value for key, value in vars(table.reader).items() if value != usual[key]}:
-        yield f"read = {_inline(read)}"
+        yield f"read = {inline(read)}"
     if table.candidates:
-        choices = " or ".join(_quoted(column.name) for column in table.candidates)
+        choices = " or ".join(quoted(column.name) for column in table.candidates)
         yield f'person = "?"  # {choices}, if it says whose a row is; or write unit = "row" here'
     elif table.is_undecided:
         yield 'person = "?"  # people repeat: export their key too, or write unit = "row" here'
     elif table.person:
-        yield f"person = {_quoted(table.person.name)}"
+        yield f"person = {quoted(table.person.name)}"
     elif not table.personal:
         yield "personal = false  # a list of things, in which nothing seems to be about a person"
     elif not table.is_tied:
@@ -146,32 +164,8 @@ def _table(table: Draft) -> Iterator[str]:
     # A row is dropped if it refers to none, so a catalogue with gaps is not declared.
     if links := [link for link in table.links if link.parent.is_tied or not link.orphans]:
         keys = {link.column.name: f"{link.parent.name}.{link.key.name}" for link in links}
-        yield f"foreign_keys = {_inline(keys)}"
+        yield f"foreign_keys = {inline(keys)}"
     if table.quasi.weights:
         pin = {"max_suppression": table.quasi.max_suppression, "pin": f"{table.name}.levels.json"}
         terms = {"k": K, **(pin if table.is_pinned else {"method": "local"})}
-        yield f"anonymize = {_inline(terms)}"
-
-
-def _columns(table: Draft) -> Iterator[str]:
-    yield f"\n[tables.{table.name}.columns]"
-    width = min(max(map(len, map(_key, table.treatments)), default=0), 30)
-    for name, each in table.treatments.items():
-        terms = {"as": each.action, **each.options}
-        value = _inline(terms) if each.options else _quoted(each.action)
-        # A reason can name a column, whose name can hold any character.
-        reason = " ".join("".join(c if c.isprintable() else " " for c in each.reason).split())
-        yield f"{_key(name):<{width}} = {value:<11}  # {reason}"
-
-
-def _quoted(value: object) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
-
-
-def _inline(table: Mapping[str, Any]) -> str:
-    return "{ " + ", ".join(f"{_key(key)} = {_quoted(each)}" for key, each in table.items()) + " }"
+        yield f"anonymize = {inline(terms)}"

@@ -15,6 +15,7 @@ from tirai._dp.person_key import is_person_key
 from tirai._engine.create import from_frame
 from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
+from tirai._io.databases import catalogue
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai._io.settling import dates_as_in
@@ -114,6 +115,7 @@ class Evidence(IntEnum):
     VALUES = 4
     PART_OF_NAME = 5
     NAME = 6
+    CATALOGUE = 7
 
 
 @dataclass
@@ -166,17 +168,25 @@ class Draft:
     as they are in the file, which is how keys are compared.
     """
 
-    def __init__(self, name: str, path: FilePath, file: str, reader: Options) -> None:
-        """`file` is `path` as the policy gives it."""
-        self.name, self.file, self.reader = name, file, reader
+    def __init__(
+        self,
+        name: str,
+        path: FilePath,
+        file: str,
+        reader: Options,
+        declared: tuple[catalogue.ForeignKey, ...] = (),
+    ) -> None:
+        """`file` is `path` as the policy gives it. A database has `declared` foreign keys."""
+        self.name, self.path, self.file, self.reader = name, path, file, reader
+        self.declared = declared
         self._given = given = open_table(path, reader, hold=True)
         whole = given.read().collect_if_small()
         written, self.height = given.sample(read.SCANNED) if whole is None else (whole, len(whole))
         # With points between thousands, the ID 123.456.789 would turn into a number.
         others = [c for c in written.columns if not (is_person_key(c) or is_named_as_key(c))]
-        declared = reader.normalized(written, others)
-        self._plain_dates = dates_as_in(declared, others if given.origin.untyped else (), reader)
-        self.written, self.frame = written, self._plain_dates(declared)
+        spelled = reader.normalized(written, others)
+        self._plain_dates = dates_as_in(spelled, others if given.origin.untyped else (), reader)
+        self.written, self.frame = written, self._plain_dates(spelled)
         self.scan = scan(self.frame)
 
         self.guess = Guess()

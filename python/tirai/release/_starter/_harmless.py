@@ -24,11 +24,11 @@ _MOST_CODES = 100_000
 _VALUE, _PERSON = "value", "person"
 
 _AMOUNTS = words("price cost amount total revenue salary wage income balance cents")
-_CATEGORIES = (THING | THINGS) - words("file field column page table") | words(
+CATEGORIES = (THING | THINGS) - words("file field column page table") | words(
     "kind outcome result stage level grade priority severity segment mode source platform size "
     "diagnosis condition procedure medication treatment symptom religion cause"
 )
-_CODE_SYSTEMS = words("code cd icd snomed cpt hcpcs loinc ndc atc drg rxnorm dx diag")
+CODE_SYSTEMS = words("code cd icd snomed cpt hcpcs loinc ndc atc drg rxnorm dx diag")
 # "Name", "given name" and "surname" in languages whose names the scan cannot tell from words.
 _NAME_ELSEWHERE = words(
     "имя фамилия отчество фио імʼя прізвище име نام اسم الاسم اللقب שם ονομα επωνυμο नाम নাম "
@@ -44,7 +44,7 @@ def names_a_category(column: Column) -> bool:
     """`payment_type`, `product_name` and `ENCOUNTERCLASS`, but not `customer_code`."""
     last = "".join(column.heading.words[-1:])
     glued = last.endswith(("class", "type", "status", "category"))
-    return glued or bool({column.noun, *(column.words if last in NAME else ())} & _CATEGORIES)
+    return glued or bool({column.noun, *(column.words if last in NAME else ())} & CATEGORIES)
 
 
 def _names_someone(column: Column) -> bool:
@@ -188,7 +188,7 @@ def _is_medical_list(column: Column, holders: pl.DataFrame) -> bool:
 
 
 def _is_code(column: Column) -> bool:
-    named = column.words & _CODE_SYSTEMS or column.name.lower().endswith("code")
+    named = column.words & CODE_SYSTEMS or column.name.lower().endswith("code")
     if not named or (holders := _holders(column)) is None:
         return False
     return holders[_VALUE].str.contains(r"^[0-9A-Z][0-9A-Z.-]{0,17}$").all()

@@ -80,3 +80,12 @@ def rank(word: str) -> Rank:
 def abbreviates(short: str, word: str) -> bool:
     """`cust` for `customer`. A word abbreviates itself."""
     return bool(short) and (short == word or (len(short) > 2 and word.startswith(short)))
+
+
+def can_play(role: str, people: str) -> bool:
+    """A buyer can be a user and a doctor one of the staff, but a doctor is not a patient."""
+    if people in HOUSEHOLDS or role in HOUSEHOLDS or not rank(people):
+        return False
+    # Whoever did something, as in `approved_by`, is taken for one of the staff.
+    ours = Rank.STAFF if role == "by" else rank(role)
+    return bool(ours) and (people in ANYONE or (ours == Rank.STAFF) == (rank(people) == Rank.STAFF))

@@ -4,7 +4,7 @@ Keys such as UUIDs are told by their values. Small integers are contained in eac
 accident, so among those the names decide.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,12 @@ from tirai._relational.links import KEY
 from tirai.release._checks.column_names import RELATIONS
 from tirai.release._starter._draft import Column, Draft, Evidence, Reference
 from tirai.release._starter._nouns import (
-    ANYONE,
     EVENTS,
     HOUSEHOLDS,
     THINGS,
     Rank,
     abbreviates,
+    can_play,
     rank,
     stem,
 )
@@ -41,8 +41,20 @@ def find_references(tables: Sequence[Draft]) -> list[Reference]:
                 continue
             if evidence := _evidence(column, key, shared, len(shared) / len(values)):
                 found.setdefault(column, []).append(Reference(column, key, evidence))
+    found |= {each.column: [each] for each in _declared(tables)}
     chosen = (_confirmed(_likeliest(candidates)) for candidates in found.values())
     return sorted(chosen, key=lambda each: (-each.evidence, -rank(each.parent.noun)))
+
+
+def _declared(tables: Sequence[Draft]) -> Iterator[Reference]:
+    """The foreign keys of one column that a database's catalogue has."""
+    columns = {(t.file, t.reader.table, c.name): c for t in tables for c in t.columns if c.can_join}
+    for table in tables:
+        for key in (key for key in table.declared if len(key.columns) == 1):
+            ours = columns.get((table.file, table.reader.table, key.columns[0]))
+            theirs = columns.get((table.file, key.parent, key.parent_columns[0]))
+            if ours and theirs:
+                yield Reference(ours, theirs, Evidence.CATALOGUE)
 
 
 def _sampled(column: Column) -> pl.Series:
@@ -89,16 +101,7 @@ def _by_name(column: Column, key: Column) -> Evidence:
         return Evidence.NAME
     if abbreviates(word, parent.noun) or {word, parent.noun} <= HOUSEHOLDS:
         return Evidence.PART_OF_NAME
-    return Evidence.ROLE if _can_play(word, parent.noun) else Evidence.NONE
-
-
-def _can_play(role: str, people: str) -> bool:
-    """A buyer can be a user and a doctor one of the staff, but a doctor is not a patient."""
-    if people in HOUSEHOLDS or role in HOUSEHOLDS or not rank(people):
-        return False
-    # Whoever did something, as in `approved_by`, is taken for one of the staff.
-    ours = Rank.STAFF if role == "by" else rank(role)
-    return bool(ours) and (people in ANYONE or (ours == Rank.STAFF) == (rank(people) == Rank.STAFF))
+    return Evidence.ROLE if can_play(word, parent.noun) else Evidence.NONE
 
 
 def _is_beyond_chance(key: Column, shared: pl.Series, share: float) -> bool:

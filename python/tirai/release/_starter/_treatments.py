@@ -7,12 +7,13 @@ from typing import TypeVar
 import polars as pl
 
 from tirai._columns.text import is_text
-from tirai.identity import KINDS_IN_TEXT, find_in_parts
+from tirai.identity import KINDS_IN_TEXT, fake_kind, find_in_parts
 from tirai.release._checks.column_names import names_a_measure
 from tirai.release._starter._draft import Column, Draft, Evidence, Treatment
 from tirai.release._starter._harmless import harmless, names_a_category
 from tirai.release._starter._nouns import LABELS, rank
 from tirai.release._starter._quasi import AGES, candidates, choose_quasi, misspelling
+from tirai.release._starter._toml import inline
 from tirai.release._steps.dates import instants
 
 _UNKNOWN = "Not known to be harmless: it is neither a measurement nor a few common values."
@@ -115,7 +116,7 @@ def _treatment(column: Column, reason: str) -> Treatment:
     if _is_year(column):
         return Treatment("keep", "It is a year.", as_nothing_personal)
     if column.role == "identifier":
-        return Treatment("drop", reason)
+        return Treatment("drop", f"{reason} {_stand_in(column)}")
     if fault := misspelling(column):
         return Treatment("drop", fault, is_doubtful=True)
     # In a table with a row for each person, a date is one more trait of theirs.
@@ -133,6 +134,16 @@ def _treatment(column: Column, reason: str) -> Treatment:
             return Treatment("keep", why, options)
         return Treatment("sensitive", f"{reason} {why}", options)
     return Treatment("drop", _UNKNOWN, is_doubtful=True)
+
+
+def _stand_in(column: Column) -> str:
+    """The treatment that would leave something in its place. Neither is known to be harmless."""
+    if column.kind == "free_text":
+        return 'To keep the rest of the text, make it "redact".' if is_text(column.dtype) else ""
+    if column.kind == "key" and column.can_join:
+        return f"To replace it: {inline({'as': 'key', 'domain': column.noun or column.table.name})}"
+    kind = fake_kind(column.column.alias(column.name), column.kind) if column.can_join else None
+    return f"To fake it: {inline({'as': 'fake', 'kind': kind})}" if kind else ""
 
 
 def _is_label(column: Column) -> bool:

@@ -21,12 +21,12 @@ Stamps = dict[str, dict[str, Any]]
 
 def pinned_key(policy: Policy, given: bytes | None) -> bytes:
     """Another key would give other tokens, and last night's release would join no more."""
-    if not policy.uses("token", "code", "shift"):
+    if not policy.needs_key:
         return b""
     if given is None and len(policy.key.given("file", "env")) != 1:
         raise InvalidValue(
-            "Tokens, codes and shifted dates need a key. Under [key] in the policy, give either "
-            'env = "TIRAI_KEY" or file = "PATH". Make a key with: tirai key'
+            "Pseudonyms, fakes and shifted dates need a key. Under [key] in the policy, give "
+            'either env = "TIRAI_KEY" or file = "PATH". Make a key with: tirai key'
         )
     key = read_key(**policy.key.given("file", "env")) if given is None else given
     if policy.key.fingerprint is None:

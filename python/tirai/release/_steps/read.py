@@ -26,7 +26,7 @@ from tirai.anonymity import DatePart
 from tirai.identity import scan
 from tirai.release._errors import GateFailed
 from tirai.release._policy import model
-from tirai.release._policy.columns import Column
+from tirai.release._policy.columns import REPLACED, Column
 from tirai.release._policy.model import Policy, Table
 from tirai.release._steps import safe_harbor
 from tirai.release._steps.dates import readable_instants
@@ -92,7 +92,9 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[
         raise InvalidValue(f"The table has a column {taken[0]!r} already. Give the age a new name.")
     if not given.schema:
         raise InvalidValue("The table has no columns.")
-    for column in needed:
+    # A tag can stand anywhere in lists and structs.
+    tagged = {column for column in table.named("redact") if table.columns[column].using == "tag"}
+    for column in (column for column in needed if column not in tagged):
         require_flat(pl.Series(column, dtype=given.schema[column]))
     if policy.private:
         require_unit(suspects, None, None)
@@ -185,7 +187,7 @@ def _store(policy: Policy, name: str, given: Source, wanted: Collection[str]) ->
         return Rows(name, table, list(given.schema), given.read(names))
     # Keys must keep the types of those that they meet, and pseudonyms are made of the given cells.
     keys = {*table.key_columns(), *referred_keys(name, policy.tables.values())}
-    keys |= {*table.named("mask", "shift")}
+    keys |= {*table.named("mask", "shift", *REPLACED)}
     room = _ONE_FILE if _is_small_file(given) else 1
     narrow = [column for column in names if column not in keys]
     parts = narrowed(in_batches(given, names, narrow), narrow, room)
@@ -234,7 +236,7 @@ def _sample(rows: Rows) -> pl.DataFrame:
 
 def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]:
     """From the same rows each night. The gate reads every row."""
-    declared = {name: column.kind for name, column in table.columns.items() if column.kind}
+    declared = {name: column.holds for name, column in table.columns.items() if column.holds}
     ids = [ours for ours, parent, key in table.references() if key == policy.tables[parent].person]
     person = dict.fromkeys([*ids, *table.given("person").values()], "key")
     scanned = dict(scan(as_spelled(table, sample)).select("column", "kind").iter_rows())

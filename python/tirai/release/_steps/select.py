@@ -55,7 +55,7 @@ def select_rows(
     cascade.drop_orphans()
     for rows in everyone:
         if rows.table.retention:
-            _apply_retention(rows, rows.table.retention, today, private)
+            apply_retention(rows, rows.table.retention, today, private)
     cascade.settle()
     return cascade
 
@@ -81,7 +81,7 @@ def _foreign_keys(tables: dict[str, Rows]) -> Iterator[ForeignKey]:
             yield ForeignKey(rows, column, parent, key, required=is_person)
 
 
-def _apply_retention(rows: Rows, retention: Retention, today: dt.date, private: bool) -> None:
+def apply_retention(rows: Table, retention: Retention, today: dt.date, private: bool) -> None:
     """A row without a date cannot be shown to be within the period, so it goes too."""
     read, first = instants if private else readable_instants, retention.first_day(today)
 

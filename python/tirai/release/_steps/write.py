@@ -12,12 +12,16 @@ from tirai._base.files import sha256
 from tirai._base.optional import optional
 from tirai._base.progress import progress
 from tirai._engine import sizes
+from tirai._io.databases.address import is_database
+from tirai._io.databases.draft import Draft
+from tirai._io.databases.target import declared_columns
 from tirai._io.exact_types import with_exact_types
 from tirai._io.formats.registry import has_types, write_draft
 from tirai._io.opening import open_table
 from tirai._io.source import Source
 from tirai.release._policy.model import Policy
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
+from tirai.release._steps.snapshot import address_in
 
 
 class File(NamedTuple):
@@ -30,7 +34,7 @@ class File(NamedTuple):
 
 def file_name(policy: Policy, product: OutputTable) -> str:
     source = product.rows.table.file
-    usual = "parquet" if source is None or has_types(source) else "csv"
+    usual = "parquet" if source is None or is_database(source) or has_types(source) else "csv"
     return f"{product.name}.{policy.format or usual}"
 
 
@@ -47,6 +51,17 @@ def write(policy: Policy, product: OutputTable, path: Path) -> dict[str, int]:
         escape_formulas=policy.escape_formulas,
         public_levels=isinstance(product, DpOutput),
     )
+
+
+@progress("Writing a table")
+def add_table(policy: Policy, product: OutputTable, target: Draft) -> None:
+    """A column from a database gets back such a type as UUID, which Polars holds as text."""
+    parts, schema = product.parts, product.schema
+    if isinstance(product, Microdata) and product.rows.from_text:
+        parts, schema = with_exact_types(parts, schema)
+    is_real = isinstance(product, Microdata) and not product.rows.from_text
+    read = address_in(policy, product.rows.table, product.rows.name) if is_real else None
+    target.add(product.name, schema, parts, declared_columns([read] if read else []))
 
 
 def as_written(product: OutputTable, path: Path) -> Source:

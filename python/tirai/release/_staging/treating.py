@@ -1,0 +1,66 @@
+"""What becomes of one batch of a table's rows, column by column."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from tirai._columns.frames import frame_from_series
+from tirai.release._policy.columns import AS_WRITTEN, Column
+from tirai.release._staging.dates import Offsets
+from tirai.release._steps.redaction import FILLER, Known, blanked
+from tirai.release._steps.replace import Replacements
+from tirai.release._steps.source_values import SourceValues
+from tirai.release._steps.treatments import coarse_amounts
+
+
+class Treatments:
+    def __init__(self, replacements: Replacements, offsets: Offsets, source: SourceValues) -> None:
+        self._replace, self._offsets, self._source = replacements, offsets, source
+
+    def of_column(
+        self,
+        name: str,
+        column: Column,
+        part: pl.DataFrame,
+        who: pl.Series | None,
+        known: Known = (),
+    ) -> pl.Series:
+        """`who` is needed for dates only."""
+        cells = part.get_column(name)
+        if column.action in AS_WRITTEN:
+            coarse = coarse_amounts(column, cells) if column.coarsens else cells
+            return coarse.cast(cells.dtype).alias(name)
+        if column.action == "shift":
+            assert who is not None
+            return self._offsets.shifted(column, cells, who)
+        replaced = self._replace(column, cells, known).alias(name)
+        if column.unless:
+            return cells.zip_with(stays(column, part), replaced)
+        if column.is_redacted and replaced.dtype == pl.String:
+            return self._without_leftovers(column, replaced)
+        return replaced
+
+    def _without_leftovers(self, column: Column, cells: pl.Series) -> pl.Series:
+        """A text in which redaction missed an identifier of the source is replaced whole."""
+        if not len(rows := self._source.rows_in(cells, column.allow)):
+            return cells
+        if column.action == "blank":
+            return cells.scatter(rows, blanked(cells.gather(rows), []))
+        return cells.scatter(rows, FILLER[: column.max_length])
+
+
+def stays(column: Column, part: pl.DataFrame) -> pl.Series:
+    """The rows in which a key refers to a table whose keys are kept."""
+    [(other, values)] = column.unless.items()
+    return part.get_column(other).cast(pl.String).is_in(values).fill_null(False)
+
+
+def in_order(columns: Mapping[str, Column], part: pl.DataFrame) -> pl.DataFrame:
+    """Swaps each pair of keys that must have the lesser one first."""
+    cells = {each.name: each for each in part}
+    for name, other in ((n, column.below) for n, column in columns.items() if column.below):
+        lesser, greater = cells[name], cells[other]
+        is_right = (lesser <= greater).fill_null(True)
+        cells[name] = lesser.zip_with(is_right, greater.cast(lesser.dtype))
+        cells[other] = greater.zip_with(is_right, lesser.cast(greater.dtype))
+    return frame_from_series(cells.values())

@@ -1,0 +1,252 @@
+"""Finds how the tables of a source refer to each other, and whom each is about, if anyone."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from tirai._columns.headings import PERSON, TERMS, WHICH_NAME, words
+from tirai._columns.text import to_text
+from tirai._dp.person_key import is_person_key
+from tirai.release._checks.column_names import RELATIONS, points_to_someone
+from tirai.release._starter._nouns import (
+    EVENTS,
+    LABELS,
+    THINGS,
+    Rank,
+    abbreviates,
+    can_play,
+    rank,
+    stem,
+)
+from tirai.release._starter._staging.sampled import Field, Reference, Sampled
+
+# The tables in which frameworks keep their own state.
+_OF_FRAMEWORKS = re.compile(
+    r"(?i)migration|schema_?(version|history|info)|alembic|databasechangelog|goose_db|sequelizemeta"
+    r"|ar_internal_metadata|django_content_type|spatial_ref_sys"
+)
+_THINGS = THINGS - words("project") | words(
+    "permission setting config configuration option feature flag rate tax zone timezone locale "
+    "translation template variant inventory stock price calendar holiday label territory province"
+)
+# A table with one of these is no plain look-up table, whatever it is named.
+IDENTIFYING = words(
+    "email phone national_id card account address ip device vehicle secret birth_date"
+)
+_CODES = words("code cd slug sku key version checksum symbol abbreviation abbr iso")
+_UUID = r"^(?i)[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12}$"
+
+
+def relate(tables: Sequence[Sampled]) -> list[Sampled]:
+    """Gives the tables with the people first, and of those the main ones."""
+    by_name = {table.declared.name: table for table in tables}
+    for table in tables:
+        for key in table.declared.foreign_keys:
+            if parent := by_name.get(key.parent):
+                ours = tuple(table.fields[name] for name in key.columns)
+                theirs = tuple(parent.fields[name] for name in key.parent_columns)
+                table.references.append(Reference(ours, theirs))
+    for table in tables:
+        free = [field for field in table.fields.values() if not table.is_reference(field)]
+        table.references += filter(None, (_undeclared(field, tables) for field in free))
+    _find_people(tables)
+    _find_personal(tables)
+    _find_owners(tables)
+
+    def importance(table: Sampled) -> tuple[int, int]:
+        return (-table.rank, -sum(each.root is table for each in tables)) if table.rank else (0, 0)
+
+    return sorted(tables, key=importance)
+
+
+def is_of_a_framework(table: Sampled) -> bool:
+    return bool(_OF_FRAMEWORKS.search(table.declared.name)) and not table.references
+
+
+def is_uuid(field: Field) -> bool:
+    return field.declared.kind == "uuid" or field.matching(_UUID) >= 0.9
+
+
+def type_column(field: Field) -> Field | None:
+    """Of a polymorphic key, such as `owner_id`, the column that names its table: `owner_type`."""
+    kinds = {(*stem(field.name), word) for word in ("type", "kind", "table")}
+    found = (each for each in field.table.fields.values() if stem(each.name) in kinds)
+    return next(found, None) if field.is_named_as_key and stem(field.name) else None
+
+
+def _undeclared(field: Field, tables: Sequence[Sampled]) -> Reference | None:
+    """The key that the column's name points to, if that has most of its values."""
+    is_own = field is field.table.key and field.noun in ("", field.table.noun)
+    if is_own or field.declared.kind not in ("integer", "uuid", "text"):
+        return None
+    named = [(_by_name(field, table), table.key) for table in tables if table.key]
+    for strength, key in sorted(named, key=lambda each: (-each[0], -rank(each[1].table.noun))):
+        is_role = strength == 1 and not type_column(field)
+        if key is field or not (strength > 1 or is_role or (is_uuid(field) and is_uuid(key))):
+            continue
+        if _is_among(field, key, 0.5 if strength > 1 else 0.9) if field.size else strength > 1:
+            return Reference((field,), (key,), is_declared=False)
+    return None
+
+
+def _by_name(field: Field, parent: Sampled) -> int:
+    """3 for the table's whole name, 2 for its noun, 1 for a role that its people can play."""
+    word, is_key = field.noun, field.is_named_as_key
+    if not word or not (is_key or field.heading.words[-1] == word):
+        return 0
+    if stem(field.name) == stem(parent.declared.name.rpartition(".")[2]):
+        return 3
+    if abbreviates(word, parent.noun):
+        return 2
+    is_inward = parent is field.table and is_key and not RELATIONS.isdisjoint(field.words)
+    return int(is_inward or (points_to_someone(field.name) and can_play(word, parent.noun)))
+
+
+def _is_among(field: Field, key: Field, least: float) -> bool:
+    ours = field.text.unique()
+    found = pl.concat(ours.filter(ours.is_in(to_text(each).implode())) for each in key.batches())
+    return found.n_unique() >= least * len(ours)
+
+
+def _parents(table: Sampled) -> Iterator[Sampled]:
+    return (each.parent for each in table.references if each.parent is not table)
+
+
+def _ancestors(table: Sampled) -> set[Sampled]:
+    found = set(_parents(table))
+    while more := {parent for each in found for parent in _parents(each)} - found:
+        found |= more
+    return found - {table}
+
+
+def _find_people(tables: Sequence[Sampled]) -> None:
+    """A table that adds to another's people, or only refers to them, has none of its own."""
+
+    def describes_someone(table: Sampled) -> bool:
+        kinds = {field.kind for field in table.fields.values()}
+        named = any(map(holds_names, table.fields.values()))
+        return named or not kinds.isdisjoint({"email", "national_id", "birth_date"})
+
+    for table in (table for table in tables if table.is_named_for_people):
+        to_people = [
+            each
+            for each in table.references
+            if each.parent is not table and each.parent.is_named_for_people and not each.is_audit
+        ]
+        keys = {table.declared.primary_key, *table.declared.unique}
+        extends = any(tuple(c.name for c in each.columns) in keys for each in to_people)
+        if not extends and (describes_someone(table) or not to_people):
+            table.rank = rank(table.noun)
+    for table in tables:
+        is_free = table.noun not in EVENTS | _THINGS and not is_of_a_framework(table)
+        if is_free and not (table.rank or any(each.rank for each in _ancestors(table))):
+            table.rank = Rank.UNNAMED if describes_someone(table) else Rank.NOBODY
+
+
+def _find_personal(tables: Sequence[Sampled]) -> None:
+    """A list of things stays one though it says who sells them, or where they are."""
+
+    def is_passed_on(reference: Reference, table: Sampled) -> bool:
+        parent = reference.parent
+        if not (parent.personal and _lists_things(table)):
+            return parent.personal
+        if parent.rank:
+            is_staff = Rank.STAFF in (parent.rank, rank(reference.columns[-1].noun))
+            return not (reference.is_audit or is_staff)
+        return parent.noun in EVENTS or any(each.rank for each in _ancestors(parent))
+
+    for table in tables:
+        table.personal = bool(table.rank) or not (is_of_a_framework(table) or _is_impersonal(table))
+    while found := [
+        table
+        for table in tables
+        if not table.personal and any(is_passed_on(each, table) for each in table.references)
+    ]:
+        for table in found:
+            table.personal = True
+    for table in (table for table in tables if not table.personal):
+        is_plain = not any(map(is_anyones, table.fields.values()))
+        is_apart = not any(parent.personal for parent in _parents(table))
+        table.is_lookup = is_of_a_framework(table) or (is_plain and is_apart)
+
+
+def _lists_things(table: Sampled) -> bool:
+    has_sku = any("sku" in field.words for field in table.fields.values())
+    is_named = table.noun in _THINGS or (has_sku and table.noun not in EVENTS)
+    # Django's tables start with auth, and `user_settings` are a person's.
+    return is_named and not any(rank(word) > Rank.STAFF for word in stem(table.declared.name))
+
+
+def _is_impersonal(table: Sampled) -> bool:
+    """By its own columns. Where its name says nothing, each of them must be understood."""
+    free = [field for field in table.fields.values() if not table.is_reference(field)]
+    if table.noun in EVENTS or any(is_person_key(f.name) or type_column(f) for f in free):
+        return False
+    if _lists_things(table):
+        return True
+
+    def is_understood(field: Field) -> bool:
+        is_label = field.words & (LABELS | _CODES) or field.name in table.declared.primary_key
+        is_plain = field.kind in ("other", "date", "region", "year", "url") or field is table.key
+        return not is_anyones(field) and bool(is_plain or is_label)
+
+    return all(map(is_understood, free))
+
+
+def is_anyones(field: Field) -> bool:
+    """Whether a column holds something of a person's, even in a list of things."""
+    if field.table.is_reference(field) or field.declared.kind in ("boolean", "enum"):
+        return False
+    is_key = field.declared.kind == "integer" and field.name in field.table.declared.primary_key
+    points = field.declared.kind in ("integer", "uuid") and points_to_someone(field.name)
+    is_someones = field.kind in IDENTIFYING or (points and "parent" not in field.words)
+    return (is_someones and not is_key) or holds_names(field)
+
+
+def holds_names(field: Field) -> bool:
+    """The scan takes any `name` for a person's, and most look-up tables have one."""
+    if field.declared.kind != "text" or field.table.is_reference(field):
+        return False
+    if field.noun == "by" or (field.words & PERSON and field.kind == "name"):
+        return True
+    if field.kind != "name":
+        return False
+    is_said = bool(field.heading.terms & TERMS["name"].sure)
+    if not field.words <= LABELS | _THINGS | _CODES | WHICH_NAME | {"display", "short", "long"}:
+        return not _lists_things(field.table) or field.known_names >= 0.1 or is_said
+    if _lists_things(field.table):
+        return field.known_names >= 0.5
+    like_names = field.matching(r"^\p{Lu}\S*(?: \p{Lu}\S*){1,3}$|[\pL&&\P{Latin}]") >= 0.5
+    return like_names or field.known_names >= 0.1
+
+
+def _find_owners(tables: Sequence[Sampled]) -> None:
+    """A row belongs to a customer sooner than to the staff, and to anyone sooner than to nobody."""
+
+    def merit(reference: Reference) -> tuple[bool, ...]:
+        columns, parent = reference.columns, reference.parent
+        is_namesake = parent.noun in stem(columns[0].table.declared.name)
+        is_required = not any(column.declared.nullable for column in columns)
+        return is_required, is_namesake, bool(parent.rank), parent.noun in EVENTS
+
+    def adopt(least: Rank, by_audit: bool) -> bool:
+        found = {}
+        for table in (t for t in tables if t.personal and not (t.rank or t.owner)):
+            usable = (
+                each
+                for each in table.references
+                if each.parent.personal and each.parent.root.rank >= least
+                if each.parent.root is not table and (by_audit or not each.is_audit)
+            )
+            if best := max(usable, key=merit, default=None):
+                found[table] = best
+        for table, reference in found.items():
+            # Two tables of this round may have chosen each other.
+            table.owner = None if reference.parent.root is table else reference
+        return bool(found)
+
+    for least in sorted(Rank, reverse=True):
+        for by_audit in (False, True) if least <= Rank.STAFF else (False,):
+            while adopt(least, by_audit):
+                pass
