@@ -146,8 +146,9 @@ def _as_key(column: Profile) -> Finding | None:
         return Finding("key", "The name suggests the number of a person's record.")
     if column.is_flag or not words or set(words) & (THING | ABOUT | MEASURE) or "of" in words:
         return None
-    # Fractions are measurements, and `students` is a count.
-    is_count = "s" in column.heading.terms and not set(words) & KEY and column.is_numeric
+    # Fractions are measurements, and `students` and `staff` are counts.
+    is_plural = "s" in column.heading.terms or words in (["staff"], ["emp"])
+    is_count = is_plural and not set(words) & KEY and column.is_numeric and column.uniqueness < 1
     if is_count or column.matching(r"^-?[0-9]+[.,][0-9]+$") >= 0.5:
         return None
     if column.are_years and column.heading.terms & {"year", "yr", "season"}:

@@ -19,8 +19,8 @@ _REVERSIBLE = " A hash without a secret key can be reversed by trying every like
 _NEARLY_ALL = 0.95
 # The values that are tested against the checksums and numbering plans of all countries.
 _CONFIRMED = 100
-# A column named so counts time or order, and is all distinct in a series.
-_POSITIONS = words("year yr season quarter month week day hour time period rank ratio")
+# A column named so counts time, order or size, and is all distinct in a series.
+_POSITIONS = words("year yr season quarter month week day hour time t period rank ratio pop dist")
 # Times, blood pressures and money.
 _READINGS = (
     r"^[0-9]+:[0-9:.]+$|^[0-9]{2,3}/[0-9]{2,3}$"
@@ -160,4 +160,4 @@ def _are_handed_out(column: Profile) -> bool:
     ordered = column.numbers.sort()
     low, high, top = (ordered[(len(ordered) - 1) * percent // 100] for percent in (10, 90, 99))
     is_even = low >= 1e8 or top - high <= 0.3 * (high - low)
-    return bool(is_even and low >= max(1e5, top / 20))
+    return bool(is_even and low >= max(1e5, high / 20))
