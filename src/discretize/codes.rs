@@ -92,14 +92,18 @@ pub fn histogram(
     Ok((0..cells).map(total).collect())
 }
 
-/// Replaces each code by its entry in `groups`.
-pub fn recode(codes: &[u16], groups: &[u16], stop: &Stop) -> Result<Vec<u16>> {
-    let mut recoded = zeroed(codes.len())?;
-    recoded.par_chunks_mut(BATCH).zip(codes.par_chunks(BATCH)).try_for_each(|(new, old)| {
-        let known = old.iter().max().is_some_and(|&code| usize::from(code) < groups.len());
-        require(known, "A code has no group.")?;
-        new.iter_mut().zip(old).for_each(|(new, &old)| *new = groups[usize::from(old)]);
+/// Replaces each code by its entry in `groups`, which has no entry of `u16::MAX`.
+pub fn recode(codes: &mut [u16], groups: &[u16], stop: &Stop) -> Result<()> {
+    // With an entry for every code, none has to be tested on its way.
+    let mut entries = groups.to_vec();
+    entries.resize(1 << 16, u16::MAX);
+    codes.par_chunks_mut(BATCH).try_for_each(|codes| {
+        let (entries, mut highest) = (&entries[..1 << 16], 0);
+        for code in codes {
+            *code = entries[usize::from(*code)];
+            highest = highest.max(*code);
+        }
+        require(highest < u16::MAX, "A code has no group.")?;
         stop.check()
-    })?;
-    Ok(recoded)
+    })
 }

@@ -7,8 +7,30 @@ use rayon::prelude::*;
 use super::BATCH;
 use crate::error::require;
 use crate::machine::zeroed;
-use crate::noise::{Source, Stream};
+use crate::noise::Source;
 use crate::{Result, Stop};
+
+/// Quick random words (wyrand), for drawing from a model that is private already. Never for noise.
+pub struct Dice(u64);
+
+impl Dice {
+    pub fn new(source: &Source, number: usize) -> Self {
+        Self(source.stream(number as u64).word())
+    }
+
+    #[inline(always)]
+    pub fn roll(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x2d35_8dcc_aa6c_78a5);
+        let product = u128::from(self.0) * u128::from(self.0 ^ 0x8bb8_4b93_962e_acc9);
+        product as u64 ^ (product >> 64) as u64
+    }
+
+    /// Uniform in [0, 1).
+    #[inline(always)]
+    pub fn unit(&mut self) -> f64 {
+        (self.roll() >> 11) as i64 as f64 / (1u64 << 53) as f64
+    }
+}
 
 /// Values that are all equally likely, and their weight within a bin.
 ///
@@ -94,15 +116,12 @@ impl Pieces {
             |(number, ((values, filled), codes))| {
                 let highest = codes.iter().fold(0, |highest, &code| code.max(highest));
                 require(usize::from(highest) < bins, "A code has no bin.")?;
-                let mut random = source.stream(number as u64);
-                let picks = self.pick(codes, &mut random);
+                let mut dice = Dice::new(source, number);
+                let picks = self.pick(codes, &mut dice);
                 let rows = values.iter_mut().zip(&picks);
                 if self.wide {
-                    let dice = random.halves(2 * codes.len());
-                    for ((value, &pick), &[high, low]) in rows.zip(dice.as_chunks().0) {
-                        let bits = i64::from(high) << 21 | i64::from(low >> 11);
-                        let unit = bits as f64 / (1u64 << 53) as f64;
-                        *value = convert(self.entries[pick as usize].point(unit));
+                    for (value, &pick) in rows {
+                        *value = convert(self.entries[pick as usize].point(dice.unit()));
                     }
                 } else {
                     rows.for_each(|(value, &pick)| *value = firsts[pick as usize]);
@@ -118,20 +137,18 @@ impl Pieces {
     }
 
     /// The number of an entry for each code.
-    fn pick(&self, codes: &[u16], random: &mut Stream) -> Vec<u32> {
+    fn pick(&self, codes: &[u16], dice: &mut Dice) -> Vec<u32> {
         if self.entries.len() == self.bins.len() {
             return codes.iter().map(|&code| code.into()).collect();
         }
-        let mut dice = random.halves(codes.len());
-        for (die, &code) in dice.iter_mut().zip(codes) {
+        let pick = |&code: &u16| {
             let (start, count) = self.bins[usize::from(code)];
-            let scaled = u64::from(*die) * u64::from(count);
+            let scaled = (dice.roll() >> 32) * u64::from(count);
             let column = start + (scaled >> 32) as u32;
             let (threshold, alias) = self.aliases[column as usize];
-            *die = std::hint::select_unpredictable((scaled as u32) < threshold, column, alias);
-        }
-        dice.truncate(codes.len());
-        dice
+            std::hint::select_unpredictable((scaled as u32) < threshold, column, alias)
+        };
+        codes.iter().map(pick).collect()
     }
 }
 

@@ -3,12 +3,14 @@
 mod codes;
 mod draw;
 mod formula;
+mod mend;
 #[cfg(test)]
 mod tests;
 
 pub use codes::{Line, histogram, recode};
-pub use draw::{Piece, Pieces, alias_table};
+pub use draw::{Dice, Piece, Pieces, alias_table};
 pub use formula::{Target, formula_score};
+pub use mend::{Marks, Rule, mend};
 
 /// The rows that a thread takes at a time, and between two looks at Ctrl-C.
 const BATCH: usize = 1 << 15;

@@ -31,7 +31,7 @@ fn a_histogram_adds_weights_and_leaves_out_high_codes() {
     let (codes, stop) = ([0, 2, 2, 9, 3], &Stop::default());
     assert_eq!(histogram(&codes, None, 3, stop).unwrap(), [1, 0, 2]);
     assert_eq!(histogram(&codes, Some(&[5, 6, 7, 8, 9]), 3, stop).unwrap(), [5, 0, 13]);
-    assert!(recode(&codes, &[0; 9], stop).is_err());
+    assert!(recode(&mut codes.clone(), &[0; 9], stop).is_err());
 }
 
 #[test]

@@ -96,6 +96,11 @@ impl Estimator {
         }
     }
 
+    /// Raises the cap on the exact fit.
+    pub fn allow(&mut self, max_cells: usize) {
+        self.field.allow(max_cells);
+    }
+
     /// Whether some measurement did not fit the junction tree.
     pub fn overflowed(&self) -> bool {
         self.overflowed
@@ -272,8 +277,8 @@ impl Estimator {
         Ok(self.without_unused_groupings(field.fit(self.total, 0, stop)?))
     }
 
-    /// A field with no measurement. The zeros come first. Then the price of a cell falls step by step to nothing, and each link
-    /// comes in as soon as its gain pays for the cells that it adds.
+    /// A field with no measurement. The zeros come first. Then the price of a cell falls step by
+    /// step to nothing, and each link comes in as soon as its gain pays for the cells that it adds.
     fn best_field(&self, max_cells: usize) -> Result<MarkovRandomField> {
         let mut field = MarkovRandomField::new(&self.sizes, max_cells)?;
         for (columns, weights) in &self.zeros {
@@ -344,12 +349,15 @@ fn divergence(noisy: &[f64], expected: &[f64], sigma: f64, scale: f64) -> f64 {
     noisy.iter().zip(expected).map(cell).sum::<f64>().max(0.0)
 }
 
-/// Sums a row-major table of that `shape` onto its axes `a` and `b`.
+/// Sums a row-major table of that `shape` onto its axis `a` and a later one, `b`.
 fn sum_onto(cells: &[f64], shape: &[usize], a: usize, b: usize) -> Vec<f64> {
-    let [step_a, step_b] = [a, b].map(|axis| shape[axis + 1..].iter().product::<usize>());
+    let [inner, between] = [&shape[b + 1..], &shape[a + 1..b]].map(|s| s.iter().product::<usize>());
     let mut sums = vec![0.0; shape[a] * shape[b]];
-    for (at, cell) in cells.iter().enumerate() {
-        sums[at / step_a % shape[a] * shape[b] + at / step_b % shape[b]] += cell;
+    for (at, line) in cells.chunks_exact(shape[b] * inner).enumerate() {
+        let row = &mut sums[at / between % shape[a] * shape[b]..];
+        for (sum, run) in row.iter_mut().zip(line.chunks_exact(inner)) {
+            *sum += run.iter().sum::<f64>();
+        }
     }
     sums
 }

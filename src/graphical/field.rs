@@ -54,6 +54,12 @@ impl MarkovRandomField {
         Ok(Self { graph: Graph::new(sizes), max_cells, measurements: Vec::new(), step: 1.0 })
     }
 
+    /// Raises the cap to what `new` makes of `max_cells`, unless it is higher.
+    pub(super) fn allow(&mut self, max_cells: usize) {
+        let own = self.graph.sizes().iter().sum::<usize>();
+        self.max_cells = self.max_cells.max(max_cells as f64 + own as f64);
+    }
+
     pub(super) fn max_cells(&self) -> f64 {
         self.max_cells
     }

@@ -6,6 +6,7 @@ mod choose;
 mod elimination;
 mod estimator;
 mod field;
+mod gibbs;
 mod network;
 mod population;
 mod projection;

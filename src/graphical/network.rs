@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 
 use super::MarkovRandomField;
-use crate::discretize::alias_table;
+use crate::discretize::{Dice, alias_table};
 use crate::error::require;
 use crate::machine::zeroed;
 use crate::marginals::Marginal;
-use crate::noise::{Source, Stream};
+use crate::noise::Source;
 use crate::{Result, Stop};
 
 /// Each batch is rounded on its own, from a stream of its own.
@@ -117,9 +117,9 @@ impl Network {
             let mut hidden = vec![vec![0; shown[0].len()]; self.sizes.len() - self.shown];
             let mut columns: Vec<&mut [u16]> = shown.into_iter().map(|codes| &mut *codes).collect();
             columns.extend(hidden.iter_mut().map(Vec::as_mut_slice));
-            let mut random = source.stream(number as u64);
+            let mut dice = Dice::new(source, number);
             self.conditionals.iter().zip(&aliases).try_for_each(|(conditional, aliases)| {
-                self.draw(conditional, aliases.as_deref(), &mut columns, &mut random);
+                self.draw(conditional, aliases.as_deref(), &mut columns, &mut dice);
                 stop.check()
             })
         })?;
@@ -139,7 +139,7 @@ impl Network {
         conditional: &Conditional,
         aliases: Option<&[(u32, u16)]>,
         columns: &mut [&mut [u16]],
-        random: &mut Stream,
+        dice: &mut Dice,
     ) {
         let (size, rows) = (self.sizes[conditional.child], columns[0].len());
         let mut groups = vec![0u32; rows];
@@ -150,12 +150,9 @@ impl Network {
                 .zip(&*columns[parent])
                 .for_each(|(g, &code)| *g = *g * radix + u32::from(code));
         }
-        let dice = random.halves(rows);
         if let Some(aliases) = aliases {
-            for ((code, &group), die) in
-                columns[conditional.child].iter_mut().zip(&groups).zip(dice)
-            {
-                let scaled = u64::from(die) * size as u64;
+            for (code, &group) in columns[conditional.child].iter_mut().zip(&groups) {
+                let scaled = (dice.roll() >> 32) * size as u64;
                 let own = (scaled >> 32) as u16;
                 let (threshold, alias) = aliases[group as usize * size + usize::from(own)];
                 *code = std::hint::select_unpredictable((scaled as u32) < threshold, own, alias);
@@ -169,12 +166,12 @@ impl Network {
         for (pile, weights) in piles.iter_mut().zip(conditional.weights.chunks_exact(size)) {
             pile.0 = codes.len() as u32;
             if pile.1 > 0 {
-                round(weights, pile.1 as usize, random.unit(), &mut codes);
+                round(weights, pile.1 as usize, dice.unit(), &mut codes);
             }
         }
-        for ((code, &group), die) in columns[conditional.child].iter_mut().zip(&groups).zip(dice) {
+        for (code, &group) in columns[conditional.child].iter_mut().zip(&groups) {
             let (start, left) = &mut piles[group as usize];
-            let pick = (*start + ((u64::from(die) * u64::from(*left)) >> 32) as u32) as usize;
+            let pick = (*start + (((dice.roll() >> 32) * u64::from(*left)) >> 32) as u32) as usize;
             *left -= 1;
             *code = codes[pick];
             codes[pick] = codes[(*start + *left) as usize];

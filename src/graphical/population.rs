@@ -5,21 +5,18 @@
 //! no factor asks for stays as random as it was. Its cost grows with the number of factors, and not
 //! with the size of the cliques that they would form.
 
-// Loops over lanes are indexed: a closure may not be inlined into code for another processor.
-#![allow(clippy::needless_range_loop)]
-
-use multiversion::multiversion;
+use rayon::prelude::*;
 
 use super::field::Measurement;
+use super::gibbs::{BLOCK, LANES, Resolution, Turned, add_keys, draw_column, exp};
 use crate::error::require;
 use crate::machine::zeroed;
 use crate::marginals::{Grouping, Marginal, Table};
 use crate::noise::Stream;
 use crate::{Result, Stop};
 
-const LANES: usize = 8;
-/// Rows whose cells are looked up together.
-const BLOCK: usize = 64;
+/// A column is drawn in this many shares of the rows at once, whatever the number of threads.
+const SHARES: usize = 2;
 /// The stiffness, over the precision of the target. At one the rows would be a draw from their
 /// posterior. They come closer to the truth if they are held nearer to its centre.
 const SHARPNESS: f64 = 6.0;
@@ -51,24 +48,6 @@ pub(super) struct Population {
     total: f64,
 }
 
-/// A factor's weights as they are laid out while one column is edited: with that column last.
-struct Turned {
-    factor: usize,
-    start: usize,
-    /// The cells of the columns that come after it in the factor's own order.
-    inner: usize,
-    /// The factor's other columns, and their strides here.
-    strides: Vec<(usize, u32)>,
-}
-
-/// The edited column at one resolution, and the factors that have it so.
-struct Resolution<'a> {
-    size: usize,
-    groups: Option<&'a [u16]>,
-    factors: Vec<Turned>,
-    stiffnesses: Vec<f32>,
-}
-
 impl Population {
     /// `table` has its own columns, and then those of the `groupings`.
     pub fn new(table: &Table, groupings: Vec<Grouping>, total: f64) -> Self {
@@ -88,11 +67,9 @@ impl Population {
             resized.iter_mut().zip(codes.iter().cycle()).for_each(|(new, &code)| *new = code);
             *codes = resized;
         }
-        for mut factor in std::mem::take(&mut self.factors) {
-            let counts = self.count(&factor.columns);
-            self.weigh(&mut factor, &counts);
-            self.factors.push(factor);
-        }
+        let mut factors = std::mem::take(&mut self.factors);
+        factors.par_iter_mut().for_each(|factor| self.weigh(factor, &self.count(&factor.columns)));
+        self.factors = factors;
         Ok(())
     }
 
@@ -150,7 +127,7 @@ impl Population {
 
     fn count(&self, columns: &[usize]) -> Vec<f64> {
         let mut keys = vec![0; self.codes[0].len()];
-        self.add_keys(&self.strides(columns), 0, &mut keys);
+        add_keys(&self.codes, &self.strides(columns), 0, &mut keys);
         let mut counts = vec![0.0; columns.iter().map(|&column| self.sizes[column]).product()];
         keys.iter().for_each(|&key| counts[key as usize] += 1.0);
         counts
@@ -169,17 +146,6 @@ impl Population {
     fn strides(&self, columns: &[usize]) -> Vec<(usize, u32)> {
         let after = |at: usize| columns[at + 1..].iter().map(|&c| self.sizes[c] as u32).product();
         columns.iter().enumerate().map(|(at, &column)| (column, after(at))).collect()
-    }
-
-    /// Adds to each key the offset of its row's cell. The keys are of the rows from `first` on.
-    #[inline(always)]
-    fn add_keys(&self, strides: &[(usize, u32)], first: usize, keys: &mut [u32]) {
-        for &(column, stride) in strides {
-            let codes = &self.codes[column][first..][..keys.len()];
-            for at in 0..keys.len() {
-                keys[at] += stride * u32::from(codes[at]);
-            }
-        }
     }
 
     /// Draws each cell of each row again, and offers each row another's values of each of the
@@ -204,7 +170,17 @@ impl Population {
         Ok(())
     }
 
+    /// Shares make each factor that much stiffer, which costs accuracy where there is little noise.
+    fn shares(&self) -> usize {
+        let last = self.factors.iter().rfind(|factor| factor.precision > 0.0);
+        let stiffness = last.map_or(0.0, |factor| SHARPNESS * factor.precision * SHARES as f64);
+        if stiffness > STIFFEST { 1 } else { SHARES }
+    }
+
+    /// Each share of the rows has a copy of the weights, and moves them as if every share moved as
+    /// it does. So the shares together do not overshoot, and the mean of the copies is exact.
     fn redraw(&mut self, column: usize, random: &mut Stream) {
+        let shares = self.shares();
         let (own, mut arena) = (self.own_columns(), Vec::new());
         let views: Vec<usize> =
             (0..self.sizes.len()).filter(|&view| self.origin(view) == column).collect();
@@ -221,14 +197,27 @@ impl Population {
                 arena.resize(start + factor.weights.len(), 0.0);
                 transpose(&factor.weights, size, inner, &mut arena[start..]);
                 factors.push(Turned { factor: number, start, inner, strides });
-                stiffnesses.push(factor.stiffness);
+                stiffnesses.push(factor.stiffness * shares as f32);
             }
             let groups = view.checked_sub(own).map(|at| &self.groupings[at].1[..]);
             resolutions.push(Resolution { size, groups, factors, stiffnesses });
         }
         // A row of weights is read in whole lanes, so past its end.
         arena.extend([0.0; LANES]);
-        let drawn = draw_column(self, column, &resolutions, &mut arena, random);
+        let rows = self.codes[column].len();
+        let dice = random.halves(rows);
+        let shares = (0..shares).into_par_iter().map(|share| {
+            let (mut arena, rows) =
+                (arena.clone(), rows * share / shares..rows * (share + 1) / shares);
+            (draw_column(&self.codes, (column, rows), &resolutions, &mut arena, &dice), arena)
+        });
+        let (drawn, arenas): (Vec<_>, Vec<_>) = shares.unzip();
+        let drawn = drawn.concat();
+        arena.fill(0.0);
+        for moved in &arenas {
+            let part = (arenas.len() as f32).recip();
+            arena.iter_mut().zip(moved).for_each(|(mean, weight)| *mean += weight * part);
+        }
         for (&view, Resolution { size, groups, factors, .. }) in views.iter().zip(&resolutions) {
             for &Turned { factor, start, inner, .. } in factors {
                 let weights = &mut self.factors[factor].weights;
@@ -259,7 +248,12 @@ impl Population {
             for (keys, (_, parts)) in keys.iter_mut().zip(&crossing) {
                 for (at, keys) in keys.iter_mut().enumerate() {
                     keys.fill(0);
-                    self.add_keys(&parts[at % 2], [first, second][at / 2], &mut keys[..rows]);
+                    add_keys(
+                        &self.codes,
+                        &parts[at % 2],
+                        [first, second][at / 2],
+                        &mut keys[..rows],
+                    );
                 }
             }
             for row in 0..rows {
@@ -304,128 +298,4 @@ fn transpose(from: &[f32], rows: usize, columns: usize, to: &mut [f32]) {
             to.iter_mut().zip(from[column..].iter().step_by(columns)).for_each(|(to, x)| *to = *x);
         }
     }
-}
-
-/// Gives each row's new code in turn, and keeps the weights in the `arena` up with them.
-#[multiversion(targets("x86_64+avx2"))]
-fn draw_column(
-    population: &Population,
-    column: usize,
-    resolutions: &[Resolution],
-    arena: &mut [f32],
-    random: &mut Stream,
-) -> Vec<u16> {
-    let (mut drawn, size) = (population.codes[column].clone(), population.sizes[column]);
-    let used: Vec<_> =
-        resolutions.iter().filter(|r| r.groups.is_none() || !r.factors.is_empty()).collect();
-    let mut keys: Vec<_> = used.iter().map(|r| vec![[0u32; BLOCK]; r.factors.len()]).collect();
-    let own_pull: Vec<f32> = used.iter().map(|r| r.stiffnesses.iter().sum()).collect();
-    let mut logits = vec![[0f32; LANES]; size.div_ceil(LANES)];
-    let mut coarse = logits.clone();
-    let padding = std::array::from_fn(|lane| if lane <= (size - 1) % LANES { 0.0 } else { -1e30 });
-    let dice = random.halves(drawn.len());
-    for (number, (codes, dice)) in drawn.chunks_mut(BLOCK).zip(dice.chunks(BLOCK)).enumerate() {
-        for (keys, resolution) in keys.iter_mut().zip(&used) {
-            for (keys, turned) in keys.iter_mut().zip(&resolution.factors) {
-                keys.fill(turned.start as u32);
-                population.add_keys(&turned.strides, number * BLOCK, &mut keys[..codes.len()]);
-            }
-        }
-        for (row, code) in codes.iter_mut().enumerate().take(BLOCK) {
-            let old = *code as usize;
-            for ((keys, resolution), pull) in keys.iter().zip(&used).zip(&own_pull) {
-                let sums = if resolution.groups.is_some() { &mut coarse } else { &mut logits };
-                for (at, sums) in sums[..resolution.size.div_ceil(LANES)].iter_mut().enumerate() {
-                    let mut total = [0f32; LANES];
-                    for keys in keys {
-                        let weights = &arena[keys[row] as usize + at * LANES..][..LANES];
-                        for lane in 0..LANES {
-                            total[lane] += weights[lane];
-                        }
-                    }
-                    *sums = total;
-                }
-                // The row itself does not count against the cells that it is in.
-                let logits = logits.as_flattened_mut();
-                if let Some(groups) = resolution.groups {
-                    let coarse = coarse.as_flattened_mut();
-                    coarse[groups[old] as usize] += pull;
-                    for code in 0..size {
-                        logits[code] += coarse[groups[code] as usize];
-                    }
-                } else {
-                    logits[old] += pull;
-                }
-            }
-            let new = draw(&mut logits, &padding, dice[row] as f32 / 2f32.powi(32)).unwrap_or(old);
-            if new == old {
-                continue;
-            }
-            *code = new as u16;
-            for (keys, resolution) in keys.iter().zip(&used) {
-                let (old, new) = match resolution.groups {
-                    Some(groups) => (groups[old] as usize, groups[new] as usize),
-                    None => (old, new),
-                };
-                for (keys, stiffness) in keys.iter().zip(&resolution.stiffnesses) {
-                    arena[keys[row] as usize + old] += stiffness;
-                    arena[keys[row] as usize + new] -= stiffness;
-                }
-            }
-        }
-    }
-    drawn
-}
-
-/// A position with chance in proportion to `exp(logit)`, from a uniform `die`. Rounding may leave
-/// it none. `padding` is added to the last lanes, and rules out those that are no position.
-#[inline(always)]
-fn draw(logits: &mut [[f32; LANES]], padding: &[f32; LANES], die: f32) -> Option<usize> {
-    let last = logits.last_mut()?;
-    for lane in 0..LANES {
-        last[lane] += padding[lane];
-    }
-    let (mut tops, mut sums) = ([f32::MIN; LANES], [0f32; LANES]);
-    for lanes in logits.iter() {
-        for lane in 0..LANES {
-            tops[lane] = if lanes[lane] > tops[lane] { lanes[lane] } else { tops[lane] };
-        }
-    }
-    let mut top = tops[0];
-    for lane in 1..LANES {
-        top = if tops[lane] > top { tops[lane] } else { top };
-    }
-    for lanes in logits.iter_mut() {
-        for lane in 0..LANES {
-            lanes[lane] = exp(lanes[lane] - top);
-            sums[lane] += lanes[lane];
-        }
-    }
-    // A lane is drawn first, and then a place in it. Both are counted, as a branch would be missed.
-    let mut below = [0f32; LANES + 1];
-    for lane in 0..LANES {
-        below[lane + 1] = below[lane] + sums[lane];
-    }
-    let (point, mut lane, mut place) = (die * below[LANES], 0, 0);
-    for &sum in &below[1..LANES] {
-        lane += usize::from(sum <= point);
-    }
-    let mut reached = below[lane];
-    for lanes in logits.iter() {
-        reached += lanes[lane];
-        place += usize::from(reached <= point);
-    }
-    (place < logits.len()).then_some(place * LANES + lane)
-}
-
-/// `e^x` for `x <= 0`, closely where that matters, in a form that vectorizes. It is zero below -20.
-#[inline(always)]
-fn exp(x: f32) -> f32 {
-    let small = if x > -20.0 { x } else { -20.0 } / 32.0;
-    let mut power =
-        1.0 + small * (1.0 + small * (0.5 + small * (1.0 / 6.0 + small * (1.0 / 24.0))));
-    for _ in 0..5 {
-        power *= power;
-    }
-    if x > -20.0 { power } else { 0.0 }
 }

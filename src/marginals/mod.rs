@@ -5,6 +5,7 @@
 //! subtraction from the marginal without the lead, which many marginals share.
 
 mod bits;
+mod direct;
 mod pick;
 mod rows;
 mod scores;
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+pub use direct::count;
 pub use scores::{Candidates, UNIT, dependence_scores, scores_of_counts};
 
 use crate::error::require;

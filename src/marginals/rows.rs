@@ -31,7 +31,7 @@ impl<'a> Uncommon<'a> {
 
 /// Adds each row of some columns, given with their sizes, to its cell.
 #[multiversion(targets("x86_64+avx2"))]
-fn count(columns: &[(&[u16], usize)], cells: &mut [u32]) {
+pub(super) fn count(columns: &[(&[u16], usize)], cells: &mut [u32]) {
     const BLOCK: usize = 1024;
     let mut keys = [0u32; BLOCK];
     for start in (0..columns[0].0.len()).step_by(BLOCK) {

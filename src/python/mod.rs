@@ -43,7 +43,7 @@ mod _core {
     };
     #[pymodule_export]
     use super::synth::{
-        Candidates, Estimator, MarkovRandomField, Network, Table, scores_of_counts,
+        Candidates, Estimator, MarkovRandomField, Network, Table, count_marginals, scores_of_counts,
     };
 
     #[pymodule_export]

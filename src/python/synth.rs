@@ -24,6 +24,18 @@ pub fn scores_of_counts<'py>(
     Ok(run(py, |_| marginals::scores_of_counts(counts, &families, &shares))?.into_pyarray(py))
 }
 
+#[pyfunction]
+pub fn count_marginals<'py>(
+    py: Python<'py>,
+    columns: Vec<(PyReadonlyArray1<'py, u16>, usize)>,
+    groupings: Vec<Grouping>,
+    marginals: Vec<Marginal>,
+) -> PyResult<Numbers<'py>> {
+    let columns = columns.iter().map(|(codes, size)| Ok((codes.as_slice()?, *size)));
+    let columns = columns.collect::<PyResult<Vec<_>>>()?;
+    Ok(run(py, |stop| marginals::count(&columns, &groupings, &marginals, stop))?.into_pyarray(py))
+}
+
 #[pyclass(frozen, module = "tirai._core")]
 pub struct Table(marginals::Table);
 
@@ -162,6 +174,10 @@ impl Estimator {
     ) -> PyResult<Self> {
         run(py, |_| graphical::Estimator::new(one_way, groupings, zeros, total, max_cells))
             .map(Self)
+    }
+
+    fn allow(&mut self, max_cells: usize) {
+        self.0.allow(max_cells);
     }
 
     fn overflowed(&self) -> bool {

@@ -4,6 +4,7 @@ mod alphabets;
 mod coder;
 mod column;
 mod dictionary;
+mod distinct;
 mod floats;
 mod hashing;
 mod known;
@@ -21,6 +22,7 @@ mod words;
 
 pub use column::Column;
 pub(crate) use column::{Cell, from_flags, numbers};
+pub use distinct::{Distinct, distinct};
 pub use hashing::{RowHasher, row_hashes};
 pub use lines::{Fields, lines};
 pub use look_up::look_up;

@@ -227,6 +227,10 @@ def discretizing(case):
         (_core.formula_score, numbers, [(numbers, 2.0)], (0.0, 1.0, 0.0, -9.0, 9.0), (4, 64)),
         (_core.recode, codes, case.codes(9, 2, np.uint16)),
         (_core.histogram, codes, case.choice([None, case.codes(9, rows, np.uint64)]), 2),
+        (_core.recode_in_place, codes, [3, 0]),
+        (_core.distinct, points),
+        (_core.mend, [[(0, numbers), (1, -numbers)]], [[(2, codes * 1.0)]], [0, 1, 1], KEY),
+        (_core.draw_text, codes, bins, ["a", "of more than twelve bytes"], KEY),
         (_core.draw_values, codes, bins, case.choice(["index", "integer", "float"]), KEY),
     ]
     case.call(*case.choice(use))
@@ -234,11 +238,13 @@ def discretizing(case):
 
 def marginals(case):
     rows, sizes = height(case), [2, 3, 5]
-    table = case.call(_core.Table, [case.codes(size, rows, np.uint16) for size in sizes], sizes)
+    columns = [case.codes(size, rows, np.uint16) for size in sizes]
+    table = case.call(_core.Table, columns, sizes)
     table = case.call(table.with_groupings, GROUPINGS)
     shares = [[100] * size for size in [*sizes, 2]]
     use = [
         (table.count, [[0], [2, 1], [0, 1, 3]]),
+        (_core.count_marginals, list(zip(columns, sizes, strict=True)), GROUPINGS, [[0], [1, 3]]),
         (table.dependence_scores, [[0, 1], [1, 2]], shares),
         (_core.scores_of_counts, case.codes(9, 6, np.uint64), [[0, 1]], shares),
     ]
@@ -278,6 +284,7 @@ def estimating(case):
         ([0, 3], np.array([50.0, 0, 0, 50]), 0.5),
         ([0, 1, 2], case.numpy.normal(3, 2, 30), 2.0),
     ]
+    case.call(model.allow, case.choice([0, 10]))
     case.call(model.measure, *case.choice(measurements), 1.0)
     case.call(update, rows, KEY)
     case.call(model.overflowed)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
+from tirai.synth._column import Lookup
 
 ROWS = 20_000
 
@@ -61,6 +62,67 @@ def test_the_parts_of_a_date_agree_with_it_and_keep_their_own_shares(calls, zone
     assert copy["hour"].is_between(8, 17).mean() > 0.97
 
 
+@pytest.mark.parametrize("form", ["dict", "equal", "listed"])
+def test_an_exact_value_of_a_computed_column_is_sampled_with_its_difference(calls, form):
+    real = calls.with_columns(paid=pl.col("stop") + dt.timedelta(hours=2))
+    follows = {"stop": "start", "paid": "stop"}
+    model = tirai.synth.fit(real, epsilon=5, seed=0, method="privbc", follows=follows)
+    times = [dt.datetime(2019, 3, 4, 15, 7), dt.datetime(2023, 8, 1, 12, 0)][
+        : 1 + (form != "equal")
+    ]
+    paid = pl.col("paid")
+    where = {"dict": {"paid": times}, "equal": paid == times[0], "listed": paid.is_in(times)}[form]
+    copy = model.sample(1000, where=where)
+    shares = [(copy["paid"] == time).mean() for time in times]
+    assert shares == pytest.approx([1 / len(times)] * len(times), abs=0.2)
+    assert (copy["paid"] - copy["stop"] == dt.timedelta(hours=2)).mean() > 0.98
+    assert (copy["stop"] - copy["start"]).dt.total_minutes().median() == pytest.approx(39.5, abs=3)
+
+
+def test_an_exact_total_is_the_sum_of_its_parts_and_one_beyond_all_is_refused(random, monkeypatch):
+    parts = pl.DataFrame(random.lognormal([3, 2], 0.6, (ROWS, 2)).round(2), list("ab"))
+    real = parts.with_columns(total=pl.sum_horizontal("a", "b").round(2))
+    model = tirai.synth.fit(real, epsilon=5, seed=0, method="privbc")
+    copy = model.sample(500, where={"total": 41.37})
+    assert ((copy["a"] + copy["b"]).round(2) == 41.37).mean() > 0.98
+    near = real.filter(pl.col("total").is_between(40, 43))
+    assert copy["b"].mean() == pytest.approx(near["b"].mean(), rel=0.2)
+    monkeypatch.setattr("tirai.synth._sampling._RAREST", 5000)
+    with pytest.raises(ValueError, match="Loosen where="):
+        model.sample(5, where={"total": -3.0})
+
+
+def test_a_round_column_stays_round_and_keeps_its_difference_from_an_unround_one(random, tmp_path):
+    owed = pl.Series(random.lognormal(8, 0.5, ROWS).round(2))
+    copy = copy_of(
+        pl.DataFrame({"owed": owed, "paid": (owed / 10).ceil() * 10}),
+        tmp_path,
+        follows={"paid": "owed"},
+    )
+    assert (copy["paid"] % 10 == 0).all()
+    assert (copy["paid"] - copy["owed"]).is_between(0, 10).mean() > 0.98
+    assert (copy["owed"] % 1 == 0).mean() < 0.05
+
+
+def test_a_round_total_of_unround_parts_is_their_sum(random):
+    total, part = random.integers(10, 500, ROWS) * 100, random.integers(0, 900, ROWS)
+    real = pl.DataFrame({"net": total - part, "tax": part, "total": total})
+    copy = copy_of(real, follows={"total": ["net", "tax"]})
+    assert (copy["total"] % 100 == 0).all()
+    assert (copy["net"] + copy["tax"] == copy["total"]).mean() > 0.98
+
+
+@pytest.mark.parametrize(("epsilon", "is_sought"), [(1, False), (20, True)])
+def test_a_small_budget_leaves_a_category_that_another_fixes_to_the_model(
+    random, epsilon, is_sought
+):
+    town = random.integers(12, size=ROWS)
+    real = pl.DataFrame({"town": town.astype(str), "region": (town // 3).astype(str)})
+    model = tirai.synth.fit(real, epsilon=epsilon, seed=0)
+    assert isinstance(model._columns[1].link, Lookup) == is_sought
+    assert model.sample().join(real, on=real.columns, how="anti").height < 0.02 * ROWS
+
+
 def test_a_total_is_the_sum_of_its_parts(random):
     parts = pl.DataFrame(random.lognormal([3, 2, 2], 0.6, (ROWS, 3)).round(2), list("abc"))
     total = pl.sum_horizontal("a", "b", "c").round(2)
@@ -114,6 +176,15 @@ def test_a_bin_is_cut_where_another_column_changes(random):
     score = random.integers(0, 250, ROWS)
     copy = copy_of(pl.DataFrame({"score": score, "passed": score >= 101}), epsilon=100)
     assert ((copy["score"] >= 101) != copy["passed"]).sum() < 10
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_thin_tail_within_wide_bounds_does_not_move_the_mean(random, sign):
+    real = pl.DataFrame({"cost": sign * random.lognormal(4.8, 0.7, ROWS).round(-1)})
+    schema = {"cost": tirai.Bounds(*sorted([0, sign * 2000]))}
+    copies = (copy_of(real, epsilon=0.2, schema=schema, seed=seed) for seed in range(5))
+    mean = np.mean([copy["cost"].mean() for copy in copies])
+    assert mean == pytest.approx(real["cost"].mean(), rel=0.05)
 
 
 def test_most_amounts_stay_round_and_the_others_do_not(random):

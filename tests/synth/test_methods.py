@@ -6,8 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 import tirai
+from tirai import _core
 from tirai._engine.create import from_frame, from_partitions
 from tirai.synth._discretize.marginals import CodedRows
+from tirai.synth._discretize.search import sample_rows
+from tirai.synth._methods import aim
 from tirai.synth._methods.privbc import cluster_columns, relation_matrix
 
 METHODS = ["privbayes", "privbc", "aim"]
@@ -125,10 +128,47 @@ def test_a_large_table_is_scored_on_a_sample_and_measured_whole(monkeypatch):
         assert tirai.synth.evaluate(real, copy).three_way < 0.01
 
 
+@pytest.mark.parametrize(("epsilon", "forms"), [(0.1, {1, 2}), (10, {9})])
+def test_a_small_budget_tries_a_pair_at_two_resolutions_at_most(epsilon, forms, monkeypatch):
+    """A column of 30 bins has coarser forms of 10 and 3."""
+    pools, start = [], aim._Pool.__init__
+
+    def noted(pool, *arguments):
+        start(pool, *arguments)
+        pools.append(sum(len(marginal) == 2 for marginal in pool.weights))
+
+    monkeypatch.setattr(aim._Pool, "__init__", noted)
+    real = pl.DataFrame(np.random.default_rng(0).integers(30, size=(30_000, 2)), ["a", "b"])
+    tirai.synth.fit(real, epsilon=epsilon, schema=dict.fromkeys("ab", range(30)), seed=0)
+    assert pools[0] in forms
+
+
+@pytest.mark.parametrize("values", [1, 300, 65_534, 70_000])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.String])
+def test_one_pass_codes_and_counts_the_distinct_values_or_declines(values, dtype):
+    """The last rows hold values that a sample of the column is sure to miss."""
+    rows = np.append(np.arange(140_000) % values, [10**12, 10**12])[: 140_000 + 2 * (values < 999)]
+    column = pl.Series(rows).cast(dtype).set(pl.Series(rows == 7), None)
+    if (found := _core.distinct(column)) is None:
+        assert values > 60_000
+        return
+    codes, first_rows, sizes = found
+    assert column.gather(first_rows[codes]).equals(column)
+    assert sorted(first_rows) == column.arg_unique().sort().to_list()
+    assert sizes.tolist() == np.bincount(codes).tolist()
+
+
+def test_a_sample_takes_each_row_with_its_chance_whatever_its_place():
+    parts = from_partitions(lambda: pl.DataFrame({"at": np.arange(12_000) % 30}).iter_slices(30))
+    counts = np.bincount(sample_rows(parts, 0.25, bytes(32)).collect()["at"])
+    assert counts.tolist() == pytest.approx([100] * 30, abs=35)
+
+
 def test_coarser_forms_are_counted_alike_in_memory_and_in_partitions():
     a, b = np.random.default_rng(0).integers(6, size=(2, 999)).astype(np.uint16)
     rows, groupings = pl.DataFrame({"0": a, "1": b}), [(1, [0, 0, 0, 1, 1, 2]), (0, [1, 0] * 3)]
     expected = np.bincount(np.array(groupings[0][1])[b] * 2 + 1 - a % 2)
     for table in (from_frame(rows), from_partitions(lambda: rows.iter_slices(100))):
-        counts = CodedRows(table, [6, 6]).with_groupings(groupings).count([(2, 3)])
-        assert counts.tolist() == expected.tolist()
+        for times in (1, 100):
+            counts = CodedRows(table, [6, 6]).with_groupings(groupings).count([(2, 3)] * times)
+            assert counts.tolist() == expected.tolist() * times

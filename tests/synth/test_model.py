@@ -28,8 +28,11 @@ def test_a_condition_gives_the_conditional_distribution(model, people):
     assert model.sample(99, where=pl.col("age") > 60)["age"].min() > 60
     with pytest.raises(ValueError, match="Loosen where="):
         model.sample(5, where=pl.col("age") < -1)
-    with pytest.raises(ValueError, match="where= cannot be used"):
+    with pytest.raises(ValueError, match="No column 'height'"):
         model.sample(5, where=pl.col("height") > 1)
+    with pytest.raises(ValueError, match="where= cannot be used") as caught:
+        model.sample(5, where=pl.col("job").cast(int) > 1)
+    assert "cook" not in str(caught.value)
 
 
 def test_declared_rules_hold_in_every_row_and_after_loading(people, tmp_path):

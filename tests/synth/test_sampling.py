@@ -41,6 +41,13 @@ def test_mending_keeps_every_value_and_a_chain_holds_across_a_missing_one(missin
     assert all(mended[name].sort().equals(table[name].sort()) for name in "abc")
 
 
+def test_rows_that_cannot_be_mended_are_left_out_and_large_integers_are_compared_exactly():
+    table = pl.DataFrame({"a": [2**60 + 1, 2**60], "b": [2**60, 2**60]})
+    rules, random = Constraints.checked(table.schema, [("a", "b")], []), np.random.default_rng(0)
+    assert rules.mend(table, table.__getitem__, random).equals(table[1])
+    assert rules.mend(table[0], table.__getitem__, random).is_empty()
+
+
 def test_a_rule_that_no_trade_can_keep_takes_another_rows_value():
     table = pl.DataFrame({"row": range(1000), "job": ["cook", "vet"] * 500})
     rules = Constraints.checked(table.schema, [], [{"job": "vet"}])

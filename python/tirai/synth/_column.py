@@ -1,7 +1,7 @@
 """A column of a model: its cells and bins, and how it may follow other columns."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -25,6 +25,11 @@ class Bin(NamedTuple):
 
     cells: list[int]
     weights: list[float]
+
+    @classmethod
+    def of(cls, weighted: Iterable[tuple[int, float]]) -> "Bin":
+        cells, weights = zip(*weighted, strict=True)
+        return cls(list(cells), list(weights))
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,18 @@ class Cells:
 
     def draw(self, bins: list[Bin], codes: Codes, random: np.random.Generator) -> pl.Series:
         """A point from the bin of each code or, for categories, the number of a cell."""
-        pieces: list[list[_core.Piece]] = [
+        small = np.abs([self.lows, self.highs]).max(initial=0) < _points.EXACT
+        integers = self.whole and len(self.values) == 1 and small
+        kind = "index" if self.limits is None else "integer" if integers else "float"
+        return pl.Series(_core.draw_values(codes, self._pieces_of(bins), kind, random.bytes(32)))
+
+    def draw_text(self, bins: list[Bin], codes: Codes, random: np.random.Generator) -> pl.Series:
+        """For categories that are strings: one from the bin of each code."""
+        labels, key = self.values.fill_null("").to_list(), random.bytes(32)
+        return pl.Series(_core.draw_text(codes, self._pieces_of(bins), labels, key))
+
+    def _pieces_of(self, bins: list[Bin]) -> list[list["_core.Piece"]]:
+        return [
             [
                 (weight * share, *piece)
                 for cell, weight in zip(*bin, strict=True)
@@ -74,10 +90,6 @@ class Cells:
             ]
             for bin in bins
         ]
-        small = np.abs([self.lows, self.highs]).max(initial=0) < _points.EXACT
-        integers = self.whole and len(self.values) == 1 and small
-        kind = "index" if self.limits is None else "integer" if integers else "float"
-        return pl.Series(_core.draw_values(codes, pieces, kind, random.bytes(32)))
 
     @cached_property
     def _pieces(self) -> list[list[tuple[float, tuple[float | None, float, float]]]]:
@@ -87,7 +99,8 @@ class Cells:
         narrow range around a round number are mostly given that number.
         """
         if self.limits is None:
-            return [[(1, (cell, 0, 0))] for cell in range(len(self))]
+            nulls = enumerate(self.values.is_null())
+            return [[(1, (None if is_null else cell, 0, 0))] for cell, is_null in nulls]
         steps, shares = np.transpose(self.units)
         lattices = [_points.multiples(self.lows, self.highs, step) for step in steps]
         # By range, then unit: the first multiple, their number and the step.
@@ -110,13 +123,15 @@ class Formula:
     """The ranges of such a column hold its difference from a weighted sum of others, or its ratio.
 
     Where that sum is null, the first of the sums `otherwise` that is not stands in for it.
-    `own` has the column's own values in one bin, for the rows in which all are null.
+    `own` has the column's own values in one bin, for the rows in which all are null. If the column
+    is rounder than its sum, `step` is the sum's own unit, in which the difference is kept.
     """
 
     terms: dict[str, float]
     ratio: bool
     own: "Column"
     otherwise: Sequence[dict[str, float]] = ()
+    step: float | None = None
 
     @property
     def sums(self) -> list[dict[str, float]]:
@@ -128,17 +143,15 @@ class Formula:
 
     def residuals(self, points: pl.Series, table: Named) -> pl.Series:
         """What is left of the column's `points`. Without a sum that is no difference, or 1."""
-        base = self._base(table)
+        base = self.base(table)
         # Polars rounds a division differently where one side is a single number, so none is made.
-        left = points * (1 / base) if self.ratio else self._round(points - base)
+        left = points * (1 / base) if self.ratio else _round(points - base, self._step)
         return left.zip_with(left.is_finite().fill_null(False), points * 0 + float(self.ratio))
 
     def points(self, residuals: pl.Series, table: Named) -> pl.Series:
         """The inverse of `residuals`. It is null where it would lie far from all own values."""
-        base, cells = self._base(table), self.own.cells
-        found = self._round(base * residuals if self.ratio else base + residuals)
-        drawn = np.array(self.own.bins[0].cells) - len(cells.values)
-        low, high = float(cells.lows[drawn].min()), float(cells.highs[drawn].max())
+        base, cells, (low, high) = self.base(table), self.own.cells, self.own.extent
+        found = self.own.round(base * residuals if self.ratio else base + residuals)
         # A long tail reaches far beyond the ranges that could be learned of it.
         reach = 10 * (high - low)
         plausible = found.is_between(low - reach, high + reach).fill_null(False)
@@ -146,7 +159,12 @@ class Formula:
         least = max(least, 0) if low >= 0 else least
         return found.clip(least, most).set(~plausible, None)
 
-    def _base(self, table: Named) -> pl.Series:
+    def rounding(self, residuals: pl.Series, table: Named) -> pl.Series:
+        """What `points` adds to a difference by rounding, where that is much of the difference."""
+        exact, unit = self.base(table) + residuals, self.own.cells.units[-1][0]
+        return (self.own.round(exact) - exact).set(residuals.abs() > 3 * unit, None)
+
+    def base(self, table: Named) -> pl.Series:
         def add_up(terms: dict[str, float]) -> pl.Series:
             first, *rest = (_points.to_points(table[n]) * times for n, times in terms.items())
             return sum(rest, first)
@@ -154,13 +172,17 @@ class Formula:
         total = add_up(self.terms)
         for terms in self.otherwise:
             total = total.zip_with(total.is_not_null(), add_up(terms))
-        return total if self.ratio else self._round(total)
+        return total if self.ratio else _round(total, self._step)
 
-    def _round(self, points: pl.Series) -> pl.Series:
-        step = self.own.cells.units[-1][0]
-        if step >= 1:
-            return (points * (1 / step)).round() * step
-        return points.round(math.ceil(-math.log10(step) - 1e-9)) if step else points
+    @property
+    def _step(self) -> float:
+        return self.own.cells.units[-1][0] if self.step is None else self.step
+
+
+def _round(points: pl.Series, step: float) -> pl.Series:
+    if step >= 1:
+        return (points * (1 / step)).round() * step
+    return points.round(math.ceil(-math.log10(step) - 1e-9)) if step else points
 
 
 @dataclass(frozen=True)
@@ -226,13 +248,29 @@ class Column:
             end = bin.cells[-1] + 1
         return len(self.bins)
 
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The start of the first range that a bin draws from, and the end of the last."""
+        cells, first = self.cells, len(self.cells.values)
+        drawn = [cell - first for bin in self.bins for cell in bin.cells if cell >= first]
+        return cells.lows[drawn].min(initial=math.inf), cells.highs[drawn].max(initial=-math.inf)
+
+    def round(self, points: pl.Series) -> pl.Series:
+        """To the finest unit that the column has."""
+        return _round(points, self.cells.units[-1][0])
+
+    def from_points(self, points: pl.Series) -> pl.Series:
+        return _points.from_points(points, self.dtype, self.cells.limits or (0, 0))
+
     def draw(self, codes: Codes, random: np.random.Generator) -> pl.Series:
         """A value from the bin of each code. `decode` also follows the `link` and the `gate`."""
         cells = self.cells
+        if self.dtype == pl.String:
+            return cells.draw_text(self.bins, codes, random).alias(self.name)
         drawn = cells.draw(self.bins, codes, random)
         if cells.limits is None:
             return cells.values.cast(self.dtype).gather(drawn).alias(self.name)
-        return _points.from_points(drawn, self.dtype, cells.limits).alias(self.name)
+        return self.from_points(drawn).alias(self.name)
 
     def chances(self, values: pl.Series) -> Floats | None:
         """For each bin, about the chance of one of `values`. A linked column's bins do not say."""
@@ -267,5 +305,4 @@ class Column:
             return [(first + at, weight * ((highs[at] - lows[at]) / width)) for at in within]
 
         pairs = ([p for each in zip(*bin, strict=True) for p in parts(*each)] for bin in self.bins)
-        bins = [Bin([cell for cell, _ in each], [weight for _, weight in each]) for each in pairs]
-        return replace(old, lows=lows, highs=highs), bins
+        return replace(old, lows=lows, highs=highs), list(map(Bin.of, pairs))

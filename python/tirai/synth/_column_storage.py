@@ -34,8 +34,9 @@ def dump_column(column: Column | Surrogate) -> _Entry:
 
 def _dump_link(link: Link) -> _Entry:
     match link:
-        case Formula(terms, ratio, own, otherwise):
-            return {"terms": terms, "ratio": ratio, "own": dump_column(own), "otherwise": otherwise}
+        case Formula(terms, ratio, own, otherwise, step):
+            sums = {"terms": terms, "otherwise": otherwise}
+            return sums | {"ratio": ratio, "own": dump_column(own), "step": step}
         case DatePart(source, part):
             return {"date": source, "part": part}
         case Lookup(keys, values):
@@ -89,7 +90,10 @@ def _load_link(entry: _Entry, name: str, dtypes: Mapping[str, pl.DataType]) -> L
     if "terms" in entry:
         sums = entry["terms"], *entry["otherwise"]
         terms, *otherwise = ({term: float(times) for term, times in each.items()} for each in sums)
-        return Formula(terms, bool(entry["ratio"]), _load_column(entry["own"], dtypes), otherwise)
+        if (step := entry["step"]) is not None and not 0 <= step < 1e300:
+            raise ValueError("a formula's step is out of range")
+        own = _load_column(entry["own"], dtypes)
+        return Formula(terms, bool(entry["ratio"]), own, otherwise, step)
     if "part" in entry:
         return DatePart(entry["date"], entry["part"])
     keys = [load_values(v, stored_dtype(dtypes[n])).alias(n) for n, v in entry["keys"].items()]

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tirai import _core
 from tirai._base.arrays import Floats, Integers
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
-from tirai._columns.frames import is_ordered
+from tirai._columns.frames import frame_from_series, is_ordered
 from tirai._dp.domain import typed_values
 from tirai.synth import _points
 from tirai.synth._column import Column
@@ -129,52 +129,49 @@ class Constraints:
         """
         if not (rules := self.obeyed()):
             return table
-        faults = pl.sum_horizontal(~rule for rule in rules)
-
-        def count(rows: pl.DataFrame) -> Integers:
-            return rows.select(faults).to_series().to_numpy()
-
-        broken = np.flatnonzero(count(table))
-        if not len(broken):
-            return table
-        # New versions of rows are appended, and `current` has the place of each row's latest.
-        current, versions = np.arange(table.height), table.clone()
-
-        def update(numbers: Integers, rows: pl.DataFrame, accepted: NDArray[np.bool_]) -> None:
-            current[numbers[accepted]] = versions.height + np.arange(accepted.sum())
-            versions.vstack(rows.filter(accepted), in_place=True)
-
+        obeys = pl.all_horizontal(rules)
+        broken = table.select(~obeys).to_series().arg_true()
+        # New versions of rows are appended, and `latest` has the place of each row's own.
+        latest, versions = pl.int_range(table.height, eager=True), table.clone()
         for _ in range(_TRIES):
             if len(broken):
-                tried = broken.repeat(max(1000 // len(broken), 1))
-                obeys = count(rows := redraw(tried)) == 0
-                update(tried, rows, obeys)
-                broken = np.setdiff1d(broken, tried[obeys])
-        passes = 2 * _TRIES if len(broken) < table.height else 0
-        ways = (tied, True), ((), True), ((), False)
-        for (groups, trade), _, rule in itertools.product(ways, range(passes), rules):
-            for name in dict.fromkeys(reversed(rule.meta.root_names())) if len(broken) else ():
-                moved = sorted(next((each for each in groups if name in each), {name}))
-                ours = broken[~versions[current[broken]].select(rule).to_series().to_numpy()]
-                theirs = random.choice(table.height, len(ours), replace=False)
-                one, other = versions[current[ours]], versions[current[theirs]]
-                takes, gives = one.with_columns(*other[moved]), other.with_columns(*one[moved])
-                better = (count(takes) < count(one)) & (count(other) == 0)
-                if trade:
-                    better &= count(gives) == 0
-                    update(theirs, gives, better)
-                update(ours, takes, better)
-                broken = np.setdiff1d(broken, ours[better & (count(takes) == 0)])
-        return versions[np.delete(current, broken)]
+                tried = pl.concat([broken] * max(1000 // len(broken), 1))
+                mended = (rows := redraw(tried.to_numpy())).select(obeys).to_series()
+                latest.scatter(tried.filter(mended), versions.height + mended.arg_true())
+                versions.vstack(rows, in_place=True)
+                broken = broken.filter(~broken.is_in(tried.filter(mended).implode()))
+        table = table if versions.height == table.height else versions[latest]
+        # Two integers beyond 2^53 may be one point, so the rules are tested again.
+        return self._trade(table, tied, random).filter(obeys) if len(broken) else table
+
+    def _trade(
+        self, table: pl.DataFrame, tied: Sequence[set[str]], random: np.random.Generator
+    ) -> pl.DataFrame:
+        def marks(name: str, cells: pl.Series) -> tuple[int, Floats]:
+            return table.get_column_index(name), _comparable(cells)
+
+        def listed(name: str, values: pl.Series) -> pl.Series:
+            return table.select(matches({name: values})).to_series()
+
+        orderings = [[marks(name, table[name]) for name in pair] for pair in self.orderings]
+        impossible = [[marks(n, listed(n, v)) for n, v in each.items()] for each in self.impossible]
+        group = {name: table.width + at for at, names in enumerate(tied) for name in names}
+        ties = [group.get(name, at) for at, name in enumerate(table.columns)]
+        sources = _core.mend(orderings, impossible, ties, random.bytes(32))
+        return frame_from_series(map(pl.Series.gather, table, sources))
+
+
+def _comparable(cells: pl.Series) -> Floats:
+    """Floats in the order of the cells. Null is NaN, which is neither less nor greater."""
+    # The physical values of a decimal count its last digit, which another column need not share.
+    numbers = cells if cells.dtype.is_decimal() else cells.to_physical()
+    return numbers.cast(pl.Float64).to_numpy()
 
 
 def _points_by_bin(column: Column) -> Floats:
-    """Some values of each bin, as a row. Null is NaN, which is neither less nor greater."""
+    """Some values of each bin, as a row."""
     codes = np.arange(len(column.bins), dtype=np.uint16).repeat(_TRIALS)
-    values = column.draw(codes, np.random.default_rng(0))
-    # The points of a decimal count its last digit, which the other column need not share.
-    points = _points.to_points(values.cast(pl.Float64) if values.dtype.is_decimal() else values)
-    return points.to_numpy().reshape(-1, _TRIALS)
+    return _comparable(column.draw(codes, np.random.default_rng(0))).reshape(-1, _TRIALS)
 
 
 def one_or_many(values: Any) -> list[Any]:

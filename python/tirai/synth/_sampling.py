@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,9 @@ import polars as pl
 
 from tirai import _core
 from tirai._base.errors import InvalidType, InvalidValue, TiraiError
-from tirai._base.redaction import plain_cause
+from tirai._base.redaction import redact_errors
+from tirai._base.validate import require_column
+from tirai._columns.frames import is_ordered
 from tirai._dp.rowwise import conditions
 from tirai.synth._column import Codes, Column, DatePart
 from tirai.synth._constraints import Constraints, matches, typed_entry
@@ -49,12 +52,16 @@ class Sampler:
         self._random, self._dtypes = random, pl.Schema({c.name: c.dtype for c in columns})
         self._network = _core.Network([len(each.bins) for each in columns], fitted.network)
         self._where, self._narrowed = list[pl.Expr](), columns
+        # The values that the condition lists for some columns.
+        self._wanted: dict[str, pl.Series] = {}
         if isinstance(where, Mapping):
             entry = typed_entry(where, self._dtypes)
             self._condition_on([(matches({n: values}), values) for n, values in entry.items()])
         elif isinstance(where, pl.Expr):
+            for name in where.meta.root_names():
+                require_column(name, self._dtypes)
             _filter(self._dtypes.to_frame(), [where])
-            self._condition_on([(part, None) for part in _conjuncts(where)])
+            self._condition_on([(part, _listed(part, self._dtypes)) for part in _conjuncts(where)])
         elif where is not None:
             raise InvalidType(
                 "where must be a Polars expression, or a dict from columns to values."
@@ -88,7 +95,7 @@ class Sampler:
 
     def _finish(self, columns: list[Column], codes: Sequence[Codes]) -> pl.DataFrame:
         def values(rows: Any) -> pl.DataFrame:
-            return decode(columns, [each[rows] for each in codes], self._random)
+            return decode(columns, [each[rows] for each in codes], self._random, self._wanted)
 
         table = self._constraints.mend(values(slice(None)), values, self._random, tied(columns))
         return _filter(table, self._where) if self._where else table
@@ -96,6 +103,7 @@ class Sampler:
     def _condition_on(self, parts: list[tuple[pl.Expr, pl.Series | None]]) -> None:
         """Each part of the condition comes with the values that it lists, if it is such a list."""
         self._where, narrowed = [part for part, _ in parts], list(self._columns)
+        self._wanted = {p.meta.root_names()[0]: v for p, v in parts if v is not None}
         listed, tried = [], []
         for part, values in parts:
             read = self._read_by(part)
@@ -143,24 +151,45 @@ class Sampler:
         sizes = [len(each.bins) for each in columns]
         cells = np.indices(sizes, np.uint16).reshape(len(sizes), -1)
         codes = list(cells.repeat(_TRIALS // cells.shape[1], axis=1))
-        trials = decode([replace(each, gate=None) for each in columns], codes, self._random)
+        open_ = [replace(each, gate=None) for each in columns]
+        trials = decode(open_, codes, self._random, self._wanted)
         met = trials.select(part.fill_null(False)).to_series().to_numpy()
         return list(met.reshape(cells.shape[1], -1).any(axis=1).astype(float))
 
 
+def _operation(condition: pl.Expr) -> str | None:
+    """The name of its outermost operator, or of a test such as "IsIn", as Polars spells it."""
+    # An expression with a Python function in it may have no such description.
+    with suppress(InvalidValue), redact_errors(also=(AttributeError, ImportError)):
+        match json.loads(condition.meta.serialize(format="json")):
+            case {"BinaryExpr": {"op": str(name)}}:
+                return name
+            case {"Function": {"function": {"Boolean": dict(test)}}}:
+                return str(next(iter(test)))
+    return None
+
+
 def _conjuncts(condition: pl.Expr) -> list[pl.Expr]:
     """The conditions that `&` joins."""
-    try:
-        node = json.loads(condition.meta.serialize(format="json")).get("BinaryExpr", {})
-    except (pl.exceptions.PolarsError, AttributeError, ImportError):
-        return [condition]
-    if node.get("op") != "And":
+    if _operation(condition) != "And":
         return [condition]
     return [part for side in condition.meta.pop() for part in _conjuncts(side)]
 
 
+def _listed(part: pl.Expr, dtypes: pl.Schema) -> pl.Series | None:
+    """The values that meet `part`, if it tests a number or a date for being one of some."""
+    if _operation(part) not in ("Eq", "EqValidity", "IsIn"):
+        return None
+    given, column = sorted(part.meta.pop(), key=lambda side: side.meta.is_column())
+    if not column.meta.is_column() or not given.meta.is_literal():
+        return None
+    name, values = column.meta.output_name(), pl.select(given).to_series()
+    if not is_ordered(dtypes[name]):
+        return None
+    values = values.explode(empty_as_null=False) if values.dtype.is_nested() else values
+    return _filter(values.cast(dtypes[name], strict=False).to_frame(name), [part]).to_series()
+
+
 def _filter(table: pl.DataFrame, conditions: list[pl.Expr]) -> pl.DataFrame:
-    try:
+    with redact_errors("where= cannot be used, as {kind}. Try it on a sample without where=."):
         return table.filter(conditions)
-    except pl.exceptions.PolarsError as error:
-        raise InvalidValue(f"where= cannot be used: {plain_cause(error)}.") from error

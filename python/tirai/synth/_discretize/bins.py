@@ -15,6 +15,7 @@ from tirai._base.arrays import Floats
 from tirai._dp.noise import Noisy
 from tirai.synth import _points
 from tirai.synth._column import Bin, Cells, Codes, Column, Link, Mask
+from tirai.synth._discretize.tails import tapered
 
 Indices = NDArray[np.intp]
 
@@ -211,6 +212,7 @@ class Binning:
         totals = np.array([each[g].sum() for each, g in zip(counts, self.groups, strict=True)])
         sigma = self.noisy.sigma * math.sqrt(statistics.median(map(len, self.groups)))
         column = Column(self.name, self.dtype, cells, bins, self.link)
+        column = tapered(column, weights) if cells.limits else column
         return column, Noisy(totals, sigma, self.noisy.laplace)
 
 
@@ -342,7 +344,8 @@ def _smooth(noisy: Noisy, widths: Floats, total: float) -> Floats:
             pending += [(start, start + cut), (start + cut, end)]
         elif run.sum() > noisy.tail(0.01, len(run)):
             weights[start:end] = run.mean()
-    for (start, end), step in itertools.product(stretches, (1, -1)):
+    longer = [(start, end) for start, end in stretches if end - start > 1]
+    for (start, end), step in itertools.product(longer, (1, -1)):
         _add_tails(weights[start:end][::step], counts[start:end][::step], noisy.sigma)
     if not weights.any():
         weights = np.maximum(counts, 0) + noisy.sigma

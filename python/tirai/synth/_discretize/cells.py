@@ -37,10 +37,23 @@ _CELLS = 256
 _MOST_SPIKES = 512
 
 
+class Distinct(NamedTuple):
+    """A column's distinct `values`, and the place of each row's own among them."""
+
+    values: pl.Series
+    of_row: Codes
+
+    def into_bins(self, code: Callable[[pl.DataFrame], Codes], bin_of_cell: Codes) -> Codes:
+        """The bin of each row, given a `code` for the cells of rows. It overwrites `of_row`."""
+        _core.recode_in_place(self.of_row, bin_of_cell[code(self.values.to_frame())].tolist())
+        return self.of_row
+
+
 class Values(NamedTuple):
     """Each partition has values and, if it has been merged, the rows that each stands for."""
 
     table: PartitionedTable
+    distinct: Distinct | None = None
 
     @classmethod
     def of(cls, table: PartitionedTable) -> "Values":
@@ -48,6 +61,17 @@ class Values(NamedTuple):
         column = table.map(lambda part: part.to_series().to_frame(_VALUE))
         few = column.shrink_whole(lambda part: shrunk(part, [_VALUE]))
         return cls(column if few is None or few.height == table.known_height() else from_frame(few))
+
+    @classmethod
+    def in_memory(cls, column: pl.Series) -> "Values":
+        """As `of`. The same pass finds what is `distinct`, so that no row is read to be coded."""
+        if (found := _core.distinct(*physical([column]))) is None:
+            return cls.of(from_frame(column.to_frame()))
+        of_row, first_rows, sizes = found
+        values = column.gather(first_rows)
+        # The core's order depends on its threads, and a seed must give one result.
+        counts = pl.DataFrame({_VALUE: values, ROWS: sizes.astype(np.uint64)})[first_rows.argsort()]
+        return cls(from_frame(counts), Distinct(values, of_row))
 
     def map(self, change: Callable[[pl.Series], pl.Series]) -> "Values":
         return Values(self.table.map(lambda p: p.with_columns(change(p[_VALUE]).alias(_VALUE))))
@@ -117,8 +141,8 @@ class _Ranges(NamedTuple):
         self, pieces: Floats, points: list[float], whole: bool, at: Sequence[float] = ()
     ) -> "_Ranges":
         """Cuts each range into that many equal pieces, and `at` those. Each point gets its own."""
-        spans = zip(self.lows, self.highs, np.maximum(pieces, 1).astype(int), strict=True)
-        even = np.concatenate([at, *(np.linspace(low, high, n + 1) for low, high, n in spans)])
+        spans = np.column_stack([self.lows, self.highs, pieces])[pieces >= 2].tolist()
+        even = np.concatenate([at, *(np.linspace(low, high, int(n) + 1) for low, high, n in spans)])
         single = np.array(points, np.float64)
         cuts = [np.floor(even) if whole else even, single, _points.after(single, whole)]
         edges = np.unique(np.concatenate([self.lows, self.highs, *cuts]))

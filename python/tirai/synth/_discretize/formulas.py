@@ -114,7 +114,19 @@ def find_formulas(links: Links, orderings: Sequence[tuple[str, str]], search: Se
         add(best)
     for column in links.columns.values():
         if isinstance(formula := column.link, Formula) and not formula.ratio:
-            column.link = replace(formula, otherwise=list(_upstream(formula.terms, links)))
+            otherwise = list(_upstream(formula.terms, links))
+            column.link = replace(formula, otherwise=otherwise, step=_finer_step(formula, links))
+
+
+def _finer_step(formula: Formula, links: Links) -> float | None:
+    """The unit of a plain sum, if that is finer than the column's and its type can hold it."""
+    own, steps = formula.own, []
+    for name, times in formula.terms.items():
+        source = links.columns[name]
+        if len(formula.terms) == 1 and times != _points.conversion(source.dtype, own.dtype):
+            return None
+        steps.append(max(source.cells.units[-1][0] * times, float(own.cells.whole)))
+    return min(steps) if min(steps) < own.cells.units[-1][0] else None
 
 
 def _upstream(terms: dict[str, float], links: Links) -> Iterator[dict[str, float]]:

@@ -74,12 +74,14 @@ def find_date_parts(links: Links, search: Search) -> None:
     def score(name: str, candidates: list[DatePart]) -> Integers:
         return np.array([count(name, each) @ [1, 1 - _PENALTY] for each in candidates])
 
-    for column in list(links.targets()):
+    dated = any(each.dtype in (pl.Date, pl.Datetime) for each in links.columns.values())
+    for column in list(links.targets()) if dated else ():
         name, filled = column.name, column.weights[1:].sum() / search.one_in
+        span = column.span()
         candidates = [
             DatePart(source.name, part)
             for source in links.sources(name)
-            for part in _points.parts_between(source.dtype, column.dtype, *column.span())
+            for part in _points.parts_between(source.dtype, column.dtype, *span)
             if links.allows(name, [source.name])
         ]
         chosen = search.choose(

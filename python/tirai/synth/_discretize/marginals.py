@@ -2,8 +2,8 @@
 
 import copy
 import math
-import secrets
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 from tirai import _core
 from tirai._base.arrays import Integers
 from tirai._dp.share import BudgetShare
-from tirai._engine.table import PartitionedTable, partition_seed
+from tirai._engine.table import PartitionedTable
 from tirai.synth._discretize.cells import Counts
+from tirai.synth._discretize.search import sample_rows
 
 Marginal = tuple[int, ...]
 # A coarser form of a column: that column's number, and the group of each of its bins.
 Grouping = tuple[int, list[int]]
 # One pass over the partitions counts up to this many cells.
 _CELLS_A_PASS = 2**22
+# Up to this many marginals are counted where the codes lie. More are worth a copy with an index.
+_FEW = 64
 # Marginals are chosen on this many rows, or on more where the noise of the choice is large.
 _SCORED_ROWS, _SCORED_SIGMAS = 2**19, 20_000
 
@@ -32,16 +35,23 @@ class CodedRows:
     """
 
     def __init__(self, table: PartitionedTable, sizes: list[int]) -> None:
-        self._table, self.sizes, rows = table, sizes, table.collect_if_small()
-        self._held = None if rows is None else _core.Table([s.to_numpy() for s in rows], sizes)
+        self._table, rows = table, table.collect_if_small()
+        self._rows = None if rows is None else rows.rechunk()
+        self.sizes = self._own_sizes = sizes
         self._groupings: list[Grouping] = []
 
+    @cached_property
+    def _held(self) -> _core.Table | None:
+        if self._rows is None:
+            return None
+        return _indexed(self._rows, self._own_sizes, self._groupings)
+
     def with_groupings(self, groupings: list[Grouping]) -> "CodedRows":
-        """The same columns, and then one for each grouping."""
+        """The same columns, and then one for each grouping of one of the table's own."""
         wider = copy.copy(self)
         wider.sizes = self.sizes + [max(groups) + 1 for _, groups in groupings]
         wider._groupings = self._groupings + groupings
-        wider._held = self._held and self._held.with_groupings(groupings)
+        vars(wider).pop("_held", None)
         return wider
 
     def for_scoring(self, rows: float, share: BudgetShare) -> tuple["CodedRows", float]:
@@ -53,22 +63,17 @@ class CodedRows:
         rate = max(_SCORED_ROWS, _SCORED_SIGMAS * share.sigma()) / rows
         if rate > 0.5:
             return self, 1.0
-        key = next(share.seeds) or secrets.token_bytes(32)
-
-        def sample(number: int, part: pl.DataFrame) -> pl.DataFrame:
-            random = np.random.default_rng(int.from_bytes(partition_seed(key, number)))
-            taken = random.choice(part.height, random.binomial(part.height, rate), replace=False)
-            return part[np.sort(taken)]
-
-        sizes = self.sizes[: len(self.sizes) - len(self._groupings)]
-        sampled = CodedRows(self._table.map_numbered(sample).persist(), sizes)
-        return sampled.with_groupings(self._groupings), rate
+        sample = sample_rows(self._table, rate, next(share.seeds)).persist()
+        return CodedRows(sample, self._own_sizes).with_groupings(self._groupings), rate
 
     def count(self, marginals: Sequence[Marginal]) -> Counts:
         """The cells of all `marginals`, one after another."""
-        if self._held:
+        if self._rows is None:
+            passes = map(self._pass, self._batches(marginals))
+            return np.concatenate([np.zeros(0, np.uint64), *passes])
+        if len(marginals) > _FEW and self._held:
             return self._held.count(marginals)
-        return np.concatenate([np.zeros(0, np.uint64), *map(self._pass, self._batches(marginals))])
+        return _count(self._rows, self._own_sizes, self._groupings, marginals)
 
     def scores(self, families: Sequence[Marginal], one_way: list[list[int]]) -> Integers:
         """How far each family's child is from its `one_way` frequencies, given its parents."""
@@ -87,7 +92,7 @@ class CodedRows:
 
     def _pass(self, marginals: Sequence[Marginal]) -> NDArray[np.uint64]:
         """Reads only the columns that the `marginals` name."""
-        width = len(self.sizes) - len(self._groupings)
+        width = len(self._own_sizes)
         named = sorted({column for marginal in marginals for column in marginal})
         grouped = {c: self._groupings[c - width] for c in named if c >= width}
         read = sorted({*named, *(column for column, _ in grouped.values())} - set(grouped))
@@ -95,9 +100,21 @@ class CodedRows:
         own = [[place[column] for column in marginal] for marginal in marginals]
         sizes = [self.sizes[column] for column in read]
         groupings = [(place[column], groups) for column, groups in grouped.values()]
+        table = self._table.columns(list(map(str, read)))
+        return table.sum(lambda part: _count(part, sizes, groupings, own).astype(np.uint64))
 
-        def count(part: pl.DataFrame) -> NDArray[np.uint64]:
-            table = _core.Table([s.to_numpy() for s in part], sizes).with_groupings(groupings)
-            return table.count(own).astype(np.uint64)
 
-        return self._table.columns(list(map(str, read))).sum(count)
+def _indexed(rows: pl.DataFrame, sizes: list[int], groupings: list[Grouping]) -> _core.Table:
+    return _core.Table([codes.to_numpy() for codes in rows], sizes).with_groupings(groupings)
+
+
+def _count(
+    rows: pl.DataFrame,
+    sizes: list[int],
+    groupings: list[Grouping],
+    marginals: Sequence[Sequence[int]],
+) -> NDArray[np.uint32]:
+    if len(marginals) > _FEW:
+        return _indexed(rows, sizes, groupings).count(marginals)
+    columns = [(codes.to_numpy(), size) for codes, size in zip(rows, sizes, strict=True)]
+    return _core.count_marginals(columns, groupings, marginals)

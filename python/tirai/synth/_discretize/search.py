@@ -10,9 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tirai import _core
-from tirai._columns.sanitize import only_rows
+from tirai._columns.codes import marking
+from tirai._columns.sanitize import compact
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable, partition_seed
 from tirai.synth._column import Codes
 
@@ -36,20 +38,34 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: PartitionedTable, columns: int, count: Noisy, seed: bytes | None
+        cls, rows: PartitionedTable | pl.DataFrame, columns: int, count: Noisy, seed: bytes | None
     ) -> "Sample":
         """The noisy `count` of the rows sets the chance, so that the sample fits in memory."""
+        table = from_frame(rows) if isinstance(rows, pl.DataFrame) else rows
         most = count.counts[0] + count.tail(1e-6)
         wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS / columns)
         if (one_in := int(np.clip(round(most / wanted), 1, 2**31))) == 1:
             return cls(table.collect(), 1)
-        key = seed or secrets.token_bytes(32)
+        sample = sample_rows(table, 1 / one_in, seed)
+        # Sampled text would keep the bytes of its whole partition in memory.
+        return cls((sample.map(compact) if table is rows else sample).collect(), one_in)
 
-        def take(number: int, part: pl.DataFrame) -> pl.DataFrame:
-            buckets = _core.random_buckets(part.height, one_in, partition_seed(key, number))
-            return only_rows(part, buckets == 0)
 
-        return cls(table.map_numbered(take).collect(), one_in)
+def sample_rows(table: PartitionedTable, chance: float, seed: bytes | None) -> PartitionedTable:
+    """Takes each row independently with that `chance`, by drawing the gaps between those taken."""
+    key = seed or secrets.token_bytes(32)
+
+    def take(number: int, part: pl.DataFrame) -> pl.DataFrame:
+        random = np.random.default_rng(int.from_bytes(partition_seed(key, number)))
+        rows = np.array([-1])
+        while rows[-1] < part.height:
+            gaps = random.geometric(chance, int(1.01 * chance * part.height) + 100)
+            rows = np.append(rows, rows[-1] + gaps.cumsum())
+        return part.filter(
+            pl.Series(marking(rows[1 : rows.searchsorted(part.height)], part.height))
+        )
+
+    return table.map_numbered(take)
 
 
 class Search:
@@ -104,9 +120,8 @@ class Search:
 
 def cross_count(columns: Sequence[tuple[Codes, int]]) -> NDArray[np.int64]:
     """The table of counts of some codes, each with the number of codes that it has."""
-    codes, sizes = map(list, zip(*columns, strict=True))
-    counts = _core.Table(codes, sizes).count([tuple(range(len(sizes)))])
-    return counts.astype(np.int64).reshape(sizes)
+    counts = _core.count_marginals(columns, [], [tuple(range(len(columns)))])
+    return counts.astype(np.int64).reshape([size for _, size in columns])
 
 
 def partners(name: str, names: Iterable[str]) -> list[str]:

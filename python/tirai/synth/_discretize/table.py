@@ -16,6 +16,7 @@ from tirai._base.validate import listing
 from tirai._base.warn import warn
 from tirai._dp.noise import Noisy
 from tirai._dp.share import BudgetShare
+from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai.synth import _points
 from tirai.synth._column import Bin, Codes, Column, Formula, Gate
@@ -24,6 +25,7 @@ from tirai.synth._discretize.bins import SHOWN_BY_CHANCE, Binning
 from tirai.synth._discretize.cells import (
     Coder,
     Counts,
+    Distinct,
     Values,
     find_categories,
     find_ranges,
@@ -101,21 +103,29 @@ def code_table(
     unreadable: Mapping[str, int],
     hints: Hints = Hints(),  # noqa: B008
 ) -> CodedTable:
-    """Takes from 12% of the share, if every column is declared, to 30%, if none is.
+    """Takes up to 12% of the share if every column is declared, and 30% if none is.
 
     The searches for dependence take what they need of the rest. `unreadable` has, for each column
     that was read from text, the cells that could not be.
     """
-    weights = [_DECLARED if domain.declared else _LEARNED for domain in domains.values()]
+    weights = list(map(_weight, domains.values()))
     for_columns = share.take(sum(weights) / len(weights))
     count = for_columns.take(0.02).measure(np.array([table.height()]))
-    sample = Sample.of(table.columns(list(domains)), len(domains), count, next(share.seeds))
+    modelled = table.columns(list(domains))
+    held = modelled.collect_if_small()
+    sample = Sample.of(modelled if held is None else held, len(domains), count, next(share.seeds))
     apart = {name: [entry[name] for entry in hints.apart if name in entry] for name in domains}
 
-    columns, unread = dict[str, Binning](), dict[str, float]()
+    columns, unread, known = dict[str, Binning](), dict[str, float](), dict[str, Distinct]()
     with progress("Learning the columns", len(domains) + 2) as report:
         for (name, domain), own in zip(domains.items(), for_columns.split(*weights), strict=True):
-            values, dtype = Values.of(table.columns([name])), dtypes[name]
+            if held is None:
+                values = Values.of(table.columns([name]))
+            else:
+                values = Values.in_memory(held[name])
+            if values.distinct:
+                known[name] = values.distinct
+            dtype = dtypes[name]
             if isinstance(domain, Categories):
                 cells, coder = find_categories(values, dtype, domain.values, own)
             else:
@@ -144,7 +154,13 @@ def code_table(
         report(len(domains) + 1)
         finished, one_way = _finish(columns)
         coders = {name: (each.code, each.bin_of_cell()) for name, each in columns.items()}
-        coded = table.map(partial(_code_rows, coders, list(gates_in_order(finished)))).persist()
+        gates = list(gates_in_order(finished))
+        code_rows = partial(_code_rows, coders, gates)
+        if held is None:
+            coded = table.map(code_rows).persist()
+        else:
+            plain = (name for name in known if not isinstance(columns[name].link, Formula))
+            coded = from_frame(code_rows(held, {n: known[n].into_bins(*coders[n]) for n in plain}))
 
     sizes = [len(column.bins) for column in finished]
     return CodedTable(
@@ -159,6 +175,13 @@ def code_table(
         unreadable=unread,
         listed=[n for n, each in domains.items() if isinstance(each, Categories) and each.declared],
     )
+
+
+def _weight(domain: Categories | Range) -> float:
+    """A short list has few cells to tell from noise, and later marginals count them all again."""
+    if isinstance(domain, Categories) and domain.values is not None:
+        return _DECLARED * float(np.clip(math.sqrt(len(domain.values) / 8), 0.5, 1))
+    return _DECLARED if domain.declared else _LEARNED
 
 
 def _total(histograms: list[Noisy]) -> Noisy:
@@ -232,8 +255,13 @@ def _code_rows(
     coders: Mapping[str, tuple[Callable[[pl.DataFrame], Codes], Codes]],
     gates: list[tuple[str, Gate]],
     part: pl.DataFrame,
+    known: Mapping[str, Codes] = {},
 ) -> pl.DataFrame:
-    bins = {n: pl.Series(_core.recode(code(part), groups)) for n, (code, groups) in coders.items()}
+    """`known` has the bins of the columns that are coded already, but for their gates."""
+    bins = {
+        name: pl.Series(known[name] if name in known else _core.recode(code(part), groups))
+        for name, (code, groups) in coders.items()
+    }
     for name, gate in gates:
         bins[name] = bins[name].set(gate.is_closed(bins), gate.bin)
     return pl.DataFrame({str(at): codes for at, codes in enumerate(bins.values())})

@@ -30,6 +30,9 @@ _MOST_TRIPLES, _MOST_PAIRS = 2000, 4000
 # those two. The choice is then too noisy to tell more apart, and would spend rounds on near copies.
 _CLEAR_ROWS = 500
 _MOST_CANDIDATE_CELLS = 20_000_000
+# The rows of the model that a candidate is compared with are too few to fill more cells than this.
+# A pair may have more, as a strong link fills few of them, and so may what the user asks for.
+_MOST_JOINT_CELLS = 2**15
 _WORKLOAD_WEIGHT = 3
 # The model keeps the edited rows of a table up to this size.
 _MOST_EDITED_ROWS, _MOST_EDITED_CELLS = 500_000, 2**25
@@ -50,11 +53,15 @@ def fit_aim(
     edited = rows <= _MOST_EDITED_ROWS and rows * width <= (max_cells or _MOST_EDITED_CELLS)
     # The clearer the table stands out of the noise, the more is measured, and the closer fitted.
     signal = table.rows / share.sigma(width)
-    wanted = min(0.32 * signal ** (1 / 3), signal / (20 * geometric_mean(table.sizes)))
+    bins = geometric_mean(table.sizes)
+    # Marginals of columns with few bins gather little noise, so there are more, and the choice
+    # among them counts for more.
+    wanted = min((0.3 + 0.15 / bins) * signal ** (1 / 3), signal / (20 * bins))
+    choosing = float(np.clip(2.2 / (signal * bins) ** (1 / 3), 0.06, 0.18))
     planned = math.ceil(width * np.clip(wanted, 1.3, np.clip(3e7 / (rows * width), 5, 10)))
     count = math.ceil(planned / _ROUNDS)
     portion, iterations = count / planned, int(np.clip(signal**0.5, 6, 25))
-    sigma, choosing = share.sigma(planned), float(np.clip(0.9 / signal ** (1 / 3), 0.06, 0.18))
+    sigma = share.sigma(planned)
     # The sample need be no more exact than the noise that its counts are compared under.
     sample_rows = int(np.clip(min(2 * rows, (rows / (2 * sigma)) ** 2), 20_000, 2**17))
 
@@ -75,6 +82,8 @@ def fit_aim(
         while left := float(share.amount / whole):
             this_round = share.take(portion / left if left > 1.5 * portion else 1)
             for_choice, for_counts = this_round.split(choosing, 1 - choosing)
+            # With few rounds left, a larger exact fit costs less than editing rows would.
+            model.allow(cap or int(min(USUAL_CELLS / left, MOST_CELLS)))
             chosen = pool.choose(model, for_counts.sigma(count), count, for_choice)
             surprises = [
                 model.measure(marginal, noisy.counts, noisy.sigma, pool.priority(marginal))
@@ -172,7 +181,9 @@ class _Pool:
             columns, cells = tuple(self._origins[c] for c in marginal), self._table.cells(marginal)
             if marginal in self.weights or len(set(columns)) < len(columns):
                 continue
-            room = self._cells < _MOST_CANDIDATE_CELLS and cells <= self._useful
+            is_free = len(marginal) <= 2 or any(g.issuperset(columns) for g in self._workload)
+            most = self._useful if is_free else min(self._useful, _MOST_JOINT_CELLS)
+            room = self._cells < _MOST_CANDIDATE_CELLS and cells <= most
             if len(marginal) == 1 or (room and self._admits(columns)):
                 nested = any(g.issubset(columns) or g.issuperset(columns) for g in self._workload)
                 self.weights[marginal] = _WORKLOAD_WEIGHT if nested else 1
