@@ -104,7 +104,7 @@ def fit_aim(
         return Fitted(model.network(cap or USUAL_CELLS), codes)
     if model.overflowed():
         counted = min(rows, max(_MOST_COUNTED_CELLS // width, 2**16))
-        model.edited_rows(counted, 2, next(share.seeds))
+        model.edited_rows(counted, 1, next(share.seeds))
     return Fitted(model.network(cap or MOST_CELLS))
 
 
