@@ -18,6 +18,7 @@ from_pypi dpmm dpmm
 from_pypi anonymity anjana pycanon
 from_pypi accounting dp-accounting
 from_pypi queries 'opendp[polars]' pipeline-dp
+from_pypi smartnoise smartnoise-sql pyarrow
 from_pypi anonymeter anonymeter
 micromamba create --yes --quiet --prefix "$PWD/.peers/torch" --channel conda-forge python=3.11 pip pytorch-cpu
 .peers/torch/bin/pip install --quiet opacus scikit-learn

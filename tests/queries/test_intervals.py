@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import skewed
 import tirai
 
 RUNS, BOUNDS = 2000, (0, 100)
@@ -114,3 +115,25 @@ def test_estimated_contribution_bounds_beat_both_extremes_on_the_clinic(rich, en
         return np.abs(np.array(runs) - truth["len"].to_numpy()).mean()
 
     assert error("auto", "auto") < min(error(1, 1), error(10, 671)) / 2
+
+
+@pytest.mark.slow
+def test_automatic_limits_give_intervals_that_hold_the_uncut_truth():
+    for name, found in skewed.figures("Pareto 2", 5000, 2, 20).items():
+        assert found["held"] >= 0.85, name
+        assert found["error"] < 0.35, name
+
+
+def test_what_an_estimated_bound_clamps_in_one_group_is_put_back(rich):
+    random = np.random.default_rng(0)
+    x = np.concatenate([random.uniform(0, 100, 100_000), np.full(450, 3000.0)])
+    frame = pl.DataFrame({"g": [*np.arange(100_000) % 200, *[0] * 450], "x": x})
+    groups = tirai.private(frame, rich).group_by("g", keys=range(200))
+    found = groups.agg(tirai.sum("x", bounds="auto"), epsilon=1, seed=0)
+    assert (found.guarantee.bounds, found.guarantee.covered["bounds"]["x"][1] >= 4096) == (
+        {"x": (0, 128)},
+        True,
+    )
+    truth = frame.group_by("g").agg(pl.sum("x")).sort("g")["x"].to_numpy()
+    assert covered(found, "x_sum", truth) >= least(0.95, 200)
+    assert found["x_sum"][0] == pytest.approx(truth[0], rel=0.1)

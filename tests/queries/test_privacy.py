@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from fractions import Fraction
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,10 @@ from scipy import stats
 from tirai._dp.contributions import choose_bound
 from tirai._dp.noise import Noise
 from tirai._dp.recording import recording
+from tirai._engine.create import from_frame
 from tirai.accounting._renyi import rho_for
+from tirai.queries._bounded_rows import BoundedRows
+from tirai.queries._limits import Limits
 
 BOUNDS = (-10, 30)
 EVERYTHING = [
@@ -159,6 +163,30 @@ def test_groups_and_rows_are_sampled_uniformly(rich):
         kept = found[:, 2:12].to_numpy().sum(axis=0)
         chances = groups / 4 * np.minimum(2 / (each["group"].to_numpy() + 1), 1)
         assert np.abs((kept - 30_000 * chances) / np.sqrt(30_000 * chances)).max() < 4
+
+
+def test_the_rows_within_the_other_bounds_are_sampled_uniformly_down_to_the_total():
+    each = pl.DataFrame({"group": [0, 1, 1, 2, 2, 2, 2], "x": range(7)})
+    frame = pl.DataFrame({"id": range(30_000)}).join(each, how="cross")
+    rows = BoundedRows(from_frame(frame), "id", ["group"], pl.DataFrame({"group": range(3)}))
+    rows.bound(Limits(3, 2, 3), bytes(32))
+    kept = frame.filter(rows.total(lambda rows, _: rows.kept()))
+    assert kept["id"].unique_counts().unique().to_list() == [3]
+    expected = 30_000 * 3 / 5 * np.array([1, 1, 1, 0.5, 0.5, 0.5, 0.5])
+    assert np.abs((np.bincount(kept["x"]) - expected) / np.sqrt(expected)).max() < 4
+
+
+@pytest.mark.parametrize("rows_each", [3, 40])
+def test_uuids_that_differ_in_any_way_are_different_people(rich, rows_each):
+    plain = "0123abcd-4567-89ef-a0b1-c2d3e4f56789"
+    alike = [plain[:at] + other + plain[at + 1 :] for at in range(36) for other in "09af-AFg/:`p"]
+    digits = np.random.default_rng(0).bytes(16 * 140_000 // rows_each + 16).hex()
+    names = [str(UUID(digits[at : at + 32])) for at in range(0, len(digits) - 32, 32)]
+    names += [*alike, str(UUID(int=0)), plain + "0", "", None]
+    people = pl.Series("id", names * rows_each).shuffle(0)
+    table = tirai.private(people.to_frame(), rich, person="id", max_rows=2)
+    found = table.agg(tirai.count_people(), tirai.count(), epsilon=1e12).row(0)[:2]
+    assert found == (len(set(names)) - 1, 2 * len(set(names)) - 2)
 
 
 @pytest.mark.parametrize("gaussian", [False, True])

@@ -12,9 +12,9 @@ Range = tuple[float, float]
 
 # The greatest share of the values that estimated bounds clamp on purpose.
 _MOST_CLAMPED = 0.01
-# Values end abruptly if their last range has so many times the noise, and steeply if it has that
-# many times fewer than the last two.
-_ABRUPT, _STEEP = 20, 10
+# Values end abruptly if their last clear range has so many times the noise, and steeply if it has
+# that many times fewer than the last two. Otherwise they are taken to go on for some ranges unseen.
+_ABRUPT, _STEEP, _UNSEEN = 20, 10, 2
 
 
 def magnitude_edges(least: int, most: int) -> Floats:
@@ -59,9 +59,10 @@ def estimate_two_bounds(
 
     def end(inwards: Integers) -> tuple[int, int]:
         """How many ranges the bounds give up at one end, and how many the wider ones add."""
-        is_abrupt = not widen or inwards[0] > _ABRUPT * noise.sigma
-        is_steep = inwards[0] * _STEEP < inwards[:2].sum()
-        return int((inwards.cumsum() <= passing).sum()), 0 if is_abrupt else 1 if is_steep else 2
+        weak = int(np.argmax(inwards >= noise.threshold(false_alarm)))
+        outermost, two = inwards[weak], inwards[weak : weak + 2].sum()
+        fades = widen and outermost <= _ABRUPT * noise.sigma and _STEEP * outermost >= two
+        return int((inwards.cumsum() <= passing).sum()), max(_UNSEEN - weak, 0) * int(fades)
 
     (up, below), (down, above) = end(noisy[first:last]), end(noisy[first:last][::-1])
     wider = _from_zero(edges, max(first - below, 0), min(last + above, len(counts)))

@@ -16,7 +16,7 @@ from tirai._base.errors import front_end
 from tirai.release import GateFailed
 
 # The module of each command. It is imported only when that command is run or listed.
-_MODULES = {name: f"_{name}" for name in ("risk", "anonymize", "synth", "budget", "audit")}
+_MODULES = {name: f"_{name}" for name in ("risk", "anonymize", "synth", "query", "budget", "audit")}
 _MODULES |= dict.fromkeys(("scan", "key", "release", "approve", "verify"), "_release")
 # Any other error of tirai's is bad input, and exits with 2.
 _EXIT_CODES = {BudgetExceeded: 3, GateFailed: 4}

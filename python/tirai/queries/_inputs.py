@@ -73,7 +73,10 @@ class Inputs:
         if self.is_public(name):
             return Relation(Scan(name), schema, keys=keys, private=False)
         level = len(self._links(name)) - 1
-        return Relation(Scan(name), schema, keys=keys, dated=self._is_dated(name), level=level)
+        primary = () if self.tables is None else self.tables.primary_keys.get(name, ())
+        single = len(primary) == 1 and self.person in keys[primary[0]]
+        dated = self._is_dated(name)
+        return Relation(Scan(name), schema, keys=keys, single=single, dated=dated, level=level)
 
     def names_a_person(self, keys: Collection[Key]) -> bool:
         """Whether rows that agree in these keys are of one person."""

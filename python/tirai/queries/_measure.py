@@ -39,6 +39,7 @@ _MOST_SCALES_CUT = 100_000
 _FALSE_ALARM = Fraction(1, 10_000)
 # The search for bounds takes more than one row of a person while its noise stays below this.
 _LITTLE_NOISE = 0.1
+# The tail of contributions is long if the higher bound is so many times the lower.
 _LONG_TAIL = 1.5
 _COUNTS = ("count", "people", "distinct", "histogram", "values")
 
@@ -208,7 +209,7 @@ class _Measurements:
         # Where few people have many more rows than the rest, the noise for those dwarfs what
         # little passes the values' last range.
         low, high = self.limits(Measurement("moments"))
-        widen = high.total < _LONG_TAIL * low.total
+        widen = high.total <= _LONG_TAIL * low.total + 1
         self._bounds[name] = estimate_two_bounds(exact, edges, share, alarm, passing, widen=widen)
 
     def take(self, measurement: Measurement, share: BudgetShare) -> None:
@@ -274,6 +275,9 @@ class _Measurements:
         if measurement.bounds or measurement.kind not in ("sum", "moments", "tree"):
             return measurement.bounds, measurement.bounds
         bounds, wider = self._bounds[measurement.column] or (None, None)
+        if measurement.kind == "tree":
+            # Wider bounds add no noise to a quantile.
+            return wider, wider
         return bounds, bounds if self.plan.ranking else wider
 
     def _take(

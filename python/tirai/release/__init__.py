@@ -7,6 +7,7 @@ from tirai.release._errors import GateFailed
 
 if TYPE_CHECKING:
     from tirai.release._policy.loading import load as load
+    from tirai.release._private._queried import open_for_queries as open_for_queries
     from tirai.release._report.render import Report
     from tirai.release._result import Release
     from tirai.release._run import run
@@ -26,6 +27,7 @@ _MODULES = {
     "Report": "_report.render",
     "run": "_run",
     "load": "_policy.loading",
+    "open_for_queries": "_private._queried",
     "scan_tables": "_starter",
     "Starter": "_starter",
     "StagingStarter": "_starter._staging",

@@ -28,6 +28,14 @@ UNDECIDED = "?"
 @front_end("policy")
 def load(policy: FilePath | Mapping[str, Any]) -> Policy:
     """Paths in a file start from its folder, and those in a dict from the working directory."""
+    loaded, where = read_policy(policy, Policy)
+    if fault := next(_faults(loaded), None):
+        raise InvalidValue(f"In {where}: {fault}")
+    return loaded
+
+
+def read_policy(policy: FilePath | Mapping[str, Any], model: type[Policy]) -> tuple[Policy, str]:
+    """A policy whose keys are valid, though they may not make a release, and what to call it."""
     if isinstance(policy, Mapping):
         document, where, folder = dict(policy), "the policy", None
     elif isinstance(policy, str | os.PathLike):
@@ -47,12 +55,9 @@ def load(policy: FilePath | Mapping[str, Any]) -> Policy:
     if version != VERSION:
         raise InvalidValue(f"In {where}: start with version = {VERSION}.")
     try:
-        loaded = Policy.model_validate(document, context=folder)
+        return model.model_validate(document, context=folder), where
     except ValidationError as error:
         raise InvalidValue(f"In {where}: {complaints(error)}") from None
-    if fault := next(_faults(loaded), None):
-        raise InvalidValue(f"In {where}: {fault}")
-    return loaded
 
 
 def _faults(policy: Policy) -> Iterator[str]:
