@@ -154,6 +154,8 @@ def readable(series: pl.Series) -> pl.Series:
 
 def to_points(series: pl.Series, within: Limits = (-math.inf, math.inf)) -> pl.Series:
     """Floats that are clipped to the limits, with one zero. What is not finite becomes null."""
+    if within == (-math.inf, math.inf) and not series.dtype.is_float():
+        return series.to_physical().cast(pl.Float64).alias("point")
     points = pl.first().to_physical().cast(pl.Float64)
     finite = pl.when(points.is_finite()).then(points.clip(*map(float, within)))
     return canonical(series.to_frame("point").select(finite).to_series())

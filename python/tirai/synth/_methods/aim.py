@@ -92,8 +92,10 @@ def fit_aim(
             if np.median(surprises) < 1.3:
                 portion *= 2
             if model.overflowed() and not batched:
-                # A round now costs a sweep of the rows, however little it measures.
-                batched, count, portion = True, count * 2, portion * 2
+                # A round now costs a sweep of the rows, however little it measures. Rows that
+                # the model will not keep need fewer sweeps.
+                times = 2 if edited else 4
+                batched, count, portion = True, count * times, portion * times
             model.update(iterations * (1 if share.amount else 3), sample_rows, next(share.seeds))
             pool.extend(chosen if share.amount else [])
             report(1 - float(share.amount / whole))
