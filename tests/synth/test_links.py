@@ -138,6 +138,15 @@ def test_heavy_tails_keep_their_correlation(random, kind):
     assert copy_of(real).corr()[0, 1] == pytest.approx(real.corr()[0, 1], abs=0.04)
 
 
+@pytest.mark.parametrize("is_linked", [True, False])
+def test_a_link_is_found_by_a_tail_that_holds_most_of_the_variance(random, is_linked):
+    x, other = random.pareto(1.8, (2, 100_000)).clip(0, 200)
+    y = (x if is_linked else other) + 0.44 * x.std() * random.normal(size=len(x))
+    model = tirai.synth.fit(pl.DataFrame({"x": x, "y": y}), epsilon=5, seed=0, method="privbc")
+    links = [column.link and column.link.sources for column in model._columns]
+    assert links == [None, ["x"] if is_linked else None]
+
+
 def test_independent_columns_are_not_linked(random):
     def rarely():
         return (random.random(ROWS) < 0.1) * random.lognormal(3, 1, ROWS).round(2)

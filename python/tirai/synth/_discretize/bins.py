@@ -15,7 +15,7 @@ from tirai._base.arrays import Floats
 from tirai._dp.noise import Noisy
 from tirai.synth import _points
 from tirai.synth._column import Bin, Cells, Codes, Column, Link, Mask
-from tirai.synth._discretize.tails import tapered
+from tirai.synth._discretize.tails import heavy_tail, tapered
 
 Indices = NDArray[np.intp]
 
@@ -38,6 +38,8 @@ class Profile(NamedTuple):
     low: float
     high: float
     least: float
+    # How far from the median its farthest rows begin, if those hold most of its variance.
+    tail: float | None
 
 
 @dataclass
@@ -163,7 +165,9 @@ class Binning:
         low = cells.highs[far & (cells.lows < median)].max(initial=-math.inf)
         high = cells.lows[far & (cells.lows > median)].min(initial=math.inf)
         least = cells.lows[weights > 0].min()
-        return Profile(float(weights.sum()), mean, median, spread, low, high, least)
+        # A column that is mostly one value would lose it by following another for its tail's sake.
+        tail = heavy_tail(np.abs(middles - median), shares) if shares.max() < 0.2 else None
+        return Profile(float(weights.sum()), mean, median, spread, low, high, least, tail)
 
     def _plain_weights(self) -> Floats:
         """Those of the ranges, but for the placeholders and the noise around them."""

@@ -23,6 +23,7 @@ from tirai.synth._discretize.bins import Binning, Profile
 from tirai.synth._discretize.cells import Values, find_ranges, range_coder
 from tirai.synth._discretize.links import Links
 from tirai.synth._discretize.search import Search
+from tirai.synth._discretize.tails import TAIL_SHARE
 from tirai.synth._schema import Range
 
 # The part of the budget for one choice.
@@ -79,14 +80,27 @@ def find_formulas(links: Links, orderings: Sequence[tuple[str, str]], search: Se
         mean = sum(profiles[name].mean * times for name, times in terms)
         # A ratio is scored by the multiple that the means suggest.
         factor = own.mean / mean if candidate.ratio else 1
-        total = _core.formula_score(
-            points(candidate.name),
-            [(points(name), times * factor) for name, times in terms],
-            (own.median, own.spread, own.mean - mean * factor, own.low, own.high),
-            (most, _PARTS),
+        addends = [(points(name), times * factor) for name, times in terms]
+
+        def between(low: float, high: float, spread: float) -> int:
+            ends = max(low, own.low), min(high, own.high)
+            target = own.median, spread, own.mean - mean * factor, *ends
+            return _core.formula_score(points(candidate.name), addends, target, (most, _PARTS))
+
+        rows, handicap = own.rows / search.one_in, candidate.handicap * search.rows
+        total = between(-math.inf, math.inf, own.spread) - int(_PARTS * (_FLOOR * rows + handicap))
+        if own.tail is None:
+            return total
+        # The bound on a row's score hides a heavy tail. So a second score gives each row there the
+        # whole bound, and the others count for less. Each row is in one of the three parts.
+        low, high, narrow = (
+            own.median - own.tail,
+            own.median + own.tail,
+            own.tail / (3 * most) ** 0.5,
         )
-        floor = _FLOOR * own.rows / search.one_in + candidate.handicap * search.rows
-        return total - int(_PARTS * floor)
+        tails = between(-math.inf, low, narrow) + between(high, math.inf, narrow)
+        rest = between(low, high, own.spread) - int(_PARTS * (most * TAIL_SHARE * rows + handicap))
+        return max(total, tails + rest // 4)
 
     def choose(among: list[_Candidate], floor: float) -> _Candidate | None:
         chosen = search.choose(

@@ -1,7 +1,4 @@
-"""Lets the points of a wide range at the end of a tail thin out. Reads only noisy counts.
-
-Too few rows lie there to cut it by measuring, and an even draw would put them much too far out.
-"""
+"""The long tails of a column of ranges. Reads only noisy counts."""
 
 import math
 from dataclasses import replace
@@ -13,10 +10,24 @@ from tirai.synth._column import Bin, Column
 
 # A range is tapered if its neighbour is this many times as dense.
 _DENSER = 4
+# The share of a column's rows that counts as its tail.
+TAIL_SHARE = 0.01
+
+
+def heavy_tail(distances: Floats, shares: Floats) -> float | None:
+    """The distance at which the farthest rows begin, if they hold most of the squared distances."""
+    order = np.argsort(-distances)
+    distances, squares = distances[order], np.cumsum(shares[order] * distances[order] ** 2)
+    last = min(int(np.searchsorted(np.cumsum(shares[order]), TAIL_SHARE)), len(order) - 1)
+    return float(distances[last]) if distances[last] and squares[last] > squares[-1] / 2 else None
 
 
 def tapered(column: Column, weights: Floats) -> Column:
-    """Cuts each such range into pieces that share its rows. `weights` has those of each cell."""
+    """Cuts a wide range at the end of a tail into pieces that thin out.
+
+    Too few rows lie there to cut it by measuring, and an even draw would put them much too far
+    out. `weights` has the rows of each cell.
+    """
     cells, first = column.cells, len(column.cells.values)
     ranges = list(zip(cells.lows.tolist(), cells.highs.tolist(), strict=True))
     rows = weights[first:].tolist()
