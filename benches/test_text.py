@@ -116,11 +116,16 @@ def test_the_model_against_a_pipeline(sentences, peer, figure, tmp_path):
         )
 
 
-@pytest.mark.parametrize("piece", ["a.", "1 ", "a@b.co ", "Aa 1 ", '{"a":[', "请"])
+@pytest.mark.parametrize(
+    "piece", ["a.", "1 ", "a@b.co ", "Aa 1 ", "4111 ", "1 Elm St, ", '{"a":[', "请"]
+)
 def test_a_long_cell_takes_linear_time(figure, piece):
     def seconds(size):
         cell = piece * (size // len(piece)) + "]}" * (size // 6) * piece.startswith("{")
-        return best(lambda: tirai.redact(pl.DataFrame({"c": [cell]}), "c", model=None), 2)
+        frame = pl.DataFrame({"name": ["Aa 1"], "c": [cell]})
+        return best(
+            lambda: (tirai.redact(frame, "c", model=None), tirai.find_identifiers(frame)), 2
+        )
 
     small, large = seconds(250_000), seconds(1_000_000)
     figure("times as long for 4 times the text", large / small, at_most=6, note=f"{large:.3g} s")

@@ -151,6 +151,15 @@ def test_columns_of_other_long_numbers_are_passed_over(rng, name):
     assert tirai.find_identifiers(pl.DataFrame({"c": cells})).is_empty()
 
 
+def test_numbers_that_nobody_issues_show_that_a_column_holds_codes(rng):
+    cells = [
+        f"no {number}"
+        for number in (card(rng, "62", 18), *(f"9{digits(rng, 17)}" for _ in range(9)))
+    ]
+    assert tirai.find_identifiers(pl.DataFrame({"c": cells[:1]})).height == 1
+    assert tirai.find_identifiers(pl.DataFrame({"c": cells})).is_empty()
+
+
 def test_a_card_among_other_numbers_is_found_however_the_table_is_cut(rng):
     notes = [f"order {digits(rng, 18)}" for _ in range(300)]
     notes[7], notes[200] = f"card {card(rng, '62', 18)}", grouped(card(rng, "4", 16), "\u00a0")

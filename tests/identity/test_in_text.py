@@ -41,6 +41,14 @@ def test_an_identifier_is_found_alone_and_inside_text(kind):
     assert found(["nothing", None, *cells]) == [(kind, len(cells), 2)]
 
 
+def test_national_phones_and_ids_count_once_they_are_confirmed():
+    phones = ["612 34 56 78", "131 2345 6789", "081234 56789", "070-123 45 67"]
+    ids = ["54362315K", "2341 2341 2346", "360426199101010071", "049-937089-9"]
+    assert found([f"Try {each}." for each in phones]) == [("phone", 4, 0)]
+    assert found([f"It is {each}." for each in ids], kinds="national_id") == [("national_id", 4, 0)]
+    assert found(["54362315Z", "360426199101010072", "512 345 678 votes", "10 20 30 40"]) == []
+
+
 def test_ordinary_numbers_and_labels_are_not():
     assert found([*HARMLESS, *(f"It was {value} then." for value in HARMLESS)]) == []
 

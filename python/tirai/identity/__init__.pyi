@@ -5,9 +5,6 @@ from tirai.identity._fake.table import fake as fake
 from tirai.identity._operators.keys import fingerprint as fingerprint
 from tirai.identity._operators.keys import read_key as read_key
 from tirai.identity._operators.mask import mask as mask
-from tirai.identity._operators.redact import Redactor as Redactor
-from tirai.identity._operators.redact import redact as redact
-from tirai.identity._operators.redact import redacted_dtype as redacted_dtype
 from tirai.identity._operators.shift import days_of as days_of
 from tirai.identity._operators.shift import placeholders_of as placeholders_of
 from tirai.identity._operators.shift import shift_by as shift_by
@@ -26,6 +23,9 @@ from tirai.identity._recognizers.model.entities import measured_recall as measur
 from tirai.identity._recognizers.search import KINDS_IN_TEXT as KINDS_IN_TEXT
 from tirai.identity._recognizers.search import find_identifiers as find_identifiers
 from tirai.identity._recognizers.search import find_in_parts as find_in_parts
+from tirai.identity._redact import Redactor as Redactor
+from tirai.identity._redact import redact as redact
+from tirai.identity._redact import redacted_dtype as redacted_dtype
 from tirai.identity._scan.fake_kinds import fake_kind as fake_kind
 from tirai.identity._scan.kinds import KINDS as KINDS
 from tirai.identity._scan.profile import MOST as MOST

@@ -107,6 +107,7 @@ impl Patterns {
     }
 }
 
+/// Only ASCII makes a word, since many scripts put no space before a number or an address.
 const WORD: u8 = 1;
 const DIGIT: u8 = 2;
 const STARTS: u8 = 4;
@@ -123,8 +124,6 @@ const CLASSES: [u8; 256] = {
             0..b' ' => ODD,
             b'&' | b'<' | b'\\' => STARTS | ODD,
             0x80..0xC0 => ODD,
-            // Latin, Greek and Cyrillic letters.
-            0xC3..=0xD4 => WORD | STARTS | ODD,
             _ => STARTS,
         };
         byte += 1;
@@ -141,21 +140,11 @@ fn is_digit(text: &[u8], at: usize) -> bool {
 }
 
 fn ends_a_word(text: &[u8], at: usize) -> bool {
-    match text.get(at) {
-        None => true,
-        Some(b'.') => !is_digit(text, at + 1),
-        Some(byte) if byte.is_ascii() => !byte.is_ascii_alphanumeric(),
-        Some(_) => class(text, at) & WORD == 0 || is_digit(text, at.wrapping_sub(1)),
-    }
+    class(text, at) & WORD == 0 && !(text.get(at) == Some(&b'.') && is_digit(text, at + 1))
 }
 
-/// Whether a match that starts at `at` would cut a dotted number, or a word after its "é".
-fn is_inside(text: &[u8], at: usize) -> bool {
-    match text[..at] {
-        [.., b'0'..=b'9', b'.'] => true,
-        [.., 0xC3..=0xD4, _] => class(text, at) & (WORD | DIGIT) == WORD,
-        _ => false,
-    }
+fn is_in_dotted_number(text: &[u8], at: usize) -> bool {
+    matches!(text[..at], [.., b'0'..=b'9', b'.'])
 }
 
 fn is_whole_run(text: &[u8], span: &Range<usize>) -> bool {
@@ -262,7 +251,7 @@ impl<'a> Search<'a> {
         self.latest.clear();
         for word in 0..count {
             let start = self.starts[word] as usize;
-            if start < masked || self.of.patterns.is_empty() || is_inside(bytes, start) {
+            if start < masked || self.of.patterns.is_empty() || is_in_dotted_number(bytes, start) {
                 continue;
             }
             let limit =

@@ -47,7 +47,7 @@ def iranian(values: pl.Series) -> pl.Series:
     return _bare(values).to_frame("code").select((holds & varies).fill_null(False)).to_series()
 
 
-_BY_SHAPE = {
+_BY_SHAPE: dict[str, list[Confirm]] = {
     "[0-9]{9}": [valid_as("us.ssn")],
     "[0-9]{10}": [iranian],
     "[0-9]{11}": [valid_as("br.cpf"), valid_as("de.idnr")],

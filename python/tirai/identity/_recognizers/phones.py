@@ -71,14 +71,11 @@ def _layouts(number_format: Any, rule: str) -> Iterator[str]:
 def _by_layout() -> dict[str, set[str]]:
     """For each layout, such as "(00) 0000 0000", the numbers that some region writes so."""
     found = defaultdict(set)
+    # Regions that share a country code share the formats of the main one.
+    shared = {p.country_code: p.number_format for p in _plans().values() if p.main_country_for_code}
     for plan in _plans().values():
         numbers = _numbers(plan)
-        # Regions that share a country code share the formats of the main one.
-        main = plan.number_format or next(
-            (other.number_format for other in _plans().values()
-             if other.country_code == plan.country_code and other.number_format), [],
-        )  # fmt: skip
-        for number_format in main:
+        for number_format in plan.number_format or shared.get(plan.country_code, ()):
             rules = {number_format.national_prefix_formatting_rule or r"\1"}
             if number_format.national_prefix_optional_when_formatting:
                 rules.add(r"\1")

@@ -105,7 +105,7 @@ def find_in_parts(
     shapes = _shapes_of(kinds)
 
     def is_suspect(cells: pl.Series) -> bool:
-        return has_long_numbers(cells) or Candidates(cells, shapes, False).any()
+        return has_long_numbers(cells) or Candidates(cells, shapes, False).are_suspect()
 
     def count(name: str) -> Counter[str]:
         column = table.read([name]).persist()
@@ -152,11 +152,21 @@ def _finder(
     """
     long = any(column.each(lambda part: has_long_numbers(part.to_series())))
     candidates = cached(column, lambda _, part: Candidates(part.to_series(), shapes, long))
-    sample, has_addresses = column.fold_numbered(
-        lambda *part: candidates(*part).doubts(),
-        lambda a, b: (_sampled(pl.concat([a[0], b[0]])), a[1] or b[1]),
-    )
-    codes = _forms_of_codes(sample, shapes)
+
+    def doubts(of: Callable[[int, pl.DataFrame], Candidates]) -> tuple[pl.DataFrame, bool]:
+        return column.fold_numbered(
+            lambda *part: of(*part).doubts(),
+            lambda a, b: (_sampled(pl.concat([a[0], b[0]])), a[1] or b[1]),
+        )
+
+    sample, has_addresses = doubts(candidates)
+    codes, others = _forms_of_codes(sample, shapes)
+    if others:
+        # Numbers that nobody issues fail too, which can decide a form that has few others.
+        sample, _ = doubts(
+            lambda _, part: Candidates(part.to_series(), shapes, long, unissued=True)
+        )
+        codes += _forms_of_codes(sample, shapes)[0]
     code_system = has_addresses and names_a_code_system(
         column.fold_numbered(
             lambda *part: _telling(candidates(*part).text), lambda *both: _telling(pl.concat(both))
@@ -167,23 +177,31 @@ def _finder(
 
 def _sampled(doubtful: pl.DataFrame) -> pl.DataFrame:
     """Some distinct cells of each form, which are the same however the column is cut."""
-    hashed = doubtful.with_columns(hash=pl.col("cell").hash())
     least = pl.col("hash").unique().bottom_k(_CELLS_A_FORM).max().over("form")
-    return compact(hashed.filter(pl.col("hash") <= least).unique(["form", "hash"]).drop("hash"))
+    return compact(doubtful.filter(pl.col("hash") <= least).unique(["form", "hash"]))
 
 
-def _forms_of_codes(sample: pl.DataFrame, shapes: Sequence[Recognizer]) -> list[int]:
-    """One long number in ten passes by chance, so a column of other codes has some that do."""
+def _forms_of_codes(
+    sample: pl.DataFrame, shapes: Sequence[Recognizer]
+) -> tuple[list[int], list[int]]:
+    """The forms of which most numbers fail, and the others of which some are valid.
+
+    One long number in ten passes by chance, so a column of other codes has some that do.
+    """
     if sample.is_empty():
-        return []
-    numbers = Candidates(sample["cell"], shapes, False, unissued=True).judged([])
+        return [], []
+    numbers = Candidates(sample["cell"].unique(), shapes, False, unissued=True).judged([])
     # The other readings of a true number fail by chance.
     numbers = numbers.filter(pl.col("valid") | ~overlaps(pl.col("valid")))
-    numbers = numbers.join(sample, on=["form", "cell"], how="semi")
-    distinct = numbers.unique(["form", "valid", "number"])
+    numbers = numbers.join(sample, on=["form", "hash"], how="semi")
+    distinct = numbers.unique(
+        ["form", "valid", pl.coalesce("value", pl.col("hash").cast(pl.String))]
+    )
     counts = distinct.group_by("form").agg(valid=pl.sum("valid"), failing=(~pl.col("valid")).sum())
     failing = pl.col("failing")
-    return counts.filter(failing >= 5, failing >= 2 * pl.col("valid"))["form"].to_list()
+    are_codes = (failing >= 5) & (failing >= 2 * pl.col("valid"))
+    codes, others = counts.filter(are_codes), counts.filter(~are_codes, pl.col("valid") > 0)
+    return codes["form"].to_list(), others["form"].to_list()
 
 
 def _telling(text: pl.Series) -> pl.Series:
@@ -232,14 +250,22 @@ class Candidates:
     def any(self) -> bool:
         return self._found.height > 0 and self._found["wanted"].any()
 
+    def are_suspect(self) -> bool:
+        """Whether any is valid, or there are too many to confirm them all."""
+        return self.any() and (self._found.height > _CELLS_A_FORM or bool(self.rows([], False)))
+
     def doubts(self) -> tuple[pl.DataFrame, bool]:
         """A sample of the cells that may be valid by chance, and if there is a web address."""
         if not self.any():
-            return pl.DataFrame(schema={"form": pl.UInt64, "cell": pl.String}), False
+            return pl.DataFrame(
+                schema={"form": pl.UInt64, "hash": pl.UInt64, "cell": pl.String}
+            ), False
         doubtful = self._found.filter("wanted", pl.col("form") != USUAL)
         sources = self._found["source"].unique()
         has_addresses = any(self._recognizers[source] is URL for source in sources)
-        return _sampled(doubtful.select("form", cell=self._cell())), has_addresses
+        return _sampled(
+            doubtful.select("form", hash=_of_row(self._values.hash()), cell=_of_row(self._values))
+        ), has_addresses
 
     def judged(self, codes: list[int]) -> pl.DataFrame:
         """The candidates that need confirming and have none of the forms `codes`, in order."""
@@ -247,11 +273,8 @@ class Candidates:
             "doubtful", ~pl.col("form").is_in(pl.Series(codes, dtype=pl.UInt64).implode())
         )
         doubtful = in_order(doubtful.with_columns(rank="source"))
-        return doubtful.with_columns(
-            valid=confirm(doubtful, self._recognizers, pl.lit(True)),
-            cell=self._cell(),
-            number=pl.coalesce("value", self._cell()),
-        )
+        valid = confirm(doubtful, self._recognizers, pl.lit(True))
+        return doubtful.with_columns(valid=valid, hash=_of_row(self._values.hash()))
 
     def rows(self, codes: list[int], code_system: bool) -> dict[str, pl.Series]:
         """Whether each row holds a kind, for the kinds that occur.
@@ -269,15 +292,16 @@ class Candidates:
         guilty: dict[str, list[pl.Series]] = {}
         for (source,), spans in sure.filter("wanted").group_by("source"):
             if not ((shape := self._recognizers[source]) is URL and code_system):
-                guilty.setdefault(shape.kind, []).append(self._values.gather(spans["row"]))
+                guilty.setdefault(shape.kind, []).append(self._values.gather(spans["row"].unique()))
         return {
             kind: self.text.cast(pl.String).is_in(pl.concat(guilty[kind]).implode())
             for kind in KINDS_IN_TEXT
             if kind in guilty
         }
 
-    def _cell(self) -> pl.Expr:
-        return pl.lit(self._values).gather(pl.col("row"))
+
+def _of_row(cells: pl.Series) -> pl.Expr:
+    return pl.lit(cells).gather(pl.col("row"))
 
 
 def has_long_numbers(cells: pl.Series) -> bool:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 # Of spans with the same extent, the one of least `rank` gives the kind.
 SPANS = pl.Schema(
     {
-        "row": pl.UInt32,
-        "start": pl.UInt32,
-        "end": pl.UInt32,
+        "row": pl.UInt32(),
+        "start": pl.UInt32(),
+        "end": pl.UInt32(),
         "kind": pl.Categorical(),
-        "score": pl.Float64,
-        "rank": pl.UInt32,
+        "score": pl.Float64(),
+        "rank": pl.UInt32(),
     }
 )
 # Places that are comparable across rows.

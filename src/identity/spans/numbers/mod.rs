@@ -9,8 +9,10 @@ mod iban;
 mod issuers;
 mod text;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
+
+use foldhash::quality::FixedState;
 
 /// The form of a number that is written as such numbers nearly always are.
 const USUAL: u64 = 0;
@@ -75,7 +77,5 @@ impl Search {
 
 /// The same in every process, since the parts of a table may be searched on several machines.
 fn fingerprint(traits: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    traits.hash(&mut hasher);
-    hasher.finish().max(USUAL + 1)
+    FixedState::default().hash_one(traits).max(USUAL + 1)
 }

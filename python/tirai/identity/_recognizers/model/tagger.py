@@ -112,7 +112,8 @@ class Tagger:
                     report(done)
         finally:
             pool.shutdown(cancel_futures=True)
-        return probabilities[words.select(sizes.cum_sum() - sizes).to_series().to_numpy()]
+        firsts = words.select(sizes.cum_sum() - sizes).to_series()
+        return probabilities.take(firsts.to_numpy(), axis=0)
 
     def _windows(self, start: int, end: int) -> Iterator[_Window]:
         """Windows that overlap, so that each token is labelled with context on both sides."""
