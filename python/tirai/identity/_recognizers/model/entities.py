@@ -18,8 +18,8 @@ DEFAULT_MODEL = "dslim/bert-base-NER"
 # As benches/test_text.py measures it, without the help of any other column.
 _RECALL: dict[FilePath | None, float] = {
     DEFAULT_MODEL: 0.97,
-    "dslim/distilbert-NER": 0.97,
-    None: 0.66,
+    "dslim/distilbert-NER": 0.98,
+    None: 0.67,
 }
 _PACKAGES = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
 # What models call each kind, without the "B-" or "I-" in front.
