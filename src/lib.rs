@@ -19,6 +19,7 @@ pub mod parquet;
 mod python;
 pub mod queries;
 pub mod risk;
+pub mod sequences;
 pub mod staging;
 mod stop;
 pub mod table;

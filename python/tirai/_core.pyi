@@ -307,6 +307,29 @@ class Network:
     def sample(self, rows: int, key: _Key) -> list[_U16]: ...
     def given(self, chances: _Factors, max_cells: int) -> Network | None: ...
 
+# sequences
+# A factor's slots, each with the group of each of its codes, and its weights.
+_Factor: TypeAlias = tuple[list[tuple[int, _U16]], NDArray[np.float32]]
+
+def weighted_counts(
+    columns: list[tuple[_U16, int]], weights: NDArray[np.uint32], marginals: list[list[int]]
+) -> _U64: ...
+def recall(codes: _U16, runs: NDArray[np.uint32], size: int, ordered: int, memory: int) -> _U16: ...
+def running_sums(values: _F64, runs: NDArray[np.uint32]) -> _F64: ...
+
+# A column has the fields of `Regression` in src/sequences/draw.rs.
+def draw_runs(
+    columns: list[tuple[int, int, bool, int | None, list[bool], list[_Factor]]],
+    features: list[tuple[_U16, int]],
+    runs: NDArray[np.uint32],
+    key: bytes,
+) -> list[_U16]: ...
+
+class Chances:
+    def __init__(self, weights: NDArray[np.float32], size: int, barred: _U16) -> None: ...
+    def scale(self, keys: NDArray[np.uint32], factor: NDArray[np.float32]) -> None: ...
+    def expected(self, keys: NDArray[np.uint32], contexts: int) -> NDArray[np.float32]: ...
+
 # queries
 FIXED_ONE: int
 

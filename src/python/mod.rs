@@ -18,6 +18,7 @@ mod plugin;
 mod queries;
 mod risk;
 mod run;
+mod sequences;
 mod spans;
 mod staging;
 mod synth;
@@ -62,6 +63,7 @@ mod _core {
         super::fake::register(module)?;
         super::learn::register(module)?;
         super::risk::register(module)?;
+        super::sequences::register(module)?;
         super::spans::register(module)?;
         super::staging::register(module)?;
         super::queries::register(module)

@@ -447,6 +447,62 @@ _ONE_MORE_TRIP = {
 }
 
 
+def _clinic(people):
+    """Patients, their visits in order of time, and the tests of a visit or of the patient alone."""
+    who = np.arange(people)
+    owner = who.repeat(1 + who % 4)
+    row = np.arange(len(owner))
+    joined = pl.Series(19_000 + who * 7 % 300).cast(pl.Int32).cast(pl.Date)
+    days = pl.Series(row * 13 % 200) * dt.timedelta(hours=25)
+    visits = {"id": row, "who": owner, "at": joined.gather(owner).cast(pl.Datetime) + days}
+    return {
+        "patients": pl.DataFrame({"who": who, "joined": joined}),
+        "visits": pl.DataFrame(visits | {"city": np.array(CITIES)[owner % 3]}),
+        "tests": pl.DataFrame(
+            {"who": owner, "visit": row, "high": owner % 3 == row % 2}
+        ).with_columns(visit=pl.when(pl.col("visit") % 3 > 0).then("visit")),
+    }
+
+
+def _with_patient(frames, visits, city, at, first_id=10**6, patients=1, visit=None):
+    """One more person, each of whose visits has a test, and who has as many tests without one."""
+    ids = range(first_id, first_id + visits)
+    added = {
+        "patients": [(-1, dt.date(2022, 6, 1))] * patients,
+        "visits": [(each, -1, at, city) for each in ids],
+        "tests": [(-1, key, True) for each in ids for key in (visit or each, None)],
+    }
+    rows = {name: pl.DataFrame(added[name], frames[name].schema, orient="row") for name in frames}
+    return {name: pl.concat([rows[name], frames[name]]) for name in frames}
+
+
+def _fit_clinic(frames, *, delta, **terms):
+    keys = {"visits.who": "patients.who", "tests.who": "patients.who", "tests.visit": "visits.id"}
+    tables = tirai.Tables(frames, person="patients.who", foreign_keys=keys, order={"visits": "at"})
+    schema = {} if delta else {"visits": {"city": CITIES}}
+    return tirai.synth.fit(tables, schema=schema, delta=delta, **terms)
+
+
+def _histories(frames, **terms):
+    return tirai.synthesize(frames["visits"], person="who", order="at", rows=20, **terms)
+
+
+def linked_synthesis_cases():
+    clinic, at = _clinic(1200), dt.datetime(2022, 7, 1, 12)
+    more = {
+        "a person with 500 visits": _with_patient(clinic, 500, "Bogor", at),
+        "keys that repeat others'": _with_patient(clinic, 9, "Atlantis", dt.datetime.min, 1, 2),
+        "tests of another's visit": _with_patient(clinic, 5, None, None, visit=1),
+    }
+    yield Case("linked tables, by person", _fit_clinic, clinic, more, DELTA, tight=False)
+    first = dict([next(iter(more.items()))])
+    yield Case("linked tables, by person, delta 0", _fit_clinic, clinic, first, 0, tight=False)
+    yield Case("histories", _histories, clinic, first, DELTA, tight=False)
+    nobody = _clinic(0)
+    alone = {"the only person": _with_patient(nobody, 50, "Bogor", at)}
+    yield Case("linked tables, empty", _fit_clinic, nobody, alone, DELTA, tight=False)
+
+
 def synthesis_cases():
     linked = partial(tirai.synth.fit, method="privbayes")
     yield Case("columns that go together", linked, TRIPS, _ONE_MORE_TRIP, DELTA, tight=False)
@@ -608,6 +664,7 @@ CASES = {
         query_cases,
         linked_cases,
         synthesis_cases,
+        linked_synthesis_cases,
         learning_cases,
         release_cases,
     )

@@ -52,6 +52,12 @@ class BudgetShare:
         self.delta_selection -= delta
         return replace(self, amount=amount, delta_selection=delta)
 
+    def absorb(self, other: "BudgetShare") -> None:
+        """Moves what is left of a share that was taken from this one back into it."""
+        self.amount += other.amount
+        self.delta_selection += other.delta_selection
+        other.amount = other.delta_selection = Fraction(0)
+
     def split(self, *weights: float | Fraction) -> list["BudgetShare"]:
         return [self.take(weight / sum(weights[at:])) for at, weight in enumerate(weights)]
 

@@ -15,6 +15,7 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.codes import factorize
+from tirai._columns.declared_types import read_as
 from tirai._columns.frames import frame_from_series, spare_name
 from tirai._columns.text import is_text
 from tirai._engine.joins import left_join, repartition_alike
@@ -136,7 +137,7 @@ def comparable(cells: pl.Series, like: pl.DataType) -> pl.Series:
     if is_text(like) or (is_text(cells.dtype) and like.is_temporal()):
         text = cells.cast(pl.String, strict=False)
         cells = text.set(text == "", None)
-        return cells if is_text(like) else cells.str.strptime(like, strict=False)  # type: ignore[arg-type]
+        return cells if is_text(like) else read_as(cells, like).cells
     return (cells.cast(pl.String) if is_text(cells.dtype) else cells).cast(like, strict=False)
 
 

@@ -18,21 +18,23 @@ def decode(
     codes: Sequence[Codes],
     random: np.random.Generator,
     wanted: Mapping[str, pl.Series] = {},
+    given: Mapping[str, pl.Series] = {},
 ) -> pl.DataFrame:
     """Draws a value from each code's bin, and keeps the columns' gates and links.
 
     `wanted` has the values that a condition lists for some columns. A computed column that comes
-    near one of them is given it.
+    near one of them gets it. The columns that are `given`, which have no link, keep those values.
     """
     bins = {column.name: pl.Series(each) for column, each in zip(columns, codes, strict=True)}
     for name, gate in gates_in_order(columns):
         bins[name] = _mend(bins[name], gate, gate.is_closed(bins), random)
     named = {column.name: column for column in columns}
-    plain = (column for column in columns if not isinstance(column.link, Formula))
-    table = {each.name: each.draw(bins[each.name].to_numpy(), random) for each in plain}
+    plain = (c for c in columns if not (isinstance(c.link, Formula) or c.name in given))
+    table = {each.name: each.draw(bins[each.name].to_numpy(), random) for each in plain} | {**given}
     for column in columns:
         link = column.link
-        if isinstance(link, DatePart) and link.part in _MOVED and not named[link.source].link:
+        moves = isinstance(link, DatePart) and link.part in _MOVED and link.source not in given
+        if moves and isinstance(link, DatePart) and not named[link.source].link:
             table[link.source] = _move_date(named[link.source], link.part, column.name, table)
     follow_links(named, bins, table, wanted, random)
     return frame_from_series(table[name].alias(name) for name in named)

@@ -64,17 +64,8 @@ class Evaluation(ShownAsText):
         figure = charts.figure(max(3.6 * across, 7.2), 2.8 * math.ceil(len(names) / across) + 0.4)
         for number, name in enumerate(names):
             axes = figure.add_subplot(math.ceil(len(names) / across), across, number + 1)
-            labels, (real, synthetic) = self._shares[name]
-            places, every = np.arange(len(labels)), math.ceil(len(labels) / 16)
-            axes.bar(places - 0.2, real * 100, 0.4, label="real")
-            axes.bar(places + 0.2, synthetic * 100, 0.4, label="synthetic")
-            ticks = [charts.plain(label[:14]) for label in labels[::every]]
-            axes.set_xticks(places[::every], ticks, rotation=60, ha="right", fontsize=7)
-            axes.set_title(charts.plain(f"{name} (distance {self.columns[name]:.3f})"), fontsize=10)
-        figure.axes[0].legend()
-        figure.supylabel("% of rows")
-        figure.suptitle(NOT_PRIVATE, fontsize=10)
-        return charts.finish(figure, path)
+            charts.bars(axes, f"{name} (distance {self.columns[name]:.3f})", *self._shares[name])
+        return charts.finish_bars(figure, NOT_PRIVATE, "% of rows", path)
 
     def __str__(self) -> str:
         worst = self.findings.filter(pl.col("gap") > 0).head(_SHOWN).select("gap", "summary").rows()
@@ -93,33 +84,16 @@ class Evaluation(ShownAsText):
         return "\n".join([heading, *gaps, *lines, self.note])
 
 
-def evaluate(
+def evaluate_table(
     real: Frame, synthetic: Frame, *, target: str | None = None, test: Frame | None = None
 ) -> Evaluation:
-    """Measures how far `synthetic` is from `real`. This reads the real data and is not private.
-
-    Args:
-        real: The table that was copied.
-        synthetic: The copy.
-        target: A column to predict. A linear SVM is then trained on each table, and tested on real
-            rows.
-        test: The real rows to test on. By default a fifth of `real` is held out from the training,
-            though the synthesizer has seen it.
-
-    Returns:
-        The distances between the tables, and their worst gaps.
-
-    Raises:
-        InvalidValue: A table is empty, or lacks a column of `real`.
-        InvalidType: A column's types cannot be compared.
-        MissingExtra: There is a `target`, and the `learn` extra is not installed.
-    """
+    """`tirai.synth.evaluate` for one table."""
     tables = [collect(frame) for frame in (real, synthetic, test) if frame is not None]
     if any(table.is_empty() for table in tables):
         raise InvalidValue("Every table needs at least one row and one column to be compared.")
     if target is not None:
         require_column(target, tables[0].columns)
-    columns = [_compare(name, tables) for name in tables[0].columns]
+    columns = [compare_column(name, tables) for name in tables[0].columns]
     sizes = [len(column.labels) for column in columns]
     coded = [_core.Table([column.codes[side] for column in columns], sizes) for side in (0, 1)]
 
@@ -160,7 +134,7 @@ def _marginals(width: int, order: int) -> list[tuple[int, ...]]:
     ]
 
 
-def _compare(name: str, tables: list[pl.DataFrame]) -> Compared:
+def compare_column(name: str, tables: list[pl.DataFrame]) -> Compared:
     """Codes a column alike in every table: by value, or else by real quantiles or common values."""
     for table in tables:
         require_column(name, table.columns)

@@ -40,7 +40,7 @@ def execute(plan: Plan, source: Source, budget: Budget | None, seed: int | None 
     if text and text.parsed:
         typed = read_types(text, typed.table, len(domain.modelled), share)
         if share.pure and (names := [n for n in text.parsed if typed.dtypes[n] == pl.String]):
-            _report_text(names, budget)
+            report_text(names, budget)
     if typed.dtypes != domain.dtypes:
         domain = check_domain(typed.dtypes, plan.declared, pure=False)
     # AIM chooses how finely to measure each column. The other methods measure all its bins.
@@ -77,7 +77,7 @@ def _store(plan: Plan, source: Source, share: BudgetShare) -> PartitionedTable:
     return table
 
 
-def _report_text(names: list[str], budget: Budget | None) -> None:
+def report_text(names: list[str], budget: Budget | None) -> None:
     """Without a delta nothing can be learned of text. What a budget has paid for is still kept."""
     fault = (
         f"With delta=0, the categories of {listing(names)} must be declared, as a noisy vote finds "

@@ -96,8 +96,7 @@ class Model:
         """Writes the model as versioned JSON. The file is as safe to share as a sample."""
         content = {name: getattr(self, name) for name in _FACTS} | {
             "columns": [dump_column(column) for column in self._columns],
-            "network": [_dump_conditional(*each) for each in self._fitted.network],
-            "edited_rows": [_dump_codes(codes) for codes in self._fitted.rows or ()],
+            **dump_fitted(self._fitted),
             "orderings": self._constraints.orderings,
             "impossible": [
                 {name: dump_values(values) for name, values in entry.items()}
@@ -151,20 +150,27 @@ def wanted_rows(rows: int, output: Where | None) -> int:
     return check_int("rows", rows, 0) if output is None else check_int("rows", rows, 0, MOST_ROWS)
 
 
-def load(path: FilePath) -> Model:
-    """Opens a file that `Model.save` wrote. It is read as data: nothing in it is run.
-
-    Args:
-        path: The model's file.
-
-    Returns:
-        The model, which can be sampled at no cost.
-
-    Raises:
-        InvalidValue: The file is not a model, is damaged, or comes from a later version of tirai.
-        FileError: The file cannot be read.
-    """
+def load_flat(path: FilePath) -> Model:
     return read_document(path, "model", _VERSION, _parse)
+
+
+def dump_fitted(fitted: Fitted) -> dict[str, Any]:
+    return {
+        "network": [_dump_conditional(*each) for each in fitted.network],
+        "edited_rows": [_dump_codes(codes) for codes in fitted.rows or ()],
+    }
+
+
+def load_fitted(document: dict[str, Any], sizes: list[int]) -> Fitted:
+    with np.errstate(over="raise"):
+        network = [
+            (entry["child"], entry["parents"], np.array(entry["weights"], np.float32))
+            for entry in document["network"]
+        ]
+    _core.Network(sizes, network)
+    if edited := list(map(_load_codes, document.get("edited_rows") or ())) or None:
+        _core.Table(edited, sizes)  # This checks that the codes fit the columns.
+    return Fitted(network, edited)
 
 
 def _dump_conditional(child: int, parents: list[int], weights: NDArray[Any]) -> dict[str, Any]:
@@ -190,15 +196,7 @@ def _load_codes(text: str) -> Codes:
 def _parse(document: dict[str, Any]) -> Model:
     columns = load_columns(document["columns"])
     modelled = {column.name: column for column in columns if isinstance(column, Column)}
-    with np.errstate(over="raise"):
-        network = [
-            (entry["child"], entry["parents"], np.array(entry["weights"], np.float32))
-            for entry in document["network"]
-        ]
-    sizes = [len(column.bins) for column in modelled.values()]
-    _core.Network(sizes, network)
-    if edited := list(map(_load_codes, document.get("edited_rows") or ())) or None:
-        _core.Table(edited, sizes)  # This checks that the codes fit the columns.
+    fitted = load_fitted(document, [len(column.bins) for column in modelled.values()])
     dtypes = {name: column.dtype for name, column in modelled.items()}
     impossible = [
         {name: load_values(values, stored_dtype(dtypes[name])) for name, values in entry.items()}
@@ -210,6 +208,4 @@ def _parse(document: dict[str, Any]) -> Model:
     check_int("rows", facts["rows"], 0, MOST_ROWS)
     check_positive("epsilon", facts["epsilon"])
     check_probability("delta", facts["delta"])
-    return Model(
-        **facts, _columns=columns, _fitted=Fitted(network, edited), _constraints=constraints
-    )
+    return Model(**facts, _columns=columns, _fitted=fitted, _constraints=constraints)

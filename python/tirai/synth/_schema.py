@@ -78,13 +78,14 @@ Follows = Mapping[str, str | Sequence[str]]
 
 @dataclass(frozen=True)
 class Categories:
-    """`values` is `None` where they are to be learned."""
+    """`values` is `None` where they are to be learned, unless they have been `learned` already."""
 
     values: pl.Series | None
+    learned: bool = False
 
     @property
     def declared(self) -> bool:
-        return self.values is not None
+        return self.values is not None and not self.learned
 
 
 @dataclass(frozen=True)

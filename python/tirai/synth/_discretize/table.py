@@ -1,7 +1,7 @@
 """The private table, coded into bins, and what has been paid to learn about its columns."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -40,7 +40,7 @@ from tirai.synth._discretize.search import Sample, Search
 from tirai.synth._schema import Categories, Range
 
 # The part of the budget that the columns' own cells take, if all are declared and if none is.
-_DECLARED, _LEARNED = 0.12, 0.3
+_DECLARED, _LEARNED, _FAVOURED = 0.12, 0.3, 0.75
 # A child, its parents, and its weights given them.
 Conditional = tuple[int, list[int], NDArray[np.float32]]
 
@@ -62,6 +62,8 @@ class CodedTable:
     unreadable: dict[str, float]
     # The columns whose categories are declared.
     listed: list[str]
+    # Codes any rows as those of `private` were.
+    code: Callable[[pl.DataFrame], pl.DataFrame]
 
     def cells(self, marginal: Marginal) -> int:
         return math.prod([self.sizes[column] for column in marginal])
@@ -93,6 +95,8 @@ class Hints(NamedTuple):
     apart: Sequence[Mapping[str, pl.Series]] = ()
     # For a column of ranges, or twice as many for one of small integers.
     most_bins: int = 64
+    # These columns get more of the budget than the others.
+    favoured: Collection[str] = ()
 
 
 def code_table(
@@ -108,7 +112,7 @@ def code_table(
     The searches for dependence take what they need of the rest. `unreadable` has, for each column
     that was read from text, the cells that could not be.
     """
-    weights = list(map(_weight, domains.values()))
+    weights = [_FAVOURED if name in hints.favoured else _weight(d) for name, d in domains.items()]
     for_columns = share.take(sum(weights) / len(weights))
     count = for_columns.take(0.02).measure(np.array([table.height()]))
     modelled = table.columns(list(domains))
@@ -174,6 +178,7 @@ def code_table(
         histograms=histograms,
         unreadable=unread,
         listed=[n for n, each in domains.items() if isinstance(each, Categories) and each.declared],
+        code=code_rows,
     )
 
 

@@ -135,6 +135,9 @@ class TypedTable(NamedTuple):
     unreadable: dict[str, int]
     # So many may be due to a vote that noise misled, and are no fault of the table.
     doubts: dict[str, float]
+    # Reads any rows in the same way, and flags their unreadable cells in columns with `prefix`.
+    read: Callable[[pl.DataFrame], pl.DataFrame] = pl.DataFrame.clone
+    prefix: str = ""
 
 
 def read_types(
@@ -167,7 +170,8 @@ def read_types(
             f"Cells of {listing(worded)} such as NA or unknown are null in the copy. Say so with "
             f'{render(option(null=...))}, or declare the column as "text" to keep them.'
         )
-    return TypedTable(table, dtypes, counts, {name: votes[name].doubt() for name in types.unknown})
+    doubts = {name: votes[name].doubt() for name in types.unknown}
+    return TypedTable(table, dtypes, counts, doubts, read, prefix)
 
 
 def _hold_election(
