@@ -262,6 +262,24 @@ def networks(case):
     case.call((given or network).sample, height(case), KEY)
 
 
+def sequences(case):
+    runs, steps = np.array([2, 0, height(case)], np.uint32), case.numpy.random(9, np.float32)
+    rows, groups = int(runs.sum()), np.array([0, 1, 2, 2], np.uint16)
+    codes, keys = case.codes(3, rows, np.uint16), case.codes(3, rows, np.uint32)
+    flag = (2, 0, True, None, [False] * 2, [([(0, groups[:3])], steps[:6])])
+    state = (3, 3, False, 0, [True] * 3, [([(9, groups)], steps)])
+    chances = case.call(_core.Chances, keys.astype(np.float32), 3, codes)
+    use = [
+        (_core.weighted_counts, [(codes, 3), (codes, 4)], keys, [[0], [1, 0]]),
+        (_core.recall, codes, runs, 3, 2, case.choice(range(6))),
+        (_core.running_sums, codes * 1.0, runs),
+        (_core.draw_runs, [flag, state], [(codes, 3)], runs, KEY),
+        (chances.scale, keys, steps),
+        (chances.expected, keys, 3),
+    ]
+    case.call(*case.choice(use))
+
+
 def estimating(case):
     """With no cells to spare, the junction tree overflows and rows are edited instead."""
     rows, sizes = height(case), [2, 3, 5]
@@ -429,6 +447,7 @@ TARGETS = {
         marginals,
         networks,
         estimating,
+        sequences,
         queries,
         identity,
         spans,

@@ -123,15 +123,12 @@ def test_numbers_that_lie_among_the_keys_by_chance_pass(release, kind):
     assert release(frame, columns, person="id").tables["people"].height == 400
 
 
-def test_synthetic_tables_that_would_have_to_join_are_refused_before_the_charge(policy):
+def test_synthetic_tables_whose_keys_are_not_linked_are_refused_before_the_charge(policy):
     own = {"person": "id", "max_rows": 1, "synthesize": {"epsilon": 1}}
     own |= {"columns": {"id": {"as": "invent", "kind": "key"}, "x": "private"}}
     frame, budget = pl.DataFrame({"id": [1], "x": [True]}), tirai.Budget(5, 1e-6)
-    for second in (own, own | {"foreign_keys": {"id": "a.id"}, "columns": {"x": "private"}}):
-        with pytest.raises(tirai.TiraiError, match="cannot be linked"):
-            tirai.release.run(
-                policy({"a": own, "b": second}), dict.fromkeys("ab", frame), budget=budget
-            )
+    with pytest.raises(tirai.TiraiError, match="cannot be linked"):
+        tirai.release.run(policy({"a": own, "b": own}), dict.fromkeys("ab", frame), budget=budget)
     assert budget.spent == 0
 
 

@@ -135,3 +135,21 @@ def test_a_schema_declares_what_a_column_follows():
     assert pl.read_csv("a.csv").select(pl.col("stop") - pl.col("start")).median().item() == 40
     Path("s.toml").write_text('version = 1\n[follows]\nstart = "stop"\nstop = "start"')
     assert "in a circle" in synth("--schema s.toml -o b.csv", 2, file="calls.csv")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The tables have too few", "ignore:Too sparse")
+def test_several_files_give_a_folder_of_files_that_join():
+    pl.DataFrame({"id": range(300), "age": [30, 40, 50] * 100}).write_csv("people.csv")
+    visits = {"who": [*range(300)] * 2, "day": ["2024-01-01"] * 300 + ["2024-01-08"] * 300}
+    pl.DataFrame(visits).write_csv("visits.csv")
+    keys = "--person people.id --foreign-key visits.who=people.id --order visits.day"
+    words = f"synth people.csv visits.csv {keys} --epsilon 50 --rows 40 -o copy --save model.json"
+    result = CliRunner().invoke(main, words.split())
+    assert "Wrote 40 synthetic people" in result.output
+    people, made = (
+        pl.read_csv(f"copy/{n}.csv", try_parse_dates=True) for n in ("people", "visits")
+    )
+    assert set(made["who"]) == set(people["id"]) == set(range(1, 41))
+    assert made.select(pl.col("day").diff().over("who").dt.total_days().median()).item() == 7
+    assert tirai.synth.load("model.json").sample(3)["people"].height == 3

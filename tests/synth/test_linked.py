@@ -2,6 +2,7 @@ import datetime as dt
 import json
 import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -299,3 +300,9 @@ def test_the_core_draws_a_chain_by_its_transitions_and_recalls_it():
     )
     assert counts.sum() == 5 * len(codes)
     assert counts / counts.sum(axis=1, keepdims=True) == pytest.approx(steps, abs=0.02)
+
+
+def test_a_model_of_the_first_version_opens():
+    made = tirai.synth.load(Path(__file__).with_name("linked-model-1.json")).sample(100)
+    assert_joins(made)
+    assert made["items"].height > made["orders"].height > made["users"].height == 100

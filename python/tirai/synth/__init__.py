@@ -14,6 +14,7 @@ from tirai.synth._linked.model import LinkedModel
 from tirai.synth._linked.model import sample_tables as sample_tables
 from tirai.synth._linked.model import write_sample as write_sample
 from tirai.synth._linked.output import open_destination as open_destination
+from tirai.synth._linked.plan import LinkedPlan as LinkedPlan
 from tirai.synth._linked.plan import plan_linked as plan_linked
 from tirai.synth._model import Model
 from tirai.synth._model import sample_partitioned as sample_partitioned

@@ -16,7 +16,7 @@ from tirai._base.validate import listing
 from tirai._io.databases.address import is_database
 from tirai._io.formats.xlsx import MOST_ROWS
 from tirai.release._policy.columns import FOR_DP, PSEUDONYMS, REDACTED
-from tirai.release._policy.model import Policy, Statistic, Table
+from tirai.release._policy.model import Policy, Statistic, Synthesize, Table
 from tirai.release._policy.section import complaints
 from tirai.release._policy.staging import faults_of_staging, faults_outside_staging
 
@@ -102,15 +102,16 @@ def _faults(policy: Policy) -> Iterator[str]:
         )
     synthetic = [name for name, table in policy.tables.items() if table.synthesize]
     keyed = [n for n in synthetic if policy.tables[n].person in policy.tables[n].named("invent")]
-    links = ([n, parent] for n in synthetic for _, parent, _ in policy.tables[n].references())
-    for names in [pair for pair in links if pair[1] in synthetic] or [keyed] * (len(keyed) > 1):
+    if len(keyed) > 1 and not set(keyed) <= set(policy.linked):
         yield (
-            f"the synthetic rows of {listing(dict.fromkeys(names))} cannot be linked: their "
-            "made-up keys would join to strangers, or to nobody. Join the tables beforehand and "
-            "synthesize the result, or release each by a policy of its own, without those keys."
+            f"the synthetic rows of {listing(keyed)} cannot be linked: their made-up keys would "
+            "join to strangers. Link the tables by foreign_keys, or leave those keys out."
         )
+    for names in filter(None, [policy.linked, *([n] for n in synthetic if n not in policy.linked)]):
+        if not any(each.epsilon for name in names if (each := policy.tables[name].synthesize)):
+            yield f"tables.{names[0]}: synthesize needs an epsilon."
     for name, table in policy.tables.items():
-        protection = _of_private(policy, table) if policy.private else _of_rows(policy, table)
+        protection = _of_private(policy, name) if policy.private else _of_rows(policy, table)
         for fault in (*_of_links(policy, name, table), *_of_treatments(policy, name), *protection):
             yield f"tables.{name}: {fault}"
 
@@ -193,7 +194,38 @@ def _of_rows(policy: Policy, table: Table) -> Iterator[str]:
             yield f'Safe Harbor does not allow "{action}" for {name!r}. Use "{hint}", or drop it.'
 
 
-def _of_private(policy: Policy, table: Table) -> Iterator[str]:
+def _of_linked(policy: Policy, name: str, terms: Synthesize) -> Iterator[str]:
+    table, first = policy.tables[name], policy.linked[0]
+    for key in terms.given("method", "target", "impossible", "follows"):
+        yield f"linked tables and histories take no synthesize.{key}. Remove it."
+    if terms.rows is not None and name != first:
+        yield f"its rows follow from the people's. Give synthesize.rows to {first} only."
+    if terms.order not in (None, *table.named("private")):
+        yield f'list {terms.order!r}, which gives the order, as "private" among the columns.'
+    if not table.person and (name == first or table.retention or table.statistics):
+        yield 'say whose its rows are, with person = "COLUMN".'
+    below = (key for each in policy.linked for key in policy.tables[each].references())
+    if (
+        terms.order
+        and name == first
+        and any((to, key) == (name, table.person) for _, to, key in below)
+    ):
+        yield "other tables refer to its person, so it has one row for each. Remove its order."
+    for column in (c for c, to, _ in table.references() if to in policy.linked):
+        if column in table.named("private"):
+            yield f'the key {column!r} is made up. Give it {{ as = "invent", kind = "key" }}.'
+    if policy.format == "xlsx":
+        yield "the rows of linked tables may not fit a sheet. Choose another format."
+
+
+def _of_private(policy: Policy, name: str) -> Iterator[str]:
+    table, is_linked = policy.tables[name], name in policy.linked
+    if name in policy.public:
+        if table.private or table.retention or set(table.released()) - set(table.named("keep")):
+            yield 'a look-up table is passed through as it is. Mark its columns "keep".'
+        return
+    if is_linked and table.synthesize:
+        yield from _of_linked(policy, name, table.synthesize)
     if table.anonymize or set(table.released()) - set(table.named(*FOR_DP)):
         yield (
             "real rows would void the differential privacy of the rest of this release. Mark its "
@@ -203,16 +235,17 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
         yield "add synthesize or statistics, or list no column."
     if table.gate.model_fields_set - {"min_rows"}:
         yield "the gate of a differentially private release reads the output only. Use min_rows."
-    if not table.person and (policy.consent or len(policy.tables) > 1):
+    if not (table.person or is_linked) and (policy.consent or len(policy.tables) > 1):
         yield 'consent and linked tables make the unit a person. Add person = "COLUMN".'
-    if table.private and (table.person is None) != (table.max_rows is None):
+    is_bounded = table.statistics or (table.synthesize and not is_linked)
+    if is_bounded and (table.person is None) != (table.max_rows is None):
         yield "person and max_rows go together: whose a row is, and how many of theirs count."
     if table.person in table.named("private"):
         yield f"the person column {table.person!r} cannot be released. Drop or invent it."
     if table.period_column and (len(policy.tables) > 1 or table.synthesize):
         yield "period_column is for the statistics of one table: links would cross periods."
     rows = table.synthesize.rows if table.synthesize else None
-    if rows is not None and rows < (table.gate.min_rows or 0):
+    if rows is not None and not is_linked and rows < (table.gate.min_rows or 0):
         yield "synthesize.rows is below gate.min_rows, so the gate would fail. Change one."
     if policy.format == "xlsx":
         keys = {name: len(column.categories or [0]) for name, column in table.columns.items()}
@@ -224,10 +257,10 @@ def _of_private(policy: Policy, table: Table) -> Iterator[str]:
                 f"a sheet holds at most {MOST_ROWS:,} rows. Ask for fewer rows or groups, or "
                 "choose another format."
             )
-    if table.synthesize and table.max_rows == "auto":
+    if table.synthesize and table.max_rows == "auto" and not is_linked:
         yield "synthesize needs a number for max_rows."
-    for name, statistic in table.statistics.items():
-        yield from (f"statistics.{name}: {fault}" for fault in _of_statistic(table, statistic))
+    for title, statistic in table.statistics.items():
+        yield from (f"statistics.{title}: {fault}" for fault in _of_statistic(table, statistic))
 
 
 def _of_statistic(table: Table, statistic: Statistic) -> Iterator[str]:

@@ -133,12 +133,11 @@ class Anonymize(Section):
     pin: File | None = None
 
 
-class Private(Section):
-    epsilon: float = Field(gt=0)
+class Synthesize(Section):
+    # Linked tables are charged the sum of theirs, so some may have none.
+    epsilon: float | None = Field(default=None, gt=0)
     delta: Share | None = None
-
-
-class Synthesize(Private):
+    order: str | None = None
     rows: int | None = Field(default=None, ge=0, le=2**32 - 2)
     method: str | None = None
     target: str | None = None
@@ -147,7 +146,9 @@ class Synthesize(Private):
     follows: dict[str, str | list[str]] | None = None
 
 
-class Statistic(Private):
+class Statistic(Section):
+    epsilon: float = Field(gt=0)
+    delta: Share | None = None
     group_by: list[str] = Field(default_factory=list)
     count: bool = False
     people: bool = False
@@ -261,6 +262,23 @@ class Policy(Section):
     @property
     def private(self) -> bool:
         return any(table.private for table in self.tables.values())
+
+    @property
+    def public(self) -> list[str]:
+        """The look-up tables that synthetic ones refer to, which are passed through."""
+        made = (table for table in self.tables.values() if table.synthesize)
+        referred = {parent for table in made for _, parent, _ in table.references()}
+        return [
+            name for name, each in self.tables.items() if name in referred and not each.personal
+        ]
+
+    @property
+    def linked(self) -> list[str]:
+        """The synthetic tables that are fitted together, as they have keys or an order."""
+        terms = {name: each.synthesize for name, each in self.tables.items() if each.synthesize}
+        ends = {*terms, *self.public}
+        pairs = [(n, to) for n in terms for _, to, _ in self.tables[n].references() if to in ends]
+        return [n for n, each in terms.items() if each.order or any(n in pair for pair in pairs)]
 
     @property
     def folder(self) -> Path | None:

@@ -6,7 +6,9 @@ A ledger with periods keeps the answers, so that a second run in a period gets t
 import datetime as dt
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -24,7 +26,6 @@ from tirai._engine.create import from_frame
 from tirai._engine.disk import require_room
 from tirai._engine.table import PartitionedTable
 from tirai._io.opening import open_table
-from tirai._io.options import Options
 from tirai._io.redaction import before_the_charge
 from tirai._io.source import Source
 from tirai.accounting import (
@@ -41,9 +42,11 @@ from tirai.identity import KINDS, KINDS_IN_TEXT, find_in_parts
 from tirai.release._errors import GateFailed
 from tirai.release._policy.model import Policy, Statistic, Synthesize, Table
 from tirai.release._policy.wording import selection
+from tirai.release._private._linked import check_joins, plan_together
 from tirai.release._private._typed import (
     Check,
     Finding,
+    TextColumn,
     TypedTable,
     consent_check,
     count_unreadable,
@@ -79,6 +82,8 @@ class Job(NamedTuple):
     values: list[pl.Series]
     # All but the figures of the answer that the ledger holds, if it holds one.
     dry_run: Outcome = Outcome()
+    # The linked tables, this among them, that one run makes and that share the `charges`.
+    together: tuple[str, ...] = ()
 
 
 def open_budget(policy: Policy, given: Budget | None, day: dt.date) -> Budget | None:
@@ -122,7 +127,8 @@ def make_products(
         dates = [check for table in typed for check in table.date_checks()]
         if policy.consent and consent_times is not None:
             dates.append(consent_check(policy.consent, consent_times))
-        jobs = [j for each in typed for j in _plan_jobs(each, dates, budget, policy.purpose, now)]
+        jobs = list(_plan_linked(policy, typed, dates, budget)) if policy.linked else []
+        jobs += [job for each in typed for job in _plan_jobs(each, dates, budget, policy, now)]
     charges = require_affordable(budget, {k: v for job in jobs for k, v in job.charges.items()})
     if failures := [f"\n  {job.name}: {each}" for job in jobs for each in _sure_failures(job)]:
         raise GateFailed(f"The release would fail its gate. Nothing was spent.{''.join(failures)}")
@@ -136,7 +142,9 @@ def make_products(
         cost = float(charge.epsilon), float(charge.delta)
         statistic = job.terms if isinstance(job.terms, Statistic) else None
         products.append(
-            DpOutput(job.name, job.rows, parts, *shape, *cost, statistic, repeats, findings)
+            DpOutput(
+                job.name, job.rows, parts, *shape, *cost, statistic, repeats, findings, job.together
+            )
         )
         if failed(findings):
             break
@@ -175,10 +183,11 @@ def _require_room(jobs: list[Job]) -> None:
 
 
 def _plan_jobs(
-    typed: TypedTable, dates: Sequence[Check], budget: Budget, purpose: str, now: Provenance
+    typed: TypedTable, dates: Sequence[Check], budget: Budget, policy: Policy, now: Provenance
 ) -> Iterator[Job]:
     """The jobs of one table. A ledger with periods repeats a period's first answers, free."""
-    if terms := typed.rows.table.synthesize:
+    purpose = policy.purpose
+    if (terms := typed.rows.table.synthesize) and typed.rows.name not in policy.linked:
         yield _plan_synthetic(typed, terms, dates, budget)
     statistics = typed.rows.table.statistics
     checks = {name: typed.checks_of(statistic, dates) for name, statistic in statistics.items()}
@@ -261,51 +270,104 @@ def _whole_if_declared(keys: pl.Series, typed: TypedTable) -> pl.Series:
 def _plan_synthetic(
     typed: TypedTable, terms: Synthesize, dates: Sequence[Check], budget: Budget
 ) -> Job:
-    """The `dates` are checked under a charge of their own, so that a failure costs only that."""
     name, table, source = typed.rows.name, typed.rows.table, typed.for_synthesis()
     epsilon, unit = check_positive("epsilon", terms.epsilon), "person" if table.person else "row"
-    for_dates = Charge.pure(epsilon * _FOR_DATES * bool(dates))
+    for_dates = PlannedCharge(Charge.pure(epsilon * _FOR_DATES * bool(dates)), unit)
     arguments = terms.given(*Synthesize.model_fields)
-    arguments["epsilon"] = epsilon - for_dates.epsilon
-    facts = {column: table.columns[column].declared_domain() for column in table.released()}
-    # The cells are in their plain spelling by now. Only what their points mean may be open.
-    options = table.read_options()
-    decimal = options.decimal if options.points_may_group else "."
+    arguments["epsilon"] = epsilon - for_dates.charge.epsilon
     plan = synth.plan(
         source.schema,
-        schema={column: fact for column, fact in facts.items() if fact is not None},
+        schema=typed.declared_domains(),
         budget=budget,
-        text=Options(separator=";" if options.separator == ";" else None, decimal=decimal),
+        text=typed.plain_options(),
         vote=False,
         **_unit(table),
         **arguments,
     )
 
     def run() -> Outcome:
-        findings: tuple[Finding, ...] = ()
-        if dates:
-            spend(budget, for_dates, unit)
-            share = BudgetShare.of(for_dates, 1, rng_seeds(None))
-            findings = findings_of(dates, count_unreadable(dates, share))
-        if not failed(findings):
-            try:
-                rows = synth.sample_partitioned(synth.execute(plan, source, budget), terms.rows)
-                return Outcome(rows.columns(table.released()).persist(), findings)
-            except UnreadableCells as error:
-                shares = vars(error)["columns"]
-                found = [c.finding(shares[n]) for n, c in typed.declared.items() if n in shares]
-                findings = tuple(found or [(str(error), False)])
-        failures = "".join(f"\n  {name}: {sentence}" for sentence in failed(findings))
-        raise GateFailed(
-            "The release failed its gate, so there is none. The budget that it cost stays spent."
-            + failures
+        with _checking(name, dates, for_dates, budget, typed.declared) as findings:
+            rows = synth.sample_partitioned(synth.execute(plan, source, budget), terms.rows)
+            return Outcome(rows.columns(table.released()).persist(), findings)
+
+    charges = {f"the dates of {name}": for_dates} if dates else {}
+    charges[name] = PlannedCharge(plan.charge, unit)
+    return Job(name, typed.rows, source, terms, charges, run, None, _listed(table, terms))
+
+
+def _plan_linked(
+    policy: Policy, tables: Sequence[TypedTable], dates: Sequence[Check], budget: Budget
+) -> Iterator[Job]:
+    """A job for each linked or public table. The first to run makes them all."""
+    typed, together = {each.rows.name: each for each in tables}, tuple(policy.linked)
+    terms = [each for name in together if (each := policy.tables[name].synthesize)]
+    epsilon = sum((Fraction(str(each.epsilon or 0)) for each in terms), Fraction())
+    for_dates = PlannedCharge(Charge.pure(epsilon * _FOR_DATES * bool(dates)), "person")
+    plan = plan_together(policy, typed, epsilon - for_dates.charge.epsilon, budget)
+    label, columns = " and ".join(together), {n: policy.tables[n].released() for n in plan.tables}
+
+    @cache
+    def run_all() -> dict[str, Outcome]:
+        with _checking(label, dates, for_dates, budget, {}) as findings:
+            made = synth.sample_tables(synth.execute_linked(plan, budget), plan.people)
+        made = {name: rows.columns(columns[name]) for name, rows in made.items() if columns[name]}
+        links = tuple(link for link in plan.tables.foreign_keys if link.parent in made)
+        return {
+            name: Outcome(
+                rows, (*findings * (name == next(iter(made))), *check_joins(links, made, name))
+            )
+            for name, rows in made.items()
+        }
+
+    charges = {f"the dates of {label}": for_dates} if dates else {}
+    charges[label] = PlannedCharge(plan.charge, "person")
+    together = tuple(name for name in together if columns[name])
+    for name in filter(columns.get, plan.tables):
+        rows, is_paid = typed[name].rows, name in together
+        run = partial(lambda name: run_all()[name], name)
+        facts = plan.tables[name], terms[0], charges if is_paid else {}, run
+        yield Job(
+            name, rows, *facts, None, _listed(rows.table, terms[0]), together=together * is_paid
         )
 
-    charges = {f"the dates of {name}": PlannedCharge(for_dates, unit)} if dates else {}
-    charges[name] = PlannedCharge(plan.charge, unit)
+
+def _listed(table: Table, terms: Synthesize) -> list[pl.Series]:
+    """The declared categories that a synthetic table may show."""
     listed = {column: table.columns[column].categories for column in table.named("private")}
     shown = [pl.Series(column, each, strict=False) for column, each in listed.items() if each]
-    return Job(name, typed.rows, source, terms, charges, run, None, shown * (terms.rows != 0))
+    return shown * (terms.rows != 0)
+
+
+@contextmanager
+def _checking(
+    name: str,
+    dates: Sequence[Check],
+    for_dates: PlannedCharge,
+    budget: Budget,
+    declared: Mapping[str, TextColumn],
+) -> Iterator[tuple[Finding, ...]]:
+    """Fails the gate where the `dates`, or the text that a synthesis then reads, are unreadable.
+
+    The dates are checked under a charge of their own, so that a failure costs only that.
+    """
+    findings: tuple[Finding, ...] = ()
+    if dates:
+        spend(budget, for_dates.charge, for_dates.unit)
+        share = BudgetShare.of(for_dates.charge, 1, rng_seeds(None))
+        findings = findings_of(dates, count_unreadable(dates, share))
+    if not failed(findings):
+        try:
+            yield findings
+            return
+        except UnreadableCells as error:
+            shares = vars(error)["columns"]
+            found = [each.finding(shares[n]) for n, each in declared.items() if n in shares]
+            findings = tuple(found or [(str(error), False)])
+    failures = "".join(f"\n  {name}: {sentence}" for sentence in failed(findings))
+    raise GateFailed(
+        "The release failed its gate, so there is none. The budget that it cost stays spent."
+        + failures
+    )
 
 
 def _unit(table: Table) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,7 @@ from tirai._dp.rowwise import within
 from tirai._dp.share import BudgetShare
 from tirai._dp.unit import PrivacyUnit
 from tirai._engine.table import PartitionedTable
+from tirai._io.options import Options
 from tirai._io.source import Source
 from tirai._relational.table import DROP_REASON, KEPT
 from tirai.release._policy.columns import Column
@@ -195,12 +196,23 @@ class TypedTable:
         """The rows that are used, as they were read."""
         return self.source.filter(pl.col(self._kept))
 
-    def for_synthesis(self) -> Source:
+    def declared_domains(self) -> dict[str, Any]:
+        table = self.rows.table
+        facts = {column: table.columns[column].declared_domain() for column in table.released()}
+        return {column: fact for column, fact in facts.items() if fact is not None}
+
+    def plain_options(self) -> Options:
+        """The cells are in their plain spelling by now. Only what their points mean may be open."""
+        options = self.rows.table.read_options()
+        decimal = options.decimal if options.points_may_group else "."
+        return Options(separator=";" if options.separator == ";" else None, decimal=decimal)
+
+    def for_synthesis(self, keys: Sequence[str] = ()) -> Source:
         """The kept rows. The fit itself reads declared text, and counts its unreadable cells."""
         table, source, kept = self.rows.table, self.source, self._kept
         types = declared_types(table)
-        as_read = [table.person, *(n for n in self.declared if source.schema[n] != pl.Enum)]
-        names = [name for name in dict.fromkeys([*types, table.person]) if name is not None]
+        as_read = [table.person, *keys, *(n for n in self.declared if source.schema[n] != pl.Enum)]
+        names = [name for name in dict.fromkeys([*types, table.person, *keys]) if name is not None]
 
         def typed(part: pl.DataFrame) -> pl.DataFrame:
             part = part.filter(part[kept])

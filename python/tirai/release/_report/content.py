@@ -67,7 +67,8 @@ def for_recipient(facts: ReportFacts) -> Document:
 
 
 def _total(tables: list[Document], cost: str) -> float | None:
-    amounts = [Fraction(str(table[cost])) for table in tables if table[cost] is not None]
+    paid = (table for table in tables if table["name"] not in table.get("together", ())[1:])
+    amounts = [Fraction(str(table[cost])) for table in paid if table[cost] is not None]
     return float(sum(amounts)) if amounts else None
 
 
@@ -75,7 +76,7 @@ def _table(facts: ReportFacts, product: OutputTable) -> Document:
     file, found = facts.files.get(product.name), facts.verdict.risks.get(product.name)
     noised = product if isinstance(product, DpOutput) else None
     # A stored answer is as of the run that drew it.
-    first = noised and noised.repeats
+    first, together = noised and noised.repeats, list(noised.together if noised else ())
     return {
         "name": product.name,
         "as_of": (first or facts).as_of.isoformat(),
@@ -84,12 +85,13 @@ def _table(facts: ReportFacts, product: OutputTable) -> Document:
         "sha256": file and file.sha256,
         "escaped": file.escaped if file else {},
         "rows": None if noised and facts.dry_run else product.height,
-        "unit": "person" if product.rows.table.person else "row",
+        "unit": "person" if product.rows.table.person or together else "row",
         "k": found and found.k,
         "required_k": product.rows.table.required_k() if found else None,
         "class_sizes": _bands(found, product.rows),
         "epsilon": noised and noised.epsilon,
         "delta": noised and noised.delta,
+        **({"together": together} if together else {}),
         "margins": _margins(noised, noised.statistic) if noised and noised.statistic else {},
         "columns": [
             {"name": name, "treatment": wording.treatment(facts.policy, product, name)}
@@ -190,7 +192,7 @@ def _removed(rows: Rows, name: str) -> Document:
 def _distances(product: DpOutput) -> dict[str, float]:
     """The total variation distance of each synthetic column from the real one."""
     rows, learned = product.rows, product.rows.table.named("private")
-    if product.statistic or not (rows.kept_count and product.height):
+    if product.statistic or not (learned and rows.kept_count and product.height):
         return {}
     real = rows.take(pick(rows.listed, learned), rows.sample(KEPT, _COMPARED), spare_name(learned))
     real = apply_changes(declared_types(rows.table), real)

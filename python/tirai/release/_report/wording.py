@@ -129,13 +129,20 @@ def _anonymity(product: Microdata) -> Iterator[str]:
 
 def _privacy(product: DpOutput) -> Iterator[str]:
     table = product.rows.table
+    if not product.epsilon:
+        yield f"The table {product.name} is declared to be about nobody, and is as it was."
+    if not product.epsilon or product.name in product.together[1:]:
+        return
     unit = "all the rows of any one person" if table.person else "any one row"
+    subject = f"table {product.name} is"
+    if len(product.together) > 1:
+        subject = f"tables {names(product.together)} are together"
     within = " in one period" if table.period_column else ""
     # Rounded up. Beyond this it promises nothing that is worth a number.
     epsilon = product.epsilon
     factor = f" = {math.ceil(math.exp(epsilon) * 100) / 100:,}" if epsilon < 20 else ""
     yield (
-        f"The table {product.name} is differentially private, with ε = {epsilon:g} and "
+        f"The {subject} differentially private, with ε = {epsilon:g} and "
         f"δ = {product.delta:g}. Adding or removing {unit}{within} changes the chance of any "
         f"result by a factor of at most exp(ε){factor}, plus δ."
     )
@@ -250,5 +257,6 @@ def _limits_of_privacy(products: list[OutputTable]) -> Iterator[str]:
                 f"The table {product.name} repeats the figures that were made as of "
                 f"{product.repeats.as_of}. What is said of who is included holds for that day."
             )
-    if not all(product.rows.table.person for product in products):
+    paid = (each for each in products if isinstance(each, DpOutput) and each.epsilon)
+    if not all(product.rows.table.person or product.together for product in paid):
         yield "The unit is a row. A person with n rows is protected by n times ε only."

@@ -77,6 +77,8 @@ class DpOutput(_Table):
     repeats: Provenance | None = None
     # What the gate adds to its checks: sentences from noisy counts, and whether each passes.
     findings: tuple[tuple[str, bool], ...] = ()
+    # The linked tables, this among them, that share its epsilon and delta.
+    together: tuple[str, ...] = ()
 
     def head(self, names: list[str], most: int) -> pl.DataFrame:
         """Synthetic rows are drawn independently, so the first are a fair sample."""

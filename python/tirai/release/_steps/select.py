@@ -41,6 +41,8 @@ def select_rows(
     """Gives the cascade, which is to be settled again whenever more rows are dropped."""
     everyone = list(tables.values())
     keys = [key for key in _foreign_keys(tables) if key.child is not key.parent]
+    # Under differential privacy a key to a public table drops no row.
+    keys = [key for key in keys if not private or tables[key.parent.name].table.personal]
     personal = [rows for rows in everyone if rows.table.person]
     if personal and (len(tables) > 1 or consent):
         if not private:
