@@ -1,9 +1,8 @@
 """Whose each row of linked tables is, for differential privacy. No cell makes anything raise.
 
-A row is of the person that its nearest foreign key leads to, passing over keys that are null. It
-is nobody's, and is left out, if that key finds no row or the rows of several people, or if another
-of its keys finds no row of the same person. To remove a person is to remove every row that leads
-to them, so that changes the person of no row that remains in use.
+A person's rows are those whose nearest foreign key that is not null leads to them. A row is left
+out if that key finds no row or the rows of several people, or if another of its keys finds no row
+of the same person. So removing a person with their rows changes nothing of any other row in use.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

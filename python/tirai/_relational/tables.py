@@ -198,7 +198,7 @@ class Tables(Mapping[str, Any]):
 
     def _own_columns(self, table: str, key: object, most: int | None = None) -> tuple[str, ...]:
         self._table(table)
-        names = list(key) if isinstance(key, list | tuple) else [key]
+        names: list[Any] = list(key) if isinstance(key, list | tuple) else [key]
         if not all(isinstance(name, str) for name in names) or len(names) > (most or len(names)):
             raise InvalidType(f"For {table!r}, give the name of a column, not {key!r}.")
         return self._columns([f"{table}.{name.removeprefix(f'{table}.')}" for name in names])[1]

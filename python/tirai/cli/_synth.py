@@ -225,7 +225,7 @@ def _note_types(dtypes: pl.Schema, declared: list[str], table: str = "") -> None
         click.echo(f"Note: a noisy vote chose the undeclared types: {chosen}.", err=True)
 
 
-def _read_schema(path: Path, by_table: bool) -> dict[str, Any]:
+def _read_schema(path: Path, by_table: bool = False) -> dict[str, Any]:
     """Gives the arguments `schema`, `follows`, `orderings` and `impossible`."""
     try:
         document = tomllib.loads(read_text(path))

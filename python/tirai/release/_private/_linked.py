@@ -58,12 +58,13 @@ def check_joins(
 ) -> Iterator[Finding]:
     """Joins the rows that are about to be handed over, by each of a table's released keys."""
     for link in (link for link in links if link.child == name):
-        (child, ours), (parent, theirs) = (released[n].with_schema() for n in (name, link.parent))
+        child, parent = released[name], released[link.parent]
+        ours, theirs = (next(iter(each)).schema for each in (child, parent))
         if not (ours.keys() >= set(link.columns) and theirs.keys() >= set(link.keys)):
             continue
         like = [theirs[key] for key in link.keys]
         known, own = _keys(parent, link.keys, like), _keys(child, link.columns, like)
-        on = own.with_schema()[1].names()
+        on = next(iter(known)).columns
         orphans = join(own.map(pl.DataFrame.drop_nulls), known, on, "anti").height()
         found = (
             f"{how_many(orphans, 'row')} of {link} would join"

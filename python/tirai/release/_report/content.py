@@ -160,7 +160,7 @@ def _source(facts: ReportFacts, rows: Rows, product: OutputTable | None) -> Docu
         "quasi_outside_k": [
             name
             for name in rows.table.named("keep", "sensitive")
-            if name in rows.listed and KINDS[rows.kinds[name]].role == "quasi"
+            if name in rows.listed and rows.kinds and KINDS[rows.kinds[name]].role == "quasi"
         ],
         "declared_kinds": {
             n: c.kind for n, c in listed if c.kind and c.action not in ("invent", "fake")

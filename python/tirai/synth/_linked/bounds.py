@@ -21,8 +21,8 @@ _START = re.compile(
 _END = re.compile(
     r"\b(death|died|deceas|dod\b|stop|end|clos|churn|cancel|terminat|discharg|final|until|left)"
 )
-# So many of the people may break a bound, as faults of the data.
-_EXCEPTIONS = 0.02
+# So many of the people may break a bound, and anyone may in so many of their rows.
+_EXCEPTIONS, _STRAYS = 0.02, 0.1
 
 
 class Bound(NamedTuple):
@@ -71,7 +71,7 @@ def _limit(bound: Bound, source: pl.Series, dtype: pl.DataType) -> Floats:
     if dtype.is_float():
         return points
     if bound.upper:
-        return np.floor(points) + (ticks - 1) * bound.lenient
+        return np.floor(points) + max(ticks - 1, 0) * bound.lenient
     return np.floor(points) if bound.lenient else np.ceil(points)
 
 
@@ -144,10 +144,11 @@ def _classify(pair: Pair, rows: Level, first_only: bool) -> Integers:
     """
     above, beyond = _sides(pair.bound, rows, _is_mixed(pair.bound, rows))
 
-    def count(marked: np.ndarray) -> Floats:
+    def count(marked: np.ndarray) -> np.ndarray:
         return np.bincount(rows.people, marked)
 
-    filled, before, after = count(~np.isnan(above)), count(above < 0) > 0, count(beyond > 0) > 0
+    filled = count(~np.isnan(above))
+    before, after = (count(each) > _STRAYS * filled for each in (above < 0, beyond > 0))
     near = count(above <= pair.close) > (0 if first_only else filled / 2)
     lacking = count(np.isnan(above) & rows.frame[pair.bound.column].is_not_null().to_numpy()) > 0
     classes = np.select([before & after, before, after & ~near, lacking, after], [4, 3, 2, 5, 1], 0)

@@ -88,8 +88,8 @@ def refit(
     expectation propagation (Minka 2001). `pooled` is the table of `pool_margins`.
     """
     own, last = features[target.name].codes, features[memory_name("last", target.name)].codes
-    barred = np.isin(np.arange(target.size + 1), target.single).take(last)
-    barred = np.where(barred, last, np.uint16(target.size))
+    is_barred = np.isin(np.arange(target.size + 1), target.single).take(last)
+    barred = np.where(is_barred, last, np.uint16(target.size))
     chances = _core.Chances(weights.astype(np.float32), target.size, barred)
     for given, factor in fixed:
         chances.scale(_keys(given, features, len(weights)), factor.ravel())
@@ -102,7 +102,8 @@ def refit(
 
     def expected(table: Measured) -> Floats:
         found = chances.expected(keys[table], len(table.cells))
-        return np.bincount(table.cells.ravel(), found, table.noisy.size).reshape(table.noisy.shape)
+        sums = np.bincount(table.cells.ravel(), found, table.noisy.size)
+        return sums.astype(np.float64).reshape(table.noisy.shape)
 
     # A change to a state that persists is passed on to later rows, which `features` do not show.
     inertia = 0 if target.repeats else _persistence(own, last, weights, target)

@@ -153,7 +153,14 @@ class _Linked:
         sides = list(map(self._match, frames[link.parent], self._children))
         self.orphans = sides[1][2]
         shares = [orphans / max(len(found), 1) for found, _, orphans in sides]
-        self._add("orphans", [], *shares, shares[1], f"refers to no row in {self.orphans:,} rows")
+        self._add(
+            "orphans",
+            [],
+            shares[0],
+            shares[1],
+            shares[1],
+            f"refers to no row in {self.orphans:,} rows",
+        )
         rows = [np.flatnonzero(found >= 0) for found, _, _ in sides]
         if is_public or not all(map(len, rows)):
             return
@@ -288,7 +295,12 @@ class _Linked:
             f"{name} moves on by a median of {middles[1]:.3g}{word}, and really of {middles[0]:.3g}"
         )
         self._add(
-            "gaps", [name], *middles, self._shares(f"{name}: gaps{word and ' in days'}", gaps), said
+            "gaps",
+            [name],
+            middles[0],
+            middles[1],
+            self._shares(f"{name}: gaps{word and ' in days'}", gaps),
+            said,
         )
         return before, after
 

@@ -202,7 +202,7 @@ class _Tree:
         domains = self._domains(branch.table)
         domains = {n: d for n, d in domains.items() if not is_first or (n in constant) == (at == 0)}
         own, order, added = list(domains), keys.order if at else None, dict[str, pl.Series]()
-        parent = branch.parent and self.branches.index(branch.parent)
+        parent = self.branches.index(branch.parent) if branch.parent else None
         node = Node(branch.table, branch.link, parent, f"{spare} rows {at}", [], [], {})
         if order and (dtype := branch.frame[order].dtype) == pl.Datetime:
             node = replace(node, hour=f"{spare} hour")

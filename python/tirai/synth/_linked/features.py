@@ -17,7 +17,8 @@ from tirai._base.arrays import Floats
 from tirai._columns.codes import marking
 from tirai.synth._column import Codes, Column, Mask
 
-Rows = NDArray[np.integer[Any]]
+# Numbers of rows, in any type of integer.
+Rows = NDArray[Any]
 
 # The least number in each class of sizes and places.
 _CLASSES = np.array([1, 2, 3, 4, 5, 6, 7, 9, 12, 16, 22, 32, 48, 64, 128, 256, 512, 1024, 4096])
@@ -92,7 +93,7 @@ def groupings(counts: Floats, ordered: int) -> list[Codes]:
             groups = np.append(groups, np.where(apart, runs + np.arange(len(apart)), others))
         else:
             ranks = np.argsort(np.argsort(-shares, kind="stable"))
-            groups = ranks.clip(max=min(most, np.count_nonzero(shares)) - 1)
+            groups = ranks.clip(max=min(most, int(np.count_nonzero(shares))) - 1)
         groups = np.unique(groups, return_inverse=True)[1]
         if 1 < (size := int(groups.max()) + 1) < min(found, default=len(counts) + 1):
             found[size] = groups.astype(np.uint16)
@@ -165,7 +166,8 @@ class Families:
 
     @cached_property
     def positions(self) -> Rows:
-        return np.arange(self.height) - self.spread(self.starts)
+        positions: Rows = np.arange(self.height) - self.spread(self.starts)
+        return positions
 
     def marks(self, rows: Rows) -> Mask:
         return marking(rows, self.height)

@@ -256,10 +256,9 @@ def _with_stand_in(count: Column, table: CodedTable) -> Column:
     low, high = count.cells.limits or (0, 0)
     if len(count.bins) > 1 or count.name not in table.sparse:
         return count
-    ends = np.array([[1.0], [min(high, 3) + 1.0]])
-    return replace(
-        count, cells=Cells(count.cells.values, *ends, (low, high)), bins=[Bin([1], [1.0])]
-    )
+    ends = np.array([1.0]), np.array([min(high, 3) + 1.0])
+    cells = Cells(count.cells.values, *ends, (low, high))
+    return replace(count, cells=cells, bins=[Bin([1], [1.0])])
 
 
 def _targets(

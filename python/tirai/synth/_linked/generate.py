@@ -53,7 +53,7 @@ class Generator:
         for node in self.nodes:
             if node.parent is None:
                 level = draw_people(node, people, self._people, self.random)
-                tops = np.zeros(people, np.uint8)
+                tops: Rows = np.zeros(people, np.uint8)
             else:
                 level, tops = self._children(node, drawn, people)
             rows = _Drawn(node, level, np.ones(len(level.people), bool), tops)
@@ -116,8 +116,8 @@ class Generator:
                 keys, name, dtypes[name], people if per_person and kind != "key" else numbers
             )
         self._rows[node.table] += height
-        for each in keys.look_ups:
-            rows.kept[:] &= self._look_up(each, cells, dtypes, keys.order)
+        for look_up in keys.look_ups:
+            rows.kept[:] &= self._look_up(look_up, cells, dtypes, keys.order)
         level.frame = frame_from_series(each.alias(name) for name, each in cells.items())
         self._drop_excess(rows, self._of_table(node.table, drawn))
 
@@ -148,8 +148,8 @@ class Generator:
         wanted = wanted & (rows.tops == 0)
         rows.kept[:] &= ~wanted | (ends > starts)
         places = starts + (self.random.random(len(people)) * (ends - starts)).astype(np.int64)
-        places = pl.Series(places).set(pl.Series(~wanted | (ends == starts)), None)
-        return [each.gather(order).gather(places) for each in keys]
+        taken = pl.Series(places).set(pl.Series(~wanted | (ends == starts)), None)
+        return [each.gather(order).gather(taken) for each in keys]
 
     def _look_up(
         self, look_up: LookUp, cells: dict[str, pl.Series], dtypes: pl.Schema, order: str | None

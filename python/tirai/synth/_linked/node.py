@@ -167,9 +167,8 @@ def _bounded(
     floor, ceiling = window(node.bounds, column.name, dtype, level.cells, len(cells))
     points = points_of(cells).copy()
     if offset:
-        points = (np.where(np.isfinite(floor), floor, np.nan) + points).clip(
-            *map(float, offset.limits)
-        )
+        least, most = map(float, offset.limits)
+        points = (np.where(np.isfinite(floor), floor, np.nan) + points).clip(least, most)
         return cells_of(np.maximum(np.minimum(points, ceiling), floor), dtype)
     left = np.flatnonzero((points < floor) | (points > ceiling))
     for _ in range(0 if column.link else _TRIES):

@@ -38,7 +38,7 @@ class Destination:
                     target.add(name, dtypes[name], tables[name])
             return {name: Input(replace(address_of(path), table=name).url) for name in tables}
         with committing() as drafts:
-            folder = drafts.folder(path, lambda _: open_sink(path + os.sep) and None)
+            folder = drafts.folder(path, self._require_free)
             for name in tracked("Writing the tables", tables):
                 escaped = write_draft(
                     tables[name],
@@ -54,6 +54,9 @@ class Destination:
             n: pl.scan_parquet(f, glob=False) if f.suffix == ".parquet" else f
             for n, f in files.items()
         }
+
+    def _require_free(self, _: Path) -> None:
+        open_sink(self.sink.path + os.sep)
 
 
 def open_destination(

@@ -106,7 +106,7 @@ def plan_linked(
     private = {}
     for name, keys in plan_keys(tables, facts, limits).items():
         try:
-            ordered = [[a[1], b[1]] for a, b in pairs if a[0] == b[0] == name]
+            ordered: list[Iterable[str]] = [[a[1], b[1]] for a, b in pairs if a[0] == b[0] == name]
             declared = Declared(facts.get(name, {}), ordered, [])
             private[name] = _plan_table(
                 tables, name, keys, declared, public, (text or {}).get(name)
@@ -163,7 +163,7 @@ def _plan_table(
     types = None
     if text or source.origin.untyped:
         # A column that is in an ordering is read as numbers or dates.
-        chains = [*declared.orderings, *([keys.order] * 2 for _ in range(bool(keys.order)))]
+        chains = [*declared.orderings, *([name] * 2 for name in filter(None, [keys.order]))]
         types = plan_types(
             dtypes, Declared(schema, chains, []), text or source.origin.options, not text, ()
         )

@@ -111,7 +111,8 @@ def _seed(share: BudgetShare) -> int:
 
 def luck_of(people: pl.Series, share: BudgetShare) -> Floats:
     """A random number from 0 to below 1 for each person, which is the same wherever they stand."""
-    return (people.hash(_seed(share)).to_numpy() >> np.uint64(11)) / 2**53
+    luck: Floats = (people.hash(_seed(share)).to_numpy() >> np.uint64(11)) / 2**53
+    return luck
 
 
 def _option(look_up: LookUp, rows: pl.DataFrame, public: Mapping[str, pl.DataFrame]) -> pl.Series:
@@ -187,22 +188,8 @@ def arrange(plan: LinkedPlan, frames: Mapping[str, pl.DataFrame]) -> list[Branch
 
 def _in_order(parents: Rows, times: Floats | None) -> Rows:
     """A stable order by parent, and then by time, with null last."""
-    places = (
-        pl.Series(parents).to_frame("parent").select(pl.arg_sort_by("parent", maintain_order=True))
-    )
-    order: Rows = places.to_series().to_numpy()
-    if times is None:
-        return order
-    keys = pl.DataFrame({"parent": parents[order], "time": np.nan_to_num(times[order], nan=np.inf)})
-    # Most histories are in order already, and sorting by two columns is slow.
-    is_late = (pl.col("parent") == pl.col("parent").shift()) & (
-        pl.col("time") < pl.col("time").shift()
-    )
-    if not keys.select(is_late.any()).item():
-        return order
-    return order[
-        keys.select(pl.arg_sort_by("parent", "time", maintain_order=True)).to_series().to_numpy()
-    ]
+    keys = pl.DataFrame({"parent": parents} | ({} if times is None else {"time": times}))
+    return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
 
 
 def prune(branches: list[Branch], share: BudgetShare) -> list[Branch]:

@@ -6,22 +6,19 @@ that is the sensitivity of each marginal and of each score, however many rows a 
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tirai import _core
 from tirai._base.arrays import Floats, Integers
 from tirai._base.progress import progress
 from tirai._dp.share import BudgetShare
 from tirai.synth._column import Codes, Mask
 from tirai.synth._linked.estimation import Measured, pool_margins, refit
-from tirai.synth._linked.features import Feature, Features, Rows, features_at, groupings
+from tirai.synth._linked.features import Features, Rows, features_at
 from tirai.synth._linked.regression import (
-    MEMORIES,
     Factor,
     Regression,
     Target,
@@ -29,20 +26,17 @@ from tirai.synth._linked.regression import (
     memory_name,
     with_memories,
 )
+from tirai.synth._linked.views import MOST_CELLS, Candidate, Forms, Views
 from tirai.synth._linked.weights import PERSON, weigh
-
-# A feature and the number of one of its groupings or, for a target's distance from one of its
-# memories, the complement of that memory's number.
-View = tuple[str, int]
-# Some features, and last the target or a distance of it.
-Candidate = tuple[View, ...]
 
 # Scores count a weight in so many parts, and stay within 64 bits for so many people.
 _PARTS, _MOST_PEOPLE = 2**12, 2**27
-_STEPS = np.array([1, 2, 3, 5, 9])
-_MOST_ROUNDS, _MOST_PAIRS, _MOST_CELLS, _WIDEST_DISTANCE = 9, 1500, 4000, 130
+_MOST_ROUNDS, _MOST_PAIRS, _WIDEST_DISTANCE = 9, 1500, 130
 # Candidates are scored on about so many real rows, and on more people where the noise is large.
 _SCORED_ROWS, _SCORED_PEOPLE, _SCORED_SIGMAS = 150_000, 30_000, 4000
+# So many of the people have few enough rows that all of those count alike.
+_UNWEIGHTED = 0.88
+_CLEAR_SIGMAS = 600
 _SYNTHETIC_ROWS, _FITTED_CHANCES = 40_000, 2**19
 
 
@@ -89,7 +83,7 @@ def fit_regressions(
         found = with_memories(targets, drawn, synthetic.sizes)
         return synthetic._replace(features={**synthetic.features, **found})
 
-    drawn, forms = simulate(regressions), _Forms()
+    drawn, forms = simulate(regressions), Forms()
     real = real._replace(features={**real.features, **with_memories(targets, codes, real.sizes)})
     rate = min(max(_SCORED_PEOPLE, _SCORED_SIGMAS * share.sigma()) / people, 1)
     pools = [
@@ -100,6 +94,7 @@ def fit_regressions(
     ]
     if not (varied := [pool for pool in pools if pool.is_varied]):
         return regressions
+    # The clearer the rows stand out of the noise, the more is measured.
     signal = sum(pool.total for pool in varied) / len(varied) / share.sigma(len(varied))
     planned = round(len(varied) * float(np.clip(0.8 * signal ** (1 / 3), 1, 12)))
     choosing = float(np.clip(1.3 / max(signal, 1) ** (1 / 3), 0.05, 0.25))
@@ -134,7 +129,7 @@ def _choose(
 ) -> list[tuple["_Pool", Candidate]]:
     """Each choice is for another target, since two for one would mostly tell the same."""
     # Conditional scores are the better guide, and have twice the noise.
-    conditional = sum(pool.total for pool in pools) / len(pools) > 600 * sigma
+    conditional = sum(pool.total for pool in pools) / len(pools) > _CLEAR_SIGMAS * sigma
     selection, chosen = share.selection(count, _PARTS * PERSON * (1 + conditional)), []
     gains = {pool: pool.gains(drawn, sigma, conditional) for pool in pools}
     for _ in range(count):
@@ -145,7 +140,7 @@ def _choose(
 
 
 def _measure(chosen: Sequence[tuple["_Pool", Candidate]], share: BudgetShare) -> None:
-    exact = [pool.real.count([candidate]) for pool, candidate in chosen]
+    exact = [pool.count(candidate) for pool, candidate in chosen]
     noise = share.for_rows(PERSON, len(chosen))
     noisy = share.spend(noise)(np.concatenate(exact)) / PERSON
     tables = np.split(noisy, np.cumsum([len(each) for each in exact])[:-1])
@@ -153,37 +148,11 @@ def _measure(chosen: Sequence[tuple["_Pool", Candidate]], share: BudgetShare) ->
         pool.add(candidate, table, max(noise.sigma / PERSON, 1e-3))
 
 
-class _Forms(dict[str, list[Codes]]):
-    """The groupings of each feature, which are found from the first synthetic rows."""
-
-    def learn(self, name: str, feature: Feature) -> bool:
-        """Says whether the feature varies."""
-        if name not in self:
-            codes = feature.codes
-            counts = np.bincount(codes[:: len(codes) // 50_000 + 1], minlength=feature.size)
-            self[name] = groupings(counts.astype(float), feature.ordered)
-        return bool(self[name])
-
-
-@dataclass(eq=False)
-class _Counted:
+class _Counted(NamedTuple):
     """The rows that count for one target, with their weights."""
 
-    pool: "_Pool"
     features: Features
     weights: NDArray[np.uint32]
-
-    def count(self, candidates: Sequence[Candidate]) -> Integers:
-        views = {view: at for at, view in enumerate(dict.fromkeys(sum(candidates, ())))}
-        columns = [(self._codes(view), self.pool.size(view)) for view in views]
-        marginals = [[views[view] for view in candidate] for candidate in candidates]
-        return _core.weighted_counts(columns, self.weights, marginals).astype(np.int64)
-
-    def _codes(self, view: View) -> Codes:
-        codes = self.features[view[0]].codes
-        if view[1] < 0:
-            return self.pool.distances[self.features[self.pool.memories[~view[1]]].codes, codes]
-        return self.pool.groups(view).take(codes)
 
 
 class _Pool:
@@ -197,30 +166,27 @@ class _Pool:
         real: Sequences,
         drawn: Sequences,
         given: list[str],
-        forms: _Forms,
+        forms: Forms,
         counts: tuple[float, float],
     ) -> None:
         """`counts` has the noisy number of people, and the share of them that scores are of."""
         self.target = target = targets[at]
-        self.memories = [memory_name(memory, target.name) for memory in MEMORIES]
-        self._fixed, self._forms, self._sizes = fixed, forms, dict[View, int]()
+        self._fixed, self._views = fixed, Views(target, fixed[0].weights[0].astype(float), forms)
         self._real, (self._people, self._rate) = real, counts
-        # The last code is for none, which no counted row has.
-        self._own = [np.append(g, g[:1]) for g in groupings(fixed[0].weights[0], target.ordered)]
         self._measured: dict[Candidate, Measured] = {}
         self._pooled: Measured | None = None
         self._exact: list[Integers] = []
         self.candidates: dict[Candidate, int] = {}
         sizes = np.bincount(drawn.people[self._counts(drawn)])
-        self.is_varied = bool(self._own and sizes.any())
+        self.is_varied = bool(self._views.own and sizes.any())
         if not self.is_varied:
             return
-        self._typical = max(int(np.quantile(sizes[sizes > 0], 0.88)), 1)
+        self._typical = max(int(np.quantile(sizes[sizes > 0], _UNWEIGHTED)), 1)
         mass = np.minimum(sizes / self._typical, 1).sum()
         # An estimate of the real rows' weight, in people, until it has been measured.
         self.total = float(min(self._people, _MOST_PEOPLE) * mass / len(drawn.luck))
         names = [
-            *self.memories,
+            *self._views.memories,
             *(each.name for each in reversed(targets[:at])),
             *given,
             *(memory_name("last", each.name) for each in targets if each is not target),
@@ -238,17 +204,18 @@ class _Pool:
     def _counted(self, rows: Sequences, most: int, among: Mask | bool = True) -> _Counted:
         counted = self._counts(rows) & among
         found = weigh(rows.people, rows.luck, counted, typical=self._typical, most=most)
-        return _Counted(self, features_at(rows.features, lambda: found.rows), found.weights)
+        return _Counted(features_at(rows.features, lambda: found.rows), found.weights)
 
-    @property
-    def real(self) -> _Counted:
-        weights = np.zeros(len(self._real.people), np.uint32)
-        weights[self._counts(self._real)] = self._weights
-        return _Counted(self, self._real.features, weights)
+    def count(self, candidate: Candidate) -> Integers:
+        """Of all real rows."""
+        return self._views.count([candidate], self._real.features, self._weights)
 
     @cached_property
     def _weights(self) -> NDArray[np.uint32]:
-        return self._counted(self._real, PERSON).weights
+        counted, weights = self._counts(self._real), np.zeros(len(self._real.people), np.uint32)
+        found = weigh(self._real.people, self._real.luck, counted, typical=self._typical)
+        weights[found.rows] = found.weights
+        return weights
 
     @cached_property
     def _scored(self) -> _Counted:
@@ -264,59 +231,30 @@ class _Pool:
         found = self._counted(drawn, most, drawn.people < enough)
         return found if len(found.weights) > 100 else self._counted(drawn, most)
 
-    def groups(self, view: View) -> Codes:
-        name, form = view
-        return (self._own if name == self.target.name else self._forms[name])[form]
-
-    def size(self, view: View) -> int:
-        if view not in self._sizes:
-            self._sizes[view] = (
-                int((self.distances if view[1] < 0 else self.groups(view)).max()) + 1
-            )
-        return self._sizes[view]
-
-    @cached_property
-    def distances(self) -> Codes:
-        """The class of each step from one code to another. That of a first row is 0."""
-        size, ordered = self.target.size, self.target.ordered
-        before, after = np.indices((size + 1, size + 1))
-        steps = np.sign(after - before) * np.searchsorted(_STEPS, abs(after - before), "right")
-        near = np.where(np.maximum(before, after) < ordered, 3 + len(_STEPS) + steps, 1)
-        found = np.where(before == size, 0, np.where((before == after) & (near == 1), 2, near))
-        return np.unique(found, return_inverse=True)[1].reshape(found.shape).astype(np.uint16)
-
-    def _within(self, names: Sequence[str], cells: float, form: int = 0) -> Candidate:
-        """Coarsens the widest in turn, until the marginal has at most so many cells."""
-        views = [*((name, 0) for name in names), (self.target.name, form)]
-        counts = [*(len(self._forms[name]) for name in names), len(self._own)]
-        most = min(cells, _MOST_CELLS / (10 if form < 0 else 1))
-        while math.prod(sizes := list(map(self.size, views))) > most:
-            if not (open_ := [at for at, n in enumerate(counts) if 0 <= views[at][1] < n - 1]):
-                break
-            widest = max(open_, key=sizes.__getitem__)
-            views[widest] = (views[widest][0], views[widest][1] + 1)
-        return tuple(views)
-
     def opening(self, partner: str, sigma: float) -> Candidate:
-        return self._within([partner] * (partner in self._names), self.total / sigma / 4)
+        return self._views.within([partner] * (partner in self._names), self.total / sigma / 4)
 
     def _proposals(self, clear: float) -> Iterator[Candidate]:
         """`clear` is the number of cells that would each hold as much as their noise."""
         if not self.candidates:
-            yield self._within([], math.inf)
-            yield from (self._within([n], clear * x) for n in self._names for x in (0.15, 0.8))
-            for at, name in enumerate(self.memories[:4]):
+            yield self._views.within([], math.inf)
+            yield from (
+                self._views.within([n], clear * x) for n in self._names for x in (0.15, 0.8)
+            )
+            for at, name in enumerate(self._views.memories[:4]):
                 if name in self._names and 3 < self.target.size <= _WIDEST_DISTANCE:
-                    yield self._within([], math.inf, ~at)
+                    yield self._views.within([], math.inf, ~at)
         used = [name for each in self._measured for name, _ in each[:-1]]
-        used += [n for n in ("size", "is first", "is last", self.memories[0]) if n in self._names]
+        used += [
+            n for n in ("size", "is first", "is last", self._views.memories[0]) if n in self._names
+        ]
         for each in self._measured:
             names, form = [name for name, _ in each[:-1]], min(each[-1][1], 0)
             for extra in (name for name in dict.fromkeys(used) if name not in names):
                 if not form and len(names) < 3:
-                    yield self._within(sorted([*names, extra]), clear * 0.4)
-                elif form and not names and extra != self.memories[~form]:
-                    yield self._within([extra], clear / 2, form)
+                    yield self._views.within(sorted([*names, extra]), clear * 0.4)
+                elif form and not names and extra != self._views.memories[~form]:
+                    yield self._views.within([extra], clear / 2, form)
 
     def gains(self, drawn: Sequences, sigma: float, conditional: bool) -> Integers:
         """Each candidate's L1 distance from the synthetic rows, less what noise would add.
@@ -325,16 +263,19 @@ class _Pool:
         A row then moves its own cell and, in all by as much again, those that are expected.
         """
         proposed = dict.fromkeys(self._proposals(self.total / sigma))
-        cells = {each: math.prod(map(self.size, each)) for each in proposed}
-        if new := [c for c in proposed if c not in self.candidates and cells[c] <= 8 * _MOST_CELLS]:
+        cells = {each: math.prod(map(self._views.size, each)) for each in proposed}
+        if new := [c for c in proposed if c not in self.candidates and cells[c] <= 8 * MOST_CELLS]:
             self.candidates |= {each: cells[each] for each in new}
-            self._exact.append(self._scored.count(new))
+            self._exact.append(self._views.count(new, *self._scored))
         rows = self._synthetic(drawn, _SYNTHETIC_ROWS)
         weights, sizes = rows.weights.astype(float), np.array(list(self.candidates.values()))
         scale, sigma = self.total * self._rate / max(weights.sum(), 1), sigma * self._rate
-        expected, exact = rows.count(list(self.candidates)) * scale, np.concatenate(self._exact)
+        expected, exact = (
+            self._views.count(list(self.candidates), *rows) * scale,
+            np.concatenate(self._exact),
+        )
         if conditional:
-            widths = np.array([self.size(each[-1]) for each in self.candidates])
+            widths = np.array([self._views.size(each[-1]) for each in self.candidates])
             widths = widths.repeat(sizes // widths)
             real, ours = (
                 np.add.reduceat(x, widths.cumsum() - widths).repeat(widths)
@@ -357,56 +298,11 @@ class _Pool:
         if candidate in self._measured:
             self._measured[candidate].add(noisy, sigma)
         else:
-            self._measured[candidate] = self._table(candidate, noisy, sigma)
+            self._measured[candidate] = self._views.table(candidate, noisy, sigma)
         tables = self._measured.values()
         precisions = [1 / (each.sigma**2 * each.noisy.size) for each in tables]
         total = np.average([each.noisy.sum() for each in tables], weights=precisions)
         self.total = float(np.clip(total, sum(precisions) ** -0.5, _MOST_PEOPLE))
-
-    def _table(self, candidate: Candidate, noisy: Floats, sigma: float) -> Measured:
-        *views, own = candidate
-        given, table = [(v[0], self.groups(v)) for v in views], noisy.reshape(-1, self.size(own))
-        rows, columns = np.arange(0, table.size, table.shape[1])[:, None], np.arange(table.shape[1])
-        if own[1] < 0:
-            given.append((self.memories[~own[1]], np.arange(self.target.size + 1, dtype=np.uint16)))
-            cells = (rows[:, None] + self.distances[:, :-1]).reshape(-1, self.target.size)
-        else:
-            cells = rows + self.groups(own)[:-1]
-        places = np.indices([self.size(view) for view in views]).reshape(len(views), len(table))
-        sums = [(np.zeros(len(table), int), columns)] * bool(views)
-        for view, place in zip(views, places, strict=True):
-            sums.append((self._coarse(view)[place], columns if own[1] < 0 else self._coarse(own)))
-            sums += [(place, columns)] * (len(views) > 1)
-        trends = [
-            (self._places(view)[place], self._places(own))
-            for view, place in zip(views, places, strict=True)
-            if own[1] >= 0 and self.target.ordered > 1 and self._real.features[view[0]].ordered > 1
-        ]
-        sums = [(r, c) for r, c in sums if 2 * (r.max() + 1) * (c.max() + 1) <= table.size]
-        return Measured(
-            given,
-            cells,
-            table,
-            sigma,
-            np.ones(table.shape),
-            sums,
-            trends,
-            None if own[1] < 0 else self.groups(own)[:-1],
-        )
-
-    def _places(self, view: View) -> Floats:
-        """The rank of each group that has codes which lie in order."""
-        groups = self.groups(view)[: self._real.features[view[0]].ordered]
-        sizes = np.bincount(groups, minlength=self.size(view))
-        return np.where(sizes > 0, np.cumsum(sizes > 0), np.nan)
-
-    def _coarse(self, view: View) -> Integers:
-        """For each group of the view, its group among about four."""
-        forms = self._own if view[0] == self.target.name else self._forms[view[0]]
-        coarse = next((each for each in forms[view[1] :] if each.max() < 5), forms[-1])
-        found = np.zeros(self.size(view), int)
-        found[self.groups(view)] = coarse
-        return found
 
     def refit(self, drawn: Sequences) -> None:
         rows = self._synthetic(

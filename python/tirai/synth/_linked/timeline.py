@@ -13,7 +13,7 @@ from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
 from tirai.synth import _points
 from tirai.synth._column import Codes, Column, Formula
-from tirai.synth._discretize.table import code_table
+from tirai.synth._discretize.table import Hints, code_table
 from tirai.synth._linked.bounds import cells_of, offset_type
 from tirai.synth._linked.features import Families, Feature, Features, Rows, features_at, single_bins
 from tirai.synth._linked.regression import Regression, Target, draw
@@ -32,11 +32,11 @@ _TRIES = 4
 def extent(column: Column) -> tuple[float, float]:
     """The least and greatest point that a column of ranges draws."""
     column = column.link.own if isinstance(column.link, Formula) else column
-    cells, first = column.cells, len(column.cells.values)
-    drawn = [cell - first for bin in column.bins for cell in bin.cells if cell >= first]
-    if not drawn:
-        return (float(np.clip(0, *map(float, cells.limits or (0, 0)))),) * 2
-    return float(cells.lows[drawn].min()), float(cells.highs[drawn].max() - cells.whole)
+    (low, high), cells = column.extent, column.cells
+    if low > high:
+        least, most = cells.limits or (0, 0)
+        return (float(min(max(least, 0), most)),) * 2
+    return float(low), float(high - cells.whole)
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,8 @@ def with_hours(
     moved[families.starts] = True
     shifts[families.starts] *= points[families.starts] - floor >= day
     leaders = np.flatnonzero(moved)
-    return points + shifts[leaders].repeat(np.diff(leaders, append=len(points)))
+    shifted: Floats = points + shifts[leaders].repeat(np.diff(leaders, append=len(points)))
+    return shifted
 
 
 def fit_timeline(
@@ -213,10 +214,11 @@ def fit_timeline(
     for_gaps, for_starts = share.split(3, 2)
     lengths = Range((0, _points.limits(offset_type(time.dtype))[1]), declared=False)
 
+    within = Range((0, min(line._extent[1] - line._extent[0], lengths.limits[1])), declared=True)
     gaps = cells_of(np.diff(points, prepend=0), offset_type(time.dtype))
     later = ~families.marks(families.starts)
     gap, counts, gap_codes = _bin(
-        gaps, weigh(families.people, luck, later, most=1).rows, lengths, for_gaps
+        gaps, weigh(families.people, luck, later, most=1).rows, within, for_gaps
     )
     gap_codes[families.starts] = len(gap.bins)
     target = Target("gap", len(gap.bins), gap.ordered_bins, after_first=True)
@@ -262,7 +264,9 @@ def _bin(
 ) -> tuple[Column, Floats, Codes]:
     """Learns bins from the `sample`, a row a person. Gives their noisy counts, and all codes."""
     frame = cells.to_frame("time")
-    table = code_table(from_frame(frame[sample]), frame.schema, {"time": domain}, share, {})
+    own, hints = share.take(0.4), Hints(favoured=["time"])
+    table = code_table(from_frame(frame[sample]), frame.schema, {"time": domain}, own, {}, hints)
+    share.absorb(own)
     return table.columns[0], table.one_way[0].counts, np.array(table.code(frame).to_series())
 
 
