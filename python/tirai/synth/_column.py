@@ -51,7 +51,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.values) + len(self.lows)
 
-    @property
+    @cached_property
     def singles(self) -> Mask:
         """Which cells hold a single value."""
         narrow = self.highs <= _points.after(self.lows, self.whole)
