@@ -69,9 +69,7 @@ class Expressions:
             return self._expression.map_batches(
                 fakes.checked, return_dtype=pl.String, is_elementwise=not fakes.distinct
             )
-        return self._expression.map_batches(
-            lambda keys: fakes.checked(keys).cast(keys.dtype), return_dtype=pl.self_dtype()
-        )
+        return self._expression.map_batches(fakes.in_own_type, return_dtype=pl.self_dtype())
 
     def redact(
         self,

@@ -46,9 +46,9 @@ impl FakeForm {
         Ok(Self(fake::Form::new(&key, parts, layout.transpose()?, permutes, max_length, tail)?))
     }
 
-    fn fakes(&self, py: Python<'_>, frames: Vec<Bound<'_, PyAny>>, skip: usize) -> PyResult<Cells> {
+    fn fakes(&self, py: Python<'_>, frames: Vec<Bound<'_, PyAny>>) -> PyResult<Cells> {
         let chunks = read_all(&frames)?;
-        run(py, |stop| self.0.fakes(&chunks, skip, stop)).map(|fakes| Cells(fakes.into_data()))
+        run(py, |stop| self.0.fakes(&chunks, stop)).map(|fakes| Cells(fakes.into_data()))
     }
 }
 

@@ -359,7 +359,7 @@ def identity(case):
     layout = case.choice([None, ("#-##", "1", "0")])
     form = [["0", "1", "é"], ["2", "3"], check][: case.randint(0, 3)]
     forms = case.call(_core.FakeForm, KEY, form, layout, True, 4, case.randint(0, 3))
-    pl.Series(case.call(forms.fakes, [ids.to_frame()], 1))
+    pl.Series(case.call(forms.fakes, [ids.to_frame()]))
 
 
 def spans(case):

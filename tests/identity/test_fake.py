@@ -190,17 +190,6 @@ def test_max_length_changes_only_the_fakes_that_are_too_long(kind, most):
     assert kind != "email" or cut.str.contains(r"^[a-z]+(\.[a-z0-9]+)+@example\....$").all()
 
 
-def test_avoiding_redraws_only_the_fakes_that_are_real_or_taken():
-    real = fakes("phone", people(5000)).unique()
-    plain = Fakes("phone", **TERMS)
-    found = plain.avoiding(real[:100], "+1" + real.str.replace_all("-", ""))(real[:100])
-    assert not found.is_in(real.implode()).any()
-    assert (found != plain(real[:100])).equals(plain(real[:100]).is_in(real.implode()))
-    values = people(20_000)
-    unique = Fakes("postcode", **TERMS, distinct=True)
-    assert unique(values).n_unique() < unique.avoiding(values)(values).n_unique() == len(values)
-
-
 def test_a_changed_list_of_fakers_is_an_error_and_not_other_fakes(monkeypatch):
     from faker.providers.person import pt_BR
 

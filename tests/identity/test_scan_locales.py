@@ -36,7 +36,7 @@ def test_a_persian_table():
     ("name", "english"),
     [
         ("كد ملي", "nationalid"),
-        ("نام\u200cخانوادگی", "surname"),
+        ("نام\u200cخانوادگی", "surname"),  # noqa: RUF001
         ("客户姓名", "customer fullname"),
         ("Телефон клиента", "phone customer"),
         ("KundenNummer", "kunden number"),

@@ -130,28 +130,28 @@ impl Form {
         Ok(Self { secrets: Secrets::new(key), parts, layout, permuted, max_length, tail, room })
     }
 
-    /// The fake of each cell, after passing over the first `skip` that it could have had.
-    pub fn fakes(&self, chunks: &[Ids], skip: usize, stop: &Stop) -> Result<StringViewArray> {
+    /// The fake of each cell. Null and empty cells stay so.
+    pub fn fakes(&self, chunks: &[Ids], stop: &Stop) -> Result<StringViewArray> {
         let room = |_: &[u8]| self.room;
         let Some(layout) = &self.layout else {
             return map_text(chunks, &self.secrets, stop, room, |value, draws, _, out| {
-                self.text(value, draws, skip, out)
+                self.text(value, draws, out)
             });
         };
         map_text(chunks, &self.secrets, stop, room, |value, draws, walker, out| {
             let (own, (out, bare)) = (layout.read(value), out.split_at_mut(LONGEST));
             let len = match own.zip(self.permuted) {
-                Some((own, size)) => self.permute(own, size, skip, walker, bare),
+                Some((own, size)) => self.permute(own, size, walker, bare),
                 None => None,
             };
-            let len = len.or_else(|| self.number(value, layout.width, draws, skip, bare))?;
+            let len = len.or_else(|| self.number(value, layout.width, draws, bare))?;
             Some(layout.write(value, own, self.max_length, &bare[..len], out))
         })
     }
 
     #[inline(always)]
-    fn text(&self, value: &[u8], mut draws: Draws, skip: usize, out: &mut [u8]) -> Option<usize> {
-        first_after(skip, || {
+    fn text(&self, value: &[u8], mut draws: Draws, out: &mut [u8]) -> Option<usize> {
+        first_success(|| {
             let len = self.spell(|count| draws.below(count), out)?;
             let len = if len > self.max_length { self.cut(&mut out[..len])? } else { len };
             (!is_same_text(value, &out[..len])).then_some(len)
@@ -164,10 +164,9 @@ impl Form {
         value: &[u8],
         width: usize,
         mut draws: Draws,
-        skip: usize,
         out: &mut [u8],
     ) -> Option<usize> {
-        first_after(skip, || {
+        first_success(|| {
             let len = self.spell(|count| draws.below(count), out)?;
             (len == width && !Layout::ends_in(value, &out[..len])).then_some(len)
         })
@@ -178,7 +177,6 @@ impl Form {
         &self,
         own: Written,
         size: u128,
-        skip: usize,
         walker: &mut Walker,
         out: &mut [u8],
     ) -> Option<usize> {
@@ -198,7 +196,7 @@ impl Form {
             self.spell(pick, out).filter(|len| *len == symbols.len())
         };
         spell(number, out).filter(|len| out[..*len] == symbols)?;
-        first_after(skip, || {
+        first_success(|| {
             number = walker.next(number, size)?;
             spell(number, out)
         })
@@ -230,14 +228,11 @@ impl Form {
     }
 }
 
-/// What `attempt` gives after it has succeeded `skip` times.
 #[inline(always)]
-fn first_after(mut skip: usize, mut attempt: impl FnMut() -> Option<usize>) -> Option<usize> {
+fn first_success(mut attempt: impl FnMut() -> Option<usize>) -> Option<usize> {
     for _ in 0..MOST_DRAWS {
-        match attempt() {
-            Some(len) if skip == 0 => return Some(len),
-            Some(_) => skip -= 1,
-            None => {}
+        if let Some(len) = attempt() {
+            return Some(len);
         }
     }
     None

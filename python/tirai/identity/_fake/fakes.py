@@ -1,6 +1,5 @@
 """The function from values to fakes, for one kind, key, domain and locale."""
 
-import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,9 +19,6 @@ from tirai.identity._operators.tokens import core_frames, spell_ids
 
 _NO_LIMIT = 2**31
 _IPV6_LENGTH = 38
-# After so many draws that are all taken, the range is too full, and the next are from a larger one.
-_DRAWS_IN_RANGE = 8
-_MOST_DRAWS = 64
 
 
 class Settings(NamedTuple):
@@ -71,8 +67,6 @@ class Fakes:
     def _set_up(self, settings: Settings) -> None:
         self.settings = settings
         self.kind, self.distinct = settings.kind, settings.distinct
-        # The values that `avoiding` has drawn again, and their fakes.
-        self._redrawn: pl.DataFrame | None = None
         self._core = (
             _core.FakeKeys(settings.own_key, settings.max_length)
             if self.kind == "key"
@@ -90,21 +84,26 @@ class Fakes:
 
     def __call__(self, values: pl.Series) -> pl.Series:
         """Checks for no collision, so it can be given any batch of a column."""
+        if values.dtype == pl.Object:
+            return self._each(values)  # It is refused, and could not be searched for repeats.
         return by_value(values, self._each).alias(values.name)
 
-    def _each(self, values: pl.Series, skip: int = 0) -> pl.Series:
+    def _each(self, values: pl.Series) -> pl.Series:
         if isinstance(self._core, _core.FakeKeys):
             return replace_keys(values, self._core, self.settings.max_length)
         values = unwrapped(values)
         frames = core_frames(values)
-        fakes = pl.Series(self._core.fakes(frames, skip))
+        fakes = pl.Series(self._core.fakes(frames))
         if self.kind == "ip" and self.settings.max_length >= _IPV6_LENGTH:
-            is_v6 = _text(values).str.contains(":.*:").fill_null(False)
+            is_v6 = (
+                spell_ids(values)
+                .cast(pl.String, strict=False)
+                .str.contains(":.*:")
+                .fill_null(False)
+            )
             if is_v6.any():
-                fakes = pl.Series(self._ipv6.fakes(frames, skip)).zip_with(is_v6, fakes)
-        if self._redrawn is None:
-            return fakes
-        return _text(values).replace_strict(*self._redrawn, default=fakes)
+                fakes = pl.Series(self._ipv6.fakes(frames)).zip_with(is_v6, fakes)
+        return fakes
 
     def may_collide(self, dtype: pl.DataType) -> bool:
         """Whether the fakes must be distinct, and are not so by their construction."""
@@ -117,6 +116,12 @@ class Fakes:
             self.require_none(count_collisions(values, fakes), values.name)
         return fakes
 
+    def in_own_type(self, keys: pl.Series) -> pl.Series:
+        """As `checked`, for an expression, whose type must be known before it is run."""
+        if isinstance(keys.dtype, pl.Enum):
+            raise InvalidType(f"Column {keys.name!r} is an Enum. Cast it to String first.")
+        return self.checked(keys).cast(keys.dtype)
+
     def require_none(self, collisions: int, column: str) -> None:
         if collisions:
             raise InvalidValue(
@@ -125,54 +130,6 @@ class Fakes:
                 "may do. Otherwise use the kind 'key', which keeps each value's shape and gives "
                 "no collisions, or raise max_length if you set one."
             )
-
-    def avoiding(self, values: pl.Series, forbidden: pl.Series | None = None) -> "Fakes":
-        """The same fakes, but for those that equal a real value, which are drawn again.
-
-        So are those that collide, if the fakes must be distinct. Case does not count, and in a
-        number neither do punctuation and dialling prefixes.
-
-        Args:
-            values: All the values that will be given a fake, in any order.
-            forbidden: Further values that no fake may equal.
-        """
-        if self.kind == "key":
-            raise InvalidValue("A replaced key cannot be drawn again.")
-        left = _text(values).drop_nulls().unique().sort()
-        left = left.filter(left != "")
-        real = pl.concat([left, left.clear() if forbidden is None else _text(forbidden)])
-        taken, source = self._comparable(real), Fakes.of(self.settings)
-        redrawn = []
-        for draw in range(_MOST_DRAWS):
-            if draw == _DRAWS_IN_RANGE and self.kind in ("phone", "card", "ip"):
-                source = Fakes.of(self.settings._replace(distinct=True))
-            fakes = source._each(left, draw)
-            plain = self._comparable(fakes)
-            is_free = ~plain.is_in(taken.implode())
-            if self.distinct:
-                is_free &= plain.is_first_distinct()
-                taken = pl.concat([taken, plain])
-            if draw:
-                redrawn.append(pl.DataFrame({"value": left, "fake": fakes}).filter(is_free))
-            if (left := left.filter(~is_free)).is_empty():
-                avoiding = copy.copy(self)
-                avoiding._redrawn = pl.concat(redrawn) if redrawn else None
-                return avoiding
-        raise InvalidValue(
-            f"There are too few fakes of the kind {self.kind} for the values of {values.name!r}. "
-            "Use the kind 'key', which keeps each value's shape."
-        )
-
-    def _comparable(self, text: pl.Series) -> pl.Series:
-        kind, _, locale, distinct, max_length = self.settings
-        layout, lower = recipe(kind, locale, distinct, max_length).layout, text.str.to_lowercase()
-        if layout is None:
-            return lower.str.strip_chars()
-        return lower.str.replace_all("[^0-9a-z]+", "").str.tail(layout[0].count("#"))
-
-
-def _text(values: pl.Series) -> pl.Series:
-    return spell_ids(unwrapped(values)).cast(pl.String, strict=False)
 
 
 def count_collisions(values: pl.Series, fakes: pl.Series) -> int:
