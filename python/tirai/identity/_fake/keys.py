@@ -21,12 +21,9 @@ def replace_keys(keys: pl.Series, core: _core.FakeKeys, max_length: int) -> pl.S
         return _replace_uuids(keys, core)
     if is_text(dtype):
         return _replace_text(keys.cast(pl.String), core, max_length)
-    if dtype in FIT_INT64:
-        new = pl.Series(core.integers(core_frames(keys)))
-        greatest = pl.select(dtype.max()).to_series()
-    elif dtype.is_integer():
-        new = pl.Series(core.texts(core_frames(keys)))
-        greatest = pl.select(dtype.max()).to_series()
+    if dtype.is_integer():
+        replace = core.integers if dtype in FIT_INT64 else core.texts
+        new, greatest = pl.Series(replace(core_frames(keys))), keys.upper_bound()
     elif isinstance(dtype, pl.Decimal) and dtype.scale == 0 and (dtype.precision or 0) >= 3:
         new = pl.Series(core.texts(core_frames(keys)))
         greatest = pl.Series(["9" * (dtype.precision or 0)]).cast(dtype)
