@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from stdnum import iban, luhn
 from stdnum.es import ccc
 from tirai._base.errors import InvalidType, InvalidValue, MissingExtra
-from tirai.identity import FAKE_KINDS, FAKE_LOCALES, Fakes
+from tirai.identity import FAKE_KINDS, FAKE_LOCALES, Fakes, numbered_emails, numbered_names
 from tirai.identity._fake import forms
 
 TERMS = {"key": bytes(range(32)), "domain": "staging"}
@@ -218,3 +218,11 @@ def test_a_changed_list_of_fakers_is_an_error_and_not_other_fakes(monkeypatch):
 def test_bad_arguments_are_refused_by_name(kinds, options, error, message):
     with pytest.raises(error, match=message):
         tirai.fake(pl.DataFrame({"x": ["a"], "f": [1.5], "l": [["a"]]}), kinds, **TERMS, **options)
+
+
+def test_numbered_people_all_differ_also_past_the_pairs_of_names():
+    starts = (0, 689_000, 690_000 * 691 - 1000, 2**36 - 2000)
+    numbers = pl.concat(pl.int_range(start, start + 2000, eager=True) for start in starts)
+    numbers = pl.concat([numbers, pl.int_range(0, 2**36, 690_000 * 97, eager=True)]).unique()
+    assert numbered_emails(numbers).n_unique() == len(numbers)
+    assert re.fullmatch(r"[A-Z]\w+ [A-Z]\w+", numbered_names(pl.Series([7])).item())

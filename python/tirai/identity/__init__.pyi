@@ -1,6 +1,8 @@
 from tirai.identity._fake.fakes import Fakes as Fakes
 from tirai.identity._fake.kinds import FAKE_KINDS as FAKE_KINDS
 from tirai.identity._fake.kinds import FAKE_LOCALES as FAKE_LOCALES
+from tirai.identity._fake.numbered import numbered_emails as numbered_emails
+from tirai.identity._fake.numbered import numbered_names as numbered_names
 from tirai.identity._fake.table import fake as fake
 from tirai.identity._operators.keys import fingerprint as fingerprint
 from tirai.identity._operators.keys import read_key as read_key

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
@@ -14,13 +13,12 @@ from tirai._base.validate import check_choice, listing, require_column
 from tirai._columns.frames import is_ordered
 from tirai._columns.text import is_text
 from tirai._dp.domain import MOST_CATEGORIES, Bounds, typed_values
+from tirai.identity import numbered_emails, numbered_names
 from tirai.synth import _points
 
 KINDS = ("key", "name", "email")
-# As many as there are made-up names.
+# There are more made-up names than this.
 MOST_ROWS = 2**36 - 1
-
-_SYLLABLES = pl.Series([consonant + vowel for consonant in "bdfgklmnprstvwyz" for vowel in "aeio"])
 
 
 @dataclass(frozen=True)
@@ -58,14 +56,7 @@ class Surrogate:
             return numbers.cast(self.dtype).alias(self.name)
         if self.kind == "key":
             return ("synthetic-" + numbers.cast(pl.String)).cast(self.dtype).alias(self.name)
-        # An odd multiplier is one-to-one on 36 bits, which are six syllables.
-        digits = numbers.to_numpy().astype(np.uint64) * np.uint64(0x9E3779B97)
-        parts = [_SYLLABLES.gather((digits >> (6 * at)) % 64) for at in range(6)]
-        first, last = parts[0] + parts[1] + parts[2], parts[3] + parts[4] + parts[5]
-        if self.kind == "name":
-            made = (first + " " + last).str.to_titlecase()
-        else:
-            made = first + "." + last + "@example.com"
+        made = numbered_names(numbers) if self.kind == "name" else numbered_emails(numbers)
         return made.cast(self.dtype).alias(self.name)
 
 

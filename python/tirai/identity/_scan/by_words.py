@@ -25,11 +25,13 @@ _HOUSE_NUMBER = r"(?:^|[ ,./#])[0-9]{1,5}\pL?(?:$|[ ,./-])|[0-9A-Z][号號座番
 
 def as_listed(column: Profile) -> Finding | None:
     """Values that are something else more often than they are people's names."""
-    if not column.is_varied or column.matching(r"\pL") < MOST:
+    if not column.is_varied or column.matching(r"\pL") < MOST or column.are_abbreviations:
         return None
-    shares = {what: column.listed(what) for what in _LISTS}
+    # The first list is short, and loading the others takes half a second.
+    is_settled = column.listed("region") >= 0.8
+    shares = {what: column.listed(what) for what in (["region"] if is_settled else _LISTS)}
     best = max(shares, key=shares.__getitem__)
-    if shares[best] >= 0.5 and shares[best] > column.name_words:
+    if is_settled or (shares[best] >= 0.5 and shares[best] > column.name_words):
         kind, plural = _LISTS[best]
         return Finding(kind, f"{shares[best]:.0%} of the values are known {plural}.")
     if (share := column.bordered_by("company_word")) >= 0.25:

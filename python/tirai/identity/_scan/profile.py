@@ -75,6 +75,11 @@ class Profile:
     def is_numeric(self) -> bool:
         return len(self.numbers) >= 0.9 * self.size > 0
 
+    @cached_property
+    def are_abbreviations(self) -> bool:
+        """Short codes, for which the gazetteer need not be loaded."""
+        return self.matching("^[A-Z0-9]{1,3}$") >= MOST
+
     @property
     def are_years(self) -> bool:
         """Keys that pass through these numbers also go on beyond them."""
@@ -137,12 +142,11 @@ class Profile:
     @cached_property
     def name_words(self) -> float:
         """The share of the cells' words that are names in some locale. Initials do not count."""
-        known = words_of("name")
         words = self.plain.str.extract_all(WORD).explode().drop_nulls()
         words = words.filter(words.str.len_bytes() > 2)
-        if words.n_unique() < 5:
+        if words.n_unique() < 5 or self.are_abbreviations:
             return 0.0
-        found = are_in(words, known)
+        found = are_in(words, known := words_of("name"))
         # These are written with the surname in front, and no space after it.
         if (glued := words.str.contains(f"^[{_UNSPACED}]{{2,5}}$")).any():
             found |= glued & words.str.contains(f"^[{HAN_SURNAMES}].{{1,2}}$")
