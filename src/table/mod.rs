@@ -17,6 +17,7 @@ mod recall;
 mod register;
 mod sample;
 mod shuffle;
+mod slots;
 mod text;
 mod words;
 

@@ -17,6 +17,8 @@ pub const MISSED: u64 = u64::MAX;
 /// A key space up to this size is counted as it is, however few the rows.
 const SMALL_SPACE: u64 = 1 << 18;
 const MOST_KEYS: usize = 1 << 17;
+/// Where an array could count all possible keys, it takes less time than sampling more than these.
+const FEW_KEYS: usize = 1 << 14;
 
 enum Step<'a> {
     /// Appends columns whose joint code fits 32 bits and is below `radix`.
@@ -38,14 +40,18 @@ impl<'a> Packer<'a> {
         let rows = columns[0].len();
         let mut packer = Self { steps: Vec::new(), space: 1 };
         for coder in coders {
-            if packer.space.checked_mul(coder.radix().into()).is_none() && !packer.squeeze(rows) {
+            if packer.space.checked_mul(coder.radix().into()).is_none()
+                && !packer.squeeze(rows, MOST_KEYS)
+            {
                 return None;
             }
             packer.append(coder);
         }
         // Counts in an array touch no more memory than a dictionary of the keys would.
-        if packer.space > SMALL_SPACE.max((rows / (2 * rayon::current_num_threads())) as u64) {
-            packer.squeeze(rows);
+        let share = (rows / rayon::current_num_threads()) as u64;
+        if packer.space > SMALL_SPACE.max(share / 2) {
+            let fits_array = packer.space <= (2 * share).min(1 << 24);
+            packer.squeeze(rows, if fits_array { FEW_KEYS } else { MOST_KEYS });
         }
         Some(packer)
     }
@@ -66,9 +72,9 @@ impl<'a> Packer<'a> {
         self.steps.push(Step::Append { radix: coder.radix(), coders: vec![coder] });
     }
 
-    fn squeeze(&mut self, rows: usize) -> bool {
+    fn squeeze(&mut self, rows: usize, most: usize) -> bool {
         let mut seen = Seen { packer: self, keys: Dictionary::new(), scratch: Scratch::new() };
-        let few = learn(rows, MOST_KEYS, &mut seen);
+        let few = learn(rows, most, &mut seen);
         if few {
             let keys = seen.keys;
             self.space = keys.len().max(1) as u64;

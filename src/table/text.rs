@@ -2,11 +2,14 @@
 
 use std::hash::BuildHasher;
 
+use super::BLOCK;
 use super::column::{INLINE, Text};
 use super::dictionary::{Dictionary, Key, combine};
 use super::recall::Recall;
-use super::{BLOCK, UNKNOWN};
+use super::slots::{SLOTS, Slots};
 use crate::machine::prefetch_ahead;
+
+const KEYED: usize = 28;
 
 /// A column's known strings: the inline ones, and the long ones.
 type Dictionaries<'a> = (&'a Dictionary<u128>, &'a Dictionary<Long<'a>>);
@@ -62,51 +65,10 @@ fn hash_bytes(bytes: &[u8]) -> u64 {
     foldhash::quality::FixedState::default().hash_one(bytes)
 }
 
-/// The codes of a few short keys, each found in one step and with no branch.
-///
-/// A key whose slot was taken is not held, so [`ABSENT`] only says to ask the dictionary.
-struct Slots<const N: usize> {
-    slots: Box<[([u64; N], u32); SLOTS]>,
-    factor: u64,
-}
-
-const SLOT_BITS: u32 = 12;
-const SLOTS: usize = 1 << SLOT_BITS;
-const ABSENT: u32 = UNKNOWN - 1;
-
-impl<const N: usize> Slots<N> {
-    /// Picks the best of a few hashes. Of keys that still collide, the first is held.
-    fn new(keys: &[([u64; N], u32)]) -> Self {
-        let slots_used = |&factor: &u64| {
-            let mut used = [false; SLOTS];
-            let mut is_new = |key| !std::mem::replace(&mut used[Self::slot(key, factor)], true);
-            keys.iter().filter(|(key, _)| is_new(key)).count()
-        };
-        let factors = (1..=8).map(|power| 0x9e37_79b9_7f4a_7c15_u64.wrapping_pow(power));
-        let factor = factors.max_by_key(slots_used).unwrap_or(1);
-        let mut slots = Box::new([([0; N], ABSENT); SLOTS]);
-        keys.iter().rev().for_each(|entry| slots[Self::slot(&entry.0, factor)] = *entry);
-        Self { slots, factor }
-    }
-
-    #[inline(always)]
-    fn slot(key: &[u64; N], factor: u64) -> usize {
-        let folded = key.iter().fold(0, |sum: u64, word| sum.rotate_left(29) ^ word);
-        (folded.wrapping_mul(factor) >> (64 - SLOT_BITS)) as usize
-    }
-
-    #[inline(always)]
-    fn code(&self, key: &[u64; N]) -> u32 {
-        let (held, code) = &self.slots[Self::slot(key, self.factor)];
-        let differences = held.iter().zip(key).fold(0, |all, (a, b)| all | (a ^ b));
-        std::hint::select_unpredictable(differences == 0, *code, ABSENT)
-    }
-}
-
 /// A faster way to the codes of a long column with few values.
 pub(super) struct Shortcut {
-    inline: Slots<2>,
-    long: Slots<4>,
+    inline: Slots<u128>,
+    long: Slots<[u64; 4]>,
 }
 
 impl Shortcut {
@@ -120,7 +82,7 @@ impl Shortcut {
         (few && 2 * fit >= long.len() && rows >= Self::LEAST_ROWS).then(|| {
             // The view of a null is most often zero, as that of the empty string is.
             let views = [0].iter().chain(inline.keys());
-            let views = views.map(|view| (halves(*view), inline.code(view)));
+            let views = views.map(|view| (*view, inline.code(view)));
             let longs = long.keys().iter().zip(inline.len() as u32..);
             let longs = longs.filter_map(|(long, code)| Some((long_key(long.bytes)?, code)));
             Self {
@@ -140,7 +102,10 @@ impl Shortcut {
         codes: &mut [u32],
     ) {
         for (views, codes) in views.chunks(64).zip(codes.chunks_mut(64)) {
-            let mut left = encode_inline(&self.inline, views, codes);
+            let mut left = self.inline.encode(views, codes);
+            if left != 0 && recall.is_none() {
+                left = encode_keyed(&self.long, text, (views, left), codes);
+            }
             while left != 0 {
                 let at = left.trailing_zeros() as usize;
                 left &= left - 1;
@@ -148,50 +113,58 @@ impl Shortcut {
                 codes[at] = match recall {
                     _ if view as u32 <= INLINE => inline_code(known.0, view),
                     Some(recall) => recall.code(view, |bytes| long_code(known, bytes)),
-                    None => {
-                        let bytes = text.bytes(view);
-                        bytes.first().inspect(|&first| prefetch_ahead(first));
-                        match long_key(bytes).map_or(ABSENT, |key| self.long.code(&key)) {
-                            ABSENT => long_code(known, bytes),
-                            code => code,
-                        }
-                    }
+                    None => long_code(known, text.bytes(view)),
                 };
             }
         }
     }
 }
 
-#[inline(always)]
-fn halves(view: u128) -> [u64; 2] {
-    [view as u64, (view >> 64) as u64]
+/// Writes the codes of the views that have a bit in `left`, and returns a bit for each that it missed.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+#[inline(never)]
+fn encode_keyed(
+    slots: &Slots<[u64; 4]>,
+    text: &Text,
+    (views, mut left): (&[u128], u64),
+    codes: &mut [u32],
+) -> u64 {
+    let (mut missed, codes) = (left, &mut codes[..views.len()]);
+    // Neighbours share a buffer as a rule, so only that of the first is looked at.
+    let first = views[left.trailing_zeros() as usize];
+    let (number, buffer) = ((first >> 64) as u32, text.onwards(first & u128::MAX >> 32));
+    while left != 0 {
+        let (at, rest) = (left.trailing_zeros() as usize, left & (left - 1));
+        let view = views[at];
+        if let Some(bytes) =
+            buffer.get((view >> 96) as usize..).and_then(<[u8]>::first_chunk::<KEYED>)
+            && (view >> 64) as u32 == number
+            && let Some(key) = key_in(bytes, view as u32 as usize)
+            && let Some(code) = slots.code(&key)
+        {
+            prefetch_ahead(bytes);
+            (codes[at], missed) = (code, missed ^ left ^ rest);
+        }
+        left = rest;
+    }
+    missed
 }
 
-/// The length and every byte of a string that is not inline, if it has at most 28.
+/// The length and every byte of a string that is not inline, if it has at most [`KEYED`].
 #[inline(always)]
 pub(super) fn long_key(bytes: &[u8]) -> Option<[u64; 4]> {
-    if !(13..=28).contains(&bytes.len()) {
+    key_in(bytes, bytes.len())
+}
+
+/// The [`long_key`] of the first `len` bytes.
+#[inline(always)]
+fn key_in(bytes: &[u8], len: usize) -> Option<[u64; 4]> {
+    if !(13..=KEYED).contains(&len) {
         return None;
     }
     let word = |at: usize| bytes[at..].first_chunk().map(|&bytes| u64::from_le_bytes(bytes));
-    let last = bytes.len() - 8;
-    Some([word(0)? << 32 | bytes.len() as u64, word(4)?, word(last.min(12))?, word(last)?])
-}
-
-/// Writes the codes of up to 64 views, and returns a bit for each that is [`ABSENT`].
-#[multiversion::multiversion(targets("x86_64+avx2+bmi2"))]
-fn encode_inline(slots: &Slots<2>, views: &[u128], codes: &mut [u32]) -> u64 {
-    let ((lines, rest), (code_lines, code_rest)) =
-        (views.as_chunks::<4>(), codes.as_chunks_mut::<4>());
-    for (codes, views) in code_lines.iter_mut().zip(lines) {
-        prefetch_ahead(views);
-        codes.iter_mut().zip(views).for_each(|(code, &view)| *code = slots.code(&halves(view)));
-    }
-    code_rest.iter_mut().zip(rest).for_each(|(code, &view)| *code = slots.code(&halves(view)));
-    if !codes.iter().fold(false, |any, &code| any | (code == ABSENT)) {
-        return 0;
-    }
-    codes.iter().zip(0..64).fold(0, |bits, (&code, at)| bits | u64::from(code == ABSENT) << at)
+    let last = len - 8;
+    Some([word(0)? << 32 | len as u64, word(4)?, word(last.min(12))?, word(last)?])
 }
 
 #[inline(never)]
