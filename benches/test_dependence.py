@@ -1,6 +1,7 @@
-"""PrivBC's cores: MIC beside minepy, and marginals beside NumPy."""
+"""PrivBC's cores: MIC beside minepy and version 0.1.0, and marginals beside NumPy."""
 
 import math
+import time
 from itertools import combinations
 
 import numpy as np
@@ -8,7 +9,6 @@ import polars as pl
 import pytest
 import tables
 import tirai
-from timing import best
 from tirai import _core
 
 
@@ -25,20 +25,18 @@ def test_mic(race, figure, peer, tmp_path):
     race(lambda: tirai.mic(frame), {"minepy": seconds}, faster=20)
 
 
-def test_mic_of_a_million_rows(race):
-    """The baseline only counts each grid's points, each in its own pass, scaled up from ten."""
+def test_mic_of_a_million_rows(figure, peer, tmp_path):
+    """One run of each version, in processor seconds."""
     random, rows = np.random.default_rng(0), 10**6
     x = random.random(rows)
-    frame, cells = pl.DataFrame({"x": x, "y": x + random.random(rows)}), int(rows**0.6)
-    places, ranks = np.arange(rows), np.argsort(np.argsort(frame["y"].to_numpy()))[np.argsort(x)]
-
-    def count_ten_grids():
-        for high in np.linspace(2, cells // 2, 10, dtype=int):
-            np.bincount(places * (15 * (cells // high)) // rows * high + ranks * high // rows)
-
-    race(
-        lambda: tirai.mic(frame), {"NumPy": best(count_ten_grids) / 10 * cells}, faster=4, rounds=1
-    )
+    frame = pl.DataFrame({"x": x, "y": x + random.random(rows)})
+    frame.write_ipc(tmp_path / "pair.arrow")
+    seconds, theirs = peer("released", "run_released.py", "mic", tmp_path / "pair.arrow")
+    start = time.process_time()
+    ours, own = tirai.mic(frame)[0, -1], time.process_time() - start
+    figure("difference", abs(ours - theirs), at_most=1e-12)
+    note = f"tirai {own:.3g} s, version 0.1.0 {seconds:.3g} s"
+    figure("times as fast", seconds / own, at_least=4, note=note)
 
 
 @pytest.mark.parametrize("name", ["acs", "adult-coded"])

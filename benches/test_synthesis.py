@@ -152,14 +152,16 @@ def test_pruning_aim_by_clusters(figure, name):
 
 
 @pytest.mark.filterwarnings("ignore:Too sparse")
-@pytest.mark.parametrize("step", ["privbc", "auto", "sample"])
-def test_ten_million_rows(race, step):
+@pytest.mark.parametrize(("step", "target"), [("privbc", 6), ("auto", 4), ("sample", 5)])
+def test_ten_million_rows(race, peer, step, target, tmp_path):
     """Nine columns with strings and nulls, of which nothing is declared."""
     frame = tables.real("census")[:, :9]
     method = "privbc" if step == "sample" else step
     fit = partial(tirai.synth.fit, frame, epsilon=1, method=method, unit="row")
     ours = partial(fit().sample, len(frame)) if step == "sample" else fit
-    race(ours, {"Polars' shuffle": lambda: frame.sample(fraction=1, shuffle=True)}, rounds=2)
+    frame.write_ipc(tmp_path / "rows.arrow")
+    released = peer("released", "run_released.py", step, tmp_path / "rows.arrow")
+    race(ours, {"version 0.1.0": released}, faster=target, rounds=2)
 
 
 def test_the_duration_of_the_clinics_visits(figure):

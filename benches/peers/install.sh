@@ -13,6 +13,8 @@ from_pypi() {
 
 micromamba create --yes --quiet --prefix "$PWD/.peers/minepy" --channel conda-forge python=3.10 minepy
 micromamba create --yes --quiet --prefix "$PWD/.peers/sdcmicro" --channel conda-forge r-sdcmicro
+# Some targets are set against version 0.1.0, which takes Rust to build.
+from_pypi released "git+file://$PWD@a4b41bb"
 from_pypi noise opendp diffprivlib 'scikit-learn<1.6'
 from_pypi dpmm dpmm
 from_pypi anonymity anjana pycanon

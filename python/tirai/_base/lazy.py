@@ -1,10 +1,26 @@
 """A package's public names, each imported when it is first used."""
 
 import ast
+import gc
 import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+
+
+def import_without_collecting(name: str) -> None:
+    """Importing Polars makes no garbage, and looking for some would add a tenth to its time."""
+    if not gc.isenabled() or gc.get_freeze_count():
+        import_module(name)
+        return
+    gc.disable()
+    try:
+        import_module(name)
+    finally:
+        # Together these move the new objects to the generation that is seldom looked at.
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
 
 
 def exports_of(name: str) -> tuple[list[str], Callable[[str], object], Callable[[], list[str]]]:

@@ -21,7 +21,7 @@ from tirai._engine.table import Backend, Change, PartitionedTable
 # The types that a narrow column can have. It moves only rightwards from batch to batch.
 _WIDTHS = (pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Int32, pl.UInt32, pl.Int64, pl.String)
 # Batches are joined to about this size, which spreads the calls for each column over more rows.
-_BATCH = 2**25
+_BATCH = 2**24
 
 
 class TooManyValues(Exception):

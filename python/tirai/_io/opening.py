@@ -21,7 +21,6 @@ from tirai._engine.create import from_frame
 from tirai._engine.table import PartitionedTable
 from tirai._io.databases.address import is_database
 from tirai._io.databases.frames import table_behind
-from tirai._io.databases.opening import open_database
 from tirai._io.files import open_files
 from tirai._io.folders import Files, is_parquet, is_pattern, is_uri, list_files
 from tirai._io.formats.arrow import from_arrow, needs_pyarrow
@@ -145,6 +144,8 @@ def _open_path(
         # Under DP the cells cannot show whether the century matters.
         raise InvalidValue(f"The date format of {path} has two-digit years. {CENTURY_HINT}")
     if is_database(path):
+        from tirai._io.databases.opening import open_database
+
         source = replace(
             open_database(path, private=private).select(options, columns), origin=origin
         )

@@ -191,21 +191,27 @@ class Table:
     def drop(self, reason: str, rows: PartitionedTable) -> None:
         """Drops `rows`, as `overwrite` takes them. A row keeps the first reason that it got."""
         if (rows := rows.columns([ROW_ID]).persist()).height():
-            first = pl.col(DROP_REASON).fill_null(pl.lit(reason, _REASON))
-            self._give_reason(rows, first, reason)
+            self._give_reasons(self.overwrite(DROP_REASON, rows, _first_reason(reason)), reason)
 
     def restore(self, reason: str, rows: PartitionedTable) -> None:
         """Keeps `rows` after all. They were dropped for that reason."""
         if (rows := rows.columns([ROW_ID]).persist()).height():
-            self._give_reason(rows, pl.lit(None, _REASON), reason)
+            self._give_reasons(self.overwrite(DROP_REASON, rows, pl.lit(None, _REASON)), reason)
 
-    def _give_reason(self, rows: PartitionedTable, value: pl.Expr, recounted: str) -> None:
-        self.store(self.overwrite(DROP_REASON, rows, value))
+    def _give_reasons(self, reasons: PartitionedTable, recounted: str) -> None:
+        self.store(reasons)
         counts = self.dropped | {recounted: self.count(pl.col(DROP_REASON) == recounted)}
         self.dropped = {each: counts[each] for each in REASONS if counts.get(each)}
 
     def drop_where(self, reason: str, condition: pl.Expr) -> None:
-        self.drop(reason, self.read({ROW_ID: ROW_ID}, condition))
+        if self.count(condition):
+            tested = self.read({name: name for name in [DROP_REASON, *condition.meta.root_names()]})
+            given = pl.when(condition).then(_first_reason(reason)).otherwise(DROP_REASON)
+            self._give_reasons(tested.map(lambda p: p.select(given.alias(DROP_REASON))), reason)
+
+
+def _first_reason(reason: str) -> pl.Expr:
+    return pl.col(DROP_REASON).fill_null(pl.lit(reason, _REASON))
 
 
 def pick(columns: Columns, names: Iterable[str]) -> dict[str, str]:

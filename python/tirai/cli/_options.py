@@ -3,16 +3,17 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tirai._base.atomic import require_writable
 from tirai._base.errors import InvalidValue
 from tirai._base.files import FilePath
-from tirai._io.origins import require_apart
-from tirai._io.sink import Output, open_sink
 from tirai.cli._tables import Command, by_column, columns_option
+
+if TYPE_CHECKING:
+    from tirai._io.sink import Output, Sink
 
 partition_option = columns_option(
     "--partition-by", "Columns that name Hive partitions in the output folder."
@@ -40,13 +41,18 @@ def per_column(
 
 
 def check_outputs(
-    output: Output | None, inputs: Sequence[FilePath | None], *files: Path | None
-) -> None:
+    output: "Output | None", inputs: Sequence[FilePath | None], *files: Path | None
+) -> "Sink | None":
     """Refuses, before any work is done, an `output` or `files` that cannot or must not be made."""
+    # A command that writes nothing starts sooner without these.
+    from tirai._io.origins import require_apart
+    from tirai._io.sink import open_sink
+
     sink = open_sink(output, *inputs)
     require_apart(files, [*inputs, *(sink.paths if sink else ())])
     for file in filter(None, files):
         require_writable(file)
+    return sink
 
 
 def distance_options(command: Command) -> Command:

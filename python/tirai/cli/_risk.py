@@ -13,7 +13,6 @@ from tirai._base import charts
 from tirai._base.files import FilePath
 from tirai._engine.create import from_frame
 from tirai._io.options import Options
-from tirai._io.sink import open_sink
 from tirai.cli._options import QUASI, check_outputs, distance_options, json_option, person_option
 from tirai.cli._tables import NEW, NEW_TABLE, TABLE, columns_option, reads_tables
 
@@ -63,7 +62,7 @@ def risk(
     """Measure how easily the people in FILE can be singled out."""
     size, table = (population, None) if isinstance(population, float) else (None, population)
     output = tirai.Output(by_row) if by_row else None
-    check_outputs(output, [file, table], chart)
+    sink = check_outputs(output, [file, table], chart) if output or chart else None
     if chart:
         charts.check(chart)
     found = tirai.risk(
@@ -73,7 +72,7 @@ def risk(
         by_row=output is not None,
         **options,
     )
-    if (sink := open_sink(output)) and (rows := found.by_row) is not None:
+    if sink and (rows := found.by_row) is not None:
         sink.write(from_frame(rows), rows.schema)
     if chart:
         found.chart(chart)

@@ -1,13 +1,15 @@
 """The tables of an open database as lazy frames, which all read its one snapshot."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from tirai._io.databases.database import Database
 from tirai._io.source import Source
+
+if TYPE_CHECKING:
+    from tirai._io.databases.database import Database
 
 _ATTRIBUTE = "_tirai_table"
 
@@ -15,8 +17,8 @@ _ATTRIBUTE = "_tirai_table"
 class StoredTable(NamedTuple):
     """Some columns of a table, in a database that is open both ways."""
 
-    plain: Database
-    private: Database
+    plain: "Database"
+    private: "Database"
     name: str
     columns: Sequence[str]
 
