@@ -35,6 +35,17 @@ def test_a_command_does_not_load_the_others(tmp_path):
     assert not {"tirai.synth", "tirai.queries", "tirai.audit", "pydantic", "numpy"} & loaded
 
 
+def test_a_release_of_real_rows_loads_no_private_mechanism():
+    table = {"anonymize": {"k": 2}, "columns": {"age": "quasi"}}
+    policy = {"version": 1, "purpose": "research", "tables": {"t": table}}
+    loaded = loaded_by(f"tirai.release.run({policy}, {{'t': pl.DataFrame({{'age': [31, 31]}})}})")
+    assert not {"tirai.synth", "tirai.queries", "tirai.audit"} & loaded
+
+
+def test_the_garbage_collector_is_left_as_it_was():
+    loaded_by("import gc; assert gc.isenabled() and not gc.get_freeze_count()")
+
+
 def test_a_mistyped_command_is_refused_and_the_help_lists_all():
     assert CliRunner().invoke(main, ["riks"]).exit_code == 2
     shown = CliRunner().invoke(main, ["--help"]).output

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import tirai
-from tirai.release import _private, _run
+from tirai.release import _private
 from tirai.release._steps.products import Provenance
 
 MARCH = dt.date(2026, 3, 6)
@@ -30,10 +30,10 @@ def run(release, monkeypatch):
         made = []
 
         def make_products(*arguments):
-            made.extend(_private.make_products(*arguments))
+            made.extend(_private._products.make_products(*arguments))
             return made
 
-        monkeypatch.setattr(_run, "make_products", make_products)
+        monkeypatch.setattr(_private, "make_products", make_products)
         monkeypatch.setattr(_private._products, "selection", lambda _: now.selection)
         terms = {"person": "id", "max_rows": 1, "period_column": "day", "statistics": statistics}
         options = {"budget": budget, "as_of": now.as_of, "dry_run": dry_run}

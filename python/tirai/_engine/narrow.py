@@ -58,6 +58,7 @@ def numbered(batches: PartitionedTable, names: Collection[str]) -> PartitionedTa
     narrower = _Narrower(names, keeps_values=False)
     start, ended = sizes.take(rest := narrower.narrow_all(batches), sizes.HELD, _held_bytes)
     if ended:
+        _core.give_back()
         return InMemoryTable(pl.concat(start, how="vertical_relaxed"))
     # Partitions must have the same types, so those are as wide as any can need.
     wide = {n: pl.UInt32() if narrower.given[n] == pl.String else narrower.given[n] for n in names}

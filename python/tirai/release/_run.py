@@ -1,4 +1,7 @@
-"""A release from top to bottom: read, select, protect, pseudonymize, check, publish."""
+"""A release from top to bottom: read, select, protect, pseudonymize, check, publish.
+
+Synthesis, queries, attacks and staging are imported only by a release that uses them.
+"""
 
 import datetime as dt
 from collections.abc import Callable, Mapping
@@ -23,11 +26,9 @@ from tirai.release._checks.proxies import find_proxies
 from tirai.release._job import REPORT, Job, require_replaceable
 from tirai.release._policy.columns import REDACTED
 from tirai.release._policy.loading import load
-from tirai.release._private import make_products, open_budget
 from tirai.release._report.content import ReportFacts, for_approver, for_recipient
 from tirai.release._report.render import Report, draft_report
 from tirai.release._result import Release, ReleasedTables
-from tirai.release._staging.copying import copy_database
 from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
 from tirai.release._steps.products import OutputTable, Shuffled
 from tirai.release._steps.pseudonymize import Pseudonyms, Stamps, pinned_key, require_same_vault
@@ -99,13 +100,18 @@ def run(
     if rules.preset == "staging":
         if frames:
             raise InvalidValue("A staging copy reads all of its source. Leave out frames.")
+        from tirai.release._staging.copying import copy_database
+
         with redact_errors():
             return copy_database(job, key, consent, origin)
     if rules.uses(*REDACTED):
         # A missing model is reported before any table is read.
         Redaction.of(rules, key)
     require_same_vault(rules, key, job.last_reports)
-    budget = open_budget(rules, budget, today)
+    if rules.private or budget is not None:
+        from tirai.release._private import make_products, open_budget
+
+        budget = open_budget(rules, budget, today)
 
     with (
         before_the_charge() if rules.private else redact_errors(),

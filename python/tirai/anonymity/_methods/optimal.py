@@ -28,6 +28,7 @@ from tirai._columns.frames import canonical
 from tirai._columns.sanitize import compact
 from tirai._engine.joins import join, left_join
 from tirai._engine.ops import ROWS, collect_codes, dictionary_encode, distinct, zip_entries
+from tirai._engine.sizes import in_order
 from tirai._engine.table import PartitionedTable
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.encoded import EncodedHierarchy, encode_hierarchy
@@ -279,8 +280,15 @@ def _relabel(
         # The columns that are about to be replaced need no filtering.
         blanks = [pl.lit(None).alias(labels.name) for labels, _ in columns.values()]
         part, index = part.with_columns(blanks).filter(stays), index.filter(stays)
-    for key, (labels, codes) in columns.items():
-        part = part.with_columns(labels[codes[entries[key]][index]])
+
+    def labelled(key: str) -> pl.Series:
+        labels, codes = columns[key]
+        of_entry = codes[entries[key]]
+        if 2 * len(of_entry) < len(index):
+            return labels[of_entry][index]  # Only the second gather is as long as the rows.
+        return labels[of_entry[index]]
+
+    part = part.with_columns(in_order(partial(labelled, key) for key in columns))
     return part.with_columns(canonical(part[name]) for name in plain)
 
 

@@ -27,7 +27,6 @@ from tirai._io.opening import open_table
 from tirai._io.select import Columns, Roles, computes, plain_names, select
 from tirai.anonymity._risk.frequency_set import NO_ROWS, SIZE, FrequencySet, Measures
 from tirai.anonymity._risk.report import Disclosure, Risk
-from tirai.anonymity._risk.respelling import normalize
 from tirai.anonymity._risk.sample import Sample, with_sample_risk
 from tirai.anonymity._risk.sensitive import Ordered, declared_order
 
@@ -168,6 +167,9 @@ def risk(
         sample = Sample.of(roles.split(roles.read().collect()))
         measures = _measure_rows(["class"], pl.DataFrame({"class": sample.classes.group_ids}))
         return with_sample_risk(_report(measures, threshold), sample, size)
+
+    # It loads the hierarchies, which a plain count does without.
+    from tirai.anonymity._risk.respelling import normalize
 
     # A quasi-identifier is only compared, so its spelling matters only beside another table's.
     compared = dict.fromkeys([] if population is None or computes(quasi) else quasi_names)

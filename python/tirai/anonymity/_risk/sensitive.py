@@ -16,7 +16,6 @@ from tirai._columns.headings import is_code, words
 from tirai._columns.text import infer_dtype, is_text
 from tirai._engine.ops import distinct
 from tirai._io.source import Source
-from tirai.anonymity._hierarchy.automatic import warn_of_strays
 
 Ordered = Iterable[str] | Mapping[str, bool] | None
 
@@ -178,5 +177,7 @@ def _in_order(typed: pl.Series, keys: pl.Series) -> pl.Series:
         return first.set(keys.is_null(), None)
     if (numbers := keys.cast(pl.Float64, strict=False)).null_count() == keys.null_count():
         return numbers
+    from tirai.anonymity._hierarchy.automatic import warn_of_strays
+
     warn_of_strays(keys)
     return keys

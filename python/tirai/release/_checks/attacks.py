@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -21,12 +22,13 @@ from tirai._engine.table import PartitionedTable, partition_seed
 from tirai._relational.links import Cascade
 from tirai._relational.table import DROP_REASON, KEPT, PERSON, ROW_ID, pick
 from tirai.anonymity import BLANKING
-from tirai.audit import Exposure, exposure
 from tirai.release._policy.columns import COMPARABLE
-from tirai.release._private import declared_types
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable, without_dictionary
 from tirai.release._steps.read import apply_changes
 from tirai.release._steps.rows import Rows
+
+if TYPE_CHECKING:
+    from tirai.audit import Exposure
 
 _TRIALS = 2000
 _MOST_ROWS = 100_000
@@ -114,7 +116,10 @@ def _findings(product: OutputTable, columns: list[str], members: pl.Expr) -> lis
     return findings + [note(text) for text in found.notes[:-1]]
 
 
-def _exposure(product: OutputTable, columns: list[str], members: pl.Expr) -> Exposure:
+def _exposure(product: OutputTable, columns: list[str], members: pl.Expr) -> "Exposure":
+    from tirai.audit import exposure
+    from tirai.release._private import declared_types
+
     rows, table = product.rows, product.rows.table
     person = PERSON if rows.is_linked else rows.repeated_person
     key, whose = spare_name(columns, "k"), spare_name(columns, "w")

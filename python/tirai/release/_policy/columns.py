@@ -10,7 +10,6 @@ from tirai._dp.domain import Bounds
 from tirai.anonymity import Hierarchy
 from tirai.identity import FAKE_KINDS, FAKE_LOCALES, KINDS
 from tirai.release._policy.section import Count, File, Section
-from tirai.synth import KINDS as INVENTED
 
 _SHOWN = ("kind", "allow", "round", "bottom", "top", "born", "at")
 _HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")
@@ -110,6 +109,8 @@ class Column(Section):
         if self.action in (*PSEUDONYMS, "key") and not self.domain:
             raise ValueError(f'name its domain: {{ as = "{self.action}", domain = "patient" }}')
         if self.action == "invent":
+            from tirai.synth import KINDS as INVENTED
+
             check_choice("kind", self.kind, INVENTED)
         if self.action == "fake":
             check_choice("kind", self.kind, FAKE_KINDS)

@@ -22,7 +22,6 @@ from tirai.release._checks.attacks import Finding
 from tirai.release._checks.gate import Verdict
 from tirai.release._checks.proxies import ProxyAttribute
 from tirai.release._policy.model import Policy, Statistic
-from tirai.release._private import declared_types
 from tirai.release._report import wording
 from tirai.release._report.render import BY_SAFE_HARBOR
 from tirai.release._steps.products import DpOutput, Microdata, OutputTable
@@ -30,7 +29,6 @@ from tirai.release._steps.pseudonymize import Stamps
 from tirai.release._steps.read import apply_changes
 from tirai.release._steps.rows import Rows
 from tirai.release._steps.write import File
-from tirai.synth import evaluate
 
 VERSION = 1
 _COMPARED = 200_000
@@ -191,6 +189,9 @@ def _removed(rows: Rows, name: str) -> Document:
 
 def _distances(product: DpOutput) -> dict[str, float]:
     """The total variation distance of each synthetic column from the real one."""
+    from tirai.release._private import declared_types
+    from tirai.synth import evaluate
+
     rows, learned = product.rows, product.rows.table.named("private")
     if product.statistic or not (learned and rows.kept_count and product.height):
         return {}
