@@ -85,6 +85,11 @@ def test_by_person_named_in_strings(race, names):
     race(lambda: private(frame, LOOSE), polars(frame), within=4)
 
 
+def test_by_person_named_by_uuids_with_limits_that_cut_most_rows(race):
+    frame = visits().with_columns(person=pl.format("{}{}", pl.lit(""), uuids(visits()["person"])))
+    race(lambda: private(frame, TIGHT), polars(frame))
+
+
 @pytest.mark.parametrize(
     ("name", "rows", "faster"), [("opendp", ROWS, 3), ("pipelinedp", ROWS // 20, 100)]
 )

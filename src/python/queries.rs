@@ -100,13 +100,19 @@ fn used() -> Error {
 #[pymethods]
 impl People {
     #[new]
+    #[pyo3(signature = (rows, person, nobody, only_for = None))]
     fn new(
         py: Python<'_>,
         rows: &mut GroupedRows,
         person: Column,
         nobody: Option<usize>,
+        only_for: Option<(u32, u32, u32)>,
     ) -> PyResult<Self> {
-        run(py, |stop| queries::People::new(&mut rows.0, person, nobody, stop)).map(Some).map(Self)
+        let only_for =
+            only_for.map(|(groups, rows, total)| ContributionBounds { groups, rows, total });
+        run(py, |stop| queries::People::new(&mut rows.0, person, nobody, only_for, stop))
+            .map(Some)
+            .map(Self)
     }
 
     fn contributions<'py>(&self, py: Python<'py>) -> PyResult<[Numbers<'py>; 3]> {

@@ -1,5 +1,6 @@
 //! Bounds what each person adds to a query, by random sampling.
 
+use super::crowds::for_each_person;
 use super::people::Visit;
 use super::sums::add_up;
 use super::uniform::UniformSampler;
@@ -51,6 +52,16 @@ impl Tally {
             most = most.max(*rows);
         }
         (distinct, most)
+    }
+
+    /// Whether the bounds cut nothing of `visits`.
+    #[inline(always)]
+    fn fits(&mut self, visits: &[Visit], bounds: ContributionBounds) -> bool {
+        let (distinct, most) = self.count(visits);
+        self.groups[..distinct].iter().for_each(|&group| self.rows[group as usize] = 0);
+        distinct <= bounds.groups as usize
+            && most <= bounds.rows
+            && visits.len() <= bounds.total as usize
     }
 
     /// Keeps a uniform sample of the groups, and of the rows in each. Counts the person in those.
@@ -111,6 +122,7 @@ impl People {
     /// For each person, in no set order: how many groups they are in, their most rows in one, and
     /// their rows in all.
     pub fn contributions(&self, stop: &Stop) -> Result<(Vec<u32>, Vec<u32>, Vec<u32>)> {
+        require(self.names.is_none(), "These people are not to be counted.")?;
         let start = || Ok((Tally::new(self.groups, 0)?, Vec::new()));
         let workers = self.fold(stop, start, |(tally, found), _, partition| {
             for visits in partition.people() {
@@ -123,7 +135,8 @@ impl People {
     }
 
     /// Drops from `rows`, which these people were made from, all that pass the bounds. Returns the
-    /// people that each group keeps, whatever the total cuts, and the people in all.
+    /// people that each group keeps, whatever the total cuts, and the people in all. Those numbers
+    /// mean nothing unless the people were to be counted.
     ///
     /// What a person keeps is a uniform sample, whose distribution depends on their own rows only.
     pub fn bound(
@@ -141,6 +154,13 @@ impl People {
         let start = || Ok((Tally::new(self.groups, rows.len())?, zeroed(self.groups)?, 0));
         let workers = self.fold(stop, start, |(tally, people, all), number, partition| {
             let mut rng = UniformSampler::new(source.stream(number as u64));
+            if let Some(names) = &self.names {
+                let cut: Vec<_> =
+                    partition.people().filter(|crowd| !tally.fits(crowd, bounds)).collect();
+                return for_each_person(names, &cut, |visits| {
+                    tally.sample(visits, bounds, people, &mut rng)
+                });
+            }
             for visits in partition.people() {
                 tally.sample(visits, bounds, people, &mut rng);
                 *all += 1;

@@ -1,6 +1,7 @@
 //! The exact totals behind private queries, and the bounds on what one person adds to them.
 
 mod bounding;
+mod crowds;
 mod matches;
 mod people;
 mod rows;

@@ -1,11 +1,12 @@
 //! Brings each person's rows together: scatter them into partitions, then sort each one in cache.
 
-use super::GroupedRows;
+use super::crowds::{are_seldom_cut, crowds};
 use super::rows::BATCH;
+use super::{ContributionBounds, GroupedRows};
 use crate::error::require;
 use crate::groups::{Numbers, numbers};
 use crate::machine::{pieces, prefetch, share_out, zeroed};
-use crate::table::Column;
+use crate::table::{Column, is_slow_to_register};
 use crate::{Result, Stop};
 
 const ROWS_PER_PARTITION: usize = 1 << 15;
@@ -28,19 +29,31 @@ pub struct People {
     partitions: usize,
     places: usize,
     pub(super) groups: usize,
+    /// The person of each row, if the records have only [`crowds`].
+    pub(super) names: Option<Column>,
 }
 
 impl People {
-    /// Drops from `rows` all that have the same person as the row `nobody`.
+    /// Drops from `rows` all that have the same person as the row `nobody`, whose person is null.
+    /// People who are `only_for` some bounds, and not to be counted, may be left in crowds.
     pub fn new(
         rows: &mut GroupedRows,
         person: Column,
         nobody: Option<usize>,
+        only_for: Option<ContributionBounds>,
         stop: &Stop,
     ) -> Result<Self> {
         rows.require_fit(&person)?;
         require(nobody.is_none_or(|row| row < rows.len()), "No such row.")?;
-        let Numbers { of_row: persons, space } = numbers(&[person], stop)?;
+        let mut hashed = None;
+        if let Some(bounds) = only_for.filter(|_| is_slow_to_register(&person)) {
+            hashed =
+                Some(crowds(&person, stop)?).filter(|found| are_seldom_cut(found, rows, bounds));
+        }
+        let (Numbers { of_row: persons, space }, names) = match hashed {
+            Some(crowds) => (crowds, Some(person)),
+            None => (numbers(&[person], stop)?, None),
+        };
         if let Some(nobody) = nobody.map(|row| persons[row]) {
             rows.drop_where(|word| {
                 let persons = persons[64 * word..].iter().zip(0..64);
@@ -88,7 +101,7 @@ impl People {
                 Ok(())
             },
         )?;
-        Ok(Self { records, bounds, partitions, places: space.div_ceil(partitions), groups })
+        Ok(Self { records, bounds, partitions, places: space.div_ceil(partitions), groups, names })
     }
 
     /// Each batch's first row, and its records of `partition`.

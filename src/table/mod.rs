@@ -30,7 +30,7 @@ pub use look_up::look_up;
 pub(crate) use narrow::{MOST_BYTES, MOST_VALUES, code_type, integer_type};
 pub use narrow::{Narrowed, Narrower};
 pub use packer::{MISSED, Packer};
-pub use register::register;
+pub use register::{is_slow_to_register, register};
 pub use shuffle::{deal, random_buckets, shuffle};
 
 /// The rows that are coded at a time: their codes and keys stay in the first-level cache.

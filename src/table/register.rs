@@ -32,10 +32,6 @@ type Numbered = (Vec<u32>, Vec<u32>);
 
 /// Returns `None` if the values have small codes anyway, or if most rows have a value of their own.
 pub fn register(column: &Column, stop: &Stop) -> Result<Option<Numbered>> {
-    let rows = column.len();
-    if rows < ROUND || Coder::light(column).is_some_and(|coder| coder.radix() as usize <= rows) {
-        return Ok(None);
-    }
     match survey(column) {
         Some(1) => number::<1>(column, stop),
         Some(2) => number::<2>(column, stop),
@@ -49,9 +45,18 @@ pub fn register(column: &Column, stop: &Stop) -> Result<Option<Numbered>> {
     }
 }
 
-/// The words that hold nearly every cell of a sample, if its values seem to have three rows each.
+/// Whether it holds very many long strings that repeat, whose look-ups all wait for memory.
+pub fn is_slow_to_register(column: &Column) -> bool {
+    survey(column).is_some_and(|words| words > 2)
+}
+
+/// The words that hold nearly every cell of a sample, if its values have no small codes and seem
+/// to have three rows each.
 fn survey(column: &Column) -> Option<usize> {
     let rows = column.len();
+    if rows < ROUND || Coder::light(column).is_some_and(|coder| coder.radix() as usize <= rows) {
+        return None;
+    }
     let (mut times, mut widths) = (HashMap::<Cell, u32>::default(), Vec::new());
     for index in 0..8 * rows.isqrt() / RUN {
         column.prefetch(run(index + 4, rows));

@@ -326,7 +326,9 @@ def queries(case):
     if case.random() < 0.1:
         case.call(rows.keep_listed)
     if case.random() < 0.5:
-        people = case.call(_core.People, rows, column(case, count), case.choice([None, 0]))
+        people = case.call(
+            _core.People, rows, column(case, count), case.choice([None, 0]), (2, 3, 4)
+        )
         case.call(people.contributions)
         case.call(people.bound, rows, 2, 3, KEY, 4)
     case.call(_core.first_matches, [column(case, count)], count // 2)

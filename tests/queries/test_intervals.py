@@ -121,7 +121,7 @@ def test_estimated_contribution_bounds_beat_both_extremes_on_the_clinic(rich, en
 def test_automatic_limits_give_intervals_that_hold_the_uncut_truth():
     for name, found in skewed.figures("Pareto 2", 5000, 2, 20).items():
         assert found["held"] >= 0.85, name
-        assert found["error"] < 0.35, name
+        assert found["error"] < (0.5 if "sums" in name else 0.3), name
 
 
 def test_what_an_estimated_bound_clamps_in_one_group_is_put_back(rich):

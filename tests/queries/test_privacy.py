@@ -176,17 +176,17 @@ def test_the_rows_within_the_other_bounds_are_sampled_uniformly_down_to_the_tota
     assert np.abs((np.bincount(kept["x"]) - expected) / np.sqrt(expected)).max() < 4
 
 
-@pytest.mark.parametrize("rows_each", [3, 40])
-def test_uuids_that_differ_in_any_way_are_different_people(rich, rows_each):
-    plain = "0123abcd-4567-89ef-a0b1-c2d3e4f56789"
-    alike = [plain[:at] + other + plain[at + 1 :] for at in range(36) for other in "09af-AFg/:`p"]
-    digits = np.random.default_rng(0).bytes(16 * 140_000 // rows_each + 16).hex()
-    names = [str(UUID(digits[at : at + 32])) for at in range(0, len(digits) - 32, 32)]
-    names += [*alike, str(UUID(int=0)), plain + "0", "", None]
-    people = pl.Series("id", names * rows_each).shuffle(0)
-    table = tirai.private(people.to_frame(), rich, person="id", max_rows=2)
-    found = table.agg(tirai.count_people(), tirai.count(), epsilon=1e12).row(0)[:2]
-    assert found == (len(set(names)) - 1, 2 * len(set(names)) - 2)
+def test_people_with_long_names_that_share_a_hash_are_bounded_apart(rich):
+    digits = np.random.default_rng(0).bytes(16 * 35_000).hex()
+    names = [str(UUID(digits[at : at + 32])) for at in range(0, len(digits), 32)]
+    names = pl.Series("id", [*names, "", "short", "thirteen long", "x" * 500, None])
+    # Among the hashes of so many rows, one name in four meets another.
+    rows = np.where(np.arange(len(names)) % 100, 4, 20)
+    people = names.gather(np.repeat(np.arange(len(names)), rows)).shuffle(0).to_frame()
+    for most in (2, 8):
+        table = tirai.private(people, rich, person="id", max_rows=most)
+        assert table.agg(tirai.count(), epsilon=1e12)[0, 0] == np.minimum(rows[:-1], most).sum()
+    assert table.agg(tirai.count_people(), epsilon=1e12)[0, 0] == len(names) - 1
 
 
 @pytest.mark.parametrize("gaussian", [False, True])

@@ -114,6 +114,7 @@ ON_AWKWARD = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", range(0, len(ON_AWKWARD), 20))
 def test_no_value_makes_a_query_raise_or_changes_another_row(rich, at):
     counts = ", ".join(f"COUNT({each})" for each in ON_AWKWARD[at : at + 20])

@@ -57,10 +57,16 @@ def rows_within_bound(people: pl.Series, max_rows: int, seed: bytes | None) -> p
     return pl.Series(rows.kept())
 
 
-def group_by_person(rows: _core.GroupedRows, people: pl.Series) -> _core.People:
-    """Brings each person's `rows` together, to be bounded. Those of no person are dropped."""
+def group_by_person(
+    rows: _core.GroupedRows, people: pl.Series, only_for: tuple[int, int, int] | None = None
+) -> _core.People:
+    """Brings each person's `rows` together, to be bounded. Those of no person are dropped.
+
+    People who are `only_for` bounds on their groups, rows and total cannot be counted, since long
+    names are then compared only where those bounds may cut.
+    """
     nobody = people.is_null().arg_max() if people.has_nulls() else None
-    return _core.People(rows, physical([people])[0], nobody)
+    return _core.People(rows, physical([people])[0], nobody, only_for)
 
 
 class Tail(NamedTuple):

@@ -76,7 +76,9 @@ def query(
     sink = open_sink(output, *opened.files)
     # The bounds of a "column" on the command line replace the policy's of each "table.column".
     given = {name.casefold() for name in bounds}
-    declared = {n: e for n, e in opened.bounds.items() if n.partition(".")[2].casefold() not in given}
+    declared = {
+        n: e for n, e in opened.bounds.items() if n.split(".", 1)[-1].casefold() not in given
+    }
     answer = opened.tables.sql(sql, bounds=declared | bounds, keys=opened.keys, **terms)
     cells = pl.DataFrame(answer)
     if as_json:

@@ -41,8 +41,9 @@ class _Partition:
         people: Callable[[pl.DataFrame], pl.Series],
         by: Sequence[str],
         keys: pl.DataFrame | None,
+        counted: bool,
     ) -> None:
-        self.cells, self._people, self._by = cells, people, by
+        self.cells, self._people, self._by, self._counted = cells, people, by, counted
         columns = physical(cells[name] for name in by)
         if not by:
             self.rows = _core.GroupedRows.together(cells.height)
@@ -59,6 +60,10 @@ class _Partition:
 
     def bound(self, limits: Limits, seed: bytes) -> None:
         groups, rows, total = limits.groups, limits.rows, min(limits.total, 2**32 - 1)
+        if not self._counted:
+            self.by_person = group_by_person(
+                self.rows, self._people(self.cells), (groups, rows, total)
+            )
         self.units, self.all_units = self.by_person.bound(self.rows, groups, rows, seed, total)
 
     @cached_property
@@ -85,6 +90,7 @@ class BoundedRows:
     """A table's rows in `groups` groups: those of `keys`, or else all that occur in `by`.
 
     A partition is made anew for each pass, and in the same way, unless the engine can cache it.
+    Unless the people are `counted`, it gives only totals of rows.
     """
 
     def __init__(
@@ -93,9 +99,12 @@ class BoundedRows:
         person: str | None,
         by: Sequence[str],
         keys: pl.DataFrame | None,
+        counted: bool = True,
     ) -> None:
         self._table, self._by, people = table, by, portable_column(table, person or "")
-        self._partition = cached(table, lambda _, cells: _Partition(cells, people, by, keys))
+        self._partition = cached(
+            table, lambda _, cells: _Partition(cells, people, by, keys, counted)
+        )
         self._keys, self.groups = keys, 1 if keys is None else keys.height
 
     def contributions(self, max_groups: int, max_rows: int) -> dict[str, Counter[int]]:

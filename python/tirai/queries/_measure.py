@@ -99,7 +99,7 @@ class _Samples:
         sums = any(s._kind == "sum" and s._bounds != (0, 1) for s in plan.statistics)
         slack = SLACK_OF_A_SUM if sums else 1
         if plan.tails:
-            self._unbounded = self._grouped(self.table)
+            self._unbounded = self._grouped(self.table, counted=True)
             declared = (
                 MOST_CONTRIBUTIONS if x == "auto" else x for x in (plan.max_groups, plan.max_rows)
             )
@@ -131,9 +131,10 @@ class _Samples:
             self._made[limits, distinct] = rows
         return self._made[limits, distinct]
 
-    def _grouped(self, table: PartitionedTable) -> BoundedRows:
+    def _grouped(self, table: PartitionedTable, *, counted: bool = False) -> BoundedRows:
+        counted = counted or bool(self.plan.delta) or PEOPLE in self.plan.measurements()
         person = None if self.plan.source.unit.person is None else PERSON
-        return BoundedRows(table, person, list(self.plan.by.values()), self.keys)
+        return BoundedRows(table, person, list(self.plan.by.values()), self.keys, counted)
 
 
 def _distinct_rows(names: list[str], column: str, part: pl.DataFrame) -> pl.DataFrame:

@@ -43,7 +43,8 @@ def answer(
 ) -> QueryAnswer:
     try:
         with before_the_charge():
-            compiler = Compiler(inputs, only, Facts(bounds, keys))
+            columns = (name for source in inputs.sources.values() for name in source.schema)
+            compiler = Compiler(inputs, only, Facts(bounds, keys, columns))
             rows = compiler.select(parse(query), {})
             if compiler.noisy is None or not rows.noisy:
                 raise InvalidValue(_NO_AGGREGATE if rows.relation.private else _ONLY_PUBLIC)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from sqlglot import exp
 
-from tirai._base.errors import InvalidValue
+from tirai._base.errors import InvalidType, InvalidValue
 from tirai._columns.text import is_text
 from tirai._dp.domain import stored_dtype
 from tirai._dp.rowwise import Node, call, column, literal
@@ -19,7 +19,7 @@ from tirai.queries._keys import public_keys
 from tirai.queries._private_rows import PrivateRows
 from tirai.queries._relations import Aggregates, Relation, Scan, aggregated
 from tirai.queries._sql import _values as to
-from tirai.queries._sql._parse import refused, require_only, shown
+from tirai.queries._sql._parse import Refused, refused, require_only, shown
 from tirai.queries._sql._scalars import only_if, rounded
 from tirai.queries._sql._scope import Counter, Facts, Rows, Scope, names_of, stored
 from tirai.queries._sql._values import Value, constant, literal_of
@@ -35,7 +35,8 @@ _FUNCTIONS: dict[Any, str] = {
     **{exp.Variance: "var", exp.VariancePop: "var_pop", exp.StddevPop: "std_pop"},
     **{exp.Stddev: "std", exp.StddevSamp: "std", exp.Min: "min", exp.Max: "max"},
     **{exp.PercentileCont: "interpolated", exp.PercentileDisc: "quantile"},
-    **{exp.Quantile: "quantile", exp.LogicalOr: "any", exp.LogicalAnd: "all"},
+    **{exp.Quantile: "quantile", exp.ApproxQuantile: "quantile"},
+    **{exp.LogicalOr: "any", exp.LogicalAnd: "all"},
 }
 _PER_PERSON = "It may be used in a subquery that groups by the person."
 _NOT_NOISY = {
@@ -99,26 +100,24 @@ def read_aggregate(whole: exp.Expr, scope: Scope, facts: Facts) -> Aggregate:
     require_only(tree, ("this", "expression", "expressions", "quantile", "big_int"))
     if order and order.args.get("desc"):
         raise refused(whole, "Order it upwards, and take one less the share.")
-    values = facts.of(
-        scope.value(arguments[0]), *names_of(arguments[0])[: 2 * _is_made(arguments[0])]
-    )
+    values = scope.value(arguments[0])
+    # A column has had what is declared of it since it was read or made.
+    if not isinstance(arguments[0], exp.Column):
+        values = facts.of(values, *names_of(arguments[0]))
     if values.bounds is None and isinstance(whole.parent, exp.Alias):
-        values = facts.of(values, whole.parent.alias)
+        values = facts.of_alias(values, whole.parent.alias)
     try:
         q = literal_of(scope.value(arguments[1]), (int, float)) if is_quantile else 0.5
         node = _as_argument(function, values.node)
-    except (InvalidValue, TypeError) as error:
+    except Refused:
+        raise
+    except (InvalidValue, InvalidType) as error:
         raise refused(whole, str(error)) from None
     if function == "count_if":
         values = values._replace(bounds=(0, 1))
     node = node if condition is None else only_if(condition, node)
     function = "sum" if function == "count_if" else function
     return Aggregate(whole, function, values._replace(node=node), q, shown(arguments[0]))
-
-
-def _is_made(tree: exp.Expr) -> bool:
-    """A column has had what is declared of it since it was read or made."""
-    return not isinstance(tree, exp.Column)
 
 
 def _as_argument(function: str, node: Node) -> Node:
@@ -239,7 +238,7 @@ def _matching(
     """As `public_keys`, whose errors would have the columns' numbers for their names."""
     try:
         found = public_keys(given, types)
-    except (InvalidValue, TypeError) as error:
+    except (InvalidValue, InvalidType) as error:
         message = str(error)
         for label, key in keys.items():
             message = message.replace(repr(label), repr(key.names[0]))

@@ -9,8 +9,8 @@ from sqlglot.errors import ParseError, SqlglotError
 from tirai._base.errors import InvalidType, InvalidValue
 
 MOST_CHARACTERS, MOST_BRACKETS, MOST_DEPTH = 50_000, 20, 120
-# The parser tries several readings of some texts, and stops once it has made so many nodes.
-_MOST_TRIED = 100_000
+# The parser tries several readings of some texts, and stops once it has made so many nodes a token.
+_MOST_TRIED = 20
 _NESTING = dict.fromkeys([TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.CASE], 1)
 _NESTING |= dict.fromkeys([TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.END], -1)
 _STARTS = (TokenType.SELECT, TokenType.WITH, TokenType.FROM, TokenType.L_PAREN)
@@ -41,7 +41,9 @@ def parse(query: object) -> exp.Expr:
             raise InvalidValue(_ONE_SELECT)
         if max(accumulate(_NESTING.get(kind, 0) for kind in kinds)) > MOST_BRACKETS:
             raise InvalidValue(_TOO_DEEP)
-        [tree] = dialect.parser(max_nodes=_MOST_TRIED).parse(tokens[: len(kinds)], query)
+        [tree] = dialect.parser(max_nodes=_MOST_TRIED * len(kinds)).parse(
+            tokens[: len(kinds)], query
+        )
     except RecursionError:
         raise InvalidValue(_TOO_DEEP) from None
     except ParseError as error:

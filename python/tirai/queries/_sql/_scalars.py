@@ -101,10 +101,19 @@ def only_if(condition: Node, node: Node) -> Node:
     return call("Ternary", condition, node, literal(None))
 
 
-@_translates(exp.Literal, exp.Boolean, exp.Null, exp.CurrentDate, parts="is_string")
+@_translates(
+    exp.Literal,
+    exp.Boolean,
+    exp.Null,
+    exp.CurrentDate,
+    exp.CurrentTimestamp,
+    "now",
+    parts="is_string",
+)
 def _literal(tree: exp.Expr, _: Translate) -> Value:
-    if isinstance(tree, exp.CurrentDate):
-        return constant(dt.datetime.now(dt.UTC).date())
+    if isinstance(tree, exp.Func):
+        now = dt.datetime.now(dt.UTC)
+        return constant(now.date() if isinstance(tree, exp.CurrentDate) else now)
     if not tree.is_number:
         return constant(tree.this)
     if re.fullmatch(r"\d{1,38}", digits := tree.name.replace("_", "")):

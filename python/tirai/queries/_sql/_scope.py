@@ -63,7 +63,10 @@ class Facts:
     A name that the query does not have is ignored, so that queries can share them.
     """
 
-    def __init__(self, bounds: Mapping[str, Any] | None, keys: PublicKeys | None) -> None:
+    def __init__(
+        self, bounds: Mapping[str, Any] | None, keys: PublicKeys | None, columns: Iterable[str]
+    ) -> None:
+        self._columns = set(map(_plain, columns))
         if not isinstance(bounds, Mapping | None):
             raise InvalidType('bounds go by name, such as {"amount": (0, 100)}.')
         self._bounds = {_plain(str(name)): check_range(e) for name, e in (bounds or {}).items()}
@@ -81,6 +84,10 @@ class Facts:
         if found := [name for name in plain if name in self._keys]:
             value = value._replace(keys=self._keys[found[0]], listed=True)
         return value
+
+    def of_alias(self, value: Value, alias: str) -> Value:
+        """Bounds under the name of a table's column are that column's, and not those of its sum."""
+        return self.of(value, alias, bounds=_plain(alias) not in self._columns)
 
     def column_of(self, names: Iterable[str]) -> str | None:
         """The column of the table of keys that has one of those names."""

@@ -246,14 +246,8 @@ class Compiler:
             rows.store(node, self.counter.name()) for node in (value.node, *(value.ends or ()))
         )
         value = stored(value, own, rows.relation.schema, ends)
-        # Bounds under the name of a table's column are that column's, and not those of its sum.
-        is_free = not any(name.casefold() == each.casefold() for each in self._table_columns())
-        value = self.facts.of(value, name, bounds=is_free)
+        value = self.facts.of_alias(value, name)
         return Field("", name, lambda: value)
-
-    def _table_columns(self) -> list[str]:
-        schemas = [each.schema for each in self.inputs.sources.values()]
-        return [name for schema in schemas for name in schema]
 
     def _column(self, rows: Rows, value: Value) -> str:
         return rows.store(value.node, self.counter.name())
@@ -262,6 +256,8 @@ class Compiler:
         """Of LIMIT or OFFSET."""
         if tree is None:
             return None
+        if isinstance(tree, exp.Fetch):
+            raise refused(tree, "Write it as LIMIT.")
         require_only(tree, ("expression",))
         given = bare(tree.expression)
         if not (isinstance(given, exp.Literal) and given.is_int and len(given.name) < 10):
