@@ -26,8 +26,9 @@ _LEAST_POWER, _MOST_POWER, _POWER_A_PERSON = 2.5, 8, 0.04
 _APART = 400
 # A slope of 1 is that of Zipf's law. The usual one is assumed where too few people show another.
 _LEAST_SLOPE, _USUAL_SLOPE, _STEEPEST, _ENOUGH = 0.05, 0.5, 1.0, 20
-# A bound that is too high costs more than one that is too low, so it follows the slope less far.
-_CAUTION = 0.8
+# A bound that is too high costs more than one that is too low, so it follows the slope less
+# steeply, and to at most so many times the highest that was seen.
+_CAUTION, _FARTHEST = 0.8, 4
 _MOST_CUT, _NOBODY = 0.25, 0.5
 
 
@@ -88,7 +89,7 @@ class Tail(NamedTuple):
     def bound(self, passing: float) -> int:
         """The bound that so many people pass, or else a quarter of all people."""
         passing = min(passing, max(self.people * _MOST_CUT, self.beyond))
-        return round(self._at(passing, self.slope * _CAUTION))
+        return min(round(self._at(passing, self.slope * _CAUTION)), _FARTHEST * self.top)
 
     def ceiling(self, passing: float) -> int:
         """A bound that no more than so many people pass, unless the tail grows longer unseen."""

@@ -55,7 +55,7 @@ def with_cut(within: Estimate, higher: Estimate, *, adds_up: bool, grows: bool) 
     clear = np.hypot(fine, coarse) * (1 + 0.6 * np.log(ratio))
     if adds_up and (size := math.hypot(*value)):
         along = (higher.value - value) @ value / size
-        value = value * (1 + _beyond(np.array([along]), clear[:1] / math.sqrt(2)) / size)
+        value = value * (1 + _beyond(np.array([along]), clear[:1]) / size)
     value = value + _beyond(higher.value - value, clear)
     value = np.rint(value).astype(np.int64) if within.value.dtype.kind == "i" else value
     low = np.maximum(within.low, higher.low) if grows else higher.low
