@@ -8,7 +8,7 @@ import pytest
 import tables
 import tirai
 from timing import best
-from tirai.identity import DEFAULT_MODEL, Fakes, measured_recall
+from tirai.identity import DEFAULT_MODEL, Fakes, load_model, measured_recall
 
 NOTES = 1_000_000
 FAKE = {"key": bytes(32), "domain": "notes"}
@@ -105,7 +105,9 @@ def test_the_model_against_a_pipeline(sentences, peer, figure, tmp_path):
     texts = list(dict.fromkeys(each["full_text"] for each in sentences))[:150]
     (tmp_path / "texts.json").write_text(json.dumps(texts))
     theirs = peer("text", "run_text.py", "transformers", tmp_path / "texts.json", DEFAULT_MODEL)
-    ours = best(lambda: tirai.redact(pl.DataFrame({"text": texts}), "text"), 3)
+    # Neither time includes loading the model.
+    load_model(DEFAULT_MODEL)
+    ours = best(lambda: tirai.redact(pl.DataFrame({"text": texts}), "text"), 2)
     for name, seconds in theirs.items():
         note = f"tirai {ours:.3g} s, the pipeline {seconds:.3g} s"
         figure(
