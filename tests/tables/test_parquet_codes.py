@@ -157,7 +157,7 @@ def test_a_checksum_finds_any_changed_bit_of_a_page(writer, tmp_path):
         damaged = bytearray(whole)
         damaged[4 + chunk.total_compressed_size - back] ^= 1 << back % 8
         path.write_bytes(damaged)
-        with pytest.raises(FileError, match=r"the column 'age' of .*: it is damaged"):
+        with pytest.raises(FileError, match="at the column 'age': it is damaged"):
             tirai.risk(path, "age")
 
 

@@ -79,8 +79,8 @@ class NarrowColumns:
             yield
         except InvalidValue as error:
             raise FileError(
-                f"Cannot read the column {self._stored[name]!r} of {self._files.name}: {error}. "
-                "Drop it, or export it again."
+                f"Cannot read {self._files.name}, at the column {self._stored[name]!r}: {error}. "
+                "Export it again."
             ) from None
 
     def _uneven(self) -> FileError:

@@ -141,7 +141,7 @@ def risk(
     singling_out = check_int("singling_out", singling_out, 0)
     quasi, sensitive = as_list(quasi), as_list(sensitive)
     size = None
-    if isinstance(population, Real):
+    if isinstance(population, int | float | Real):
         size, population = _people(population), None
     is_sample = any(each is not None for each in (size, sample_weight, household)) or by_row
     if is_sample and (person is not None or population is not None):
