@@ -17,7 +17,8 @@ CREATE TABLE "Customers" (
     "it's; odd" text NOT NULL, zq integer NOT NULL CHECK (zq BETWEEN 10 AND 99),
     lo integer NOT NULL, hi integer NOT NULL, CHECK (lo < hi), salary numeric(10, 2) NOT NULL,
     extra jsonb NOT NULL CHECK (jsonb_typeof(extra) = 'object'),
-    born date NOT NULL CHECK (born <= current_date), valid_to timestamptz NOT NULL);
+    born date NOT NULL CHECK (born <= current_date), valid_to timestamptz NOT NULL,
+    friend_ids bigint[], paid_by integer);
 CREATE UNIQUE INDEX ON "Customers" (lower(email));
 CREATE TABLE friendships (a bigint REFERENCES "Customers", b bigint REFERENCES "Customers",
     PRIMARY KEY (a, b), CHECK (a < b));
@@ -53,6 +54,7 @@ INSERT INTO "Customers" (first_name, last_name, email, phone, ssn, api_token, pa
     jsonb_build_object('plan', 'pro', 'kin', jsonb_build_object('name', 'Canary', 'lat', 52.1234)),
     date '1970-03-01' + 61 * n, CASE WHEN n % 2 = 0 THEN 'infinity' ELSE now() END
     FROM generate_series(1, 120) n;
+UPDATE "Customers" SET friend_ids = ARRAY["Id" % 120 + 1], paid_by = "Id" % 3 + 1;
 INSERT INTO friendships SELECT n, n + 7 FROM generate_series(1, 100) n;
 INSERT INTO invoices SELECT 'INV-' || (100000 + n), 'canary' || n || '@mail.example',
     date '2024-01-01' + 3 * (n - 1), date '2024-01-02' + 3 * n FROM generate_series(1, 120) n;

@@ -267,6 +267,9 @@ def test_an_awkward_schema_runs_unedited(postgres):
         """SELECT count(rooms.id), count(bookings.id) FROM comments
             LEFT JOIN rooms ON subject_type = 'Room' AND subject_id = rooms.id
             LEFT JOIN bookings ON subject_type = 'Booking' AND subject_id = bookings.id""",
+        """SELECT a.country, b.country, c.country, count(*)
+            FROM "Customers" a JOIN "Customers" b ON b."Id" = a.friend_ids[1]
+            JOIN "Customers" c ON c."Id" = a.paid_by GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
         "SELECT DISTINCT paid_at - due FROM refunds JOIN invoices USING (number)",
         """SELECT sum(at::date - issued) FROM events JOIN "Customers" ON customer_id = "Id"
             JOIN invoices ON customer_email = email""",

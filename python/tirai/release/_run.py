@@ -24,7 +24,6 @@ from tirai.release._checks.gate import Disclosures, Verdict, gate
 from tirai.release._checks.key_copies import find_key_copies
 from tirai.release._checks.proxies import find_proxies
 from tirai.release._job import REPORT, Job, require_replaceable
-from tirai.release._policy.columns import REDACTED
 from tirai.release._policy.loading import load
 from tirai.release._report.content import ReportFacts, for_approver, for_recipient
 from tirai.release._report.render import Report, draft_report
@@ -33,7 +32,6 @@ from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
 from tirai.release._steps.products import OutputTable, Shuffled
 from tirai.release._steps.pseudonymize import Pseudonyms, Stamps, pinned_key, require_same_vault
 from tirai.release._steps.read import open_tables
-from tirai.release._steps.redaction import Redaction
 from tirai.release._steps.replace import replace_cells
 from tirai.release._steps.rows import Rows
 from tirai.release._steps.select import clear_self_references, read_consent, select_rows
@@ -104,9 +102,6 @@ def run(
 
         with redact_errors():
             return copy_database(job, key, consent, origin)
-    if rules.uses(*REDACTED):
-        # A missing model is reported before any table is read.
-        Redaction.of(rules, key)
     require_same_vault(rules, key, job.last_reports)
     if rules.private or budget is not None:
         from tirai.release._private import make_products, open_budget

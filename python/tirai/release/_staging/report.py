@@ -129,8 +129,9 @@ def _guaranteed(facts: CopyFacts) -> Iterator[str]:
     but = ", but for the kinds that the policy allows" * any(column.allow for column in columns)
     yield "No row keeps its own value of a column that is faked, or of a key that is replaced."
     yield (
-        "No text of the copy holds a value from the source's columns of e-mail addresses, phones, "
-        f"cards or national IDs, and no kept or redacted text holds one of a known shape{but}."
+        "All text of the copy but its keys and dates was searched. It holds no value from the "
+        "source's columns of e-mail addresses, phones, cards or national IDs, and what is kept or "
+        f"redacted holds no identifier of a known shape{but}."
     )
     yield "All tables were read as of one moment, and every column has a treatment in the policy."
     if people := facts.consenting:
@@ -156,7 +157,7 @@ def _not_guaranteed(facts: CopyFacts) -> Iterator[str]:
             "true date of a person can undo the shift of all their dates."
         )
     yield (
-        "Rows are shuffled within batches of some 100,000, so a row's place in a larger table "
+        "Rows are shuffled within batches of about 32 MB, so a row's place in a larger table "
         "shows roughly when it was made. Which cells are null is real too."
     )
     if kept := [table.name for table in tables if not table.terms.personal]:

@@ -112,6 +112,9 @@ class ColumnFakes:
         return fakes
 
     def _drawn(self, cells: pl.Series, draw: int) -> pl.Series:
+        if self._column.action == "fake" and (cells.dtype.is_float() or cells.dtype.is_decimal()):
+            # The digits of a fraction are replaced as text.
+            cells = cells.cast(pl.String)
         return _after_prefix(self._of_draw(draw), cells, self._column.prefix)
 
 

@@ -8,7 +8,14 @@ from typing import Self
 import polars as pl
 
 from tirai import _core
-from tirai.identity import KINDS_IN_TEXT, Analyzer, Redactor, find_identifiers
+from tirai.identity import (
+    KINDS_IN_TEXT,
+    SPAN_KINDS,
+    Analyzer,
+    Redactor,
+    find_identifiers,
+    load_model,
+)
 from tirai.release._policy.columns import Column
 from tirai.release._policy.model import Fake, Policy, Redact
 
@@ -26,6 +33,8 @@ class Redaction:
     def __init__(self, terms: Redact, fake: Fake, key: bytes, usings: Collection[str]) -> None:
         options = terms.given("kinds", "patterns", "lists", "allow", "regions")
         analyzer = Analyzer(model=(terms.model or None) if usings else None, **options)
+        if usings and terms.model:
+            load_model(terms.model)
         self._redactors = {"tag": Redactor(analyzer)}
         if "fake" in usings:
             self._redactors["fake"] = Redactor(analyzer, using="fake", key=key, **dict(fake))
@@ -34,7 +43,11 @@ class Redaction:
     @classmethod
     def of(cls, policy: Policy, key: bytes) -> Self:
         columns = (column for table in policy.tables.values() for column in table.columns.values())
-        return cls(policy.redact, policy.fake, key, {c.using for c in columns if c.is_redacted})
+        terms = policy.redact
+        if policy.uses("shift") and terms.kinds is None:
+            # One true date in a text would undo the shift of all its person's dates.
+            terms = terms.model_copy(update={"kinds": [k for k in SPAN_KINDS if k != "company"]})
+        return cls(terms, policy.fake, key, {c.using for c in columns if c.is_redacted})
 
     def __call__(self, column: Column, cells: pl.Series, known: Known) -> pl.Series:
         if column.action == "blank":

@@ -59,6 +59,8 @@ def overwritten(cells: pl.Series, value: object) -> pl.Series:
     try:
         if dtype == pl.String:
             one = pl.Series(["{}" if value == [] else str(value)])
+        elif value == [] and dtype.is_nested():
+            one = pl.Series([_empty(dtype)], dtype=dtype)
         elif isinstance(value, str) and dtype.is_temporal():
             one = pl.Series([value]).str.to_datetime().cast(dtype)
         else:
@@ -72,6 +74,12 @@ def overwritten(cells: pl.Series, value: object) -> pl.Series:
     both = pl.DataFrame({"cell": cells.cast(dtype), "stays": stays})
     chosen = pl.when("stays").then("cell").otherwise(pl.lit(one).first())
     return both.select(chosen).to_series().alias(cells.name)
+
+
+def _empty(dtype: pl.DataType) -> object:
+    if isinstance(dtype, pl.Struct):
+        return dict.fromkeys(field.name for field in dtype.fields)
+    return {} if isinstance(dtype, pl.Map) else [None] * getattr(dtype, "size", 0)
 
 
 def _each_element(change: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:

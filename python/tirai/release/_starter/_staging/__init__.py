@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import polars as pl
-
 from tirai._base.errors import InvalidValue, TiraiError
 from tirai._base.files import FilePath
 from tirai._base.progress import progress
@@ -15,7 +13,7 @@ from tirai._base.validate import listing
 from tirai._io.databases.address import address_of
 from tirai._io.databases.opening import open_database
 from tirai._io.databases.target import check_target
-from tirai.identity import Analyzer, fingerprint, read_key
+from tirai.identity import DEFAULT_MODEL, fingerprint, load_model, read_key
 from tirai.release._policy.loading import VERSION
 from tirai.release._starter._staging.choices import MOST_REDACTED, TEXT, Chooser
 from tirai.release._starter._staging.relations import relate
@@ -58,7 +56,7 @@ class StagingStarter:
 
     def _has_model(self) -> bool:
         try:
-            Analyzer().spans(pl.Series(["Ask Ana Lima about it."]))
+            load_model(DEFAULT_MODEL)
         except TiraiError as error:
             self._no_model = str(error)
         return not self._no_model

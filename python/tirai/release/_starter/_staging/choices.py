@@ -11,6 +11,7 @@ import polars as pl
 
 from tirai._columns.headings import words
 from tirai.identity import days_of, fake_kind
+from tirai.release._checks.column_names import names_a_measure
 from tirai.release._starter._draft import Treatment
 from tirai.release._starter._nouns import LABELS
 from tirai.release._starter._staging import harmless
@@ -22,11 +23,12 @@ from tirai.release._steps.redaction import FILLER, blanked
 UNKNOWN = "It is not recognized."
 TEXT = "It is free text."
 _LAST = "The constraints accept nothing better."
-# The model reads some hundred texts a second, so it is proposed for no larger table.
-MOST_REDACTED = 200_000
+# The model reads some forty sentences a second on a core, so it is proposed for no larger table.
+MOST_REDACTED = 20_000
 _SECRETS = words("password passwd token secret salt digest hash otp totp nonce signature cookie")
 _NAMED_SECRET = r"(?i)secret|passw|token|credential|(?:api|private|access).?key|dsn"
-_OF_THINGS = LABELS | words("code slug sku symbol brand model isbn ean barcode")
+_BARCODES = words("barcode ean gtin upc isbn")
+_OF_THINGS = LABELS | _BARCODES | words("code slug sku symbol brand model")
 # A value that each of PostgreSQL's other types accepts.
 _NEUTRAL = {
     **{"point": "(0,0)", "box": "(0,0),(0,0)", "circle": "<(0,0),0>", "lseg": "[(0,0),(0,0)]"},
@@ -88,12 +90,11 @@ class Chooser:
                 yield from self._if_clean(field, "It describes a thing.")
 
     def _if_clean(self, field: Field, reason: str) -> Iterator[Treatment]:
-        """A thing may have a web address, and a migration's number may pass for a card."""
+        """A thing may have a web address, and a barcode or a migration may pass for a card."""
         found, table = self._search(field), field.table
         may_have = {"url"} if not table.personal or field.kind == "other" else set()
-        may_have |= (
-            {"card", "phone", "national_id", "device"} if is_of_a_framework(table) else set()
-        )
+        if is_of_a_framework(table) or (field.words & _BARCODES and not table.personal):
+            may_have |= {"card", "phone", "national_id", "device"}
         if found <= may_have:
             yield _kept(field, reason, sorted(found))
 
@@ -123,6 +124,8 @@ class Chooser:
             yield _kept(field, "It is a time of day, or a duration.")
         elif field.kind in ("age", "birth_year") and harmless.has_only(field, harmless.NUMBER):
             yield from self._if_clean(field, field.reason)
+        elif field.declared.base_type == "money" and names_a_measure(field.name):
+            yield _kept(field, "It is a measure.")
         elif harmless.is_measure(field) and harmless.has_only(field, harmless.NUMBER):
             for kept in self._if_clean(field, "It is a measure."):
                 if field.kind == "finance" and (step := _step(field)):
@@ -256,7 +259,7 @@ def _holds_secrets(field: Field) -> bool:
 def _secret(field: Field) -> Iterator[Treatment]:
     reason = "It holds passwords, tokens or hashes."
     if not field.is_unique:
-        yield Treatment("overwrite", reason, {"value": "overwritten"[: field.max_length]})
+        yield Treatment("overwrite", reason, {"value": _constant(field, "overwritten")})
     if field.declared.kind == "text":
         yield Treatment("fake", reason, {"kind": "token", **injective_terms([field], "token")})
 
@@ -300,7 +303,13 @@ def _scrambled(field: Field) -> Treatment:
 def _made_up(field: Field) -> Iterator[tuple[str, dict[str, Any]]]:
     """Cells that say nothing. The column's default and the constants of its checks come first."""
     kind, is_text = field.declared.kind, field.declared.kind == "text"
-    is_scrambled = kind in ("text", "integer", "uuid") or field.cells.dtype == pl.List(pl.String)
+    is_scrambled = kind in (
+        "text",
+        "integer",
+        "uuid",
+        "float",
+        "decimal",
+    ) or field.cells.dtype == pl.List(pl.String)
     scrambled = [("fake", _scrambled(field).options)] * is_scrambled
     values: list[object] = [*_constants(field, field.declared.default or "")[:1], *_neutral(field)]
     for check in field.checks:
@@ -326,12 +335,22 @@ def _constants(field: Field, sql: str) -> list[object]:
     ]
 
 
+def _constant(field: Field, word: str) -> str:
+    """That word or, in a column of digits, as many zeros as most cells have."""
+    if field.matching("^[0-9]+$") == 1:
+        return "0" * field.text.str.len_chars().sort()[field.size // 2]
+    return word[: field.max_length]
+
+
 def _neutral(field: Field) -> list[object]:
     kind, base = field.declared.kind, field.declared.base_type
     if kind == "text":
-        return ["0" if field.is_numeric else "unknown"[: field.max_length]]
+        return [_constant(field, "unknown")]
+    if field.is_list:
+        return [[]]
     if kind == "other":
-        ranged = "{}" if base.endswith("multirange") else "empty" if base.endswith("range") else "0"
+        ranged = "{}" if base.endswith("multirange") else "empty"
+        ranged = ranged if base.endswith("range") else _constant(field, "0")
         return [_NEUTRAL.get(base.partition("(")[0], ranged)]
     by_kind: dict[str, list[object]] = {"json": ["{}"], "array": [[]], "binary": ["overwritten"]}
     by_kind |= {"date": ["2000-01-01"], "timestamp": ["2000-01-01 00:00:00"], "boolean": [False]}

@@ -13,11 +13,12 @@ from tirai._columns.frames import frame_from_series
 from tirai._columns.headings import TERMS, words
 from tirai._columns.lexicon import FLAGS, MISSING, NAMES
 from tirai._columns.text import to_text
-from tirai.release._checks.column_names import names_a_measure, names_a_quantity
+from tirai.release._checks.column_names import names_a_measure, names_a_quantity, points_to_someone
 from tirai.release._staging.gate import can_spell, shapes_in
 from tirai.release._staging.layout import in_batches, kinds_of
 from tirai.release._starter._draft import K
 from tirai.release._starter._harmless import CATEGORIES, CODE_SYSTEMS
+from tirai.release._starter._nouns import rank
 from tirai.release._starter._staging.relations import is_of_a_framework
 from tirai.release._starter._staging.sampled import Field, Sampled, Values, flattened
 from tirai.release._steps.source_values import KINDS_SOUGHT, SourceValues, has_sought_shape
@@ -27,11 +28,12 @@ _CHOSEN = words(
     "status state type kind category class role stage level tier plan priority severity mode "
     "currency locale language lang timezone tz zone unit channel platform method provider action "
     "event theme color colour size format visibility scope frequency interval period gateway "
-    "carrier result outcome version brand sku direction protocol verb"
+    "carrier result outcome version brand sku direction protocol verb flag"
 )
 _SHARED = CATEGORIES | words("key tag label code source reason browser os device gender")
 _ORDINALS = words("line seq sequence position version priority sort attempt retry index step")
 _MONEY = words("price cost amount total revenue salary wage income balance cents bytes size")
+_ENDINGS = ("total", "seconds", "count", "amount", "price")
 _OF_MEASURES = ("other", "key", "year", "finance", "health")
 _MOST_CATEGORIES, _MOST_CODES = 500, 100_000
 _CODE = r"^[0-9A-Z][0-9A-Z.-]{0,17}$"
@@ -43,18 +45,22 @@ OF_THE_SOURCE = "source"
 
 def is_measure(values: Values) -> bool:
     """Amounts, counts and positions, by their name. Long whole numbers are codes or times."""
-    if not (values.is_numeric or (values.column.dtype.is_numeric() and not values.size)):
+    is_numeric = values.is_numeric or (values.column.dtype.is_numeric() and not values.size)
+    if not is_numeric or values.kind not in _OF_MEASURES or points_to_someone(values.name):
         return False
-    usual = values.usual
-    is_ordinal = bool(values.words & _ORDINALS) and "id" not in values.words
-    if is_ordinal and values.kind in _OF_MEASURES:
-        return usual < 1e4
-    is_named = (
-        names_a_measure(values.name) if values.kind == "key" else names_a_quantity(values.name)
-    )
-    is_named = is_named or values.kind == "finance" or values.name.lower().endswith("total")
-    is_plausible = usual < 1e8 or bool(values.words & _MONEY)
-    return is_named and is_plausible and values.kind in _OF_MEASURES and not values.is_named_as_key
+    if values.words & _ORDINALS and values.words.isdisjoint({"id", "ids"}):
+        return values.usual < 1e4
+    if values.is_named_as_key or values.name.lower().endswith("ids"):
+        return False
+    if (
+        names_a_measure(values.name)
+        or values.kind == "finance"
+        or values.name.lower().endswith(_ENDINGS)
+    ):
+        return values.usual < 1e8 or bool(values.words & _MONEY)
+    # A plural, such as `stars`, counts something, unless it is a list of it.
+    is_count = values.column.dtype.is_integer() and not values.is_list and values.usual < 1000
+    return is_count and values.kind != "key" and names_a_quantity(values.name)
 
 
 def has_only(field: Field, pattern: str) -> bool:
@@ -103,7 +109,11 @@ def are_categories(values: Values, counts: pl.DataFrame) -> bool:
         return cells.str.strip_chars().str.to_lowercase().is_in(["", *FLAGS, *MISSING]).all()
     is_chosen = values.noun in _CHOSEN or values.role == "quasi"
     is_chosen |= "".join(values.heading.words[-1:]).endswith(("class", "type", "status"))
-    if values.known_names >= 0.3 and not is_chosen:
+    is_token = values.matching(r"^\S+$") == 1 and not values.is_numeric
+    if values.known_names >= 0.3 and not (is_chosen and is_token):
+        return False
+    # A provider may be a service to log in with, or a doctor.
+    if (rank(values.noun) or points_to_someone(values.name)) and not is_token:
         return False
     if len(rare) > (max(counts["rows"].sum() / 2, 12) if is_chosen else len(cells) / 4):
         return False

@@ -67,7 +67,8 @@ class Keys:
         is_coded = field.kind == "key" and field.declared.kind == "text" and field.serials >= MOST
         if not (_is_named_key(field) or is_uuid(field) or is_coded):
             return None
-        if field.role == "identifier" and field.kind != "key" and not is_uuid(field):
+        has_fakes = field.role == "identifier" or field.kind in ("postcode", "place")
+        if has_fakes and field.kind != "key" and not is_uuid(field):
             return None
         terms = {"domain": _SHARED} | _prefix(field)
         if other := type_column(field):

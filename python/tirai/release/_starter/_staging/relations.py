@@ -156,8 +156,10 @@ def _find_personal(tables: Sequence[Sampled]) -> None:
             return not (reference.is_audit or is_staff)
         return parent.noun in EVENTS or any(each.rank for each in _ancestors(parent))
 
+    referred = {parent for table in tables for parent in _parents(table)}
     for table in tables:
-        table.personal = bool(table.rank) or not (is_of_a_framework(table) or _is_impersonal(table))
+        is_impersonal = is_of_a_framework(table) or _is_impersonal(table, table in referred)
+        table.personal = bool(table.rank) or not is_impersonal
     while found := [
         table
         for table in tables
@@ -178,20 +180,24 @@ def _lists_things(table: Sampled) -> bool:
     return is_named and not any(rank(word) > Rank.STAFF for word in stem(table.declared.name))
 
 
-def _is_impersonal(table: Sampled) -> bool:
-    """By its own columns. Where its name says nothing, each of them must be understood."""
+def _is_impersonal(table: Sampled, is_referred_to: bool) -> bool:
+    """By its own columns. Where its name says nothing, it must have the form of a look-up table."""
     free = [field for field in table.fields.values() if not table.is_reference(field)]
     if table.noun in EVENTS or any(is_person_key(f.name) or type_column(f) for f in free):
         return False
     if _lists_things(table):
         return True
 
-    def is_understood(field: Field) -> bool:
-        is_label = field.words & (LABELS | _CODES) or field.name in table.declared.primary_key
-        is_plain = field.kind in ("other", "date", "region", "year", "url") or field is table.key
-        return not is_anyones(field) and bool(is_plain or is_label)
+    labels = [field for field in free if field.words & (LABELS | _CODES)]
+    others = [field for field in free if field not in labels and field is not table.key]
 
-    return all(map(is_understood, free))
+    def is_plain(field: Field) -> bool:
+        is_open = field.declared.kind == "text" and field.is_varied and field.kind == "other"
+        is_vague = is_open or field.declared.kind in ("json", "binary", "array", "other")
+        return field.kind in ("other", "date", "region", "year", "url") and not is_vague
+
+    is_shaped = bool(labels) or is_referred_to or not others
+    return is_shaped and all(map(is_plain, others)) and not any(map(is_anyones, free))
 
 
 def is_anyones(field: Field) -> bool:
@@ -216,7 +222,7 @@ def holds_names(field: Field) -> bool:
     if not field.words <= LABELS | _THINGS | _CODES | WHICH_NAME | {"display", "short", "long"}:
         return not _lists_things(field.table) or field.known_names >= 0.1 or is_said
     if _lists_things(field.table):
-        return field.known_names >= 0.5
+        return min(field.known_names, field.matching(r"^[^\p{Ll} ]\S*(?: [^\p{Ll} ]\S*)*$")) >= 0.5
     like_names = field.matching(r"^\p{Lu}\S*(?: \p{Lu}\S*){1,3}$|[\pL&&\P{Latin}]") >= 0.5
     return like_names or field.known_names >= 0.1
 

@@ -26,6 +26,7 @@ class Values(Profile):
         super().__init__(flattened(cells))
         self.name, self.kind, self.role = cells.name, kind, KINDS[kind].role
         self.words, self.noun = set(self.heading.words), noun(self.name)
+        self.is_list = cells.dtype.is_nested()
         self.is_named_as_key = is_named_as_key(self.name)
 
     @property
