@@ -1,6 +1,8 @@
 import json
 import pickle
 import random
+from datetime import date
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -146,6 +148,65 @@ def test_fakes_in_text_are_those_of_the_columns(key):
     assert done["c"].item() == f"{name} <{email}>, <T>"
     cell = redacted(['{"card": 4111111111111111}'], using="fake", **keyed).item()
     assert json.loads(cell)["card"] not in (4111111111111111, "<CARD>")
+
+
+@pytest.mark.slow
+def test_a_rows_own_name_gets_the_fake_of_its_column(key):
+    keyed = {"key": key, "domain": "d"}
+    search = {"using": "fake", "model": None, **keyed}
+    parts = pl.DataFrame({"first_name": "Ana", "surname": "Lima", "c": "ANA; Dr. Ana Lima or Lima"})
+    first, last, _ = tirai.fake(
+        parts, {"first_name": "first_name", "surname": "last_name"}, **keyed
+    ).row(0)
+    expected = f"{first}; Dr. {first} {last} or {last}"
+    assert tirai.redact(parts, "c", **search)["c"].item() == expected
+    known = {"first_name": "name", "surname": "name"}
+    assert parts.select(pl.col("c").tirai.redact(known=known, **search)).item() == expected
+
+    whole = parts.select("c", name=pl.lit("Ana Lima"))
+    first, last = tirai.fake(whole, {"name": "name"}, **keyed)["name"].item().split()
+    assert (
+        tirai.redact(whole, "c", **search)["c"].item() == f"{first}; Dr. {first} {last} or {last}"
+    )
+
+
+def test_nested_numbers_and_dates_that_identify_become_null():
+    card, day = 4111111111111111, date(1962, 3, 14)
+    gone = {"a": card, "b": float(card), "c": Decimal(card), "uid": 7788991, "acct": 12345678}
+    gone |= {"dob": day, "lat": 37.774929}
+    kept = {"n": 7788992, "x": 0.123456, "sent": day, "amount": Decimal("12.50"), "at": 1709288551}
+    frame = pl.DataFrame({"id": [7788991], "c": [gone | kept]})
+    done = tirai.redact(frame, "c", model=None, known={"id": "key"}).select("c")
+    assert done.item() == dict.fromkeys(gone) | kept
+    assert card.to_bytes(8, "little") not in done.write_ipc(None).getvalue()
+    assert redacted([[card]], allow=str(card)).to_list() == [[card]]
+
+
+@pytest.mark.parametrize("key", [4111111111111111, {"to": MAIL}])
+def test_a_map_is_refused_if_its_keys_identify_and_are_no_text(key):
+    with pytest.raises(tirai.InvalidValue, match="keys of a map hold identifiers"):
+        redacted(pl.Series([[{"key": key, "value": 1}]]).list.to_map())
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("GET /u?to=ana%40example.org&p=%2B14155552671", "GET /u?to=<EMAIL>&p=<PHONE>"),
+        ("{'ssn': '123456789', 'pwd': 'abcdef'}", "{'ssn': '<NATIONAL_ID>', 'pwd': '<SECRET>'}"),
+        ("{'first_name': 'Ana'}", "{'first_name': '<NAME>'}"),
+        (r"INFO body=hi\n415-555-2671", r"INFO body=hi\n<PHONE>"),
+        ("jwt eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjMifQ.c2ln.", "jwt <SECRET>."),
+        ("Authorization: Bearer 0a1b2c3d4e5f6g7h8i9j0k1l", "Authorization: Bearer <SECRET>"),
+        ('{"password": "two words"}', '{"password": "<SECRET>"}'),
+        ('{"lat":37.7749,"lng":-122.4194}', '{"lat":"<COORDINATE>","lng":"<COORDINATE>"}'),
+        ("- иван@почта.рф", "- <EMAIL>"),
+        ("tel (11) 98765-4321, Rua Augusta, 1500", "tel <PHONE>, <ADDRESS>"),
+        ("DE89 3704 0044 0532 0130 00, Hauptstraße 5", "<ACCOUNT>, <ADDRESS>"),
+        ("at 12 Elm Street, Leeds, 020 7946 0958.", "at <ADDRESS>, <PHONE>."),
+    ],
+)
+def test_lines_of_logs_and_forms(line, expected):
+    assert redacted([line]).item() == expected
 
 
 def test_no_plan_holds_the_key(key):

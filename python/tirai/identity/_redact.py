@@ -1,7 +1,6 @@
 """Redaction: each identifier inside text gives way to a tag or a fake value."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Literal
 
 import polars as pl
@@ -15,21 +14,13 @@ from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, to_text
 from tirai._io.frames import Frame
 from tirai._io.opening import collect
-from tirai.identity._fake.fakes import Fakes
+from tirai.identity._fake.in_text import SpanFakes
 from tirai.identity._operators.columns import replaced
 from tirai.identity._recognizers.analyzer import Analyzer, Texts, readable, several
 from tirai.identity._recognizers.model.entities import DEFAULT_MODEL
 from tirai.identity._recognizers.own_values import Known, known_kinds
-from tirai.identity._recognizers.recognizer import SURE
 from tirai.identity._recognizers.spans import excerpts, for_core, places, text_from_core
 from tirai.identity._spans import KnownColumns, beside, own_columns
-
-# The kind of fake value for each kind of span. The other spans get a tag.
-_FAKE_KINDS = {
-    **{kind: kind for kind in ("name", "email", "phone", "national_id", "card", "ip", "url")},
-    **{"place": "city", "address": "street", "postcode": "postcode", "company": "company"},
-    **{"account": "iban", "secret": "token", "key": "key", "device": "key", "vehicle": "key"},
-}
 
 
 def redact(
@@ -138,13 +129,11 @@ class Redactor:
         locale: str = "en_US",
     ) -> None:
         self._analyzer = analyzer
-        self._fakes: dict[str, Fakes] = {}
+        self._fakes: SpanFakes | None = None
         if check_choice("using", using, ("tag", "fake")) == "fake":
             if key is None or domain is None:
                 raise InvalidValue('using="fake" needs key= and domain=, as tirai.fake does.')
-            self._fakes_of = partial(Fakes, key=key, domain=domain, locale=locale)
-            # This checks the arguments, and cannot be pickled, so no saved plan holds the key.
-            self._fakes["key"] = self._fakes_of("key")
+            self._fakes = SpanFakes(key=key, domain=domain, locale=locale)
         elif key is not None or domain is not None:
             raise InvalidValue('key= and domain= are for fake values. Add using="fake".')
 
@@ -176,8 +165,8 @@ class Redactor:
             return lists.list.to_array(dtype.size)
         if isinstance(dtype, pl.List | pl.Map):
             return self._items(cells, known, labels)
-        if dtype.is_integer():
-            return self._integers(cells, labels)
+        if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime):
+            return self._values(cells, known, labels)
         return cells
 
     def _text(self, text: pl.Series, known: Known, labels: pl.Series | None) -> pl.Series:
@@ -187,28 +176,22 @@ class Redactor:
         new = spans["kind"].cast(pl.Enum(kinds)).to_physical()
         new = ("<" + kinds.str.to_uppercase() + ">").gather(new)
         if self._fakes and spans.height:
-            new = self._faked(excerpts(searched, spans), spans["kind"], new)
+            new = self._fakes(excerpts(searched, spans), spans, known, new)
         return text_from_core(_core.replace_spans(for_core(text), places(spans), for_core(new)))
 
-    def _faked(self, values: pl.Series, kinds: pl.Series, tags: pl.Series) -> pl.Series:
-        kinds = kinds.cast(pl.String).replace_strict(_FAKE_KINDS, default=None)
-        kinds = kinds.set(
-            (kinds == "iban").fill_null(False) & ~values.str.contains(r"^\pL{2}\d\d"), "key"
-        )
-        for kind in kinds.drop_nulls().unique():
-            rows = (kinds == kind).arg_true()
-            if kind not in self._fakes:
-                self._fakes[kind] = self._fakes_of(kind)
-            tags = tags.scatter(rows, self._fakes[kind](values.gather(rows)))
-        return tags
-
-    def _integers(self, cells: pl.Series, labels: pl.Series | None) -> pl.Series:
-        """A number has no room for a tag, so one that surely is an identifier becomes null."""
+    def _values(self, cells: pl.Series, known: Known, labels: pl.Series | None) -> pl.Series:
+        """A number or a date has no room for a tag, so one that is an identifier becomes null."""
         labels = pl.repeat("", len(cells), eager=True) if labels is None else labels
-        spans = self._analyzer.labelled(cells.cast(pl.String), labels, scores=True).filter(
-            pl.col("score") >= SURE
-        )
-        return cells.clone().scatter(spans["row"].unique().sort(), None)
+        rows = pl.int_range(len(cells), dtype=pl.UInt32, eager=True)
+        if cells.dtype.is_float():
+            # A fraction can only be a coordinate, which its label tells.
+            rows = ((cells % 1 == 0) | labels.str.contains("(?i)lat|lon|lng")).arg_true()
+        text = cells.gather(rows).cast(pl.String).str.replace(r"\.0+$", "")
+        known = [(kind, values.gather(rows)) for kind, values in known]
+        found = rows.gather(self._analyzer.identifying(text, known, labels.gather(rows)))
+        # To gather leaves no value behind under a null.
+        every = pl.int_range(len(cells), dtype=pl.UInt32, eager=True)
+        return cells.gather(every.scatter(found, None))
 
     def _struct(self, cells: pl.Series, known: Known) -> pl.Series:
         fields = [
@@ -250,15 +233,20 @@ class Redactor:
 
     def _entries(self, entries: pl.Series, rows: pl.Series, known: Known) -> pl.Series:
         keys, values = (field.alias("") for field in entries.struct.unnest())
+        new_keys = self._any(keys, known, None)
         if not is_text(keys.dtype):
+            if not new_keys.equals(keys.cast(new_keys.dtype)):
+                raise InvalidValue(
+                    "The keys of a map hold identifiers, and only keys of text can be redacted. "
+                    "Turn the map into a list of its entries with .map.entries()."
+                )
             labels = None if keys.dtype.is_nested() else to_text(keys)
-            return pl.DataFrame(
-                {"key": keys, "value": self._any(values, known, labels)}
-            ).to_struct()
+            new_values = self._any(values, known, labels)
+            return pl.DataFrame({"key": new_keys, "value": new_values}).to_struct()
         pairs = pl.DataFrame(
             {
                 "row": rows,
-                "key": self._any(keys, known, None),
+                "key": new_keys,
                 "value": self._any(values, known, keys.cast(pl.String)),
             }
         )

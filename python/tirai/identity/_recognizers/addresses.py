@@ -14,7 +14,7 @@ from tirai.identity._recognizers.scripts import (
     PARTICLE,
     PROPER_NOUN,
 )
-from tirai.identity._recognizers.spans import for_core, places
+from tirai.identity._recognizers.spans import clipped, for_core, places
 
 
 def _any(words: str) -> str:
@@ -130,6 +130,7 @@ _REST = (
     rf"(?:\.?{_GAP}{_UNIT}\.? ?#?{_NUMBER}|{_TOWN}|{_GAP}{_PART}"
     rf"|{_CROSSING} {_RARER_SUFFIX}s?){{1,12}}{_EDGE}"
 )
+_LONG_NUMBER = 12
 
 
 @cache
@@ -160,5 +161,8 @@ def numbered(text: pl.Series, entities: pl.DataFrame) -> pl.DataFrame:
     return wider.filter(is_address).with_columns(kind=pl.lit("address", pl.Categorical()))
 
 
-def whole_addresses(text: pl.Series, parts: pl.DataFrame) -> pl.DataFrame:
-    return widened(text, parts, _HOUSE, _REST)
+def whole_addresses(text: pl.Series, parts: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
+    """The digits of a long number among `spans` are no house number or postcode."""
+    is_number = pl.col("kind").is_in(["phone", "national_id", "card", "account"])
+    numbers = spans.filter(is_number, pl.col("end") - pl.col("start") >= _LONG_NUMBER)
+    return clipped(text, widened(text, parts, _HOUSE, _REST), numbers)

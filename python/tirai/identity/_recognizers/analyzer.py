@@ -25,6 +25,7 @@ from tirai.identity._recognizers.patterns import (
 from tirai.identity._recognizers.phones import require_regions
 from tirai.identity._recognizers.recognizer import (
     NUMBERS,
+    SURE,
     Recognizer,
     compiled,
     confirm,
@@ -143,16 +144,17 @@ class Analyzer:
         *,
         labels: pl.Series | None = None,
         scores: bool = False,
+        is_prose: bool = True,
     ) -> pl.DataFrame:
         """The spans of `readable` text, in order and apart.
 
         Each cell's label, such as the name of its field, is read as a cue. Without `scores`,
-        nothing is confirmed that would be a span anyway.
+        nothing is confirmed that would be a span anyway. The model reads only prose.
         """
         found = [self._matches(text, scores), find_own_values(text, known, _LISTS)]
         if labels is not None:
-            found.append(self.labelled(text, labels, scores))
-        if self._model is not None and self._kinds & {"name", "place", "address", "company"}:
+            found.append(self._labelled(text, labels, scores))
+        if is_prose and self._model and self._kinds & {"name", "place", "address", "company"}:
             entities = find_entities(text, self._model, _MODEL)
             found += [entities, numbered(text, entities)]
         if self._lists or self._allowed:
@@ -165,10 +167,17 @@ class Analyzer:
         spans = self._without_allowed(text, spans.filter(pl.col("score") >= self._least))
         spans = spans.filter(pl.col("kind").is_in(list(self._kinds)))
         is_address = pl.col("kind") == "address"
-        addresses = whole_addresses(text, spans.filter(is_address))
+        addresses = whole_addresses(text, spans.filter(is_address), spans)
         return merged(in_order(pl.concat([spans.filter(~is_address), addresses])))
 
-    def labelled(self, text: pl.Series, labels: pl.Series, scores: bool) -> pl.DataFrame:
+    def identifying(self, values: pl.Series, known: Known, labels: pl.Series) -> pl.Series:
+        """The rows of some numbers or dates that surely identify, or whose label says so."""
+        cued = [at + _PATTERNS for at, each in enumerate(self._recognizers) if each in SUGGESTED]
+        spans = self.search(values, known, labels=labels, scores=True, is_prose=False)
+        spans = spans.filter((pl.col("score") >= SURE) | pl.col("rank").is_in(cued))
+        return spans["row"].unique().sort()
+
+    def _labelled(self, text: pl.Series, labels: pl.Series, scores: bool) -> pl.DataFrame:
         """The spans of patterns, if each cell is read as the value of its label in JSON."""
         leads = '"' + labels + '": "'
         skipped = pl.lit(leads.str.len_bytes()).gather(pl.col("row"))

@@ -13,7 +13,7 @@ from tirai.identity._recognizers.scripts import (
     PROPER_NOUN,
 )
 
-_MARK = r"[ .:#=_\x22\n\t\uff1a-]"
+_MARK = r"[ .:#=_\x22'\n\t\uff1a-]"
 _FILLER = (
     "number|num|no|nr|id|me|him|her|them|us|is|was|at|on|ist|lautet|es|é|número|nummer|nomor|saya|"
     "adalah|من|号码|号|是|为"
@@ -21,8 +21,8 @@ _FILLER = (
 # What may lie between a cue and its value: little, or any few words.
 _CLOSE = rf"{_MARK}{{0,5}}(?:(?i:{_FILLER}){_MARK}{{0,5}}){{0,3}}"
 _NEAR = rf"(?:[ ,'_?]{{1,2}}[{LETTERS}]+){{0,4}}[,?]?{_MARK}{{1,5}}"
-# As in a form, or in JSON.
-_LABELS = r"\x22? ?[:=\uff1a]\s{0,2}\x22?"
+# As in a form, in JSON, or in what a program prints of its values.
+_LABELS = r"[\x22']? ?[:=\uff1a]\s{0,2}[\x22']?"
 
 
 def _cued(
@@ -73,6 +73,7 @@ _PERSONAL_NAME = (
     "[ _-]?name"
 )
 _NAME_LABEL = f"{_PERSONAL_NAME}|name|nombre|nome|nama|vorname|nachname"
+_SECRET = "password|passwd|pwd|passcode|pin|api[ _-]?key"
 _OTHER_NUMBER = "(?:number|no|nr|num|id|#)"
 SUGGESTED = (
     _cued(
@@ -111,16 +112,16 @@ SUGGESTED = (
     ),
     _cued(
         "secret",
-        "password|passwd|pwd|passcode|pin|api[ _-]?key",
+        _SECRET,
         _LABELS,
-        r"[^\s\x22,;]{4,}",
+        r"[^\s\x22,;]{3,}[^\s\x22,;'}]",
         WEAK,
     ),
     _cued(
         "secret",
         "password|passcode|pin|secret|token",
         f"(?: is |{_LABELS})",
-        r"[^\s\x22]*\d[^\s\x22,;.]*",
+        r"[^\s\x22']*\d[^\s\x22',;.]*",
         WEAK,
     ),
     _cued("name", _NAME_LABEL, rf"(?:{_LABELS}| is |'s )", _FULL_NAME, WEAK),
@@ -129,6 +130,11 @@ SUGGESTED = (
     _cued("name", "آقای|خانم|نام من|اسم من", " ", f"{ARABIC_WORD}(?: {ARABIC_WORD})?", WEAK),
     # In JSON the quotation mark says where the value ends, so it may be in any case or script.
     _cued("name", _PERSONAL_NAME, r"\x22: ?\x22", r"[^\x22\n]{1,60}", WEAK),
+    _cued("secret", f"{_SECRET}|secret|token", r"\x22: ?\x22", r"[^\x22\n]{4,}", WEAK),
+    _cued("secret", "bearer", " ", r"[A-Za-z0-9._~+/-]{20,}[A-Za-z0-9_=-]", WEAK),
+    # A JSON Web Token spells out whose it is.
+    Recognizer("secret", "", r"eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_-]+(?:\.[A-Za-z0-9_-]+)?", WEAK),
+    _cued("coordinate", "lat|latitude|lon|lng|longitude", _LABELS, r"-?\d{1,3}\.\d{3,}", WEAK),
     _cued(
         "address",
         "address|street|addr",

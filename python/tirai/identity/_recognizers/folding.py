@@ -22,6 +22,7 @@ _FIVE_DIGITS = "[0-9](?:[ -/]?[0-9]){4}"
 UNUSUAL = (
     rf"[\p{{Nd}}\uff20--0-9]|[A-Za-z@.][{_INVISIBLE}]|[A-Za-z:.]{_FOREIGN_GAP}[0-9]{{6}}"
     rf"|{_FIVE_DIGITS}{_GAP}[0-9]|[0-9]{_GAP}{_FIVE_DIGITS}|[0-9]{_GAP}[0-9]{{1,4}}{_GAP}[0-9]"
+    r"|\\[nrt][0-9]"
 )
 
 

@@ -65,6 +65,34 @@ def overlaps(outer: pl.Expr) -> pl.Expr:
     return ((_TO * outer).cum_max() > _FROM) | (next_start < _TO).fill_null(False)
 
 
+def clipped(text: pl.Series, spans: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The spans without those of their ends that lie in `others`, and the marks beside those."""
+    others = merged(in_order(others.filter(pl.col("row").is_in(spans["row"].implode()))))
+    if others.is_empty():
+        return spans
+    begins, ends = (pl.lit(each) for each in others.select(a=_FROM, b=_TO))
+    start, end = pl.col("start"), pl.col("end")
+
+    def over(place: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        """The edges of the other span that holds the byte at `place`, or nulls."""
+        at = ends.search_sorted(place, side="right").clip(upper_bound=others.height - 1)
+        holds = place.is_between(begins.gather(at), ends.gather(at), closed="left")
+        return pl.when(holds).then(begins.gather(at)), pl.when(holds).then(ends.gather(at))
+
+    front, back = over(_FROM)[1] - _FROM, _TO - over(_TO - 1)[0]
+    cut = spans.with_columns(front=front, back=back).with_columns(
+        start=start + pl.col("front").fill_null(0), end=end - pl.col("back").fill_null(0)
+    )
+    cut = cut.filter(start < end)
+    left = pl.lit(excerpts(text, cut))
+    lead, trail = (left.str.extract(gap).str.len_bytes() for gap in (r"^(\W*)", r"(\W*)$"))
+    cut = cut.with_columns(
+        start=start + lead * pl.col("front").is_not_null(),
+        end=end - trail * pl.col("back").is_not_null(),
+    )
+    return cut.filter(start < end).select(SPANS.names()).cast(SPANS)
+
+
 def merged(spans: pl.DataFrame) -> pl.DataFrame:
     """One span for each set that overlaps, with the kind of its longest and its highest score.
 
