@@ -74,6 +74,17 @@ def vault_codes(table):
 
 
 # Each passes `t` for every table that the function takes, and `out` as its output if it has one.
+def linked(table):
+    tables = tirai.Tables({"visits": table}, person="visits.pid")
+    return tirai.private(tables, tirai.Budget(99, 1e-6), max_groups=1, max_rows=1)
+
+
+def in_sql(keys):
+    pytest.importorskip("sqlglot")
+    query = "SELECT *, COUNT(*) FROM visits GROUP BY ALL"
+    return pl.DataFrame(private(TABLE).sql(query, keys=keys, **DP))
+
+
 CALLS = {
     "k_anonymity": lambda t: tirai.k_anonymity(t, "ward"),
     "class_sizes": lambda t: tirai.class_sizes(t, "ward"),
@@ -100,6 +111,8 @@ CALLS = {
     "private": lambda t: counted(private(t).group_by("ward")),
     "PrivateTable.join": lambda t: counted(private(TABLE.select("pid")).join(t, on="pid")),
     "PrivateTable.group_by": lambda t: counted(private(TABLE).group_by(*TABLE.columns, keys=t)),
+    "Queryable.sql": in_sql,
+    "Tables.__init__": lambda t: counted(linked(t)["visits"].group_by("ward")),
     "synthesize": lambda t, **out: tirai.synthesize(t, rows=50, **COPY, **out).select("ward"),
     "fit": lambda t: synth.fit(t, **COPY).sample(50).select("ward"),
     "evaluate": lambda t: str(synth.evaluate(t, t)),
@@ -240,7 +253,7 @@ def bytes_of(result):
 def test_a_result_holds_no_byte_of_a_cell_that_it_does_not_show(name, dtype):
     result = CALLS[name](table_for(name).cast({"ward": dtype, "topic": dtype}))
     shown = isinstance(result, pl.DataFrame) and SECRET in str(result.rows())
-    assert shown == (name in ("shift_dates", "PrivateTable.group_by"))
+    assert shown == (name in ("shift_dates", "PrivateTable.group_by", "Queryable.sql"))
     assert (SECRET.encode() in bytes_of(result)) == shown
 
 
