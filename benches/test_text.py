@@ -84,7 +84,7 @@ def test_the_share_of_words_that_is_removed(sentences, figure, model):
         recall = some.filter("personal")["removed"].mean()
         figure(f"recall, {name}", recall, at_least=0.9 if model else 0)
         figure(f"precision, {name}", some.filter("removed")["labelled"].mean(), at_least=0.87)
-    assert f" {recall:.0%} " in measured_recall(model)
+    assert f" {words.filter('personal')['removed'].mean():.0%} " in measured_recall(model)
 
 
 def test_patterns_on_1m_notes(peer, figure, tmp_path):
