@@ -1,6 +1,7 @@
 """Linked tables as one value: their frames, their keys, and whose each row is."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -168,6 +169,10 @@ class Tables(Mapping[str, Any]):
     def __repr__(self) -> str:
         person = self.person and ".".join(self.person)
         return f"Tables({listing(self)}, person={person!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What was opened is left out, and is opened again."""
+        return partial(Tables, **declaration_of(self)), (self._frames,)
 
     # A Mapping would compare its frames cell by cell, which gives no truth value.
     __eq__ = object.__eq__

@@ -36,7 +36,7 @@ def decode(
         moves = isinstance(link, DatePart) and link.part in _MOVED and link.source not in given
         if moves and isinstance(link, DatePart) and not named[link.source].link:
             table[link.source] = _move_date(named[link.source], link.part, column.name, table)
-    follow_links(named, bins, table, wanted, random)
+    follow_links(named, bins, table, wanted, random, given)
     return frame_from_series(table[name].alias(name) for name in named)
 
 

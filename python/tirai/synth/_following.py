@@ -4,7 +4,7 @@ A computed column cannot be rounded, or given a wanted value, without changing i
 its source. So the source is moved by as much, and the links are followed again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -24,9 +24,10 @@ def follow_links(
     table: dict[str, pl.Series],
     wanted: Mapping[str, pl.Series],
     random: np.random.Generator,
+    given: Collection[str] = (),
 ) -> None:
     """Completes `table`, which has the drawn values of all columns but those with a formula."""
-    linked = _Linked(columns, bins, table, wanted, random)
+    linked = _Linked(columns, bins, table, {*wanted, *given}, random)
     linked.compute()
     if rounder := [name for name, each in linked.formulas.items() if each.step is not None]:
         for name in rounder:
@@ -47,10 +48,10 @@ class _Linked:
         columns: Mapping[str, Column],
         bins: Named,
         table: dict[str, pl.Series],
-        wanted: Mapping[str, pl.Series],
+        fixed: Collection[str],
         random: np.random.Generator,
     ) -> None:
-        self._columns, self._table, self._wanted, self._random = columns, table, wanted, random
+        self._columns, self._table, self._fixed, self._random = columns, table, fixed, random
         sources = {name: each.link.sources for name, each in columns.items() if each.link}
         self._order = list(TopologicalSorter(sources).static_order())
         links = ((name, columns[name].link) for name in self._order)
@@ -101,7 +102,7 @@ class _Linked:
         widths = {n: abs(by) * np.ptp(self._own(n).extent) for n, by in formula.terms.items()}
         source = max(widths, key=widths.__getitem__)
         link, own = self._columns[source].link, self._own(source)
-        if source in self._wanted or isinstance(link, DatePart | Lookup):
+        if source in self._fixed or isinstance(link, DatePart | Lookup):
             return change.is_not_null()
         if formula.ratio:
             change = change * formula.base(table) / _points.to_points(table[name])

@@ -56,8 +56,11 @@ def points_of(cells: pl.Series) -> Floats:
 
 def cells_of(points: Floats, dtype: pl.DataType) -> pl.Series:
     limits = _points.limits(dtype)
-    clipped = pl.Series(points.clip(float(limits[0]), float(limits[1])), nan_to_null=True)
-    return _points.from_points(clipped, dtype, limits)
+    low, high = map(float, limits)
+    points, missing = points.clip(low, high), np.isnan(points)
+    is_exact = not (dtype.is_float() or missing.any()) and np.abs(points).max(initial=0) < 2**62
+    cells = pl.Series(points.astype(np.int64)) if is_exact else pl.Series(points, nan_to_null=True)
+    return _points.from_points(cells, dtype, limits)
 
 
 def offset_type(dtype: pl.DataType) -> pl.DataType:

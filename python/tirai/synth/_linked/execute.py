@@ -48,7 +48,7 @@ from tirai.synth._text_types.reading import TypedTable, read_types
 
 _FOR_SAMPLING, _FOR_CONSTANTS = 0.01, 0.03
 # The regressions are fitted on about so many synthetic people, and on fewer if they have many rows.
-_FEWEST_PEOPLE, _MOST_PEOPLE, _USUAL_ROWS, _MOST_ROWS = 2000, 40_000, 120_000, 1_000_000
+_FEWEST_PEOPLE, _MOST_PEOPLE, _USUAL_ROWS, _MOST_ROWS = 2000, 40_000, 90_000, 1_000_000
 # By default no more people are sampled than this, where their count is lost in the noise.
 _UNKNOWN_PEOPLE = 1000
 

@@ -27,7 +27,7 @@ from tirai.synth._linked.weights import PERSON
 
 # The model is fitted on people who have about so many cells. They may have the larger number, until
 # the people are so many times the least noise.
-_CELLS, _MOST_CELLS, _SIGMAS = 2**23, 2**26, 12_000
+_CELLS, _MOST_CELLS, _SIGMAS = 2**22, 2**26, 12_000
 _BYTES_TO_COUNT_A_PERSON = 24
 
 

@@ -1,5 +1,6 @@
 """The model of rows that have parents: a log-linear regression for each column, in turn."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,8 @@ from tirai.synth._linked.features import Feature, Features
 
 # What is known of a column in the earlier rows of a family, in the order of the core.
 MEMORIES = ("last", "before last", "first", "typical", "greatest", "least")
+# A factor of so many weights still fits the processor's cache.
+_MOST_MERGED = 2**14
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,41 @@ def with_memories(
             recall = partial(_core.recall, own, sizes, each.size, each.ordered, kind)
             features[memory_name(memory, each.name)] = Feature(each.size + 1, each.ordered, recall)
     return features
+
+
+def merged(regression: Regression) -> Regression:
+    """The same chances from fewer factors, since a draw takes time for each."""
+    found: list[Factor] = []
+    for factor in sorted(regression.factors, key=lambda each: -each.weights.size):
+        joint = [_joint_groups(each, factor) for each in found]
+        sizes = [math.prod(int(g.max()) + 1 for g in each.values()) for each in joint]
+        if not sizes or min(sizes) * regression.target.size > _MOST_MERGED:
+            found.append(factor)
+            continue
+        at = sizes.index(min(sizes))
+        weights = _over(found[at], joint[at]) * _over(factor, joint[at])
+        most = np.maximum(weights.max(axis=1, keepdims=True), 1e-30)
+        found[at] = Factor(list(joint[at].items()), weights / most)
+    return regression._replace(factors=found)
+
+
+def _joint_groups(a: Factor, b: Factor) -> dict[str, Codes]:
+    """For each feature of either, the groups that tell apart all that either does."""
+    joint: dict[str, Codes] = {}
+    for name, groups in (*a.given, *b.given):
+        both = joint.get(name, groups).astype(np.int64) << 16 | groups
+        joint[name] = np.unique(both, return_inverse=True)[1].astype(np.uint16)
+    return joint
+
+
+def _over(factor: Factor, finer: Mapping[str, Codes]) -> NDArray[np.float32]:
+    """The factor's weights, with a row for each context of the `finer` groups."""
+    members = [np.unique(groups, return_index=True)[1] for groups in finer.values()]
+    codes = dict(zip(finer, np.meshgrid(*members, indexing="ij"), strict=True))
+    rows = np.zeros([len(each) for each in members], np.int64)
+    for name, groups in factor.given:
+        rows = rows * (int(groups.max()) + 1) + groups[codes[name]]
+    return factor.weights[rows.ravel()]
 
 
 def draw(

@@ -24,6 +24,7 @@ from tirai.synth._linked.regression import (
     Target,
     draw,
     memory_name,
+    merged,
     with_memories,
 )
 from tirai.synth._linked.views import MOST_CELLS, Candidate, Forms, Views
@@ -33,11 +34,11 @@ from tirai.synth._linked.weights import PERSON, weigh
 _PARTS, _MOST_PEOPLE = 2**12, 2**27
 _MOST_ROUNDS, _MOST_PAIRS, _WIDEST_DISTANCE = 9, 1500, 130
 # Candidates are scored on about so many real rows, and on more people where the noise is large.
-_SCORED_ROWS, _SCORED_PEOPLE, _SCORED_SIGMAS = 150_000, 30_000, 4000
+_SCORED_ROWS, _SCORED_PEOPLE, _SCORED_SIGMAS = 80_000, 20_000, 4000
 # So many of the people have few enough rows that all of those count alike.
 _UNWEIGHTED = 0.88
-_CLEAR_SIGMAS = 600
-_SYNTHETIC_ROWS, _FITTED_CHANCES = 40_000, 2**19
+_CLEAR_SIGMAS, _LEAST_GAP, _LAST_SWEEPS = 600, 0.02, 3
+_SYNTHETIC_ROWS, _FITTED_CHANCES = 32_000, 2**19
 
 
 class Sequences(NamedTuple):
@@ -98,30 +99,32 @@ def fit_regressions(
     signal = sum(pool.total for pool in varied) / len(varied) / share.sigma(len(varied))
     planned = round(len(varied) * float(np.clip(0.8 * signal ** (1 / 3), 1, 12)))
     choosing = float(np.clip(1.3 / max(signal, 1) ** (1 / 3), 0.05, 0.25))
-    sigma, left = share.sigma(planned), planned
+    sigma, left, portion = share.sigma(planned), planned, 1
     count = max(math.ceil((planned - len(varied)) / _MOST_ROUNDS), math.ceil(len(varied) / 3))
     partners = {each.target.name: each.partner for each in wanted}
 
     with progress("Measuring linked rows", planned) as report:
         while left:
             first = left == planned
-            taken = len(varied) if first else min(count, left, len(varied))
-            this_round, left = share.take(taken / left), left - taken
+            taken = len(varied) if first else min(count, math.ceil(left / portion), len(varied))
+            spent = min(taken * portion, left)
+            this_round, left = share.take(spent / left), left - spent
             if first:
                 chosen = [(p, p.opening(partners[p.target.name], sigma)) for p in varied]
             else:
                 chosen = _choose(varied, drawn, sigma, taken, this_round.take(choosing))
-            _measure(chosen, this_round)
+            # Rounds get dearer, and so fewer, once the model is about right.
+            portion *= 3 if _measure(chosen, this_round) < _LEAST_GAP else 1
             for pool, _ in chosen:
                 pool.refit(drawn)
             drawn = simulate([pool.regression() for pool in pools])
             report(planned - left)
         # The rows that each regression is fitted on come from all of them.
-        for _ in range(3):
+        for sweep in range(_LAST_SWEEPS):
+            drawn = simulate([pool.regression() for pool in pools]) if sweep else drawn
             for pool in varied:
                 pool.refit(drawn)
-            drawn = simulate([pool.regression() for pool in pools])
-    return [pool.regression() for pool in pools]
+    return [merged(pool.regression()) for pool in pools]
 
 
 def _choose(
@@ -139,13 +142,17 @@ def _choose(
     return chosen
 
 
-def _measure(chosen: Sequence[tuple["_Pool", Candidate]], share: BudgetShare) -> None:
+def _measure(chosen: Sequence[tuple["_Pool", Candidate]], share: BudgetShare) -> float:
+    """Gives the greatest `_Pool.gap` that it shows."""
     exact = [pool.count(candidate) for pool, candidate in chosen]
     noise = share.for_rows(PERSON, len(chosen))
     noisy = share.spend(noise)(np.concatenate(exact)) / PERSON
     tables = np.split(noisy, np.cumsum([len(each) for each in exact])[:-1])
+    sigma, gaps = max(noise.sigma / PERSON, 1e-3), []
     for (pool, candidate), table in zip(chosen, tables, strict=True):
-        pool.add(candidate, table, max(noise.sigma / PERSON, 1e-3))
+        gaps.append(pool.gap(candidate, table))
+        pool.add(candidate, table, sigma)
+    return max(gaps)
 
 
 class _Counted(NamedTuple):
@@ -175,6 +182,7 @@ class _Pool:
         self._real, (self._people, self._rate) = real, counts
         self._measured: dict[Candidate, Measured] = {}
         self._pooled: Measured | None = None
+        self._compared: _Counted | None = None
         self._exact: list[Integers] = []
         self.candidates: dict[Candidate, int] = {}
         sizes = np.bincount(drawn.people[self._counts(drawn)])
@@ -267,7 +275,7 @@ class _Pool:
         if new := [c for c in proposed if c not in self.candidates and cells[c] <= 8 * MOST_CELLS]:
             self.candidates |= {each: cells[each] for each in new}
             self._exact.append(self._views.count(new, *self._scored))
-        rows = self._synthetic(drawn, _SYNTHETIC_ROWS)
+        rows = self._compared = self._synthetic(drawn, _SYNTHETIC_ROWS)
         weights, sizes = rows.weights.astype(float), np.array(list(self.candidates.values()))
         scale, sigma = self.total * self._rate / max(weights.sum(), 1), sigma * self._rate
         expected, exact = (
@@ -293,6 +301,15 @@ class _Pool:
             (_PARTS * PERSON * x.clip(max=2**14)).astype(np.int64) for x in (doubt, noise)
         )
         return np.add.reduceat(np.maximum(gaps - doubt, 0) - noise, sizes.cumsum() - sizes)
+
+    def gap(self, candidate: Candidate, noisy: Floats) -> float:
+        """How far noisy counts are from the synthetic rows, as a share, beyond their chance."""
+        if self._compared is None:
+            return math.inf
+        counts, weights = self._views.count([candidate], *self._compared), self._compared.weights
+        shares = counts / max(counts.sum(), 1)
+        chance = 0.4 * np.sqrt(shares / max(len(weights), 1)).sum()
+        return float(np.abs(noisy / self.total - shares).sum() / 2 - chance)
 
     def add(self, candidate: Candidate, noisy: Floats, sigma: float) -> None:
         if candidate in self._measured:
