@@ -246,7 +246,7 @@ class _Tree:
                 texts = sum(
                     isinstance(d, Categories) and not d.declared for d in job.domains.values()
                 )
-                yield len(job.own) + 2 * len(job.counts) + min(texts, 2) + 0.01
+                yield len(job.own) + 3.5 * len(job.counts) + min(texts, 2) + 0.01
             else:
                 times = TIMELINE - 0.6 * CHILD_COLUMN if job.order else 0
                 yield branch.part * (CHILD_COLUMN * len(job.domains) + times + 0.01)

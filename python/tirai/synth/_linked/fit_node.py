@@ -44,7 +44,7 @@ from tirai.synth._methods.aim import fit_aim
 from tirai.synth._schema import Categories, Range
 from tirai.synth._text_types.reading import TypedTable, check_readable
 
-CHILD_COLUMN, TIMELINE = 4.5, 6
+CHILD_COLUMN, TIMELINE = 8, 11
 _FOR_BOUNDS, _FOR_REPEATS = 0.05, 0.03
 _MOST_PAIRS = 60
 # A time that comes within so many days of another in its row is counted from that one.
