@@ -281,6 +281,53 @@ def test_an_awkward_schema_runs_unedited(postgres):
     assert {actions("Customers")[name] for name in ("zq", "lo", "hi")} <= {"overwrite", "fake"}
 
 
+def test_nothing_personal_or_secret_is_kept_for_looking_like_a_look_up_table(sqlite):
+    people = [(n, f"Ann{c}", f"Canar{c}", f"canary{n}", f"+1 415 867 53{n:02}") for n, c in
+              enumerate("abcdefghij", 1)]  # fmt: skip
+    people.append((11, "Super", "Admin", "admin1", None))
+    leaking = {
+        "immigration_cases (id, applicant_name)": ["Zoe Canaryville"],
+        "data_migrations (id, old_password)": ["canary"],
+        "teams (id, name)": ["Sales", "Anna Canara's team"],
+        "tags (id, name)": ["urgent", "ask canary3"],
+        "departments (id, head)": ["Canaryville"],
+        "coupons (id, note)": ["For Mrs Canaryville"],
+        "active_storage_blobs (id, key)": ["canary"],
+        "api_keys (id, key)": ["canary"],
+        "invite_codes (id, code)": ["CANARY"],
+        "settings (id, value)": ["Shop", "Canary&3xyz"],
+        "stores (id, url)": ["https://hooks.example.com/canary7Gh2kLq9Zx4Vb8Nm"],
+    }
+    kept = {
+        "roles (id, name)": ["Super Admin", "admin1"],
+        "categories (id, name)": ["Garden tools", "Canara gold"],
+        "schema_migrations (id, version)": ["20230311122353"],
+    }
+    sql = ["CREATE TABLE users (id integer PRIMARY KEY, first_name, last_name, username, phone)"]
+    sql += [inserts("users", people), "CREATE TABLE tiers (id integer PRIMARY KEY, x integer)"]
+    sql.append(inserts("tiers", [(1, 4158675301)]))
+    for table, cells in (leaking | kept).items():
+        sql.append(f"CREATE TABLE {table.replace('(id,', '(id integer PRIMARY KEY,')}")
+        sql.append(inserts(table.split()[0], enumerate(cells, 1)))
+    target = stage(sqlite, sqlite.create(";".join(sql)))
+    text = everything(sqlite, target, ["tiers", *(table.split()[0] for table in leaking)])
+    assert not re.search("(?i)canar|8675301", text)
+    for table, cells in kept.items():
+        assert sqlite.run(target, f"SELECT * FROM {table.split()[0]}") == [*enumerate(cells, 1)]
+
+
+def test_unique_binary_tokens_are_replaced(sqlite):
+    sql = """CREATE TABLE users (id blob PRIMARY KEY, token blob NOT NULL UNIQUE,
+        x blob NOT NULL UNIQUE, referred_by blob REFERENCES users);
+        INSERT INTO users VALUES (x'ff01', x'fe01', x'fd01', NULL),
+            (x'ff02', x'fe02', x'fd02', x'ff01')"""
+    target = stage(sqlite, sqlite.create(sql))
+    [row] = sqlite.run(
+        target, "SELECT a.id, a.token, a.x FROM users a JOIN users b ON a.referred_by = b.id"
+    )
+    assert all(isinstance(cell, bytes) and len(cell) > 2 for cell in row)
+
+
 def test_cells_of_another_type_than_their_column_are_not_kept(sqlite):
     table = "CREATE TABLE users (id integer PRIMARY KEY, score integer, ok bool, seen datetime);"
     rows = [(n, n % 9, n % 2, 1_700_000_000 + 999 * n) for n in range(1, 60)]

@@ -115,7 +115,8 @@ class ColumnFakes:
         if self._column.action == "fake" and (cells.dtype.is_float() or cells.dtype.is_decimal()):
             # The digits of a fraction are replaced as text.
             cells = cells.cast(pl.String)
-        return _after_prefix(self._of_draw(draw), cells, self._column.prefix)
+        fakes = _after_prefix(self._of_draw(draw), cells, self._column.prefix)
+        return fakes.cast(pl.Binary) if cells.dtype == pl.Binary else fakes
 
 
 def _after_prefix(
@@ -131,4 +132,4 @@ def _after_prefix(
 
 
 def _digests(fakes: pl.Series) -> pl.Series:
-    return fakes.cast(pl.String).str.to_lowercase().hash()
+    return (fakes if fakes.dtype == pl.Binary else fakes.cast(pl.String).str.to_lowercase()).hash()

@@ -27,8 +27,8 @@ class SourceValues:
         self, columns: Iterable[PartitionedTable] = (), texts: Iterable[PartitionedTable] = ()
     ) -> None:
         """Reads all columns of both. `columns` hold identifiers, and `texts` may mention some."""
-        self._identifiers = _sorted(each for parts in columns for each in parts.each(_of_columns))
-        self._mentioned = _sorted(each for parts in texts for each in parts.each(_of_texts))
+        self._identifiers = each_once(each for parts in columns for each in parts.each(_of_columns))
+        self._mentioned = each_once(each for parts in texts for each in parts.each(_of_texts))
 
     def __len__(self) -> int:
         return len(self._identifiers)
@@ -68,16 +68,16 @@ def _digests(cells: pl.Series, parts: int | None) -> tuple[NDArray[np.uint32], D
 
 
 def _of_columns(part: pl.DataFrame) -> Digests:
-    return _sorted(_digests(cells, None)[1] for cells in part)
+    return each_once(_digests(cells, None)[1] for cells in part)
 
 
 def _of_texts(part: pl.DataFrame) -> Digests:
     found = (_digests(cells, _WRITTEN_PART)[1] for cells in part)
-    return _sorted(digests[digests & _SHAPE == _NUMBER] for digests in found)
+    return each_once(digests[digests & _SHAPE == _NUMBER] for digests in found)
 
 
-def _sorted(pieces: Iterable[Digests]) -> Digests:
-    """Each digest once."""
+def each_once(pieces: Iterable[Digests]) -> Digests:
+    """Sorted, for `among`."""
     digests = np.concatenate([np.empty(0, np.uint64), *pieces])
     digests.sort()
     is_new = np.append(True, digests[1:] != digests[:-1])[: len(digests)]

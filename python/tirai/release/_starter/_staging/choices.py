@@ -26,7 +26,11 @@ _LAST = "The constraints accept nothing better."
 # The model reads some forty sentences a second on a core, so it is proposed for no larger table.
 MOST_REDACTED = 20_000
 _SECRETS = words("password passwd token secret salt digest hash otp totp nonce signature cookie")
-_NAMED_SECRET = r"(?i)secret|passw|token|credential|(?:api|private|access).?key|dsn"
+_NAMED_SECRET = r"(?i)secret|passw|token|credential|webhook|(?:key|pass|pwd|salt|pin|dsn)$"
+_SETTINGS = words("setting config configuration option preference parameter property variable env")
+# A number, or words.
+_PLAIN_SETTING = r"^(?:[-+0-9.,:% ]*|[\pL _/.,:-]*)$"
+_JOTTINGS = words("note comment remark memo")
 _BARCODES = words("barcode ean gtin upc isbn")
 _OF_THINGS = LABELS | _BARCODES | words("code slug sku symbol brand model")
 # A value that each of PostgreSQL's other types accepts.
@@ -79,7 +83,7 @@ class Chooser:
     def _of_things(self, field: Field) -> Iterator[Treatment]:
         """A look-up table keeps all that is clean, and another list of things only its labels."""
         table = field.table
-        if table.personal or _holds_secrets(field):
+        if table.personal or _holds_secrets(field) or field.noun in _JOTTINGS:
             return
         if table.is_lookup:
             yield from self._if_clean(field, "It is in a look-up table.")
@@ -253,6 +257,8 @@ def _holds_secrets(field: Field) -> bool:
     """A table of settings names its secrets in one column, and has them in another."""
     if not field.words & {"value", "val"} or is_of_a_framework(field.table):
         return False
+    if field.table.noun in _SETTINGS and field.matching(_PLAIN_SETTING) < 1:
+        return True
     return any(each.matching(_NAMED_SECRET) for each in field.table.fields.values())
 
 
@@ -260,8 +266,7 @@ def _secret(field: Field) -> Iterator[Treatment]:
     reason = "It holds passwords, tokens or hashes."
     if not field.is_unique:
         yield Treatment("overwrite", reason, {"value": _constant(field, "overwritten")})
-    if field.declared.kind == "text":
-        yield Treatment("fake", reason, {"kind": "token", **injective_terms([field], "token")})
+    yield Treatment("fake", reason, {"kind": "token", **injective_terms([field], "token")})
 
 
 def _fake_kind(field: Field) -> str | None:
@@ -311,6 +316,7 @@ def _made_up(field: Field) -> Iterator[tuple[str, dict[str, Any]]]:
         "decimal",
     ) or field.cells.dtype == pl.List(pl.String)
     scrambled = [("fake", _scrambled(field).options)] * is_scrambled
+    scrambled += [("fake", {"kind": "token"})] * (kind == "binary")
     values: list[object] = [*_constants(field, field.declared.default or "")[:1], *_neutral(field)]
     for check in field.checks:
         values += _constants(field, check.sql)

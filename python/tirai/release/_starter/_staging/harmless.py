@@ -19,6 +19,7 @@ from tirai.release._staging.layout import in_batches, kinds_of
 from tirai.release._starter._draft import K
 from tirai.release._starter._harmless import CATEGORIES, CODE_SYSTEMS
 from tirai.release._starter._nouns import rank
+from tirai.release._starter._staging.names import Names
 from tirai.release._starter._staging.relations import is_of_a_framework
 from tirai.release._starter._staging.sampled import Field, Sampled, Values, flattened
 from tirai.release._steps.source_values import KINDS_SOUGHT, SourceValues, has_sought_shape
@@ -39,8 +40,8 @@ _MOST_CATEGORIES, _MOST_CODES = 500, 100_000
 _CODE = r"^[0-9A-Z][0-9A-Z.-]{0,17}$"
 NUMBER = r"^[-+]?\p{Sc}?(?:[0-9.,]+(?:[eE][-+]?[0-9]+)?|NaN|Infinity) ?[%+\p{Sc}]?$"
 TIME = r"^(?:[-+0-9:. @PTYMWDHSZ]|years?|mon(?:th)?s?|days?)+$"
-# What a search finds, if it is a value of the source's own columns.
-OF_THE_SOURCE = "source"
+# What a search finds besides kinds: a value of the source's own columns, or what may be a secret.
+_OF_THE_SOURCE, _SECRET = "source", "secret"
 
 
 def is_measure(values: Values) -> bool:
@@ -219,8 +220,17 @@ def _gather(value: object, name: str, leaves: dict[str, list[object]], names: Co
         leaves[name].append(value)
 
 
+def _has_secrets(cells: pl.Series) -> bool:
+    """A long run in which letters and digits alternate, or a password in a URL."""
+    if cells.dtype != pl.String:
+        return False
+    runs = cells.str.extract_all(r"[A-Za-z0-9]{20,}").explode()
+    is_random = runs.str.contains(r"[0-9][A-Za-z]|(?:[a-z][A-Z]{2}.*){2}")
+    return is_random.any() or cells.str.contains(r"://[^/\s:]*:[^/\s@]+@").any()
+
+
 class Search:
-    """The gate's search, on all rows of a column that would be kept."""
+    """The gate's search and one for names and secrets, on all rows of what would be kept."""
 
     def __init__(self, tables: Sequence[Sampled]) -> None:
         self._tables = tables
@@ -234,8 +244,22 @@ class Search:
             for values in (change(cells).unique() for cells in field.batches()):
                 found |= set(shapes_in(values))
                 if has_sought_shape(values) and len(self._source.rows_in(values)):
-                    found.add(OF_THE_SOURCE)
+                    found.add(_OF_THE_SOURCE)
+                if not is_of_a_framework(field.table):
+                    if self._names.are_in(values):
+                        found.add(_OF_THE_SOURCE)
+                    if field.heading.words[-1:] != ["id"] and _has_secrets(values):
+                        found.add(_SECRET)
+        elif field.declared.kind == "integer" and field.usual >= 1e6:
+            # Among many large amounts, one is a phone's number by chance.
+            values = field.column.unique()
+            if 10 * len(self._source.rows_in(values)) > len(values):
+                found.add(_OF_THE_SOURCE)
         return found
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self._tables)
 
     @cached_property
     def _source(self) -> SourceValues:

@@ -54,6 +54,9 @@ class Keys:
         reason = "It is a key of the table." if field is origin else f"It refers to {place}."
         kind = fake_kind(origin.column.alias(origin.name), origin.kind)
         kind = "ip" if origin.declared.base_type == "inet" else kind
+        # Of binary keys, only a UUID's bytes can be permuted.
+        if origin.cells.dtype == pl.Binary and not (origin.cells.bin.size() == 16).all():
+            return Treatment("fake", reason, {"kind": "token"})
         if kind == "ip" or (origin.declared.kind == "text" and kind not in _PERMUTED):
             terms = injective_terms(alike, str(kind)) | {"distinct": True}
             return Treatment("fake", reason, {"kind": kind, **terms})

@@ -23,8 +23,19 @@ from tirai.release._starter._staging.sampled import Field, Reference, Sampled
 
 # The tables in which frameworks keep their own state.
 _OF_FRAMEWORKS = re.compile(
-    r"(?i)migration|schema_?(version|history|info)|alembic|databasechangelog|goose_db|sequelizemeta"
-    r"|ar_internal_metadata|django_content_type|spatial_ref_sys"
+    r"(?i)(?:(?<!im)migrations?_?(?:history|version|lock)?|schema_?(?:version|history|info)"
+    r"|alembic_version|databasechangelog(?:lock)?|goose_db_version|sequelizemeta"
+    r"|ar_internal_metadata|django_content_type|spatial_ref_sys)s?$"
+)
+# Their numbers can pass for phones and cards, so there a column is judged by its name.
+_NEVER_IN_FRAMEWORKS = frozenset().union(
+    *(TERMS[k].sure for k in words("name email phone national_id card address secret birth_date"))
+)
+# What people upload or log in with has the form of a look-up table, and is never one.
+_PRIVATE = re.compile(
+    r"(?i)(?:blob|attachment|upload|document|token|key|secret|credential|password|session|voucher"
+    r"|(?:invite|invitation)(?:.?code)?|gift.?card"
+    r"|(?:access|activation|recovery|backup|verification|gift|auth).?code)s?$"
 )
 _THINGS = THINGS - words("project") | words(
     "permission setting config configuration option feature flag rate tax zone timezone locale "
@@ -34,6 +45,7 @@ _THINGS = THINGS - words("project") | words(
 IDENTIFYING = words(
     "email phone national_id card account address ip device vehicle secret birth_date"
 )
+_IN_CHARGE = words("head lead leader manager supervisor boss owner")
 _CODES = words("code cd slug sku key version checksum symbol abbreviation abbr iso")
 _UUID = r"^(?i)[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12}$"
 
@@ -61,7 +73,12 @@ def relate(tables: Sequence[Sampled]) -> list[Sampled]:
 
 
 def is_of_a_framework(table: Sampled) -> bool:
-    return bool(_OF_FRAMEWORKS.search(table.declared.name)) and not table.references
+    if table.references or not _OF_FRAMEWORKS.search(table.declared.name):
+        return False
+    return not any(
+        field.heading.terms & _NEVER_IN_FRAMEWORKS or is_person_key(field.name)
+        for field in table.fields.values()
+    )
 
 
 def is_uuid(field: Field) -> bool:
@@ -185,6 +202,8 @@ def _is_impersonal(table: Sampled, is_referred_to: bool) -> bool:
     free = [field for field in table.fields.values() if not table.is_reference(field)]
     if table.noun in EVENTS or any(is_person_key(f.name) or type_column(f) for f in free):
         return False
+    if _PRIVATE.search(table.declared.name):
+        return False
     if _lists_things(table):
         return True
 
@@ -215,6 +234,8 @@ def holds_names(field: Field) -> bool:
     if field.declared.kind != "text" or field.table.is_reference(field):
         return False
     if field.noun == "by" or (field.words & PERSON and field.kind == "name"):
+        return True
+    if field.noun in _IN_CHARGE and not field.is_flag:
         return True
     if field.kind != "name":
         return False
