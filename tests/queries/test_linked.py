@@ -247,3 +247,22 @@ def test_noise_doubles_where_a_person_outlasts_their_rows_of_a_period():
     assert sensitivity(lambda t: t["users"], JANUARY, MARCH) == 3
     assert sensitivity(lambda t: t["users"].join(t["orders"], how="anti"), JANUARY) == 6
     assert sensitivity(lambda t: t["orders"], JANUARY, MARCH) == 6
+
+
+def test_no_column_can_take_the_place_of_the_person(rich):
+    orders, name = private(rich)["orders"], _joins.PERSON
+    with pytest.raises(tirai.InvalidValue, match="tirai's own"):
+        orders.with_columns(pl.col("id").alias(name), twice=amount * 2)
+    with pytest.raises(tirai.InvalidValue, match="tirai's own"):
+        orders.join(pl.DataFrame({"id": [1], name: [1]}), on="id")
+
+
+def test_a_stored_answer_is_not_repeated_where_the_rows_are_of_other_people(rich):
+    def ask(column):
+        frames = {name: TABLES[name] for name in ("users", "orders")}
+        tables = tirai.Tables(frames, person="users.id", foreign_keys={column: "users.id"})
+        return tirai.private(tables, rich)["orders"].agg(COUNT, epsilon=1, name="orders")
+
+    assert [ask("orders.user_id").repeated for _ in range(2)] == [False, True]
+    with pytest.raises(tirai.InvalidValue, match="another query"):
+        ask("orders.points")

@@ -128,6 +128,12 @@ class Inputs:
 
         return ", ".join(map(scope, sorted(self.times))) or None
 
+    def text(self, names: Collection[str]) -> list[str]:
+        """The foreign keys that say whose the rows of those tables are. Ledgers hold it."""
+        found = {} if self.tables is None else person_links(self.tables, names)
+        links = sorted(tuple(link) for own in found.values() for link in own)
+        return [f"linked({links})"] if links else []
+
     def read(self, needs: Mapping[str, set[str]]) -> dict[str, PartitionedTable]:
         """Those columns and `PERSON`, in the budget's periods. Private tables are stored by person.
 

@@ -262,6 +262,7 @@ class Plan:
         return ".".join(
             [
                 f"private({unit.person!r}, {unit.max_groups!r}, {unit.max_rows!r})",
+                *self.source.inputs.text(self.source.relation.needs([])),
                 *self.source.relation.text(),
                 f"group_by({list(self.by.values())}, {keys})",
                 *[f"named({list(self.by)})"] * (list(self.by) != list(self.by.values())),

@@ -76,6 +76,8 @@ class Relation:
     parts: int = 1
 
     def __post_init__(self) -> None:
+        if PERSON in self.schema:
+            raise InvalidValue(f"The name {PERSON!r} is tirai's own. Give the column another.")
         if self.parts > MOST_PARTS:
             raise InvalidValue(
                 f"A query may have {MOST_PARTS} tables, joins and groupings in all, where one that "
