@@ -108,3 +108,17 @@ def test_a_table_without_a_person_protects_rows_unless_it_has_a_key():
     Path("keyed.csv").write_text("user_id,size\n1,small\n")
     Path("policy.toml").write_text(policy.format("keyed") + 'columns = { size = "private" }')
     assert "person's key" in run("SELECT COUNT(*) s FROM t", code=2)
+
+
+@pytest.mark.parametrize("retention", ["", 'retention = { column = "day", years = 99 }'])
+def test_the_people_may_come_last_and_a_number_needs_no_bounds_to_be_one(retention):
+    prepare(orders=retention)
+    top, users, *rest = Path("policy.toml").read_text().split("[tables.")
+    policy = "[tables.".join([top, *rest, users])
+    Path("policy.toml").write_text(
+        policy.replace('{ as = "private", low = 0, high = 10 }', '"keep"')
+    )
+    Path("orders.csv").write_text(f"user;amount;item;day\n1;9,5;a;{TODAY}\n1;10;a;{TODAY}\n")
+    greatest = "SELECT SUM(m) s FROM (SELECT MAX(amount) m FROM orders GROUP BY user)"
+    assert sums(greatest, "--bounds", "m=0:99") == [10]
+    assert "the policy makes" in run("SELECT COUNT(name) FROM users", code=2)

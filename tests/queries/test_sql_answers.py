@@ -204,3 +204,34 @@ def random_query(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_query(database, seed):
     assert_agrees(database, random_query(seed), bounds=dict.fromkeys("ab", (-100, 100)))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT SUM(high), SUM(low), SUM(month(first)) FROM (SELECT MAX(amount) high, "
+        "MIN(amount) low, MIN(placed) AS first FROM orders GROUP BY user_id)",
+        f"SELECT COUNT(*) FROM {BOTH} WHERE amount > age AND placed >= '2024-02-01'",
+        "SELECT COUNT(*) FROM orders WHERE amount BETWEEN '5' AND '30'",
+        "SELECT CAST(points AS INT), COUNT(*) FROM orders WHERE points > -99 GROUP BY points "
+        "HAVING COUNT(*) > 9 ORDER BY points DESC",
+    ],
+)
+def test_the_numbers_of_a_csv_are_ordered_as_numbers(database, rich, tmp_path, query):
+    paths = {name: tmp_path / f"{name}.csv" for name in TABLES}
+    for name, path in paths.items():
+        TABLES[name].write_csv(path)
+    tables = tirai.private(shop.linked(paths), rich, max_groups=100, max_rows=100)
+    bounds = dict.fromkeys(["high", "low"], (0, 100))
+    answer = tables.sql(
+        query, epsilon=1e11, bounds=bounds, keys={"points": map(str, range(-20, 21))}
+    )
+    expected = database.execute(query).fetchall()
+    assert len(expected) == answer.height > 0
+    for ours, theirs in zip(answer.rows(), expected, strict=True):
+        assert ours[: len(theirs)] == pytest.approx(theirs)
+
+
+def test_a_noisy_answer_can_choose_the_rows_of_a_public_table(database):
+    sold = "SELECT product FROM items GROUP BY product HAVING SUM(quantity) > 10 + 20 * product"
+    assert_agrees(database, f"SELECT id, price FROM products WHERE id IN ({sold}) ORDER BY id")

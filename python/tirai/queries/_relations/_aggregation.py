@@ -15,6 +15,7 @@ import polars as pl
 from tirai._base.arrays import Floats
 from tirai._base.errors import InvalidType
 from tirai._columns.codes import Factorized, factorize
+from tirai._columns.declared_types import read_as
 from tirai._columns.frames import canonical, frame_from_series, select_columns
 from tirai._dp.rowwise import Node, column, computing
 from tirai._engine.table import PartitionedTable
@@ -112,6 +113,12 @@ def _aggregate(function: str, cells: pl.Series, groups: Factorized) -> pl.Series
         case "min" | "max" | "any" | "all":
             ordered = canonical(cells).fill_nan(None) if cells.dtype.is_float() else cells
             return exactly(ordered, getattr(x, function)())
+        case "min_untyped" | "max_untyped":
+            # Text that is a number is ordered as one, and before any other text.
+            both = pl.DataFrame({"number": read_as(cells, pl.Float64()).cells, "text": cells})
+            order = both.select(pl.arg_sort_by("number", "text", nulls_last=True)).to_series()
+            ranks = order.arg_sort().set(cells.is_null(), None)
+            return cells.gather(order.gather(exactly(ranks, getattr(x, function[:3])())))
         case "sum" if cells.dtype in (*_INTEGERS, pl.Boolean):
             return exactly(cells.cast(pl.Int128), x.sum()).cast(pl.Int64, strict=False)
         case "median":

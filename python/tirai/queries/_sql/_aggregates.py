@@ -139,11 +139,12 @@ def group_exactly(
         if function in ("quantile", "interpolated"):
             raise refused(tree, "Of one person's rows, use MIN, MEDIAN or MAX.")
         values = values or constant(True)
-        node = found.add(function, values.node)
+        untyped = values.untyped and function in ("min", "max")
+        node = found.add(f"{function}_untyped" if untyped else function, values.node)
         if function == "sum":
             node = only_if(call("Gt", found.add("count", values.node), literal(0)), node)
         within = function in ("mean", "median", "min", "max")
-        results.append(Value(node, values.bounds if within else None))
+        results.append(Value(node, values.bounds if within else None, untyped=untyped))
     return aggregated(rows.relation, keys, found, single), results
 
 

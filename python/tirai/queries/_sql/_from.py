@@ -93,6 +93,7 @@ def mark(
     """Gives `left` a column that says whether each row has a match."""
     name = scope.counter.name()
     left.relation = join(left, right, "mark", conditions, equal, scope, inputs, name)
+    left.noisy |= right.noisy
     return Value(column(name, left.relation.schema), (0, 1), [False, True])
 
 

@@ -140,7 +140,12 @@ def _comparison(tree: exp.Expr, value: Translate) -> Value:
 
 
 def compared(operation: str, left: Value, right: Value) -> Node:
-    return call(operation, *to.unified([left.node, right.node]))
+    found = call(operation, *to.unified([left.node, right.node]))
+    if operation in ("Lt", "LtEq", "Gt", "GtEq") and to.is_untyped([left, right]):
+        numbers = [to.spelled_number(each.node) for each in (left, right)]
+        if all(each.reads or value_of(each) is not None for each in numbers):
+            return call("Coalesce", call(operation, *numbers), found)
+    return found
 
 
 @_translates(exp.Between, parts="low high")
@@ -210,6 +215,11 @@ def _coalesce(tree: exp.Expr, value: Translate) -> Value:
 def _extreme(tree: exp.Expr, value: Translate) -> Value:
     choices, least = list(map(value, [tree.this, *tree.expressions])), isinstance(tree, exp.Least)
     nodes = to.unified([each.node for each in choices])
+    if to.is_untyped(choices):
+        raise InvalidValue(
+            "A file without types gives it text. Say what that is, as in CAST(x AS DOUBLE) or "
+            "CAST(x AS DATE)."
+        )
     # A null is passed over, so the result can be any of them.
     return one_of(call("MinHorizontal" if least else "MaxHorizontal", *nodes), choices)
 

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import listing
+from tirai._base.wording import worded
 from tirai._dp.rowwise import Node, call, column, computing, filtering
 from tirai.queries._keys import PublicKeys, as_table, key_values
 from tirai.queries._relations import Relation
@@ -20,6 +21,10 @@ from tirai.queries._sql._values import Value, boolean, is_decimal
 from tirai.queries._statistics import check_range
 
 MOST_EXPRESSIONS = 3000
+_OF_A_POLICY = (
+    ' A query reads only the keys, and the columns that the policy makes "private", "keep", '
+    '"sensitive" or "quasi".'
+)
 
 
 class Field(NamedTuple):
@@ -204,6 +209,7 @@ def _no_column(tree: exp.Column, fields: Sequence[Field]) -> str:
     names = {each.name.casefold(): each.name for each in fields}
     close = get_close_matches(tree.name.casefold(), names, n=1)
     hint = f"Did you mean {names[close[0]]!r}?" if close else "Put text in 'single quotes'."
+    hint += worded(python="", command=_OF_A_POLICY, policy=_OF_A_POLICY)
     return f"No column `{shown(tree)}` in {listing(tables)}. {hint}"
 
 

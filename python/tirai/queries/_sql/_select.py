@@ -1,5 +1,6 @@
 """Turns a SELECT into a relation. One of its levels aggregates private rows, with noise."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -10,7 +11,7 @@ from sqlglot import exp
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.text import is_text
-from tirai._dp.rowwise import Step, call, column
+from tirai._dp.rowwise import Step, call, column, literal
 from tirai.queries._inputs import Inputs
 from tirai.queries._relations import MOST_PARTS, Relation
 from tirai.queries._sql._aggregates import (
@@ -27,7 +28,7 @@ from tirai.queries._sql._from import join_clause, mark, no_subquery
 from tirai.queries._sql._parse import Refused, bare, conjuncts, refused, require_only
 from tirai.queries._sql._scalars import listed, only_if
 from tirai.queries._sql._scope import Counter, Facts, Field, Rows, Scope, names_of, stored
-from tirai.queries._sql._values import Value, text
+from tirai.queries._sql._values import Value, spelled_number, text
 
 # Each table of a WITH, and the tables that its own text can name.
 Named = Mapping[str, tuple[exp.CTE, "Named"]]
@@ -68,7 +69,11 @@ class Compiler:
             rows.keep(scope.value(condition).node)
 
         fields = [self._field(rows, scope, name, item) for name, item in clauses.items]
-        order = [(self._column(rows, _sortable(scope.value(e))), *how) for e, *how in clauses.order]
+        order = [
+            (self._column(rows, key), *how)
+            for each, *how in clauses.order
+            for key in _sort_keys(scope.value(each))
+        ]
         if clauses.distinct:
             raise refused(tree, "DISTINCT does not go with GROUP BY. Group by fewer columns.")
         cut = [self._count(tree.args.get(name)) for name in ("offset", "limit")]
@@ -124,13 +129,15 @@ class Compiler:
         else:
             raise refused(tree, f"The tables are {listing(self.inputs.sources)}.")
         prefix = self.counter.name()
+        from_text = any(self.inputs.sources[each].origin.untyped for each in relation.needs([]))
         renamed = relation.renamed({f"{prefix}.{name}": name for name in relation.schema})
 
         def value(name: str) -> Value:
             column(name, relation.schema)  # Its refusal has the name that the user knows.
             node = column(f"{prefix}.{name}", renamed.schema)
             keys = _levels(node.dtype) if relation.private else self._public_values(table, name)
-            found = Value(node, (0, 1) if node.dtype == pl.Boolean else None, keys)
+            untyped = from_text and node.dtype == pl.String
+            found = Value(node, (0, 1) if node.dtype == pl.Boolean else None, keys, untyped=untyped)
             return self.facts.of(found, f"{alias}.{name}", name, f"{table}.{name}")
 
         return Rows(renamed, [Field("", n, cache(partial(value, n))) for n in relation.schema])
@@ -332,8 +339,12 @@ def _admitted(key: exp.Expr, value: Value, where: Sequence[exp.Expr]) -> list[ob
     return None
 
 
-def _sortable(value: Value) -> Value:
-    return Value(text(value.node)) if isinstance(value.dtype, pl.Categorical) else value
+def _sort_keys(value: Value) -> list[Value]:
+    if value.untyped:
+        # Text that is no number comes after those that are, and a null stays one.
+        others = only_if(call("IsNotNull", value.node), literal(math.inf))
+        return [Value(call("Coalesce", spelled_number(value.node), others)), value]
+    return [Value(text(value.node)) if isinstance(value.dtype, pl.Categorical) else value]
 
 
 def _ordering(order: Sequence[Sequence[object]], offset: int, limit: int | None) -> Step:

@@ -27,6 +27,8 @@ class Value(NamedTuple):
         keys: All its values, if the query or a type shows them, or if they are `listed`.
         decimal: Whether DuckDB would hold it as a DECIMAL, which it rounds in another way.
         ends: The ends of its interval, if it is a noisy statistic.
+        untyped: Whether it is text only because its file has no types. Such numbers are ordered as
+            numbers.
     """
 
     node: Node
@@ -35,6 +37,7 @@ class Value(NamedTuple):
     listed: bool = False
     decimal: bool = False
     ends: tuple[Node, Node] | None = None
+    untyped: bool = False
 
     @property
     def dtype(self) -> pl.DataType:
@@ -73,6 +76,17 @@ def read(node: Node, dtype: pl.DataType) -> Node:
         raise InvalidValue(f"{value_of(node)!r} is not a {dtype.base_type()}.")
     assert found.operand.constant is not None
     return literal(found.operand.constant)
+
+
+def spelled_number(node: Node) -> Node:
+    """The number that a text is, or else null."""
+    return call("Read", cast(node, pl.String), dtype=pl.Float64())
+
+
+def is_untyped(values: Sequence[Value]) -> bool:
+    """Whether all are text, and some may be numbers all the same."""
+    texts = all(is_text(each.dtype) or each.dtype == pl.Null for each in values)
+    return texts and any(each.untyped for each in values)
 
 
 def number(node: Node) -> Node:
@@ -168,7 +182,7 @@ def one_of(node: Node, choices: Sequence[Value]) -> Value:
     keys = None
     if all(each.keys is not None for each in choices) and len({e.dtype for e in known}) == 1:
         keys = list(dict.fromkeys(key for each in choices for key in each.keys or ()))
-    return Value(node, bounds, keys, decimal=is_decimal(choices))
+    return Value(node, bounds, keys, decimal=is_decimal(choices), untyped=is_untyped(choices))
 
 
 def is_decimal(values: Sequence[Value]) -> bool:

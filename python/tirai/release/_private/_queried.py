@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.redaction import before_the_charge
 from tirai._io.settling import settle_dates
-from tirai._io.source import Partitioned, Source
+from tirai._io.source import Origin, Partitioned, Source
 from tirai._relational.tables import Tables
 from tirai.accounting import Budget
 from tirai.release._policy.columns import AS_WRITTEN, Column
@@ -127,9 +128,16 @@ def _opened(policy: Policy, name: str, frames: Mapping[str, Frame]) -> Source:
             require_unit(given.schema, None, table.unit)
     except InvalidValue as error:
         raise InvalidValue(f"tables.{name}: {error}") from None
+    return _normalized(policy, name, given)
+
+
+def _normalized(policy: Policy, name: str, source: Source) -> Source:
+    """A query may use any column as a number or a date, unless it is a key or has text to match."""
+    table = policy.tables[name]
     as_text = [n for n, each in table.columns.items() if str in map(type, each.categories or ())]
-    values = [each for each in values if each not in keys + as_text]
-    return settle_dates(given, values).normalized(values)
+    values = [*_listed(table), *table.given("period_column").values()]
+    values = [each for each in values if each not in _keys(policy, name) + as_text]
+    return settle_dates(source, values).normalized(values)
 
 
 def _selected(
@@ -159,7 +167,12 @@ def _selected(
     own = policy.model_copy(update={"tables": {n: among_personal(t) for n, t in personal.items()}})
     tables = open_tables(own, {n: e for n, e in frames.items() if n in personal}, today)
     select_rows(tables, read_consent(own, consent, today)[0], today, True)
-    kept = {name: TypedTable(rows, None).kept_rows() for name, rows in tables.items()}
+    kept = {
+        name: _normalized(
+            policy, name, replace(TypedTable(rows, None).kept_rows(), origin=rows.origin)
+        )
+        for name, rows in tables.items()
+    }
     return {name: kept.get(name) or _opened(policy, name, frames) for name in policy.tables}
 
 
@@ -180,7 +193,7 @@ def _typed(policy: Policy, name: str, source: Source) -> Source:
         return source.read(names).map(typed)
 
     schema = typed(pl.DataFrame(schema={each: source.schema[each] for each in shown})).schema
-    return Partitioned(schema, source.rereads, read)
+    return Partitioned(schema, source.rereads, read, origin=Origin(untyped=source.origin.untyped))
 
 
 def _with_types(types: Mapping[str, Any], part: pl.DataFrame) -> pl.DataFrame:
@@ -188,10 +201,11 @@ def _with_types(types: Mapping[str, Any], part: pl.DataFrame) -> pl.DataFrame:
 
 
 def _linked(policy: Policy, sources: Mapping[str, Source]) -> Tables:
-    """The first table that has a `person` holds the people. Any other's refers to them."""
+    """The first `person` that is no foreign key holds the people. Any other refers to them."""
     tables = policy.tables
-    [person, *others] = [f"{name}.{table.person}" for name, table in tables.items() if table.person]
     links = {f"{n}.{ours}": to for n, t in tables.items() for ours, to in t.foreign_keys.items()}
+    people = (f"{name}.{table.person}" for name, table in tables.items() if table.person)
+    [person, *others] = sorted(people, key=links.__contains__)
     public = [name for name, table in tables.items() if not table.personal]
     links = dict.fromkeys(others, person) | links
     return Tables(sources, person=person, foreign_keys=links, public=public)

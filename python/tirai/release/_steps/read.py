@@ -99,7 +99,7 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[
     if policy.private:
         require_unit(suspects, None, None)
         rows = _store(policy, name, given, needed)
-        rows.listed = pick(rows.source, table.released())
+        rows.listed, rows.origin = pick(rows.source, table.released()), given.origin
         return rows
     rows, sample = _store_and_scan(policy, name, given, needed)
     require_unit(suspects, None, None, partial(_repeats, rows))

@@ -10,6 +10,7 @@ from tirai._base.errors import InvalidValue
 from tirai._base.wording import how_many
 from tirai._columns.frames import spare_name
 from tirai._engine.table import PartitionedTable
+from tirai._io.source import Origin
 from tirai._relational import table as relational
 from tirai._relational.table import PERSON, REASONS, Columns
 from tirai.release._policy.model import Table
@@ -24,6 +25,8 @@ class Rows(relational.Table):
         # The names of all its columns, and what each holds, as far as a scan and the policy tell.
         self.columns = columns
         self.kinds: dict[str, str] = {}
+        # In a private release, how it was read, and which columns the options have rewritten.
+        self.origin = Origin()
         # Whether its file has no types.
         self.from_text = False
         # The listed columns, after the changes that depend on nothing but the cell.
