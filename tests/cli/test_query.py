@@ -122,3 +122,13 @@ def test_the_people_may_come_last_and_a_number_needs_no_bounds_to_be_one(retenti
     greatest = "SELECT SUM(m) s FROM (SELECT MAX(amount) m FROM orders GROUP BY user)"
     assert sums(greatest, "--bounds", "m=0:99") == [10]
     assert "the policy makes" in run("SELECT COUNT(name) FROM users", code=2)
+
+
+def test_the_categories_of_a_column_are_not_those_of_an_alias_of_its_name():
+    prepare(delta=1e-6)
+    alone = POLICY.format(top="", orders="").split("[tables.orders]")[0]
+    Path("policy.toml").write_text(alone.replace('person = "id"', ""))
+    Path("users.csv").write_text("region\n" + "east\n" * 3 + "west\n" * 2 + "north\n" * 4)
+    by_region = "SELECT {} AS region, COUNT(*) s FROM any_name GROUP BY 1 ORDER BY 1"
+    assert sums(by_region.format("region")) == [3, 2]
+    assert sums(by_region.format("UPPER(region)")) == [3, 4, 2]

@@ -138,7 +138,7 @@ class Compiler:
             keys = _levels(node.dtype) if relation.private else self._public_values(table, name)
             untyped = from_text and node.dtype == pl.String
             found = Value(node, (0, 1) if node.dtype == pl.Boolean else None, keys, untyped=untyped)
-            return self.facts.of(found, f"{alias}.{name}", name, f"{table}.{name}")
+            return self.facts.of(found, f"{alias}.{name}", name, f"{table}.{name}", f".{name}")
 
         return Rows(renamed, [Field("", n, cache(partial(value, n))) for n in relation.schema])
 

@@ -82,9 +82,9 @@ def open_for_queries(
     elif len(sources) == 1 and not (max_groups or max_rows):
         [(name, source)] = sources.items()
         tables = queries.private(source, budget, unit="row", time=times.get(name))
-        # The only table answers to any name.
-        bounds = {n.removeprefix(f"{name}."): ends for n, ends in bounds.items()}
-        keys = {n.removeprefix(f"{name}."): values for n, values in keys.items()}
+        # The only table answers to any name. ".column" is its column, and never an alias.
+        bounds = {n.removeprefix(name): ends for n, ends in bounds.items()}
+        keys = {n.removeprefix(name): values for n, values in keys.items()}
     else:
         raise InvalidValue(
             'Linked tables and contribution bounds need a person. Add person = "COLUMN" to a table.'
