@@ -73,6 +73,8 @@ def test_a_file_is_never_its_own_target(request, of, copy, tmp_path, monkeypatch
             write(source, tirai.Output(spelled, table="other"))
         with pytest.raises(tirai.InvalidValue, match=r"is an input|being read"):
             write(tirai.Tables.open(source)["t"], spelled)
+    with pytest.raises(tirai.InvalidValue, match="being read"):
+        copy(source, f"{engine.name}:///{path.name}-wal")
 
 
 def test_a_server_is_never_its_own_target(postgres, copy):

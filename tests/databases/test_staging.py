@@ -194,6 +194,32 @@ def test_redacted_notes_lose_their_persons_name_and_keep_the_rest(sqlite):
     assert any("Redaction is no guarantee" in each for each in report["not_guaranteed"])
 
 
+def test_a_message_loses_the_names_of_both_parties(sqlite):
+    sql = """
+        CREATE TABLE users (id integer PRIMARY KEY, first_name text, boss integer REFERENCES users);
+        CREATE TABLE chats (id integer PRIMARY KEY, sender_id integer NOT NULL REFERENCES users,
+            recipient_id integer REFERENCES users);
+        CREATE TABLE messages (id integer PRIMARY KEY, user_id integer NOT NULL REFERENCES users,
+            chat_id integer REFERENCES chats, body text);
+        INSERT INTO users VALUES (1, 'Zorvik', 2), (2, 'Quenby', NULL), (3, 'Xandor', 1);
+        INSERT INTO chats VALUES (1, 1, 2), (2, 3, NULL);
+        INSERT INTO messages VALUES (1, 1, 1, 'Hi Quenby, it is Zorvik'),
+            (2, 2, 1, 'Hi Zorvik, it is Quenby'), (3, 3, NULL, 'Hi Xandor, it is Xandor')"""
+    target = scan(sqlite, sqlite.create(sql))
+    edit("^body .*", 'body = "redact"')
+    edit("^shift =", "redact = { model = false }\nshift =")
+    command("release", POLICY)
+    assert sqlite.run(target, "SELECT body FROM messages") == [("Hi <NAME>, it is <NAME>",)] * 3
+
+
+def test_placeholder_phones_do_not_fail_the_gate(postgres):
+    sql = """CREATE TABLE users (id serial PRIMARY KEY, phone text, otp_secret text);
+        INSERT INTO users VALUES (0, '2147483647', '8231907745'),
+            (1, '000-000-0000', '1193047782')"""
+    target = stage(postgres, postgres.create(sql))
+    assert postgres.run(target, "SELECT DISTINCT otp_secret FROM users") == [("0" * 10,)]
+
+
 def test_without_the_text_extra_free_text_is_replaced_whole(sqlite, monkeypatch):
     target = scan(sqlite, shop(sqlite))
     edit("^body .*", 'body = "redact"')

@@ -140,7 +140,7 @@ def address_of(given: FilePath | Address) -> Address:
 def _refuse_password(rest: str, query: str) -> None:
     """Takes what follows ://, up to the query. An unescaped password may hold any mark."""
     bare = re.sub(r"\[[\da-fA-F:.]*\]", "", rest)
-    before_host = re.match(r"(?s)[^?]*:[^?]*@|[^/?:]*:(?!\d+(?:[/?,]|$)).*@", bare)
+    before_host = re.match(r"(?s)[^?]*:[^?]*(?:\?[^=]*)?@|[^/?:]*:(?!\d+(?:[/?,]|$)).*@", bare)
     if before_host or _SECRET.search(unquote(rest)) or re.search(r"&\w*password=", query):
         raise InvalidValue(
             "The URL holds a password, which a policy or a list of processes would show. Take it "

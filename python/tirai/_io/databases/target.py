@@ -4,6 +4,7 @@ A target is never a database that is being read, and holds no table that tirai d
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,7 +32,11 @@ def check_target(url: FilePath | Address, inputs: Iterable[object] = ()) -> None
     address, sources = address_of(url), list(dict.fromkeys(databases_behind(inputs)))
     if address.query is not None:
         raise InvalidValue("A query cannot be written to. Name a table.")
-    if any(map(address.is_same_file, sources)):
+    # An engine would take a file of such a name for the source's journal.
+    journal_of = replace(
+        address, location=re.sub(r"[-.](?:wal|shm|journal)$", "", address.location)
+    )
+    if any(address.is_same_file(each) or journal_of.is_same_file(each) for each in sources):
         raise refuse_source(address)
     if address.path:
         require_writable(address.path)

@@ -1,5 +1,6 @@
 """Checks each batch of a copy before the target gets it, since even a rolled-back row is logged."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -19,6 +20,8 @@ from tirai.release._steps.redaction import Known, holds, survivors
 from tirai.release._steps.source_values import SourceValues
 
 _OF_THE_SOURCE = "an e-mail address, phone, card or national ID of the source"
+# The end of a sequence of integers is also a phone in Dallas, where overflowed numbers end up.
+_LIMITS = re.compile(rf"\b(?:{2**31 - 1}|{2**63 - 1})\b")
 _SHOWN = (*AS_WRITTEN, *REDACTED)
 
 
@@ -31,7 +34,8 @@ def fail_on(table: str, findings: Sequence[str]) -> None:
 def check_structure(structure: Structure, source: SourceValues) -> Check:
     """A view, a default or a comment can quote an address too."""
     statements = structure.statements
-    rows = source.rows_in(pl.Series([each.sql for each in statements], dtype=pl.String))
+    texts = [_LIMITS.sub("", each.sql) for each in statements]
+    rows = source.rows_in(pl.Series(texts, dtype=pl.String))
     cure = "Take it out of the source's definition."
     fail_on(
         "structure", [f"The {statements[at].what} quotes {_OF_THE_SOURCE}. {cure}" for at in rows]

@@ -16,7 +16,9 @@ from tirai.release._staging.layout import Copied, Link
 
 # A secret number below 2^60 for each person, which decides their offset and their place in a share.
 WHO = "tirai:who"
-_KEY = "tirai:key"
+_KEY, _OWN = "tirai:key", "tirai:own:"
+# A text may name whoever is this many references away: a message's conversation has a recipient.
+_REACH = 2
 
 # Gives one pass over some columns of a table.
 Reader = Callable[[Copied, Sequence[str]], PartitionedTable]
@@ -28,24 +30,30 @@ class People:
     def __init__(self, read: Reader, key: bytes, domain: str) -> None:
         self._read, self._key, self._domain = read, key, domain
 
-    def read(self, table: Copied, names: Iterable[str], known: bool = False) -> PartitionedTable:
+    def read(
+        self, table: Copied, names: Iterable[str], known: bool = False, reach: int = _REACH
+    ) -> PartitionedTable:
         """Those columns and `WHO`. If `known`, also the columns of `identifiers_of` the table."""
-        link, own = table.owner, list(table.identifiers) if known else []
-        wanted = [*names, *table.identity, *own, *(link.columns if link else ())]
+        owner, own = table.owner, list(table.identifiers) if known else []
+        telling = _telling(table, reach) if known else {}
+        links = list(dict.fromkeys([*filter(None, [owner]), *telling]))
+        wanted = [*names, *table.identity, *own, *(name for to in links for name in to.columns)]
         parts = self._read(table, list(dict.fromkeys(wanted or table.columns)))
         if own:
-            parts = parts.map(
-                lambda part: part.hstack([part[n].alias(_tag(table, n)) for n in own])
-            )
-        if link:
-            parts = self._with_owner(parts, link, known and bool(identifiers_of(link.parent)))
+            parts = parts.map(lambda part: part.hstack([part[n].alias(_OWN + n) for n in own]))
+        for link in links:
+            passed = {tag: _through(link, tag) for tag in telling.get(link, ())}
+            parts = self._with_parent(parts, link, passed, _further(link, reach))
         return parts.map(partial(self._with_own, table))
 
     def of_table(self, table: Copied) -> int:
         """The `WHO` of a table as a whole."""
         return int(self._numbers(table, pl.Series(["every row"]))[0])
 
-    def _with_owner(self, parts: PartitionedTable, link: Link, known: bool) -> PartitionedTable:
+    def _with_parent(
+        self, parts: PartitionedTable, link: Link, known: dict[str, str], reach: int
+    ) -> PartitionedTable:
+        """Adds the parent's `known` identifiers under their new names, and an owner's `WHO`."""
         parent = link.parent
         if not (known or parent.owner) and link.keys == parent.identity:
             numbers = partial(self._numbers, parent)
@@ -53,13 +61,15 @@ class People:
         ends = [link.child.declared.columns[name].dtype for name in link.columns]
         ends += [parent.declared.columns[name].dtype for name in link.keys]
         dtype = pl.Int64 if len(ends) == 2 and all(end.is_integer() for end in ends) else pl.String
-        passed = [WHO, *(identifiers_of(parent) if known else ())]
+        passed = [_KEY, *known, *[WHO] * (link is link.child.owner)]
 
         def keyed(columns: Key, part: pl.DataFrame) -> pl.DataFrame:
             return part.hstack([as_one_key(part, columns).cast(dtype).alias(_KEY)])
 
-        theirs = self.read(parent, link.keys, known).map(partial(keyed, link.keys))
-        theirs = theirs.map(lambda part: select_columns(part, [_KEY, *passed]).drop_nulls(_KEY))
+        theirs = self.read(parent, link.keys, bool(known), reach).map(partial(keyed, link.keys))
+        theirs = theirs.map(
+            lambda part: select_columns(part, passed).drop_nulls(_KEY).rename(known)
+        )
         joined = left_join(parts.map(partial(keyed, link.columns)), theirs, [_KEY])
         return joined.map(lambda part: part.drop(_KEY))
 
@@ -80,11 +90,27 @@ class People:
         return numbers.gather(distinct.group_ids).alias(WHO)
 
 
-def identifiers_of(table: Copied) -> dict[str, str]:
-    """The kind of each column with an identifier of a row, or of a row that it belongs to."""
-    return {
-        _tag(each, name): kind for each in table.lineage for name, kind in each.identifiers.items()
-    }
+def identifiers_of(table: Copied, reach: int = _REACH) -> dict[str, str]:
+    """The kind of each column with an identifier of a row, or of someone whom it refers to."""
+    found = {_OWN + name: kind for name, kind in table.identifiers.items()}
+    for link, theirs in _telling(table, reach).items():
+        found |= {_through(link, tag): kind for tag, kind in theirs.items()}
+    return found
+
+
+def _telling(table: Copied, reach: int) -> dict[Link, dict[str, str]]:
+    """The links that lead to identifiers. That to its owner is followed however far it goes."""
+    links = (link for link in table.links if reach or link is table.owner)
+    found = {link: identifiers_of(link.parent, _further(link, reach)) for link in links}
+    return {link: theirs for link, theirs in found.items() if theirs}
+
+
+def _further(link: Link, reach: int) -> int:
+    return 0 if link.parent.terms.person else max(reach - 1, 0)
+
+
+def _through(link: Link, tag: str) -> str:
+    return f"{tag} by {link.child.links.index(link)}"
 
 
 def as_one_key(part: pl.DataFrame, columns: Key) -> pl.Series:
@@ -97,7 +123,3 @@ def as_one_key(part: pl.DataFrame, columns: Key) -> pl.Series:
         for cells in (first, *others)
     )
     return pl.select(pl.concat_str(texts, separator="\x1f")).to_series()
-
-
-def _tag(table: Copied, name: str) -> str:
-    return f"tirai:{table.name}.{name}"

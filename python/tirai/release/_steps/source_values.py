@@ -27,7 +27,10 @@ class SourceValues:
         self, columns: Iterable[PartitionedTable] = (), texts: Iterable[PartitionedTable] = ()
     ) -> None:
         """Reads all columns of both. `columns` hold identifiers, and `texts` may mention some."""
-        self._identifiers = each_once(each for parts in columns for each in parts.each(_of_columns))
+        found = each_once(each for parts in columns for each in parts.each(_of_columns))
+        # Zeros stand for a missing number in the source, and for an overwritten one in the copy.
+        zeros = _of_columns(pl.DataFrame({"zeros": ["0" * count for count in range(7, 20)]}))
+        self._identifiers = np.delete(found, found.searchsorted(zeros[among(zeros, found)]))
         self._mentioned = each_once(each for parts in texts for each in parts.each(_of_texts))
 
     def __len__(self) -> int:
