@@ -150,6 +150,7 @@ def test_a_lost_connection_leaves_the_earlier_copy(postgres, copy, lost):
         "postgresql://me:{}@127.0.0.1:{}/d",
         "postgres://me:a/b?c@{}@127.0.0.1:{}/d",
         "postgresql://me:12/{}@127.0.0.1:{}/d",
+        "postgresql://me:12?{}@127.0.0.1:{}/d",
         "postgresql://me@127.0.0.1:{1}/d?sslmode=prefer&pass%77ord={0}",
         "postgresql://me@127.0.0.1:{1}/d?query=SELECT 1&password={0}",
         "host=127.0.0.1 port={1} password={0}",

@@ -342,6 +342,23 @@ def test_nothing_personal_or_secret_is_kept_for_looking_like_a_look_up_table(sql
         assert sqlite.run(target, f"SELECT * FROM {table.split()[0]}") == [*enumerate(cells, 1)]
 
 
+def test_a_national_id_that_is_a_key_becomes_nobody_elses(sqlite):
+    """The source has the very numbers to which a permutation would take its others."""
+    first = pl.DataFrame({"n": range(321_450_001, 321_450_041)})
+    numbers = set(first["n"])
+    for domain in ("patients", "keys", "staging"):
+        numbers |= set(tirai.fake(first, {"n": "key"}, key=bytes(range(32)), domain=domain)["n"])
+    source = sqlite.create(
+        "CREATE TABLE patients (ssn integer PRIMARY KEY);"
+        "CREATE TABLE visits (ssn integer REFERENCES patients, net real, gross real);"
+        f"{inserts('patients', zip(numbers))}; INSERT INTO visits SELECT ssn, 4, 5 FROM patients"
+    )
+    target = stage(sqlite, source)
+    rows = sqlite.run(target, "SELECT ssn, net, gross FROM patients JOIN visits USING (ssn)")
+    assert len({row[0] for row in rows} - numbers) == len(numbers)
+    assert {row[1:] for row in rows} == {(4, 5)}
+
+
 def test_unique_binary_tokens_are_replaced(sqlite):
     sql = """CREATE TABLE users (id blob PRIMARY KEY, token blob NOT NULL UNIQUE,
         x blob NOT NULL UNIQUE, referred_by blob REFERENCES users);

@@ -34,7 +34,7 @@ _CHOSEN = words(
 _SHARED = CATEGORIES | words("key tag label code source reason browser os device gender")
 _ORDINALS = words("line seq sequence position version priority sort attempt retry index step")
 _MONEY = words("price cost amount total revenue salary wage income balance cents bytes size")
-_ENDINGS = ("total", "seconds", "count", "amount", "price")
+_ENDINGS = ("total", "seconds", "count", "amount", "price", "gross")
 _OF_MEASURES = ("other", "key", "year", "finance", "health")
 _MOST_CATEGORIES, _MOST_CODES = 500, 100_000
 _CODE = r"^[0-9A-Z][0-9A-Z.-]{0,17}$"
@@ -56,6 +56,7 @@ def is_measure(values: Values) -> bool:
     if (
         names_a_measure(values.name)
         or values.kind == "finance"
+        or values.words == {"net"}
         or values.name.lower().endswith(_ENDINGS)
     ):
         return values.usual < 1e8 or bool(values.words & _MONEY)

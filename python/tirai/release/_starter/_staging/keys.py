@@ -13,6 +13,7 @@ from tirai.release._starter._draft import Treatment
 from tirai.release._starter._nouns import stem
 from tirai.release._starter._staging.relations import is_uuid, type_column
 from tirai.release._starter._staging.sampled import Field, Sampled
+from tirai.release._steps.source_values import KINDS_SOUGHT
 
 # Under one domain equal keys stay equal, so tables join even where no reference was found.
 _SHARED = "keys"
@@ -60,6 +61,9 @@ class Keys:
         if kind == "ip" or (origin.declared.kind == "text" and kind not in _PERMUTED):
             terms = injective_terms(alike, str(kind)) | {"distinct": True}
             return Treatment("fake", reason, {"kind": kind, **terms})
+        # Unlike a permuted key, a fake is never another person's number.
+        if origin.kind in KINDS_SOUGHT and origin.declared.kind == "integer":
+            return Treatment("fake", reason, {"kind": "key", "distinct": True})
         domain = origin.table.name if self._is_complete and _is_number(origin) else _SHARED
         terms = {"domain": domain} | injective_terms(alike, "key") | _prefix(origin) | _below(field)
         terms.pop("distinct", None)
