@@ -344,7 +344,7 @@ def _constants(field: Field, sql: str) -> list[object]:
 def _constant(field: Field, word: str) -> str:
     """That word or, in a column of digits, as many zeros as most cells have."""
     if field.matching("^[0-9]+$") == 1:
-        return "0" * field.text.str.len_chars().sort()[field.size // 2]
+        return "0" * int(field.text.str.len_chars().sort()[field.size // 2])
     return word[: field.max_length]
 
 
