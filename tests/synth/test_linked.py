@@ -216,6 +216,51 @@ def test_a_row_with_several_parents_has_them_all_in_one_person():
     assert 0.2 < made["diagnoses"]["visit"].is_null().mean() < 0.6
 
 
+def with_tests(tests):
+    """Each of 1,000 patients has visit 1, to which a composite key of `tests` refers."""
+    visits = pl.DataFrame({"patient": range(1000), "number": 1})
+    keys = {
+        "visits.patient": "patients.id",
+        ("tests.patient", "tests.number"): ("visits.patient", "visits.number"),
+    }
+    frames = {"patients": visits.select(id="patient"), "visits": visits}
+    frames["tests"] = pl.concat([visits, tests.cast(visits.schema)])
+    return tirai.Tables(frames, person="patients.id", foreign_keys=keys)
+
+
+def test_one_persons_rows_with_a_partly_null_key_do_not_show():
+    tests = pl.DataFrame({"patient": [7] * 5000, "number": None})
+    made = tirai.synthesize(with_tests(tests), epsilon=1, seed=0)
+    assert made["tests"].height < 2000
+
+
+def test_rows_with_a_partly_null_key_keep_their_person():
+    tests = pl.DataFrame({"patient": range(500), "number": None})
+    made = tirai.synthesize(with_tests(tests), epsilon=10, seed=0)
+    assert_joins(made)
+    assert made["tests"]["patient"].is_in(made["patients"]["id"].implode()).sum() == len(
+        made["tests"]
+    )
+    assert made["tests"]["number"].is_null().mean() == pytest.approx(1 / 3, abs=0.05)
+
+
+def test_a_person_may_be_named_by_a_made_up_address():
+    rows = pl.DataFrame({"who": [str(n // 2) for n in range(400)], "day": [1, 2] * 200})
+    given = {"person": "who", "order": "day", "schema": {"who": "email"}}
+    made = tirai.synthesize(rows, epsilon=50, rows=30, seed=0, **given)
+    assert made["who"].str.contains("@").all()
+    assert made["who"].n_unique() == 30
+
+
+def test_a_foreign_key_that_cannot_hold_made_up_values_spends_nothing():
+    users, budget = pl.DataFrame({"id": ["ann"]}), tirai.Budget(5, 1e-6)
+    frames = {"users": users, "orders": users.cast(pl.Enum(["ann"]))}
+    tables = tirai.Tables(frames, person="users.id", foreign_keys={"orders.id": "users.id"})
+    with pytest.raises(tirai.InvalidType, match=r"type Enum of orders\.id"):
+        tirai.synthesize(tables, epsilon=1, budget=budget)
+    assert budget.spent == 0
+
+
 @slow
 @pytest.mark.parametrize("people", [0, 20])
 def test_few_or_no_people_give_tables_that_join(people):

@@ -1,5 +1,6 @@
 """Linked tables as one value: their frames, their keys, and whose each row is."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -247,6 +248,13 @@ def source_of(tables: Tables, name: str) -> Source:
 def split_column(tables: Tables, name: object) -> tuple[str, str]:
     """The table and the column that "table.column" names. The column may not exist."""
     return tables._column(name)
+
+
+def with_links(tables: Tables, links: Iterable[Link]) -> Tables:
+    """The same tables, with more foreign keys to columns that others refer to already."""
+    wider = copy.copy(tables)
+    wider.foreign_keys = tuple(dict.fromkeys([*tables.foreign_keys, *links]))
+    return wider
 
 
 def declaration_of(tables: Tables) -> dict[str, Any]:

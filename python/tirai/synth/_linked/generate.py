@@ -106,9 +106,11 @@ class Generator:
             else:
                 found = self._referred(link, rows, drawn)
             for name, each in zip(link.columns, found, strict=True):
-                cells.setdefault(name, respell(each, name, dtypes[name]))
+                # Keys may share a column, which is filled if any of them is.
+                own = respell(each, name, dtypes[name])
+                cells[name] = cells[name].fill_null(own) if name in cells else own
         first = self._rows[node.table] + 1
-        for name, kind in keys.made.items():
+        for name, kind in (each for each in keys.made.items() if each[0] not in cells):
             numbers = pl.int_range(first, first + height, eager=True)
             if name in keys.numbered and level.families:
                 numbers = pl.Series(level.families.positions + 1)

@@ -1,7 +1,7 @@
 """What becomes of each key of a table: it is made up, copied from a parent, or looked up."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
@@ -83,7 +83,29 @@ def plan_keys(
                     f"{name}.{both[0]} is a key that is made up, so it cannot refer to the public "
                     f"table {link.parent!r}. Leave that foreign key out."
                 )
+        for link in links:
+            for column in (c for c in link.columns if (name, c) in invented):
+                _require_makeable(name, column, source_of(tables, name).schema[column])
+    for name, keys in planned.items():
+        links = sorted(_with_implied(keys.links, planned), key=lambda link: -depth[link.parent])
+        planned[name] = keys._replace(links=links)
     return planned
+
+
+def _with_implied(links: list[Link], planned: Mapping[str, Keys]) -> list[Link]:
+    """Adds each key that lies within a composite one, as a patient does in (patient, visit).
+
+    It says whose a row is if the rest of the composite key is null.
+    """
+    found = {link.parent: link for link in links}
+    for link in links:
+        own = dict(zip(link.keys, link.columns, strict=True))
+        for child, columns, parent, keys in planned[link.parent].links:
+            if child != parent and set(columns) < set(own):
+                found.setdefault(
+                    parent, Link(link.child, tuple(own[c] for c in columns), parent, keys)
+                )
+    return list(found.values())
 
 
 def _plan_table(
@@ -94,7 +116,8 @@ def _plan_table(
     dtypes, inherited = source.schema, {column for link in links for column in link.columns}
     order = tables.order.get(name) if links and tables.order.get(name) not in inherited else None
     made = {c: kind for c, kind in schema.items() if isinstance(kind, str) and kind in KINDS}
-    made = {column: kind for column, kind in made.items() if column not in inherited}
+    copied = {column for link in links if link.parent != name for column in link.columns}
+    made = {column: kind for column, kind in made.items() if column not in copied}
     if not links:
         made.setdefault(tables.person[1], "key")
 
@@ -123,7 +146,7 @@ def _plan_table(
         )
     for key in sorted(unique, key=len):
         own = [c for c in key if c not in fixed and c not in schema and _can_be_made(dtypes[c])]
-        if any(column in made and column not in numbered for column in key):
+        if any(c in made and c not in (*numbered, *inherited) for c in key):
             continue
         if own and (key in referred or len(set(key) - inherited) == 1 or inherited.isdisjoint(key)):
             made[own[-1]] = "key"
@@ -142,12 +165,7 @@ def _plan_table(
     for column, kind in made.items():
         if kind != "key":
             Surrogate.checked(column, dtypes[column], kind)
-    for column in [*made, *(link.columns[0] for link in links if link.parent == name)]:
-        if not _can_be_made(dtypes[column]):
-            raise InvalidType(
-                f"A made-up key cannot have the type {dtypes[column]} of {name}.{column}. Cast it "
-                "to an integer or a String."
-            )
+        _require_makeable(name, column, dtypes[column])
     digits = [c for c in dtypes if source.origin.untyped or _feeds_a_number(tables, name, c)]
     return Keys(links, look_ups, made, numbered, digits, distinct, order, None)
 
@@ -167,6 +185,14 @@ def _can_be_made(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or isinstance(dtype, pl.String | pl.Categorical | pl.Binary)
 
 
+def _require_makeable(table: str, column: str, dtype: pl.DataType) -> None:
+    if not _can_be_made(dtype):
+        raise InvalidType(
+            f"A made-up key cannot have the type {dtype.base_type()} of {table}.{column}. Cast it "
+            "to an integer or a String."
+        )
+
+
 def _feeds_a_number(tables: Tables, name: str, column: str) -> bool:
     """Whether a column that is not text refers to this one."""
     children = (
@@ -184,12 +210,7 @@ def make_key(keys: Keys, name: str, dtype: pl.DataType, numbers: pl.Series) -> p
     """The made-up values of the rows that have those `numbers`, which count from 1."""
     kind = keys.made.get(name, "key")
     if kind != "key":
-        least, most = (
-            int(end or 1)
-            for end in numbers.to_frame()
-            .select(pl.first().min().alias(""), pl.first().max())
-            .row(0)
-        )
+        least, most = (cast(int, end or 1) for end in (numbers.min(), numbers.max()))
         return Surrogate(name, dtype, kind).make(least - 1, most).gather(numbers - least)
     if is_text(dtype) and name not in (*keys.digits, *keys.numbered):
         return ("synthetic-" + numbers.cast(pl.String)).cast(dtype).alias(name)

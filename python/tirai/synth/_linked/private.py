@@ -18,7 +18,7 @@ from tirai._engine.ops import ROWS, count_by
 from tirai._engine.table import PartitionedTable
 from tirai._io.redaction import before_the_charge
 from tirai._relational.ownership import is_blank, key_types, link_keys, owners, person_column
-from tirai._relational.tables import Link, source_of
+from tirai._relational.tables import Link, source_of, with_links
 from tirai.synth._linked.bounds import points_of
 from tirai.synth._linked.features import Rows
 from tirai.synth._linked.keys import LookUp
@@ -33,7 +33,8 @@ _BYTES_TO_COUNT_A_PERSON = 24
 
 def store(plan: LinkedPlan) -> dict[str, PartitionedTable]:
     """Stores every row with its person, so that no fault of a table can come after the charge."""
-    tables = plan.tables
+    links = (link for table in plan.private.values() for link in table.keys.links)
+    tables = with_links(plan.tables, (link for link in links if link.parent != link.child))
     wanted = {
         name: [
             *table.keys.modelled(source_of(tables, name).schema.names()),
@@ -53,7 +54,7 @@ class Sample(NamedTuple):
 
     frames: dict[str, pl.DataFrame]
     rate: float
-    # For each table, the noisy count of the rows whose foreign keys are all null.
+    # For each table, the noisy count of the rows that are null in every column of their keys.
     keyless: dict[str, float]
 
 
@@ -101,7 +102,8 @@ def sample_people(
 
 
 def _count_keyless(links: list[Link], part: pl.DataFrame) -> int:
-    blank = [is_blank(part, link.columns).to_numpy() for link in links]
+    """A key that is only partly null may still name a person, so its row is not counted."""
+    blank = [is_blank(part, [column]).to_numpy() for link in links for column in link.columns]
     return int(np.logical_and.reduce(blank).sum()) if links else 0
 
 
