@@ -65,6 +65,11 @@ def test_a_linked_note_loses_its_persons_name(policy, users):
     assert "Redaction is no guarantee" in said
     assert tirai.identity.measured_recall(None) in said
 
+    fewer = policy(tables, redact={"model": False, "kinds": ["name", "email"]})
+    said = " ".join(tirai.release.run(fewer, frames).recipient.data["not_guaranteed"])
+    assert "leaves these kinds in the text: place, address, postcode, phone," in said
+    assert tirai.identity.measured_recall(None) not in said
+
 
 @pytest.mark.parametrize("column", ["note", "fakes", "nested"])
 def test_the_gate_searches_redacted_text_again(release, users, monkeypatch, column):

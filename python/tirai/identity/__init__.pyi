@@ -15,6 +15,7 @@ from tirai.identity._operators.shift import shift_part as shift_part
 from tirai.identity._operators.tokens import Tokens as Tokens
 from tirai.identity._operators.tokens import pseudonymize as pseudonymize
 from tirai.identity._operators.vault import Vault as Vault
+from tirai.identity._recognizers.analyzer import DEFAULT_KINDS as DEFAULT_KINDS
 from tirai.identity._recognizers.analyzer import SPAN_KINDS as SPAN_KINDS
 from tirai.identity._recognizers.analyzer import Analyzer as Analyzer
 from tirai.identity._recognizers.folding import are_unusual as are_unusual

@@ -45,12 +45,11 @@ from tirai.identity._recognizers.spans import (
     text_from_core,
 )
 
-SPAN_KINDS = (
+DEFAULT_KINDS = (
     *("name", "place", "address", "postcode", "email", "phone", "national_id", "card", "account"),
     *("ip", "url", "device", "vehicle", "coordinate", "key", "secret", "birth_date"),
-    *("date", "company"),
 )
-_ON_REQUEST = ("date", "company")
+SPAN_KINDS = (*DEFAULT_KINDS, "date", "company")
 # The caller's lists and the row's own values say best what a span is, and the model least.
 _LISTS, _PATTERNS, _MODEL = 0, 1, 2**20
 # Chosen so that the score of every span is above it.
@@ -96,7 +95,7 @@ class Analyzer:
     ) -> None:
         self._patterns, self._lists = _by_kind("patterns", patterns), _by_kind("lists", lists)
         own = dict.fromkeys(kind for kind, _ in (*self._patterns, *self._lists))
-        wanted = set(SPAN_KINDS) - set(_ON_REQUEST) if kinds is None else several("kinds", kinds)
+        wanted = DEFAULT_KINDS if kinds is None else several("kinds", kinds)
         self._kinds = {*own, *(check_choice("kinds", k, [*SPAN_KINDS, *own]) for k in wanted)}
         self._allowed = several("allow", allow)
         self._regions = None if regions is None else require_regions(several("regions", regions))

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from tirai.identity import measured_recall
+from tirai.identity import DEFAULT_KINDS, measured_recall
 from tirai.release._policy.columns import PSEUDONYMS, Column
 from tirai.release._policy.model import Policy
 from tirai.release._policy.wording import names, selection
@@ -191,9 +191,12 @@ def limits_of_replacing(policy: Policy, model: str | None) -> Iterator[str]:
     columns = (column for table in policy.tables.values() for column in table.columns.values())
     if any(column.is_redacted for column in columns):
         unmeasured = f"The recall of the model {Path(model or '').name} has not been measured."
+        recall, kinds = measured_recall(model) or unmeasured, policy.redact.kinds
+        if kinds is not None and (left := [k for k in DEFAULT_KINDS if k not in kinds]):
+            recall = f"The policy leaves these kinds in the text: {', '.join(left)}."
         yield (
             "Redaction is no guarantee: it misses some identifiers, and what a text tells of a "
-            f"person can identify them without any. {measured_recall(model) or unmeasured}"
+            f"person can identify them without any. {recall}"
         )
 
 
