@@ -112,7 +112,7 @@ fn blocks(finest: &[f64], width: usize) -> Vec<Gate> {
     let strips = finest.len() - 1;
     let inner = (0..strips).step_by(width).map(|enter| {
         let leave = (enter + width).min(strips);
-        Gate { enter, leave, toll: finest[leave] - finest[enter] }
+        Gate { enter, leave, toll: finest[leave] - finest[enter], earliest: 0 }
     });
     [Gate::at(0)].into_iter().chain(inner).chain([Gate::at(strips)]).collect()
 }

@@ -17,12 +17,14 @@ pub struct Gate {
     pub enter: usize,
     pub leave: usize,
     pub toll: f64,
+    /// The first of the gates at which the column that ends here may start.
+    pub earliest: usize,
 }
 
 impl Gate {
     /// A plain cut.
     pub fn at(edge: usize) -> Self {
-        Gate { enter: edge, leave: edge, toll: 0.0 }
+        Gate { enter: edge, leave: edge, toll: 0.0, earliest: 0 }
     }
 }
 
@@ -60,10 +62,10 @@ fn sweep(
     for (index, gate) in gates.iter().enumerate().skip(1) {
         stop.check()?;
         let end = histogram.at(gate.enter);
-        for (cost, earlier) in costs.iter_mut().zip(&gates[..index]) {
+        for (cost, earlier) in costs.iter_mut().zip(&gates[gate.earliest..index]) {
             *cost = histogram.cost_between(histogram.at(earlier.leave), end);
         }
-        least = min_plus(&reached, &costs);
+        least = min_plus(&reached[gate.earliest..], &costs);
         least.iter_mut().for_each(|cost| *cost += gate.toll);
         let mut shifted = [layer[index]; LANES];
         shifted[1..].copy_from_slice(&least[..LANES - 1]);

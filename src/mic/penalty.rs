@@ -109,7 +109,8 @@ fn relax(histogram: &Histogram, penalty: f64, stop: &Stop) -> Result<Relaxed> {
 /// The least cost of at most `columns` columns, or `known` if that is lower.
 ///
 /// An edge's slack is how much forcing a cut there adds to the relaxed optimum. A partition that
-/// cuts there costs at least the bound plus that slack, so most edges can be left out.
+/// cuts there costs at least the bound plus that slack, so most edges can be left out. The same
+/// holds for a whole column, so each can start only a few edges before its end.
 fn close_gap(
     histogram: &Histogram,
     columns: usize,
@@ -122,11 +123,22 @@ fn close_gap(
     let slack = |edge: usize| {
         forward.charged[edge] + backward.charged[strips - edge] - forward.charged[strips]
     };
+    let column_slack = |from: usize, to: usize| {
+        let column = histogram.cost(from, to) + forward.penalty;
+        forward.charged[from] + column - forward.charged[to] + slack(to)
+    };
     let bound = forward.bound(columns);
     let mut allowed = (known - bound).min(CLOSE);
     loop {
-        let inner = (1..strips).filter(|&edge| slack(edge) <= allowed + histogram.tolerance());
-        let gates: Vec<_> = [0].into_iter().chain(inner).chain([strips]).map(Gate::at).collect();
+        let is_allowed = |slack: f64| slack <= allowed + histogram.tolerance();
+        let inner = (1..strips).filter(|&edge| is_allowed(slack(edge)));
+        let mut gates = vec![Gate::at(0)];
+        for edge in inner.chain([strips]) {
+            stop.check()?;
+            let too_early = |from: &&Gate| !is_allowed(column_slack(from.leave, edge));
+            let earliest = gates.iter().take_while(too_early).count();
+            gates.push(Gate { earliest, ..Gate::at(edge) });
+        }
         known = known.min(least_costs(histogram, &gates, columns, stop)?[columns]);
         if known - bound <= allowed {
             return Ok(known);
