@@ -138,7 +138,9 @@ def _plan_table(
         raise InvalidValue(f"{name}.{order} gives the order, so it cannot be made up.")
 
     referred = {link.keys for link in tables.foreign_keys if link.parent == name}
-    unique, numbered, distinct = list(tables.unique[name]), [], []
+    unique = list(tables.unique[name])
+    numbered: list[str] = []
+    distinct: list[str] = []
     for column in () if name in tables.primary_keys else dtypes:
         taken = column in {*fixed, *schema} or any(column in key for key in unique)
         unique += [(column,)] * (
