@@ -244,6 +244,57 @@ def test_rows_with_a_partly_null_key_keep_their_person():
     assert made["tests"]["number"].is_null().mean() == pytest.approx(1 / 3, abs=0.05)
 
 
+@slow
+@pytest.mark.parametrize("own", ["course", "start", "year"])
+def test_a_composite_key_keeps_its_children_and_its_modelled_values(own, tmp_path):
+    values = {
+        "course": ["art", "law"],
+        "start": ["2024-01-05 09:30:00", "2024-03-05 09:30:00"],
+        "year": [2020, 2021],
+    }[own]
+    terms = pl.DataFrame({"user": np.arange(1000) // 2, own: values * 500})
+    frames = {"users": terms.select(id="user").unique(), "terms": terms, "marks": terms}
+    for name, frame in frames.items():
+        frames[name] = tmp_path / f"{name}.csv"
+        frame.write_csv(frames[name])
+    keys = {
+        "terms.user": "users.id",
+        ("marks.user", f"marks.{own}"): ("terms.user", f"terms.{own}"),
+    }
+    keys |= {"terms.course": "courses.name"} if own == "course" else {}
+    tables = tirai.Tables(
+        frames | {"courses": pl.DataFrame({"name": ["art", "law"]})},
+        person="users.id",
+        foreign_keys=keys,
+        order={"terms": own} if own == "start" else {},
+        public=["courses"],
+    )
+    made = tirai.synthesize(tables, epsilon=100, seed=0)
+    assert_joins(made)
+    assert made["marks"].height == pytest.approx(1000, rel=0.1)
+    assert own == "start" or set(
+        made["marks"][own].value_counts().top_k(2, by="count")[own]
+    ) == set(values)
+
+
+@slow
+def test_siblings_in_groups_of_one_size_depend_on_each_other():
+    couples = pl.DataFrame({"home": np.arange(1000) // 2, "sex": ["F", "M"] * 500})
+    tables = tirai.Tables({"adults": couples}, person="adults.home")
+    made = tirai.synthesize(tables, epsilon=100, seed=0)["adults"]
+    assert made.group_by("home").n_unique()["sex"].mean() > 1.95
+
+
+def test_rows_of_two_people_by_different_tables_are_left_out_with_a_warning():
+    users = pl.DataFrame({"id": range(2000)})
+    frames = {"users": users, "goods": users.with_columns(seller="id")}
+    frames["reviews"] = users.select(author="id", good=1999 - col("id"))
+    keys = {"goods.seller": "users.id", "reviews.author": "users.id", "reviews.good": "goods.id"}
+    tables = tirai.Tables(frames, person="users.id", foreign_keys=keys)
+    with pytest.warns(UserWarning, match="hardly anyone has rows of 'reviews'"):
+        tirai.synthesize(tables, epsilon=5, seed=0)
+
+
 def test_a_person_may_be_named_by_a_made_up_address():
     rows = pl.DataFrame({"who": [str(n // 2) for n in range(400)], "day": [1, 2] * 200})
     given = {"person": "who", "order": "day", "schema": {"who": "email"}}

@@ -1,6 +1,5 @@
 """Linked tables as one value: their frames, their keys, and whose each row is."""
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -252,7 +251,9 @@ def split_column(tables: Tables, name: object) -> tuple[str, str]:
 
 def with_links(tables: Tables, links: Iterable[Link]) -> Tables:
     """The same tables, with more foreign keys to columns that others refer to already."""
-    wider = copy.copy(tables)
+    # `copy.copy` would open them again.
+    wider = object.__new__(Tables)
+    vars(wider).update(vars(tables))
     wider.foreign_keys = tuple(dict.fromkeys([*tables.foreign_keys, *links]))
     return wider
 

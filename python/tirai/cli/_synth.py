@@ -27,6 +27,7 @@ from tirai.synth import (
     fit_linked,
     ledger_files,
     open_destination,
+    voted_types,
     write_sample,
 )
 
@@ -122,9 +123,8 @@ def synth(
         model = linked = fit_linked(tables, rows, output, budget, None, options, endings)
         rows = linked.people if rows is None else rows
         for name in (n for n in tables if source_of(tables, n).origin.untyped and n not in public):
-            _note_types(
-                linked.schema[name], list(options.get("schema", {}).get(name, ())), f"{name}."
-            )
+            declared = list(options.get("schema", {}).get(name, ()))
+            _note_types(voted_types(linked, name), declared, f"{name}.")
     else:
         if len(order) > 1:
             raise InvalidValue("One table has one --order.")

@@ -12,6 +12,7 @@ from tirai.synth._linked.execute import execute_linked as execute_linked
 from tirai.synth._linked.fitting import fit_linked as fit_linked
 from tirai.synth._linked.model import LinkedModel
 from tirai.synth._linked.model import sample_tables as sample_tables
+from tirai.synth._linked.model import voted_types as voted_types
 from tirai.synth._linked.model import write_sample as write_sample
 from tirai.synth._linked.output import open_destination as open_destination
 from tirai.synth._linked.plan import LinkedPlan as LinkedPlan

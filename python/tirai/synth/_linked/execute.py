@@ -1,6 +1,7 @@
 """Runs a plan: reads the tables, charges the budget, and fits each branch under its parent's."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -11,10 +12,11 @@ from tirai._base.arrays import Floats
 from tirai._base.validate import listing
 from tirai._base.warn import warn
 from tirai._columns.frames import select_columns
+from tirai._columns.text import is_text
 from tirai._dp.randomness import rng_seeds
 from tirai._dp.share import BudgetShare
 from tirai._engine.create import from_frame
-from tirai._relational.ownership import is_blank, person_column
+from tirai._relational.ownership import is_blank, key_types, person_column
 from tirai._relational.tables import Link, declaration_of
 from tirai.accounting import Budget, spend
 from tirai.synth import _points
@@ -51,6 +53,8 @@ _FOR_SAMPLING, _FOR_CONSTANTS = 0.01, 0.03
 _FEWEST_PEOPLE, _MOST_PEOPLE, _USUAL_ROWS, _MOST_ROWS = 2000, 40_000, 90_000, 1_000_000
 # By default no more people are sampled than this, where their count is lost in the noise.
 _UNKNOWN_PEOPLE = 1000
+# A table with fewer rows for each person has probably lost them to its keys.
+_HARDLY_ANY = 0.005
 
 
 def execute_linked(plan: LinkedPlan, budget: Budget | None, seed: int | None = None) -> LinkedModel:
@@ -72,7 +76,7 @@ def execute_linked(plan: LinkedPlan, budget: Budget | None, seed: int | None = N
         tree = _Tree(plan, branches, typed, luck, random)
         tree.fit(share, least_noise)
 
-    dtypes = {n: plan.dtypes(n, typed[n].dtypes if n in typed else None) for n in plan.tables}
+    dtypes = _types_of_copy(plan, typed)
     people = tree.people / sample.rate
     if tree.people < 3 * tree.sigma:
         people = min(people, _UNKNOWN_PEOPLE)
@@ -118,6 +122,19 @@ def _read_types(
     return typed
 
 
+def _types_of_copy(plan: LinkedPlan, typed: Mapping[str, TypedTable]) -> dict[str, pl.Schema]:
+    """A foreign key that is text takes the type in which the text of its parent was read."""
+    dtypes = {n: plan.dtypes(n, typed[n].dtypes if n in typed else None) for n in plan.tables}
+    for link in (link for table in plan.private.values() for link in table.keys.links):
+        own, above = dtypes[link.child], dtypes[link.parent]
+        for column, key, given in zip(
+            link.columns, link.keys, key_types(plan.tables, link), strict=True
+        ):
+            if is_text(own[column]) and above[key] != given:
+                own[column] = above[key]
+    return dtypes
+
+
 @dataclass(eq=False)
 class _Tree:
     """The branches, and what has been fitted of them so far."""
@@ -135,6 +152,8 @@ class _Tree:
     column_sigma: float = 0
     # An estimate of a person's cells in all tables.
     cells: float = 1
+    # For each table, the synthetic rows that a person has on average.
+    rows: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def fit(self, share: BudgetShare, least_noise: float) -> None:
         constant = self._constant_columns(share)
@@ -159,6 +178,7 @@ class _Tree:
             self.nodes.append(node)
             synthetic.append(level)
             covered.append(people)
+            self.rows[node.table] += len(level.people) / people
             self.cells += len(level.people) * (len(node.columns) + 2) / people
         self.sparse = list(dict.fromkeys(self.sparse))
 
@@ -289,6 +309,13 @@ def _warn_of_little_learned(plan: LinkedPlan, tree: _Tree, people: float) -> Non
             f"The tables have too few people for epsilon={float(plan.charge.epsilon):g}: their "
             f"noisy count is about {people:,.0f}, so the copy will show little of them. Use more "
             "people, fewer columns, a declared schema or a larger epsilon."
+        )
+    elif empty := [name for name, rows in tree.rows.items() if rows < _HARDLY_ANY]:
+        faults.append(
+            f"By a noisy count, hardly anyone has rows of {listing(empty)}. A row is left out if "
+            "its key finds no parent, or if its keys lead to different people, as the author of a "
+            "review and the seller of its product do. Check the keys, and keep only those of the "
+            "person whose row it is."
         )
     if tree.sparse:
         faults.append(

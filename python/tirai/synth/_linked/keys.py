@@ -1,5 +1,6 @@
 """What becomes of each key of a table: it is made up, copied from a parent, or looked up."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -12,6 +13,12 @@ from tirai._columns.text import is_text
 from tirai._relational.ownership import comparable, person_links
 from tirai._relational.tables import Link, Tables, source_of
 from tirai.synth._schema import KINDS, Schema, Surrogate
+
+# Beside its parent's key, a column of such a name says when a row is, and so is not made up.
+_TIME = re.compile(
+    r"((^|[\W_])|(?<=[a-z])(?=[A-Z]))"
+    r"(?i:year|quarter|season|month|week|day|date|time|timestamp|at|on)(ID)?$"
+)
 
 
 class LookUp(NamedTuple):
@@ -148,6 +155,7 @@ def _plan_table(
         )
     for key in sorted(unique, key=len):
         own = [c for c in key if c not in fixed and c not in schema and _can_be_made(dtypes[c])]
+        own = [c for c in own if inherited.isdisjoint(key) or not _TIME.search(c)]
         if any(c in made and c not in (*numbered, *inherited) for c in key):
             continue
         if own and (key in referred or len(set(key) - inherited) == 1 or inherited.isdisjoint(key)):

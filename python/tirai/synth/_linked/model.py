@@ -143,6 +143,13 @@ def sample_tables(model: LinkedModel, people: int | None = None) -> dict[str, Pa
     return {name: tables[name] for name in model._dtypes}
 
 
+def voted_types(model: LinkedModel, name: str) -> pl.Schema:
+    """The types of a private table's columns, but for its keys, on which nothing votes."""
+    keys, dtypes = model._keys[name], model._dtypes[name]
+    looked_up = {column for each in keys.look_ups for column in each.free}
+    return pl.Schema({c: dtypes[c] for c in keys.modelled(dtypes.names()) if c not in looked_up})
+
+
 def write_sample(model: LinkedModel, people: int, destination: Destination) -> Tables:
     written = destination.write(sample_tables(model, people), model._dtypes)
     return Tables(written, **model._declaration)

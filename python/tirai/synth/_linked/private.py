@@ -1,7 +1,7 @@
 """Reads the private tables, and arranges the rows of a sample of the people as a tree."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -97,8 +97,15 @@ def sample_people(
     frames = {name: rows.map(take).collect().rechunk() for name, rows in stored.items()}
     for name, table in plan.private.items():
         numbers = [_option(e, frames[name], plan.public) for e in table.keys.look_ups if e.free]
-        frames[name] = frames[name].with_columns(numbers)
+        # Rows are matched by their keys as read, though those may get types or numbers.
+        referred = {k for e in plan.tables.foreign_keys if e.parent == name for k in e.keys}
+        as_read = [frames[name][key].alias(_as_read(person, key)) for key in sorted(referred)]
+        frames[name] = frames[name].with_columns(*numbers, *as_read)
     return Sample(frames, rate, dict(zip(stored, shown[:, -1].tolist(), strict=True)))
+
+
+def _as_read(person: str, key: str) -> str:
+    return f"{person} as read {key}"
 
 
 def _count_keyless(links: list[Link], part: pl.DataFrame) -> int:
@@ -152,7 +159,7 @@ def arrange(plan: LinkedPlan, frames: Mapping[str, pl.DataFrame]) -> list[Branch
     firsts = frames[root].filter(factorize([frames[root][person]]).firsts())
     branches = [Branch(root, firsts, np.arange(firsts.height))]
 
-    def keys(frame: pl.DataFrame, link: Link, columns: tuple[str, ...]) -> list[pl.Series]:
+    def keys(frame: pl.DataFrame, link: Link, columns: Sequence[str]) -> list[pl.Series]:
         if tables.person == (link.parent, *link.keys):
             return [frame[person]]
         return [frame[person], *link_keys(frame, columns, key_types(tables, link), "")]
@@ -170,7 +177,7 @@ def arrange(plan: LinkedPlan, frames: Mapping[str, pl.DataFrame]) -> list[Branch
                 blank = is_blank(left, link.columns)
                 rows, left = left.filter(~blank), left.filter(blank)
             for parent in (each for each in above if each.table == link.parent):
-                known = keys(parent.frame, link, link.keys)
+                known = keys(parent.frame, link, [_as_read(person, key) for key in link.keys])
                 # Of a person's rows that share a key, the first gets the children.
                 distinct = factorize(known).first_rows
                 found = index_of(

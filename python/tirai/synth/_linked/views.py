@@ -36,8 +36,7 @@ class Forms:
     def learn(self, name: str, feature: Feature) -> bool:
         """Says whether the feature varies."""
         if name not in self.groups:
-            codes = feature.codes
-            counts = np.bincount(codes[:: len(codes) // 50_000 + 1], minlength=feature.size)
+            counts = np.bincount(feature.codes, minlength=feature.size)
             self.ordered[name] = feature.ordered
             self.groups[name] = groupings(counts.astype(float), feature.ordered)
         return bool(self.groups[name])
