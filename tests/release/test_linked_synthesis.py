@@ -13,7 +13,8 @@ FRAMES = {
     "kinds": pl.DataFrame({"code": ["a", "b"], "label": ["apples", "beans"]}),
     "users": pl.DataFrame({"id": _ROW[:200], "member": _ROW[:200] % 3 == 0, "secret": "x"}),
     "orders": pl.DataFrame({"number": _ROW + 5000, "user": _ROW % 200, "day": _ROW // 200 * 7}),
-    "items": pl.DataFrame({"order": _ROW + 5000, "kind": np.array(["a", "b"])[_ROW % 2]}),
+    # Its foreign key says whose a row is, so a column named like a person's raises no doubt.
+    "items": pl.DataFrame({"order": _ROW + 5000, "kind": ["a", "b"] * 300, "user_id": _ROW % 200}),
 }
 TABLES = {
     "kinds": {"personal": False, "columns": {"code": "keep", "label": "keep"}},

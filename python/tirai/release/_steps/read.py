@@ -81,7 +81,8 @@ def _rows(policy: Policy, name: str, given: Source, today: dt.date, above: dict[
     given = given.answering_to([*table.columns, *wanted]).unwrapping(wanted)
     # Whether one of these repeats says whether to count rows is to count people.
     counted = table.personal and (table.private or table.named("quasi"))
-    keys = person_keys(given.schema) if counted and not (table.person or table.unit) else []
+    has_unit = table.person or table.unit or name in policy.linked
+    keys = person_keys(given.schema) if counted and not has_unit else []
     needed, suspects = wanted + keys, {key: given.schema[key] for key in keys}
     values = [*_used_as_values(table), *_dates_of_ages(policy, name)]
     # Safe Harbor cuts back the dates of any column.

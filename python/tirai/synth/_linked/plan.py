@@ -9,6 +9,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue, TiraiError
 from tirai._base.validate import Number, check_int, listing, require_column
+from tirai._base.wording import worded
 from tirai._columns.frames import is_ordered, require_flat
 from tirai._dp.domain import MOST_CATEGORIES, Bounds
 from tirai._dp.parameters import PrivacyParameters
@@ -26,6 +27,11 @@ from tirai.synth._text_types.reading import TextTypes, plan_types
 Place = tuple[str, str]
 
 _MOST_COLUMNS = 500
+_AS_ORDER = worded(
+    python="Cast it to a date, a time or a number.",
+    command="Declare its bounds in the file of --schema, as dates, times or numbers.",
+    policy="Give it a low and a high, as dates, times or numbers.",
+)
 
 
 class TablePlan(NamedTuple):
@@ -43,10 +49,7 @@ class TablePlan(NamedTuple):
         }
         order = self.keys.order
         if order and not is_ordered(dtypes[order]):
-            raise InvalidType(
-                f"The order {order!r} has the type {dtypes[order]}. Cast it to a date, a time or a "
-                "number."
-            )
+            raise InvalidType(f"The order {order!r} has the type {dtypes[order]}. {_AS_ORDER}")
         if order and isinstance(domains[order], Categories):
             raise InvalidValue(f"For the order {order!r}, declare bounds and not a list.")
         return domains
