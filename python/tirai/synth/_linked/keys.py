@@ -156,7 +156,7 @@ def _plan_table(
     for key in sorted(unique, key=len):
         own = [c for c in key if c not in fixed and c not in schema and _can_be_made(dtypes[c])]
         own = [c for c in own if inherited.isdisjoint(key) or not _TIME.search(c)]
-        if any(c in made and c not in (*numbered, *inherited) for c in key):
+        if any(c in made and c not in numbered and c not in inherited for c in key):
             continue
         if own and (key in referred or len(set(key) - inherited) == 1 or inherited.isdisjoint(key)):
             made[own[-1]] = "key"
