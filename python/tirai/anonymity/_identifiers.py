@@ -18,7 +18,7 @@ from tirai._dp.person_key import person_keys
 from tirai._engine.narrow import widen
 from tirai._engine.sizes import in_order
 from tirai._io.source import Source
-from tirai.identity import KINDS, Profile, find_identifiers, scan
+from tirai.identity import KINDS, Profile, find_identifiers, is_suspect, scan
 
 # One of these in any cell is one too many. Other shapes, such as a title or a dotted number, occur
 # in harmless text, and count only where they fill a column.
@@ -94,6 +94,8 @@ class Screen:
         if cells.dtype in (pl.Int8, pl.Int16, pl.Int32):
             return None  # The shortest card number has 12 digits.
         if isinstance(cells.dtype, pl.Categorical):
+            if not is_suspect(cells, _IN_ANY_CELL):
+                return None
             cells = distinct_values(cells).cast(pl.String)
         if cells.dtype == pl.String and not (cells.str.len_bytes() >= _SHORTEST).any():
             return None

@@ -26,6 +26,7 @@ from tirai.identity._recognizers.model.entities import measured_recall as measur
 from tirai.identity._recognizers.search import KINDS_IN_TEXT as KINDS_IN_TEXT
 from tirai.identity._recognizers.search import find_identifiers as find_identifiers
 from tirai.identity._recognizers.search import find_in_parts as find_in_parts
+from tirai.identity._recognizers.search import is_suspect as is_suspect
 from tirai.identity._redact import Redactor as Redactor
 from tirai.identity._redact import redact as redact
 from tirai.identity._redact import redacted_dtype as redacted_dtype

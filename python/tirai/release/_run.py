@@ -26,7 +26,7 @@ from tirai.release._checks.proxies import find_proxies
 from tirai.release._job import REPORT, Job, require_replaceable
 from tirai.release._policy.loading import load
 from tirai.release._report.content import ReportFacts, for_approver, for_recipient
-from tirai.release._report.render import Report, draft_report
+from tirai.release._report.render import Report, draft_report, pages
 from tirai.release._result import Release, ReleasedTables
 from tirai.release._steps.anonymize import Generalized, anonymize_all, load_pins
 from tirai.release._steps.products import OutputTable, Shuffled
@@ -194,8 +194,9 @@ def _write_and_gate(
     if draft is None:
         return gate(job.policy, products, {}, found), {}
     paths = {each.name: draft / file_name(job.policy, each) for each in products}
-    escaped = {each.name: write(job.policy, each, paths[each.name]) for each in products}
     with ThreadPoolExecutor(1) as pool:
+        pool.submit(pages)  # The reports will need them, and writing leaves the interpreter idle.
+        escaped = {each.name: write(job.policy, each, paths[each.name]) for each in products}
         digests = {name: pool.submit(digest, path) for name, path in paths.items()}
         written = {each.name: as_written(each, paths[each.name]) for each in products}
         verdict = gate(job.policy, products, written, found)

@@ -11,6 +11,7 @@ from tirai._columns.codes import distinct_values, repeats_much
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, unwrapped
 from tirai._engine.create import from_frame
+from tirai._engine.narrow import categories
 from tirai._engine.ops import cached
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
@@ -104,9 +105,6 @@ def find_in_parts(
     """Each of the flat columns `names`, a kind that it holds, and in how many rows."""
     shapes = _shapes_of(kinds)
 
-    def is_suspect(cells: pl.Series) -> bool:
-        return has_long_numbers(cells) or Candidates(cells, shapes, False).are_suspect()
-
     def count(name: str) -> Counter[str]:
         column = table.read([name]).persist()
         find = _finder(column, shapes)
@@ -116,11 +114,21 @@ def find_in_parts(
         )
 
     # Most columns hold nothing, even with no benefit of the doubt, and are read only once.
-    suspects = table.read(names).sum(lambda part: [c.name for c in part if is_suspect(c)])
+    suspects = table.read(names).sum(lambda part: [c.name for c in part if is_suspect(c, kinds)])
     found = {name: count(name) for name in names if name in suspects}
     return [
         (name, kind, found[name][kind]) for name in found for kind in kinds if found[name][kind]
     ]
+
+
+def is_suspect(cells: pl.Series, kinds: Sequence[str]) -> bool:
+    """Whether a flat column may hold any of `kinds`. If not, a search of it finds none.
+
+    A Categorical is judged by all its categories, where they are fewer than its cells.
+    """
+    if (values := categories(cells)) is not None and len(values) < len(cells):
+        cells = values
+    return has_long_numbers(cells) or Candidates(cells, _shapes_of(kinds), False).are_suspect()
 
 
 def _shapes_of(kinds: Iterable[str]) -> list[Recognizer]:

@@ -2,12 +2,16 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tirai._base.atomic import Drafts, FilePath, committing
 from tirai._base.errors import InvalidValue
 from tirai._base.files import require_outside_release
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 # Why a column that the policy lists is not in the release.
 BY_SAFE_HARBOR = "removed by Safe Harbor's rules"
@@ -28,19 +32,7 @@ class Report:
 
     def html(self) -> str:
         """A page with no script and no link. Whatever a user wrote is escaped."""
-        from jinja2 import Environment, PackageLoader, StrictUndefined
-
-        templates = Environment(
-            loader=PackageLoader("tirai.release._report"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        templates.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
-        templates.filters["amount"] = "{:g}".format
-        page = "approver" if self._for_approver else "recipient"
-        return templates.get_template(f"{page}.html").render(self.data)
+        return pages()["approver" if self._for_approver else "recipient"].render(self.data)
 
     def save(self, path: FilePath) -> None:
         """Writes the page to `path`, which ends in .html, and its twin beside it as .json.
@@ -60,6 +52,24 @@ class Report:
     @property
     def _for_approver(self) -> bool:
         return bool(self.data["format"] == "tirai approver report")
+
+
+@cache
+def pages() -> dict[str, "Template"]:
+    """The compiled templates, by their names."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader("tirai.release._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
+    templates.filters["amount"] = "{:g}".format
+    names = ("approver", "recipient", "parts")
+    return {name: templates.get_template(f"{name}.html") for name in names}
 
 
 def draft_report(report: Report, path: Path, drafts: Drafts) -> None:

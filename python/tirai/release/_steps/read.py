@@ -230,7 +230,7 @@ def _store_and_scan(
 
 def _sample(rows: Rows) -> pl.DataFrame:
     """The rows that `Source.sample` would give."""
-    wanted = pl.Series(sampled_rows(rows.height, SCANNED)).arg_true().implode()
+    wanted = pl.Series(sampled_rows(rows.height, SCANNED).nonzero()[0], dtype=pl.UInt32).implode()
     found = rows.take(rows.source, pl.col(ROW_ID).is_in(wanted), spare_name(rows.source))
     return select_columns(found, rows.source)
 
