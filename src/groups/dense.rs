@@ -1,4 +1,6 @@
 //! Counts a small key space in one array a thread, and adds the arrays up.
+//!
+//! An array has one byte for each key, so that it is soon cleared and stays in the cache.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,7 +13,7 @@ use crate::{Result, Stop};
 
 const BATCH: usize = 1 << 16;
 
-/// Whether the arrays of all threads take at most 8 bytes a row, or next to nothing.
+/// Whether arrays of four bytes a key for all threads would take at most 8 bytes a row, or next to nothing.
 pub fn suits(space: u64, rows: usize) -> bool {
     let affordable = 2 * rows / rayon::current_num_threads();
     space <= affordable.clamp(1 << 12, 1 << 24) as u64
@@ -30,10 +32,10 @@ pub fn count(
     let tallies = share_out(
         pieces(0..rows, BATCH).zip(marks_by_batch),
         stop,
-        || Ok((zeroed::<u32>(space)?, Vec::new())),
-        |(counts, missed), (batch, mut marks)| {
+        || Ok(Tally { counts: zeroed(space)?, carries: Vec::new(), missed: Vec::new() }),
+        |tally, (batch, mut marks)| {
             packer.for_each_block(batch.clone(), |start, keys| {
-                tally(keys, start as u32, counts, missed);
+                tally.add(keys, start as u32);
                 if let Some(marks) = &mut marks {
                     let marks = marks[start - batch.start..].iter_mut();
                     marks.zip(keys).for_each(|(mark, &key)| *mark = key as u32);
@@ -43,15 +45,11 @@ pub fn count(
         },
     )?;
 
-    let mut tallies = tallies.into_iter();
-    let (mut counts, mut missed) = tallies.next().unwrap_or_default();
-    for (more_counts, more_missed) in tallies {
-        counts.iter_mut().zip(more_counts).for_each(|(count, more)| *count += more);
-        missed.extend(more_missed);
-    }
+    let mut missed: Vec<u32> = tallies.iter().flat_map(|tally| &tally.missed).copied().collect();
     missed.par_sort_unstable();
-    let mut histogram = SizeHistogram::default();
-    histogram.extend(&counts);
+    let mut counts = zeroed(if marks.is_empty() { 0 } else { space })?;
+    let histogram = add_up(&tallies, space, &mut counts, stop)?;
+    drop(tallies);
 
     if goal == Goal::Marks(Mark::FirstRow) {
         find_first_rows(marks, &mut counts);
@@ -65,19 +63,71 @@ pub fn count(
     Ok((histogram, missed))
 }
 
-#[inline(never)]
-fn tally(keys: &[u64], first_row: u32, counts: &mut [u32], missed: &mut Vec<u32>) {
-    let mut any_missed = false;
-    for &key in keys {
-        match counts.get_mut(key as usize) {
-            Some(count) => *count += 1,
-            None => any_missed = true,
+/// What one thread has counted.
+struct Tally {
+    /// Modulo 256.
+    counts: Vec<u8>,
+    /// A key for each time that its count came back to zero.
+    carries: Vec<u32>,
+    missed: Vec<u32>,
+}
+
+impl Tally {
+    #[inline(never)]
+    fn add(&mut self, keys: &[u64], first_row: u32) {
+        let (counts, mut any_missed) = (&mut self.counts[..], false);
+        for &key in keys {
+            let Some(count) = counts.get_mut(key as usize) else {
+                any_missed = true;
+                continue;
+            };
+            *count = count.wrapping_add(1);
+            if *count == 0 {
+                carry(&mut self.carries, key);
+            }
+        }
+        if any_missed {
+            let rows = keys.iter().zip(first_row..);
+            let missed = rows.filter(|&(&key, _)| key as usize >= counts.len());
+            self.missed.extend(missed.map(|(_, row)| row));
         }
     }
-    if any_missed {
-        let rows = keys.iter().zip(first_row..);
-        missed.extend(rows.filter(|&(&key, _)| key as usize >= counts.len()).map(|(_, row)| row));
-    }
+}
+
+#[cold]
+fn carry(carries: &mut Vec<u32>, key: u64) {
+    carries.push(key as u32);
+}
+
+/// Also writes the count of each key to `totals`, unless that is empty.
+fn add_up(
+    tallies: &[Tally],
+    space: usize,
+    totals: &mut [u32],
+    stop: &Stop,
+) -> Result<SizeHistogram> {
+    let mut carries: Vec<u32> = tallies.iter().flat_map(|tally| &tally.carries).copied().collect();
+    carries.sort_unstable();
+    let totals = totals.chunks_mut(BATCH).map(Some).chain(std::iter::repeat_with(|| None));
+    let start = || Ok((SizeHistogram::default(), vec![0; BATCH.min(space)]));
+    let tasks = pieces(0..space, BATCH).zip(totals);
+    let found = share_out(tasks, stop, start, |(histogram, scratch), (keys, totals)| {
+        let sums = totals.unwrap_or(&mut scratch[..keys.len()]);
+        sums.fill(0);
+        for tally in tallies {
+            let counts = sums.iter_mut().zip(&tally.counts[keys.clone()]);
+            counts.for_each(|(sum, &count)| *sum += u32::from(count));
+        }
+        let below = |end: usize| carries.partition_point(|&key| (key as usize) < end);
+        for &key in &carries[below(keys.start)..below(keys.end)] {
+            sums[key as usize - keys.start] += 256;
+        }
+        histogram.extend(sums);
+        Ok(())
+    })?;
+    let mut histogram = SizeHistogram::default();
+    found.iter().for_each(|(more, _)| histogram.merge(more));
+    Ok(histogram)
 }
 
 /// Writes, for each key, the first row that has it.

@@ -60,7 +60,9 @@ pub fn tally(columns: &[Column], stop: &Stop) -> Result<(Vec<u32>, Vec<u32>)> {
 fn add(keys: &[u64], first_row: u32, cells: &mut [[u32; 2]], missed: &mut Vec<u32>) {
     for (&key, row) in keys.iter().zip(first_row..) {
         match cells.get_mut(key as usize) {
-            Some(cell) => *cell = [cell[0].max(!row), cell[1] + 1],
+            // A thread takes its batches in order, so the first row that it sees is its least.
+            Some(cell @ [_, 0]) => *cell = [!row, 1],
+            Some([_, count]) => *count += 1,
             None => missed.push(row),
         }
     }

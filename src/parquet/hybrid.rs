@@ -1,5 +1,6 @@
 //! The mix of repeats and bit-packed runs in which Parquet stores indices and definition levels.
 
+use bytemuck::Pod;
 use num_traits::AsPrimitive;
 
 use super::thrift::{put_varint, varint};
@@ -7,7 +8,7 @@ use super::thrift::{put_varint, varint};
 /// `decode` may write so many numbers past the last, which spares short runs a loop.
 pub const SLACK: usize = 32;
 
-pub trait Index: Copy + Ord + Into<u32> + 'static {
+pub trait Index: Pod + Ord + Into<u32> {
     /// Fills `groups` with numbers of `width` bits. Those past the end of `bytes` are zero.
     fn unpack(bytes: &[u8], width: usize, groups: &mut [[Self; 8]]);
 }

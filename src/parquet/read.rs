@@ -275,6 +275,15 @@ where
     let (&width, packed) = page.split_first()?;
     let indices = decode(packed, width.into(), room)?;
     dictionary.get(indices.iter().copied().max()?.into() as usize)?;
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<(I, T)>() == 2 && is_x86_feature_detected!("avx2") {
+        use bytemuck::{cast_slice, cast_slice_mut};
+        // SAFETY: the processor has AVX2.
+        unsafe {
+            look_up_bytes(cast_slice(indices), cast_slice(dictionary), cast_slice_mut(cells))
+        };
+        return Some(());
+    }
     if size_of::<I>() == 1 {
         // With an entry for every byte, no index needs a check.
         let entries: [T; 256] =
@@ -290,6 +299,32 @@ where
             .for_each(|(cell, &at)| *cell = dictionary[at.into() as usize]);
     }
     Some(())
+}
+
+/// One instruction looks 32 indices up among 16 entries. Every index must be in the dictionary.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn look_up_bytes(indices: &[u8], dictionary: &[u8], cells: &mut [u8]) {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    let table =
+        |some: &[u8]| cast(std::array::from_fn::<u8, 32, _>(|at| some[at % 16 % some.len()]));
+    let tables: Vec<__m256i> = dictionary.chunks(16).take(16).map(table).collect();
+    let ((runs, rest), (cells, last)) =
+        (indices[..cells.len()].as_chunks::<32>(), cells.as_chunks_mut());
+    for (cells, &run) in cells.iter_mut().zip(runs) {
+        let (mut run, mut found) = (cast(run), _mm256_setzero_si256());
+        for &table in &tables {
+            // An index past this table gets the top bit, for which the instruction gives zero.
+            let within = _mm256_adds_epu8(run, _mm256_set1_epi8(0x70));
+            found = _mm256_or_si256(found, _mm256_shuffle_epi8(table, within));
+            run = _mm256_sub_epi8(run, _mm256_set1_epi8(16));
+        }
+        *cells = cast::<_, [u8; 32]>(found);
+    }
+    last.iter_mut().zip(rest).for_each(|(cell, &at)| *cell = dictionary[usize::from(at)]);
 }
 
 /// Puts the values in the rows that have a flag. `dense` has one more, which a null may get.

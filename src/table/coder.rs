@@ -193,7 +193,7 @@ impl Chunk {
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn replace_nulls(codes: &mut [u32], valid: u64, null: u32) {
+pub(super) fn replace_nulls(codes: &mut [u32], valid: u64, null: u32) {
     for (codes, valid) in codes.chunks_mut(32).zip([valid as u32, (valid >> 32) as u32]) {
         for (code, bit) in codes.iter_mut().zip(0..32u32) {
             *code = if (valid >> bit) & 1 == 1 { *code } else { null };

@@ -12,6 +12,7 @@ use multiversion::multiversion;
 use num_traits::AsPrimitive;
 use rayon::prelude::*;
 
+use super::coder::replace_nulls;
 use super::column::{Column, INLINE, Text, Values, numbers};
 use super::dictionary::Key;
 use super::text::long_key;
@@ -25,8 +26,8 @@ pub const MOST_BYTES: usize = 1 << 23;
 /// The rows that are coded between two looks at those limits and at Ctrl-C.
 const BLOCK: usize = 1 << 12;
 const RECENT_BITS: u32 = 11;
-/// Stands for a null. No string has this view, as none has 2^32 - 1 bytes at that offset.
-const NULL: u128 = u128::MAX;
+/// Stands for an empty slot. No string has this view, as none has 2^32 - 1 bytes at that offset.
+const NO_VIEW: u128 = u128::MAX;
 
 pub struct Narrowed {
     pub cells: ArrayData,
@@ -132,6 +133,13 @@ struct Recent {
     codes: [u32; 1 << RECENT_BITS],
 }
 
+impl Recent {
+    #[inline(always)]
+    fn slot(view: &u128) -> usize {
+        (view.spread() >> (64 - RECENT_BITS)) as usize
+    }
+}
+
 impl Codebook {
     fn len(&self) -> usize {
         self.inline.len() + self.keyed.len() + self.long.len()
@@ -141,7 +149,7 @@ impl Codebook {
         let (mut codes, mut first) = (zeroed::<u32>(column.len())?, 0);
         for chunk in column.chunks() {
             let Values::Text(text) = &chunk.values else { return Ok(None) };
-            let mut recent = Recent { views: [NULL; _], codes: [0; _] };
+            let mut recent = Recent { views: [NO_VIEW; _], codes: [0; _] };
             for rows in pieces(0..text.views.len(), BLOCK) {
                 stop.check()?;
                 let nulls = chunk.nulls.as_ref().map(|nulls| nulls.slice(rows.start, rows.len()));
@@ -178,26 +186,35 @@ impl Codebook {
                 .zip(nulls.inner().bit_chunks().iter_padded())
                 .for_each(|(a, b)| *a = b);
         }
-        for (at, (code, view)) in codes.iter_mut().zip(views).enumerate() {
-            prefetch_ahead(view);
-            // All ones for a null, without a branch.
-            let hidden = (valid[at % BLOCK / 64] >> (at % 64) & 1).wrapping_sub(1);
-            let view = view | hidden as i64 as u128;
-            let slot = (view.spread() >> (64 - RECENT_BITS)) as usize;
-            if recent.views[slot] != view {
-                recent.codes[slot] = self.code(text, view, first + at);
-                recent.views[slot] = view;
+        let blocks = views.chunks(64).zip(codes.chunks_mut(64)).zip(valid);
+        for (((views, codes), valid), first) in blocks.zip((first..).step_by(64)) {
+            // Whether a view is recent cannot be predicted, so the misses are only marked here.
+            let mut missed = 0u64;
+            for (at, (code, view)) in codes.iter_mut().zip(views).enumerate() {
+                prefetch_ahead(view);
+                let slot = Recent::slot(view);
+                *code = recent.codes[slot];
+                missed |= u64::from(recent.views[slot] != *view) << at;
             }
-            *code = recent.codes[slot];
+            if valid != u64::MAX {
+                replace_nulls(&mut codes[..views.len()], valid, 0);
+            }
+            missed &= valid;
+            while missed != 0 {
+                let at = missed.trailing_zeros() as usize;
+                missed &= missed - 1;
+                let view = views[at];
+                codes[at] = self.code(text, view, first + at);
+                let slot = Recent::slot(&view);
+                (recent.views[slot], recent.codes[slot]) = (view, codes[at]);
+            }
         }
     }
 
-    #[inline(never)]
+    #[inline]
     fn code(&mut self, text: &Text, view: u128, row: usize) -> u32 {
         let next = self.len() as u32;
-        if view == NULL {
-            return 0;
-        } else if view as u32 <= INLINE {
+        if view as u32 <= INLINE {
             if let Some(&code) = self.inline.get(&view) {
                 return code;
             }

@@ -107,18 +107,18 @@ impl<'a> Packer<'a> {
         let mut note_unknown = |codes: &[u32]| {
             missed.extend((0..codes.len()).filter(|&at| codes[at] == UNKNOWN));
         };
-        keys.fill(0);
-        for step in &self.steps {
+        // Whatever is left of the last block is multiplied by zero.
+        for (at, step) in self.steps.iter().enumerate() {
             match step {
                 Step::Append { coders, radix } => {
-                    joint.fill(0);
-                    for coder in coders {
+                    for (place, coder) in coders.iter().enumerate() {
                         coder.encode(rows.clone(), codes);
-                        if append_codes(joint, coder.radix(), codes) == UNKNOWN {
+                        let radix = if place == 0 { 0 } else { coder.radix() };
+                        if append_codes(joint, radix, codes) == UNKNOWN {
                             note_unknown(codes);
                         }
                     }
-                    append_joint(keys, *radix, joint);
+                    append_joint(keys, if at == 0 { 0 } else { *radix }, joint);
                 }
                 Step::Squeeze(known) => {
                     known.encode(keys, codes);
@@ -146,6 +146,9 @@ fn append_codes(joint: &mut [u32], radix: u32, codes: &[u32]) -> u32 {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn append_joint(keys: &mut [u64], radix: u32, joint: &[u32]) {
+    if radix == 0 {
+        return keys.iter_mut().zip(joint).for_each(|(key, &joint)| *key = joint.into());
+    }
     for (key, &joint) in keys.iter_mut().zip(joint) {
         *key = key.wrapping_mul(radix.into()).wrapping_add(joint.into());
     }

@@ -6,7 +6,7 @@ use super::BLOCK;
 use super::column::{INLINE, Text};
 use super::dictionary::{Dictionary, Key, combine};
 use super::recall::Recall;
-use super::slots::{SLOTS, Slots};
+use super::slots::{InlineSlots, LongSlots, MOST_VALUES};
 use crate::machine::prefetch_ahead;
 
 const KEYED: usize = 28;
@@ -67,27 +67,26 @@ fn hash_bytes(bytes: &[u8]) -> u64 {
 
 /// A faster way to the codes of a long column with few values.
 pub(super) struct Shortcut {
-    inline: Slots<u128>,
-    long: Slots<[u64; 4]>,
+    inline: InlineSlots,
+    long: LongSlots,
 }
 
 impl Shortcut {
-    const MOST_VALUES: usize = SLOTS / 8;
     /// With fewer rows, filling the slots would take longer than it saves.
     const LEAST_ROWS: usize = 1 << 15;
 
     pub fn new(rows: usize, (inline, long): Dictionaries) -> Option<Self> {
-        let few = (1..=Self::MOST_VALUES).contains(&(inline.len() + long.len()));
-        let fit = long.keys().iter().filter_map(|long| long_key(long.bytes)).count();
+        let few = (1..=MOST_VALUES).contains(&(inline.len() + long.len()));
+        let longs = long.keys().iter().map(|long| long.bytes).zip(inline.len() as u32..);
+        let longs = longs.filter(|(bytes, _)| bytes.len() <= LongSlots::LONGEST);
+        let fit = longs.clone().count();
         (few && 2 * fit >= long.len() && rows >= Self::LEAST_ROWS).then(|| {
             // The view of a null is most often zero, as that of the empty string is.
             let views = [0].iter().chain(inline.keys());
             let views = views.map(|view| (*view, inline.code(view)));
-            let longs = long.keys().iter().zip(inline.len() as u32..);
-            let longs = longs.filter_map(|(long, code)| Some((long_key(long.bytes)?, code)));
             Self {
-                inline: Slots::new(&views.collect::<Vec<_>>()),
-                long: Slots::new(&longs.collect::<Vec<_>>()),
+                inline: InlineSlots::new(&views.collect::<Vec<_>>()),
+                long: LongSlots::new(&longs.collect::<Vec<_>>()),
             }
         })
     }
@@ -104,7 +103,7 @@ impl Shortcut {
         for (views, codes) in views.chunks(64).zip(codes.chunks_mut(64)) {
             let mut left = self.inline.encode(views, codes);
             if left != 0 && recall.is_none() {
-                left = encode_keyed(&self.long, text, (views, left), codes);
+                left = self.long.encode(text, views, left, codes);
             }
             while left != 0 {
                 let at = left.trailing_zeros() as usize;
@@ -120,45 +119,10 @@ impl Shortcut {
     }
 }
 
-/// Writes the codes of the views that have a bit in `left`, and returns a bit for each that it missed.
-#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-#[inline(never)]
-fn encode_keyed(
-    slots: &Slots<[u64; 4]>,
-    text: &Text,
-    (views, mut left): (&[u128], u64),
-    codes: &mut [u32],
-) -> u64 {
-    let (mut missed, codes) = (left, &mut codes[..views.len()]);
-    // Neighbours share a buffer as a rule, so only that of the first is looked at.
-    let first = views[left.trailing_zeros() as usize];
-    let (number, buffer) = ((first >> 64) as u32, text.onwards(first & u128::MAX >> 32));
-    while left != 0 {
-        let (at, rest) = (left.trailing_zeros() as usize, left & (left - 1));
-        let view = views[at];
-        if let Some(bytes) =
-            buffer.get((view >> 96) as usize..).and_then(<[u8]>::first_chunk::<KEYED>)
-            && (view >> 64) as u32 == number
-            && let Some(key) = key_in(bytes, view as u32 as usize)
-            && let Some(code) = slots.code(&key)
-        {
-            prefetch_ahead(bytes);
-            (codes[at], missed) = (code, missed ^ left ^ rest);
-        }
-        left = rest;
-    }
-    missed
-}
-
 /// The length and every byte of a string that is not inline, if it has at most [`KEYED`].
 #[inline(always)]
 pub(super) fn long_key(bytes: &[u8]) -> Option<[u64; 4]> {
-    key_in(bytes, bytes.len())
-}
-
-/// The [`long_key`] of the first `len` bytes.
-#[inline(always)]
-fn key_in(bytes: &[u8], len: usize) -> Option<[u64; 4]> {
+    let len = bytes.len();
     if !(13..=KEYED).contains(&len) {
         return None;
     }
