@@ -230,3 +230,15 @@ def test_a_column_that_is_named_like_a_pattern_is_refused_unless_dropped(file, t
         tirai.anonymize(table, "age", k=2, output=output)
     left = tirai.anonymize(table, "age", k=2, drop="^a$", output=output).frame.lazy().collect()
     assert left.to_dict(as_series=False) == {"age": [30, 30], "*": ["u", "u"]}
+
+
+def test_a_category_counts_as_an_identifier_only_if_a_row_has_it(tmp_path):
+    notes = pl.Series(["ana@example.org", "seen", "not seen"])
+    notes = notes.cast(pl.Categorical(pl.Categories.random()))
+    # It has so many rows that the column's kind is judged by a sample, which skips the second row.
+    rows = np.arange(2**20 + 40) % 2 + 1
+    frame = pl.DataFrame({"age": np.arange(len(rows)) % 40, "visit": notes.gather(rows)})
+    assert tirai.anonymize(frame, "age", k=2).frame.height == frame.height
+    rows[1] = 0
+    with pytest.raises(tirai.InvalidValue, match=r"'visit' \(.* in some cells"):
+        tirai.anonymize(frame.with_columns(visit=notes.gather(rows)), "age", k=2)

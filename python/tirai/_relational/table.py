@@ -5,9 +5,10 @@ from functools import reduce
 
 import polars as pl
 
+from tirai._base.arrays import Indices
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import factorize
-from tirai._columns.frames import frame_from_series, select_columns
+from tirai._columns.codes import factorize, marking
+from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
 from tirai._engine.narrow import widen
@@ -111,8 +112,11 @@ class Table:
         return reduce(lambda a, b: a.zip(b, pl.DataFrame.hstack), pieces).map(select)
 
     def _read_wide(self, columns: Columns, where: pl.Expr | None = None) -> PartitionedTable:
+        return self._widened(columns, self.read(columns, where))
+
+    def _widened(self, columns: Columns, parts: PartitionedTable) -> PartitionedTable:
         types = {name: self.wide[stored] for name, stored in columns.items() if stored in self.wide}
-        return self.read(columns, where).map(lambda part: widen(part, types))
+        return parts.map(lambda part: widen(part, types))
 
     def as_source(self, columns: Columns, where: pl.Expr | None = None) -> Source:
         """What `read` gives, as tirai's functions take it."""
@@ -127,6 +131,19 @@ class Table:
         """A few rows, in memory and in their first order, with their IDs in the column `row_id`."""
         few = self._read_wide({**columns, row_id: ROW_ID}, where).map(compact).collect()
         return few[few[row_id].arg_sort()]
+
+    def take_at(self, columns: Columns, row_ids: Indices) -> pl.DataFrame:
+        """A few rows of a table that is not yet linked, in memory and in their first order."""
+        assert not self.is_linked, "until then, the IDs of a partition are consecutive"
+        row_id = spare_name(columns)
+
+        def picked(part: pl.DataFrame) -> pl.DataFrame:
+            places = row_ids - (part[row_id][0] if part.height else 0)
+            wanted = marking(places[(places >= 0) & (places < part.height)], part.height)
+            return select_columns(part, columns).filter(pl.Series(wanted))
+
+        few = self.read({**columns, row_id: ROW_ID}).map(picked)
+        return self._widened(columns, few).map(compact).collect()
 
     def count(self, where: pl.Expr) -> int:
         tested = {name: name for name in where.meta.root_names()}
@@ -206,7 +223,7 @@ class Table:
     def drop_where(self, reason: str, condition: pl.Expr) -> None:
         if self.count(condition):
             tested = self.read({name: name for name in [DROP_REASON, *condition.meta.root_names()]})
-            given = pl.when(condition).then(_first_reason(reason)).otherwise(DROP_REASON)
+            given = pl.when(condition & KEPT).then(pl.lit(reason, _REASON)).otherwise(DROP_REASON)
             self._give_reasons(tested.map(lambda p: p.select(given.alias(DROP_REASON))), reason)
 
 

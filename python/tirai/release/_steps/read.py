@@ -11,7 +11,7 @@ import polars as pl
 
 from tirai._base.errors import FileError, InvalidType, InvalidValue
 from tirai._base.validate import listing
-from tirai._columns.frames import frame_from_series, require_flat, select_columns, spare_name
+from tirai._columns.frames import frame_from_series, require_flat, select_columns
 from tirai._dp.person_key import person_keys, require_unit
 from tirai._engine import sizes
 from tirai._engine.narrow import narrowed
@@ -21,7 +21,7 @@ from tirai._io.narrow import in_batches
 from tirai._io.opening import open_table
 from tirai._io.settling import refuse_strays, settle_dates
 from tirai._io.source import Source, require_unchanged, sampled_rows
-from tirai._relational.table import ROW_ID, pick
+from tirai._relational.table import pick
 from tirai.anonymity import DatePart
 from tirai.identity import scan
 from tirai.release._errors import GateFailed
@@ -230,9 +230,7 @@ def _store_and_scan(
 
 def _sample(rows: Rows) -> pl.DataFrame:
     """The rows that `Source.sample` would give."""
-    wanted = pl.Series(sampled_rows(rows.height, SCANNED).nonzero()[0], dtype=pl.UInt32).implode()
-    found = rows.take(rows.source, pl.col(ROW_ID).is_in(wanted), spare_name(rows.source))
-    return select_columns(found, rows.source)
+    return rows.take_at(rows.source, sampled_rows(rows.height, SCANNED).nonzero()[0])
 
 
 def _kinds(policy: Policy, table: Table, sample: pl.DataFrame) -> dict[str, str]:
