@@ -113,6 +113,12 @@ def test_a_sources_values_are_found_however_they_are_spelled():
     assert source.rows_in(pl.Series(holding + others)).tolist() == [0, 1, 2, 3]
 
 
+def test_a_fake_is_drawn_again_only_for_a_mention_of_its_whole_number():
+    notes = pl.DataFrame({"note": ["user5550140@mail.example", "Call 762 555 0141."]})
+    source = SourceValues(texts=[from_frame(notes)])
+    assert source.rows_like(pl.Series(["+1 762 5550140", "+1 762 5550141"])).tolist() == [1]
+
+
 def test_safe_harbor_allows_no_redaction(release, users):
     with pytest.raises(tirai.InvalidValue, match="Safe Harbor does not allow"):
         release(users, {"note": "redact"}, top={"preset": "safe-harbor"})

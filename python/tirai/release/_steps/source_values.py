@@ -47,10 +47,12 @@ class SourceValues:
         return np.unique(rows[found])
 
     def rows_like(self, fakes: pl.Series) -> NDArray[np.uint32]:
-        """As `rows_in`, and the rows with any long number that the source's text mentions."""
-        rows, digests = _digests(fakes, _SOUGHT_PART)
-        found = among(digests, self._identifiers) | among(digests, self._mentioned)
-        return np.unique(rows[found])
+        """As `rows_in`, and the rows whose whole number the source's text mentions.
+
+        A part does not count there: a large source's text can have every number of seven digits.
+        """
+        rows, digests = _digests(fakes, None)
+        return np.union1d(self.rows_in(fakes), rows[among(digests, self._mentioned)])
 
 
 def has_sought_shape(cells: pl.Series) -> bool:
