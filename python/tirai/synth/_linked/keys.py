@@ -147,7 +147,7 @@ def _plan_table(
     referred = {link.keys for link in tables.foreign_keys if link.parent == name}
     unique = list(tables.unique[name])
     numbered: list[str] = []
-    distinct: list[str] = []
+    distinct: list[tuple[str, ...]] = []
     for column in () if name in tables.primary_keys else dtypes:
         taken = column in {*fixed, *schema} or any(column in key for key in unique)
         unique += [(column,)] * (
