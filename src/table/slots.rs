@@ -8,7 +8,7 @@ use bytemuck::cast;
 use foldhash::HashSet;
 
 use super::UNKNOWN;
-use super::column::{INLINE, Text};
+use super::column::Text;
 use crate::machine::prefetch_ahead;
 
 const SLOT_BITS: u32 = 12;
@@ -100,7 +100,7 @@ impl InlineSlots {
         // Loading each offset costs less than taking it out of a vector.
         let offsets = std::hint::black_box(&offsets);
         // No long string may pass for an inline one by the bits of its length that a code covers.
-        let longest = _mm256_broadcastsi128_si256(cast([INLINE + 1, !0, !0, !0]));
+        let longest = _mm256_broadcastsi128_si256(cast([super::column::INLINE + 1, !0, !0, !0]));
         let codes = codes.as_chunks_mut::<8>().0;
         for ((views, offsets), both) in views.iter().zip(offsets).zip(&mut *codes) {
             views.iter().step_by(4).for_each(prefetch_ahead);
