@@ -17,7 +17,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     """It begins no transaction by itself, and any thread may use it."""
     return sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
-        _PATIENCE,
+        timeout=_PATIENCE,
         isolation_level=None,
         check_same_thread=False,
         uri=True,
