@@ -68,6 +68,7 @@ def test_more_cases_against_aim(race, figure, name, epsilon):
 
 
 @pytest.mark.parametrize(("epsilon", "least"), [(1, 875), (10, 935), (1000, 960)])
+@pytest.mark.filterwarnings("ignore:Too sparse to learn")
 def test_nist_national(figure, epsilon, least):
     """NIST's k-marginal score of 21 columns. Its scorer lies in `tools`, beside the data."""
     scorer = runpy.run_path(str(tables.path("../tools/nist_score.py")))
