@@ -21,6 +21,8 @@ from tirai.queries._moments import ONE, Estimate
 _FAN, _MOST_LEVELS = 16, 4
 # The searches that take a step together. Each needs about a kilobyte meanwhile.
 _BATCH = 2**12
+# The nodes that get their noise together, so that a level is never held twice.
+_NODES = 2**15
 # A share of a count that is this near to a whole number is taken to be that number.
 _TIE = 1e-9
 
@@ -116,7 +118,8 @@ def _search(
     for level in range(1, leaves.levels + 1):
         counts = column.tree_level(scale, leaves.levels, opened).reshape(-1, _FAN)
         counts *= ONE
-        counts = add_noise(counts)
+        for start in range(0, len(counts), _NODES):
+            counts[start : start + _NODES] = add_noise(counts[start : start + _NODES])
         if level == 1:
             count = Estimate.whole(counts.sum(axis=1) / ONE, half_width * math.sqrt(_FAN))
             # A search aims half a row short of its rank, so that little noise decides no tie.
