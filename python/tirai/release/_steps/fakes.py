@@ -3,7 +3,6 @@
 A fake that would be is drawn again, in the same way in every column that has the same terms.
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -103,7 +102,7 @@ class ColumnFakes:
         """The first fake from that draw on which is no value of the source."""
         fakes = self._drawn(cells, first)
         rows = self._source.rows_like(fakes)
-        for draw in itertools.islice(itertools.count(first + 1), _MOST_DRAWS):
+        for draw in range(first + 1, first + 1 + _MOST_DRAWS):
             if not len(rows):
                 break
             again = self._drawn(cells.gather(rows), draw)

@@ -51,6 +51,8 @@ class SourceValues:
 
         A part does not count there: a large source's text can have every number of seven digits.
         """
+        if not len(self._mentioned):
+            return self.rows_in(fakes)
         rows, digests = _digests(fakes, None)
         return np.union1d(self.rows_in(fakes), rows[among(digests, self._mentioned)])
 
