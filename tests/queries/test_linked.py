@@ -266,3 +266,23 @@ def test_a_stored_answer_is_not_repeated_where_the_rows_are_of_other_people(rich
     assert [ask("orders.user_id").repeated for _ in range(2)] == [False, True]
     with pytest.raises(tirai.InvalidValue, match="another query"):
         ask("orders.points")
+
+
+@pytest.mark.parametrize("in_sql", [False, True])
+def test_a_stored_answer_is_repeated_only_for_the_public_cells_that_it_read(rich, in_sql):
+    def ask(products):
+        tables = private(rich, TABLES | {"products": products})
+        if in_sql:
+            pytest.importorskip("sqlglot")
+            query = "SELECT SUM(price) FROM items JOIN products ON product = id"
+            return tables.sql(query, bounds={"price": (0, 9)}, epsilon=1, name="sales")
+        total = tirai.sum("price", bounds=(0, 9))
+        return tables["items"].join("products").agg(total, epsilon=1, name="sales")
+
+    products = TABLES["products"]
+    assert not ask(products).repeated
+    assert ask(products.reverse().with_columns(category=pl.lit("unread"))).repeated
+    for changed in (products.with_columns(pl.col("price") / 2), products[1:], products[[0] * 8]):
+        with pytest.raises(tirai.InvalidValue, match="other public tables"):
+            ask(changed)
+    assert rich.spent == 1

@@ -203,8 +203,8 @@ def _pay(budget: Budget, transaction: LedgerTransaction, planned: PlannedCharge)
         cost, paid = charge + NOTHING, entry.charge  # Rounded as the ledger rounds.
         if (entry.query, paid.epsilon, paid.delta) != (query, cost.epsilon, cost.delta):
             raise InvalidValue(
-                f"The name {name!r} is taken{where(period)} by another query, or by this one at "
-                "another epsilon or delta. Choose a new name. Nothing was spent."
+                f"The name {name!r} is taken{where(period)} by another query, or by this one with "
+                "other public tables, keys, epsilon or delta. Choose a new name. Nothing was spent."
             )
         if entry.state == "answered" or paid == cost:
             return entry.number

@@ -1,7 +1,7 @@
 """The tables behind a query: whose their rows are, which period they are in, and reading them."""
 
 import datetime as dt
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +10,7 @@ import polars as pl
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import listing
 from tirai._columns.frames import select_columns
-from tirai._dp.rowwise import Node, call, column, within
+from tirai._dp.rowwise import Node, call, column, digest_rows, within
 from tirai._dp.unit import BoundOrAuto, PrivacyUnit
 from tirai._engine.ops import by_person
 from tirai._engine.table import PartitionedTable
@@ -128,11 +128,14 @@ class Inputs:
 
         return ", ".join(map(scope, sorted(self.times))) or None
 
-    def text(self, names: Collection[str]) -> list[str]:
-        """The foreign keys that say whose the rows of those tables are. Ledgers hold it."""
-        found = {} if self.tables is None else person_links(self.tables, names)
-        links = sorted(tuple(link) for own in found.values() for link in own)
-        return [f"linked({links})"] if links else []
+    def text(self, needs: Mapping[str, set[str]]) -> Iterator[str]:
+        """Whose the rows of those tables are, and the public cells among them. Ledgers hold it."""
+        found = {} if self.tables is None else person_links(self.tables, needs)
+        if links := sorted(tuple(link) for own in found.values() for link in own):
+            yield f"linked({links})"
+        for name in sorted(filter(self.is_public, needs)):
+            cells = self._read(name, sorted(needs[name]), None).collect()
+            yield f"public({name!r}, {digest_rows(cells, cells.columns)})"
 
     def read(self, needs: Mapping[str, set[str]]) -> dict[str, PartitionedTable]:
         """Those columns and `PERSON`, in the budget's periods. Private tables are stored by person.

@@ -256,13 +256,13 @@ class Plan:
         return {m: share(amount * each, pure, m == self.selection) for m, each in weights.items()}
 
     def _text(self) -> str:
-        """All that defines a release except its rows. Ledgers hold it, so it must never change."""
+        """All that defines a release but its private rows. Ledgers hold it: it must not change."""
         unit = self.source.unit
         keys = None if self.keys is None else digest_rows(self.keys, list(self.by))
         return ".".join(
             [
                 f"private({unit.person!r}, {unit.max_groups!r}, {unit.max_rows!r})",
-                *self.source.inputs.text(self.source.relation.needs([])),
+                *self.source.inputs.text(self.source.relation.needs(self.wanted)),
                 *self.source.relation.text(),
                 f"group_by({list(self.by.values())}, {keys})",
                 *[f"named({list(self.by)})"] * (list(self.by) != list(self.by.values())),
