@@ -332,7 +332,6 @@ def test_few_or_no_people_give_tables_that_join(people):
         ({"target": "member"}, "take no target"),
         ({"orderings": [("users.member", "orders.placed")]}, "two dates"),
         ({"delta": 0}, "In the table 'orders': With delta=0"),
-        ({"rows": 2**31}, "cannot hold the keys"),
         ({"output": "copy.csv"}, "new folder"),
     ],
 )
@@ -341,6 +340,46 @@ def test_what_cannot_be_done_is_refused_before_the_charge(given, words):
     with pytest.raises(tirai.InvalidValue, match=words):
         tirai.synthesize(shops.link(shops.make_frames(5)), epsilon=1, budget=budget, **given)
     assert budget.spent == 0
+
+
+SMALL = pl.Categorical(pl.Categories("keys", physical=pl.UInt8))
+
+
+@pytest.mark.parametrize(
+    ("given", "people", "expected"),
+    [
+        ((pl.Int8, pl.Int8, pl.Int16), 100, (pl.Int8, pl.Int8, pl.Int16)),
+        ((pl.Int8, pl.Int8, pl.Int16), 3000, (pl.Int64, pl.Int64, pl.Int16)),
+        ((pl.Int16, pl.Int16, pl.Int8), 3000, (pl.Int16, pl.Int16, pl.Int64)),
+        ((pl.Int32, pl.UInt8, pl.Float16), 3000, (pl.Int32, pl.Int64, pl.Int64)),
+        ((pl.String, pl.Int8, pl.Decimal(3, 0)), 3000, (pl.String, pl.String, pl.Int64)),
+        ((pl.Categorical(),) * 2 + (SMALL,), 3000, (pl.Categorical, pl.Categorical, pl.String)),
+    ],
+)
+def test_a_key_is_widened_only_where_its_type_cannot_number_the_copy(given, people, expected):
+    person, reference, own = (pl.Series(range(100)).cast(str).cast(each) for each in given)
+    frames = {"users": pl.DataFrame({"id": person})}
+    frames["visits"] = pl.DataFrame({"user": reference, "id": own})
+    keys = {"foreign_keys": {"visits.user": "users.id"}, "primary_keys": {"visits": "id"}}
+    tables = tirai.Tables(frames, person="users.id", **keys)
+    made = tirai.synthesize(tables, epsilon=1000, rows=people, seed=0)
+    assert (*made["users"].dtypes, *made["visits"].dtypes) == expected
+    assert made["users"].height == people == pytest.approx(made["visits"]["id"].n_unique(), rel=0.1)
+    users = made["users"]["id"].cast(str)
+    assert made["visits"]["user"].cast(str).is_in(users.implode()).all()
+
+
+@pytest.mark.parametrize("output", ["copy", "copy.parquet"])
+def test_a_key_that_a_later_batch_outgrows_is_wide_in_the_whole_file(tmp_path, monkeypatch, output):
+    monkeypatch.setattr(model, "_BATCH_CELLS", 500)
+    rows = pl.select(who=pl.int_range(-100, 100, dtype=pl.Int8), day=dt.date(2024, 1, 1))
+    terms = {"epsilon": 1000, "seed": 0, "output": tmp_path / output}
+    if output == "copy":
+        tables = tirai.Tables({"rows": rows}, person="rows.who")
+        made = tirai.synthesize(tables, **terms)["rows"].collect()
+    else:
+        made = tirai.synthesize(rows, person="who", order="day", **terms).collect()
+    assert (made["who"].dtype, set(made["who"])) == (pl.Int64, set(range(1, 201)))
 
 
 def test_a_history_needs_a_person_and_a_time():

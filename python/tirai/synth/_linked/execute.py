@@ -76,13 +76,9 @@ def execute_linked(plan: LinkedPlan, budget: Budget | None, seed: int | None = N
         tree = _Tree(plan, branches, typed, luck, random)
         tree.fit(share, least_noise)
 
-    dtypes = _types_of_copy(plan, typed)
     people = tree.people / sample.rate
     if tree.people < 3 * tree.sigma:
         people = min(people, _UNKNOWN_PEOPLE)
-    assert plan.tables.person
-    if (dtype := dtypes[plan.tables.person[0]][plan.tables.person[1]]).is_integer():
-        people = min(people, _points.limits(dtype)[1])
     _warn_of_little_learned(plan, tree, people)
     return LinkedModel(
         float(plan.charge.epsilon),
@@ -90,7 +86,7 @@ def execute_linked(plan: LinkedPlan, budget: Budget | None, seed: int | None = N
         round(people),
         tuple(tree.sparse),
         declaration_of(plan.tables),
-        dtypes,
+        _types_of_copy(plan, typed),
         plan.public,
         {name: table.keys for name, table in plan.private.items()},
         tree.nodes,

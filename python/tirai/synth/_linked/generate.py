@@ -10,12 +10,12 @@ import polars as pl
 
 from tirai._columns.codes import factorize, index_of
 from tirai._columns.frames import frame_from_series, select_columns
-from tirai._relational.ownership import comparable
 from tirai._relational.tables import Link
 from tirai.synth._column import Mask
 from tirai.synth._linked.bounds import points_of
 from tirai.synth._linked.features import Families, Level, Rows
-from tirai.synth._linked.keys import Keys, LookUp, make_key, respell
+from tirai.synth._linked.key_types import as_type
+from tirai.synth._linked.keys import Keys, LookUp, make_key
 from tirai.synth._linked.node import Node, draw_children, draw_people
 
 
@@ -107,7 +107,7 @@ class Generator:
                 found = self._referred(link, rows, drawn)
             for name, each in zip(link.columns, found, strict=True):
                 # Keys may share a column, which is filled if any of them is.
-                own = respell(each, name, dtypes[name])
+                own = as_type(each, dtypes[name])
                 cells[name] = cells[name].fill_null(own) if name in cells else own
         first = self._rows[node.table] + 1
         for name, kind in (each for each in keys.made.items() if each[0] not in cells):
@@ -161,11 +161,11 @@ class Generator:
         if free:
             options, numbers = look_up.options(self.public), cells[free[0]]
             for name in free:
-                cells[name] = _as_type(options[name], dtypes[name]).gather(numbers)
+                cells[name] = as_type(options[name], dtypes[name]).gather(numbers)
         if not (fixed := [name for name in link.columns if name not in free]):
             return True
         table, pairs = self.public[link.parent], zip(link.columns, link.keys, strict=True)
-        known = frame_from_series(_as_type(table[k], dtypes[c]).alias(c) for c, k in pairs)
+        known = frame_from_series(as_type(table[k], dtypes[c]).alias(c) for c, k in pairs)
         if (known := known.drop_nulls().unique(maintain_order=True).sort(fixed)).is_empty():
             return False
         if order in fixed:
@@ -223,7 +223,3 @@ class Generator:
             ).to_series()
             table, kept = table[places], kept[places.to_numpy()]
         return table if kept.all() else table.filter(kept)
-
-
-def _as_type(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
-    return comparable(cells, dtype).cast(dtype, strict=False)

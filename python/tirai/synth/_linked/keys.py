@@ -223,32 +223,10 @@ def make_key(keys: Keys, name: str, dtype: pl.DataType, numbers: pl.Series) -> p
         least, most = (cast(int, end or 1) for end in (numbers.min(), numbers.max()))
         return Surrogate(name, dtype, kind).make(least - 1, most).gather(numbers - least)
     if is_text(dtype) and name not in (*keys.digits, *keys.numbered):
-        return ("synthetic-" + numbers.cast(pl.String)).cast(dtype).alias(name)
-    if dtype == pl.Binary:
-        return numbers.cast(pl.String).str.zfill(16).cast(dtype).alias(name)
-    return respell(numbers, name, dtype)
-
-
-def respell(cells: pl.Series, name: str, dtype: pl.DataType) -> pl.Series:
-    """A made-up key in the type of the column `name`."""
-    if cells.dtype == dtype:
-        return cells.alias(name)
-    spelled = comparable(cells, dtype).cast(dtype, strict=False)
-    inexact = (
-        dtype.is_float()
-        and cells.dtype.is_integer()
-        and (spelled.cast(cells.dtype, strict=False) != cells).any()
-    )
-    if spelled.null_count() > cells.null_count() or inexact:
-        raise InvalidValue(
-            f"The key {name!r} has the type {dtype}, which cannot hold the keys of so many rows. "
-            "Ask for fewer people, or fit on a wider type."
-        )
-    return spelled.alias(name)
-
-
-def dump_keys(keys: Keys) -> dict[str, Any]:
-    return keys._asdict()
+        numbers = "synthetic-" + numbers.cast(pl.String)
+    elif dtype == pl.Binary:
+        numbers = numbers.cast(pl.String).str.zfill(16)
+    return numbers.cast(dtype).alias(name)
 
 
 def load_keys(entry: dict[str, Any]) -> Keys:

@@ -16,6 +16,7 @@ from tirai._engine.table import PartitionedTable
 from tirai._io.sink import Where, open_sink
 from tirai._relational.tables import Tables
 from tirai.synth._linked.generate import Generator
+from tirai.synth._linked.key_types import narrow_keys, roomy_types
 from tirai.synth._linked.keys import Keys
 from tirai.synth._linked.node import Node
 from tirai.synth._linked.output import Destination, open_destination
@@ -58,7 +59,7 @@ class LinkedModel:
 
     @property
     def schema(self) -> dict[str, pl.Schema]:
-        """The names and types of a sample's columns, by table."""
+        """The names and types of a sample's columns, by table. A key may need a wider type."""
         return {name: pl.Schema(dtypes) for name, dtypes in self._dtypes.items()}
 
     def sample(self, rows: int | None = None, *, output: Where | None = None) -> Any:
@@ -71,22 +72,25 @@ class LinkedModel:
 
         Returns:
             `Tables` with the real ones' columns, types and keys, or one frame for a model of one.
-            With an `output`, the frames are lazy, and read what was written.
+            With an `output`, the frames are lazy, and read what was written. A key whose type
+            cannot number its rows is an Int64.
 
         Raises:
-            InvalidValue: The type of a key cannot number so many rows, or `output` is taken.
+            InvalidValue: `output` is taken, or cannot hold the tables.
             FileError: The output cannot be written.
         """
         people = wanted_rows(self.people if rows is None else rows, output)
         if output is not None and self._is_frame:
             [(name, dtypes)], sink = self._dtypes.items(), open_sink(output)
             sink.require_fit(dtypes)
-            parts = from_partitions(lambda: (each[name] for each in self._batches(people)))
-            return sink.write(parts, dtypes, public_levels=True)
+            parts = sample_tables(self, people)[name]
+            return sink.write(parts, next(iter(parts)).schema, public_levels=True)
         if output is not None:
             return write_sample(self, people, open_destination(output, self._dtypes))
         batches = list(self._batches(people))
-        frames = self._public | {name: pl.concat(b[name] for b in batches) for name in self._keys}
+        drawn = {name: from_frame(pl.concat(b[name] for b in batches)) for name in self._keys}
+        drawn = narrow_keys(self._keys, self._dtypes, drawn)
+        frames = self._public | {name: rows.collect() for name, rows in drawn.items()}
         frames = {name: frames[name].clone() for name in self._dtypes}
         return frames.popitem()[1] if self._is_frame else Tables(frames, **self._declaration)
 
@@ -95,11 +99,10 @@ class LinkedModel:
         write_document(path, KIND, VERSION, dump_model(vars(self)))
 
     def _batches(self, people: int) -> Iterator[dict[str, pl.DataFrame]]:
-        """At least one."""
+        """At least one, with its keys in their roomy types."""
         random = self._seeded or np.random.default_rng()
-        generator = Generator(
-            self._nodes, self._keys, self._dtypes, self._public, self._keyless, random
-        )
+        dtypes = roomy_types(self._keys, self._dtypes)
+        generator = Generator(self._nodes, self._keys, dtypes, self._public, self._keyless, random)
         each = max(int(_BATCH_CELLS / self._cells), 1)
         with progress("Drawing people", people) as report:
             for done in range(0, max(people, 1), each):
@@ -140,6 +143,7 @@ def sample_tables(model: LinkedModel, people: int | None = None) -> dict[str, Pa
     for name in model._keys:
         tables[name] = unpacked(model._dtypes[name].names(), first)
         first += len(model._dtypes[name])
+    tables |= narrow_keys(model._keys, model._dtypes, tables)
     return {name: tables[name] for name in model._dtypes}
 
 
@@ -151,5 +155,4 @@ def voted_types(model: LinkedModel, name: str) -> pl.Schema:
 
 
 def write_sample(model: LinkedModel, people: int, destination: Destination) -> Tables:
-    written = destination.write(sample_tables(model, people), model._dtypes)
-    return Tables(written, **model._declaration)
+    return Tables(destination.write(sample_tables(model, people)), **model._declaration)

@@ -27,11 +27,9 @@ class Destination:
     sink: Sink
     files: dict[str, str]
 
-    def write(
-        self, tables: Mapping[str, PartitionedTable], dtypes: Mapping[str, pl.Schema]
-    ) -> dict[str, Frame]:
+    def write(self, tables: Mapping[str, PartitionedTable]) -> dict[str, Frame]:
         """All tables appear, or none. Gives what reads them."""
-        path = self.sink.path
+        path, dtypes = self.sink.path, {n: next(iter(rows)).schema for n, rows in tables.items()}
         if not self.files:
             with writing(path, [], alone=True) as target:
                 for name in tracked("Writing the tables", tables):

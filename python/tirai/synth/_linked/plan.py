@@ -19,7 +19,7 @@ from tirai._relational.ownership import person_links
 from tirai._relational.tables import Tables, source_of, split_column
 from tirai.accounting import Budget, Charge
 from tirai.synth import _points
-from tirai.synth._linked.keys import Keys, make_key, plan_keys
+from tirai.synth._linked.keys import Keys, plan_keys
 from tirai.synth._schema import Categories, Declared, Range, Schema, column_domains, with_person
 from tirai.synth._text_types.reading import TextTypes, plan_types
 
@@ -122,11 +122,6 @@ def plan_linked(
             raise
     for pair in pairs:
         _require_comparable(pair, private)
-    assert tables.person
-    root, person = tables.person
-    make_key(
-        private[root].keys, person, source_of(tables, root).schema[person], pl.Series([people or 1])
-    )
     return LinkedPlan(privacy.divisible_charge, tables, private, public, pairs, people)
 
 

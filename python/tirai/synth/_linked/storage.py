@@ -15,7 +15,7 @@ from tirai._dp.domain import stored_dtype
 from tirai.synth._column import Column
 from tirai.synth._column_storage import dump_column, load_columns
 from tirai.synth._linked.bounds import Bound
-from tirai.synth._linked.keys import dump_keys, load_keys, load_link
+from tirai.synth._linked.keys import load_keys, load_link
 from tirai.synth._linked.node import Node, Offset
 from tirai.synth._linked.regression import Factor, Regression, Target
 from tirai.synth._linked.timeline import Timeline
@@ -40,7 +40,7 @@ def dump_model(fields: Mapping[str, Any]) -> _Entry:
                 ]
             }
             if name in fields["_public"]
-            else {"keys": dump_keys(fields["_keys"][name])}
+            else {"keys": fields["_keys"][name]._asdict()}
         )
         for name, dtypes in fields["_dtypes"].items()
     }
