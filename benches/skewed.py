@@ -72,5 +72,21 @@ def figures(activity, people, epsilon, runs):
     return found
 
 
+def beside_huge_people(huge, runs):
+    """Counts the rows of 10,000 people who have a few, and of some who have 1,000 to 3,000.
+
+    Gives the shares of the intervals that hold the uncut count, and the one that they state.
+    """
+    random = np.random.default_rng(0)
+    sizes = np.append(random.geometric(0.3, 10_000), random.integers(1000, 3000, huge))
+    rows = pl.DataFrame({"who": np.arange(len(sizes)).repeat(sizes)})
+    table, held = tirai.private(rows, tirai.Budget(runs), person="who", max_rows="auto"), []
+    for run in range(runs):
+        answer = table.agg(tirai.count(), epsilon=1, seed=run)
+        (_, low, high), most = answer.row(0), answer.guarantee.covered["max_rows"]
+        held.append([low <= each.sum() <= high for each in (sizes, sizes.clip(max=most))])
+    return np.mean(held, axis=0)
+
+
 if __name__ == "__main__":
     print(json.dumps({each: figures(each, *map(json.loads, sys.argv[1:])) for each in ACTIVITY}))

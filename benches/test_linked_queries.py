@@ -81,3 +81,9 @@ def test_intervals_hold_the_truth_under_automatic_limits(figure, activity):
     for name, found in skewed.figures(activity, 10_000, 1, 100).items():
         note = f"error {found['error']:.1%}, width {found['width']:.1%}"
         figure(f"{name}: share that hold", found["held"], at_least=0.9, note=note)
+
+
+@pytest.mark.parametrize("huge", [5, 50, 100, 200])
+def test_intervals_hold_what_they_state_beside_huge_people(figure, huge):
+    uncut, stated = skewed.beside_huge_people(huge, 200)
+    figure("share that hold", stated, at_least=0.9, note=f"{uncut:.0%} hold the uncut count")

@@ -278,6 +278,16 @@ def query_cases():
     for name, keys in (("listed", CITIES), ("selected", None)):
         limited = partial(_grouped, _count, keys, auto=True, **PERSON)
         yield Case(f"estimated limits, {name} groups", limited, travellers, more, DELTA)
+    # Some people have so many more rows than the rest that only a second search finds them.
+    huge = ROWS.head(90).select(pl.all().repeat_by(400).explode())
+    farther = ROWS.head(1).select(pl.all().repeat_by(20_000).explode()).with_columns(who=-1)
+    more = {"a huge person": pl.concat([ROWS, huge, farther.cast(ROWS.schema)])}
+    limited = partial(_grouped, _count, CITIES, auto=True, **PERSON)
+    for composition, delta in (("sum", 0), ("zcdp", DELTA)):
+        name = f"estimated limits, huge people, {composition}"
+        yield Case(
+            name, limited, pl.concat([ROWS, huge]), more, delta, composition, tight=not delta
+        )
 
 
 # tirai.private, on linked tables. Each person has one order and one visit, in January.

@@ -208,7 +208,8 @@ def test_an_answer_states_its_guarantee_and_what_its_intervals_leave_out(rich):
     assert (stated.unit, stated.epsilon, stated.delta) == ("person", 2, 0)
     assert (stated.max_groups, stated.max_rows, stated.noise) == (1, 3, "laplace")
     for shown in (repr(found), found._repr_html_()):
-        assert "90% intervals cover the noise, and what estimated bounds cut, up to" in shown
+        assert "90% intervals cover the statistics as cut to max_groups=1, max_rows=3; " in shown
+        assert "do not cover what lies beyond" in shown
     assert "<b>" not in found._repr_html_()
     assert "intervals" not in repr(found.with_columns(other=1))
     assert "900" not in repr(table)

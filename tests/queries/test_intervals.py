@@ -124,6 +124,21 @@ def test_automatic_limits_give_intervals_that_hold_the_uncut_truth():
         assert found["error"] < (0.5 if "sums" in name else 0.3), name
 
 
+@pytest.mark.slow
+def test_huge_people_are_covered_if_they_can_be_seen_and_else_as_far_as_is_stated():
+    assert skewed.beside_huge_people(200, 30).min() >= least(0.95, 30)
+    assert skewed.beside_huge_people(5, 60)[1] >= least(0.95, 60)
+
+
+def test_a_count_of_people_states_the_groups_that_it_covers(rich):
+    rows = pl.DataFrame({"who": np.arange(40_000) // 20, "g": np.arange(40_000) // 20 % 50})
+    table = tirai.private(rows, rich, person="who", max_groups="auto", max_rows="auto")
+    groups = table.group_by("g", keys=range(50))
+    found = groups.agg(tirai.count(), tirai.count_people(), epsilon=1000, seed=0)
+    assert found.guarantee.covered["max_groups"] >= 20
+    assert "rows in all; max_groups=1 for counts of people" in str(found)
+
+
 def test_what_an_estimated_bound_clamps_in_one_group_is_put_back(rich):
     random = np.random.default_rng(0)
     x = np.concatenate([random.uniform(0, 100, 100_000), np.full(450, 3000.0)])

@@ -13,6 +13,7 @@ from tirai import _core
 from tirai._columns.codes import physical
 from tirai._dp.noise import Selection, cautious_count
 from tirai._dp.randomness import RngSeeds
+from tirai._dp.share import BudgetShare
 from tirai._dp.unit import PrivacyUnit
 from tirai._engine.ops import by_person, portable_column
 from tirai._engine.table import PartitionedTable, partition_seed
@@ -30,6 +31,8 @@ _LEAST_SLOPE, _USUAL_SLOPE, _STEEPEST, _ENOUGH = 0.05, 0.5, 1.0, 20
 # steeply, and to at most so many times the highest that was seen.
 _CAUTION, _FARTHEST = 0.8, 4
 _MOST_CUT, _NOBODY = 0.25, 0.5
+# The chance that people are seen beyond the end of a tail where there are none.
+_FALSE_ALARM = Fraction(1, 30)
 
 
 def bound_contributions(
@@ -86,6 +89,11 @@ class Tail(NamedTuple):
     people: int
     most: int
 
+    @property
+    def end(self) -> int:
+        """A bound that hardly anybody passes, if the law holds."""
+        return self.ceiling(self.beyond / _ENOUGH)
+
     def bound(self, passing: float) -> int:
         """The bound that so many people pass, or else a quarter of all people."""
         passing = min(passing, max(self.people * _MOST_CUT, self.beyond))
@@ -129,6 +137,25 @@ def estimate_tail(
     top = max(top, usual)
     unseen = power * math.log1p(1 / top) / float(for_top)
     return Tail(usual, top, held, slope, unseen, people, most)
+
+
+def passes_its_end(tail: Tail, needs: Counter[int], share: BudgetShare) -> bool:
+    """Whether a noisy count shows people beyond the end of the tail.
+
+    The prior that steadies a tail hides even hundreds of people if they are far from the rest.
+    """
+    noise, end = share.for_units(), tail.end
+    exact = np.array([sum(people for size, people in needs.items() if size > end)])
+    return bool(share.spend(noise)(exact)[0] >= noise.threshold(_FALSE_ALARM))
+
+
+def extend_tail(tail: Tail, needs: Counter[int], share: BudgetShare) -> Tail:
+    """Chooses the top again, under the weakest prior, and takes it if it lies beyond the end."""
+    epsilon = share.spend_on_choices(1) / (2 if share.replaces else 1)
+    top = choose_bound(needs, tail.most, Fraction(0), _LEAST_POWER, epsilon, share.seeds)
+    held = _LEAST_POWER * _USUAL_SLOPE / float(epsilon)
+    found = tail._replace(top=top, beyond=held, slope=_USUAL_SLOPE, unseen=0)
+    return found if top > tail.end else tail
 
 
 def choose_bound(

@@ -106,10 +106,14 @@ class BudgetShare:
 
     def selection(self, choices: int, sensitivity: int) -> Selection:
         """Pays for that many choices, among scores that a row moves by up to `sensitivity`."""
-        epsilon = self.take(1).amount / choices
-        if not self.pure:
-            # A choice costs rho = epsilon^2 / 8.
-            above, below = (8 * epsilon).as_integer_ratio()
-            epsilon = Fraction(math.isqrt(above * below), below)
         apart = Fraction(2 * sensitivity * self.rows * self.groups)
-        return Selection(apart, epsilon / apart, self.seeds)
+        return Selection(apart, self.spend_on_choices(choices) / apart, self.seeds)
+
+    def spend_on_choices(self, choices: int) -> Fraction:
+        """Pays for that many choices by the exponential mechanism. Gives the epsilon of each."""
+        amount = self.take(1).amount / choices
+        if self.pure:
+            return amount
+        # A choice costs rho = epsilon^2 / 8.
+        above, below = (8 * amount).as_integer_ratio()
+        return Fraction(math.isqrt(above * below), below)

@@ -40,7 +40,8 @@ class QueryGuarantee:
         threshold: The noisy count of units that a group needed, or `None` for public groups.
         max_total: The most rows of one person that count in all, if that is a further bound.
         covered: Where a bound was estimated, the higher `max_groups`, `max_rows`, `max_total` and
-            `bounds` up to which the intervals cover what was cut.
+            `bounds`. The intervals are those of the statistics as cut to these, and cover nothing
+            beyond. A count of people has `groups_of_people` in the place of `max_groups`.
         periods: How many periods it read and charged.
         undated: The tables that it read whose rows bear on every period.
     """
@@ -75,13 +76,21 @@ class QueryGuarantee:
         if self.threshold is not None:
             units = "people" if self.unit == "person" else "rows"
             lines.append(f"Groups of fewer than about {self.threshold:,} {units} are left out.")
-        cut = "not what bounding and clamping cut"
-        if self.covered:
-            limits = [_limits(self.covered)] * (self.unit == "person")
-            limits += [f"{n!r} in {ends}" for n, ends in self.covered["bounds"].items() if ends]
-            cut = f"what estimated bounds cut, up to {', '.join(limits)}"
-        lines.append(f"The {100 * self.confidence:g}% intervals cover the noise, and {cut}.")
+        lines.append(f"The {100 * self.confidence:g}% intervals cover {self._coverage()}.")
         return "\n".join(lines)
+
+    def _coverage(self) -> str:
+        if not (covered := self.covered):
+            return "the noise, and not what bounding and clamping cut"
+        limits = [_limits(covered)] * (self.unit == "person")
+        if (groups := covered.get("groups_of_people")) not in (None, covered["max_groups"]):
+            limits.append(f"max_groups={groups} for counts of people")
+        limits += [f"{name!r} in {ends}" for name, ends in covered["bounds"].items() if ends]
+        return (
+            f"the statistics as cut to {'; '.join(limits)}, and to any declared bounds.\n"
+            "They do not cover what lies beyond: a few extreme people or values do not show "
+            "through the noise"
+        )
 
 
 def _limits(stated: dict[str, Any]) -> str:

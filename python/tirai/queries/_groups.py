@@ -49,8 +49,8 @@ class PrivateGroups:
             *statistics: Such as `tirai.count()` and `tirai.mean("cost", bounds=(0, 100))`.
             epsilon: The privacy loss of all the statistics together.
             delta: By default 1e-9 where groups are selected, and otherwise 0.
-            confidence: The confidence of each interval. It covers the noise, and what "auto" bounds
-                cut. It does not cover what declared bounds cut.
+            confidence: The confidence of each interval. It covers the statistic as cut to the
+                declared bounds, and to those in `guarantee.covered` where they are "auto".
             name: Stores the answer with its charge. A retry then gets the same answer, free, with
                 the first one's `computed` and with `repeated` set.
             seed: For tests only. Whoever knows it can remove the noise.

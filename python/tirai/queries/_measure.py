@@ -1,6 +1,7 @@
 """A query's one look at the private rows, which bounds each person's and noises the totals."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
@@ -15,7 +16,7 @@ from tirai._base.serialize import dump_values, load_values
 from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns
 from tirai._dp.bounds import Range, estimate_two_bounds, magnitude_edges
-from tirai._dp.contributions import Tail, estimate_tail
+from tirai._dp.contributions import Tail, estimate_tail, extend_tail, passes_its_end
 from tirai._dp.domain import stored_dtype
 from tirai._dp.noise import Noise, cautious_count
 from tirai._dp.partition_selection import select_partitions, selection_threshold
@@ -35,6 +36,8 @@ from tirai.queries._statistics import Statistic
 _MOST_CUT, _CUT_OF_PRIVATE_GROUPS = Fraction(1, 4), Fraction(1, 20)
 # Where groups are selected, it cuts no more people than this many scales of the noise.
 _MOST_SCALES_CUT = 100_000
+# The shares of every measurement that count the people beyond a tail and, if any show, find them.
+_FOR_THE_END, _FOR_EXTENDING = Fraction(1, 20), Fraction(1, 3)
 # The chance that any empty range of magnitudes is taken to hold values.
 _FALSE_ALARM = Fraction(1, 10_000)
 # The search for bounds takes more than one row of a person while its noise stays below this.
@@ -53,8 +56,9 @@ def measure(
     """
     samples = _Samples(table, plan, seeds, plan.keys)
     contributions = samples.estimate_contributions()
-    taken = _Measurements(plan, samples, contributions)
     shares = plan.shares(contributions.usual(samples.groups), seeds)
+    tails = samples.extend_tails(contributions.tails, shares.values())
+    taken = _Measurements(plan, samples, replace(contributions, tails=tails))
     size, threshold, checked = 0, None, {}
     if plan.delta:
         first = samples.within(taken.limits(plan.measurements()[0])[0])
@@ -86,6 +90,7 @@ class _Samples:
     keys: pl.DataFrame | None
     _made: dict[tuple[Limits, str | None], BoundedRows] = field(default_factory=dict)
     _unbounded: BoundedRows | None = None
+    _needs: dict[str, Counter[int]] = field(default_factory=dict)
 
     @property
     def groups(self) -> int:
@@ -103,7 +108,7 @@ class _Samples:
             declared = (
                 MOST_CONTRIBUTIONS if x == "auto" else x for x in (plan.max_groups, plan.max_rows)
             )
-            needs = self._unbounded.contributions(*declared)
+            self._needs = self._unbounded.contributions(*declared)
             aim, share = people_to_cut(self.groups, epsilon / slack), _MOST_CUT
             if plan.selecting:
                 aim, share = _MOST_SCALES_CUT / epsilon, _CUT_OF_PRIVATE_GROUPS
@@ -113,10 +118,30 @@ class _Samples:
                 if not plan.selecting and (need == "groups" or plan.max_rows != "auto"):
                     most = min(most, self.groups * (1 if need == "groups" else int(plan.max_rows)))
                 cost = plan.for_a_bound / steps
-                return estimate_tail(needs[need], most, aim, share, cost, self.seeds)
+                return estimate_tail(self._needs[need], most, aim, share, cost, self.seeds)
 
             tails = {need: estimate(need) for need in plan.tails}
         return Contributions(plan.max_groups, plan.max_rows, tails, epsilon, plan.selecting, slack)
+
+    def extend_tails(
+        self, tails: Mapping[str, Tail], shares: Collection[BudgetShare]
+    ) -> Mapping[str, Tail]:
+        """Looks for people far beyond the rest. Their many groups or rows show in their total."""
+
+        def part(fraction: Fraction) -> BudgetShare:
+            first, *others = (share.take(fraction) for share in shares)
+            for other in others:
+                first.absorb(other)
+            return first
+
+        short = [need for need, tail in tails.items() if tail.end < tail.most]
+        if not short:
+            return tails
+        need = "total" if "total" in short else short[0]
+        if not passes_its_end(tails[need], self._needs[need], part(_FOR_THE_END)):
+            return tails
+        parts = zip(short, part(_FOR_EXTENDING).split(*[1] * len(short)), strict=True)
+        return {**tails, **{n: extend_tail(tails[n], self._needs[n], each) for n, each in parts}}
 
     def within(self, limits: Limits, distinct: str | None = None) -> BoundedRows:
         """With `distinct`, a person has one row in a group for each value of that column."""
@@ -162,7 +187,7 @@ class _Measurements:
     samples: _Samples
     contributions: Contributions
     _bounds: dict[str, tuple[Range, Range] | None] = field(default_factory=dict)
-    _used: list[tuple[Limits, Limits]] = field(default_factory=list)
+    _used: dict[Measurement, tuple[Limits, Limits]] = field(default_factory=dict)
     _within: _Readings = field(default_factory=_Readings)
     _higher: _Readings = field(default_factory=_Readings)
 
@@ -194,7 +219,7 @@ class _Measurements:
         self._record(self._within, selection, estimate)
         if for_the_cut:
             self._take(self._higher, selection, for_the_cut, higher, None, self._alphas(twice)[1])
-        self._used.append((limits, higher if twice else limits))
+        self._used[selection] = limits, higher
         return threshold, int(counts.sum()) // limits.groups
 
     def estimate_bounds(self, name: str, share: BudgetShare) -> None:
@@ -220,7 +245,7 @@ class _Measurements:
         if twice:
             self._take(self._higher, measurement, share.take(FOR_THE_CUT), higher, wider, alphas[1])
         self._take(self._within, measurement, share, limits, bounds, alphas[0])
-        self._used.append((limits, higher))
+        self._used[measurement] = limits, higher
 
     def columns(self) -> Iterator[pl.Series]:
         """The keys, the statistics, then their intervals. Statistics without bounds are null."""
@@ -244,14 +269,20 @@ class _Measurements:
     def outcomes(self) -> dict[str, Any]:
         """The bounds that were used, and the higher ones if any bound was estimated."""
 
-        def stated(end: int) -> dict[str, Any]:
-            groups, rows, total = map(max, zip(*(pair[end] for pair in self._used), strict=True))
+        def stated(end: int, measurements: Collection[Measurement]) -> dict[str, Any]:
+            groups, rows, total = map(
+                max, zip(*(self._used[m][end] for m in measurements), strict=True)
+            )
             bounds = {name: pair and pair[end] for name, pair in self._bounds.items()}
             limits = {"max_groups": groups, "max_rows": rows, "bounds": bounds}
             return limits | {"max_total": total if total < groups * rows else None}
 
+        # Counts of people have bounds of their own, and all other measurements share theirs.
+        covered = stated(1, self._used.keys() - {PEOPLE} or [PEOPLE])
+        if self.plan.readers(PEOPLE):
+            covered["groups_of_people"] = self._used[PEOPLE][1].groups
         estimated = self.plan.tails or any(self._bounds.values())
-        return stated(0) | {"covered": stated(1) if estimated else None}
+        return stated(0, self._used) | {"covered": covered if estimated else None}
 
     def _estimate(self, statistic: Statistic, output: str) -> Estimate | None:
         within, higher = (each.estimates.get(output) for each in (self._within, self._higher))
