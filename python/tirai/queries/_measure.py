@@ -192,10 +192,8 @@ class _Measurements:
     _higher: _Readings = field(default_factory=_Readings)
 
     def limits(self, measurement: Measurement) -> tuple[Limits, Limits]:
-        contributions, groups = self.contributions, self.samples.groups
-        pair = (contributions.for_people if measurement == PEOPLE else contributions.for_rows)(
-            groups
-        )
+        found, groups = self.contributions, self.samples.groups
+        pair = found.for_people(groups) if measurement == PEOPLE else found.for_rows(groups)
         return (pair[0], pair[0]) if self.plan.ranking else pair
 
     def select(self, share: BudgetShare) -> tuple[int, int]:

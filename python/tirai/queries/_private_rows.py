@@ -73,7 +73,7 @@ class PrivateRows:
                 return rows
             except TooLarge as large:
                 turns *= large.args[0]
-                private = (name for name in tables if self.inputs.scan(name).private)
+                private = (name for name in tables if not self.inputs.is_public(name))
                 divided |= {name: _in_turns(tables[name], turns) for name in private}
 
 

@@ -19,8 +19,9 @@ from tirai.queries._keys import public_keys
 from tirai.queries._private_rows import PrivateRows
 from tirai.queries._relations import Aggregates, Relation, Scan, aggregated
 from tirai.queries._sql import _values as to
+from tirai.queries._sql._numbers import rounded
 from tirai.queries._sql._parse import Refused, refused, require_only, shown
-from tirai.queries._sql._scalars import only_if, rounded
+from tirai.queries._sql._scalars import only_if
 from tirai.queries._sql._scope import Counter, Facts, Rows, Scope, names_of, stored
 from tirai.queries._sql._values import Value, constant, literal_of
 from tirai.queries._statistics import Statistic

@@ -57,21 +57,18 @@ def join_clause(
             e for e, both in sides if all(isinstance(c, exp.Column) and scope.find(c) for c in both)
         ]
 
-    make = partial(join, conditions=conditions, equal=equal, scope=scope, inputs=inputs)
     try:
         if tree.kind in ("SEMI", "ANTI"):
             found = mark(left, right, conditions, equal, scope, inputs).node
             left.keep(found if tree.kind == "SEMI" else call("Not", found))
             return left
-        if not tree.side:
-            return Rows(
-                make(left, right, "inner"), left.fields + right.fields, left.noisy or right.noisy
-            )
-        kept, optional = (left, right) if tree.side == "LEFT" else (right, left)
-        relation = make(kept, optional, "left")
+        kept, optional = (right, left) if tree.side == "RIGHT" else (left, right)
+        how: How = "left" if tree.side else "inner"
+        relation = join(kept, optional, how, conditions, equal, scope, inputs)
     except InvalidValue as error:
         raise error if isinstance(error, Refused) else refused(tree, str(error)) from None
-    optional.fields = [each._replace(value=partial(_or_null, each)) for each in optional.fields]
+    if tree.side:
+        optional.fields = [each._replace(value=partial(_or_null, each)) for each in optional.fields]
     return Rows(relation, left.fields + right.fields, left.noisy or right.noisy)
 
 
@@ -131,12 +128,8 @@ def join(
         nodes = [ours.node, theirs.node]
         if ours.dtype != theirs.dtype and pl.Datetime in (ours.dtype, theirs.dtype):
             nodes = unified(nodes)
-        on.append(
-            (
-                left.store(nodes[0], scope.counter.name()),
-                right.store(nodes[1], scope.counter.name()),
-            )
-        )
+        stored = left.store(nodes[0], scope.counter.name())
+        on.append((stored, right.store(nodes[1], scope.counter.name())))
     inputs.require_one_person(left.relation, right.relation, on)
 
     tests = []

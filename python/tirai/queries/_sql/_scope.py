@@ -15,8 +15,9 @@ from tirai._base.wording import worded
 from tirai._dp.rowwise import Node, call, column, computing, filtering
 from tirai.queries._keys import PublicKeys, as_table, key_values
 from tirai.queries._relations import Relation
+from tirai.queries._sql._numbers import MONOTONE
 from tirai.queries._sql._parse import Refused, refused, shown
-from tirai.queries._sql._scalars import MONOTONE, translate
+from tirai.queries._sql._scalars import translate
 from tirai.queries._sql._values import Value, boolean, is_decimal
 from tirai.queries._statistics import check_range
 

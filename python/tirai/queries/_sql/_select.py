@@ -213,10 +213,8 @@ class Compiler:
             values = [
                 stored(k.value, n, relation.schema) for k, n in zip(keys.values(), by, strict=True)
             ]
-        of_key, of_tree = (
-            dict(zip(keys, values, strict=True)),
-            dict(zip(map(id, trees), results, strict=True)),
-        )
+        of_key = dict(zip(keys, values, strict=True))
+        of_tree = dict(zip(map(id, trees), results, strict=True))
 
         def special(tree: exp.Expr, own: Scope) -> Value | None:
             if id(tree) in of_tree:

@@ -6,6 +6,7 @@ one is needed, since every column of a CSV is text.
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -192,11 +193,8 @@ def is_decimal(values: Sequence[Value]) -> bool:
 
 
 def bounds_through(function: Callable[..., float], *values: Value) -> Range | None:
-    """Of a function of one or two values that is greatest and least at their bounds."""
+    """Of a function of values that is greatest and least at their bounds."""
     if not all(each.bounds for each in values):
         return None
-    first, *others = (each.bounds or () for each in values)
-    corners = [
-        function(a, *b) for a in first for b in ([(x,) for x in others[0]] if others else [()])
-    ]
+    corners = [function(*ends) for ends in product(*(each.bounds or () for each in values))]
     return (min(corners), max(corners)) if all(abs(each) < 1e100 for each in corners) else None

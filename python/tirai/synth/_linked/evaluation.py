@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -153,14 +153,8 @@ class _Linked:
         sides = list(map(self._match, frames[link.parent], self._children))
         self.orphans = sides[1][2]
         shares = [orphans / max(len(found), 1) for found, _, orphans in sides]
-        self._add(
-            "orphans",
-            [],
-            shares[0],
-            shares[1],
-            shares[1],
-            f"refers to no row in {self.orphans:,} rows",
-        )
+        said = f"refers to no row in {self.orphans:,} rows"
+        self._add("orphans", [], shares[0], shares[1], shares[1], said)
         rows = [np.flatnonzero(found >= 0) for found, _, _ in sides]
         if is_public or not all(map(len, rows)):
             return
@@ -177,9 +171,9 @@ class _Linked:
         self._pairs("parent and child", itertools.product(above, own), parents, rows)
         steps = [np.flatnonzero(np.diff(each) == 0) for each in parents]
         if all(map(len, steps)):
-            before, after = ([r[s + k] for r, s in zip(rows, steps, strict=True)] for k in (0, 1))
             if order:
-                before, after = self._history(order, rows, parents, before, after, steps)
+                rows = self._history(order, rows, parents, steps)
+            before, after = _around(steps, rows)
             states = [each for each in own if each.name != order]
             pairs = [*((each, each) for each in states), *itertools.permutations(states, 2)]
             self._pairs("transitions" if order else "siblings", pairs, before, after)
@@ -189,20 +183,15 @@ class _Linked:
         """The row of each child's parent or -1, the number of parents, and that of orphans."""
         link = self._link
         like = [parents[key].dtype for key in link.keys]
-        known, own = (
-            link_keys(parents, link.keys, like, ""),
-            link_keys(children, link.columns, like, ""),
-        )
+        known = link_keys(parents, link.keys, like, "")
+        own = link_keys(children, link.columns, like, "")
         firsts = factorize(known).first_rows
         found, blank = index_of(known[firsts], own), is_blank(children, link.columns).to_numpy()
         orphans = int(((found == len(firsts)) & ~blank).sum())
         if link.parent == link.child and link.keys == link.columns:
             return np.where(blank, -1, found.astype(np.int64)), 0, 0
-        return (
-            np.where(blank, -1, np.append(firsts.astype(np.int64), -1)[found]),
-            parents.height,
-            orphans,
-        )
+        rows = np.where(blank, -1, np.append(firsts.astype(np.int64), -1)[found])
+        return rows, parents.height, orphans
 
     def _add(
         self, kind: str, columns: list[str], real: float, copy: float, gap: float, said: str
@@ -234,7 +223,7 @@ class _Linked:
     def _pairs(
         self,
         kind: str,
-        pairs: Iterator[tuple[Compared, Compared]] | list[tuple[Compared, Compared]],
+        pairs: Iterable[tuple[Compared, Compared]],
         first: list[Rows],
         second: list[Rows],
     ) -> None:
@@ -260,15 +249,9 @@ class _Linked:
             self._add(kind, names, real[at], copy[at], np.abs(real - copy).sum() / 2, said)
 
     def _history(
-        self,
-        order: str,
-        rows: list[Rows],
-        parents: list[Rows],
-        before: list[Rows],
-        after: list[Rows],
-        steps: list[Rows],
-    ) -> tuple[list[Rows], list[Rows]]:
-        """Gives the rows before and after each step, once they are in order of time."""
+        self, order: str, rows: list[Rows], parents: list[Rows], steps: list[Rows]
+    ) -> list[Rows]:
+        """Gives the `rows` of each parent in order of time."""
         name, dtype = f"{self._link.child}.{order}", self._children[0][order].dtype
         if not is_ordered(dtype):
             raise InvalidType(
@@ -278,13 +261,14 @@ class _Linked:
             _points.to_points(each[order].cast(dtype, strict=False)).to_numpy()
             for each in self._children
         ]
+        before, after = _around(steps, rows)
         real, copy = (
             1 - np.mean(t[b] < t[a]) for t, a, b in zip(times, before, after, strict=True)
         )
         said = f"{name} is in order in {copy:.1%} of the steps, and really in {real:.1%}"
         self._add("order", [name], real, copy, max(real - copy, 0), said)
         rows = [r[np.lexsort((t[r], p))] for r, t, p in zip(rows, times, parents, strict=True)]
-        before, after = ([r[s + k] for r, s in zip(rows, steps, strict=True)] for k in (0, 1))
+        before, after = _around(steps, rows)
         unit, word = (_points.ticks_a_day(dtype), " days") if dtype.is_temporal() else (1, "")
         gaps = [
             pl.Series((t[b] - t[a]) / unit).round(3).fill_nan(None)
@@ -294,15 +278,9 @@ class _Linked:
         said = (
             f"{name} moves on by a median of {middles[1]:.3g}{word}, and really of {middles[0]:.3g}"
         )
-        self._add(
-            "gaps",
-            [name],
-            middles[0],
-            middles[1],
-            self._shares(f"{name}: gaps{word and ' in days'}", gaps),
-            said,
-        )
-        return before, after
+        distance = self._shares(f"{name}: gaps{word and ' in days'}", gaps)
+        self._add("gaps", [name], middles[0], middles[1], distance, said)
+        return rows
 
     def _repeats(self, states: list[Compared], before: list[Rows], after: list[Rows]) -> None:
         shares = []
@@ -318,6 +296,11 @@ class _Linked:
         if shares:
             labels = [each.name for each in states]
             self.bars[f"{self._link}: as in the row before"] = labels, list(np.transpose(shares))
+
+
+def _around(steps: list[Rows], rows: list[Rows]) -> list[list[Rows]]:
+    """The rows before each step, and those after it."""
+    return [[r[s + k] for r, s in zip(rows, steps, strict=True)] for k in (0, 1)]
 
 
 def _grouped(column: Compared) -> tuple[list[Rows], list[str]]:

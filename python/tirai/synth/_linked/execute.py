@@ -211,10 +211,8 @@ class _Tree:
     def _job(self, at: int, constant: list[str], real: list[Level]) -> Fitting:
         """The model's own columns have names that no table has."""
         branch, spare = self.branches[at], person_column(self.plan.tables)
-        keys, is_first = (
-            self.plan.private[branch.table].keys,
-            branch.table == self.branches[0].table,
-        )
+        keys = self.plan.private[branch.table].keys
+        is_first = branch.table == self.branches[0].table
         domains = self._domains(branch.table)
         domains = {n: d for n, d in domains.items() if not is_first or (n in constant) == (at == 0)}
         own, order, added = list(domains), keys.order if at else None, dict[str, pl.Series]()

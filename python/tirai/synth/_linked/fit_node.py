@@ -1,6 +1,5 @@
 """Fits the model of one branch: its bounds, its bins, its times, and then its other columns."""
 
-# The budget that a column of children, and a timeline, get for each part of one of the people's.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -27,13 +26,7 @@ from tirai.synth._linked.bounds import (
     window,
 )
 from tirai.synth._linked.features import Families, Level, feature_name, single_bins
-from tirai.synth._linked.node import (
-    Node,
-    Offset,
-    level_features,
-    time_window,
-    with_room,
-)
+from tirai.synth._linked.node import Node, Offset, level_features, time_window, with_room
 from tirai.synth._linked.plan import Place
 from tirai.synth._linked.private import repeats
 from tirai.synth._linked.regression import Factor, Target, memory_name
@@ -44,6 +37,7 @@ from tirai.synth._methods.aim import fit_aim
 from tirai.synth._schema import Categories, Range
 from tirai.synth._text_types.reading import TypedTable, check_readable
 
+# The budget that a column of children, and a timeline, get for each part of one of the people's.
 CHILD_COLUMN, TIMELINE = 8, 11
 _FOR_BOUNDS, _FOR_REPEATS = 0.05, 0.03
 _MOST_PAIRS = 60
@@ -148,10 +142,8 @@ def _with_bounds(job: Fitting, share: BudgetShare) -> tuple[Node, set[str]]:
     for name in times:
         dtype, place = frame[name].dtype, (node.table, name)
         for source in sources:
-            said, ticks = (
-                declared.get((place, source.place)),
-                _points.conversion(source.dtype, dtype),
-            )
+            said = declared.get((place, source.place))
+            ticks = _points.conversion(source.dtype, dtype)
             is_own = source.depth == job.real.depth
             if ticks and (
                 said is not None or dtype.is_temporal() or (name == order and not is_own)
@@ -195,10 +187,8 @@ def _with_bins(
     for name in node.offsets:
         domains[name] = Range((0, _points.limits(frame[name].dtype)[1]), declared=False)
     rows = weigh(job.real.people, job.luck, most=1).rows
-    sample, names = (
-        frame[rows],
-        [n for n, each in domains.items() if isinstance(each, Categories) and not each.declared],
-    )
+    sample = frame[rows]
+    names = [n for n, each in domains.items() if isinstance(each, Categories) and not each.declared]
     for name in () if share.pure else names:
         domains[name] = _categories(
             sample[name], share, 0.22 / len(domains), min(0.3, 0.5 / len(names))
@@ -215,9 +205,9 @@ def _with_bins(
     ]
     hints = Hints(orderings=orderings, apart=apart, favoured=job.counts)
     typed, unreadable = job.typed, {}
-    for name in (name for name in domains if typed and name in typed.unreadable):
-        assert typed
-        unreadable[name] = int(job.real.frame[typed.prefix + name].gather(rows).sum())
+    for name in domains:
+        if typed and name in typed.unreadable:
+            unreadable[name] = int(job.real.frame[typed.prefix + name].gather(rows).sum())
     # The regressions count the bins of children again, and codes need little to be found.
     plain = [n for n, dtype in frame.schema.items() if dtype.is_integer() or not is_ordered(dtype)]
     own = share.take(1 - 0.5 * len(set(plain) - set(job.counts)) / len(domains) * bool(node.link))
@@ -284,10 +274,8 @@ def _targets(
         for name, (changed, kept) in zip(same, noisy.counts.reshape(-1, 2), strict=True):
             column, shares = columns[name]
             singles = single_bins(column)
-            rate, chance = (
-                np.clip(0.5 + (kept - changed) / (2 * steps), 0, 1),
-                (shares[singles] ** 2).sum(),
-            )
+            rate = np.clip(0.5 + (kept - changed) / (2 * steps), 0, 1)
+            chance = (shares[singles] ** 2).sum()
             # A table of transitions serves few values better, unless they seldom change.
             least = 0.5 if len(singles) == len(shares) <= 16 else 0.1
             if rate - chance > least * (1 - chance) + 2 * noisy.sigma / steps:

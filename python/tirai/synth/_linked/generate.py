@@ -203,10 +203,8 @@ class Generator:
             rows.kept[:] &= turns.tail(height).to_numpy() <= keys.max_rows
 
     def _table(self, name: str, drawn: Sequence[_Drawn]) -> pl.DataFrame:
-        own, (order, links) = (
-            self._of_table(name, drawn),
-            (self.keys[name].order, self.keys[name].links),
-        )
+        own = self._of_table(name, drawn)
+        order, links = self.keys[name].order, self.keys[name].links
         table = pl.concat(select_columns(each.level.frame, self.dtypes[name]) for each in own)
         kept = np.concatenate([each.kept for each in own])
         if order and (len(links) > 1 or len(own) > 1 or table[order].has_nulls()):

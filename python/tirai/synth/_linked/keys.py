@@ -29,10 +29,8 @@ class LookUp(NamedTuple):
 
     def options(self, public: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         """The distinct values that the free columns may have, under their names."""
-        table, keys = (
-            public[self.link.parent],
-            dict(zip(self.link.columns, self.link.keys, strict=True)),
-        )
+        table = public[self.link.parent]
+        keys = dict(zip(self.link.columns, self.link.keys, strict=True))
         cells = (comparable(table[keys[n]], table[keys[n]].dtype).alias(n) for n in self.free)
         found = frame_from_series(cells).drop_nulls()
         return found.filter(factorize(found).firsts())

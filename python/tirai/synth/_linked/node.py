@@ -174,10 +174,8 @@ def _bounded(
     for _ in range(0 if column.link else _TRIES):
         points[left] = points_of(column.draw(codes[left], random))
         left = left[~((floor[left] <= points[left]) & (points[left] <= ceiling[left]))]
-    (least, most), own = (
-        extent(column),
-        column.link.own if isinstance(column.link, Formula) else column,
-    )
+    least, most = extent(column)
+    own = column.link.own if isinstance(column.link, Formula) else column
     low, high = np.maximum(floor[left], least), np.minimum(ceiling[left], most)
     anew = _points.rounded(low + (high - low) * random.random(len(left)), own.cells.units[-1][0])
     points[left] = np.maximum(np.minimum(anew, ceiling[left]), floor[left])

@@ -116,9 +116,8 @@ def plan_linked(
             )
             private[name].domains(private[name].dtypes, privacy.delta == 0)
         except TiraiError as error:
-            error.args = (
-                (f"In the table {name!r}: {error.args[0]}",) if len(tables) > 1 else error.args
-            )
+            if len(tables) > 1:
+                error.args = (f"In the table {name!r}: {error.args[0]}",)
             raise
     for pair in pairs:
         _require_comparable(pair, private)

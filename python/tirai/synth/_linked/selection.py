@@ -278,10 +278,8 @@ class _Pool:
         rows = self._compared = self._synthetic(drawn, _SYNTHETIC_ROWS)
         weights, sizes = rows.weights.astype(float), np.array(list(self.candidates.values()))
         scale, sigma = self.total * self._rate / max(weights.sum(), 1), sigma * self._rate
-        expected, exact = (
-            self._views.count(list(self.candidates), *rows) * scale,
-            np.concatenate(self._exact),
-        )
+        expected = self._views.count(list(self.candidates), *rows) * scale
+        exact = np.concatenate(self._exact)
         if conditional:
             widths = np.array([self._views.size(each[-1]) for each in self.candidates])
             widths = widths.repeat(sizes // widths)

@@ -31,29 +31,15 @@ _MOST_BYTES = 2**28
 
 def dump_model(fields: Mapping[str, Any]) -> _Entry:
     """Takes the fields of a `LinkedModel`."""
-    tables = {
-        name: {"columns": {column: dump_dtype(dtype) for column, dtype in dtypes.items()}}
-        | (
-            {
-                "public": [
-                    dump_values(s.cast(stored_dtype(s.dtype))) for s in fields["_public"][name]
-                ]
-            }
-            if name in fields["_public"]
-            else {"keys": fields["_keys"][name]._asdict()}
-        )
-        for name, dtypes in fields["_dtypes"].items()
-    }
-    facts = (
-        "epsilon",
-        "delta",
-        "people",
-        "sparse",
-        "_declaration",
-        "_keyless",
-        "_cells",
-        "_is_frame",
-    )
+    tables: dict[str, _Entry] = {}
+    for name, dtypes in fields["_dtypes"].items():
+        tables[name] = {"columns": {c: dump_dtype(dtype) for c, dtype in dtypes.items()}}
+        if (public := fields["_public"].get(name)) is None:
+            tables[name]["keys"] = fields["_keys"][name]._asdict()
+        else:
+            tables[name]["public"] = [dump_values(s.cast(stored_dtype(s.dtype))) for s in public]
+    facts = ["epsilon", "delta", "people", "sparse"]
+    facts += ["_declaration", "_keyless", "_cells", "_is_frame"]
     nodes = list(map(_dump_node, fields["_nodes"]))
     return {name.lstrip("_"): fields[name] for name in facts} | {"tables": tables, "nodes": nodes}
 

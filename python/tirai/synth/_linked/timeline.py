@@ -57,9 +57,8 @@ class Timeline:
     def room(self, window: Window) -> Window:
         """The window, narrowed to the times that the table has, as far as it can be."""
         (floor, ceiling), (low, high) = window, self._extent
-        return np.minimum(np.maximum(floor, low), ceiling), np.maximum(
-            np.minimum(ceiling, high), floor
-        )
+        earliest = np.minimum(np.maximum(floor, low), ceiling)
+        return earliest, np.maximum(np.minimum(ceiling, high), floor)
 
     def origin(self, window: Window) -> Floats | float:
         return np.where(np.isfinite(window[0]), window[0], self._extent[0]) if self.relative else 0
