@@ -145,7 +145,7 @@ def test_the_catalogue_has_keys_and_checks(engine):
         assert check.columns == ("age",)
         assert database.violations("users", pl.DataFrame({"age": [17, 30]})) == {check.name}
         assert not database.violations("users", pl.DataFrame({"age": [None, 30]}))
-        assert (database.count("items"), database.head("users", 2).height) == (3, 2)
+        assert database.count("items") == 3
 
 
 def test_a_copy_has_the_rows_and_enforces_the_constraints(engine, copy):

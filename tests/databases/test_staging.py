@@ -15,6 +15,7 @@ import tirai
 from click.testing import CliRunner
 from tirai._engine import sizes
 from tirai.cli import main
+from tirai.release._steps.redaction import FILLER
 
 pytestmark = pytest.mark.slow
 
@@ -326,7 +327,7 @@ def test_nothing_personal_or_secret_is_kept_for_looking_like_a_look_up_table(sql
     }
     kept = {
         "roles (id, name)": ["Super Admin", "admin1"],
-        "categories (id, name)": ["Garden tools", "Canara gold"],
+        "categories (id, name)": ["Garden tools", "Gold"],
         "schema_migrations (id, version)": ["20230311122353"],
     }
     sql = ["CREATE TABLE users (id integer PRIMARY KEY, first_name, last_name, username, phone)"]
@@ -340,6 +341,137 @@ def test_nothing_personal_or_secret_is_kept_for_looking_like_a_look_up_table(sql
     assert not re.search("(?i)canar|8675301", text)
     for table, cells in kept.items():
         assert sqlite.run(target, f"SELECT * FROM {table.split()[0]}") == [*enumerate(cells, 1)]
+
+
+def named_after_people(engine):
+    surnames = "Okafor Zorvik-Quenby Green Active May Jordan Pending Shipped Tools Lee Crohn Xandor"
+    surnames += " Costa Cade"
+    people = [(n, "Amara", name, "Crohn disease") for n, name in enumerate(surnames.split() * 5)]
+    labels = ["Green", "Active", "May", "Jordan", "pending", "Shipped", "Garden tools", "Leeds"]
+    labels += ["Costa Rica", "3f0a-cade", "x9lee4z"]
+    wards = ["Okafor ward", "quenby_wing", "LEE", *labels]
+    source = engine.create(f"""
+        CREATE TABLE customers (id integer PRIMARY KEY, first_name text, last_name text,
+            diagnosis text);
+        CREATE TABLE statuses (id integer PRIMARY KEY, name text,
+            kind text CHECK (kind IN ('Xandor', 'other')));
+        CREATE TABLE wards (name varchar(12) PRIMARY KEY);
+        CREATE TABLE stays (customer_id integer REFERENCES customers, ward text REFERENCES wards);
+        {inserts("customers", people)}; {inserts("wards", zip(wards))};
+        {inserts("statuses", ((n, label, "Xandor") for n, label in enumerate(labels)))};
+        {inserts("stays", enumerate(wards))}""")
+    return source, set(labels)
+
+
+def test_a_label_with_a_surname_is_scrambled_and_everyday_words_stay(engine):
+    source, labels = named_after_people(engine)
+    target = stage(engine, source)
+    assert not re.search(r"(?i)okafor|quenby|'lee'", everything(engine, target, ["wards", "stays"]))
+    wards = {
+        name for (name,) in engine.run(target, "SELECT name FROM wards, stays WHERE ward = name")
+    }
+    assert len(wards - labels) == 3
+    assert labels < wards
+    for query in ("SELECT * FROM statuses ORDER BY id", "SELECT diagnosis FROM customers"):
+        assert engine.run(target, query) == engine.run(source, query)
+
+
+@pytest.mark.parametrize(
+    ("label", "kind"),
+    [("Zorvik's", "name"), ("Amara Green", "name"), ("sk_7Gh2kLq9Zx4Vb8Nm3Pw6Rt", "secret")],
+)
+def test_the_gate_finds_a_name_or_secret_that_is_newer_than_the_policy(sqlite, label, kind):
+    source, _ = named_after_people(sqlite)
+    target = scan(sqlite, source)
+    sqlite.run(source, inserts("statuses", [(99, label, "other")]))
+    said = command("release", POLICY, code=4)
+    assert "statuses: 'name' holds" in said
+    assert label not in said
+    edit(
+        '^name *= ("keep"|{ as = "keep", kind = "other" })',
+        f'name = {{ as = "keep", allow = ["{kind}"] }}',
+    )
+    command("release", POLICY)
+    assert (label,) in sqlite.run(target, "SELECT name FROM statuses")
+
+
+def test_unique_json_stays_unique_and_keeps_its_outer_form(engine):
+    cells = [{"email": "a@canary.example"}, {"email": "b@canary.example"}, [1], [2], 3, 4]
+    rows = [(n, json.dumps(cell), json.dumps({"n": n})) for n, cell in enumerate(cells)]
+    kind = "json" if hasattr(engine, "name") else "jsonb"
+    table = f"users (id integer PRIMARY KEY, data {kind} NOT NULL UNIQUE, more text UNIQUE)"
+    target = stage(engine, engine.create(f"CREATE TABLE {table}; {inserts('users', rows)}"))
+    made = engine.run(target, "SELECT CAST(data AS text), more FROM users")
+    assert "canary" not in str(made)
+    forms = sorted((type(json.loads(a)).__name__, type(json.loads(b))) for a, b in made)
+    assert forms == [(form, dict) for form in ("dict", "dict", "list", "list", "str", "str")]
+
+
+def test_unique_columns_of_rarer_types_stay_unique(postgres):
+    sql = """CREATE TABLE users (id serial PRIMARY KEY, a macaddr NOT NULL UNIQUE,
+            b integer[] NOT NULL UNIQUE, c text[] NOT NULL UNIQUE);
+        INSERT INTO users VALUES (1, '08:00:2b:01:02:03', '{71234}', '{canary}'),
+            (2, '08:00:2b:01:02:04', '{71234, 9}', '{canary, b}')"""
+    target = stage(postgres, postgres.create(sql))
+    assert not re.search("08:00:2b|71234|canary", everything(postgres, target, ["users"]))
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+def test_a_redacted_column_of_json_stays_json(duck, monkeypatch, has_model):
+    cells = ["4111111111111111", "-4012888888881881.5", "7"]
+    table = "CREATE TABLE users (id integer PRIMARY KEY, data json);"
+    target = scan(duck, duck.create(table + inserts("users", enumerate(cells))))
+    edit("^data .*", 'data = "redact"')
+    if has_model:
+        edit("^shift =", "redact = { model = false }\nshift =")
+    else:
+        monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    command("release", POLICY)
+    made = {json.loads(cell) for (cell,) in duck.run(target, "SELECT data FROM users")}
+    assert made == ({"<CARD>", "-<CARD>.5", 7} if has_model else {FILLER})
+
+
+def polymorphic(sqlite):
+    """The score of each row tells its user. The last two comments are nobody's that is known."""
+    people = range(1, 101)
+    types = {"User": 0, r"App\Models\Order": 100, "product": 200}
+    comments = [(at + n, name, n, 7 * n) for name, at in types.items() for n in people]
+    tables = {
+        "users": [(n, f"u{n}@mail.example", 7 * n) for n in people],
+        "shop_orders": [(n, n) for n in people],
+        "products": [(n, f"Lot {n}") for n in people],
+        "comments": [*comments, (301, "Admin", 1, 7), (302, "User", 999, 7)],
+        "attachments": [(n, n, 7 * n) for n in people],
+        "consent": [(n, "staging", "granted", "2020-01-01") for n in people if n % 3],
+    }
+    schema = """
+        CREATE TABLE users (id integer PRIMARY KEY, email text, score integer);
+        CREATE TABLE shop_orders (id integer PRIMARY KEY, user_id integer REFERENCES users);
+        CREATE TABLE products (id integer PRIMARY KEY, name text);
+        CREATE TABLE comments (id integer PRIMARY KEY, subject_type text, subject_id integer,
+            score integer);
+        CREATE TABLE attachments (id integer PRIMARY KEY,
+            comment_id integer NOT NULL REFERENCES comments, score integer);
+        CREATE TABLE consent (person integer, purpose text, status text, time date);"""
+    return sqlite.create(schema + ";".join(inserts(*each) for each in tables.items()))
+
+
+@pytest.mark.parametrize("by", ["share", "consent"])
+def test_a_row_with_a_polymorphic_key_goes_with_the_row_that_it_refers_to(sqlite, by):
+    target = scan(sqlite, polymorphic(sqlite), *["--share", "0.3"] * (by == "share"))
+    POLICY.write_text(POLICY.read_text() + "\n[consent]\n" * (by == "consent"))
+    command("release", POLICY)
+    taken = scores(sqlite, target, "users")
+    assert 15 < len(taken) < 70
+    assert scores(sqlite, target, "attachments") == taken
+    for name, parent, expected in (
+        ("User", "users", taken),
+        ("%Order", "shop_orders", taken),
+        ("product", "products", set(range(1, 101))),
+    ):
+        joined = f"comments JOIN (SELECT id FROM {parent}) p ON subject_id = p.id"
+        assert scores(sqlite, target, f"{joined} WHERE subject_type LIKE '{name}'") == expected
+    assert sqlite.run(target, "SELECT count(*) FROM comments") == [(100 + 2 * len(taken),)]
 
 
 def test_a_national_id_that_is_a_key_becomes_nobody_elses(sqlite):

@@ -76,6 +76,20 @@ def test_json_changes_only_in_its_spans():
     assert redacted([cell % r"ana\u0040example.org"]).item() == after
 
 
+def test_a_bare_number_is_json_only_among_json():
+    cells = ['{"n": 1}', "4111111111111111", " -4111111111111111.5 ", "7", "true", None]
+    assert redacted(cells).to_list() == [cells[0], '"<CARD>"', '"-<CARD>.5"', *cells[3:]]
+    assert redacted([*cells, "Hello"])[1] == redacted([cells[1]]).item() == "<CARD>"
+
+
+def test_the_numbers_of_a_compact_array_are_read_apart():
+    cells = ['{"phone":[4158675309,4158675310]}', "[2,4158675309,2]", '["1,000",1,-2,3]']
+    after = ['{"phone":["<PHONE>","<PHONE>"]}', '[2,"<PHONE>",2]', cells[2]]
+    assert redacted(cells).to_list() == after
+    spans = tirai.find_spans(pl.DataFrame({"c": cells[1:]}), "c", model=None)
+    assert spans.select("start", "end").rows() == [(3, 13)]
+
+
 def test_json_inside_json_stays_valid():
     inner = json.dumps({"card": 4111111111111111, "to": f'"{MAIL}"'})
     outer = json.loads(redacted([json.dumps([json.dumps({"body": inner})])]).item())

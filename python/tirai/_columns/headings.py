@@ -154,6 +154,31 @@ PERSON = words(
     "child kin doctor physician nurse manager agent teacher donor voter tenant visitor household "
     "mrn uid ssid cliente paciente usuario kunde kunden mitarbeiter pasien pelanggan karyawan"
 )
+# People who appear in the records of others: a table with their key is seldom about them.
+STAFF = words(
+    "employee emp staff worker doctor physician nurse clinician practitioner therapist dentist "
+    "surgeon manager teacher instructor driver courier cashier clerk salesperson seller author "
+    "empleado mitarbeiter karyawan pegawai"
+)
+# A household is no person, a parent is as often a row's, and the rest name roles of things too.
+PEOPLE = (PERSON - words("household parent child subject agent ssid")).union(
+    STAFF,
+    words(
+        "people individual indiv indv player athlete pupil learner resident citizen inmate "
+        "borrower claimant policyholder insured enrollee shopper rider viewer volunteer candidate "
+        "patron consumer purchaser traveler traveller attendee listener panelist taxpayer offender "
+        "reviewer follower "
+        "defendant victim interviewee mbr memb bene subj usr pers resp persona personne personen "
+        "pessoa utilisateur benutzer nutzer patienten klant gebruiker utente paziente aluno alumno "
+        "estudiante siswa mahasiswa nasabah pengguna anggota"
+    ),
+)
+# One person of a table can stand in these relations to another of the same.
+RELATIONS = words(
+    "invited inviter referred referrer referral recruited sponsor sponsored mentor manager managed "
+    "supervisor supervised boss lead leader head report parent mother father spouse partner "
+    "guardian kin friend buddy"
+)
 # With a word of `KEY`, these name the number of something that is about one person.
 RECORD = words(
     "record rec chart case account acct certificate cert license licence permit prescription rx "

@@ -8,27 +8,8 @@ import polars as pl
 from tirai._base.errors import InvalidValue
 from tirai._base.validate import listing
 from tirai._base.wording import worded
-from tirai._columns.headings import KEY, PERSON, read_heading, words
+from tirai._columns.headings import KEY, PEOPLE, STAFF, read_heading, words
 
-# People who appear in the records of others: a table with their key is seldom about them.
-STAFF = words(
-    "employee emp staff worker doctor physician nurse clinician practitioner therapist dentist "
-    "surgeon manager teacher instructor driver courier cashier clerk salesperson seller author "
-    "empleado mitarbeiter karyawan pegawai"
-)
-# A household is no person, a parent is as often a row's, and the rest name roles of things too.
-PEOPLE = (PERSON - words("household parent child subject agent ssid")).union(
-    STAFF,
-    words(
-        "people individual indiv indv player athlete pupil learner resident citizen inmate "
-        "borrower claimant policyholder insured enrollee shopper rider viewer volunteer candidate "
-        "patron consumer purchaser traveler traveller attendee listener panelist taxpayer offender "
-        "reviewer follower "
-        "defendant victim interviewee mbr memb bene subj usr pers resp persona personne personen "
-        "pessoa utilisateur benutzer nutzer patienten klant gebruiker utente paziente aluno alumno "
-        "estudiante siswa mahasiswa nasabah pengguna anggota"
-    ),
-)
 _KEYS = KEY | words("code cd codigo kode hash token pseudonym guid sk fk oid")
 # Of `num_patients` and `no_children`, the first word announces a count.
 _KEYS_IN_FRONT = words("id uuid fk cod code codigo kode numero nomor")

@@ -173,9 +173,13 @@ class Cascade:
     """
 
     def __init__(
-        self, tables: Sequence[Table], keys: Sequence[ForeignKey], within_person: bool
+        self,
+        tables: Sequence[Table],
+        keys: Sequence[ForeignKey],
+        within_person: bool,
+        reason: str = "linked",
     ) -> None:
-        self._keys, self._within_person = keys, within_person
+        self._keys, self._within_person, self._reason = keys, within_person, reason
         self._linked = [table for table in tables if table.is_linked]
         # The rows that each table had left when it was last followed, by key and by person.
         self._by_key = {table: table.height for table in tables}
@@ -219,14 +223,14 @@ class Cascade:
             # A row under a key that people share, such as a household, may be about any one.
             gone.append(_without_kept_row(parent, {**theirs, PERSON: PERSON}, [PERSON]))
         for keys in gone:
-            child.drop("linked", join(_kept_rows(child, ours), keys, list(ours), "semi"))
+            child.drop(self._reason, join(_kept_rows(child, ours), keys, list(ours), "semi"))
 
     def _follow_people(self, changed: list[Table]) -> None:
         person = {PERSON: PERSON}
         each_table = (_without_kept_row(table, person, [PERSON]) for table in changed)
         gone = reduce(_stacked, each_table).persist()
         for table in self._linked:
-            table.drop("linked", join(_kept_rows(table, person), gone, [PERSON], "semi"))
+            table.drop(self._reason, join(_kept_rows(table, person), gone, [PERSON], "semi"))
 
 
 def restore_referred(keys: Sequence[ForeignKey], reason: str) -> None:

@@ -27,10 +27,14 @@ from tirai.identity._recognizers.search import KINDS_IN_TEXT as KINDS_IN_TEXT
 from tirai.identity._recognizers.search import find_identifiers as find_identifiers
 from tirai.identity._recognizers.search import find_in_parts as find_in_parts
 from tirai.identity._recognizers.search import is_suspect as is_suspect
+from tirai.identity._redact import JSON as JSON
 from tirai.identity._redact import Redactor as Redactor
 from tirai.identity._redact import redact as redact
 from tirai.identity._redact import redacted_dtype as redacted_dtype
 from tirai.identity._scan.fake_kinds import fake_kind as fake_kind
+from tirai.identity._scan.gazetteer import are_places as are_places
+from tirai.identity._scan.gazetteer import everyday_words as everyday_words
+from tirai.identity._scan.gazetteer import plain_text as plain_text
 from tirai.identity._scan.kinds import KINDS as KINDS
 from tirai.identity._scan.profile import MOST as MOST
 from tirai.identity._scan.profile import Profile as Profile

@@ -22,6 +22,10 @@ from tirai.identity._recognizers.own_values import Known, known_kinds
 from tirai.identity._recognizers.spans import excerpts, for_core, places, text_from_core
 from tirai.identity._spans import KnownColumns, beside, own_columns
 
+_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+# The outer form of a JSON text.
+JSON = rf'(?s)^\s*(?:[\[{{"].*[\]}}"]|{_NUMBER}|true|false|null)\s*$'
+
 
 def redact(
     frame: Frame,
@@ -177,7 +181,8 @@ class Redactor:
         new = ("<" + kinds.str.to_uppercase() + ">").gather(new)
         if self._fakes and spans.height:
             new = self._fakes(excerpts(searched, spans), spans, known, new)
-        return text_from_core(_core.replace_spans(for_core(text), places(spans), for_core(new)))
+        redacted = _core.replace_spans(for_core(text), places(spans), for_core(new))
+        return _numbers_as_json(text, text_from_core(redacted))
 
     def _values(self, cells: pl.Series, known: Known, labels: pl.Series | None) -> pl.Series:
         """A number or a date has no room for a tag, so one that is an identifier becomes null."""
@@ -254,3 +259,13 @@ class Redactor:
         number = pl.int_range(1, pl.len() + 1).over("row", "key")
         key = pl.when(number > 1).then(pl.format("{} {}", "key", number)).otherwise("key")
         return pairs.select(pl.struct(key=key, value="value")).to_series()
+
+
+def _numbers_as_json(text: pl.Series, redacted: pl.Series) -> pl.Series:
+    """Among cells that are all JSON, a bare number that has got a tag becomes a string."""
+    is_number = text.str.contains(rf"^\s*{_NUMBER}\s*$")
+    is_among_json = is_number.any() and text.str.contains(r"^\s*[\[{]").any()
+    if not (is_among_json and text.str.contains(JSON).all()):
+        return redacted
+    rows = (is_number & ~redacted.str.contains(JSON)).arg_true()
+    return redacted.scatter(rows, '"' + redacted.gather(rows).str.strip_chars() + '"')

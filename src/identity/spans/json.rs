@@ -55,6 +55,11 @@ impl Json {
         for (token, span) in found {
             self.copy(text, origins, done..span.start);
             done = span.end;
+            // The comma in [1,2] would otherwise be read as part of one number.
+            if token == Token::Number && matches!(self.text.as_bytes(), [.., b'0'..=b'9', b',']) {
+                self.text.push(' ');
+                self.origins.push(origins[span.start]);
+            }
             let decoded = text[span.clone()].contains('\\').then(|| decode(text, origins, &span));
             let (text, origins) = match &decoded {
                 Some(inner) => (inner.text.as_str(), inner.origins.as_slice()),

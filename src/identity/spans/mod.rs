@@ -127,7 +127,7 @@ pub fn fold(text: &StringViewArray, stop: &Stop) -> Result<Vec<StringViewArray>>
     rewritten(text, stop, |cell| folding::Folded::of(cell, false).text)
 }
 
-/// Each cell as it is searched: if it is JSON, with the escapes in its strings decoded.
+/// Each cell as it is searched: if it is JSON, with its escapes decoded and its numbers apart.
 pub fn unescape(text: &StringViewArray, stop: &Stop) -> Result<Vec<StringViewArray>> {
     rewritten(text, stop, |cell| json::Json::of(cell).map_or_else(|| cell.into(), |json| json.text))
 }

@@ -16,10 +16,18 @@ from tirai._base.errors import FileError, InvalidValue
 from tirai._base.redaction import redact_errors
 from tirai._base.validate import listing
 from tirai._base.wording import option
-from tirai._columns.frames import frame_from_series
+from tirai._columns.frames import frame_from_series, select_columns
 from tirai._columns.text import parse
 from tirai._io.databases.address import Address
-from tirai._io.databases.catalogue import Column, Structure, Table, parents_first, quoted, tokens
+from tirai._io.databases.catalogue import (
+    Check,
+    Column,
+    Structure,
+    Table,
+    parents_first,
+    quoted,
+    tokens,
+)
 from tirai._io.options import Options
 from tirai._io.source import Origin, Source, of_batches
 
@@ -61,11 +69,8 @@ class Database(ABC):
     def structure(self) -> Structure: ...
 
     @abstractmethod
-    def violations(self, name: str, rows: pl.DataFrame) -> set[str]:
-        """The names of the table's checks that one of some made-up rows would break.
-
-        The engine judges, and nothing is written. A check on a column that `rows` lacks is skipped.
-        """
+    def _breaks(self, table: Table, check: Check, rows: pl.DataFrame) -> bool:
+        """`rows` has just the columns of the check. It may raise `InvalidValue` instead."""
 
     @abstractmethod
     def _views(self) -> dict[str, str]:
@@ -145,9 +150,21 @@ class Database(ABC):
     def count(self, name: str) -> int:
         return int(self._rows(f"SELECT count(*) FROM {self.table(name).rows_from}")[0][0])
 
-    def head(self, name: str, rows: int) -> pl.DataFrame:
+    def violations(self, name: str, rows: pl.DataFrame) -> set[str]:
+        """The names of the table's checks that one of some made-up rows would break.
+
+        The engine judges, and nothing is written. A check on a column that `rows` lacks is skipped.
+        """
         table = self.table(name)
-        return self._collect(table, f"{table.rows_from} LIMIT {rows:d}")
+
+        def breaks(check: Check) -> bool:
+            try:
+                return self._breaks(table, check, select_columns(rows, check.columns))
+            except InvalidValue:
+                return True
+
+        testable = (c for c in table.checks if c.columns and set(c.columns) <= set(rows.columns))
+        return {check.name for check in testable if breaks(check)}
 
     def sample(self, name: str, most: int) -> tuple[pl.DataFrame, int]:
         """Up to `most` rows, which are the same each time, and the number of all rows."""

@@ -215,8 +215,8 @@ class Analyzer:
 
 
 def readable(text: pl.Series) -> pl.Series:
-    """The text as it is searched, in which JSON's escapes are decoded."""
-    rows = text.str.contains(r'^\s*[\[{"](?s:.)*\\').arg_true()
+    """The text as it is searched, with JSON's escapes decoded and its numbers set apart."""
+    rows = text.str.contains(r'^\s*[\[{"](?s:.)*(?:\\|[0-9],-?[0-9])').arg_true()
     if rows.is_empty():
         return text
     decoded = text_from_core(_core.unescape_json(for_core(text.gather(rows))))

@@ -25,6 +25,7 @@ _SOURCES = {
     "place_word": ("address", r"(city|town|tambon)_(prefix(es|_abbrs)|suffixes)"),
     "job": ("job", r"jobs.*"),
     "color": ("color", r"all_colors"),
+    "word": ("lorem", r"word_list"),
     "company": ("company", r"(large_)?companies|company_names"),
     "company_word": ("company", r"company_(limited_)?(suffixes|pref+ixes|types)"),
 }
@@ -58,6 +59,20 @@ def words_of(what: str) -> pl.Series:
     """The words of a list's entries. Those of other lists leave out words that are names."""
     found = entries(what).str.extract_all(WORD).explode().drop_nulls().unique().sort()
     return found if what == "name" else found.filter(~are_in(found, words_of("name")))
+
+
+@cache
+def everyday_words() -> pl.Series:
+    """Common words, colours and regions, of which many are surnames too."""
+    by_part = importlib.import_module("faker.providers.lorem.en_US").Provider.parts_of_speech
+    english = pl.Series([word.lower() for listed in by_part.values() for word in listed])
+    return pl.concat([english, *map(entries, ("word", "color", "region"))])
+
+
+def are_places(text: pl.Series) -> pl.Series:
+    """Whether each cell as a whole is a known town or region."""
+    plain = plain_text(text)
+    return are_in(plain, entries("place")) | are_in(plain, entries("region"))
 
 
 def are_in(text: pl.Series, known: pl.Series) -> pl.Series:

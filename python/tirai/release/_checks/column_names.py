@@ -2,7 +2,7 @@
 
 import re
 
-from tirai._columns.headings import KEY, MEASURE, PERSON, read_heading, words
+from tirai._columns.headings import KEY, MEASURE, PERSON, RELATIONS, read_heading, words
 
 MEASURES = MEASURE | words(
     "fee charge tax tip fare discount profit margin spend spent paid expense coverage balance "
@@ -10,12 +10,6 @@ MEASURES = MEASURE | words(
     "rating point level grade height length width depth area speed temperature pressure dose bmi "
     "second minute hour day week month year kg cm km mg usd eur gbp cnt avg mean min max stock "
     "step click view calorie pulse systolic diastolic cholesterol glucose platelet mileage volume"
-)
-# One person of a table can stand in these relations to another of the same.
-RELATIONS = words(
-    "invited inviter referred referrer referral recruited sponsor sponsored mentor manager managed "
-    "supervisor supervised boss lead leader head report parent mother father spouse partner "
-    "guardian kin friend buddy"
 )
 _LINKS = words("by to from of into with")
 _QUANTITIES = words("age rank position percentile per")

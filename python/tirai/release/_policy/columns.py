@@ -11,7 +11,7 @@ from tirai.anonymity import Hierarchy
 from tirai.identity import FAKE_KINDS, FAKE_LOCALES, KINDS
 from tirai.release._policy.section import Count, File, Section
 
-_SHOWN = ("kind", "allow", "round", "bottom", "top", "born", "at")
+_SHOWN = ("kind", "allow", "round", "bottom", "top", "born", "at", "scramble_names")
 _HIERARCHIES = ("bands", "prefixes", "dates", "hierarchy")
 # Each action, and the options that go with it.
 _OPTIONS: dict[str, tuple[str, ...]] = {
@@ -25,9 +25,9 @@ _OPTIONS: dict[str, tuple[str, ...]] = {
     "token": ("domain",),
     "code": ("domain", "prefix", "digits"),
     "mask": ("keep_start", "keep_end", "fill"),
-    "fake": ("kind", "domain", "locale", "distinct", "max_length", "prefix"),
+    "fake": ("kind", "domain", "locale", "distinct", "max_length", "prefix", "as_json"),
     "key": ("domain", "max_length", "prefix", "unless", "below"),
-    "redact": ("using", "max_length", "allow"),
+    "redact": ("using", "max_length", "allow", "as_json"),
     "blank": ("keep", "redact", "allow"),
     "overwrite": ("value",),
     "null": (),
@@ -85,6 +85,10 @@ class Column(Section):
     keep: list[str] = Field(default_factory=list)
     redact: list[str] = Field(default_factory=list)
     value: Any = None
+    # Whether a replacement must be JSON. That is so in any column of that type.
+    as_json: bool = False
+    # Whether a kept cell is scrambled if it holds the surname of one of the source's people.
+    scramble_names: bool = False
     # A key stays as it is in the rows where that other column has one of those values.
     unless: dict[str, list[str]] = Field(default_factory=dict, max_length=1)
     # The other key of a pair that is stored with the lesser one first.

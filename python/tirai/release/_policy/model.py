@@ -182,6 +182,8 @@ class Table(Source):
     # In a staging copy: the foreign key that leads to the person, and the share of people to take.
     belongs_to: str | list[str] | None = None
     share: Share | None = None
+    # There too: for a column, its type column, and the "TABLE.COLUMN" that each type refers to.
+    polymorphic_keys: dict[str, dict[str, dict[str, str]]] = Field(default_factory=dict)
     retention: Retention | None = None
     max_rows: Count | Literal["auto"] | None = None
     period_column: str | None = None
@@ -230,6 +232,14 @@ class Table(Source):
         for column, target in self.foreign_keys.items():
             parent, _, key = target.partition(".")
             yield column, parent, key
+
+    def typed_references(self) -> Iterator[tuple[str, str, str, tuple[str, str]]]:
+        """The same of polymorphic keys, with the type column and the value for which each holds."""
+        for column, by_type in self.polymorphic_keys.items():
+            for types, targets in by_type.items():
+                for name, target in targets.items():
+                    parent, _, key = target.partition(".")
+                    yield column, parent, key, (types, name)
 
 
 class Policy(Section):

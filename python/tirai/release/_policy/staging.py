@@ -10,6 +10,7 @@ _ACTIONS = (*AS_WRITTEN, *REPLACED, "shift", "generated")
 _TOP = ("vault", "ledger", "attacks")
 _OF_TABLES = ("file", "anonymize", "synthesize", "statistics", "max_rows", "period_column")
 _ONLY_IN_COPIES = {"by", "earliest", "latest", "epoch", "unless", "below"}
+_ONLY_IN_COPIES |= {"as_json", "scramble_names"}
 
 
 def faults_of_staging(policy: Policy) -> Iterator[str]:
@@ -32,11 +33,13 @@ def _of_table(policy: Policy, table: Table) -> Iterator[str]:
         yield "person and belongs_to contradict each other. Remove one."
     if table.gate.k and not table.named("quasi"):
         yield 'gate.k needs quasi-identifiers. Mark those columns "quasi".'
-    for ours, parent, key in table.references():
+    for ours, parent, key, *typed in (*table.references(), *table.typed_references()):
         if parent not in policy.tables or key not in policy.tables[parent].columns:
-            yield f'foreign_keys.{ours} must be "TABLE.COLUMN", of a table of this policy.'
+            keys = "polymorphic_keys" if typed else "foreign_keys"
+            yield f'{keys}.{ours} must be "TABLE.COLUMN", of a table of this policy.'
     dated = [table.retention.column] if table.retention else []
     named = [*table.given("person").values(), *table.foreign_keys, *dated]
+    named += (name for ours, types in table.polymorphic_keys.items() for name in (ours, *types))
     for name, column in table.columns.items():
         if column.action not in _ACTIONS:
             yield (
@@ -51,7 +54,7 @@ def _of_table(policy: Policy, table: Table) -> Iterator[str]:
 
 def faults_outside_staging(policy: Policy) -> Iterator[str]:
     for name, table in policy.tables.items():
-        stray = [*table.given("belongs_to", "share")]
+        stray = [*table.model_fields_set & {"belongs_to", "share", "polymorphic_keys"}]
         for column in table.columns.values():
             stray += column.model_fields_set & _ONLY_IN_COPIES
         for key in stray + ['"generated"'] * len(table.named("generated")):

@@ -74,6 +74,8 @@ def describe(column: Column) -> str:
 def _changes(column: Column) -> Iterator[str]:
     if column.born:
         yield f"the age in whole years at {column.at}"
+    if column.scramble_names:
+        yield "as it is, but scrambled where a cell has someone's surname"
     if column.round:
         yield f"rounded to the nearest {column.round:,.15g}"
     if column.bottom is not None:

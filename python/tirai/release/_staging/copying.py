@@ -35,6 +35,7 @@ from tirai.release._result import Release, ReleasedTables
 from tirai.release._staging import gate, report
 from tirai.release._staging.dates import Offsets, whose
 from tirai.release._staging.layout import Copied, in_batches, lay_out
+from tirai.release._staging.names import Names, names_people
 from tirai.release._staging.people import WHO, People, identifiers_of
 from tirai.release._staging.selection import Selection
 from tirai.release._staging.treating import Treatments, in_order
@@ -93,6 +94,7 @@ class _Copy:
                 (whole(t, names) for t in self.tables if (names := _sought(t))),
                 (whole(t, names) for t in self.tables if (names := _mentioning(t))),
             )
+            self.names = Names(database, {t.declared.name: _naming(t) for t in self.tables})
             replacements = Replacements(policy.fake, key, self.source, Redaction.of(policy, key))
             replacements.keep_apart(
                 (f"{table.name}.{name}", column, whole(table, [name]))
@@ -110,7 +112,7 @@ class _Copy:
             self.people = People(self.selection.read, key, shift.domain)
             self.offsets = Offsets(shift.max_days)
             self.offsets.find_limits(self.tables, self.people)
-        self._treatments = Treatments(replacements, self.offsets, self.source)
+        self._treatments = Treatments(replacements, self.offsets, self.source, self.names)
 
     def measure(self, table: Copied) -> report.Outcome:
         dropped = self.selection.dropped(table)
@@ -128,7 +130,7 @@ class _Copy:
         def finished(part: pl.DataFrame) -> pl.DataFrame:
             known = [(kind, part[name]) for name, kind in own.items() if name in part]
             treated = self._treated(table, columns, part, known)
-            gate.check_batch(table, part, treated, known, self.source)
+            gate.check_batch(table, part, treated, known, self.source, self.names)
             treated = in_order(columns, treated)
             return shuffled(from_frame(treated)).collect() if table.terms.personal else treated
 
@@ -182,6 +184,17 @@ def _sought(table: Copied) -> list[str]:
         name
         for name, column in table.columns.items()
         if {table.kind(name), column.holds} & {*KINDS_SOUGHT} - {*column.allow}
+    ]
+
+
+def _naming(table: Copied) -> list[str]:
+    """The columns of people's names."""
+    return [
+        name
+        for name, declared in table.declared.columns.items()
+        if table.terms.personal
+        and (table.kind(name), declared.kind) == ("name", "text")
+        and names_people(name, bool(table.terms.person))
     ]
 
 

@@ -15,8 +15,9 @@ from tirai.release._errors import GateFailed
 from tirai.release._policy.columns import AS_WRITTEN, REDACTED, Column
 from tirai.release._policy.wording import names
 from tirai.release._staging.layout import Copied
+from tirai.release._staging.names import Names, has_secrets
 from tirai.release._staging.treating import stays
-from tirai.release._steps.redaction import Known, holds, survivors
+from tirai.release._steps.redaction import Known, blanked, holds, survivors
 from tirai.release._steps.source_values import SourceValues
 
 _OF_THE_SOURCE = "an e-mail address, phone, card or national ID of the source"
@@ -60,7 +61,12 @@ def check_terms(table: Copied, height: int, risk: Risk | None) -> None:
 
 
 def check_batch(
-    table: Copied, before: pl.DataFrame, after: pl.DataFrame, known: Known, source: SourceValues
+    table: Copied,
+    before: pl.DataFrame,
+    after: pl.DataFrame,
+    known: Known,
+    source: SourceValues,
+    people: Names,
 ) -> None:
     findings = []
     for name, column in table.columns.items():
@@ -85,6 +91,7 @@ def check_batch(
                 for kind in found
                 if kind not in column.allow
             )
+            findings += (f"{name!r} holds {each}" for each in _in_kept_text(column, values, people))
     fail_on(table.name, findings)
 
 
@@ -103,6 +110,10 @@ def passed(table: Copied, height: int, risk: Risk | None, loaded: bool) -> Itera
         findings.append(f"No cell of {names(searched)} holds {_OF_THE_SOURCE}.")
     if shown:
         findings.append(f"No cell of {names(shown)} holds an identifier of a known shape.")
+    if kept := [name for name in searched if _has_kept_text(table.columns[name])]:
+        findings.append(
+            f"What is kept of {names(kept)} holds no full name of the source, or token."
+        )
     if allowed:
         findings.append(f"The policy allows, and so those checks leave out: {names(allowed)}.")
     if risk and table.terms.gate.k:
@@ -127,6 +138,28 @@ def _is_searched(table: Copied, name: str) -> bool:
         return False
     is_number = declared.kind in ("integer", "decimal", "float") and declared.dtype != pl.String
     return action == "fake" or (can_spell(declared.dtype) and not is_number)
+
+
+def _has_kept_text(column: Column) -> bool:
+    return column.action in AS_WRITTEN or bool(column.keep)
+
+
+def _in_kept_text(column: Column, values: pl.Series, people: Names) -> Iterator[str]:
+    """A place, a diagnosis or another trait is often named after someone who has namesakes."""
+    if not _has_kept_text(column):
+        return
+    values = blanked(values, column.keep) if column.redact else values
+    if "secret" not in column.allow and has_secrets(values):
+        yield f"what looks like a token or a password. {_cure('secret')}"
+    if "name" in column.allow:
+        return
+    is_exempt = column.scramble_names or column.action in ("quasi", "sensitive")
+    if people.are_in(values):
+        yield f"the name of one of the source's people. {_cure('name')}"
+    elif not is_exempt and len(people.with_surnames(values)):
+        can_scramble = values.dtype == pl.String and not column.keep
+        cure = "Give it scramble_names = true" if can_scramble else "Overwrite it"
+        yield f'a surname of the source. {cure} or, if that is chance, give it allow = ["name"].'
 
 
 def _keeps_its_own(column: Column, before: pl.DataFrame, after: pl.Series) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -30,13 +31,15 @@ class Link:
     columns: Key
     parent: "Copied"
     keys: Key
+    # Of a polymorphic key, the type column and its value in the rows that refer to this parent.
+    when: tuple[str, str] | None = None
 
     @property
     def is_optional(self) -> bool:
         """Whether a row can do without the row that it refers to."""
         table, [first, *others] = self.child.declared, self.columns
         is_bound = first in table.primary_key or any(first in each.columns for each in table.checks)
-        is_free = table.columns[first].nullable and not (others or is_bound)
+        is_free = table.columns[first].nullable and not (others or is_bound or self.when)
         return is_free and self is not self.child.owner
 
 
@@ -52,13 +55,16 @@ class Copied:
     scanned: dict[str, str]
     identifiers: dict[str, str]
     links: list[Link] = field(default_factory=list)
+    polymorphic: list[Link] = field(default_factory=list)
     # The link that leads to each row's person.
     owner: Link | None = None
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, Column]:
         """Those that are loaded. The database computes the others."""
-        return {each.name: self.terms.columns[each.name] for each in self.declared.loaded}
+        found = {each.name: self.terms.columns[each.name] for each in self.declared.loaded}
+        of_json = (name for name in found if self.declared.columns[name].kind == "json")
+        return found | {name: found[name].model_copy(update={"as_json": True}) for name in of_json}
 
     @property
     def identity(self) -> Key:
@@ -69,6 +75,14 @@ class Copied:
     def lineage(self) -> list["Copied"]:
         """Itself, the table that it belongs to, and so on up."""
         return [self, *(self.owner.parent.lineage if self.owner else ())]
+
+    @property
+    def about(self) -> set["Copied"]:
+        """Its lineage, and the tables that polymorphic keys lead to from there."""
+        found = {*self.lineage}
+        while more := {a for t in found for to in t.polymorphic for a in to.parent.lineage} - found:
+            found |= more
+        return found
 
     def kind(self, name: str) -> str:
         """Only of a column that is kept can the policy say that the scan is wrong."""
@@ -141,6 +155,8 @@ def _link(table: Copied, tables: dict[str, Copied]) -> None:
         if key.parent in by_name
     ]
     table.links += (Link(table, (c,), tables[p], (k,)) for c, p, k in table.terms.references())
+    typed = table.terms.typed_references()
+    table.polymorphic = [Link(table, (c,), tables[p], (k,), when) for c, p, k, when in typed]
     if named := table.terms.belongs_to:
         columns = (named,) if isinstance(named, str) else tuple(named)
         owner = next((link for link in table.links if link.columns == columns), None)

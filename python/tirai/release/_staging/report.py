@@ -163,7 +163,7 @@ def _not_guaranteed(facts: CopyFacts) -> Iterator[str]:
     if kept := [table.name for table in tables if not table.terms.personal]:
         yield f"These tables were taken to be about nobody, on the word of a scan: {names(kept)}."
     if people := facts.consenting:
-        others = [t.name for t in tables if t.terms.personal and people not in t.lineage]
+        others = [t.name for t in tables if t.terms.personal and people not in t.about]
         if others:
             yield f"Consent was not applied to {names(others)}: no key leads to {people.name}."
     for table in (table for table in tables if table.terms.share is not None):

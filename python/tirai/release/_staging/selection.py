@@ -39,18 +39,23 @@ class Selection:
             table: Table(table.name, people.read(table, table.declared.columns), table.terms.person)
             for table in self._losing_rows(tables)
         }
-        links = [link for table in self._rows for link in table.links if link.parent in self._rows]
-        keys = {link: self._as_key(link) for link in links}
+        links = (link for table in self._rows for link in (*table.links, *table.polymorphic))
+        keys = {link: self._as_key(link) for link in links if link.parent in self._rows}
         needed = [key for link, key in keys.items() if not link.is_optional]
         if consent and self.consenting:
             self._apply_consent(consent, self.consenting, keys)
         for table, rows in self._rows.items():
             if table.terms.retention:
                 apply_retention(rows, table.terms.retention, today, private=False)
+            if not self._picks_people(table) and any(map(self._picks_people, table.about)):
+                self._drop_nobodys(table, keys)
         Cascade(list(self._rows.values()), needed, within_person=False).settle()
         for table, rows in self._rows.items():
             if (share := share_of(table)) < 1:
                 rows.drop_where("share", pl.col(rows.source[WHO]) >= int(share * 2**60))
+        if typed := [key for link, key in keys.items() if link.when and not link.child.terms.share]:
+            owners = [key for link, key in keys.items() if link is link.child.owner]
+            Cascade(list(self._rows.values()), typed + owners, False, "share").settle()
         restore_referred(needed, "share")
         for link, key in keys.items():
             if link.is_optional and key.parent.dropped:
@@ -72,7 +77,8 @@ class Selection:
     def _losing_rows(self, tables: Sequence[Copied]) -> list[Copied]:
         """Those that the policy cuts, and all that refer to them."""
         found = {t for t in tables if t.terms.retention or share_of(t) < 1 or t is self.consenting}
-        while more := {to.child for t in tables for to in t.links if to.parent in found} - found:
+        links = [link for table in tables for link in (*table.links, *table.polymorphic)]
+        while more := {link.child for link in links if link.parent in found} - found:
             found |= more
         return [table for table in tables if table in found]
 
@@ -87,7 +93,27 @@ class Selection:
             )
             return rows, name
 
-        return ForeignKey(*end(link.child, link.columns), *end(link.parent, link.keys))
+        rows, name = end(link.child, link.columns)
+        if link.when:
+            types, value = link.when
+            cells = {"key": rows.source[name], "type": rows.source[types]}
+            name = f"tirai:{name, link.when}"
+            typed = pl.when(pl.col("type").cast(pl.String) == value).then("key").alias(name)
+            rows.source |= rows.derive("typed", cells, lambda part: part.select(typed))
+        return ForeignKey(rows, name, *end(link.parent, link.keys))
+
+    def _picks_people(self, table: Copied) -> bool:
+        return share_of(table) < 1 or self.consenting in table.lineage
+
+    def _drop_nobodys(self, table: Copied, keys: dict[Link, ForeignKey]) -> None:
+        """A polymorphic key of an unknown type, or to a deleted row, may be about anyone."""
+        rows = self._rows[table]
+        for by_type in table.terms.polymorphic_keys.values():
+            for types, known in by_type.items():
+                is_known = pl.col(rows.source[types]).cast(pl.String).is_in(list(known))
+                rows.drop_where("nobody", ~is_known)
+        typed = [keys[link] for link in table.polymorphic if link in keys]
+        Cascade([rows], typed, within_person=False).drop_orphans()
 
     def _apply_consent(self, records: Table, people: Copied, keys: dict[Link, ForeignKey]) -> None:
         """A row that could be one of theirs, and does not say whose, has nobody's consent."""

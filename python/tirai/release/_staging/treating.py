@@ -5,17 +5,25 @@ from collections.abc import Mapping
 import polars as pl
 
 from tirai._columns.frames import frame_from_series
+from tirai._io.databases.draft import as_json
+from tirai.identity import JSON
 from tirai.release._policy.columns import AS_WRITTEN, Column
 from tirai.release._staging.dates import Offsets
+from tirai.release._staging.names import Names
 from tirai.release._steps.redaction import FILLER, Known, blanked
 from tirai.release._steps.replace import Replacements
 from tirai.release._steps.source_values import SourceValues
 from tirai.release._steps.treatments import coarse_amounts
 
+_SCRAMBLED = Column.model_validate({"as": "key", "domain": "labels"})
+
 
 class Treatments:
-    def __init__(self, replacements: Replacements, offsets: Offsets, source: SourceValues) -> None:
-        self._replace, self._offsets, self._source = replacements, offsets, source
+    def __init__(
+        self, replacements: Replacements, offsets: Offsets, source: SourceValues, names: Names
+    ) -> None:
+        self._replace, self._offsets = replacements, offsets
+        self._source, self._names = source, names
 
     def of_column(
         self,
@@ -27,6 +35,9 @@ class Treatments:
     ) -> pl.Series:
         """`who` is needed for dates only."""
         cells = part.get_column(name)
+        if column.scramble_names and cells.dtype == pl.String:
+            rows = cells.is_in(self._names.with_surnames(cells.unique()).implode()).arg_true()
+            return cells.clone().scatter(rows, self._replace(_SCRAMBLED, cells.gather(rows)))
         if column.action in AS_WRITTEN:
             coarse = coarse_amounts(column, cells) if column.coarsens else cells
             return coarse.cast(cells.dtype).alias(name)
@@ -37,8 +48,8 @@ class Treatments:
         if column.unless:
             return cells.zip_with(stays(column, part), replaced)
         if column.is_redacted and replaced.dtype == pl.String:
-            return self._without_leftovers(column, replaced)
-        return replaced
+            replaced = self._without_leftovers(column, replaced)
+        return _as_json(column, cells, replaced) if column.as_json else replaced
 
     def _without_leftovers(self, column: Column, cells: pl.Series) -> pl.Series:
         """A text in which redaction missed an identifier of the source is replaced whole."""
@@ -47,6 +58,18 @@ class Treatments:
         if column.action == "blank":
             return cells.scatter(rows, blanked(cells.gather(rows), []))
         return cells.scatter(rows, FILLER[: column.max_length])
+
+
+def _as_json(column: Column, cells: pl.Series, replaced: pl.Series) -> pl.Series:
+    """What is not JSON becomes a string: within an object or an array, if its cell was one."""
+    if column.action == "blank" or replaced.dtype != pl.String:
+        return replaced
+    is_plain = replaced.is_not_null() if column.action == "fake" else ~replaced.str.contains(JSON)
+    rows = is_plain.arg_true()
+    opening = cells.gather(rows).cast(pl.String).str.strip_chars_start().str.head(1)
+    before = opening.replace_strict({"{": '{"value": ', "[": "["}, default="")
+    after = opening.replace_strict({"{": "}", "[": "]"}, default="")
+    return replaced.clone().scatter(rows, before + as_json(replaced.gather(rows)) + after)
 
 
 def stays(column: Column, part: pl.DataFrame) -> pl.Series:

@@ -1,7 +1,6 @@
 """A scanned table, and what the starter decides about it, which the other modules fill in."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,10 +18,9 @@ from tirai._io.databases import catalogue
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 from tirai._io.settling import dates_as_in
+from tirai._relational.inference import Evidence
 from tirai._relational.links import KEY, ForeignKey, spell_alike
-from tirai._relational.table import Table
-from tirai.identity import KINDS, Profile, scan
-from tirai.release._starter._nouns import (
+from tirai._relational.nouns import (
     EVENTS,
     THINGS,
     Rank,
@@ -32,6 +30,8 @@ from tirai.release._starter._nouns import (
     rank,
     stem,
 )
+from tirai._relational.table import Table
+from tirai.identity import KINDS, Profile, scan
 from tirai.release._steps import read
 
 # The size of a class, and so the number of people who make a value common.
@@ -102,20 +102,6 @@ class Column(Profile):
         sums = count_by(self.keys(), [KEY]).each(lambda part: (part[ROWS].sum(), len(part)))
         present, distinct = (int(sum(each)) for each in zip(*sums, strict=True))
         return Count(present, distinct, present - distinct)
-
-
-class Evidence(IntEnum):
-    """Why a column is taken to refer to a key that has its values, from the weakest reason up."""
-
-    NONE = 0
-    # These two can be enough to drop the column, and are never enough to join by it.
-    CHANCE = 1
-    SUSPECTED = 2
-    ROLE = 3
-    VALUES = 4
-    PART_OF_NAME = 5
-    NAME = 6
-    CATALOGUE = 7
 
 
 @dataclass

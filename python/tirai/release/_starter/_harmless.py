@@ -13,9 +13,9 @@ from tirai._columns.headings import NAME, PERSON, THING, words
 from tirai._columns.lexicon import FLAGS, HEALTH, MISSING, NAMES
 from tirai._columns.text import is_text, to_text
 from tirai._engine.ops import ROWS, count_by
+from tirai._relational.nouns import THINGS
 from tirai.release._checks.column_names import is_measure, names_a_measure
 from tirai.release._starter._draft import Column, K
-from tirai.release._starter._nouns import THINGS
 
 # How many values are a few: under a heading that names a category, under any other, and of
 # words that might be names.
@@ -37,7 +37,7 @@ _NAME_ELSEWHERE = words(
     "ten navn namn fornamn efternamn nimi etunimi sukunimi nev nume prenume ime prezime jina"
 )
 _NUMBER = r"^[-+(]?\p{Sc}? ?(?:[0-9][0-9,]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? ?[%\p{Sc})]?$"
-_ICD = r"^[A-Z][0-9][0-9A-Z](?:\.?[0-9A-Z]{1,4})?$"
+ICD = r"^[A-Z][0-9][0-9A-Z](?:\.?[0-9A-Z]{1,4})?$"
 
 
 def names_a_category(column: Column) -> bool:
@@ -176,7 +176,7 @@ def _are_common(column: Column, holders: pl.DataFrame) -> bool:
 
 def _is_medical_list(column: Column, holders: pl.DataFrame) -> bool:
     """Diagnoses have a long tail of rare ones, so their codes and labels are told another way."""
-    if holders[_VALUE].str.contains(_ICD).all():
+    if holders[_VALUE].str.contains(ICD).all():
         return True
     rare = holders.filter(pl.col(ROWS) < K)
     # A record number is one person's, where much of a code list is in common use.

@@ -7,9 +7,9 @@ import polars as pl
 from tirai._columns.codes import factorize
 from tirai._dp.person_key import person_keys
 from tirai._engine.ops import count_by
+from tirai._relational.nouns import EVENTS, HOUSEHOLDS, THINGS, Rank, abbreviates, rank, stem
 from tirai.release._checks.column_names import names_a_quantity
 from tirai.release._starter._draft import Column, Draft, Guess
-from tirai.release._starter._nouns import EVENTS, HOUSEHOLDS, THINGS, Rank, abbreviates, rank, stem
 
 # All rows of one person agree in these, and nearly always in their age.
 _TRAITS = ("birth_date", "birth_year", "sex", "name", "email", "national_id", "postcode")

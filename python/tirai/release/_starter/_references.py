@@ -9,21 +9,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from tirai._columns.headings import RELATIONS
 from tirai._columns.text import to_text
 from tirai._engine.joins import join
+from tirai._relational.inference import Evidence, among, by_name
 from tirai._relational.links import KEY
-from tirai.release._checks.column_names import RELATIONS
-from tirai.release._starter._draft import Column, Draft, Evidence, Reference
-from tirai.release._starter._nouns import (
-    EVENTS,
-    HOUSEHOLDS,
-    THINGS,
-    Rank,
-    abbreviates,
-    can_play,
-    rank,
-    stem,
-)
+from tirai._relational.nouns import EVENTS, THINGS, Rank, rank, stem
+from tirai.release._starter._draft import Column, Draft, Reference
 
 
 def find_references(tables: Sequence[Draft]) -> list[Reference]:
@@ -34,7 +26,8 @@ def find_references(tables: Sequence[Draft]) -> list[Reference]:
     samples = {each: _sampled(each) for table in tables for each in table.columns if each.size}
     found: dict[Column, list[Reference]] = {}
     for key in (key for table in tables for key in table.unique_keys):
-        known = _among(key, pl.concat(samples.values()).unique())
+        batches = (part[KEY] for part in key.keys().in_turn())
+        known = among(pl.concat(samples.values()).unique(), batches).implode()
         for column, values in samples.items():
             shared = values.filter(values.is_in(known))
             if shared.is_empty() or column in key.table.unique_keys:
@@ -66,13 +59,6 @@ def _sampled(column: Column) -> pl.Series:
     return to_text(cells).str.replace(r"\.0+$", "").drop_nulls().unique()
 
 
-def _among(key: Column, values: pl.Series) -> pl.Series:
-    """Those of `values` that the key has, as one list."""
-    wanted = pl.col(KEY).is_in(values.implode())
-    known = key.keys().map(lambda part: to_text(part[KEY]).to_frame().filter(wanted))
-    return known.collect()[KEY].implode()
-
-
 def _evidence(column: Column, key: Column, shared: pl.Series, share: float) -> Evidence:
     """`shared` is the `share` of the column's sampled values that the key has."""
     named = _by_name(column, key)
@@ -90,18 +76,11 @@ def _evidence(column: Column, key: Column, shared: pl.Series, share: float) -> E
 
 
 def _by_name(column: Column, key: Column) -> Evidence:
-    ours, word, parent = stem(column.name), column.noun, key.table
-    if column.table is parent:
-        related = not RELATIONS.isdisjoint(ours) or (len(ours) > 1 and word == parent.noun)
-        return Evidence.ROLE if related else Evidence.NONE
-    # `orders` and `order_count` are numbers of orders.
-    if not word or not (column.is_named_as_key or column.heading.words[-1] == word):
-        return Evidence.NONE
-    if ours in (stem(parent.name), stem(key.name)):
-        return Evidence.NAME
-    if abbreviates(word, parent.noun) or {word, parent.noun} <= HOUSEHOLDS:
-        return Evidence.PART_OF_NAME
-    return Evidence.ROLE if can_play(word, parent.noun) else Evidence.NONE
+    ours, parent = stem(column.name), key.table
+    if column.table is not parent:
+        return by_name(column.name, (parent.name, key.name), parent.noun)
+    related = not RELATIONS.isdisjoint(ours) or (len(ours) > 1 and column.noun == parent.noun)
+    return Evidence.ROLE if related else Evidence.NONE
 
 
 def _is_beyond_chance(key: Column, shared: pl.Series, share: float) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from tirai._columns.headings import PERSON
 from tirai._dp.person_key import is_person_key
+from tirai._relational.inference import Evidence
 from tirai._relational.links import inherit_person
-from tirai.release._starter._draft import Column, Draft, Evidence, Reference
-from tirai.release._starter._nouns import (
+from tirai._relational.nouns import (
     EVENTS,
     HOUSEHOLDS,
     LABELS,
@@ -15,6 +15,7 @@ from tirai.release._starter._nouns import (
     abbreviates,
     rank,
 )
+from tirai.release._starter._draft import Column, Draft, Reference
 from tirai.release._starter._person import guess_person
 from tirai.release._starter._references import find_references
 

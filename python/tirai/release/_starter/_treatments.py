@@ -7,11 +7,12 @@ from typing import TypeVar
 import polars as pl
 
 from tirai._columns.text import is_text
+from tirai._relational.inference import Evidence
+from tirai._relational.nouns import LABELS, rank
 from tirai.identity import KINDS_IN_TEXT, fake_kind, find_in_parts
 from tirai.release._checks.column_names import names_a_measure
-from tirai.release._starter._draft import Column, Draft, Evidence, Treatment
+from tirai.release._starter._draft import Column, Draft, Treatment
 from tirai.release._starter._harmless import harmless, names_a_category
-from tirai.release._starter._nouns import LABELS, rank
 from tirai.release._starter._quasi import AGES, candidates, choose_quasi, misspelling
 from tirai.release._starter._toml import inline
 from tirai.release._steps.dates import instants

@@ -59,22 +59,22 @@ class ColumnFakes:
         Fakes that differ only in case count as one, as they do in an index on `lower`.
         """
 
-        def of_part(part: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-            values = part.to_series().drop_nulls().unique()
-            return values, _digests(self._first_free(values))
+        def digests(part: pl.DataFrame) -> pl.DataFrame:
+            values = _distinct(part)
+            fakes = self._first_free(values)
+            return pl.DataFrame({"value": _digests(values), "fake": _digests(fakes)})
 
-        def digests(part: pl.DataFrame) -> pl.Series:
-            return of_part(part)[1]
-
-        taken = np.concatenate([each for parts in columns for each in parts.each(digests)])
-        taken.sort()
+        found = pl.concat(each for parts in columns for each in parts.each(digests))
+        taken = np.sort(found["fake"].to_numpy())
         if not len(shared := taken[1:][taken[1:] == taken[:-1]]):
             return
+        wanted = found.filter(pl.col("fake").is_in(pl.Series(shared).implode()))["value"].implode()
 
         def sharing(part: pl.DataFrame) -> pl.DataFrame:
-            values, found = of_part(part)
-            both = pl.DataFrame({"value": values.cast(pl.String), "fake": found})
-            return both.filter(found.is_in(pl.Series(shared).implode()))
+            values = _distinct(part)
+            values = values.filter(_digests(values).is_in(wanted))
+            fakes = self._first_free(values)
+            return pl.DataFrame({"value": values.cast(pl.String), "fake": _digests(fakes)})
 
         rivals = pl.concat(each for parts in columns for each in parts.each(sharing))
         rivals = rivals.unique().sort("value").filter(~pl.col("fake").is_first_distinct())
@@ -130,5 +130,11 @@ def _after_prefix(
     return (prefix + changed).zip_with(marked, changed).alias(cells.name)
 
 
-def _digests(fakes: pl.Series) -> pl.Series:
-    return (fakes if fakes.dtype == pl.Binary else fakes.cast(pl.String).str.to_lowercase()).hash()
+def _distinct(part: pl.DataFrame) -> pl.Series:
+    """The values of its one column, or the elements of its lists."""
+    cells = part.to_series()
+    return (cells.explode() if isinstance(cells.dtype, pl.List) else cells).drop_nulls().unique()
+
+
+def _digests(cells: pl.Series) -> pl.Series:
+    return (cells if cells.dtype == pl.Binary else cells.cast(pl.String).str.to_lowercase()).hash()

@@ -10,7 +10,6 @@ from typing import Any
 import polars as pl
 
 from tirai._base.errors import InvalidValue
-from tirai._columns.frames import select_columns
 from tirai._io.databases._duckdb.connection import OWN, arrow, connect, reporting
 from tirai._io.databases.address import Address
 from tirai._io.databases.catalogue import (
@@ -105,24 +104,13 @@ class Reader(Database):
         found = self._ask(" UNION ALL ".join(listed))
         return Structure([Statement(what, sql) for what, sql in found if sql], [])
 
-    def violations(self, name: str, rows: pl.DataFrame) -> set[str]:
-        table = self.table(name)
-
-        def breaks(check: Check) -> bool:
-            columns = (table.columns[each] for each in check.columns)
-            typed = ", ".join(
-                f"{quoted(c.name)}::{c.sql_type} AS {quoted(c.name)}" for c in columns
-            )
-            sql = f"SELECT 1 FROM (SELECT {typed} FROM given) WHERE NOT ({check.sql}) LIMIT 1"
-            try:
-                with reporting(self._failure), closing(self._connection.cursor()) as cursor:
-                    cursor.register("given", select_columns(rows, check.columns).to_arrow())
-                    return bool(cursor.execute(sql).fetchall())
-            except InvalidValue:
-                return True
-
-        testable = (c for c in table.checks if c.columns and set(c.columns) <= set(rows.columns))
-        return {check.name for check in testable if breaks(check)}
+    def _breaks(self, table: Table, check: Check, rows: pl.DataFrame) -> bool:
+        columns = (table.columns[each] for each in check.columns)
+        typed = ", ".join(f"{quoted(c.name)}::{c.sql_type} AS {quoted(c.name)}" for c in columns)
+        sql = f"SELECT 1 FROM (SELECT {typed} FROM given) WHERE NOT ({check.sql}) LIMIT 1"
+        with reporting(self._failure), closing(self._connection.cursor()) as cursor:
+            cursor.register("given", rows.to_arrow())
+            return bool(cursor.execute(sql).fetchall())
 
     def _views(self) -> dict[str, str]:
         found = self._ask(

@@ -32,7 +32,6 @@ from tirai._io.databases.catalogue import (
     Structure,
     Table,
     literal,
-    parents_first,
     quoted,
     table_name,
 )
@@ -72,7 +71,7 @@ class Reader(Database):
     @cached_property
     def tables(self) -> dict[str, Table]:
         self._lock(list(self.declared.values()))
-        return {name: self.table(name) for name in parents_first(self.declared)}
+        return super().tables
 
     @cached_property
     def structure(self) -> Structure:
@@ -85,26 +84,17 @@ class Reader(Database):
         table = super().selected(options)
         return replace(table, rows_from=table.rows_from.removeprefix("ONLY "))
 
-    def violations(self, name: str, rows: pl.DataFrame) -> set[str]:
-        table = self.table(name)
-
-        def breaks(check: Check) -> bool:
-            names = [quoted(each) for each in check.columns]
-            types = (table.columns[each].base_type for each in check.columns)
-            typed = ", ".join(f"{x}::{sql} AS {x}" for x, sql in zip(names, types, strict=True))
-            before = f"SELECT FROM (SELECT {typed} FROM unnest("
-            after = f") AS given({', '.join(names)})) AS typed WHERE NOT ({check.sql}) LIMIT 1"
-            places = ", ".join(["%s::text[]"] * len(names))
-            sql = before.replace("%", "%%") + places + after.replace("%", "%%")
-            cells = [as_text(rows[each]).to_list() for each in check.columns]
-            try:
-                with self._apart(on_rows=True) as connection:
-                    return connection.execute(sql, cells).fetchone() is not None
-            except InvalidValue:
-                return True
-
-        testable = (c for c in table.checks if c.columns and set(c.columns) <= set(rows.columns))
-        return {check.name for check in testable if breaks(check)}
+    def _breaks(self, table: Table, check: Check, rows: pl.DataFrame) -> bool:
+        names = [quoted(each) for each in check.columns]
+        types = (table.columns[each].base_type for each in check.columns)
+        typed = ", ".join(f"{x}::{sql} AS {x}" for x, sql in zip(names, types, strict=True))
+        before = f"SELECT FROM (SELECT {typed} FROM unnest("
+        after = f") AS given({', '.join(names)})) AS typed WHERE NOT ({check.sql}) LIMIT 1"
+        places = ", ".join(["%s::text[]"] * len(names))
+        sql = before.replace("%", "%%") + places + after.replace("%", "%%")
+        cells = [as_text(each).to_list() for each in rows]
+        with self._apart(on_rows=True) as connection:
+            return connection.execute(sql, cells).fetchone() is not None
 
     @property
     def _types(self) -> Types:

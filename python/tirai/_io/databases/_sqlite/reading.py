@@ -85,21 +85,16 @@ class Reader(Database):
         statements.append(Statement("version", f"PRAGMA user_version = {version:d}"))
         return Structure(statements, left_out)
 
-    def violations(self, name: str, rows: pl.DataFrame) -> set[str]:
-        table = self.table(name)
-        columns = [column for column in table.columns.values() if column.name in rows.columns]
-        checks = [check for check in table.checks if set(check.columns) <= set(rows.columns)]
-        if not (checks and columns):
-            return set()
-        declared = (
-            f"{quoted(c.name)} {literal(c.sql_type) if c.sql_type else ''}" for c in columns
-        )
-        cells = zip(*(stored(rows[column.name], column) for column in columns), strict=True)
+    def _breaks(self, table: Table, check: Check, rows: pl.DataFrame) -> bool:
+        columns = [table.columns[name] for name in check.columns]
+        declared = (f"{quoted(c.name)} {c.sql_type and literal(c.sql_type)}" for c in columns)
+        cells = zip(*map(stored, rows, columns), strict=True)
         with reporting(self._failure), closing(sqlite3.connect(":memory:")) as trial:
             trial.execute(f"CREATE TABLE {table.sql_name} ({', '.join(declared)})")
             places = ", ".join("?" * len(columns))
             trial.executemany(f"INSERT INTO {table.sql_name} VALUES ({places})", cells)
-            return {check.name for check in checks if _breaks(trial, table, check)}
+            sql = f"SELECT 1 FROM {table.sql_name} WHERE NOT ({check.sql}\n) LIMIT 1"
+            return trial.execute(sql).fetchone() is not None
 
     def has_orphans(self, name: str) -> bool:
         """SQLite checks foreign keys only for a program that asks it to."""
@@ -124,11 +119,10 @@ class Reader(Database):
             return self._connection.execute(sql).fetchall()
 
     def _fetch(self, sql: str, columns: Sequence[Column]) -> Iterator[Sequence[pl.Series]]:
-        dtypes = [_as_fetched(column.dtype) for column in columns]
+        schema = {str(at): _as_fetched(column.dtype) for at, column in enumerate(columns)}
         with reporting(self._failure, on_rows=True):
             cursor, size = self._connection.execute(sql), _FIRST_ROWS
             while rows := self._next_rows(cursor, size):
-                schema = {str(at): dtype for at, dtype in enumerate(dtypes)}
                 batch = pl.DataFrame(rows, schema, orient="row")
                 fitting = _BYTES * len(rows) // (int(batch.estimated_size()) + 1)
                 size = max(min(_CELLS // len(columns), fitting), 1)
@@ -250,11 +244,3 @@ def _checks(sql: str, columns: list[str]) -> Iterator[Check]:
             is_named = before[0].upper() == "CONSTRAINT"
             name = unquoted(before[1]) if is_named else inside.strip()
             yield Check(name, inside, mentioned(inside, columns))
-
-
-def _breaks(trial: sqlite3.Connection, table: Table, check: Check) -> bool:
-    try:
-        found = trial.execute(f"SELECT 1 FROM {table.sql_name} WHERE NOT ({check.sql}\n) LIMIT 1")
-        return found.fetchone() is not None
-    except sqlite3.OperationalError:
-        return True

@@ -16,6 +16,7 @@ from tirai._io.databases.target import check_target
 from tirai.identity import DEFAULT_MODEL, fingerprint, load_model, read_key
 from tirai.release._policy.loading import VERSION
 from tirai.release._starter._staging.choices import MOST_REDACTED, TEXT, Chooser
+from tirai.release._starter._staging.references import type_column
 from tirai.release._starter._staging.relations import relate
 from tirai.release._starter._staging.sampled import Sampled
 from tirai.release._starter._staging.trial import Trial
@@ -94,8 +95,15 @@ class StagingStarter:
         if table is self.tables[0] and self._share is not None:
             yield f"share = {quoted(self._share)}"
         if guessed := [each for each in table.references if not each.is_declared]:
-            keys = {r.columns[0].name: f"{r.parent.name}.{r.keys[0].name}" for r in guessed}
+            keys = {r.columns[0].name: r.keys[0].place for r in guessed}
             yield f"foreign_keys = {inline(keys)}  # the catalogue does not declare these"
+        polymorphic = {
+            field.name: {types.name: {name: key.place for name, key in field.keys_by_type.items()}}
+            for field in table.fields.values()
+            if field.keys_by_type and (types := type_column(field))
+        }
+        if polymorphic:
+            yield f"polymorphic_keys = {inline(polymorphic)}"
 
     def notes(self) -> Iterator[str]:
         """For each table, whom it is about and which columns were not recognized."""

@@ -10,13 +10,14 @@ from typing import Any
 import polars as pl
 
 from tirai._columns.headings import words
+from tirai._relational.nouns import LABELS
 from tirai.identity import days_of, fake_kind
 from tirai.release._checks.column_names import names_a_measure
 from tirai.release._starter._draft import Treatment
-from tirai.release._starter._nouns import LABELS
 from tirai.release._starter._staging import harmless
 from tirai.release._starter._staging.keys import Keys, injective_terms
-from tirai.release._starter._staging.relations import is_anyones, is_of_a_framework, is_uuid
+from tirai.release._starter._staging.references import is_uuid
+from tirai.release._starter._staging.relations import is_anyones, is_of_a_framework
 from tirai.release._starter._staging.sampled import Field, Sampled
 from tirai.release._steps.redaction import FILLER, blanked
 
@@ -30,6 +31,8 @@ _NAMED_SECRET = r"(?i)secret|passw|token|credential|webhook|(?:key|pass|pwd|salt
 _SETTINGS = words("setting config configuration option preference parameter property variable env")
 # A number, or words.
 _PLAIN_SETTING = r"^(?:[-+0-9.,:% ]*|[\pL _/.,:-]*)$"
+# What refers to a kept key gets these options too.
+_OF_KEPT_KEYS = ("allow", "scramble_names")
 _JOTTINGS = words("note comment remark memo")
 _BARCODES = words("barcode ean gtin upc isbn")
 _OF_THINGS = LABELS | _BARCODES | words("code slug sku symbol brand model")
@@ -57,9 +60,8 @@ class Chooser:
                 is_optional = field.declared.nullable and field.table.is_reference(field)
                 return [self._keys.replacement(field), *[Treatment("null", _LAST)] * is_optional]
             reason = f"It holds the keys of {origin.table.name}, which are kept."
-            return [
-                kept if field is origin else _kept(field, reason, kept.options.get("allow", ()))
-            ]
+            alike = {key: each for key, each in kept.options.items() if key in _OF_KEPT_KEYS}
+            return [kept if field is origin else _kept(field, reason, **alike)]
         if origin and not origin.table.personal:
             reason = f"It holds the dates of {origin.table.name}, and so cannot be shifted."
             return [Treatment("quasi" if field.table.personal else "keep", reason)]
@@ -99,12 +101,18 @@ class Chooser:
         may_have = {"url"} if not table.personal or field.kind == "other" else set()
         if is_of_a_framework(table) or (field.words & _BARCODES and not table.personal):
             may_have |= {"card", "phone", "national_id", "device"}
-        if found <= may_have:
-            yield _kept(field, reason, sorted(found))
+        if field.heading.words[-1:] == ["id"]:
+            may_have.add("secret")
+        if is_of_a_framework(table) and field.declared.kind == "text":
+            # The next migration may have any title and checksum.
+            may_have |= {"name", "secret"}
+            found = found - {harmless.NAME, harmless.SURNAME} | {"name", "secret"}
+        if (allow := found - {harmless.SURNAME}) <= may_have:
+            yield _kept(field, reason, allow=sorted(allow), scramble_names=allow != found)
 
     def _recognized(self, field: Field) -> Iterator[Treatment]:
         kind = field.declared.kind
-        if kind in ("date", "timestamp") or _spells_dates(field) or _epoch(field):
+        if _has_dates(field):
             yield _shifted(field)
         elif kind == "json" or (kind == "text" and _spells_json(field)):
             yield from self._json(field)
@@ -140,15 +148,18 @@ class Chooser:
             yield from self._if_clean(field, "It has a few values, which are categories.")
 
     def _json(self, field: Field) -> Iterator[Treatment]:
+        if field.is_unique:
+            terms = {"kind": "token", "as_json": True, "distinct": True}
+            yield Treatment("fake", "It is JSON that must stay unique.", terms)
         if (fields := harmless.json_fields(field)) is None:
             yield Treatment("overwrite", "The names of its fields are data too.", {"value": "{}"})
             return
         kept, prose = fields
         if kept and self._search(field, lambda cells: blanked(cells, kept)):
             kept = []
-        terms = {"keep": kept, "redact": prose if prose and self._can_redact(field) else []}
+        shown = {"keep": kept, "redact": prose if prose and self._can_redact(field) else []}
         reason = "It is JSON. The texts and numbers of other fields are blanked."
-        yield Treatment("blank", reason, {name: each for name, each in terms.items() if each})
+        yield Treatment("blank", reason, {name: each for name, each in shown.items() if each})
 
     def _text(self, field: Field) -> Iterator[Treatment]:
         if self._can_redact(field):
@@ -161,12 +172,11 @@ class Chooser:
         return field.table.height <= MOST_REDACTED and self._has_model()
 
 
-def _kept(field: Field, reason: str, allow: Sequence[str] = ()) -> Treatment:
+def _kept(field: Field, reason: str, **options: object) -> Treatment:
     """The gate scans the source again, so the policy says where the scan is wrong."""
     terms: dict[str, Any] = {"kind": "other"} if field.role == "identifier" else {}
-    terms |= {"allow": list(allow)} if allow else {}
-    is_trait = field.role in ("quasi", "sensitive") and field.kind not in ("date", "year")
-    if field.table.personal and is_trait and not field.cells.dtype.is_nested():
+    terms |= {name: each for name, each in options.items() if each}
+    if field.is_trait:
         return Treatment(field.role, f"{field.reason} {reason}", terms)
     return Treatment("keep", reason, terms)
 
@@ -186,8 +196,10 @@ def _step(field: Field) -> float | None:
     return 10 ** (int(math.log10(field.usual)) - 1) if 100 <= field.usual < 1e15 else None
 
 
-def _spells_dates(field: Field) -> bool:
-    return field.declared.kind == "text" and field.matching(r"^\d{4}-\d\d-\d\d(?:$|[T ]\d)") >= 0.9
+def _has_dates(field: Field) -> bool:
+    kind = field.declared.kind
+    is_spelled = kind == "text" and field.matching(r"^\d{4}-\d\d-\d\d(?:$|[T ]\d)") >= 0.9
+    return kind in ("date", "timestamp") or is_spelled or bool(_epoch(field))
 
 
 def _spells_json(field: Field) -> bool:
@@ -235,7 +247,7 @@ def _limits(field: Field) -> dict[str, dt.date]:
 def _could_collide(field: Field) -> bool:
     """Whether two people's dates could meet in a unique key, once each is moved differently."""
     table = field.table
-    if not (field.declared.kind in ("date", "timestamp") or _spells_dates(field) or _epoch(field)):
+    if not _has_dates(field):
         return False
     owners = [{column.name for column in table.owner.columns}] if table.owner else []
     owners += [{table.key.name}] if table.key and table.key is not field else []
@@ -307,20 +319,16 @@ def _scrambled(field: Field) -> Treatment:
 
 def _made_up(field: Field) -> Iterator[tuple[str, dict[str, Any]]]:
     """Cells that say nothing. The column's default and the constants of its checks come first."""
-    kind, is_text = field.declared.kind, field.declared.kind == "text"
-    is_scrambled = kind in (
-        "text",
-        "integer",
-        "uuid",
-        "float",
-        "decimal",
-    ) or field.cells.dtype == pl.List(pl.String)
+    kind = field.declared.kind
+    is_list = field.cells.dtype in [pl.List(each) for each in (pl.String, pl.Int32, pl.Int64)]
+    is_coded = field.is_unique and field.declared.base_type.endswith(("macaddr", "ltree"))
+    is_scrambled = kind in ("text", "integer", "uuid", "float", "decimal") or is_list or is_coded
     scrambled = [("fake", _scrambled(field).options)] * is_scrambled
     scrambled += [("fake", {"kind": "token"})] * (kind == "binary")
     values: list[object] = [*_constants(field, field.declared.default or "")[:1], *_neutral(field)]
     for check in field.checks:
         values += _constants(field, check.sql)
-    if is_text:
+    if kind == "text":
         values = [value for value in values if len(str(value)) <= (field.max_length or math.inf)]
     overwritten = [("overwrite", {"value": value}) for value in values[:12]]
     return iter((scrambled or overwritten) if field.is_unique else overwritten + scrambled)

@@ -13,13 +13,13 @@ from tirai._columns.frames import frame_from_series
 from tirai._columns.headings import TERMS, words
 from tirai._columns.lexicon import FLAGS, MISSING, NAMES
 from tirai._columns.text import to_text
+from tirai._relational.nouns import rank
 from tirai.release._checks.column_names import names_a_measure, names_a_quantity, points_to_someone
 from tirai.release._staging.gate import can_spell, shapes_in
 from tirai.release._staging.layout import in_batches, kinds_of
+from tirai.release._staging.names import Names, has_secrets, names_people
 from tirai.release._starter._draft import K
-from tirai.release._starter._harmless import CATEGORIES, CODE_SYSTEMS
-from tirai.release._starter._nouns import rank
-from tirai.release._starter._staging.names import Names
+from tirai.release._starter._harmless import CATEGORIES, CODE_SYSTEMS, ICD
 from tirai.release._starter._staging.relations import is_of_a_framework
 from tirai.release._starter._staging.sampled import Field, Sampled, Values, flattened
 from tirai.release._steps.source_values import KINDS_SOUGHT, SourceValues, has_sought_shape
@@ -40,8 +40,9 @@ _MOST_CATEGORIES, _MOST_CODES = 500, 100_000
 _CODE = r"^[0-9A-Z][0-9A-Z.-]{0,17}$"
 NUMBER = r"^[-+]?\p{Sc}?(?:[0-9.,]+(?:[eE][-+]?[0-9]+)?|NaN|Infinity) ?[%+\p{Sc}]?$"
 TIME = r"^(?:[-+0-9:. @PTYMWDHSZ]|years?|mon(?:th)?s?|days?)+$"
-# What a search finds besides kinds: a value of the source's own columns, or what may be a secret.
-_OF_THE_SOURCE, _SECRET = "source", "secret"
+# What a search finds besides kinds: a value of the source's own columns, the name of one of its
+# people, or a surname in a few cells.
+_OF_THE_SOURCE, NAME, SURNAME = "source", "full name", "surname"
 
 
 def is_measure(values: Values) -> bool:
@@ -170,7 +171,7 @@ def _is_code(field: Field) -> bool:
     if counts is None or not counts["value"].replace("", None).str.contains(_CODE).all():
         return False
     # A record's number is one row's, where much of a code list is in common use.
-    is_icd = counts["value"].str.contains(r"^[A-Z][0-9][0-9A-Z](?:\.?[0-9A-Z]{1,4})?$").all()
+    is_icd = counts["value"].str.contains(ICD).all()
     return is_icd or 2 * counts.height <= counts["rows"].sum()
 
 
@@ -221,17 +222,8 @@ def _gather(value: object, name: str, leaves: dict[str, list[object]], names: Co
         leaves[name].append(value)
 
 
-def _has_secrets(cells: pl.Series) -> bool:
-    """A long run in which letters and digits alternate, or a password in a URL."""
-    if cells.dtype != pl.String:
-        return False
-    runs = cells.str.extract_all(r"[A-Za-z0-9]{20,}").explode()
-    is_random = runs.str.contains(r"[0-9][A-Za-z]|(?:[a-z][A-Z]{2}.*){2}")
-    return is_random.any() or cells.str.contains(r"://[^/\s:]*:[^/\s@]+@").any()
-
-
 class Search:
-    """The gate's search and one for names and secrets, on all rows of what would be kept."""
+    """The gate's search, on all rows of what would be kept."""
 
     def __init__(self, tables: Sequence[Sampled]) -> None:
         self._tables = tables
@@ -246,11 +238,14 @@ class Search:
                 found |= set(shapes_in(values))
                 if has_sought_shape(values) and len(self._source.rows_in(values)):
                     found.add(_OF_THE_SOURCE)
-                if not is_of_a_framework(field.table):
-                    if self._names.are_in(values):
-                        found.add(_OF_THE_SOURCE)
-                    if field.heading.words[-1:] != ["id"] and _has_secrets(values):
-                        found.add(_SECRET)
+                if self._names.are_in(values):
+                    found.add(NAME)
+                if not field.is_trait and (surnamed := len(self._names.with_surnames(values))):
+                    # Where most are the surnames of known people, the rest are other people's.
+                    is_rare = values.dtype == pl.String and 2 * surnamed <= values.count()
+                    found.add(SURNAME if is_rare else NAME)
+                if has_secrets(values):
+                    found.add("secret")
         elif field.declared.kind == "integer" and field.usual >= 1e6:
             # Among many large amounts, one is a phone's number by chance.
             values = field.column.unique()
@@ -260,7 +255,17 @@ class Search:
 
     @cached_property
     def _names(self) -> Names:
-        return Names(self._tables)
+        columns = {
+            table.declared.name: [
+                field.name
+                for field in table.fields.values()
+                if (field.kind, field.declared.kind) == ("name", "text")
+                and names_people(field.name, bool(table.rank))
+            ]
+            for table in self._tables
+            if table.personal
+        }
+        return Names(self._tables[0].database, columns)
 
     @cached_property
     def _source(self) -> SourceValues:

@@ -10,8 +10,7 @@ import polars as pl
 from tirai.identity import MOST, fake_kind
 from tirai.release._checks.column_names import points_to_someone
 from tirai.release._starter._draft import Treatment
-from tirai.release._starter._nouns import stem
-from tirai.release._starter._staging.relations import is_uuid, type_column
+from tirai.release._starter._staging.references import is_uuid, type_column
 from tirai.release._starter._staging.sampled import Field, Sampled
 from tirai.release._steps.source_values import KINDS_SOUGHT
 
@@ -51,8 +50,7 @@ class Keys:
     def replacement(self, field: Field) -> Treatment:
         origin, alike = self.origin(field), self._alike[field]
         assert origin
-        place = f"{origin.table.name}.{origin.name}"
-        reason = "It is a key of the table." if field is origin else f"It refers to {place}."
+        reason = "It is a key of the table." if field is origin else f"It refers to {origin.place}."
         kind = fake_kind(origin.column.alias(origin.name), origin.kind)
         kind = "ip" if origin.declared.base_type == "inet" else kind
         # Of binary keys, only a UUID's bytes can be permuted.
@@ -78,13 +76,9 @@ class Keys:
         if has_fakes and field.kind != "key" and not is_uuid(field):
             return None
         terms = {"domain": _SHARED} | _prefix(field)
-        if other := type_column(field):
-            kept = {
-                stem(t.declared.name.rpartition(".")[2]) for t in self._tables if not t.personal
-            }
-            types = other.text.unique().sort()
-            if names := [n for n in types if stem(re.split(r"[:.\\]", n)[-1]) in kept]:
-                terms["unless"] = {other.name: names}
+        kept = [name for name, key in field.keys_by_type.items() if not key.table.personal]
+        if kept and (types := type_column(field)):
+            terms["unless"] = {types.name: kept}
         return Treatment("key", "It looks like a key.", terms)
 
 
@@ -98,9 +92,7 @@ def injective_terms(alike: Sequence[Field], kind: str) -> dict[str, Any]:
 
 
 def _is_number(field: Field) -> bool:
-    dtype = field.cells.dtype
-    inner = dtype.inner if isinstance(dtype, pl.List) else dtype
-    return field.declared.kind == "integer" or inner.is_integer() or field.is_numeric
+    return field.declared.kind == "integer" or field.column.dtype.is_integer() or field.is_numeric
 
 
 def _is_named_key(field: Field) -> bool:

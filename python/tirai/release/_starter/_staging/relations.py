@@ -1,24 +1,20 @@
-"""Finds how the tables of a source refer to each other, and whom each is about, if anyone."""
+"""Finds whom each table of a source is about, if anyone, and the reference that leads to them."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-import polars as pl
-
 from tirai._columns.headings import PERSON, TERMS, WHICH_NAME, words
-from tirai._columns.text import to_text
 from tirai._dp.person_key import is_person_key
-from tirai.release._checks.column_names import RELATIONS, points_to_someone
-from tirai.release._starter._nouns import (
+from tirai._relational.nouns import (
     EVENTS,
     LABELS,
     THINGS,
     Rank,
-    abbreviates,
-    can_play,
     rank,
     stem,
 )
+from tirai.release._checks.column_names import points_to_someone
+from tirai.release._starter._staging.references import find_references, type_column
 from tirai.release._starter._staging.sampled import Field, Reference, Sampled
 
 # The tables in which frameworks keep their own state.
@@ -47,21 +43,11 @@ IDENTIFYING = words(
 )
 _IN_CHARGE = words("head lead leader manager supervisor boss owner")
 _CODES = words("code cd slug sku key version checksum symbol abbreviation abbr iso")
-_UUID = r"^(?i)[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12}$"
 
 
 def relate(tables: Sequence[Sampled]) -> list[Sampled]:
     """Gives the tables with the people first, and of those the main ones."""
-    by_name = {table.declared.name: table for table in tables}
-    for table in tables:
-        for key in table.declared.foreign_keys:
-            if parent := by_name.get(key.parent):
-                ours = tuple(table.fields[name] for name in key.columns)
-                theirs = tuple(parent.fields[name] for name in key.parent_columns)
-                table.references.append(Reference(ours, theirs))
-    for table in tables:
-        free = [field for field in table.fields.values() if not table.is_reference(field)]
-        table.references += filter(None, (_undeclared(field, tables) for field in free))
+    find_references(tables)
     _find_people(tables)
     _find_personal(tables)
     _find_owners(tables)
@@ -79,51 +65,6 @@ def is_of_a_framework(table: Sampled) -> bool:
         field.heading.terms & _NEVER_IN_FRAMEWORKS or is_person_key(field.name)
         for field in table.fields.values()
     )
-
-
-def is_uuid(field: Field) -> bool:
-    return field.declared.kind == "uuid" or field.matching(_UUID) >= 0.9
-
-
-def type_column(field: Field) -> Field | None:
-    """Of a polymorphic key, such as `owner_id`, the column that names its table: `owner_type`."""
-    kinds = {(*stem(field.name), word) for word in ("type", "kind", "table")}
-    found = (each for each in field.table.fields.values() if stem(each.name) in kinds)
-    return next(found, None) if field.is_named_as_key and stem(field.name) else None
-
-
-def _undeclared(field: Field, tables: Sequence[Sampled]) -> Reference | None:
-    """The key that the column's name points to, if that has most of its values."""
-    is_own = field is field.table.key and field.noun in ("", field.table.noun)
-    if is_own or field.declared.kind not in ("integer", "uuid", "text"):
-        return None
-    named = [(_by_name(field, table), table.key) for table in tables if table.key]
-    for strength, key in sorted(named, key=lambda each: (-each[0], -rank(each[1].table.noun))):
-        is_role = strength == 1 and not type_column(field)
-        if key is field or not (strength > 1 or is_role or (is_uuid(field) and is_uuid(key))):
-            continue
-        if _is_among(field, key, 0.5 if strength > 1 else 0.9) if field.size else strength > 1:
-            return Reference((field,), (key,), is_declared=False)
-    return None
-
-
-def _by_name(field: Field, parent: Sampled) -> int:
-    """3 for the table's whole name, 2 for its noun, 1 for a role that its people can play."""
-    word, is_key = field.noun, field.is_named_as_key
-    if not word or not (is_key or field.heading.words[-1] == word):
-        return 0
-    if stem(field.name) == stem(parent.declared.name.rpartition(".")[2]):
-        return 3
-    if abbreviates(word, parent.noun):
-        return 2
-    is_inward = parent is field.table and is_key and not RELATIONS.isdisjoint(field.words)
-    return int(is_inward or (points_to_someone(field.name) and can_play(word, parent.noun)))
-
-
-def _is_among(field: Field, key: Field, least: float) -> bool:
-    ours = field.text.unique()
-    found = pl.concat(ours.filter(ours.is_in(to_text(each).implode())) for each in key.batches())
-    return found.n_unique() >= least * len(ours)
 
 
 def _parents(table: Sampled) -> Iterator[Sampled]:
@@ -145,11 +86,11 @@ def _find_people(tables: Sequence[Sampled]) -> None:
         named = any(map(holds_names, table.fields.values()))
         return named or not kinds.isdisjoint({"email", "national_id", "birth_date"})
 
-    for table in (table for table in tables if table.is_named_for_people):
+    for table in (table for table in tables if rank(table.noun)):
         to_people = [
             each
             for each in table.references
-            if each.parent is not table and each.parent.is_named_for_people and not each.is_audit
+            if each.parent is not table and rank(each.parent.noun) and not each.is_audit
         ]
         keys = {table.declared.primary_key, *table.declared.unique}
         extends = any(tuple(c.name for c in each.columns) in keys for each in to_people)

@@ -11,10 +11,10 @@ import polars as pl
 from tirai._io.databases import catalogue
 from tirai._io.databases.catalogue import Key
 from tirai._io.databases.database import Database
+from tirai._relational.nouns import Rank, is_named_as_key, noun
 from tirai.identity import KINDS, Profile, scan
 from tirai.release._staging.layout import in_batches
 from tirai.release._starter._draft import Treatment
-from tirai.release._starter._nouns import Rank, is_named_as_key, noun, rank
 from tirai.release._steps.read import SCANNED
 from tirai.release._steps.source_values import as_one_text
 
@@ -47,8 +47,21 @@ class Field(Values):
         self.table, self.reason = table, reason
         self.declared = table.declared.columns[name]
         self.checks = [check for check in table.declared.checks if name in check.columns]
+        # Of a polymorphic key, the key that it holds for each value of its type column.
+        self.keys_by_type: dict[str, Field] = {}
         # What may become of it, the best first. The policy gets the first.
         self.choices: list[Treatment] = []
+
+    @property
+    def place(self) -> str:
+        """As a policy refers to it."""
+        return f"{self.table.name}.{self.name}"
+
+    @property
+    def is_trait(self) -> bool:
+        """Whether it is a quasi-identifier or a sensitive fact of a person's."""
+        is_one = self.role in ("quasi", "sensitive") and self.kind not in ("date", "year")
+        return is_one and self.table.personal and not self.is_list
 
     @property
     def keys(self) -> list[Key]:
@@ -106,7 +119,8 @@ class Sampled:
         self.scan = scan(self.frame)
         found = self.scan.select("column", "kind", "reason").iter_rows()
         self.fields = {each[0]: Field(self, *each) for each in found}
-        self.noun = noun(declared.name.rpartition(".")[2])
+        self.bare_name = declared.name.rpartition(".")[2]
+        self.noun = noun(self.bare_name)
         self.references: list[Reference] = []
 
         self.personal = False
@@ -122,10 +136,6 @@ class Sampled:
         primary = [self.fields[name] for name in self.declared.primary_key]
         own = (f for f in self.fields.values() if f.is_named_as_key and f.noun in ("", self.noun))
         return next((f for f in primary or own if len(primary) == 1 or _never_repeats(f)), None)
-
-    @property
-    def is_named_for_people(self) -> bool:
-        return bool(rank(self.noun))
 
     @property
     def root(self) -> "Sampled":

@@ -13,6 +13,7 @@ from tirai._io.databases.catalogue import Check
 from tirai.release._policy.columns import AS_WRITTEN, Column
 from tirai.release._policy.model import Fake, Redact
 from tirai.release._staging.dates import Offsets
+from tirai.release._staging.names import Names
 from tirai.release._staging.people import WHO
 from tirai.release._staging.treating import Treatments, in_order
 from tirai.release._starter._staging.sampled import Field, Sampled
@@ -31,7 +32,7 @@ class Trial:
         key, nothing = secrets.token_bytes(32), SourceValues()
         redaction = Redaction(Redact(model=False), Fake(), key, {"tag"})
         replacements = Replacements(Fake(), key, nothing, redaction)
-        self._treatments = Treatments(replacements, Offsets(max_days), nothing)
+        self._treatments = Treatments(replacements, Offsets(max_days), nothing, Names())
         self._treated: dict[tuple[Field, int], pl.Series | None] = {}
 
     def settle(self, table: Sampled) -> list[str]:
@@ -58,12 +59,9 @@ class Trial:
     def _changes(self, table: Sampled, check: Check, picks: Picks) -> Iterator[Picks]:
         """Other choices for one of its columns, then for two, and so on. Kept ones change last."""
         fields = [table.fields[name] for name in check.columns]
-        kept = [
-            f
-            for f in fields
-            if _terms(f, picks[f]).action in AS_WRITTEN and not _terms(f, picks[f]).coarsens
-        ]
-        for pool in ([field for field in fields if field not in kept], fields):
+        terms = {field: _terms(field, picks[field]) for field in fields}
+        changed = [f for f, each in terms.items() if each.action not in AS_WRITTEN or each.coarsens]
+        for pool in (changed, fields):
             for count in range(1, len(pool) + 1):
                 for some in combinations(pool, count):
                     others = ([p for p in self._workable(f) if p != picks[f]] for f in some)
@@ -84,17 +82,14 @@ class Trial:
         return table.database.violations(table.declared.name, in_order(terms, rows))
 
     def _cells(self, field: Field, pick: int) -> pl.Series | None:
+        if field.declared.generated:
+            return field.cells
         if (field, pick) not in self._treated:
             column = _terms(field, pick)
             rows = field.table.frame if field.checks else field.table.frame.head(100)
             who = pl.Series(WHO, np.random.default_rng(0).integers(2**60, size=rows.height))
             try:
-                is_made = column.action != "generated"
-                made = (
-                    self._treatments.of_column(field.name, column, rows, who)
-                    if is_made
-                    else field.cells
-                )
+                made = self._treatments.of_column(field.name, column, rows, who)
             except (InvalidValue, InvalidType):
                 made = None
             self._treated[field, pick] = made

@@ -2,9 +2,7 @@
 
 from enum import IntEnum
 
-from tirai._columns.headings import KEY, NAME, THING, read_heading, words
-from tirai._dp.person_key import PEOPLE, STAFF
-from tirai.release._checks.column_names import RELATIONS
+from tirai._columns.headings import KEY, NAME, PEOPLE, RELATIONS, STAFF, THING, read_heading, words
 
 KEY_WORDS = KEY | words("code cd sk fk")
 # Each row of such a table is something that happened, often to a person.
