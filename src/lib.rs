@@ -9,6 +9,7 @@ pub mod generalize;
 pub mod graphical;
 pub mod groups;
 pub mod identity;
+mod lanes;
 pub mod learn;
 mod machine;
 pub mod marginals;

@@ -7,11 +7,10 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-pub(super) const LANES: usize = 8;
+use crate::lanes::{LANES, Lanes, pick};
+
 /// Rows whose cells are looked up together.
 pub(super) const BLOCK: usize = 64;
-
-type Lanes = [f32; LANES];
 
 /// A factor's weights as they are laid out while one column is edited: with that column last.
 pub(super) struct Turned {
@@ -182,7 +181,7 @@ fn draw(logits: &mut [Lanes], padding: &Lanes, die: f32) -> Option<usize> {
     for lane in 0..LANES {
         last[lane] += padding[lane];
     }
-    let (mut tops, mut sums) = ([f32::MIN; LANES], [0f32; LANES]);
+    let mut tops = [f32::MIN; LANES];
     for lanes in logits.iter() {
         for lane in 0..LANES {
             tops[lane] = if lanes[lane] > tops[lane] { lanes[lane] } else { tops[lane] };
@@ -195,24 +194,9 @@ fn draw(logits: &mut [Lanes], padding: &Lanes, die: f32) -> Option<usize> {
     for lanes in logits.iter_mut() {
         for lane in 0..LANES {
             lanes[lane] = exp(lanes[lane] - top);
-            sums[lane] += lanes[lane];
         }
     }
-    // A lane is drawn first, and then a place in it. Both are counted, as a branch would be missed.
-    let mut below = [0f32; LANES + 1];
-    for lane in 0..LANES {
-        below[lane + 1] = below[lane] + sums[lane];
-    }
-    let (point, mut lane, mut place) = (die * below[LANES], 0, 0);
-    for &sum in &below[1..LANES] {
-        lane += usize::from(sum <= point);
-    }
-    let mut reached = below[lane];
-    for lanes in logits.iter() {
-        reached += lanes[lane];
-        place += usize::from(reached <= point);
-    }
-    (place < logits.len()).then_some(place * LANES + lane)
+    pick(logits, die)
 }
 
 /// `e^x` for `x <= 0`, closely where that matters, in a form that vectorizes. It is zero below -20.

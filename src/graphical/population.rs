@@ -8,8 +8,9 @@
 use rayon::prelude::*;
 
 use super::field::Measurement;
-use super::gibbs::{BLOCK, LANES, Resolution, Turned, add_keys, draw_column, exp};
+use super::gibbs::{BLOCK, Resolution, Turned, add_keys, draw_column, exp};
 use crate::error::require;
+use crate::lanes::LANES;
 use crate::machine::zeroed;
 use crate::marginals::{Grouping, Marginal, Table};
 use crate::noise::Stream;

@@ -7,10 +7,8 @@ use multiversion::multiversion;
 
 use crate::Result;
 use crate::error::require;
+use crate::lanes::{LANES, Lanes};
 use crate::machine::zeroed;
-
-pub(super) const LANES: usize = 8;
-pub(super) type Lanes = [f32; LANES];
 
 /// A table with `size` entries a row, each row padded with zeros to whole lanes.
 pub(super) fn in_lanes(table: &[f32], size: usize) -> Result<Vec<Lanes>> {

@@ -6,10 +6,11 @@
 use multiversion::multiversion;
 use rayon::prelude::*;
 
-use super::chances::{LANES, Lanes, in_lanes};
+use super::chances::in_lanes;
 use super::memory::{MEMORIES, Memory};
 use super::{is_below, require_runs};
 use crate::error::require;
+use crate::lanes::{LANES, Lanes, pick};
 use crate::machine::zeroed;
 use crate::noise::{Source, Stream};
 use crate::{Result, Stop};
@@ -188,7 +189,7 @@ fn draw_batch(
                     }
                     let die = (dice.next().unwrap_or(&0) >> 8) as f32 / (1 << 24) as f32;
                     let instead = if last < column.size { last } else { 0 };
-                    pick(product, die).map_or(instead, |code| code.min(column.size - 1))
+                    pick(product, die).map_or(instead, |code| (code as u16).min(column.size - 1))
                 };
                 (slots[slot_of(at)][lane], codes[at][row]) = (code, code);
                 memories[at][lane].push(code);
@@ -202,30 +203,4 @@ fn draw_batch(
             }
         }
     }
-}
-
-/// A position with a chance in proportion to its weight, from a uniform `die`, if any has one.
-#[inline(always)]
-fn pick(weights: &[Lanes], die: f32) -> Option<u16> {
-    let mut sums = [0f32; LANES];
-    for weights in weights {
-        for lane in 0..LANES {
-            sums[lane] += weights[lane];
-        }
-    }
-    // A lane is drawn first, and then a place in it. Both are counted, as a branch would be missed.
-    let mut below = [0f32; LANES + 1];
-    for lane in 0..LANES {
-        below[lane + 1] = below[lane] + sums[lane];
-    }
-    let (point, mut lane, mut place) = (die * below[LANES], 0, 0);
-    for &sum in &below[1..LANES] {
-        lane += usize::from(sum <= point);
-    }
-    let mut reached = below[lane];
-    for weights in &weights[..weights.len() - 1] {
-        reached += weights[lane];
-        place += usize::from(reached <= point);
-    }
-    (weights[place][lane] > 0.0).then_some((place * LANES + lane) as u16)
 }
