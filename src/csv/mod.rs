@@ -4,19 +4,28 @@
 //! reads as depends on no other row.
 
 mod column;
+mod glance;
+mod marks;
 mod records;
+mod regular;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, UInt64Array};
 use rayon::prelude::*;
 
 use column::Column;
+use glance::Glance;
 pub use records::Dialect;
-use records::{Records, cell};
+use records::{Records, Rows};
+
+use crate::Error;
+use crate::error::require;
+use crate::machine::pieces;
 
 pub const MOST_CELL_BYTES: usize = 1 << 20;
 pub const MOST_ROW_BYTES: usize = 1 << 25;
@@ -46,6 +55,7 @@ pub type Batch = Vec<ArrayRef>;
 
 pub struct Reader {
     dialect: Dialect,
+    glance: Glance,
     header: Vec<String>,
     places: Vec<usize>,
     numbered: bool,
@@ -81,9 +91,11 @@ impl Reader {
         places: Vec<usize>,
         numbered: bool,
         first_line: u64,
-    ) -> Self {
-        Reader {
+    ) -> Result<Self, Error> {
+        require(places.iter().all(|&at| at < header.len()), "The header has no such column.")?;
+        Ok(Reader {
             dialect,
+            glance: Glance::new(dialect),
             header,
             places,
             numbered,
@@ -92,7 +104,7 @@ impl Reader {
             is_behind: false,
             repeats: 0,
             last_rows: VecDeque::new(),
-        }
+        })
     }
 
     /// The rows that `block` completes, without the empty ones. A block may end anywhere.
@@ -104,10 +116,10 @@ impl Reader {
         let mut start = std::mem::take(&mut self.pending);
         start.extend_from_slice(texts[0]);
         texts[0] = &start;
-        let pieces: Vec<Piece> = texts.par_iter().map(|text| self.parse(text)).collect();
+        let parsed: Vec<Piece> = texts.par_iter().map(|text| self.parse(text)).collect();
         let mut batches = Vec::new();
         self.is_behind = false;
-        for (text, piece) in texts.into_iter().zip(pieces) {
+        for (text, piece) in texts.into_iter().zip(parsed) {
             if self.is_behind {
                 self.pending.extend_from_slice(text);
             } else if self.pending.is_empty() {
@@ -208,45 +220,70 @@ impl Reader {
         });
         let most_rows = self.most_rows();
         let (mut records, mut scratch) = (Records::new(text, dialect, width), Vec::new());
-        while let Some(bounds) = records.next()? {
-            let (cells, end) = (bounds.len() - 1, bounds[bounds.len() - 1]);
-            if end - bounds[0] > MOST_ROW_BYTES {
+        while let Some((found, lines)) = records.next()? {
+            let rows = found.only(0..found.len().min(most_rows - piece.rows));
+            if rows.start(rows.len()) - rows.start(0) > MOST_ROW_BYTES {
                 return Err(Cause::LongRow);
             }
-            let mut filled = |at| cell(text, bounds, at, dialect, &mut scratch).len > 0;
-            if cells > named && (named..cells).any(&mut filled) {
-                return Err(Cause::ExtraCells);
-            }
-            let opening = text[bounds[0]];
-            if dialect.is_plain(opening) || (0..cells).any(filled) {
+            // The rows from this one on are yet to be added.
+            let mut waiting = 0;
+            for row in 0..rows.len() {
+                let opening = text[rows.start(row)];
+                if rows.cells <= named && !may_open_header[usize::from(opening)] {
+                    continue;
+                }
+                let mut filled = |at| rows.cell(row, at, &mut scratch).len > 0;
+                if (named..rows.cells).any(&mut filled) {
+                    (piece.bytes, piece.lines) = (rows.start(row), piece.lines + row as u64);
+                    return Err(Cause::ExtraCells);
+                }
+                if !(0..rows.cells).any(filled) {
+                    self.add(piece, rows, waiting..row, &mut scratch)?;
+                    waiting = row + 1;
+                    continue;
+                }
                 // Each of several joined files may have brought its byte-order mark.
-                let mut repeats = |at: usize| {
-                    let found = cell(text, bounds, at, dialect, &mut scratch).bytes();
+                let repeats = |at: usize| {
+                    let found = rows.cell(row, at, &mut scratch).bytes();
                     let found = found.strip_prefix("\u{feff}".as_bytes()).unwrap_or(found);
                     found == self.header[at].as_bytes()
                 };
-                if may_open_header[usize::from(opening)] {
-                    piece.repeats += u64::from((0..named).all(&mut repeats));
-                }
-                for (column, &at) in piece.columns.iter_mut().zip(&self.places) {
-                    let found = cell(text, bounds, at, dialect, &mut scratch);
-                    if found.len > MOST_CELL_BYTES {
-                        return Err(Cause::LongCell(at));
-                    }
-                    column.push(found);
-                }
-                if self.numbered {
-                    piece.starts.push(piece.lines);
-                }
-                piece.last_rows[piece.rows % LAST_ROWS] = (piece.lines, bounds[0], end);
-                piece.rows += 1;
+                piece.repeats += u64::from((0..named).all(repeats));
             }
-            (piece.bytes, piece.lines) = (end, records.lines);
-            if piece.rows == most_rows {
+            self.add(piece, rows, waiting..rows.len(), &mut scratch)?;
+            piece.bytes = rows.start(rows.len());
+            piece.lines = lines - (found.len() - rows.len()) as u64;
+            if piece.rows == most_rows || rows.len() < found.len() {
                 piece.is_full = true;
                 break;
             }
         }
+        Ok(())
+    }
+
+    /// Adds `some` of the rows, of which the very first starts at the piece's `lines`.
+    fn add(
+        &self,
+        piece: &mut Piece,
+        rows: Rows,
+        some: Range<usize>,
+        scratch: &mut Vec<u8>,
+    ) -> Result<(), Cause> {
+        for block in pieces(some.clone(), 64) {
+            for (column, &at) in piece.columns.iter_mut().zip(&self.places) {
+                let cells = (rows.only(block.clone()), at);
+                column.extend(cells, &self.glance, scratch).ok_or(Cause::LongCell(at))?;
+            }
+        }
+        let line = |row: usize| piece.lines + row as u64;
+        if self.numbered {
+            piece.starts.extend(some.clone().map(line));
+        }
+        for row in some.clone().rev().take(LAST_ROWS) {
+            let place = (piece.rows + row - some.start) % LAST_ROWS;
+            piece.last_rows[place] = (line(row), rows.start(row), rows.start(row + 1));
+        }
+        piece.rows += some.len();
         Ok(())
     }
 }

@@ -3,7 +3,11 @@
 //! A quote opens a cell only at its start, spaces aside, and is text anywhere else, as it is to a
 //! spreadsheet. Only spaces may follow the quote that closes a cell.
 
+use std::ops::Range;
+
 use super::Cause;
+use super::marks::Marks;
+use super::regular::{self, MOST_BOUNDS, STRETCH};
 
 /// All three are ASCII, and differ.
 #[derive(Clone, Copy)]
@@ -22,90 +26,55 @@ impl Dialect {
     }
 }
 
-/// The places of the bytes that mean something in a dialect, in order.
-struct Marks<'a> {
-    text: &'a [u8],
-    sought: [u8; 3],
-    /// The 64 bytes before `end` have a bit for each mark that is yet to be given.
-    end: usize,
-    bits: u64,
-}
-
-impl Iterator for Marks<'_> {
-    type Item = usize;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<usize> {
-        while self.bits == 0 {
-            let rest = self.text.get(self.end..)?;
-            self.bits = match rest.first_chunk() {
-                Some(chunk) => matches_in_chunk(chunk, self.sought),
-                None => matches(rest, self.sought),
-            };
-            self.end += 64;
-        }
-        let at = self.end - 64 + self.bits.trailing_zeros() as usize;
-        self.bits &= self.bits - 1;
-        Some(at)
-    }
-}
-
-#[inline(always)]
-fn matches(bytes: &[u8], [a, b, c]: [u8; 3]) -> u64 {
-    let found = bytes.iter().map(|&byte| u64::from((byte == a) | (byte == b) | (byte == c)));
-    found.enumerate().fold(0, |bits, (at, bit)| bits | bit << at)
-}
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn matches_in_chunk(chunk: &[u8; 64], [a, b, c]: [u8; 3]) -> u64 {
-    use std::arch::x86_64::{
-        __m128i, _mm_cmpeq_epi8, _mm_movemask_epi8, _mm_or_si128, _mm_set1_epi8,
-    };
-    let (lanes, mut bits): ([__m128i; 4], u64) = (bytemuck::cast(*chunk), 0);
-    for (at, &lane) in lanes.iter().enumerate() {
-        // SAFETY: every x86-64 processor has SSE2, and these touch no memory.
-        let found = unsafe {
-            let a = _mm_cmpeq_epi8(lane, _mm_set1_epi8(a as i8));
-            let b = _mm_cmpeq_epi8(lane, _mm_set1_epi8(b as i8));
-            let c = _mm_cmpeq_epi8(lane, _mm_set1_epi8(c as i8));
-            _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(a, b), c))
-        };
-        bits |= (found as u64) << (16 * at);
-    }
-    bits
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn matches_in_chunk(chunk: &[u8; 64], sought: [u8; 3]) -> u64 {
-    matches(chunk, sought)
-}
-
 pub struct Records<'a> {
+    text: &'a [u8],
     marks: Marks<'a>,
     dialect: Dialect,
+    width: usize,
     bounds: Vec<usize>,
     start: usize,
+    /// Up to here, rows are found one at a time.
+    irregular: usize,
     /// The line breaks so far.
-    pub lines: u64,
+    lines: u64,
 }
 
 impl<'a> Records<'a> {
     /// No row may have more than `width` cells.
     pub fn new(text: &'a [u8], dialect: Dialect, width: usize) -> Self {
         let Dialect { separator, quote, end_of_line } = dialect;
-        let sought = [separator, end_of_line, quote.unwrap_or(separator)];
-        let marks = Marks { text, sought, end: 0, bits: 0 };
-        Records { marks, dialect, bounds: vec![0; width + 1], start: 0, lines: 0 }
+        let marks = Marks::new(text, [separator, end_of_line, quote.unwrap_or(separator)]);
+        let bounds = vec![0; MOST_BOUNDS.max(width + 1)];
+        Records { text, marks, dialect, width, bounds, start: 0, irregular: 0, lines: 0 }
     }
 
-    /// Where each cell of the next row starts, and then where the row after it does.
+    /// The next rows, and the line breaks up to their end. If they are several, each is one line.
     ///
-    /// It gives `None` if the text ends before that row has.
+    /// It gives `None` if the text ends before another row has.
     #[inline(always)]
-    pub fn next(&mut self) -> Result<Option<&[usize]>, Cause> {
-        let (text, Dialect { separator, end_of_line, .. }) = (self.marks.text, self.dialect);
+    pub fn next(&mut self) -> Result<Option<(Rows<'_>, u64)>, Cause> {
+        let (text, dialect, mut cells, mut count) = (self.text, self.dialect, self.width, 0);
+        if self.start >= self.irregular {
+            count = regular::find((text, self.start), dialect, cells, &mut self.bounds);
+        }
+        if count > 0 {
+            (self.start, self.lines) = (self.bounds[count * cells], self.lines + count as u64);
+            self.marks.go_on_at(self.start);
+        } else {
+            if self.start >= self.irregular {
+                self.irregular = self.start + STRETCH;
+            }
+            let Some(found) = self.one_row()? else { return Ok(None) };
+            (cells, count) = (found, 1);
+        }
+        let bounds = &self.bounds[..=count * cells];
+        Ok(Some((Rows { text, dialect, bounds, cells, count }, self.lines)))
+    }
+
+    /// Writes the bounds of the next row, and gives the number of its cells.
+    #[inline(always)]
+    fn one_row(&mut self) -> Result<Option<usize>, Cause> {
+        let (text, Dialect { separator, end_of_line, .. }) = (self.text, self.dialect);
         let (mut cells, mut start) = (0, self.start);
         self.bounds[0] = start;
         while let Some(mut at) = self.marks.next() {
@@ -117,10 +86,10 @@ impl<'a> Records<'a> {
                 at = end;
             }
             (cells, start) = (cells + 1, at + 1);
-            *self.bounds.get_mut(cells).ok_or(Cause::ExtraCells)? = start;
+            *self.bounds[..=self.width].get_mut(cells).ok_or(Cause::ExtraCells)? = start;
             if text[at] == end_of_line {
                 (self.start, self.lines) = (start, self.lines + 1);
-                return Ok(Some(&self.bounds[..=cells]));
+                return Ok(Some(cells));
             }
         }
         Ok(None)
@@ -129,7 +98,7 @@ impl<'a> Records<'a> {
     /// The separator or line break that ends the cell whose opening quote was the last mark.
     #[inline(always)]
     fn end_of_quoted(&mut self, quote: u8) -> Result<Option<usize>, Cause> {
-        let text = self.marks.text;
+        let text = self.text;
         while let Some(at) = self.marks.next() {
             if text[at] != quote {
                 self.lines += u64::from(text[at] == self.dialect.end_of_line);
@@ -183,38 +152,65 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// The cell at a place in a row, without its quotes or the spaces around it. A missing one is empty.
-#[inline(always)]
-pub fn cell<'a>(
-    text: &'a [u8],
-    bounds: &[usize],
-    place: usize,
+/// Consecutive rows. If they are several, each has as many cells as the header.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub text: &'a [u8],
     dialect: Dialect,
-    scratch: &'a mut Vec<u8>,
-) -> Cell<'a> {
-    let Some(&[start, next]) = bounds.get(place..place + 2) else { return Cell::of(&[]) };
-    let mut end = next - 1;
-    if dialect.is_plain(text[start]) && text[end - 1] > b' ' {
-        return Cell { rest: &text[start..], len: end - start };
+    /// Where each cell starts, and then where the row after them does.
+    pub bounds: &'a [usize],
+    pub cells: usize,
+    count: usize,
+}
+
+impl<'a> Rows<'a> {
+    pub fn len(self) -> usize {
+        self.count
     }
-    if place + 2 == bounds.len() && end > start && text[end - 1] == b'\r' {
-        end -= 1;
+
+    /// Where that row starts, which may be the one after the last.
+    #[inline(always)]
+    pub fn start(self, row: usize) -> usize {
+        self.bounds[row * self.cells]
     }
-    let (start, end) = trimmed(text, start, end);
-    if start == end || Some(text[start]) != dialect.quote {
-        return Cell { rest: &text[start..], len: end - start };
+
+    #[inline(always)]
+    pub fn only(self, rows: Range<usize>) -> Self {
+        let bounds = &self.bounds[rows.start * self.cells..=rows.end * self.cells];
+        Rows { bounds, count: rows.len(), ..self }
     }
-    let (quote, (start, end)) = (text[start], trimmed(text, start + 1, end - 1));
-    if !text[start..end].contains(&quote) {
-        return Cell { rest: &text[start..], len: end - start };
+
+    /// A cell without its quotes or the spaces around it. A missing one is empty.
+    #[inline(always)]
+    pub fn cell(self, row: usize, place: usize, scratch: &'a mut Vec<u8>) -> Cell<'a> {
+        if place >= self.cells {
+            return Cell::of(&[]);
+        }
+        let at = row * self.cells + place;
+        let (rest, mut len) =
+            (&self.text[self.bounds[at]..], self.bounds[at + 1] - 1 - self.bounds[at]);
+        if len == 0 || (self.dialect.is_plain(rest[0]) && rest[len - 1] > b' ') {
+            return Cell { rest, len };
+        }
+        if place + 1 == self.cells && rest[len - 1] == b'\r' {
+            len -= 1;
+        }
+        let (start, end) = trimmed(rest, 0, len);
+        if start == end || Some(rest[start]) != self.dialect.quote {
+            return Cell { rest: &rest[start..], len: end - start };
+        }
+        let (quote, (start, end)) = (rest[start], trimmed(rest, start + 1, end - 1));
+        if !rest[start..end].contains(&quote) {
+            return Cell { rest: &rest[start..], len: end - start };
+        }
+        scratch.clear();
+        let mut is_second = true;
+        scratch.extend(rest[start..end].iter().filter(|&&byte| {
+            is_second ^= byte == quote;
+            is_second
+        }));
+        Cell::of(scratch)
     }
-    scratch.clear();
-    let mut is_second = true;
-    scratch.extend(text[start..end].iter().filter(|&&byte| {
-        is_second ^= byte == quote;
-        is_second
-    }));
-    Cell::of(scratch)
 }
 
 #[inline(always)]

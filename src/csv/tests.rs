@@ -2,6 +2,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 
 use super::*;
+use crate::noise::Source;
 
 type Rows = Vec<(u64, Vec<String>)>;
 
@@ -46,7 +47,7 @@ fn by_hand(text: &[u8]) -> Option<Rows> {
 
 fn in_blocks(text: &[u8], size: usize) -> Result<Rows, Fault> {
     let header = ["x", "y", "z"].map(String::from).into();
-    let mut reader = Reader::new(DIALECT, header, vec![0, 1, 2], true, 2);
+    let mut reader = Reader::new(DIALECT, header, vec![0, 1, 2], true, 2).unwrap();
     let (mut batches, mut rows) = (Vec::new(), Rows::new());
     for block in text.chunks(size) {
         batches.extend(reader.read(block)?);
@@ -67,28 +68,56 @@ fn in_blocks(text: &[u8], size: usize) -> Result<Rows, Fault> {
     Ok(rows)
 }
 
+/// Checks the text whole and in blocks of that size, and gives whether it is well formed.
+fn reads_as_by_hand(text: &[u8], size: usize) -> bool {
+    let (whole, expected) = (in_blocks(text, usize::MAX), by_hand(text));
+    assert_eq!(whole.as_ref().ok(), expected.as_ref(), "{:?}", String::from_utf8_lossy(text));
+    assert_eq!(in_blocks(text, size), whole);
+    expected.is_some()
+}
+
+fn dice() -> impl FnMut(usize) -> usize {
+    let mut stream = Source::seeded(1).stream(0);
+    move |bound| stream.below(bound as u64) as usize
+}
+
 #[test]
 fn random_text_reads_as_it_does_by_hand_wherever_it_is_cut() {
     let tidy =
         ["a", "é", "a long cell of text", ",", "\n", "\n", "\r\n", " ", "\0", "\n\"a,\n\"\"\","];
     let wild: Vec<&[u8]> =
         tidy.iter().map(|part| part.as_bytes()).chain([&b"\""[..], b"\r", b"\xff"]).collect();
-    let mut state = 1_u64;
-    let mut below = |bound: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % bound
-    };
-    let mut well_formed = 0;
+    let (mut below, mut well_formed) = (dice(), 0);
     for _ in 0..20_000 {
         let kinds = tidy.len() + below(4);
         let mut text: Vec<u8> = (0..below(80)).flat_map(|_| wild[below(kinds)].to_vec()).collect();
         text.push(b'\n');
-        let (whole, expected) = (in_blocks(&text, usize::MAX), by_hand(&text));
-        assert_eq!(whole.as_ref().ok(), expected.as_ref(), "{:?}", String::from_utf8_lossy(&text));
-        assert_eq!(in_blocks(&text, 1 + below(100)), whole);
-        well_formed += usize::from(expected.is_some());
+        well_formed += usize::from(reads_as_by_hand(&text, 1 + below(100)));
     }
     assert!((4_000..16_000).contains(&well_formed), "{well_formed}");
+}
+
+#[test]
+fn regular_rows_read_as_they_do_by_hand_with_any_byte_changed() {
+    let bare = ["", "", "a", "é", " b ", "twelve bytes", "thirteen byte", "a long cell of text"];
+    let quoted = ["\"\"", "\"a,b\"", "\" \"\" \"", "\"a long, \"\"quoted\"\" cell\""];
+    let (cells, mut below) = ([&bare[..], &quoted].concat(), dice());
+    let (mut well_formed, mut regular) = (0, 0);
+    for _ in 0..20_000 {
+        let (kinds, end) = (1 + below(cells.len()), ["\n", "\r\n"][below(2)]);
+        let mut text = Vec::new();
+        for _ in 0..1 + below(60) {
+            text.extend(([(); 3].map(|()| cells[below(kinds)]).join(",") + end).bytes());
+        }
+        for _ in 0..below(3) {
+            let at = below(text.len() - 1);
+            text[at] = b"\",\n\r a"[below(6)];
+        }
+        regular += usize::from(regular::find((&text, 0), DIALECT, 3, &mut [0; 300]) > 0);
+        well_formed += usize::from(reads_as_by_hand(&text, 1 + below(1000)));
+    }
+    assert!((8_000..18_000).contains(&well_formed), "{well_formed}");
+    assert!((8_000..18_000).contains(&regular), "{regular}");
 }
 
 #[test]

@@ -30,7 +30,7 @@ impl CsvReader {
         let are_ascii = [separator, quote.unwrap_or(0), end_of_line].is_ascii();
         require(are_ascii && quote.is_none_or(is_apart), "The quote must be a sign of its own.")?;
         let dialect = Dialect { separator, quote, end_of_line };
-        Ok(Self(Reader::new(dialect, header, places, numbered, first_line)))
+        Ok(Self(Reader::new(dialect, header, places, numbered, first_line)?))
     }
 
     fn read(&mut self, py: Python<'_>, block: &[u8]) -> PyResult<Read> {
