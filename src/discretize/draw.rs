@@ -8,7 +8,11 @@ use super::BATCH;
 use crate::error::require;
 use crate::machine::zeroed;
 use crate::noise::Source;
+use crate::table::from_flags;
 use crate::{Result, Stop};
+
+/// The rows that take each step of a draw together.
+pub const BLOCK: usize = 512;
 
 /// Quick random words (wyrand), for drawing from a model that is private already. Never for noise.
 pub struct Dice(u64);
@@ -23,6 +27,13 @@ impl Dice {
         self.0 = self.0.wrapping_add(0x2d35_8dcc_aa6c_78a5);
         let product = u128::from(self.0) * u128::from(self.0 ^ 0x8bb8_4b93_962e_acc9);
         product as u64 ^ (product >> 64) as u64
+    }
+
+    #[inline(always)]
+    pub fn fill(&mut self, halves: &mut [u32; BLOCK]) {
+        for pair in halves.as_chunks_mut().0 {
+            *pair = bytemuck::cast::<u64, [u32; 2]>(self.roll());
+        }
     }
 
     /// Uniform in [0, 1).
@@ -64,14 +75,11 @@ pub struct Pieces {
     filled: Vec<bool>,
     /// Each bin's first entry, and how many it has.
     bins: Vec<(u32, u32)>,
-    /// Whether any piece has more than one value.
-    wide: bool,
 }
 
 impl Pieces {
     pub fn new(bins: &[Vec<Piece>]) -> Result<Self> {
-        let wide = bins.iter().flatten().any(|piece| piece.width > 0.0);
-        let mut all = Self { wide, ..Self::default() };
+        let mut all = Self::default();
         for pieces in bins {
             let total: f64 = pieces.iter().map(|piece| piece.weight).sum();
             let sound = |piece: &Piece| piece.weight >= 0.0 && piece.width >= 0.0;
@@ -107,28 +115,60 @@ impl Pieces {
         source: &Source,
         stop: &Stop,
     ) -> Result<(Vec<T>, NullBuffer)> {
+        if self.entries.iter().any(|entry| entry.width > 0.0) {
+            let value =
+                |pick: usize, dice: &mut Dice| convert(self.entries[pick].point(dice.unit()));
+            return self.draw_by(codes, value, source, stop);
+        }
+        let firsts: Vec<T> = self.entries.iter().map(|entry| convert(entry.point(0.0))).collect();
+        self.draw_by(codes, |pick, _| firsts[pick], source, stop)
+    }
+
+    /// As [`Self::draw`], and without floats if the pieces hold only whole numbers.
+    pub fn draw_integers(
+        &self,
+        codes: &[u16],
+        source: &Source,
+        stop: &Stop,
+    ) -> Result<(Vec<i64>, NullBuffer)> {
+        let Some(ranges) = self.entries.iter().map(Entry::integers).collect::<Option<Vec<_>>>()
+        else {
+            return self.draw(codes, |point| point as i64, source, stop);
+        };
+        let value = |pick: usize, dice: &mut Dice| {
+            let (first, count, step) = ranges[pick];
+            let steps = (u128::from(dice.roll()) * u128::from(count)) >> 64;
+            first + steps as i64 * step
+        };
+        self.draw_by(codes, value, source, stop)
+    }
+
+    /// `value` draws from the entry with that number.
+    fn draw_by<T: Zeroable + Send>(
+        &self,
+        codes: &[u16],
+        value: impl Fn(usize, &mut Dice) -> T + Sync,
+        source: &Source,
+        stop: &Stop,
+    ) -> Result<(Vec<T>, NullBuffer)> {
         let mut values = zeroed::<T>(codes.len())?;
         let mut filled = vec![u8::MAX; codes.len().div_ceil(8)];
-        let firsts: Vec<T> = self.entries.iter().map(|entry| convert(entry.point(0.0))).collect();
         let (nullable, bins) = (self.filled.contains(&false), self.bins.len());
         let batches = values.par_chunks_mut(BATCH).zip(filled.par_chunks_mut(BATCH / 8));
         batches.zip(codes.par_chunks(BATCH)).enumerate().try_for_each(
             |(number, ((values, filled), codes))| {
                 let highest = codes.iter().fold(0, |highest, &code| code.max(highest));
                 require(usize::from(highest) < bins, "A code has no bin.")?;
-                let mut dice = Dice::new(source, number);
-                let picks = self.pick(codes, &mut dice);
-                let rows = values.iter_mut().zip(&picks);
-                if self.wide {
-                    for (value, &pick) in rows {
-                        *value = convert(self.entries[pick as usize].point(dice.unit()));
+                let (mut dice, mut picks) = (Dice::new(source, number), [0; BLOCK]);
+                let blocks = values.chunks_mut(BLOCK).zip(filled.chunks_mut(BLOCK / 8));
+                for ((values, filled), codes) in blocks.zip(codes.chunks(BLOCK)) {
+                    self.pick(codes, &mut dice, &mut picks);
+                    for (slot, &pick) in values.iter_mut().zip(&picks) {
+                        *slot = value(pick as usize, &mut dice);
                     }
-                } else {
-                    rows.for_each(|(value, &pick)| *value = firsts[pick as usize]);
-                }
-                for (byte, picks) in filled.iter_mut().zip(picks.chunks(8)).filter(|_| nullable) {
-                    let bits = picks.iter().rev().map(|&pick| u8::from(self.filled[pick as usize]));
-                    *byte = bits.fold(0, |byte, bit| byte << 1 | bit);
+                    if nullable {
+                        self.mark_filled(&picks[..codes.len()], filled);
+                    }
                 }
                 stop.check()
             },
@@ -136,23 +176,37 @@ impl Pieces {
         Ok((values, NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(filled), 0, codes.len()))))
     }
 
-    /// The number of an entry for each code.
-    fn pick(&self, codes: &[u16], dice: &mut Dice) -> Vec<u32> {
+    /// Writes the number of an entry for each code.
+    fn pick(&self, codes: &[u16], dice: &mut Dice, picks: &mut [u32; BLOCK]) {
         if self.entries.len() == self.bins.len() {
-            return codes.iter().map(|&code| code.into()).collect();
+            return picks.iter_mut().zip(codes).for_each(|(pick, &code)| *pick = code.into());
         }
-        let pick = |&code: &u16| {
+        dice.fill(picks);
+        for (pick, &code) in picks.iter_mut().zip(codes) {
             let (start, count) = self.bins[usize::from(code)];
-            let scaled = (dice.roll() >> 32) * u64::from(count);
+            let scaled = u64::from(*pick) * u64::from(count);
             let column = start + (scaled >> 32) as u32;
             let (threshold, alias) = self.aliases[column as usize];
-            std::hint::select_unpredictable((scaled as u32) < threshold, column, alias)
-        };
-        codes.iter().map(pick).collect()
+            *pick = std::hint::select_unpredictable((scaled as u32) < threshold, column, alias);
+        }
+    }
+
+    fn mark_filled(&self, picks: &[u32], bits: &mut [u8]) {
+        let mut flags = [0; BLOCK];
+        flags.iter_mut().zip(picks).for_each(|(flag, &at)| *flag = self.filled[at as usize].into());
+        bits.copy_from_slice(&from_flags(&flags, 0).values()[..bits.len()]);
     }
 }
 
 impl Entry {
+    /// Its least value, how many it has and the step between them, if they are whole numbers.
+    fn integers(&self) -> Option<(i64, u64, i64)> {
+        let are_whole = [self.first, self.width, self.times].iter().all(|x| x.fract() == 0.0);
+        let is_exact = (self.first.abs() + self.width) * self.times < 2f64.powi(53);
+        (are_whole && is_exact && self.over == 1.0 && (self.stepped || self.width == 0.0))
+            .then_some(((self.first * self.times) as i64, self.width as u64, self.times as i64))
+    }
+
     /// The value that lies that far through the piece, for a `unit` in [0, 1).
     #[inline(always)]
     fn point(&self, unit: f64) -> f64 {

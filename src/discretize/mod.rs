@@ -8,7 +8,7 @@ mod mend;
 mod tests;
 
 pub use codes::{Line, histogram, recode};
-pub use draw::{Dice, Piece, Pieces, alias_table};
+pub use draw::{BLOCK, Dice, Piece, Pieces, alias_table};
 pub use formula::{Target, formula_score};
 pub use mend::{Marks, Rule, mend};
 

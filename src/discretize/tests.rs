@@ -54,6 +54,22 @@ fn pieces_are_drawn_by_weight_and_cents_are_exact() {
 }
 
 #[test]
+fn whole_numbers_are_drawn_evenly_from_end_to_end() {
+    let piece = |weight, first, width, step| Piece { weight, first: Some(first), width, step };
+    // A piece without a step is drawn as floats, and so are then the others.
+    for seven in [piece(1.0, 7.0, 0.0, 0.0), piece(1.0, 7.0, 1.0, 0.0)] {
+        let bins = [vec![piece(3.0, -2.0, 3.0, 50.0), seven], vec![piece(1.0, 1e15, 2.0, 1.0)]];
+        let codes: Vec<u16> = (0..120_000).map(|row| u16::from(row % 3 == 0)).collect();
+        let pieces = Pieces::new(&bins).unwrap();
+        let drawn = pieces.draw_integers(&codes, &Source::seeded(0), &Stop::default()).unwrap().0;
+        let values = [-100, -50, 0, 7, 10i64.pow(15), 10i64.pow(15) + 1];
+        let counts = values.map(|value| drawn.iter().filter(|&&each| each == value).count());
+        assert!(counts.iter().all(|count| count.abs_diff(20_000) < 600), "{counts:?}");
+        assert_eq!(counts.iter().sum::<usize>(), codes.len());
+    }
+}
+
+#[test]
 fn no_row_scores_beyond_the_bound() {
     let target = Target { median: 1.0, spread: 2.0, offset: 0.5, low: -1e300, high: 1e300 };
     let odd = [0.0, 1.0, -3.5, 1e299, -1e299, 5e-324, f64::NAN, f64::INFINITY];

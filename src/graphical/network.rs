@@ -1,11 +1,12 @@
 //! A Bayesian network, the form in which every model is kept, and sampling from it.
 
+use multiversion::multiversion;
 use rayon::prelude::*;
 
 use super::MarkovRandomField;
-use crate::discretize::{Dice, alias_table};
+use crate::discretize::{BLOCK, Dice, alias_table};
 use crate::error::require;
-use crate::machine::zeroed;
+use crate::machine::{pieces, zeroed};
 use crate::marginals::Marginal;
 use crate::noise::Source;
 use crate::{Result, Stop};
@@ -119,46 +120,31 @@ impl Network {
             columns.extend(hidden.iter_mut().map(Vec::as_mut_slice));
             let mut dice = Dice::new(source, number);
             self.conditionals.iter().zip(&aliases).try_for_each(|(conditional, aliases)| {
-                self.draw(conditional, aliases.as_deref(), &mut columns, &mut dice);
+                match aliases {
+                    Some(aliases) => {
+                        draw_each(&self.sizes, conditional, aliases, &mut columns, &mut dice)
+                    }
+                    None => self.draw_rounded(conditional, &mut columns, &mut dice),
+                }
                 stop.check()
             })
         })?;
         Ok(columns)
     }
 
-    /// Walker's alias table for each row of the weights.
-    fn aliases(&self, Conditional { child, weights, .. }: &Conditional) -> Vec<(u32, u16)> {
+    /// Walker's alias table for each row of the weights. An entry has its alias in the low bits of
+    /// its threshold, which are finer than a draw can tell.
+    fn aliases(&self, Conditional { child, weights, .. }: &Conditional) -> Vec<u32> {
         let size = self.sizes[*child];
         let heights = |row: &[f32]| row.iter().map(|&w| f64::from(w) * size as f64).collect();
         let tables = weights.chunks_exact(size).flat_map(|row| alias_table(heights(row)));
-        tables.map(|(threshold, alias)| (threshold, alias as u16)).collect()
+        tables.map(|(threshold, alias)| threshold & !alias_bits(size) | alias as u32).collect()
     }
 
-    fn draw(
-        &self,
-        conditional: &Conditional,
-        aliases: Option<&[(u32, u16)]>,
-        columns: &mut [&mut [u16]],
-        dice: &mut Dice,
-    ) {
+    fn draw_rounded(&self, conditional: &Conditional, columns: &mut [&mut [u16]], dice: &mut Dice) {
         let (size, rows) = (self.sizes[conditional.child], columns[0].len());
         let mut groups = vec![0u32; rows];
-        for &parent in &conditional.parents {
-            let radix = self.sizes[parent] as u32;
-            groups
-                .iter_mut()
-                .zip(&*columns[parent])
-                .for_each(|(g, &code)| *g = *g * radix + u32::from(code));
-        }
-        if let Some(aliases) = aliases {
-            for (code, &group) in columns[conditional.child].iter_mut().zip(&groups) {
-                let scaled = (dice.roll() >> 32) * size as u64;
-                let own = (scaled >> 32) as u16;
-                let (threshold, alias) = aliases[group as usize * size + usize::from(own)];
-                *code = std::hint::select_unpredictable((scaled as u32) < threshold, own, alias);
-            }
-            return;
-        }
+        find_groups(&self.sizes, conditional, (columns, 0), &mut groups);
         // For each group, where its pile of codes starts and how many are left in it.
         let mut piles = vec![(0u32, 0u32); conditional.weights.len() / size];
         groups.iter().for_each(|&group| piles[group as usize].1 += 1);
@@ -175,6 +161,56 @@ impl Network {
             *left -= 1;
             *code = codes[pick];
             codes[pick] = codes[(*start + *left) as usize];
+        }
+    }
+}
+
+fn alias_bits(size: usize) -> u32 {
+    size.next_power_of_two() as u32 - 1
+}
+
+/// Writes, over zeros, the row of the weights that each row from `first` on draws from.
+#[inline(always)]
+fn find_groups(
+    sizes: &[usize],
+    conditional: &Conditional,
+    (columns, first): (&[&mut [u16]], usize),
+    groups: &mut [u32],
+) {
+    for &parent in &conditional.parents {
+        let radix = sizes[parent] as u32;
+        for (group, &code) in groups.iter_mut().zip(&columns[parent][first..]) {
+            *group = *group * radix + u32::from(code);
+        }
+    }
+}
+
+/// Draws each row on its own. Only the look-up of an entry is not done for eight rows at once.
+#[multiversion(targets("x86_64+avx2+bmi2"))]
+fn draw_each(
+    sizes: &[usize],
+    conditional: &Conditional,
+    aliases: &[u32],
+    columns: &mut [&mut [u16]],
+    dice: &mut Dice,
+) {
+    let (size, low) = (sizes[conditional.child] as u32, alias_bits(sizes[conditional.child]));
+    let (mut dies, mut own) = ([0; BLOCK], [0; BLOCK]);
+    for rows in pieces(0..columns[0].len(), BLOCK) {
+        let mut entries = [0; BLOCK];
+        find_groups(sizes, conditional, (columns, rows.start), &mut entries);
+        dice.fill(&mut dies);
+        for ((entry, own), &die) in entries.iter_mut().zip(&mut own).zip(&dies) {
+            *own = ((u64::from(die) * u64::from(size)) >> 32) as u32;
+            *entry = *entry * size + *own;
+        }
+        for entry in &mut entries {
+            *entry = aliases[*entry as usize];
+        }
+        let drawn = entries.iter().zip(&own).zip(&dies);
+        for (code, ((&entry, &own), &die)) in columns[conditional.child][rows].iter_mut().zip(drawn)
+        {
+            *code = if die.wrapping_mul(size) < entry & !low { own } else { entry & low } as u16;
         }
     }
 }

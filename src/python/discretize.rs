@@ -79,7 +79,7 @@ fn draw_values(codes: Codes<'_>, bins: Vec<Bin>, kind: &str, key: [u8; 32]) -> P
                 UInt32Array::new(values.into(), Some(nulls)).into_data()
             }
             "integer" => {
-                let (values, nulls) = pieces.draw(codes, |point| point as i64, &source, stop)?;
+                let (values, nulls) = pieces.draw_integers(codes, &source, stop)?;
                 Int64Array::new(values.into(), Some(nulls)).into_data()
             }
             _ => {

@@ -61,9 +61,10 @@ def sample_rows(table: PartitionedTable, chance: float, seed: bytes | None) -> P
         while rows[-1] < part.height:
             gaps = random.geometric(chance, int(1.01 * chance * part.height) + 100)
             rows = np.append(rows, rows[-1] + gaps.cumsum())
-        return part.filter(
-            pl.Series(marking(rows[1 : rows.searchsorted(part.height)], part.height))
-        )
+        taken = rows[1 : rows.searchsorted(part.height)]
+        # Polars gathers from one chunk ten times as fast as from many.
+        is_whole = max(part.n_chunks("all"), default=1) == 1
+        return part[taken] if is_whole else part.filter(pl.Series(marking(taken, part.height)))
 
     return table.map_numbered(take)
 
