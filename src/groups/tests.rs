@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 
+use arrow_array::types::{Int8Type, Int16Type, UInt8Type, UInt16Type};
 use arrow_array::{Array, BinaryViewArray, Float64Array, Int64Array, StringViewArray};
 
 use super::*;
@@ -36,6 +37,35 @@ fn random_table(rows: usize, pool: u64, domains: &[u64], seed: u64) -> Table {
         picks.iter().map(cell).collect()
     };
     domains.iter().map(|&domain| column(domain)).collect()
+}
+
+#[test]
+fn narrow_integers_of_either_sign_are_told_apart_wherever_they_lie() {
+    let mut random = Source::seeded(0).stream(0);
+    for (low, span) in [(0, 149), (100, 56), (120, 200), (-100, 201), (32_700, 140), (0, 40_000)] {
+        // The rare values are missed by the sample, and may lie anywhere.
+        let mut cell = |_| match random.below(3000) {
+            0 => None,
+            1 => Some(random.word() as i64),
+            _ => Some(low + random.below(span) as i64),
+        };
+        let wide = Int64Array::from_iter((0..60_000).map(&mut cell));
+        let narrow: [&dyn Array; 4] = [
+            &wide.unary::<_, UInt8Type>(|value| value as u8),
+            &wide.unary::<_, Int8Type>(|value| value as i8),
+            &wide.unary::<_, UInt16Type>(|value| value as u16),
+            &wide.unary::<_, Int16Type>(|value| value as i16),
+        ];
+        for (array, bits) in narrow.into_iter().zip([0xff, 0xff, 0xffff, 0xffff]) {
+            let mut numbers = HashMap::new();
+            let number = |cell: Option<i64>| {
+                let next = numbers.len() as u32;
+                *numbers.entry(cell.map(|value| value & bits)).or_insert(next)
+            };
+            let found = classes(&[Column::new(&[array.to_data()]).unwrap()], &Stop::default());
+            assert!(wide.iter().map(number).eq(found.unwrap().group_ids));
+        }
+    }
 }
 
 #[test]

@@ -17,6 +17,9 @@ impl Index for u8 {
     /// Eight numbers are spread over a word by halves, quarters and eighths.
     #[inline(always)]
     fn unpack(bytes: &[u8], width: usize, groups: &mut [[u8; 8]]) {
+        if let Some(whole) = bytes.get(..8 * groups.len()).filter(|_| width == 8) {
+            return groups.as_flattened_mut().copy_from_slice(whole);
+        }
         let mask = |numbers: usize, lanes: u64| ((1 << (numbers * width)) - 1) * lanes;
         let (half, quarter, eighth) =
             (mask(4, 1), mask(2, 1 << 32 | 1), mask(1, 0x1_0001_0001_0001));

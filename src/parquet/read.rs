@@ -7,11 +7,12 @@ use std::fs::File;
 use std::ops::Range;
 
 use arrow_array::{Array, StringArray};
-use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, NullBufferBuilder};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, NullBufferBuilder};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use bytemuck::Pod;
 use foldhash::HashMap;
+use multiversion::multiversion;
 use num_traits::AsPrimitive;
 use rayon::prelude::*;
 
@@ -21,12 +22,15 @@ use super::pages::{Kind, Loader, Page, list, open, room, sized};
 use super::{intact, physical};
 use crate::csv::MOST_CELL_BYTES;
 use crate::error::require;
-use crate::machine::zeroed;
+use crate::machine::{share_out, zeroed};
 use crate::table::{self, MOST_BYTES, MOST_VALUES, code_type, integer_type, numbers};
 use crate::{Result, Stop};
 
 /// The threads look for new text in so many pages, before one of them enters it.
 const ROUND: usize = 16;
+/// The rows whose nulls one word marks, and how many of them are few.
+const RUN: usize = 64;
+const FEW_NULLS: u32 = 12;
 
 pub struct Reader {
     leaf: Leaf,
@@ -153,14 +157,13 @@ impl Reader {
     {
         let mut cells = zeroed::<T>(chunks.iter().map(|chunk| chunk.rows).sum())?;
         let (mut nulls, mut rest) = (NullBufferBuilder::new(cells.len()), &mut cells[..]);
-        let places: Vec<_> = chunks.iter().map_while(|c| rest.split_off_mut(..c.rows)).collect();
-        let found = places
-            .into_par_iter()
-            .zip(chunks)
-            .map_init(<(Scratch, Vec<T>)>::default, |scratch, (place, chunk)| {
-                self.read_chunk(scratch, chunk, place, stop)
-            });
-        for (own, chunk) in found.collect::<Result<Vec<_>>>()?.iter().zip(chunks) {
+        let mut found = vec![None; chunks.len()];
+        let places = chunks.iter().map_while(|c| Some((c, rest.split_off_mut(..c.rows)?)));
+        let start = || Ok(Default::default());
+        share_out(places.zip(&mut found), stop, start, |scratch, ((chunk, place), nulls)| {
+            self.read_chunk(scratch, chunk, place, stop).map(|own| *nulls = own)
+        })?;
+        for (own, chunk) in found.iter().zip(chunks) {
             match own {
                 Some(own) => nulls.append_buffer(own),
                 None => nulls.append_n_non_nulls(chunk.rows),
@@ -216,8 +219,9 @@ impl Reader {
             })?;
             match flags {
                 Some(flags) => {
-                    spread(&dense[..=count], flags, rows);
-                    nulls.append_buffer(&table::from_flags(flags, 0).into());
+                    let valid = table::from_flags(flags, 0);
+                    spread(dense, &valid, rows);
+                    nulls.append_buffer(&valid.into());
                 }
                 None => nulls.append_n_non_nulls(page.count),
             }
@@ -327,18 +331,44 @@ fn look_up_bytes(indices: &[u8], dictionary: &[u8], cells: &mut [u8]) {
     last.iter_mut().zip(rest).for_each(|(cell, &at)| *cell = dictionary[usize::from(at)]);
 }
 
-/// Puts the values in the rows that have a flag. `dense` has one more, which a null may get.
-fn spread<T: Copy>(dense: &[T], flags: &[u8], rows: &mut [T]) {
+/// Puts the values in the rows that have one. `dense` has at least one more, which nulls may get.
+#[multiversion(targets("x86_64+avx2+bmi1+popcnt"))]
+fn spread<T: Copy>(dense: &[T], valid: &BooleanBuffer, rows: &mut [T]) {
     let mut next = 0;
-    for (rows, flags) in rows.chunks_mut(64).zip(flags.chunks(64)) {
-        if flags == [1; 64] {
-            rows.copy_from_slice(&dense[next..next + 64]);
-            next += 64;
+    for (first, mut valid) in (0..rows.len()).step_by(RUN).zip(valid.bit_chunks().iter_padded()) {
+        let (rows, values) = (&mut rows[first..], &dense[next..]);
+        next += valid.count_ones() as usize;
+        if valid.count_zeros() > FEW_NULLS || rows.len() < 2 * RUN || values.len() < 2 * RUN {
+            let mut at = 0;
+            for row in rows.iter_mut().take(RUN) {
+                (*row, at, valid) = (values[at], at + (valid & 1) as usize, valid >> 1);
+            }
             continue;
         }
-        for (row, &flag) in rows.iter_mut().zip(flags) {
-            *row = dense[next];
-            next += usize::from(flag);
+        // After each null, all that follows is copied again, one place later.
+        rows[..RUN].copy_from_slice(&values[..RUN]);
+        for nulls in 0..valid.count_zeros() as usize {
+            let row = valid.trailing_ones() as usize;
+            rows[row + 1..][..RUN].copy_from_slice(&values[row - nulls..][..RUN]);
+            valid |= 1 << row;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::noise::Source;
+
+    #[test]
+    fn values_reach_their_rows_at_any_share_of_nulls() {
+        let mut stream = Source::seeded(0).stream(0);
+        for nulls_in_100 in (0..=100).cycle().take(1000) {
+            let height = stream.below(600) as usize;
+            let valid = BooleanBuffer::collect_bool(height, |_| stream.below(100) >= nulls_in_100);
+            let (count, mut rows) = (valid.count_set_bits(), vec![0; height]);
+            spread(&(0..count + 1 + height % 200).collect::<Vec<_>>(), &valid, &mut rows);
+            assert!(valid.set_indices().map(|row| rows[row]).eq(0..count));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_schema::DataType;
 use multiversion::multiversion;
 
 use super::UNKNOWN;
@@ -61,7 +62,13 @@ impl<'a> Coder<'a> {
         let distinct = known.distinct() as u32;
         match column.chunks()[0].values {
             Bool(_) | I8(_) | I16(_) | I32(_) | I64(_) => {
-                let seen = known.words.keys().iter().map(|&word| word as i64);
+                // Words are sign-extended, which would tear unsigned codes apart in the middle.
+                let own_bits = match column.data_type() {
+                    DataType::UInt8 => 0xff,
+                    DataType::UInt16 => 0xffff,
+                    _ => u64::MAX,
+                };
+                let seen = known.words.keys().iter().map(|&word| (word & own_bits) as i64);
                 let low = seen.clone().min().unwrap_or(0);
                 let span = seen.clone().max().unwrap_or(0).abs_diff(low).saturating_add(1);
                 let sparse = few && 2 * u64::from(distinct) < span;
@@ -153,8 +160,9 @@ fn offsets(chunk: &Chunk, rows: Range<usize>, low: i64, span: u32, codes: &mut [
         }
         code_rest.iter_mut().zip(rest).for_each(|(slot, &value)| *slot = code(value));
     }
-    // `low` is one of the values, so a narrow column's differences are exact modulo 2^32.
-    let narrow = |value: i32| match value.wrapping_sub(low as i32) as u32 {
+    // Differences wrap around at the column's own width, and so hold for either sign.
+    let narrow = |value: i32, own_bits: u32| match value.wrapping_sub(low as i32) as u32 & own_bits
+    {
         offset if offset < span => offset,
         _ => UNKNOWN,
     };
@@ -165,11 +173,11 @@ fn offsets(chunk: &Chunk, rows: Range<usize>, low: i64, span: u32, codes: &mut [
     match &chunk.values {
         Values::Bool(v) => {
             let bits = v.slice(rows.start, rows.len());
-            codes.iter_mut().zip(&bits).for_each(|(code, bit)| *code = narrow(bit.into()));
+            codes.iter_mut().zip(&bits).for_each(|(code, bit)| *code = narrow(bit.into(), 1));
         }
-        Values::I8(v) => scan(&v[rows], codes, |value| narrow(value.into())),
-        Values::I16(v) => scan(&v[rows], codes, |value| narrow(value.into())),
-        Values::I32(v) => scan(&v[rows], codes, narrow),
+        Values::I8(v) => scan(&v[rows], codes, |value| narrow(value.into(), 0xff)),
+        Values::I16(v) => scan(&v[rows], codes, |value| narrow(value.into(), 0xffff)),
+        Values::I32(v) => scan(&v[rows], codes, |value| narrow(value, u32::MAX)),
         Values::I64(v) => scan(&v[rows], codes, wide),
         _ => codes.fill(UNKNOWN),
     }
@@ -182,9 +190,7 @@ impl Chunk {
         if let Some(nulls) = &self.nulls {
             let words = nulls.inner().inner().bit_chunks(nulls.offset() + rows.start, rows.len());
             for (codes, valid) in codes.chunks_mut(64).zip(words.iter_padded()) {
-                if valid != u64::MAX {
-                    replace_nulls(codes, valid, null);
-                }
+                replace_nulls(codes, valid, null);
             }
         } else if matches!(self.values, Values::Null) {
             codes.fill(null);
@@ -192,11 +198,12 @@ impl Chunk {
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
+/// Takes from 1 to 64 codes, and a bit for each that has a value.
+#[inline(always)]
 pub(super) fn replace_nulls(codes: &mut [u32], valid: u64, null: u32) {
-    for (codes, valid) in codes.chunks_mut(32).zip([valid as u32, (valid >> 32) as u32]) {
-        for (code, bit) in codes.iter_mut().zip(0..32u32) {
-            *code = if (valid >> bit) & 1 == 1 { *code } else { null };
-        }
+    let mut nulls = !valid & u64::MAX >> (64 - codes.len());
+    while nulls != 0 {
+        codes[nulls.trailing_zeros() as usize] = null;
+        nulls &= nulls - 1;
     }
 }

@@ -11,12 +11,13 @@ use crate::{Result, Stop};
 
 /// A field of up to this many bytes is copied as that many, which takes no branch on its length.
 const SHORT: usize = 32;
-const BLOCK: usize = 128;
+const BLOCK: usize = 250;
 
 /// Each cell of a text column as a field that ends in the separator, and last the field of a null.
 pub struct Fields {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    longest: usize,
 }
 
 impl Fields {
@@ -45,7 +46,8 @@ impl Fields {
         });
         push(None);
         bytes.resize(bytes.len() + SHORT, 0);
-        Self { bytes, ends }
+        let longest = ends.windows(2).map(|field| field[1] - field[0]).max().unwrap_or(0);
+        Self { bytes, ends, longest }
     }
 
     fn null(&self) -> usize {
@@ -56,6 +58,14 @@ impl Fields {
     #[inline(always)]
     fn field(&self, code: usize) -> (&[u8], usize) {
         (&self.bytes[self.ends[code]..], self.ends[code + 1] - self.ends[code])
+    }
+
+    /// No fewer bytes than these fields take together.
+    fn room(&self, places: &[u32]) -> usize {
+        if self.longest <= SHORT {
+            return self.longest * places.len();
+        }
+        places.iter().map(|&place| self.field(place as usize).1).sum()
     }
 
     /// The number of the field of each of these rows of `codes`.
@@ -89,26 +99,22 @@ pub fn lines(columns: &[(&Fields, Option<&Column>)], stop: &Stop) -> Result<Vec<
         |(fields, codes): &(&Fields, Option<&Column>)| codes.map_or(fields.null(), Column::len);
     let rows = columns.first().map_or(0, height);
     require(columns.iter().all(|column| height(column) == rows), "The columns differ in length.")?;
-    let (mut lines, mut places) = (Vec::new(), [0; BLOCK]);
-    // The fields of a block's rows, row after row, and then their bytes.
-    let (mut fields, mut joined) = (vec![(&[][..], 0); BLOCK * columns.len()], Vec::new());
-    for block in pieces(0..rows, BLOCK) {
+    let mut block: Vec<_> = columns.iter().map(|&(fields, _)| (fields, [0; BLOCK])).collect();
+    let (mut lines, mut joined) = (Vec::new(), Vec::new());
+    for some in pieces(0..rows, BLOCK) {
         stop.check()?;
-        let (places, mut bytes) = (&mut places[..block.len()], 0);
-        let fields = &mut fields[..block.len() * columns.len()];
-        for (at, &(own, codes)) in columns.iter().enumerate() {
+        let mut room = SHORT;
+        for ((fields, places), (_, codes)) in block.iter_mut().zip(columns) {
+            let places = &mut places[..some.len()];
             match codes {
-                Some(codes) => own.places(codes, block.clone(), places)?,
-                None => places.iter_mut().zip(block.start as u32..).for_each(|(a, row)| *a = row),
+                Some(codes) => fields.places(codes, some.clone(), places)?,
+                None => places.iter_mut().zip(some.start as u32..).for_each(|(a, row)| *a = row),
             }
-            for (row, &place) in places.iter().enumerate() {
-                let field = own.field(place as usize);
-                (fields[row * columns.len() + at], bytes) = (field, bytes + field.1);
-            }
+            room += fields.room(places);
         }
-        joined.resize(joined.len().max(bytes + SHORT), 0);
-        join(fields, columns.len(), &mut joined);
-        if block.start == 0 {
+        joined.resize(joined.len().max(room), 0);
+        let bytes = join(&block, some.len(), &mut joined);
+        if some.start == 0 {
             lines.reserve(bytes * rows.div_ceil(BLOCK).min(1 << 12) * 9 / 8);
         }
         lines.extend_from_slice(&joined[..bytes]);
@@ -116,12 +122,13 @@ pub fn lines(columns: &[(&Fields, Option<&Column>)], stop: &Stop) -> Result<Vec<
     Ok(lines)
 }
 
-/// `lines` has room for [`SHORT`] more bytes than the fields take.
+/// Gives the length of the `lines`, which have room for [`SHORT`] more bytes.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
-fn join(fields: &[(&[u8], usize)], width: usize, lines: &mut [u8]) {
+fn join(block: &[(&Fields, [u32; BLOCK])], rows: usize, lines: &mut [u8]) -> usize {
     let mut end = 0;
-    for row in fields.chunks_exact(width) {
-        for &(bytes, len) in row {
+    for row in 0..rows.min(BLOCK) {
+        for (fields, places) in block {
+            let (bytes, len) = fields.field(places[row] as usize);
             match (bytes.first_chunk::<SHORT>(), lines[end..].first_chunk_mut()) {
                 (Some(padded), Some(room)) if len <= SHORT => *room = *padded,
                 _ => lines[end..end + len].copy_from_slice(&bytes[..len]),
@@ -130,4 +137,5 @@ fn join(fields: &[(&[u8], usize)], width: usize, lines: &mut [u8]) {
         }
         lines[end - 1] = b'\n';
     }
+    end
 }

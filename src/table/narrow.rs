@@ -196,9 +196,7 @@ impl Codebook {
                 *code = recent.codes[slot];
                 missed |= u64::from(recent.views[slot] != *view) << at;
             }
-            if valid != u64::MAX {
-                replace_nulls(&mut codes[..views.len()], valid, 0);
-            }
+            replace_nulls(&mut codes[..views.len()], valid, 0);
             missed &= valid;
             while missed != 0 {
                 let at = missed.trailing_zeros() as usize;

@@ -22,6 +22,8 @@ from tirai._engine.table import Backend, Change, PartitionedTable
 _WIDTHS = (pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Int32, pl.UInt32, pl.Int64, pl.String)
 # Batches are joined to about this size, which spreads the calls for each column over more rows.
 _BATCH = 2**24
+# The rows from which the size of a batch is guessed.
+_TOP = 2**10
 
 
 class TooManyValues(Exception):
@@ -106,7 +108,7 @@ class _Narrower:
 
     def narrow_all(self, table: PartitionedTable) -> Iterator[pl.DataFrame]:
         """A thread narrows each batch while this one reads the next."""
-        batches = sizes.joined(_filled(table), min(_BATCH, sizes.PART))
+        batches = sizes.at_least(_filled(table), min(_BATCH, sizes.PART), _guessed_bytes)
         return sizes.in_order((partial(self.narrow, batch) for batch in batches), threads=1)
 
     def narrow(self, batch: pl.DataFrame) -> pl.DataFrame:
@@ -148,6 +150,12 @@ class _Narrower:
         if dtype == pl.String or 2 * len(values) > self._rows:
             return lambda cells: cells if cells.dtype == pl.String else values.gather(cells)
         return as_categories(values, dtype)
+
+
+def _guessed_bytes(frame: pl.DataFrame) -> int:
+    """Adding up the lengths of all its strings would take half as long as coding them."""
+    top = frame.head(_TOP)
+    return sizes.estimated_bytes(top) * frame.height // max(top.height, 1)
 
 
 def _held_bytes(frame: pl.DataFrame) -> int:

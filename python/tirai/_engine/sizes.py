@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
 from typing import TypeVar
 
 import polars as pl
@@ -91,8 +92,16 @@ def _sliced(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 def joined(batches: Iterator[pl.DataFrame], size: int | None = None) -> Iterator[pl.DataFrame]:
     """Batches of any size, as partitions, or as smaller frames of about that `size`."""
+    frames = at_least(batches, size or PART, estimated_bytes)
+    return (part for frame in frames for part in _sliced(frame))
+
+
+def at_least(
+    batches: Iterator[pl.DataFrame], least: int, size: Callable[[pl.DataFrame], int]
+) -> Iterator[pl.DataFrame]:
+    """Joins batches until each frame but the last has that `size`."""
     ended = False
     while not ended:
-        start, ended = take(batches, size or PART)
+        start, ended = take(batches, least, size)
         if start:
-            yield from _sliced(pl.concat(start))
+            yield reduce(pl.DataFrame.vstack, start)

@@ -35,8 +35,9 @@ class NarrowColumns:
         self.names = list(self._reads)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """One pass, in whole row groups of about the size of a partition."""
-        rows = max(sizes.PART // (sizes.WORK + 2 * len(self.names)), 1)
+        """One pass, in whole row groups whose codes take about as much room as a partition."""
+        one_null = (read(0, 0).to_physical().clear(1) for read in self._reads.values())
+        rows = max(sizes.PART // int(sum(cell.estimated_size() for cell in one_null)), 1)
         ends = enumerate(itertools.accumulate(self._heights))
         with self._files.stamps.unchanged():
             for _, run in itertools.groupby(ends, lambda group: group[1] // rows):
