@@ -17,7 +17,7 @@ from tirai._base.errors import TiraiError as TiraiError
 from tirai._base.errors import UnreadableCells as UnreadableCells
 from tirai._dp.domain import Bounds as Bounds
 from tirai._io.options import Input as Input
-from tirai._io.sink import Output as Output
+from tirai._io.output import Output as Output
 from tirai._relational.tables import Tables as Tables
 from tirai.accounting import Budget as Budget
 from tirai.anonymity import Anonymized as Anonymized

@@ -47,7 +47,7 @@ pub struct Stream {
 
 impl Stream {
     /// Fills an even number of words.
-    pub(super) fn fill(&mut self, words: &mut [u64]) {
+    pub fn fill(&mut self, words: &mut [u64]) {
         let blocks: &mut [[u64; 2]] = bytemuck::cast_slice_mut(words);
         for (block, counter) in blocks.iter_mut().zip(self.counter..) {
             *block = [counter, self.number];
@@ -77,6 +77,16 @@ impl Stream {
                 return (product >> 64) as u64;
             }
         }
+    }
+
+    /// As [`Self::below`], from a random `half` that nothing else uses, unless that is rejected.
+    #[inline]
+    pub fn below_from(&mut self, half: u32, bound: u32) -> u32 {
+        let product = u64::from(half) * u64::from(bound);
+        if product as u32 >= bound || product as u32 >= bound.wrapping_neg() % bound {
+            return (product >> 32) as u32;
+        }
+        self.below(bound.into()) as u32
     }
 
     /// Uniform in [0, 1). For post-processing only: never make noise from it.
@@ -118,6 +128,15 @@ mod tests {
         let mut stream = Source::new(Some([0; 32])).unwrap().stream(0);
         let block: [u8; 16] = bytemuck::cast([stream.word(), stream.word()]);
         assert_eq!(u128::from_be_bytes(block), 0xdc95_c078_a240_8989_ad48_a214_9284_2087);
+    }
+
+    #[test]
+    fn a_half_that_would_favour_some_numbers_is_rejected() {
+        // Without rejection, half of the words would give a multiple of 3 below this bound.
+        let mut stream = Source::seeded(2).stream(0);
+        let halves = stream.halves(30_000).into_iter();
+        let multiples = halves.filter(|&half| stream.below_from(half, 3 << 30).is_multiple_of(3));
+        assert!(multiples.count().abs_diff(10_000) < 400);
     }
 
     #[test]

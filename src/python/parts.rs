@@ -52,9 +52,15 @@ pub fn random_buckets(
 }
 
 #[pyfunction]
-pub fn shuffle(py: Python<'_>, columns: Vec<Column>, key: [u8; 32]) -> PyResult<Vec<Cells>> {
+pub fn shuffle(
+    py: Python<'_>,
+    columns: Vec<Column>,
+    kept: Option<Column>,
+    key: [u8; 32],
+) -> PyResult<Vec<Cells>> {
     let source = Source::new(Some(key))?;
-    Ok(run(py, |stop| table::shuffle(&columns, &source, stop))?.into_iter().map(Cells).collect())
+    let shuffled = run(py, |stop| table::shuffle(&columns, kept.as_ref(), &source, stop))?;
+    Ok(shuffled.into_iter().map(Cells).collect())
 }
 
 #[pyclass]

@@ -6,21 +6,24 @@
 
 use std::ops::Range;
 
-use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer};
+use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
+use arrow_schema::DataType;
 use bytemuck::Pod;
 use rayon::prelude::*;
 
-use super::column::{Column, from_flags, numbers};
+use super::column::{Column, Values, from_flags, numbers};
 use crate::error::require;
-use crate::machine::{pieces, zeroed};
-use crate::noise::Source;
+use crate::machine::{pieces, share_out, zeroed};
+use crate::noise::{Source, Stream};
 use crate::{Error, Result, Stop};
 
 /// The rows that are handled between two looks at Ctrl-C.
 const BLOCK: usize = 1 << 20;
 /// The rows that are dealt at a time, which 16 bits can number.
 const TILE: usize = 1 << 16;
+/// Those of a shuffle. A random byte picks one.
+const BUCKETS: usize = 1 << 8;
 
 /// Sorts columns of numbers by each row's bucket, stably. Also gives how many rows each bucket has.
 pub fn deal(
@@ -29,34 +32,86 @@ pub fn deal(
     count: usize,
     stop: &Stop,
 ) -> Result<(Vec<ArrayData>, Vec<u32>)> {
-    let moves = Moves::to_buckets(buckets, count, stop)?;
-    Ok((moves.of_columns(columns)?, moves.heights))
+    require(buckets.iter().all(|&bucket| (bucket as usize) < count), "There is no such bucket.")?;
+    let given = |rows, tile: &mut [u32]| tile.copy_from_slice(&buckets[rows]);
+    let moves = Moves::to_buckets(buckets.len(), count, given, stop)?;
+    Ok((moves.as_arrays(columns, moves.of_columns(columns)?)?, moves.heights))
 }
 
-/// Puts the rows of columns of numbers in one uniformly random order.
+/// Puts the rows of columns of numbers in one uniformly random order, and leaves out those in which
+/// a Boolean column `kept` is not true.
 ///
 /// Each row's bucket is drawn independently, and each bucket gets a Fisher-Yates shuffle. Nothing
 /// in that tells one row from another, so every order is as likely as any other.
-pub fn shuffle(columns: &[Column], source: &Source, stop: &Stop) -> Result<Vec<ArrayData>> {
+pub fn shuffle(
+    columns: &[Column],
+    kept: Option<&Column>,
+    source: &Source,
+    stop: &Stop,
+) -> Result<Vec<ArrayData>> {
     let rows = columns.first().map_or(0, Column::len);
-    let (mut words, mut stream) = (zeroed::<u64>(rows.div_ceil(8))?, source.stream(0));
-    for block in words.chunks_mut(BLOCK) {
-        stop.check()?;
-        block.fill_with(|| stream.word());
-    }
-    let mut moves = Moves::to_buckets(&bytemuck::cast_slice::<_, u8>(&words)[..rows], 256, stop)?;
-    moves.orders = zeroed(rows)?;
-    let orders: Vec<_> = cut(&mut moves.orders, &moves.heights).collect();
-    orders.into_par_iter().enumerate().try_for_each(|(bucket, order)| {
-        let mut stream = source.stream(bucket as u64 + 1);
-        for row in 0..order.len() {
-            let other = stream.below(row as u64 + 1) as usize;
-            order[row] = order[other];
-            order[other] = row as u32;
+    let is_mask = |kept: &Column| *kept.data_type() == DataType::Boolean && kept.len() == rows;
+    require(kept.is_none_or(is_mask), "Each row must be marked as kept or not.")?;
+    // Each bucket has the stream of its number, and each tile one of those that follow.
+    let draw = |rows: Range<usize>, tile: &mut [u32]| {
+        let halves =
+            source.stream((BUCKETS + rows.start / TILE) as u64).halves(rows.len().div_ceil(4));
+        let bytes: &[u8] = bytemuck::cast_slice(&halves);
+        tile.iter_mut().zip(bytes).for_each(|(bucket, &byte)| *bucket = byte.into());
+        for (chunk, rows, positions) in kept.iter().flat_map(|kept| kept.parts(rows.clone())) {
+            let tile = &mut tile[positions];
+            if let Values::Bool(bits) = &chunk.values {
+                let dropped = !&bits.slice(rows.start, rows.len());
+                dropped.set_indices().for_each(|at| tile[at] = BUCKETS as u32);
+            }
+            chunk.replace_nulls(rows, tile, BUCKETS as u32);
         }
-        stop.check()
-    })?;
-    moves.of_columns(columns)
+    };
+    let moves = Moves::to_buckets(rows, BUCKETS, draw, stop)?;
+    let mut dealt = moves.of_columns(columns)?;
+    let mut buckets: Vec<_> = moves.heights.iter().map(|&height| (height, Vec::new())).collect();
+    for Dealt { words, width } in &mut dealt {
+        let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
+        for (height, parts) in &mut buckets {
+            parts.extend(rest.split_off_mut(..*height as usize * *width).map(|own| (own, *width)));
+        }
+    }
+    share_out(
+        buckets.into_iter().zip(0..),
+        stop,
+        || Ok(Vec::new()),
+        |held, (bucket, number)| {
+            let order = random_order(bucket.0, &mut source.stream(number));
+            for (cells, width) in bucket.1 {
+                match width {
+                    1 => reorder::<u8>(cells, &order, held),
+                    2 => reorder::<u16>(cells, &order, held),
+                    4 => reorder::<u32>(cells, &order, held),
+                    _ => reorder::<u64>(cells, &order, held),
+                }
+            }
+            Ok(())
+        },
+    )?;
+    moves.as_arrays(columns, dealt)
+}
+
+/// Fisher and Yates's shuffle of the numbers below `count`.
+fn random_order(count: u32, stream: &mut Stream) -> Vec<u32> {
+    let mut order = stream.halves(count as usize);
+    order.truncate(count as usize);
+    for row in 0..count {
+        let other = stream.below_from(order[row as usize], row + 1) as usize;
+        order[row as usize] = order[other];
+        order[other] = row;
+    }
+    order
+}
+
+fn reorder<T: Pod>(cells: &mut [u8], order: &[u32], held: &mut Vec<u64>) {
+    held.resize(held.len().max(cells.len().div_ceil(8)), 0);
+    bytemuck::cast_slice_mut(held)[..cells.len()].copy_from_slice(cells);
+    gather::<T>(bytemuck::cast_slice(held), order, bytemuck::cast_slice_mut(cells));
 }
 
 /// One of `count` buckets for each row, uniformly and independently.
@@ -70,54 +125,74 @@ pub fn random_buckets(rows: u32, count: u32, source: &Source, stop: &Stop) -> Re
     Ok(buckets)
 }
 
+/// Cells of `width` bytes, bucket after bucket.
+struct Dealt {
+    words: Vec<u64>,
+    width: usize,
+}
+
 /// Where each row goes. It is worked out once, for all columns.
 struct Moves<'a> {
+    /// The rows of all buckets, and of each.
+    height: usize,
     heights: Vec<u32>,
     /// For each tile in turn, its rows in the order of their buckets.
     sorted: Vec<u16>,
     /// For each tile, the buckets that it has rows for, and how many.
     runs: Vec<Vec<(u32, u32)>>,
-    /// For each bucket in turn, the order in which its rows are gathered. Empty if they stay.
-    orders: Vec<u32>,
     stop: &'a Stop,
 }
 
 impl<'a> Moves<'a> {
+    /// `fill` writes the buckets of a tile's rows. A row that it gives `count` is left out.
     fn to_buckets(
-        buckets: &[impl Copy + Into<u32> + Sync],
+        rows: usize,
         count: usize,
+        fill: impl Fn(Range<usize>, &mut [u32]) + Sync,
         stop: &'a Stop,
     ) -> Result<Self> {
-        require(u32::try_from(buckets.len()).is_ok(), "A partition has too many rows.")?;
-        let (mut heights, mut sorted) = (zeroed::<u32>(count)?, zeroed(buckets.len())?);
-        let tiles = buckets.par_chunks(TILE).zip(sorted.par_chunks_mut(TILE));
-        let runs: Vec<_> = tiles
-            .map(|(buckets, sorted)| stop.check().and_then(|()| sort_tile(buckets, count, sorted)))
-            .collect::<Result<_>>()?;
+        require(u32::try_from(rows.max(count)).is_ok(), "A partition has too many rows.")?;
+        let (mut heights, mut sorted) = (zeroed::<u32>(count)?, zeroed(rows)?);
+        let mut runs = vec![Vec::new(); rows.div_ceil(TILE)];
+        let tiles = pieces(0..rows, TILE).zip(sorted.chunks_mut(TILE)).zip(&mut runs);
+        let start = || zeroed::<u32>(TILE.min(rows));
+        share_out(tiles, stop, start, |buckets, ((rows, sorted), runs)| {
+            fill(rows, &mut buckets[..sorted.len()]);
+            *runs = sort_tile(&buckets[..sorted.len()], count + 1, sorted)?;
+            runs.pop_if(|&mut (bucket, _)| bucket as usize == count);
+            Ok(())
+        })?;
         runs.iter().flatten().for_each(|&(bucket, rows)| heights[bucket as usize] += rows);
-        Ok(Self { heights, sorted, runs, orders: Vec::new(), stop })
+        Ok(Self { height: heights.iter().sum::<u32>() as usize, heights, sorted, runs, stop })
     }
 
-    fn of_columns(&self, columns: &[Column]) -> Result<Vec<ArrayData>> {
+    /// Takes what [`Self::of_columns`] made of these columns.
+    fn as_arrays(&self, columns: &[Column], mut dealt: Vec<Dealt>) -> Result<Vec<ArrayData>> {
+        let (flags, mut nullable) = (dealt.split_off(columns.len()), 0..);
+        let places = columns.iter().map(|column| column.has_nulls().then(|| nullable.next())?);
+        let array = |((column, own), place): ((&Column, Dealt), Option<usize>)| {
+            let bytes = |at: usize| &bytemuck::cast_slice(&flags[at / 8].words)[..self.height];
+            let nulls = place.map(|at| from_flags(bytes(at), at % 8).into());
+            let values = Buffer::from_vec(own.words).slice_with_length(0, self.height * own.width);
+            numbers(column.data_type().clone(), values, nulls)
+        };
+        columns.par_iter().zip(dealt).zip(places.collect::<Vec<_>>()).map(array).collect()
+    }
+
+    /// The values of each column, and then the flags of those that have nulls.
+    fn of_columns(&self, columns: &[Column]) -> Result<Vec<Dealt>> {
         let rows = self.sorted.len();
         require(
             columns.iter().all(|column| column.len() == rows),
             "The columns differ in length.",
         )?;
         let nullable: Vec<_> = columns.iter().filter(|column| column.has_nulls()).collect();
-        let (values, nulls): (Result<Vec<_>>, Result<Vec<_>>) = rayon::join(
-            || columns.par_iter().with_max_len(1).map(|column| self.of_column(column)).collect(),
-            || nullable.par_chunks(8).map(|columns| self.of_nulls(columns)).collect(),
-        );
-        let mut nulls = nulls?.into_iter().flatten();
-        let array = |(column, values): (&Column, Buffer)| {
-            let nulls = if column.has_nulls() { nulls.next() } else { None };
-            numbers(column.data_type().clone(), values, nulls)
-        };
-        columns.iter().zip(values?).map(array).collect()
+        let values = columns.par_iter().map(|column| self.of_column(column));
+        let flags = nullable.par_chunks(8).map(|columns| self.of_nulls(columns));
+        values.chain(flags).with_max_len(1).collect()
     }
 
-    fn of_column(&self, column: &Column) -> Result<Buffer> {
+    fn of_column(&self, column: &Column) -> Result<Dealt> {
         match column.data_type().primitive_width() {
             Some(1) => self.of_values::<u8>(column),
             Some(2) => self.of_values::<u16>(column),
@@ -127,23 +202,22 @@ impl<'a> Moves<'a> {
         }
     }
 
-    fn of_values<T: Pod + ArrowNativeType>(&self, column: &Column) -> Result<Buffer> {
-        let load = |rows, tile: &mut [T]| {
+    fn of_values<T: Pod>(&self, column: &Column) -> Result<Dealt> {
+        self.dealt(|rows, tile: &mut [T]| {
             for (chunk, rows, positions) in column.parts(rows) {
                 tile[positions].copy_from_slice(&bytemuck::cast_slice(chunk.values.bytes())[rows]);
             }
-        };
-        self.moved(load).map(Buffer::from_vec)
+        })
     }
 
     /// The bits of up to eight columns move together, as one byte for each row.
-    fn of_nulls(&self, columns: &[&Column]) -> Result<Vec<NullBuffer>> {
+    fn of_nulls(&self, columns: &[&Column]) -> Result<Dealt> {
         const ONES: u64 = u64::from_le_bytes([1; 8]);
         let spread = |bits: u8| {
             let own_bit = (u64::from(bits) * ONES) & 0x8040_2010_0804_0201;
             (own_bit + 0x7f * ONES) >> 7 & ONES
         };
-        let moved = self.moved(|rows, tile: &mut [u8]| {
+        self.dealt(|rows, tile: &mut [u8]| {
             tile.fill(0);
             for (bit, column) in columns.iter().enumerate() {
                 let nulls = column.nulls_in(rows.clone());
@@ -152,14 +226,19 @@ impl<'a> Moves<'a> {
                     *flags = (u64::from_le_bytes(*flags) | spread(bits) << bit).to_le_bytes();
                 }
             }
-        })?;
-        Ok((0..columns.len()).map(|bit| from_flags(&moved, bit).into()).collect())
+        })
     }
 
     /// `load` puts the values of some rows at the start of a tile.
-    fn moved<T: Pod>(&self, load: impl Fn(Range<usize>, &mut [T])) -> Result<Vec<T>> {
-        let (mut moved, mut tile) = (zeroed::<T>(self.sorted.len())?, zeroed::<T>(TILE)?);
-        let mut places: Vec<_> = cut(&mut moved, &self.heights).collect();
+    fn dealt<T: Pod>(&self, load: impl Fn(Range<usize>, &mut [T])) -> Result<Dealt> {
+        let (width, mut tile) = (size_of::<T>(), zeroed::<T>(TILE)?);
+        let mut words = zeroed::<u64>((self.height * width).div_ceil(8))?;
+        let mut rest: &mut [T] = bytemuck::cast_slice_mut(&mut words);
+        let mut places: Vec<_> = self
+            .heights
+            .iter()
+            .map_while(|&height| rest.split_off_mut(..height as usize))
+            .collect();
         for (rows, runs) in pieces(0..self.sorted.len(), TILE).zip(&self.runs) {
             self.stop.check()?;
             load(rows.clone(), &mut tile);
@@ -171,35 +250,21 @@ impl<'a> Moves<'a> {
                 }
             }
         }
-        let (mut orders, mut held) = (&self.orders[..], Vec::new());
-        for bucket in cut(&mut moved, &self.heights) {
-            let Some(order) = orders.split_off(..bucket.len()) else { break };
-            self.stop.check()?;
-            bucket.clone_into(&mut held);
-            gather(&held, order, bucket);
-        }
-        Ok(moved)
+        Ok(Dealt { words, width })
     }
 }
 
 /// Lists the rows of a tile by bucket, stably, and gives each bucket that has any with their number.
-fn sort_tile(
-    buckets: &[impl Copy + Into<u32>],
-    count: usize,
-    sorted: &mut [u16],
-) -> Result<Vec<(u32, u32)>> {
+fn sort_tile(buckets: &[u32], count: usize, sorted: &mut [u16]) -> Result<Vec<(u32, u32)>> {
     let mut next = zeroed::<u32>(count)?;
-    for &bucket in buckets {
-        let missing = || Error::Invalid("There is no such bucket.".into());
-        *next.get_mut(bucket.into() as usize).ok_or_else(missing)? += 1;
-    }
+    buckets.iter().for_each(|&bucket| next[bucket as usize] += 1);
     let (mut runs, mut end) = (Vec::new(), 0);
     for (bucket, place) in (0..).zip(&mut next).filter(|(_, rows)| **rows > 0) {
         runs.push((bucket, *place));
         (*place, end) = (end, end + *place);
     }
     for (row, &bucket) in buckets.iter().enumerate() {
-        let place = &mut next[bucket.into() as usize];
+        let place = &mut next[bucket as usize];
         sorted[*place as usize] = row as u16;
         *place += 1;
     }
@@ -215,15 +280,11 @@ fn gather<T: Copy>(values: &[T], order: &[impl Copy + Into<u32>], to: &mut [T]) 
     rest.iter_mut().zip(last_rows).for_each(|(value, &row)| *value = values[row.into() as usize]);
 }
 
-fn cut<'v, T>(mut values: &'v mut [T], heights: &[u32]) -> impl Iterator<Item = &'v mut [T]> {
-    heights.iter().map_while(move |&height| values.split_off_mut(..height as usize))
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
 
-    use arrow_array::{Array, Int16Array};
+    use arrow_array::{Array, BooleanArray, Int16Array};
 
     use super::*;
 
@@ -250,7 +311,7 @@ mod tests {
     fn every_order_of_four_rows_is_as_likely() {
         let (rows, mut counts) = (column([None, Some(1), Some(2), Some(3)]), HashMap::new());
         for seed in 0..12_000 {
-            let order = shuffle(&rows, &Source::seeded(seed), &Stop::default()).unwrap();
+            let order = shuffle(&rows, None, &Source::seeded(seed), &Stop::default()).unwrap();
             *counts.entry(cells(order)).or_insert(0i32) += 1;
         }
         assert_eq!(counts.len(), 24);
@@ -258,9 +319,26 @@ mod tests {
     }
 
     #[test]
+    fn only_the_kept_rows_are_shuffled_and_no_other_is_in_a_buffer() {
+        let cell = |row: usize| (!row.is_multiple_of(11)).then_some((row % 30_000) as i16);
+        let mark = |row: usize| (!row.is_multiple_of(7)).then_some(!row.is_multiple_of(3));
+        let (all, marks) = (0..2 * TILE + 5, BooleanArray::from_iter((0..2 * TILE + 5).map(mark)));
+        let chunks = [marks.slice(0, 9).into_data(), marks.slice(9, all.len() - 9).into_data()];
+        let (rows, kept) = (column(all.clone().map(cell)), Column::new(&chunks).unwrap());
+        let found = shuffle(&rows, Some(&kept), &Source::seeded(0), &Stop::default()).unwrap();
+        let mut expected: Vec<_> = all.filter(|&row| mark(row) == Some(true)).map(cell).collect();
+        assert!(found[0].buffers()[0].capacity() < 2 * expected.len() + 8);
+        let mut found = cells(found);
+        assert_ne!(found, expected);
+        found.sort_unstable();
+        expected.sort_unstable();
+        assert_eq!(found, expected);
+    }
+
+    #[test]
     fn rows_that_share_a_bucket_are_mixed_too() {
         let rows = column((0..30_000).map(Some));
-        let order = cells(shuffle(&rows, &Source::seeded(0), &Stop::default()).unwrap());
+        let order = cells(shuffle(&rows, None, &Source::seeded(0), &Stop::default()).unwrap());
         // Half of the neighbours ascend, with a standard deviation of 50.
         let ascents = order.windows(2).filter(|pair| pair[0] < pair[1]).count();
         assert!(ascents.abs_diff(15_000) < 250);

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tirai._engine.create import from_frame
 from tirai._io.formats.registry import ENDINGS
 from tirai._io.opening import collect
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 from tirai.cli import main
 
 CLEAN = "zip,age,note\n02180,34,flu\n02180,36,cold\n02181,61,café\n02181,63,flu\n"

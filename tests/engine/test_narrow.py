@@ -10,7 +10,7 @@ from tirai._engine import sizes
 from tirai._engine.create import from_frame, from_partitions
 from tirai._engine.narrow import narrowed, widen
 from tirai._engine.shuffle import shuffled
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 
 AT = pl.int_range(3000, eager=True)
 WORDS = ["", "é", "a,b", 'say "so"', "two\nlines", "a\ttab", "twelve bytes", "x" * 40, "=1+x", None]
@@ -66,6 +66,15 @@ def test_a_shuffle_keeps_each_row_whole(four_values):
     found = shuffled(from_frame(pl.concat([frame[:1003], frame[1003:]]))).collect()
     assert not found["at"].is_sorted()
     assert_frame_equal(found.sort("at"), frame)
+
+
+@pytest.mark.parametrize("stays", [AT % 3 > 0, (AT > 9).set(AT % 7 == 0, None), AT < 0])
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_shuffle_leaves_out_the_rows_that_are_not_kept(four_values, stays, in_parts):
+    frame = TABLE.with_columns(four_values.gather(AT % 4).alias(""))
+    marked = frame.with_columns(stays.alias("kept"))
+    table = from_partitions(lambda: marked.iter_slices(1003)) if in_parts else from_frame(marked)
+    assert_frame_equal(shuffled(table, "kept").collect().sort("at"), frame.filter(stays))
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "folder"])

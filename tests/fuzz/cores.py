@@ -57,7 +57,8 @@ def shuffles(case):
     use = [
         (_core.deal, numbers, case.codes(3, rows), 3),
         (_core.random_buckets, case.randrange(9), case.randrange(3), KEY),
-        (_core.shuffle, numbers, KEY),
+        (_core.shuffle, numbers, None, KEY),
+        (_core.shuffle, numbers, case.choice([pl.Series(case.codes(2, rows)) > 0, *numbers]), KEY),
         (_core.give_back,),
     ]
     case.call(*case.choice(use))

@@ -17,7 +17,7 @@ from polars.testing import assert_frame_equal
 from tirai._engine import sizes
 from tirai._engine.create import from_frame
 from tirai._io.opening import collect, open_table
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 
 TOKENS = {"key": bytes(range(32)), "domain": "d"}
 TABLE = pl.DataFrame({"n": range(40), "age": [30, 40] * 20})

@@ -9,7 +9,7 @@ import pytest
 import tirai
 from click.testing import CliRunner
 from tirai._engine.create import from_frame
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 from tirai.cli import main
 
 

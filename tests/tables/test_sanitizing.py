@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from tirai._columns.sanitize import sanitize
 from tirai._engine.create import from_frame, from_partitions
 from tirai._io.opening import open_table
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 
 NUMBER = int.from_bytes(b"SECRET!!", "little")
 WORDS = ["a SECRET of some length", "what may be shown", "short", "and what else may"]

@@ -17,7 +17,7 @@ from polars.testing import assert_frame_equal
 from tirai._engine.create import from_frame
 from tirai._io.formats import text_file
 from tirai._io.opening import collect, open_table
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 
 TABLE = pl.DataFrame({"zip": ["02180", "02181", None] * 99, "note": ["a, b", 'é\n"x"', "c"] * 99})
 

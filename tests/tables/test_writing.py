@@ -10,7 +10,7 @@ from tirai._engine.create import from_frame, from_partitions
 from tirai._io.formats.csv_writing import unescaped
 from tirai._io.formats.registry import ENDINGS, has_types
 from tirai._io.opening import collect
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 
 
 def write(table, path):

@@ -1,86 +1,35 @@
-"""Where a table is written: one file, a folder of Parquet files and its manifest, or a database."""
+"""Writes a table as one file, or as a folder of Parquet files and its manifest."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 import polars as pl
 
 from tirai._base.atomic import committing, contents, require_writable
-from tirai._base.errors import FileError, InvalidType, InvalidValue
+from tirai._base.errors import FileError, InvalidValue
 from tirai._base.files import FilePath, replacing
-from tirai._base.optional import optional
 from tirai._base.progress import progress
 from tirai._base.redaction import redact_errors
-from tirai._base.validate import check_choice
 from tirai._columns.text import is_text
 from tirai._engine.create import from_frame
 from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
-from tirai._io.databases.address import Address, address_of, is_database
-from tirai._io.databases.target import (
-    check_table,
-    check_target,
-    databases_behind,
-    declared_columns,
-    writing,
-)
 from tirai._io.exact_types import with_exact_types
-from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects, refuse_local_uri
+from tirai._io.folders import PARQUET_ENDINGS, hive_keys, is_uri, parquet_objects
 from tirai._io.formats import parquet_writing, xlsx
 from tirai._io.formats.csv_writing import separator_of
-from tirai._io.formats.registry import (
-    ENDINGS,
-    has_types,
-    is_csv,
-    require_storable,
-    trim_levels,
-    write_draft,
-)
+from tirai._io.formats.registry import has_types, is_csv, require_storable, trim_levels, write_draft
 from tirai._io.layout import Written, manifest_of, manifest_path, partitions, require_keys
 from tirai._io.opening import collect, open_table
 from tirai._io.options import Input
-from tirai._io.origins import require_apart
 from tirai._io.source import Source
 
 _LONGEST_FILE_NAME = 255
-
-
-@dataclass(frozen=True)
-class Output:
-    """A file, folder, cloud URI or database to write to, where a bare path does not say enough.
-
-    Attributes:
-        path: A file in any format that tirai writes, a folder, a cloud URI of Parquet, or a
-            database.
-        table: The table to write in a database. By default it is named like the database.
-        partition_by: The columns that name Hive partitions in a folder.
-        storage_options: Polars' options for a cloud URI. By default they come from the environment.
-        escape_formulas: Whether, in a CSV or TSV, text that a spreadsheet would run gets a leading
-            apostrophe.
-        escaped: Once a table is written, the number of such cells in each column that has any.
-
-    Examples:
-        >>> people = pl.DataFrame({"age": [31, 38, 62, 67], "year": [2024, 2025] * 2})
-        >>> output = tirai.Output("shared", partition_by="year")
-        >>> tirai.anonymize(people, "age", k=2, output=output).frame.collect().height
-        4
-    """
-
-    path: FilePath
-    _: KW_ONLY
-    table: str | None = None
-    partition_by: str | Sequence[str] = ()
-    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
-    escape_formulas: bool = True
-    escaped: dict[str, int] = field(default_factory=dict, init=False, repr=False, compare=False)
-
-
-Where = FilePath | Output
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,20 +94,21 @@ class Sink:
         check: Callable[[Source], object] | None = None,
         *,
         shuffle: bool = False,
+        kept: str | None = None,
         labels: Collection[str] = (),
         public_levels: bool = False,
     ) -> pl.LazyFrame:
         """All of the table appears, or none, as when `check` raises. Gives a frame that reads it.
 
         `parts` may have narrower types than `schema`. With `shuffle`, the rows are written in a
-        random order. `write_draft` explains the rest.
+        random order, and `kept` is as for `shuffled`. `write_draft` explains the rest.
         """
+        parts = shuffled(parts, kept) if shuffle else parts
         self.require_fit(schema, rows=parts.known_height() or 0)
         if not public_levels and self._has_types:
             parts, schema = trim_levels(parts, schema)
             if self.from_text:
                 parts, schema = with_exact_types(parts, schema, self.partition_by)
-        parts = shuffled(parts) if shuffle else parts
         stored = parts.persist_without_disk() if check else None
         # Parquet on this machine is checked from its own bytes, if that spares a spill.
         is_plain = self._ending in PARQUET_ENDINGS and not (is_uri(self.path) or self.partition_by)
@@ -182,7 +132,7 @@ class Sink:
                 # The folder appears first. A mounted one may have no room for a manifest beside it.
                 beside = manifest_path(self.path)
                 manifest = drafts.file(beside) if self._has_manifest else None
-                draft = drafts.folder(self.path, lambda _: self._require_free())
+                draft = drafts.folder(self.path, lambda _: self.require_free())
                 files = self._write_parts(parts, schema, str(draft))
                 if manifest:
                     manifest.write_text(manifest_of(files, self.partition_by) + "\n", "utf-8")
@@ -281,7 +231,7 @@ class Sink:
             pl.selectors.by_name(name).cast(schema[name]) for name in coded
         )
 
-    def _require_free(self) -> None:
+    def require_free(self) -> None:
         """A folder is never added to or replaced: old files would pass for part of the table."""
         taken = False
         if not is_uri(self.path):
@@ -309,68 +259,6 @@ class Sink:
         )
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class _DatabaseSink(Sink):
-    """A table of a database. Its `path` is the URL of the database."""
-
-    address: Address
-    table: str
-    # The tables that are read.
-    inputs: tuple[Address, ...] = ()
-
-    @property
-    def paths(self) -> list[str]:
-        return [str(self.address.path)] if self.address.path else []
-
-    def require_fit(
-        self, schema: pl.Schema, relabelled: Collection[str] = (), rows: int = 0
-    ) -> None:
-        check_table(self.address, self.table, schema)
-
-    @contextmanager
-    def _writing(
-        self, parts: PartitionedTable, schema: pl.Schema, labels: Collection[str]
-    ) -> Iterator[tuple[FilePath, Written]]:
-        with writing(self.address, self.inputs) as target:
-            target.add(self.table, schema, parts, declared_columns(self.inputs))
-            yield self.path, []
-
-    @property
-    def _has_types(self) -> bool:
-        return True
-
-    @property
-    def _ending(self) -> str:
-        return ""
-
-    def _scan(self, schema: pl.Schema, files: Written) -> pl.LazyFrame:
-        written = Input(replace(self.address, table=self.table).url)
-        return pl.defer(partial(collect, written), schema=lambda: open_table(written).schema)
-
-    def _require_free(self) -> None:
-        check_target(self.address, self.inputs)
-
-
-@overload
-def open_sink(target: None, *inputs: object) -> None: ...
-@overload
-def open_sink(target: Where | Sink, *inputs: object) -> Sink: ...
-def open_sink(target: Where | Sink | None, *inputs: object) -> Sink | None:
-    """Refuses, before any work is done, an output that could not be written or must not be.
-
-    `inputs` are the frames and paths that it must not replace or join. `None` gives `None`.
-    """
-    if target is None:
-        return None
-    sink = target if isinstance(target, Sink) else _sink_at(target)
-    if isinstance(sink, _DatabaseSink):
-        sink = replace(sink, inputs=(*sink.inputs, *databases_behind(inputs)))
-    require_apart(sink.paths, inputs)
-    if sink is not target:
-        sink._require_free()
-    return sink
-
-
 def _scan_file(path: str, schema: pl.Schema) -> pl.LazyFrame:
     """A file that was just written, in any format but Parquet."""
     types = schema if has_types(path) else dict.fromkeys(schema, pl.String())
@@ -382,32 +270,3 @@ def _scan_file(path: str, schema: pl.Schema) -> pl.LazyFrame:
     return pl.scan_csv(
         path, separator=mark, schema=types, has_header=False, skip_rows=1, glob=False
     )
-
-
-def _sink_at(target: Where) -> Sink:
-    output = target if isinstance(target, Output) else Output(target)
-    if not isinstance(output.path, str | os.PathLike):
-        raise InvalidType(f"output must be a path or a tirai.Output, not {type(target).__name__}.")
-    by, name = output.partition_by, os.fspath(output.path)
-    if is_database(name):
-        address = address_of(name)
-        if by:
-            raise InvalidValue("A table of a database has no folders. Leave out partition_by.")
-        table = address.table or output.table or address.name
-        return _DatabaseSink(str(address), False, [], None, address=address, table=table)
-    if output.table is not None:
-        raise InvalidValue(f"{name} is not a database, so leave out table.")
-    refuse_local_uri(name)
-    keys = list(dict.fromkeys([by] if isinstance(by, str) else by))
-    ending = Path(name).suffix.lower()
-    is_folder = bool(keys) or not ending or name.endswith(("/", os.sep))
-    # A folder may be named like a Parquet file, as Spark's are, but not like a file of text.
-    if ending in PARQUET_ENDINGS or ending not in ENDINGS:
-        is_folder = is_folder or os.path.isdir(name)  # noqa: PTH112
-    if not is_folder:
-        check_choice("The output's ending", ending, PARQUET_ENDINGS if is_uri(name) else ENDINGS)
-    if ending == ".xlsx" and not is_folder:
-        optional("xlsxwriter", "xlsx")
-    options = None if output.storage_options is None else dict(output.storage_options)
-    path = name.rstrip("/") if is_uri(name) else str(Path(name).absolute())
-    return Sink(path, is_folder, keys, options, output.escape_formulas, output.escaped)

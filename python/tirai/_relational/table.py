@@ -7,12 +7,13 @@ import polars as pl
 
 from tirai._base.arrays import Indices
 from tirai._base.errors import InvalidValue
-from tirai._columns.codes import factorize, marking
+from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
 from tirai._engine.narrow import widen
 from tirai._engine.ops import count_by, map_cells
+from tirai._engine.shuffle import shuffled
 from tirai._engine.table import Change, PartitionedTable
 from tirai._io.source import Partitioned, Source
 
@@ -111,6 +112,13 @@ class Table:
 
         return reduce(lambda a, b: a.zip(b, pl.DataFrame.hstack), pieces).map(select)
 
+    def kept_in_random_order(self, columns: Columns) -> PartitionedTable:
+        """Some columns of the rows that are not dropped, as `shuffled` gives them."""
+        kept = spare_name(columns)
+        rows = self.read({**columns, kept: DROP_REASON})
+        marked = rows.map(lambda part: part.with_columns(part.get_column(kept).is_null()))
+        return shuffled(marked.to_local(), kept)
+
     def _read_wide(self, columns: Columns, where: pl.Expr | None = None) -> PartitionedTable:
         return self._widened(columns, self.read(columns, where))
 
@@ -133,14 +141,13 @@ class Table:
         return few[few[row_id].arg_sort()]
 
     def take_at(self, columns: Columns, row_ids: Indices) -> pl.DataFrame:
-        """A few rows of a table that is not yet linked, in memory and in their first order."""
+        """A few rows of a table that is not yet linked, in memory. Their IDs must ascend."""
         assert not self.is_linked, "until then, the IDs of a partition are consecutive"
         row_id = spare_name(columns)
 
         def picked(part: pl.DataFrame) -> pl.DataFrame:
             places = row_ids - (part[row_id][0] if part.height else 0)
-            wanted = marking(places[(places >= 0) & (places < part.height)], part.height)
-            return select_columns(part, columns).filter(pl.Series(wanted))
+            return select_columns(part, columns)[places[(places >= 0) & (places < part.height)]]
 
         few = self.read({**columns, row_id: ROW_ID}).map(picked)
         return self._widened(columns, few).map(compact).collect()

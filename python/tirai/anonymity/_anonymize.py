@@ -11,8 +11,8 @@ from tirai._base.validate import Number
 from tirai._columns.sanitize import compact
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
+from tirai._io.output import Where, open_sink
 from tirai._io.select import Columns, Roles, computes
-from tirai._io.sink import Where, open_sink
 from tirai._io.source import Source
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._generalization import Anonymized, to_result, typed_by_output

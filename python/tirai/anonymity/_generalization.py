@@ -16,7 +16,8 @@ from tirai._base.wording import how_many
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
-from tirai._io.sink import Sink, Where, open_sink
+from tirai._io.output import Where, open_sink
+from tirai._io.sink import Sink
 from tirai.anonymity._criteria import PrivacyCriteria
 from tirai.anonymity._hierarchy.hierarchy import Hierarchy, levels_of
 from tirai.anonymity._hierarchy.levels import KINDS, Common, check_level, describe_level

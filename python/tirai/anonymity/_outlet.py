@@ -9,7 +9,7 @@ import polars as pl
 
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.validate import require_column
-from tirai._columns.frames import frame_from_series, require_flat
+from tirai._columns.frames import frame_from_series, require_flat, spare_name
 from tirai._columns.sanitize import sanitize
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys, require_unit
@@ -128,10 +128,13 @@ def publish(
 
     # The recount needs the person, even where that column is not released.
     needed = _without(source.schema, [name for name in left_out if name != person])
-    rows = solution.relabel(source.read(needed), categorical=sink is not None)
+    # Where the rows go straight to the sink, its shuffle drops the suppressed ones on the way.
+    mark = spare_name(needed) if sink and person not in left_out else None
+    rows = solution.relabel(source.read(needed), mark, categorical=sink is not None)
     types = {name: given[name] for name in needed}
     schema = pl.Schema(types | {name: solution.labels[name].dtype for name in solution.relabelled})
-    frame, risk = _leave(rows.map(screen) if screen else rows, schema, left_out, solution, sink)
+    rows = rows.map(screen) if screen else rows
+    frame, risk = _leave(rows, mark, schema, left_out, solution, sink)
     return Published(frame, solution, risk, left_out, respelled, giveaways)
 
 
@@ -151,6 +154,7 @@ def _stored(
 
 def _leave(
     rows: PartitionedTable,
+    kept: str | None,
     schema: pl.Schema,
     left_out: list[str],
     solution: Solution,
@@ -164,8 +168,9 @@ def _leave(
         require_unchanged(risks[0].rows == solution.rows - solution.suppressed)
 
     leaving = _without(schema, left_out)
-    if sink and len(leaving) == len(schema):
-        return sink.write(rows, schema, recount, shuffle=True, labels=solution.banded), risks[0]
+    if sink and kept:
+        written = sink.write(rows, schema, recount, shuffle=True, kept=kept, labels=solution.banded)
+        return written, risks[0]
     rows = rows.persist()
     recount(Source.of(rows, rows.with_schema()[1]))
     rows, [risk] = rows.columns(list(leaving)), risks

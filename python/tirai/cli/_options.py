@@ -13,7 +13,8 @@ from tirai._base.files import FilePath
 from tirai.cli._tables import Command, by_column, columns_option
 
 if TYPE_CHECKING:
-    from tirai._io.sink import Output, Sink
+    from tirai._io.output import Output
+    from tirai._io.sink import Sink
 
 partition_option = columns_option(
     "--partition-by", "Columns that name Hive partitions in the output folder."
@@ -46,7 +47,7 @@ def check_outputs(
     """Refuses, before any work is done, an `output` or `files` that cannot or must not be made."""
     # A command that writes nothing starts sooner without these.
     from tirai._io.origins import require_apart
-    from tirai._io.sink import open_sink
+    from tirai._io.output import open_sink
 
     sink = open_sink(output, *inputs)
     require_apart(files, [*inputs, *(sink.paths if sink else ())])

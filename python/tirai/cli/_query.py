@@ -11,7 +11,7 @@ import polars as pl
 
 import tirai
 from tirai._engine.create import from_frame
-from tirai._io.sink import open_sink
+from tirai._io.output import open_sink
 from tirai.cli._options import json_option, per_column
 from tirai.cli._tables import EXISTING, NEW
 

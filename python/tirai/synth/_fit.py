@@ -12,7 +12,7 @@ from tirai._base.warn import warn
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
 from tirai._io.origins import overlaps
-from tirai._io.sink import Where, open_sink
+from tirai._io.output import Where, open_sink
 from tirai._relational.tables import Tables
 from tirai.accounting import Budget, ledger_path
 from tirai.synth._execute import execute

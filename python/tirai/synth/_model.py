@@ -18,7 +18,7 @@ from tirai._base.wording import how_many
 from tirai._dp.domain import stored_dtype
 from tirai._engine.create import from_partitions
 from tirai._engine.table import PartitionedTable
-from tirai._io.sink import Where, open_sink
+from tirai._io.output import Where, open_sink
 from tirai.synth._column import Codes, Column
 from tirai.synth._column_storage import dump_column, load_columns
 from tirai.synth._constraints import Constraints

@@ -275,7 +275,7 @@ def _relabel(
     index = pl.Series(entry_of_row)
     stays = entries[KEPT][index] if KEPT in entries else pl.repeat(True, len(index), eager=True)
     if kept is not None:
-        part, index = part.with_columns(stays.alias(kept)), index.set(~stays, None)
+        part = part.with_columns(stays.alias(kept))
     elif not stays.all():
         # The columns that are about to be replaced need no filtering.
         blanks = [pl.lit(None).alias(labels.name) for labels, _ in columns.values()]
@@ -284,6 +284,8 @@ def _relabel(
     def labelled(key: str) -> pl.Series:
         labels, codes = columns[key]
         of_entry = codes[entries[key]]
+        if kept is not None and KEPT in entries:
+            of_entry = of_entry.set(~entries[KEPT], None)
         if 2 * len(of_entry) < len(index):
             return labels[of_entry][index]  # Only the second gather is as long as the rows.
         return labels[of_entry[index]]

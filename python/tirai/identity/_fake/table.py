@@ -15,7 +15,7 @@ from tirai._engine.sizes import in_order
 from tirai._engine.table import PartitionedTable
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
-from tirai._io.sink import Where, open_sink
+from tirai._io.output import Where, open_sink
 from tirai.identity._fake.fakes import Fakes, Settings, count_collisions
 from tirai.identity._operators.columns import replaced
 

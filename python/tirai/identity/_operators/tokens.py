@@ -12,8 +12,8 @@ from tirai._columns.frames import select_columns
 from tirai._columns.text import is_text
 from tirai._io.frames import Frame
 from tirai._io.opening import open_table
+from tirai._io.output import Where, open_sink
 from tirai._io.select import Columns, Roles
-from tirai._io.sink import Where, open_sink
 from tirai.identity._operators.columns import replaced, required
 from tirai.identity._operators.keys import Purpose, derive, require_domain
 

@@ -12,7 +12,6 @@ from tirai._columns.sanitize import compact
 from tirai._engine.joins import left_join
 from tirai._engine.narrow import widen
 from tirai._engine.ops import count_by, map_cells
-from tirai._engine.shuffle import shuffled
 from tirai._engine.table import PartitionedTable
 from tirai._io.formats.registry import trim_levels
 from tirai._relational.table import KEPT, Columns, pick
@@ -113,7 +112,7 @@ class Shuffled:
         is_counted = table.named("quasi")
         wanted, self._person = rows.with_person(columns) if is_counted else (columns, None)
         self._schema = rows.schema_of(wanted)
-        self._parts = shuffled(rows.read(wanted, KEPT).to_local())
+        self._parts = rows.kept_in_random_order(wanted)
 
     def product(self, pseudonyms: Pseudonyms) -> Microdata:
         rows, person, placeholders = self._rows, self._id, self._placeholders

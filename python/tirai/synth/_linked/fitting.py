@@ -8,7 +8,7 @@ from typing import Any
 from tirai._base.errors import InvalidType, InvalidValue
 from tirai._base.files import FilePath, read_document, read_text
 from tirai._io.frames import Frame
-from tirai._io.sink import Where, open_sink
+from tirai._io.output import Where, open_sink
 from tirai._relational.tables import Tables
 from tirai.accounting import Budget
 from tirai.synth._linked.execute import execute_linked

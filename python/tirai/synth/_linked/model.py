@@ -13,7 +13,7 @@ from tirai._base.validate import listing
 from tirai._base.wording import how_many
 from tirai._engine.create import from_frame, from_partitions
 from tirai._engine.table import PartitionedTable
-from tirai._io.sink import Where, open_sink
+from tirai._io.output import Where, open_sink
 from tirai._relational.tables import Tables
 from tirai.synth._linked.generate import Generator
 from tirai.synth._linked.key_types import narrow_keys, roomy_types

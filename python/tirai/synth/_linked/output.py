@@ -17,7 +17,8 @@ from tirai._io.folders import is_uri
 from tirai._io.formats.registry import require_storable, write_draft
 from tirai._io.frames import Frame
 from tirai._io.options import Input
-from tirai._io.sink import Output, Sink, Where, open_sink
+from tirai._io.output import Output, Where, open_sink
+from tirai._io.sink import Sink
 
 
 @dataclass(frozen=True)
