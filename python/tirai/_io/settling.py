@@ -21,6 +21,7 @@ from tirai._columns.frames import frame_from_series
 from tirai._columns.headings import is_code
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text, parse
+from tirai._engine.narrow import categories
 from tirai._engine.table import Change
 from tirai._io.options import Options
 from tirai._io.source import Source
@@ -58,7 +59,7 @@ def refuse_strays(table: Source, names: Iterable[str]) -> None:
 
     `table` must have the rows of its file in their order, and be normalized.
     """
-    if not (names := _of_text(table, names)):
+    if not (names := [name for name in _of_text(table, names) if _may_be_mixed(table, name)]):
         return
     for name, (values, rows) in table.read(names).fold(_tally, _merge).items():
         # Codes may well have letters.
@@ -159,6 +160,14 @@ def _of_text(table: Source, names: Iterable[str]) -> list[str]:
         return []
     found = (name for name in dict.fromkeys(names) if name in table.schema)
     return [name for name in found if is_text(table.schema[name]) and not is_code(name)]
+
+
+def _may_be_mixed(table: Source, name: str) -> bool:
+    """The values of a narrow column show without a pass that all or none of them fit."""
+    if (listed := categories(pl.Series(name, dtype=table.schema[name]))) is None:
+        return True
+    values, _ = _tally(listed.to_frame())[name]
+    return any(fit(values).n_unique() > 1 for fit in (_are_numbers, _are_dates))
 
 
 def _may_need_formats(values: pl.Series) -> bool:

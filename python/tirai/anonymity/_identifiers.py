@@ -15,7 +15,7 @@ from tirai._columns.giveaways import EXAMINED, ExaminedColumn, examine, may_infe
 from tirai._columns.headings import NAME, read_heading
 from tirai._columns.text import is_text
 from tirai._dp.person_key import person_keys
-from tirai._engine.narrow import widen
+from tirai._engine.narrow import categories, widen
 from tirai._engine.sizes import in_order
 from tirai._io.source import Source
 from tirai.identity import KINDS, Profile, find_identifiers, is_suspect, scan
@@ -75,8 +75,8 @@ class Screen:
         if cells.null_count() == len(cells):
             return None
         if name in self.unjudged:
-            shown = cells.drop_nulls()
-            sample = shown.gather_every(len(shown) // _SAMPLE + 1).to_frame(name)
+            shown, most = cells.drop_nulls(), _sample_size(cells)
+            sample = shown.gather_every(len(shown) // most + 1).to_frame(name)
             judged = scan(widen(sample, self.schema))
             if (kind := judged["kind"][0]) in _IN_ANY_CELL and _are_a_few_words(shown):
                 kind = "other"
@@ -89,7 +89,7 @@ class Screen:
             is_amount = kind == "key" and name in self.sensitive
             if self.writes and kind in _LINKS and not is_amount:
                 return KINDS[kind].noun
-            if len(shown) < _SAMPLE and KINDS[kind].role != "identifier":
+            if len(shown) < most and KINDS[kind].role != "identifier":
                 return None  # The scan has searched every cell.
         if cells.dtype in (pl.Int8, pl.Int16, pl.Int32):
             return None  # The shortest card number has 12 digits.
@@ -159,6 +159,13 @@ def are_answers(cells: pl.Series) -> pl.Series:
     if not is_text(cells.dtype):
         return pl.repeat(False, len(cells), eager=True)
     return cells.cast(pl.String).str.contains("(?i)^(yes|no|true|false)$")
+
+
+def _sample_size(cells: pl.Series) -> int:
+    """A column that can have only few values is judged as well from fewer cells."""
+    values = categories(cells)
+    possible = len(values) if values is not None else 256 if cells.dtype == pl.Int8 else _SAMPLE
+    return min(_SAMPLE, 2**16 + 64 * possible)
 
 
 def _are_a_few_words(cells: pl.Series) -> bool:
