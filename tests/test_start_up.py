@@ -33,6 +33,7 @@ def test_a_command_does_not_load_the_others(tmp_path):
     loaded = loaded_by(f"from tirai.cli import main; main({arguments}, standalone_mode=False)")
     assert "tirai.anonymity" in loaded
     assert not {"tirai.synth", "tirai.queries", "tirai.audit", "pydantic", "numpy"} & loaded
+    assert "tirai._io.formats.registry" not in loaded
 
 
 def test_a_release_of_real_rows_loads_no_private_mechanism():

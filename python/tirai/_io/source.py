@@ -21,7 +21,6 @@ from tirai._engine.hashing import fingerprint
 from tirai._engine.table import Change, PartitionedTable
 from tirai._io import plans
 from tirai._io.folders import Files
-from tirai._io.formats.first_line import require_some_column
 from tirai._io.options import Options
 from tirai._io.redaction import planning, running
 
@@ -175,6 +174,8 @@ class Source(ABC):
     def require_columns(self, names: Sequence[str]) -> None:
         """Refuses a name that the table lacks, without listing the cells of a doubtful header."""
         if self.origin.private and self.origin.untyped:
+            from tirai._io.formats.first_line import require_some_column
+
             require_some_column(names, self.schema)
         for name in names:
             require_column(name, self.schema)

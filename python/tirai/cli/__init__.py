@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 import warnings
@@ -70,6 +71,8 @@ def run() -> None:
     The garbage collector is spared the modules that are loaded by now, and all that is left at the
     end. Going through those takes a tenth of the time of a short command.
     """
+    # The threads of NumPy's OpenBLAS would otherwise keep a core busy while they wait for work.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     gc.freeze()
     try:
         main(prog_name="tirai")

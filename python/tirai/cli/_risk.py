@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,11 @@ def _table_or_number(context: click.Context, option: click.Parameter, given: str
     if given and re.fullmatch(r"\d+(_\d+)*(\.\d+)?(e\d+)?", given) and not Path(given).exists():
         return float(given)
     return None if given is None else TABLE.convert(given, option, context)
+
+
+def _fields(result: Any) -> dict[str, Any]:
+    """Unlike `asdict`, this does not copy the size of every class."""
+    return {each.name: getattr(result, each.name) for each in fields(result)}
 
 
 @click.command()
@@ -76,4 +81,4 @@ def risk(
         sink.write(from_frame(rows), rows.schema)
     if chart:
         found.chart(chart)
-    click.echo(json.dumps(asdict(found)) if as_json else found)
+    click.echo(json.dumps(found, default=_fields) if as_json else found)

@@ -12,9 +12,7 @@ import click
 
 from tirai._base.errors import TiraiError
 from tirai._io.databases.address import address_of, is_database
-from tirai._io.folders import is_pattern, is_uri
-from tirai._io.formats import csv
-from tirai._io.formats.registry import is_csv
+from tirai._io.folders import is_parquet, is_pattern, is_uri
 from tirai._io.opening import open_table
 from tirai._io.options import Options
 
@@ -108,11 +106,17 @@ def _with_whole_names(options: dict[str, Any], reader: Options) -> dict[str, Any
     text, file = "\n".join(chain(*lists.values())), options["file"]
     columns: Collection[str] = ()
     with suppress(TiraiError, OSError):  # The job itself says what is wrong with the file.
-        if "," in text and not is_database(file) and Path(file).is_file() and is_csv(file):
-            columns = csv.open_file(Path(file), reader, private=True).schema
-        elif ", " in text and not Path(file).is_fifo():
+        if "," in text and not (is_database(file) or is_parquet(file)) and Path(file).is_file():
+            columns = _header_if_csv(Path(file), reader)
+        if ", " in text and not (columns or Path(file).is_fifo()):
             columns = open_table(file, reader, private=True).schema
     return options | {key: list(_Names(given, columns)) for key, given in lists.items()}
+
+
+def _header_if_csv(file: Path, reader: Options) -> Collection[str]:
+    from tirai._io.formats import csv, registry
+
+    return csv.open_file(file, reader, private=True).schema if registry.is_csv(file) else ()
 
 
 def columns_option(flag: str, text: str, **more: Any) -> Callable[[Command], Command]:
