@@ -47,6 +47,8 @@ class Case:
     group: int = 1
     # Whether the draws use nearly all of the charge, and the neighbours of each sensitivity.
     tight: bool = True
+    # The share of its epsilon that a tight case uses at least.
+    uses: float = 0.95
 
 
 # Tables. Bounding is random, so all rows of a person in one city are alike: any sample of them
@@ -283,11 +285,10 @@ def query_cases():
     farther = ROWS.head(1).select(pl.all().repeat_by(20_000).explode()).with_columns(who=-1)
     more = {"a huge person": pl.concat([ROWS, huge, farther.cast(ROWS.schema)])}
     limited = partial(_grouped, _count, CITIES, auto=True, **PERSON)
-    for composition, delta in (("sum", 0), ("zcdp", DELTA)):
+    # Under zCDP each tail is charged as one draw, which costs more than its three smaller ones.
+    for composition, delta, uses in (("sum", 0, 0.95), ("zcdp", DELTA, 0.8)):
         name = f"estimated limits, huge people, {composition}"
-        yield Case(
-            name, limited, pl.concat([ROWS, huge]), more, delta, composition, tight=not delta
-        )
+        yield Case(name, limited, pl.concat([ROWS, huge]), more, delta, composition, uses=uses)
 
 
 # tirai.private, on linked tables. Each person has one order and one visit, in January.

@@ -2,12 +2,13 @@
 
 import pickle
 from dataclasses import replace
+from fractions import Fraction
 
 import pytest
 from tirai.synth._discretize.refine import cut_bins
 
-from .cases import CASES
-from .exact_audit import check_cost, check_neighbour, run
+from .cases import CASES, EPSILON
+from .exact_audit import _rho, check_cost, check_neighbour, run
 
 IN_PARTITIONS = [
     "every statistic, by person, delta 0",
@@ -24,7 +25,7 @@ def audit(case):
     if not case.tight:
         return
     # Any less, and this case would miss an overspend of a tenth, or a halved sensitivity.
-    assert used > 0.95
+    assert used > case.uses
     # One rule gives the sensitivity of all of a method's choices, so one of them can show it.
     reached = {}
     for at, shares in enumerate(zip(*moves, strict=True)):
@@ -44,6 +45,16 @@ def test_a_table_too_large_for_memory_is_as_private(name, little_memory):
     case = CASES[name]
     lazy = {title: table.lazy() for title, table in list(case.neighbours.items())[-2:]}
     audit(replace(case, data=case.data.lazy(), neighbours=lazy, tight=False))
+
+
+def test_the_search_for_huge_people_is_paid_for_by_the_rho_of_the_measurements():
+    case = CASES["estimated limits, huge people, zcdp"]
+    first = run(case, case.data)
+    # Two tails of three draws each come first. They and the Laplace count of people are pure DP.
+    draws = [each[0] for each in first.measurements[6:] if each[0].mechanism != "laplace"]
+    left = first.charge.rho - EPSILON**2 * (2 * Fraction(1, 10) ** 2 + Fraction(1, 100) ** 2) / 2
+    assert [draw.mechanism for draw in draws[:3]] == ["gaussian", "exponential", "exponential"]
+    assert 0.999 * left < sum(map(_rho, draws)) <= left
 
 
 def test_the_audit_of_columns_that_go_together_reaches_each_search(monkeypatch):
