@@ -139,6 +139,14 @@ def test_a_count_of_people_states_the_groups_that_it_covers(rich):
     assert "rows in all; max_groups=1 for counts of people" in str(found)
 
 
+def test_a_bound_on_rows_in_all_is_not_stated_of_a_count_of_people(rich):
+    rows = pl.DataFrame({"who": np.arange(4000), "g": np.arange(4000) % 50})
+    table = tirai.private(rows, rich, person="who", max_groups=50, max_rows="auto")
+    groups = table.group_by("g", keys=range(50))
+    found = groups.agg(tirai.count(), tirai.count_people(), epsilon=1000, seed=0)
+    assert "1 rows in all; max_groups=50 for counts of people" in str(found)
+
+
 def test_what_an_estimated_bound_clamps_in_one_group_is_put_back(rich):
     random = np.random.default_rng(0)
     x = np.concatenate([random.uniform(0, 100, 100_000), np.full(450, 3000.0)])

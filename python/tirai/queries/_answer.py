@@ -83,7 +83,8 @@ class QueryGuarantee:
         if not (covered := self.covered):
             return "the noise, and not what bounding and clamping cut"
         limits = [_limits(covered)] * (self.unit == "person")
-        if (groups := covered.get("groups_of_people")) not in (None, covered["max_groups"]):
+        groups, total = covered.get("groups_of_people"), covered["max_total"]
+        if groups and (groups != covered["max_groups"] or (total and total < groups)):
             limits.append(f"max_groups={groups} for counts of people")
         limits += [f"{name!r} in {ends}" for name, ends in covered["bounds"].items() if ends]
         return (
