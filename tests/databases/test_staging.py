@@ -343,13 +343,35 @@ def test_nothing_personal_or_secret_is_kept_for_looking_like_a_look_up_table(sql
         assert sqlite.run(target, f"SELECT * FROM {table.split()[0]}") == [*enumerate(cells, 1)]
 
 
+def test_labels_that_are_surnames_somewhere_are_kept_and_people_are_not(sqlite):
+    kept = {
+        "languages": ["English", "French", "German", "Welsh"],
+        "shades": ["Green", "Brown", "White", "Black", "Gray"],
+        "speeds": ["Next Day", "Same Day", "Two Day", "Standard Ground"],
+        "brands": ["Ford", "Honda", "Ferrari", "Porsche", "Tesla"],
+    }
+    people = {
+        "crew": ["Green", "Brown", "Jensen", "Kowalczyk", "Hill"],
+        "models": ["Ingrid", "Bjorn", "Svetlana", "Giorgio", "Rose"],
+        "roles": ["John Smith", "Mary Jones", "Ana Silva"],
+    }
+    sql = (
+        f"CREATE TABLE {table} (id integer PRIMARY KEY, name); {inserts(table, enumerate(names))}"
+        for table, names in (kept | people).items()
+    )
+    target = stage(sqlite, sqlite.create(";".join(sql)))
+    for table, names in kept.items():
+        assert sqlite.run(target, f"SELECT * FROM {table}") == [*enumerate(names)]
+    assert {actions(table)["name"] for table in people} == {"fake"}
+
+
 def named_after_people(engine):
     surnames = "Okafor Zorvik-Quenby Green Active May Jordan Pending Shipped Tools Lee Crohn Xandor"
     surnames += " Costa Cade"
     people = [(n, "Amara", name, "Crohn disease") for n, name in enumerate(surnames.split() * 5)]
     labels = ["Green", "Active", "May", "Jordan", "pending", "Shipped", "Garden tools", "Leeds"]
     labels += ["Costa Rica", "3f0a-cade", "x9lee4z"]
-    wards = ["Okafor ward", "quenby_wing", "LEE", *labels]
+    wards = ["Okafor ward", "quenby_wing", "LEE", "Ökafor Süd", *labels]
     source = engine.create(f"""
         CREATE TABLE customers (id integer PRIMARY KEY, first_name text, last_name text,
             diagnosis text);
@@ -370,7 +392,7 @@ def test_a_label_with_a_surname_is_scrambled_and_everyday_words_stay(engine):
     wards = {
         name for (name,) in engine.run(target, "SELECT name FROM wards, stays WHERE ward = name")
     }
-    assert len(wards - labels) == 3
+    assert sorted(map(len, wards - labels)) == [3, 10, 11, 11]
     assert labels < wards
     for query in ("SELECT * FROM statuses ORDER BY id", "SELECT diagnosis FROM customers"):
         assert engine.run(target, query) == engine.run(source, query)
@@ -393,6 +415,19 @@ def test_the_gate_finds_a_name_or_secret_that_is_newer_than_the_policy(sqlite, l
     )
     command("release", POLICY)
     assert (label,) in sqlite.run(target, "SELECT name FROM statuses")
+
+
+def test_json_with_a_surname_is_not_scrambled_and_not_let_through(sqlite):
+    source, _ = named_after_people(sqlite)
+    cells = (json.dumps({"on": True, "by": by}) for by in ("Zorvik", "us", "them"))
+    sqlite.run(source, "CREATE TABLE plans (id integer PRIMARY KEY, features json)")
+    sqlite.run(source, inserts("plans", enumerate(cells)))
+    target = stage(sqlite, source)
+    made = [json.loads(cell) for (cell,) in sqlite.run(target, "SELECT features FROM plans")]
+    assert len(made) == 3
+    assert "Zorvik" not in str(made)
+    edit("^features .*", 'features = { as = "keep", scramble_names = true }')
+    assert "'features' holds a surname" in command("release", POLICY, code=4)
 
 
 def test_unique_json_stays_unique_and_keeps_its_outer_form(engine):
@@ -432,7 +467,7 @@ def test_a_redacted_column_of_json_stays_json(duck, monkeypatch, has_model):
 
 
 def polymorphic(sqlite):
-    """The score of each row tells its user. The last two comments are nobody's that is known."""
+    """The score of each row tells its user. The last three comments are nobody's that is known."""
     people = range(1, 101)
     types = {"User": 0, r"App\Models\Order": 100, "product": 200}
     comments = [(at + n, name, n, 7 * n) for name, at in types.items() for n in people]
@@ -440,7 +475,7 @@ def polymorphic(sqlite):
         "users": [(n, f"u{n}@mail.example", 7 * n) for n in people],
         "shop_orders": [(n, n) for n in people],
         "products": [(n, f"Lot {n}") for n in people],
-        "comments": [*comments, (301, "Admin", 1, 7), (302, "User", 999, 7)],
+        "comments": [*comments, (301, "Admin", 1, 7), (302, "User", 999, 7), (303, None, 3, 7)],
         "attachments": [(n, n, 7 * n) for n in people],
         "consent": [(n, "staging", "granted", "2020-01-01") for n in people if n % 3],
     }
@@ -472,6 +507,19 @@ def test_a_row_with_a_polymorphic_key_goes_with_the_row_that_it_refers_to(sqlite
         joined = f"comments JOIN (SELECT id FROM {parent}) p ON subject_id = p.id"
         assert scores(sqlite, target, f"{joined} WHERE subject_type LIKE '{name}'") == expected
     assert sqlite.run(target, "SELECT count(*) FROM comments") == [(100 + 2 * len(taken),)]
+
+
+def test_a_row_with_a_polymorphic_key_expires_with_the_row_that_it_refers_to(sqlite):
+    source = polymorphic(sqlite)
+    sqlite.run(source, "ALTER TABLE users ADD seen_at date")
+    sqlite.run(source, "UPDATE users SET seen_at = iif(id > 40, '2024-01-01', '2010-01-01')")
+    target = scan(sqlite, source)
+    edit('^person = "id"', 'person = "id"\nretention = { column = "seen_at", since = 2020-01-01 }')
+    command("release", POLICY)
+    for rows in ("users", "attachments", "comments WHERE subject_type LIKE '%Order'"):
+        assert scores(sqlite, target, rows) == set(range(41, 101))
+    # Those of users, orders and products, and the three that refer to no known row.
+    assert sqlite.run(target, "SELECT count(*) FROM comments") == [(60 + 60 + 100 + 3,)]
 
 
 def test_a_national_id_that_is_a_key_becomes_nobody_elses(sqlite):

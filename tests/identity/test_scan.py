@@ -197,3 +197,17 @@ def test_the_clinics_patients(real, options):
     assert roles["identifier"] == set(direct.split())
     assert roles["quasi"] >= {"BIRTHDATE", "DEATHDATE", "GENDER", "PREFIX", "CITY", "FIPS", "ZIP"}
     assert "INCOME" in roles["sensitive"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ("English French German Spanish", "demographic"),
+        ("March April May June August", "other"),
+        ("Green Brown Jensen Kowalczyk Hill", "name"),
+        ("Green Young Hill", "name"),
+        ("green7 brown2 white9 black4", "name"),
+    ],
+)
+def test_a_name_that_lists_everyday_words_is_nobodys(cells, kind):
+    assert tirai.scan(pl.DataFrame({"name": cells.split()}))["kind"].item() == kind

@@ -32,8 +32,8 @@ from tirai.identity._redact import Redactor as Redactor
 from tirai.identity._redact import redact as redact
 from tirai.identity._redact import redacted_dtype as redacted_dtype
 from tirai.identity._scan.fake_kinds import fake_kind as fake_kind
+from tirai.identity._scan.gazetteer import are_everyday as are_everyday
 from tirai.identity._scan.gazetteer import are_places as are_places
-from tirai.identity._scan.gazetteer import everyday_words as everyday_words
 from tirai.identity._scan.gazetteer import plain_text as plain_text
 from tirai.identity._scan.kinds import KINDS as KINDS
 from tirai.identity._scan.profile import MOST as MOST

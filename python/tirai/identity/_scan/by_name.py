@@ -103,6 +103,8 @@ def _as_name(column: Profile) -> Finding | None:
         return None
     if words <= NAME and words and (listed := as_listed(column)):
         return listed
+    if words & NAME and not words & (PERSON | WHICH_NAME) and column.are_labels:
+        return Finding("other", "The values are a few everyday words.")
     if words & NAME and (words <= NAME | WHICH_NAME or words & PERSON):
         return Finding("name", "The name suggests people's names.")
     if words & (NAME | PERSON) and column.known_names >= 0.1 and column.is_varied:

@@ -13,6 +13,7 @@ _LISTS = {
     "region": ("region", "states or countries"),
     "place": ("place", "towns or districts"),
     "job": ("demographic", "occupations"),
+    "language": ("demographic", "languages"),
     "color": ("other", "colours"),
     "company": ("other", "companies"),
 }

@@ -7,15 +7,19 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tirai._columns.headings import words
+
 # For each list, a provider of Faker's and the names of its attributes that go into it.
 _SOURCES = {
-    "name": ("person", r".*names.*|prefixes.*|suffixes.*"),
+    "name": ("person", r"(?!language).*names.*|prefixes.*|suffixes.*"),
+    "language": ("person", r"language_names"),
     "place": (
         "address",
         r"cities|(real_)?city_names|towns|villages|settlements|localities|places|districts|"
@@ -29,6 +33,13 @@ _SOURCES = {
     "company": ("company", r"(large_)?companies|company_names"),
     "company_word": ("company", r"company_(limited_)?(suffixes|pref+ixes|types)"),
 }
+# Look-up tables are full of these, which the lists of everyday words lack.
+_LABELS = words(
+    "january february march april june july august september october november december monday "
+    "tuesday wednesday thursday friday saturday sunday pending paid sent sold inactive unknown "
+    "anonymous premium bronze platinum diamond grey redacted"
+)
+_ENDINGS = ("$", "s$", "es$", "d$", "ed$", ".ed$", "ing$", ".ing$")
 # Letters of any script, with their marks.
 WORD = r"[\pL\pM]+"
 
@@ -61,12 +72,17 @@ def words_of(what: str) -> pl.Series:
     return found if what == "name" else found.filter(~are_in(found, words_of("name")))
 
 
+def are_everyday(plain: pl.Series) -> pl.Series:
+    """Which are common words, colours, languages or regions, of which many are surnames too."""
+    return reduce(or_, (are_in(plain.str.replace(end, ""), _everyday()) for end in _ENDINGS))
+
+
 @cache
-def everyday_words() -> pl.Series:
-    """Common words, colours and regions, of which many are surnames too."""
+def _everyday() -> pl.Series:
     by_part = importlib.import_module("faker.providers.lorem.en_US").Provider.parts_of_speech
     english = pl.Series([word.lower() for listed in by_part.values() for word in listed])
-    return pl.concat([english, *map(entries, ("word", "color", "region"))])
+    others = map(entries, ("word", "color", "language", "region"))
+    return pl.concat([english, pl.Series(list(_LABELS)), *others]).sort()
 
 
 def are_places(text: pl.Series) -> pl.Series:

@@ -11,7 +11,7 @@ from tirai._columns.lexicon import FLAGS, HAN_SURNAMES, MISSING, NAMES
 from tirai._columns.text import to_text
 from tirai.identity._recognizers.folding import are_unusual, folded
 from tirai.identity._recognizers.patterns import COMPACT_DATE, DATE
-from tirai.identity._scan.gazetteer import WORD, are_in, entries, plain_text, words_of
+from tirai.identity._scan.gazetteer import WORD, are_everyday, are_in, entries, plain_text, words_of
 from tirai.identity._scan.translation import in_english
 
 _SAMPLE = 2000
@@ -165,6 +165,14 @@ class Profile:
         # Many words of any kind are names somewhere, so only a large share of those counts.
         common = self.mentioning(NAMES)
         return common if common >= 0.15 or self.name_words < 0.5 else self.name_words
+
+    @property
+    def are_labels(self) -> bool:
+        """A short list of everyday words. Up to a third of a country's names are such words too."""
+        if not 4 <= self.distinct <= 100 or self.mentioning(NAMES) >= 0.15:
+            return False
+        words = self.plain.unique().str.split(" ").explode()
+        return bool(are_everyday(words).sum() >= 0.8 * len(words))
 
     @cached_property
     def uniqueness(self) -> float:

@@ -16,7 +16,7 @@ from tirai.release._policy.columns import AS_WRITTEN, REDACTED, Column
 from tirai.release._policy.wording import names
 from tirai.release._staging.layout import Copied
 from tirai.release._staging.names import Names, has_secrets
-from tirai.release._staging.treating import stays
+from tirai.release._staging.treating import scrambles, stays
 from tirai.release._steps.redaction import Known, blanked, holds, survivors
 from tirai.release._steps.source_values import SourceValues
 
@@ -153,11 +153,11 @@ def _in_kept_text(column: Column, values: pl.Series, people: Names) -> Iterator[
         yield f"what looks like a token or a password. {_cure('secret')}"
     if "name" in column.allow:
         return
-    is_exempt = column.scramble_names or column.action in ("quasi", "sensitive")
+    is_exempt = scrambles(column, values) or column.action in ("quasi", "sensitive")
     if people.are_in(values):
         yield f"the name of one of the source's people. {_cure('name')}"
     elif not is_exempt and len(people.with_surnames(values)):
-        can_scramble = values.dtype == pl.String and not column.keep
+        can_scramble = values.dtype == pl.String and not (column.keep or column.as_json)
         cure = "Give it scramble_names = true" if can_scramble else "Overwrite it"
         yield f'a surname of the source. {cure} or, if that is chance, give it allow = ["name"].'
 

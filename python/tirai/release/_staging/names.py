@@ -9,7 +9,7 @@ import polars as pl
 from tirai._columns.headings import PERSON, TERMS, THING, words
 from tirai._columns.lexicon import NAMES
 from tirai._io.databases.database import Database
-from tirai.identity import Profile, are_places, everyday_words, fake_kind, plain_text
+from tirai.identity import Profile, are_everyday, are_places, fake_kind, plain_text
 from tirai.release._staging.layout import in_batches
 from tirai.release._steps.source_values import Digests, among, as_one_text, each_once
 
@@ -18,13 +18,6 @@ _OF_NOBODY = sorted(
     PERSON | THING | words("admin administrator super system root support editor demo default")
 )
 _USERNAME = r"^\pL{5,}[0-9]+$"
-# Look-up tables are full of these, which the lists of everyday words lack.
-_LABELS = words(
-    "january february march april june july august september october november december monday "
-    "tuesday wednesday thursday friday saturday sunday pending paid sent sold inactive unknown "
-    "anonymous premium bronze platinum diamond english french german irish dutch grey redacted"
-)
-_ENDINGS = ("$", "s$", "es$", "d$", "ed$", ".ed$", "ing$", ".ing$")
 
 
 class Names:
@@ -67,13 +60,9 @@ class Names:
         found = found.filter(~found.is_in(self._declared.implode()) & found.str.contains("[^a-f]"))
         if found.is_empty():
             return cells.clear()
-        word = pl.first()
-        everyday = pl.concat([everyday_words(), pl.Series([*_OF_NOBODY, *_LABELS])]).implode()
-        is_everyday = pl.any_horizontal(
-            word.str.replace(end, "").is_in(everyday) for end in _ENDINGS
-        )
-        least = pl.when(word.is_in(list(NAMES))).then(3).when(~is_everyday).then(4)
-        names = found.to_frame().filter(word.str.len_chars() >= least).to_series()
+        is_rare = ~are_everyday(found) & ~found.str.contains(f"^(?:{'|'.join(_OF_NOBODY)})s?$")
+        length = found.str.len_chars()
+        names = found.filter((found.is_in(list(NAMES)) & (length >= 3)) | (is_rare & (length >= 4)))
         has_one = each.list.eval(pl.element().is_in(names.to_list())).list.any()
         return cells.filter(has_one & ~are_places(_text(cells)))
 

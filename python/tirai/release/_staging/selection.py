@@ -108,10 +108,12 @@ class Selection:
     def _drop_nobodys(self, table: Copied, keys: dict[Link, ForeignKey]) -> None:
         """A polymorphic key of an unknown type, or to a deleted row, may be about anyone."""
         rows = self._rows[table]
-        for by_type in table.terms.polymorphic_keys.values():
+        for column, by_type in table.terms.polymorphic_keys.items():
             for types, known in by_type.items():
                 is_known = pl.col(rows.source[types]).cast(pl.String).is_in(list(known))
-                rows.drop_where("nobody", ~is_known)
+                rows.drop_where(
+                    "nobody", ~is_known.fill_null(pl.col(rows.source[column]).is_null())
+                )
         typed = [keys[link] for link in table.polymorphic if link in keys]
         Cascade([rows], typed, within_person=False).drop_orphans()
 

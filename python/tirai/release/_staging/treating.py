@@ -35,12 +35,10 @@ class Treatments:
     ) -> pl.Series:
         """`who` is needed for dates only."""
         cells = part.get_column(name)
-        if column.scramble_names and cells.dtype == pl.String:
-            rows = cells.is_in(self._names.with_surnames(cells.unique()).implode()).arg_true()
-            return cells.clone().scatter(rows, self._replace(_SCRAMBLED, cells.gather(rows)))
         if column.action in AS_WRITTEN:
             coarse = coarse_amounts(column, cells) if column.coarsens else cells
-            return coarse.cast(cells.dtype).alias(name)
+            kept = coarse.cast(cells.dtype).alias(name)
+            return self._scrambled(kept) if scrambles(column, kept) else kept
         if column.action == "shift":
             assert who is not None
             return self._offsets.shifted(column, cells, who)
@@ -50,6 +48,13 @@ class Treatments:
         if column.is_redacted and replaced.dtype == pl.String:
             replaced = self._without_leftovers(column, replaced)
         return _as_json(column, cells, replaced) if column.as_json else replaced
+
+    def _scrambled(self, cells: pl.Series) -> pl.Series:
+        """A key that is not ASCII can grow, and a label must still fit its column."""
+        rows = cells.is_in(self._names.with_surnames(cells.unique()).implode()).arg_true()
+        named = cells.gather(rows)
+        made = self._replace(_SCRAMBLED, named).str.head(named.str.len_chars())
+        return cells.clone().scatter(rows, made)
 
     def _without_leftovers(self, column: Column, cells: pl.Series) -> pl.Series:
         """A text in which redaction missed an identifier of the source is replaced whole."""
@@ -70,6 +75,11 @@ def _as_json(column: Column, cells: pl.Series, replaced: pl.Series) -> pl.Series
     before = opening.replace_strict({"{": '{"value": ', "[": "["}, default="")
     after = opening.replace_strict({"{": "}", "[": "]"}, default="")
     return replaced.clone().scatter(rows, before + as_json(replaced.gather(rows)) + after)
+
+
+def scrambles(column: Column, cells: pl.Series) -> bool:
+    """Only plain text can be scrambled."""
+    return column.scramble_names and cells.dtype == pl.String and not column.as_json
 
 
 def stays(column: Column, part: pl.DataFrame) -> pl.Series:

@@ -129,6 +129,9 @@ class StagingStarter:
 def _about(table: Sampled) -> str:
     if table.owner:
         return f"its rows belong to those of {table.owner.parent.name}"
+    keys = (key for field in table.fields.values() for key in field.keys_by_type.values())
+    if not table.rank and any(key.table.personal for key in keys):
+        return "its rows go with those that its polymorphic keys refer to"
     if table.personal:
         return "it lists people" if table.rank else "it may be about people, and leads to none"
     return "it is a look-up table" if table.is_lookup else "it lists things, and some is personal"

@@ -114,7 +114,7 @@ class Chooser:
         kind = field.declared.kind
         if _has_dates(field):
             yield _shifted(field)
-        elif kind == "json" or (kind == "text" and _spells_json(field)):
+        elif harmless.is_json(field):
             yield from self._json(field)
         elif plain := [*self._plain(field)]:
             yield from plain
@@ -200,10 +200,6 @@ def _has_dates(field: Field) -> bool:
     kind = field.declared.kind
     is_spelled = kind == "text" and field.matching(r"^\d{4}-\d\d-\d\d(?:$|[T ]\d)") >= 0.9
     return kind in ("date", "timestamp") or is_spelled or bool(_epoch(field))
-
-
-def _spells_json(field: Field) -> bool:
-    return field.matching(r'(?s)^(?:\{\s*["}]|\[\s*[\]{"\[0-9])') >= 0.9
 
 
 def _epoch(field: Field) -> str | None:

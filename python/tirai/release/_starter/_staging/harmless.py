@@ -89,6 +89,11 @@ def is_listed(field: Field) -> bool:
     return False
 
 
+def is_json(field: Field) -> bool:
+    kind, opening = field.declared.kind, r'(?s)^(?:\{\s*["}]|\[\s*[\]{"\[0-9])'
+    return kind == "json" or (kind == "text" and field.matching(opening) >= 0.9)
+
+
 def literals(sql: str) -> list[tuple[str, str]]:
     """Each text or else number in it."""
     return re.findall(r"'((?:[^']|'')*)'|(?<![\w.])(-?\d+(?:\.\d+)?)", sql)
@@ -242,8 +247,9 @@ class Search:
                     found.add(NAME)
                 if not field.is_trait and (surnamed := len(self._names.with_surnames(values))):
                     # Where most are the surnames of known people, the rest are other people's.
-                    is_rare = values.dtype == pl.String and 2 * surnamed <= values.count()
-                    found.add(SURNAME if is_rare else NAME)
+                    is_rare = 2 * surnamed <= values.count()
+                    is_plain = values.dtype == pl.String and not is_json(field)
+                    found.add(SURNAME if is_rare and is_plain else NAME)
                 if has_secrets(values):
                     found.add("secret")
         elif field.declared.kind == "integer" and field.usual >= 1e6:

@@ -4,15 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tirai._columns.headings import PERSON, TERMS, WHICH_NAME, words
+from tirai._columns.lexicon import NAMES
 from tirai._dp.person_key import is_person_key
-from tirai._relational.nouns import (
-    EVENTS,
-    LABELS,
-    THINGS,
-    Rank,
-    rank,
-    stem,
-)
+from tirai._relational.nouns import EVENTS, LABELS, THINGS, Rank, rank, stem
 from tirai.release._checks.column_names import points_to_someone
 from tirai.release._starter._staging.references import find_references, type_column
 from tirai.release._starter._staging.sampled import Field, Reference, Sampled
@@ -33,7 +27,12 @@ _PRIVATE = re.compile(
     r"|(?:invite|invitation)(?:.?code)?|gift.?card"
     r"|(?:access|activation|recovery|backup|verification|gift|auth).?code)s?$"
 )
-_THINGS = THINGS - words("project") | words(
+# A vendor or a model may be a person. These never are, though Ford, Cook and Paris are names too.
+_VOCABULARIES = words(
+    "language nationality ethnicity religion cuisine flavor flavour material size color colour "
+    "brand genre role tier currency city country state region province category status type"
+)
+_THINGS = (THINGS | _VOCABULARIES) - words("project") | words(
     "permission setting config configuration option feature flag rate tax zone timezone locale "
     "translation template variant inventory stock price calendar holiday label territory province"
 )
@@ -184,7 +183,8 @@ def holds_names(field: Field) -> bool:
     if not field.words <= LABELS | _THINGS | _CODES | WHICH_NAME | {"display", "short", "long"}:
         return not _lists_things(field.table) or field.known_names >= 0.1 or is_said
     if _lists_things(field.table):
-        return min(field.known_names, field.matching(r"^[^\p{Ll} ]\S*(?: [^\p{Ll} ]\S*)*$")) >= 0.5
+        known = field.mentioning(NAMES) if field.table.noun in _VOCABULARIES else field.known_names
+        return min(known, field.matching(r"^[^\p{Ll} ]\S*(?: [^\p{Ll} ]\S*)*$")) >= 0.5
     like_names = field.matching(r"^\p{Lu}\S*(?: \p{Lu}\S*){1,3}$|[\pL&&\P{Latin}]") >= 0.5
     return like_names or field.known_names >= 0.1
 
