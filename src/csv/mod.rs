@@ -32,6 +32,8 @@ pub const MOST_ROW_BYTES: usize = 1 << 25;
 /// Short rows under a wide header take far more room than their text, so a batch ends here.
 const MOST_BATCH_CELLS: usize = if cfg!(test) { 64 } else { 1 << 22 };
 const LEAST_PIECE_BYTES: usize = if cfg!(test) { 8 } else { 1 << 17 };
+/// Fewer rows than this are copied sooner one by one than column by column.
+const FEW_ROWS: usize = 4;
 const LAST_ROWS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -262,6 +264,7 @@ impl Reader {
     }
 
     /// Adds `some` of the rows, of which the very first starts at the piece's `lines`.
+    #[inline(always)]
     fn add(
         &self,
         piece: &mut Piece,
@@ -270,6 +273,14 @@ impl Reader {
         scratch: &mut Vec<u8>,
     ) -> Result<(), Cause> {
         for block in pieces(some.clone(), 64) {
+            if block.len() < FEW_ROWS {
+                for row in block {
+                    for (column, &at) in piece.columns.iter_mut().zip(&self.places) {
+                        column.push(rows.cell(row, at, scratch)).ok_or(Cause::LongCell(at))?;
+                    }
+                }
+                continue;
+            }
             for (column, &at) in piece.columns.iter_mut().zip(&self.places) {
                 let cells = (rows.only(block.clone()), at);
                 column.extend(cells, &self.glance, scratch).ok_or(Cause::LongCell(at))?;

@@ -47,7 +47,7 @@ pub struct Stream {
 
 impl Stream {
     /// Fills an even number of words.
-    pub fn fill(&mut self, words: &mut [u64]) {
+    pub(super) fn fill(&mut self, words: &mut [u64]) {
         let blocks: &mut [[u64; 2]] = bytemuck::cast_slice_mut(words);
         for (block, counter) in blocks.iter_mut().zip(self.counter..) {
             *block = [counter, self.number];
