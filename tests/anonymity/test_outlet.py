@@ -96,6 +96,28 @@ def test_an_identifier_in_the_last_row_is_found(write, cells, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("period", [2, 3])
+def test_identifiers_are_found_in_step_with_any_sample(period, monkeypatch, tmp_path):
+    monkeypatch.setattr("tirai.anonymity._identifiers._SAMPLE", ROWS // period + 1)
+    cells = [f"81.2.{at % 11}.{at % 7}" if at % period == 1 else "unknown" for at in range(ROWS)]
+    with pytest.raises(tirai.InvalidValue, match="IP addresses"):
+        tirai.anonymize(
+            BASE.with_columns(origin=pl.Series(cells)), "age", k=5, output=tmp_path / "a.csv"
+        )
+
+
+def test_suppressed_rows_do_not_water_down_the_identifiers_of_a_later_part(monkeypatch, tmp_path):
+    for size in ("HELD", "PART"):
+        monkeypatch.setattr(f"tirai._engine.sizes.{size}", 100_000)
+    ips = [f"81.2.{at % 11}.{at % 7}" for at in range(100)]
+    origin = [None] * 20_000 + ips + ["none given here"] * 400
+    frame = pl.DataFrame({"age": [30] * 20_100 + list(range(100, 500)), "origin": origin})
+    frame.write_parquet(path := tmp_path / "a.parquet", row_group_size=2000)
+    terms = {"k": 5, "max_suppression": 0.05, "max_levels": {"age": 0}}
+    with pytest.raises(tirai.InvalidValue, match="IP addresses"):
+        tirai.anonymize(path, "age", **terms, output=tmp_path / "out.parquet")
+
+
 def test_in_memory_keys_stay_and_so_does_the_order_but_names_are_refused():
     frame = BASE.with_row_index("id").with_columns(surname=pl.lit("Garcia"))
     for terms in ({}, {"sensitive": "surname"}):

@@ -16,7 +16,6 @@ from tirai import _core
 from tirai._base.arrays import Codes, np
 from tirai._columns.codes import physical
 from tirai._columns.frames import frame_from_series
-from tirai._engine._memory import InMemoryTable
 from tirai._engine.sizes import in_order
 from tirai._engine.table import PartitionedTable, partition_seed
 
@@ -30,8 +29,9 @@ _NUMBERS = (
 def shuffled(parts: PartitionedTable, kept: str | None = None) -> PartitionedTable:
     """Reads the table now. The result is the same on every pass.
 
-    It leaves out the Boolean column `kept`, and the rows in which that is not true. Text stays in
-    buffers that show those rows and its old order, until it is written or sanitized.
+    It leaves out the Boolean column `kept`, and the rows in which that is not true, which spares a
+    table in memory one copy. Text stays in buffers that show those rows and its old order, until
+    it is written or sanitized.
     """
     key = secrets.token_bytes(32)
 
@@ -40,9 +40,6 @@ def shuffled(parts: PartitionedTable, kept: str | None = None) -> PartitionedTab
         rows = frame_from_series(cells for cells in part if cells.name != kept)
         return _moved(rows, lambda columns: _core.shuffle(columns, marks, seed))
 
-    if kept and not isinstance(parts, InMemoryTable):
-        # In memory, the shuffle drops them without another copy of the table.
-        parts = parts.map(lambda part: part.filter(part.get_column(kept)))
     return parts.scatter().map_numbered(mixed)
 
 

@@ -7,7 +7,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import reduce
 from typing import TypeVar
 
 import polars as pl
@@ -104,4 +103,4 @@ def at_least(
     while not ended:
         start, ended = take(batches, least, size)
         if start:
-            yield reduce(pl.DataFrame.vstack, start)
+            yield pl.concat(start)

@@ -103,7 +103,7 @@ class Sink:
         `parts` may have narrower types than `schema`. With `shuffle`, the rows are written in a
         random order, and `kept` is as for `shuffled`. `write_draft` explains the rest.
         """
-        parts = shuffled(parts, kept) if shuffle else parts
+        parts = shuffled(parts, kept) if shuffle or kept else parts
         self.require_fit(schema, rows=parts.known_height() or 0)
         if not public_levels and self._has_types:
             parts, schema = trim_levels(parts, schema)

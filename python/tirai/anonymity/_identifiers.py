@@ -76,8 +76,7 @@ class Screen:
             return None
         if name in self.unjudged:
             shown, most = cells.drop_nulls(), _sample_size(cells)
-            sample = shown.gather_every(len(shown) // most + 1).to_frame(name)
-            judged = scan(widen(sample, self.schema))
+            judged = scan(widen(_sample(shown, most).to_frame(name), self.schema))
             if (kind := judged["kind"][0]) in _IN_ANY_CELL and _are_a_few_words(shown):
                 kind = "other"
             if kind in _DIRECT:
@@ -161,8 +160,16 @@ def are_answers(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.contains("(?i)^(yes|no|true|false)$")
 
 
+def _sample(cells: pl.Series, most: int) -> pl.Series:
+    """One from each run of cells. The same place in each could fall in step with a pattern."""
+    if (run := len(cells) // most + 1) == 1:
+        return cells
+    starts = np.arange(0, len(cells) - run + 1, run)
+    return cells.gather(starts + np.random.default_rng(0).integers(run, size=len(starts)))
+
+
 def _sample_size(cells: pl.Series) -> int:
-    """A column that can have only few values is judged as well from fewer cells."""
+    """A column of few values needs only enough cells to show that they repeat."""
     values = categories(cells)
     possible = len(values) if values is not None else 256 if cells.dtype == pl.Int8 else _SAMPLE
     return min(_SAMPLE, 2**16 + 64 * possible)

@@ -128,9 +128,11 @@ def publish(
 
     # The recount needs the person, even where that column is not released.
     needed = _without(source.schema, [name for name in left_out if name != person])
-    # Where the rows go straight to the sink, its shuffle drops the suppressed ones on the way.
-    mark = spare_name(needed) if sink and person not in left_out else None
-    rows = solution.relabel(source.read(needed), mark, categorical=sink is not None)
+    rows = source.read(needed)
+    # If rows in memory go straight to the sink, its shuffle drops the suppressed ones on the way.
+    goes_straight = sink and not screen and person not in left_out
+    mark = spare_name(needed) if goes_straight and rows.collect_if_small() is not None else None
+    rows = solution.relabel(rows, mark, categorical=sink is not None)
     types = {name: given[name] for name in needed}
     schema = pl.Schema(types | {name: solution.labels[name].dtype for name in solution.relabelled})
     rows = rows.map(screen) if screen else rows
@@ -154,13 +156,16 @@ def _stored(
 
 def _leave(
     rows: PartitionedTable,
-    kept: str | None,
+    mark: str | None,
     schema: pl.Schema,
     left_out: list[str],
     solution: Solution,
     sink: Sink | None,
 ) -> tuple[Any, Risk]:
-    """Recounts the rows, and then writes them in a random order, or returns them in new buffers."""
+    """Recounts the rows, and then writes them in a random order, or returns them in new buffers.
+
+    If there is a column `mark`, the rows in which it is false are yet to be dropped.
+    """
     risks: list[Risk] = []
 
     def recount(table: Source) -> None:
@@ -168,8 +173,8 @@ def _leave(
         require_unchanged(risks[0].rows == solution.rows - solution.suppressed)
 
     leaving = _without(schema, left_out)
-    if sink and kept:
-        written = sink.write(rows, schema, recount, shuffle=True, kept=kept, labels=solution.banded)
+    if sink and len(leaving) == len(schema):
+        written = sink.write(rows, schema, recount, shuffle=True, kept=mark, labels=solution.banded)
         return written, risks[0]
     rows = rows.persist()
     recount(Source.of(rows, rows.with_schema()[1]))
