@@ -36,7 +36,7 @@ def policy_of(source, output):
         "version": 1,
         "purpose": "benchmark",
         "output": str(output),
-        "key": {"fingerprint": tirai.identity.fingerprint(KEY)},
+        "key": {"fingerprint": tirai.fingerprint(KEY)},
         "tables": {
             "people": {
                 "file": str(source),
