@@ -153,7 +153,10 @@ def _open_path(
         key = option_name("table" if options.query is None else "query")
         raise InvalidValue(f"{path} is not a database, so leave out {key}.")
     if not (is_parquet(path) or is_pattern(path)):
-        return _open_files(origin, name, [name], columns)
+        # A command on Parquet starts sooner without the modules of all other formats.
+        from tirai._io.files import open_files
+
+        return open_files(origin, name, [name], columns)
     if is_delta(name):
         plan = scan_delta(name)
         source = Planned(plan.collect_schema(), True, plan.clone, origin=origin)
@@ -163,7 +166,9 @@ def _open_path(
         is_text = all(ending_of(Path(file)) in _TEXT_ENDINGS for file in found)
         first = pl.scan_parquet(found[0], glob=False, hive_partitioning=False)
         if is_text or needs_pyarrow(first):
-            return _open_files(origin, root, found, columns, not is_text)
+            from tirai._io.files import open_files
+
+            return open_files(origin, root, found, columns, is_parquet=not is_text)
     files = Files.at(path, private=private, listed=listed)
     source = Planned(files.frame.collect_schema(), True, files.frame.clone, files, origin=origin)
     if not as_stored:
@@ -173,19 +178,6 @@ def _open_path(
     types = (pl.Int32, pl.Int64) if options.null else (pl.Int32, pl.Int64, pl.String)
     plain = {n: n for n, dtype in source.schema.items() if dtype in types and n not in files.keys}
     return source if is_uri(path) else source.with_verbatim(Verbatim(files, plain))
-
-
-def _open_files(
-    origin: Origin,
-    root: str,
-    files: Sequence[str],
-    columns: Sequence[str],
-    is_parquet: bool = False,
-) -> Source:
-    """A command on Parquet starts sooner without the modules of all other formats."""
-    from tirai._io.files import open_files
-
-    return open_files(origin, root, files, columns, is_parquet)
 
 
 def _held_if_small(table: Source, files: Files, path: Path) -> Source:

@@ -11,7 +11,6 @@ from tirai._columns.codes import factorize
 from tirai._columns.frames import frame_from_series, select_columns, spare_name
 from tirai._columns.sanitize import compact
 from tirai._columns.text import is_text
-from tirai._engine.create import from_frame
 from tirai._engine.narrow import widen
 from tirai._engine.ops import count_by, map_cells
 from tirai._engine.shuffle import shuffled
@@ -116,9 +115,10 @@ class Table:
     def kept_in_random_order(self, columns: Columns) -> PartitionedTable:
         """Some columns of the rows that are not dropped, as `shuffled` gives them."""
         kept = spare_name(columns)
-        if (rows := self.read({**columns, kept: DROP_REASON}).collect_if_small()) is None:
+        rows = self.read({**columns, kept: DROP_REASON})
+        if rows.known_height() is None:
             return shuffled(self.read(columns, KEPT).to_local())
-        return shuffled(from_frame(rows.with_columns(rows.get_column(kept).is_null())), kept)
+        return shuffled(rows.map(lambda p: p.with_columns(p.get_column(kept).is_null())), kept)
 
     def _read_wide(self, columns: Columns, where: pl.Expr | None = None) -> PartitionedTable:
         return self._widened(columns, self.read(columns, where))

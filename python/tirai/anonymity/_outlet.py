@@ -128,11 +128,9 @@ def publish(
 
     # The recount needs the person, even where that column is not released.
     needed = _without(source.schema, [name for name in left_out if name != person])
-    rows = source.read(needed)
-    # If rows in memory go straight to the sink, its shuffle drops the suppressed ones on the way.
-    goes_straight = sink and not screen and person not in left_out
-    mark = spare_name(needed) if goes_straight and rows.collect_if_small() is not None else None
-    rows = solution.relabel(rows, mark, categorical=sink is not None)
+    # Where the rows go straight to the sink, its shuffle drops the suppressed ones on the way.
+    mark = spare_name(needed) if sink and not screen and person not in left_out else None
+    rows = solution.relabel(source.read(needed), mark, categorical=sink is not None)
     types = {name: given[name] for name in needed}
     schema = pl.Schema(types | {name: solution.labels[name].dtype for name in solution.relabelled})
     rows = rows.map(screen) if screen else rows

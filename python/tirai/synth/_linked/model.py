@@ -84,7 +84,7 @@ class LinkedModel:
             [(name, dtypes)], sink = self._dtypes.items(), open_sink(output)
             sink.require_fit(dtypes)
             parts = sample_tables(self, people)[name]
-            return sink.write(parts, next(iter(parts)).schema, public_levels=True)
+            return sink.write(parts, parts.with_schema()[1], public_levels=True)
         if output is not None:
             return write_sample(self, people, open_destination(output, self._dtypes))
         batches = list(self._batches(people))

@@ -30,7 +30,7 @@ class Destination:
 
     def write(self, tables: Mapping[str, PartitionedTable]) -> dict[str, Frame]:
         """All tables appear, or none. Gives what reads them."""
-        path, dtypes = self.sink.path, {n: next(iter(rows)).schema for n, rows in tables.items()}
+        path, dtypes = self.sink.path, {n: rows.with_schema()[1] for n, rows in tables.items()}
         if not self.files:
             with writing(path, [], alone=True) as target:
                 for name in tracked("Writing the tables", tables):
